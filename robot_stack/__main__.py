@@ -1,0 +1,5 @@
+"""`python -m robot_stack` is the `robot-stack` command."""
+
+from robot_stack.cli.main import main
+
+main()

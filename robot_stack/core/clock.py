@@ -1,0 +1,49 @@
+"""The two kinds of time that a run can have. Stamps are integer nanoseconds and never go back."""
+
+import time
+from typing import Literal, Protocol
+
+ClockDomain = Literal["simulated", "host"]
+
+NS_PER_S = 1_000_000_000
+
+
+def to_ns(seconds: float) -> int:
+    return round(seconds * NS_PER_S)
+
+
+def unix_offset_ns() -> int:
+    """What to add to the host's monotonic clock for it to read as Unix time now."""
+    return time.time_ns() - time.monotonic_ns()
+
+
+class Clock(Protocol):
+    def now_ns(self) -> int: ...
+
+    def sleep_until(self, stamp_ns: int) -> None: ...
+
+
+class SimulatedClock:
+    """Starts at zero, and moves only when someone sleeps."""
+
+    def __init__(self) -> None:
+        self._now_ns = 0
+
+    def now_ns(self) -> int:
+        return self._now_ns
+
+    def sleep_until(self, stamp_ns: int) -> None:
+        self._now_ns = max(self._now_ns, stamp_ns)
+
+
+class HostClock:
+    """The host's monotonic clock. Processes that share an offset read the same time."""
+
+    def __init__(self, offset_ns: int) -> None:
+        self._offset_ns = offset_ns
+
+    def now_ns(self) -> int:
+        return time.monotonic_ns() + self._offset_ns
+
+    def sleep_until(self, stamp_ns: int) -> None:
+        time.sleep(max(0, stamp_ns - self.now_ns()) / NS_PER_S)

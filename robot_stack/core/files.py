@@ -1,0 +1,57 @@
+"""Writes that happen whole or not at all, and locks between processes."""
+
+import fcntl
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from robot_stack.core.errors import RobotStackError
+
+_LOCK_POLL_S = 0.02
+
+
+def sync(path: Path) -> None:
+    """Waits until a file's contents, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def commit(draft: Path, final: Path) -> None:
+    """Gives a finished file or folder its final name, durably and in one step."""
+    sync(draft)
+    final.parent.mkdir(parents=True, exist_ok=True)
+    draft.replace(final)
+    sync(final.parent)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    try:
+        draft.write_bytes(content)
+        commit(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, *, busy: str, timeout_s: float = 0.0) -> Iterator[None]:
+    """Holds an exclusive lock, or raises with the message `busy`. A dead process holds no lock."""
+    deadline = time.monotonic() + timeout_s
+    path.parent.mkdir(exist_ok=True)
+    with path.open("ab") as file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise RobotStackError(busy) from None
+                time.sleep(_LOCK_POLL_S)
+        yield

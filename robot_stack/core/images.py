@@ -1,0 +1,38 @@
+"""JPEG coding and resizing. OpenCV's BGR order stays inside this module."""
+
+import cv2
+import numpy as np
+
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.types import Image
+
+JPEG_QUALITY = 90
+
+
+def from_bgr(pixels: cv2.typing.MatLike) -> Image:
+    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), dtype=np.uint8)
+
+
+def encode_jpeg(image: Image) -> bytes:
+    pixels = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+
+
+def decode_jpeg(jpeg: bytes) -> Image:
+    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR) if jpeg else None
+    if pixels is None:
+        raise RobotStackError("A camera frame is not a valid JPEG.")
+    return from_bgr(pixels)
+
+
+def fit_square(image: Image, size: int) -> Image:
+    """Scales the picture to fit `size` pixels a side, centred on black."""
+    height, width = image.shape[:2]
+    scale = size / max(height, width)
+    height, width = max(1, round(height * scale)), max(1, round(width * scale))
+    top, left = (size - height) // 2, (size - width) // 2
+    square = np.zeros((size, size, 3), np.uint8)
+    square[top : top + height, left : left + width] = cv2.resize(
+        image, (width, height), interpolation=cv2.INTER_AREA
+    )
+    return square

@@ -1,0 +1,44 @@
+"""Validated JSON that the program writes and reads back."""
+
+import json
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from robot_stack.core.errors import InputError
+
+
+class Record(BaseModel):
+    """An immutable value that travels as JSON. Keys that it does not know are ignored."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+R = TypeVar("R", bound=Record)
+
+
+def check_version(found: object, supported: int, origin: object) -> None:
+    """Refuses stored data that a later release wrote, as reading it could give a wrong result."""
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{origin} has no valid format_version, so it was not written by robot-stack.")
+    if found > supported:
+        raise InputError(
+            f"{origin} has format version {found}, and this release reads up to {supported}; "
+            "upgrade robot-stack."
+        )
+
+
+def parse_record(kind: type[R], text: str | bytes, origin: object, *, version: int | None = None) -> R:
+    """Reads stored JSON, first checking its `format_version` against `version` if one is given."""
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{origin} is not valid JSON ({error}); restore it from a copy.") from None
+    if version is not None:
+        check_version(content.get("format_version") if isinstance(content, dict) else None, version, origin)
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise InputError(f"{origin} is not valid at {where!r} ({first['msg']}); see docs/formats.md.") from None

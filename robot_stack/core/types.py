@@ -1,0 +1,17 @@
+"""Array types, with their shapes and units."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+"""Lengths are metres and angles radians."""
+
+Joints: TypeAlias = NDArray[np.float64]
+"""(..., 7): six joint angles in radians, then the gripper's width in metres."""
+
+Integers: TypeAlias = NDArray[np.int64]
+
+Image: TypeAlias = NDArray[np.uint8]
+"""(height, width, 3), in RGB order."""

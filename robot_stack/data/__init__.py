@@ -1,0 +1,1 @@
+"""What a study stores: episodes, manifests and the log."""

@@ -1,0 +1,60 @@
+"""An episode's identity: everything in its file that is not a stream."""
+
+from typing import Literal
+
+from robot_stack.core.clock import ClockDomain
+from robot_stack.core.records import Record
+from robot_stack.data.manifest import CellLabel
+from robot_stack.design.cell import Cell
+from robot_stack.design.plan import Slot
+from robot_stack.design.scene import Scene
+from robot_stack.robot.calibration import Calibration
+
+Outcome = Literal["success", "failure"]
+
+
+class Trial(Record):
+    """What makes an episode a trial."""
+
+    policy: str
+    checkpoint: str
+    """The id in the policy's manifest."""
+    label: CellLabel
+    decoy: str | None
+    shortcut: float | None
+    """1 went for the decoy, 0 for the target, 0.5 in between. None if there was no attempt or no decoy."""
+
+    @property
+    def ood(self) -> bool:
+        return self.label != "seen"
+
+
+class EpisodeInfo(Record):
+    id: str
+    tags: dict[str, str]
+    index: int
+    instruction: str
+    camera: str
+    """The one camera that a policy sees."""
+    outcome: Outcome
+    scene: Scene
+    sitting: str
+    """Shared by the takes of one run of the collector or the evaluator."""
+    operator: str
+    robot: str
+    columns: tuple[str, ...]
+    control_mode: Literal["joint_position"] = "joint_position"
+    calibration: dict[str, Calibration]
+    clock: ClockDomain
+    anchor_stamp_ns: int
+    anchor_unix_ns: int
+    """The wall-clock time at which the streams' clock read `anchor_stamp_ns`."""
+    trial: Trial | None = None
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.tags)
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.cell, self.index)

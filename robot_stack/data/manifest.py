@@ -1,0 +1,68 @@
+"""A checkpoint's manifest: what a policy was trained on, and how to talk to it."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.records import Record, parse_record
+from robot_stack.design.cell import Cell
+from robot_stack.robot.kinematics import JOINT_NAMES
+
+FORMAT_VERSION = 1
+MANIFEST_FILE = "manifest.json"
+MAX_BYTES = 16 * 2**20
+
+CellLabel = Literal["seen", "second_view", "synthetic", "unseen"]
+
+
+class Conventions(Record):
+    columns: tuple[str, ...] = JOINT_NAMES
+    actions: str = "absolute"
+    joint_unit: str = "rad"
+    gripper_unit: str = "m"
+    colour: str = "rgb"
+
+
+class LabelledCell(Record):
+    factors: dict[str, str]
+    label: CellLabel
+    count: int = Field(default=0, ge=0)
+    """Pairs of an episode and a view that the policy was trained on."""
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    id: str = Field(min_length=1)
+    """Differs whenever the weights do. Ours is their SHA-256."""
+    kind: str = "external"
+    rate_hz: float = Field(ge=1, le=200)
+    image_size: int = Field(ge=16, le=2048)
+    replan_steps: int = Field(ge=1)
+    """How many steps pass between two requests."""
+    conventions: Conventions = Conventions()
+    cells: tuple[LabelledCell, ...]
+    episodes: tuple[str, ...] = ()
+    recipe: dict[str, JsonValue] = Field(default_factory=dict)
+
+    def label(self, cell: Cell) -> CellLabel:
+        return next((entry.label for entry in self.cells if cell == entry.factors), "unseen")
+
+
+def parse_manifest(text: str | bytes, origin: object) -> Manifest:
+    return parse_record(Manifest, text, origin, version=FORMAT_VERSION)
+
+
+def read_manifest(path: Path) -> Manifest:
+    if not path.is_file():
+        raise InputError(f"There is no manifest {path}; check the path.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES // 2**20} MB, the limit for a manifest; check the path.")
+    return parse_manifest(path.read_bytes(), path)
+
+
+def read_checkpoint_manifest(folder: Path) -> Manifest:
+    if not (folder / MANIFEST_FILE).is_file():
+        raise InputError(f"{folder} is not a checkpoint; give a folder that `robot-stack train` made.")
+    return read_manifest(folder / MANIFEST_FILE)

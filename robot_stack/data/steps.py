@@ -1,0 +1,49 @@
+"""From streams, each at its own rate, to the evenly spaced steps that a policy works in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_stack.core.clock import to_ns
+from robot_stack.core.images import fit_square
+from robot_stack.core.types import Image, Integers, Joints
+from robot_stack.data.episode import Episode
+
+
+@dataclass(frozen=True)
+class Observation:
+    """All that a policy is shown. It has no tag, and no camera's name."""
+
+    image: Image
+    state: Joints
+    instruction: str
+
+
+def build_observation(picture: Image, state: Joints, instruction: str, image_size: int) -> Observation:
+    """The one way to an observation, in training and on the robot alike."""
+    return Observation(fit_square(picture, image_size), state, instruction)
+
+
+def latest_rows(stamps_ns: Integers, instants_ns: Integers) -> Integers:
+    """For each instant, the row of the newest sample at or before it."""
+    return np.searchsorted(stamps_ns, instants_ns, side="right").astype(np.int64) - 1
+
+
+def aligned_steps(episode: Episode, rate_hz: float, image_size: int) -> Iterator[tuple[Observation, Joints]]:
+    """Each step's observation and action, from when all streams have begun to the last state.
+
+    A step never holds a sample from its future, as the robot could not have had it either.
+    """
+    info = episode.info
+    states, commands = episode.states(), episode.commands()
+    streams = [states.stamps_ns, commands.stamps_ns, episode.frame_stamps_ns(info.camera)]
+    start_ns = max(stamps[0] for stamps in streams)
+    period_ns = to_ns(1 / rate_hz)
+    instants = start_ns + period_ns * np.arange((states.stamps_ns[-1] - start_ns) // period_ns + 1)
+    state_rows, command_rows, frame_rows = (latest_rows(stamps, instants) for stamps in streams)
+    pictures = episode.images(info.camera, frame_rows)
+    for picture, state, action in zip(
+        pictures, states.values[state_rows], commands.values[command_rows], strict=True
+    ):
+        yield build_observation(picture, state, info.instruction, image_size), action

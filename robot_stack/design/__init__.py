@@ -1,0 +1,1 @@
+"""Factors, plans, association measures and bridges. Pure mathematics, with no devices."""

@@ -1,0 +1,67 @@
+"""Scenes: what stands where for one take, drawn from the study's seed."""
+
+import hashlib
+import json
+import math
+import random
+from collections.abc import Collection
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.records import Record
+from robot_stack.design.plan import Slot
+from robot_stack.design.spec import StudySpec
+
+
+class Placement(Record):
+    x_m: float
+    y_m: float
+    yaw_rad: float = 0.0
+
+
+class Scene(Record):
+    target: str
+    objects: dict[str, Placement]
+    plate: Placement
+    cloth: str | None = None
+
+
+def demo_scene(spec: StudySpec, slot: Slot, attempt: int = 0) -> Scene:
+    """The scene of a demo. Each further attempt at a slot gets new jitter."""
+    return _draw(spec, slot, f"demo {attempt}", also=())
+
+
+def trial_scene(spec: StudySpec, slot: Slot, decoy: str | None) -> Scene:
+    """The scene of a trial, in which the decoy is always on the table. No demo has the same jitter."""
+    return _draw(spec, slot, "trial", also=[decoy] if decoy else [])
+
+
+def _draw(spec: StudySpec, slot: Slot, purpose: str, also: Collection[str]) -> Scene:
+    key = json.dumps([spec.seed, purpose, sorted(slot.cell.items()), slot.index])
+    # Python promises the same `random()` sequence in every release, and nothing of its other methods.
+    draw = random.Random(int.from_bytes(hashlib.sha256(key.encode()).digest(), "big")).random
+    layout = spec.scene
+    target = slot.cell[spec.target_factor]
+
+    names = list(dict.fromkeys([*spec.targets, target]))  # A bridge may bring a value of its own.
+    if len(names) > len(layout.spots_m):
+        raise InputError(f"The table has no spot for {target!r}; add one to scene.spots_m in study.yaml.")
+    spots = list(layout.spots_m[: len(names)])
+    if layout.placement == "shuffled":
+        spots.sort(key=lambda _: draw())
+
+    def near(spot: tuple[float, float], turn_deg: float) -> Placement:
+        x, y, turn = (2 * draw() - 1 for _ in range(3))
+        return Placement(
+            x_m=spot[0] + x * layout.jitter_m,
+            y_m=spot[1] + y * layout.jitter_m,
+            yaw_rad=turn * math.radians(turn_deg),
+        )
+
+    placed = {name: near(spot, layout.jitter_deg) for name, spot in zip(names, spots, strict=True)}
+    present = names if layout.objects == "all" else [name for name in names if name in (target, *also)]
+    return Scene(
+        target=target,
+        objects={name: placed[name] for name in present},
+        plate=near(layout.plate_m, 0),
+        cloth=slot.cell[spec.cloth_factor] if spec.cloth_factor else None,
+    )

@@ -1,0 +1,134 @@
+"""What `study.yaml` says."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from robot_stack.core.errors import unknown
+from robot_stack.core.settings import FormatVersion, MistakeError, Settings
+from robot_stack.design.cell import Cell
+
+MAX_NAME_LENGTH = 80
+MAX_DEMOS_PER_CELL = 100_000
+
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+Coordinate = Annotated[float, Field(ge=-2, le=2)]
+Spot = tuple[Coordinate, Coordinate]
+
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+
+
+class Factor(Settings):
+    kind: Literal["task", "nuisance"]
+    values: tuple[Name, ...] = Field(min_length=1, max_length=1000)
+    change_s: float = Field(default=0, ge=0)
+    """How long the operator needs to change this factor between two takes."""
+
+    @model_validator(mode="after")
+    def _distinct(self) -> "Factor":
+        for index, value in enumerate(self.values):
+            if value in self.values[:index]:
+                raise MistakeError(f"the value {value!r} is listed twice; keep one.", "values", index)
+        return self
+
+
+class PlannedCell(Settings):
+    factors: dict[Name, Name]
+    count: int = Field(ge=1, le=MAX_DEMOS_PER_CELL)
+
+
+class Layout(Settings):
+    """Where things stand on the table, in the arm's base frame: x ahead, y to its left."""
+
+    spots_m: tuple[Spot, ...] = Field(min_length=1)
+    """The target factor's first value has the first spot, and so on."""
+    plate_m: Spot
+    objects: Literal["all", "target"] = "all"
+    placement: Literal["fixed", "shuffled"] = "fixed"
+    jitter_m: float = Field(default=0.02, ge=0, le=0.5)
+    jitter_deg: float = Field(default=10, ge=0, le=180)
+
+
+class StudySpec(Settings):
+    format_version: FormatVersion = 1
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    rate_hz: float = Field(default=10, ge=1, le=200)
+    factors: dict[Name, Factor] = Field(min_length=1, max_length=32)
+    target_factor: Name
+    camera_factor: Name
+    cloth_factor: Name | None = None
+    instruction: str = Field(min_length=1, max_length=1000)
+    scene: Layout
+    cells: tuple[PlannedCell, ...] = Field(min_length=1)
+    held_out: tuple[dict[Name, Name], ...] = ()
+    trials_per_cell: int = Field(default=10, ge=1, le=1000)
+    trial_limit_s: float = Field(default=8, gt=0, le=3600)
+
+    @property
+    def base_cells(self) -> dict[Cell, int]:
+        """The cells that the file plans, with their counts. Bridges are not among them."""
+        return {self.cell(planned.factors): planned.count for planned in self.cells}
+
+    @property
+    def held_out_cells(self) -> list[Cell]:
+        return [self.cell(values) for values in self.held_out]
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self.factors[self.target_factor].values
+
+    def names(self, kind: Literal["task", "nuisance"]) -> list[str]:
+        return [name for name, factor in self.factors.items() if factor.kind == kind]
+
+    def cell(self, values: Mapping[str, str]) -> Cell:
+        """The cell with these values, with its factors in the file's order."""
+        return Cell({name: values[name] for name in self.factors})
+
+    def instruction_for(self, cell: Cell) -> str:
+        return _PLACEHOLDER.sub(lambda found: cell[found[1]].replace("_", " "), self.instruction)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "StudySpec":
+        self._check_roles()
+        self._check_cells()
+        if len(self.scene.spots_m) < len(self.targets):
+            message = f"{len(self.targets)} objects have {len(self.scene.spots_m)} spots; give each one a spot."
+            raise MistakeError(message, "scene", "spots_m")
+        return self
+
+    def _check_roles(self) -> None:
+        for role in ("target_factor", "camera_factor", "cloth_factor"):
+            name = getattr(self, role)
+            if name is not None and name not in self.factors:
+                raise MistakeError(unknown("factor", name, self.factors), role)
+        if self.factors[self.target_factor].kind != "task":
+            raise MistakeError(f"the target {self.target_factor!r} must have `kind: task`.", "target_factor")
+        for name in _PLACEHOLDER.findall(self.instruction):
+            if name not in self.factors:
+                raise MistakeError(unknown("factor", name, self.factors), "instruction")
+
+    def _check_cells(self) -> None:
+        listed: list[tuple[dict[str, str], tuple[str | int, ...]]] = [
+            *((planned.factors, ("cells", index, "factors")) for index, planned in enumerate(self.cells)),
+            *((values, ("held_out", index)) for index, values in enumerate(self.held_out)),
+        ]
+        sections: dict[Cell, str | int] = {}
+        for values, location in listed:
+            self._check_values(values, location)
+            cell = self.cell(values)
+            if cell in sections:
+                problem = "listed twice" if sections[cell] == location[0] else "both planned and held out"
+                raise MistakeError(f"the cell {cell} is {problem}; keep one.", *location)
+            sections[cell] = location[0]
+
+    def _check_values(self, values: Mapping[str, str], location: tuple[str | int, ...]) -> None:
+        for name, value in values.items():
+            if name not in self.factors:
+                raise MistakeError(unknown("factor", name, self.factors), *location, name)
+            if value not in self.factors[name].values:
+                raise MistakeError(unknown(f"{name} value", value, self.factors[name].values), *location, name)
+        for name in self.factors:
+            if name not in values:
+                raise MistakeError(f"this cell has no value for the factor {name!r}; add one.", *location)

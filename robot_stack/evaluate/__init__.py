@@ -1,0 +1,1 @@
+"""The trial session, its scores and their statistics."""

@@ -1,0 +1,1 @@
+"""Which processes a run needs, and how they are started and stopped."""

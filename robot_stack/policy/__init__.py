@@ -1,0 +1,1 @@
+"""Policies, and openpi's wire protocol between them and the robot."""

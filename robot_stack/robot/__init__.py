@@ -1,0 +1,1 @@
+"""What any rig has in common: messages, protocols, kinematics and the guard."""

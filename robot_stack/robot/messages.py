@@ -1,0 +1,78 @@
+"""What passes between a rig and the session that runs on it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from robot_stack.core.records import Record
+from robot_stack.core.types import Joints
+from robot_stack.design.scene import Scene
+
+Source = Literal["teleop", "policy"]
+
+Pose = tuple[float, float, float, float, float, float, float]
+"""x, y, z in the base frame, then a unit quaternion as w, x, y, z."""
+
+
+@dataclass(frozen=True)
+class JointSample:
+    stamp_ns: int
+    position: Joints
+
+
+@dataclass(frozen=True)
+class Frame:
+    stamp_ns: int
+    """When the picture was taken."""
+    number: int
+    """The camera's own count. A gap means that frames were lost."""
+    jpeg: bytes
+
+
+class Cue(Record):
+    """What the session wants of the whole rig. A new serial means a fresh start.
+
+    On a fresh start the twin lays out the scene with the arm at home, and video files rewind.
+    """
+
+    serial: int = 0
+    scene: Scene | None = None
+    source: Source | None = None
+    """Who commands the arm. With nobody, it holds."""
+
+    def next(self, scene: Scene, source: Source | None) -> "Cue":
+        return Cue(serial=self.serial + 1, scene=scene, source=source)
+
+
+class Snapshot(Record):
+    """The twin at one instant: enough to draw it."""
+
+    joints: tuple[float, ...]
+    objects: dict[str, Pose]
+    scene: Scene | None
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What the rig has reported since the session's last step."""
+
+    now_ns: int
+    cue: Cue
+    """The cue in force. A cue given in one step is in force at the next."""
+    states: Sequence[JointSample]
+    commands: Sequence[JointSample]
+    """What the guard really sent to the arm."""
+    frames: Mapping[str, Sequence[Frame]]
+    objects: Mapping[str, Pose]
+    playing: bool = False
+    """The scripted operator or a video file has not reached its end."""
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Orders:
+    """A session's answer to its readings."""
+
+    cue: Cue
+    target: Joints | None = None
+    """The policy's command for this instant, if it has one."""

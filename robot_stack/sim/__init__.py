@@ -1,0 +1,1 @@
+"""The MuJoCo twin and its scripted operator."""

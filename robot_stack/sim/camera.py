@@ -1,0 +1,104 @@
+"""Pictures of the twin."""
+
+import math
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from robot_stack.core.images import encode_jpeg
+from robot_stack.core.types import Image
+from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.messages import Cue, Frame, Snapshot
+from robot_stack.robot.protocols import World
+from robot_stack.sim import gl
+from robot_stack.sim.stage import Cast, Stage
+
+_MAX_GEOMS = 2000
+_MAX_CASTS = 8
+
+
+class Painter:
+    """Draws snapshots from one viewpoint.
+
+    `fine` pictures have shadows, anti-aliasing and smooth shapes. They cost many times more, and are for
+    people: no policy sees one.
+    """
+
+    def __init__(self, calibration: Calibration, *, fine: bool = False) -> None:
+        self._calibration = calibration
+        self._fine = fine
+        self._gl = gl.open_context()
+        self._prepared: dict[Cast, tuple[Stage, Any, Any]] = {}
+        self._viewport = mujoco.MjrRect(0, 0, calibration.width, calibration.height)
+        self._options = mujoco.MjvOption()
+        self._eye = mujoco.MjvCamera()
+        self._eye.type, self._eye.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
+
+    def draw(self, snapshot: Snapshot) -> Image:
+        self._gl.make_current()
+        stage, scene, context = self._prepare(Cast.of(snapshot.scene))
+        stage.restore(snapshot)
+        mujoco.mj_kinematics(stage.model, stage.data)
+        mujoco.mj_camlight(stage.model, stage.data)
+        mujoco.mjv_updateScene(
+            stage.model, stage.data, self._options, None, self._eye, mujoco.mjtCatBit.mjCAT_ALL, scene
+        )
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+        mujoco.mjr_render(self._viewport, scene, context)
+        pixels = np.empty((self._calibration.height, self._calibration.width, 3), np.uint8)
+        mujoco.mjr_readPixels(pixels, None, self._viewport, context)
+        return np.ascontiguousarray(pixels[::-1])
+
+    def close(self) -> None:
+        self._gl.make_current()
+        self._forget()
+        self._gl.free()
+
+    def _forget(self) -> None:
+        for _, _, context in self._prepared.values():
+            context.free()
+        self._prepared.clear()
+
+    def _prepare(self, cast: Cast) -> tuple[Stage, Any, Any]:
+        if cast not in self._prepared:
+            if len(self._prepared) == _MAX_CASTS:
+                self._forget()
+            stage = Stage(cast)
+            self._fit_camera(stage.model)
+            quality = stage.model.vis.quality
+            quality.numslices, quality.numstacks, quality.numquads = (48, 24, 1) if self._fine else (10, 4, 1)
+            quality.offsamples, quality.shadowsize = (4, 4096) if self._fine else (0, 0)
+            scene = mujoco.MjvScene(stage.model, _MAX_GEOMS)
+            scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = self._fine
+            scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
+            context = mujoco.MjrContext(stage.model, mujoco.mjtFontScale.mjFONTSCALE_50)
+            self._prepared[cast] = stage, scene, context
+        return self._prepared[cast]
+
+    def _fit_camera(self, model: Any) -> None:
+        optics = self._calibration
+        frame = np.array(optics.camera_to_base)
+        model.cam_pos[0] = frame[:3, 3]
+        # MuJoCo's cameras have y up and look along -z.
+        mujoco.mju_mat2Quat(model.cam_quat[0], (frame[:3, :3] * (1, -1, -1)).ravel())
+        model.cam_fovy[0] = math.degrees(2 * math.atan(optics.height / 2 / optics.fy))
+        model.vis.global_.offwidth, model.vis.global_.offheight = optics.width, optics.height
+
+
+class TwinCamera:
+    """Takes one picture of the twin each tick."""
+
+    playing = False
+
+    def __init__(self, calibration: Calibration, world: World) -> None:
+        self._painter = Painter(calibration)
+        self._world = world
+        self._number = -1
+
+    def capture(self, now_ns: int, cue: Cue) -> list[Frame]:
+        self._number += 1
+        return [Frame(now_ns, self._number, encode_jpeg(self._painter.draw(self._world.snapshot())))]
+
+    def close(self) -> None:
+        self._painter.close()

@@ -1,0 +1,1 @@
+"""ROS 2 nodes of robot-stack. They only translate messages, and every module is private."""
