@@ -27,7 +27,7 @@ class CollectionSession:
     ) -> None:
         self._sitting, self._auto, self._listener = sitting, auto, listener
         self._plan = sitting.study.plan()
-        self._goal = self._plan.total if count is None else min(count, self._plan.total)
+        self._goal = self._plan.goal(count)
         self._cue = Cue()
         self._take: Take | None = None
         self._requests: deque[Request] = deque()
@@ -39,12 +39,18 @@ class CollectionSession:
         """Whether a take is under way, or will be once the accepted requests are carried out."""
         return self._requests[-1] == "start" if self._requests else self._cue.source is not None
 
+    @property
+    def has_requests(self) -> bool:
+        return bool(self._requests)
+
     def request(self, request: Request) -> str | None:
         """Accepts the operator's request for a coming step, or says why not."""
         if self._auto:
             return "This run is automatic; start it without --auto to decide each take."
         if self.recording == (request == "start"):
-            return "A take is running; keep or redo it." if self.recording else "No take is running; start one."
+            return (
+                "A take is running; keep or redo it." if self.recording else "No take is running; start one."
+            )
         self._requests.append(request)
         return None
 
@@ -93,7 +99,7 @@ class CollectionSession:
             take.keep("success" if self._watch.succeeded else "failure")
             self._plan.fill(self._slot)
             self._attempt = 0
-            self._listener(Progress(self._plan.done, self._goal, f"Kept {self._slot.cell}"))
+            self._listener(Progress(self._plan.done, self._goal, f"Kept {self._slot.cell}", not self._auto))
         else:
             take.discard()
             self._attempt += 1

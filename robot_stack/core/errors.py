@@ -1,7 +1,11 @@
 """The errors that users see. Each message names the cause and the fix."""
 
 import difflib
+import sys
 from collections.abc import Iterable
+
+ERROR_PREFIX = "Error: "
+"""Starts the line on which one of our processes says why it gave up."""
 
 _MOST_LISTED = 12
 
@@ -29,8 +33,11 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     return f"unknown {kind} {shown!r}; choose from {', '.join(choices[:_MOST_LISTED])}{more}."
 
 
-def describe_os_error(error: OSError) -> str:
-    """Words a failure of the operating system, such as a full disk, without a traceback."""
-    if error.filename and error.strerror:
-        return f"{error.filename}: {error.strerror}."
-    return f"{error.strerror or error}."
+def explain(error: RobotStackError | OSError) -> int:
+    """Prints why the process gives up, with no traceback, and returns its exit status."""
+    if isinstance(error, RobotStackError):
+        message, status = str(error), error.exit_status
+    else:  # A full disk, say, or a folder that may not be written to.
+        message, status = f"{error.filename or 'The system refused'}: {error.strerror or error}.", 1
+    print(ERROR_PREFIX + message, file=sys.stderr, flush=True)
+    return status

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 class Progress:
     done: int
     total: int
+    """0 for a message that says nothing of how far the job is."""
     message: str = ""
     needs_operator: bool = False
-    """The job waits for an answer to this message, so it must stay on the screen."""
+    """The operator must read this message, so it stays on the screen."""
 
 
 Listener = Callable[[Progress], None]

@@ -41,4 +41,6 @@ def parse_record(kind: type[R], text: str | bytes, origin: object, *, version: i
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
-        raise InputError(f"{origin} is not valid at {where!r} ({first['msg']}); see docs/formats.md.") from None
+        raise InputError(
+            f"{origin} is not valid at {where!r} ({first['msg']}); see docs/formats.md."
+        ) from None

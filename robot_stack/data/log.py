@@ -49,7 +49,9 @@ def read(path: Path) -> list[BridgeAccepted]:
     entries = []
     for number, line in enumerate(lines, start=1):
         if _is_json(line):
-            entries.append(parse_record(BridgeAccepted, line, f"{path}, line {number}", version=FORMAT_VERSION))
+            entries.append(
+                parse_record(BridgeAccepted, line, f"{path}, line {number}", version=FORMAT_VERSION)
+            )
         elif line.strip() and number < len(lines) and not line.rstrip().endswith(_TORN):
             raise InputError(f"{path}, line {number} is damaged; restore the file, or delete that line.")
     return entries

@@ -50,11 +50,15 @@ class Study:
     @classmethod
     def open(cls, root: Path) -> "Study":
         if not root.exists():
-            raise InputError(f"There is no folder {root}; check the path, or make it with `robot-stack init`.")
+            raise InputError(
+                f"There is no folder {root}; check the path, or make it with `robot-stack init`."
+            )
         if not root.is_dir():
             raise InputError(f"{root} is a file; give the study's folder, which holds {SPEC_FILE}.")
         if not (root / SPEC_FILE).exists():
-            raise InputError(f"{root} has no {SPEC_FILE}; check the path, or make one with `robot-stack init`.")
+            raise InputError(
+                f"{root} has no {SPEC_FILE}; check the path, or make one with `robot-stack init`."
+            )
         return cls(root, load_settings(StudySpec, root / SPEC_FILE))
 
     @property
@@ -119,7 +123,9 @@ class Study:
         for episode in map(Episode.open, paths):
             first = by_id.setdefault(episode.info.id, episode)
             if first is not episode:
-                raise InputError(f"{episode.path} is a copy of {first.path.name} and would count twice; remove one.")
+                raise InputError(
+                    f"{episode.path} is a copy of {first.path.name} and would count twice; remove one."
+                )
             if (episode.info.trial is not None) != (folder == self.trials_dir):
                 kind, home = ("trial", "trials") if episode.info.trial else ("demo", "episodes")
                 raise InputError(f"{episode.path} is a {kind}; move it to {home}/.")

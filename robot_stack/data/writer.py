@@ -63,7 +63,9 @@ class EpisodeWriter:
         self._streams: dict[str, _Stream] = {}
 
     def add_state(self, sample: JointSample, arrival_ns: int) -> None:
-        self._stream("state").append(stamp_ns=sample.stamp_ns, arrival_ns=arrival_ns, position=sample.position)
+        self._stream("state").append(
+            stamp_ns=sample.stamp_ns, arrival_ns=arrival_ns, position=sample.position
+        )
 
     def add_command(self, sample: JointSample, arrival_ns: int) -> None:
         stream = self._stream("command")

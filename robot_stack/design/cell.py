@@ -18,7 +18,9 @@ class Cell(Mapping[str, str]):
         for part in text.split(","):
             name, _, value = (word.strip() for word in part.partition("="))
             if not name or not value or name in values:
-                raise InputError(f"Cannot read {text!r}; name each factor once, as in object=cup,viewpoint=left.")
+                raise InputError(
+                    f"Cannot read {text!r}; name each factor once, as in object=cup,viewpoint=left."
+                )
             values[name] = value
         return cls(values)
 

@@ -49,6 +49,10 @@ class Plan:
     def total(self) -> int:
         return sum(self.when_complete.values())
 
+    def goal(self, count: int | None) -> int:
+        """How many demos the study holds when a run that may stop at `count` ends."""
+        return self.total if count is None else min(count, self.total)
+
     def next_slot(self) -> Slot | None:
         """A slot in the cell that is furthest behind, so that stopping early leaves the cells level."""
         behind = [cell for cell, count in self.wanted.items() if self.count(cell) < count]

@@ -94,7 +94,9 @@ class StudySpec(Settings):
         self._check_roles()
         self._check_cells()
         if len(self.scene.spots_m) < len(self.targets):
-            message = f"{len(self.targets)} objects have {len(self.scene.spots_m)} spots; give each one a spot."
+            message = (
+                f"{len(self.targets)} objects have {len(self.scene.spots_m)} spots; give each one a spot."
+            )
             raise MistakeError(message, "scene", "spots_m")
         return self
 
@@ -128,7 +130,9 @@ class StudySpec(Settings):
             if name not in self.factors:
                 raise MistakeError(unknown("factor", name, self.factors), *location, name)
             if value not in self.factors[name].values:
-                raise MistakeError(unknown(f"{name} value", value, self.factors[name].values), *location, name)
+                raise MistakeError(
+                    unknown(f"{name} value", value, self.factors[name].values), *location, name
+                )
         for name in self.factors:
             if name not in values:
                 raise MistakeError(f"this cell has no value for the factor {name!r}; add one.", *location)

@@ -19,7 +19,7 @@ def attempt(states: Joints, scene: Scene, decoy: str) -> tuple[int, float] | Non
     """
     start, end = (_position(scene, name) for name in (scene.target, decoy))
     line, path = end - start, tool_path(states)
-    shares = np.clip((path - start) @ line / max(line @ line, 1e-12), 0, 1)
+    shares = np.clip((path - start) @ line / max(float(line @ line), 1e-12), 0, 1)
     distances = np.linalg.norm(path - start - shares[:, None] * line, axis=1)
     near = distances < _NEAR_M
     if not near.any():

@@ -24,6 +24,7 @@ class VideoCamera:
         self._path = path
         self._serial: int | None = None
         self._video = cv2.VideoCapture()
+        self._next: Frame | None = None
         self._rewind(0)
 
     @property

@@ -1,7 +1,6 @@
 """A checkpoint folder: safetensors weights and a manifest. Nothing is ever unpickled."""
 
 import hashlib
-import json
 import shutil
 import uuid
 from pathlib import Path
@@ -10,7 +9,6 @@ import safetensors.torch
 
 from robot_stack.core import files
 from robot_stack.core.errors import InputError
-from robot_stack.core.records import parse_record
 from robot_stack.data.manifest import MANIFEST_FILE, Manifest, read_checkpoint_manifest
 from robot_stack.policy.recipe import Recipe
 from robot_stack.policy.small import Network, SmallPolicy
@@ -21,7 +19,9 @@ WEIGHTS_FILE = "model.safetensors"
 
 def serialise(network: Network) -> tuple[bytes, str]:
     """The weights as they are stored, and the id that they give a checkpoint."""
-    weights = safetensors.torch.save({name: value.contiguous() for name, value in network.state_dict().items()})
+    weights = safetensors.torch.save(
+        {name: value.contiguous() for name, value in network.state_dict().items()}
+    )
     return weights, hashlib.sha256(weights).hexdigest()
 
 
@@ -44,10 +44,11 @@ def load_checkpoint(folder: Path) -> SmallPolicy:
     weights = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(weights).hexdigest() != manifest.id:
         raise InputError(f"{path} is missing or is not the file that its manifest names; copy it again.")
-    recipe = parse_record(Recipe, json.dumps(manifest.recipe), folder / MANIFEST_FILE)
-    network = Network(recipe)
+    network = Network(Recipe.of_checkpoint(folder))
     try:
         network.load_state_dict(safetensors.torch.load(weights))
     except (RuntimeError, safetensors.SafetensorError):
-        raise InputError(f"{path} does not fit the recipe in its manifest; copy the checkpoint again.") from None
+        raise InputError(
+            f"{path} does not fit the recipe in its manifest; copy the checkpoint again."
+        ) from None
     return SmallPolicy(network, manifest)

@@ -76,7 +76,9 @@ class RemotePolicy:
             except (OSError, WebSocketException) as error:
                 if time.monotonic() >= deadline:
                     reason = getattr(error, "strerror", None) or error
-                    raise self._failure(f"does not answer ({reason}); start it with `robot-stack serve`") from None
+                    raise self._failure(
+                        f"does not answer ({reason}); start it with `robot-stack serve`"
+                    ) from None
                 time.sleep(_RETRY_S)
 
     def _choose_manifest(self, sent: object, given: Manifest | None) -> Manifest:
@@ -86,7 +88,9 @@ class RemotePolicy:
             return given
         manifest = parse_manifest(json.dumps(sent, default=str), f"The manifest from {self._url}")
         if given is not None and given.id != manifest.id:
-            raise InputError(f"The server at {self._url} runs another checkpoint than --manifest says; drop it.")
+            raise InputError(
+                f"The server at {self._url} runs another checkpoint than --manifest says; drop it."
+            )
         return manifest
 
     def _exchange(self, request: bytes | None) -> dict[str, Any]:

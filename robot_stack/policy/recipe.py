@@ -1,8 +1,12 @@
 """How the small policy is built and trained. Policies that are compared share one recipe."""
 
+import json
+from pathlib import Path
+
 from pydantic import Field
 
-from robot_stack.core.records import Record
+from robot_stack.core.records import Record, parse_record
+from robot_stack.data.manifest import MANIFEST_FILE, read_checkpoint_manifest
 
 
 class Recipe(Record):
@@ -17,3 +21,11 @@ class Recipe(Record):
     learning_rate: float = 2e-3
     weight_decay: float = 0.01
     shift_px: int = 4
+
+    @classmethod
+    def with_steps(cls, steps: int | None, *, seed: int, blind: bool = False) -> "Recipe":
+        return cls(seed=seed, blind=blind, steps=steps or cls().steps)
+
+    @classmethod
+    def of_checkpoint(cls, folder: Path) -> "Recipe":
+        return parse_record(cls, json.dumps(read_checkpoint_manifest(folder).recipe), folder / MANIFEST_FILE)

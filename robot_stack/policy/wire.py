@@ -52,7 +52,9 @@ def request_to_observation(request: Mapping[str, Any]) -> Observation:
         if key not in request:
             raise WireError(f"the request has no {key!r}; send {IMAGE_KEY}, {STATE_KEY} and {PROMPT_KEY}")
     image, state, prompt = request[IMAGE_KEY], np.asarray(request[STATE_KEY]), request[PROMPT_KEY]
-    if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size):
+    if not (
+        isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size
+    ):
         raise WireError(f"{IMAGE_KEY} must be a uint8 RGB array of shape (height, width, 3)")
     if state.shape != (7,) or state.dtype.kind not in "fiu" or not np.isfinite(state).all():
         raise WireError(f"{STATE_KEY} must be seven finite numbers: six joints (rad) and the gripper (m)")

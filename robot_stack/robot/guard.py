@@ -4,7 +4,7 @@ import numpy as np
 
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.types import Joints
-from robot_stack.robot.kinematics import JOINT_NAMES, LOWER_LIMITS, UPPER_LIMITS
+from robot_stack.robot.kinematics import HOME, JOINT_NAMES, within_limits
 from robot_stack.robot.messages import Cue, JointSample
 
 
@@ -17,20 +17,20 @@ class Guard:
     def __init__(self, max_speed_rad_s: float, period_ns: int) -> None:
         self._max_step_rad = max_speed_rad_s * period_ns / NS_PER_S
         self._serial: int | None = None
-        self._setpoint: Joints = LOWER_LIMITS
+        self._setpoint: Joints = HOME
         self.fault: str | None = None
 
     def admit(self, cue: Cue, state: JointSample, command: Joints | None) -> JointSample:
         """The setpoint to send for this tick, given the command of the cue's source, if any."""
         if cue.serial != self._serial:
             self._serial, self.fault = cue.serial, None
-            self._setpoint = np.clip(state.position, LOWER_LIMITS, UPPER_LIMITS)
+            self._setpoint = within_limits(state.position)
         if command is not None and cue.source is not None and self.fault is None:
             if command.shape == (len(JOINT_NAMES),) and np.isfinite(command).all():
-                self._setpoint = self._towards(np.clip(command, LOWER_LIMITS, UPPER_LIMITS))
+                self._setpoint = self._towards(within_limits(command))
             else:
                 self.fault = f"the {cue.source} sent a command that is not seven finite numbers"
-                self._setpoint = self._with_joints(np.clip(state.position, LOWER_LIMITS, UPPER_LIMITS))
+                self._setpoint = self._with_joints(within_limits(state.position))
         return JointSample(state.stamp_ns, self._setpoint)
 
     def _with_joints(self, pose: Joints) -> Joints:
@@ -44,4 +44,4 @@ class Guard:
         if largest <= self._max_step_rad:
             return goal
         slowed = np.append(self._setpoint[:6] + step * (self._max_step_rad / largest), goal[6])
-        return np.clip(slowed, LOWER_LIMITS, UPPER_LIMITS)
+        return within_limits(slowed)

@@ -61,6 +61,10 @@ class UnreachableError(RobotStackError):
     """No joint angles within the limits give the wanted pose."""
 
 
+def within_limits(joints: Joints) -> Joints:
+    return np.asarray(np.clip(joints, LOWER_LIMITS, UPPER_LIMITS))
+
+
 def link_frames(joints: Joints) -> Floats:
     """(6, 4, 4): each link's frame in the base frame. The last one is the flange."""
     frames = np.empty((len(LINKS), 4, 4))
@@ -94,7 +98,7 @@ def solve_ik(goal: Floats, start: Joints) -> Joints:
         jacobian = np.hstack([np.cross(axes, tool[:3, 3] - frames[:, :3, 3]), _TURN_WEIGHT_M * axes]).T
         step = jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + _DAMPING * np.eye(6), error)
         joints[:6] += step * min(1.0, _MAX_STEP_RAD / max(np.abs(step).max(), _SOLVED_M))
-        joints = np.clip(joints, LOWER_LIMITS, UPPER_LIMITS)
+        joints = within_limits(joints)
     facing_away = np.trace(tool[:3, :3].T @ goal[:3, :3]) < 1  # `turn` also vanishes at half a turn.
     if np.linalg.norm(error) > _CLOSE_ENOUGH_M or facing_away:
         x, y, z = goal[:3, 3]

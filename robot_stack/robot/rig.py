@@ -103,6 +103,8 @@ def load_rig(name: str) -> RigSpec:
         if camera.driver != "twin":
             device = path.absolute().parent / camera.path.expanduser()
             if not device.exists():
-                raise InputError(f"{path}: camera {camera_name!r} reads {device}, which is missing; fix its path.")
+                raise InputError(
+                    f"{path}: camera {camera_name!r} reads {device}, which is missing; fix its path."
+                )
             cameras[camera_name] = camera.model_copy(update={"path": device})
     return rig.model_copy(update={"cameras": cameras})

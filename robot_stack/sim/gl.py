@@ -26,13 +26,17 @@ def find_backend() -> str:
     """
     if chosen := os.environ.get("MUJOCO_GL", "").strip().lower():
         if chosen not in _BACKENDS:
-            raise RobotStackError(f"MUJOCO_GL={chosen} cannot render headless; unset it, or use egl or osmesa.")
+            raise RobotStackError(
+                f"MUJOCO_GL={chosen} cannot render headless; unset it, or use egl or osmesa."
+            )
         return chosen
     for backend in _BACKENDS:
         environment = {**os.environ, "MUJOCO_GL": backend, "PYOPENGL_PLATFORM": backend}
         try:
             command = [sys.executable, "-c", _PROBE]
-            subprocess.run(command, env=environment, capture_output=True, timeout=_PROBE_TIMEOUT_S, check=True)
+            subprocess.run(
+                command, env=environment, capture_output=True, timeout=_PROBE_TIMEOUT_S, check=True
+            )
         except subprocess.SubprocessError:
             continue
         return backend
@@ -46,5 +50,7 @@ def open_context() -> Any:
     """A new OpenGL context. MuJoCo draws into buffers of its own, so the context's size is of no account."""
     backend = find_backend()
     os.environ["PYOPENGL_PLATFORM"] = backend
-    os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's worker threads cost small frames more than they save.
+    os.environ.setdefault(
+        "LP_NUM_THREADS", "0"
+    )  # Mesa's worker threads cost small frames more than they save.
     return importlib.import_module(f"mujoco.{backend}").GLContext(16, 16)

@@ -83,5 +83,7 @@ def _above(place: Placement, height_m: float) -> Floats:
     lean = math.sin(_TILT_RAD)
     approach = np.array([lean * math.cos(yaw), lean * math.sin(yaw), -math.cos(_TILT_RAD)])
     pose = np.eye(4)
-    pose[:3] = np.column_stack([np.cross(across, approach), across, approach, (place.x_m, place.y_m, height_m)])
+    pose[:3] = np.column_stack(
+        [np.cross(across, approach), across, approach, (place.x_m, place.y_m, height_m)]
+    )
     return pose

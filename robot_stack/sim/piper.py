@@ -51,7 +51,9 @@ def add_piper(model: Element, world: Element) -> None:
     _add_gripper(model, bodies[6], actuators)
 
 
-def _dress_links(turret: Element, upper_arm: Element, forearm: Element, wrist: Element, hand: Element) -> None:
+def _dress_links(
+    turret: Element, upper_arm: Element, forearm: Element, wrist: Element, hand: Element
+) -> None:
     paint(turret, "cylinder", _SHELL, size=0.038, fromto=(0, 0, -0.053, 0, 0, -0.015))
     _motor(turret, (0, 1, 0), radius=0.034, half_length=0.044)
 
@@ -89,7 +91,16 @@ def _add_gripper(model: Element, flange: Element, actuators: Element) -> None:
         finger = add(flange, "body", gravcomp=1)
         add(finger, "inertial", pos=(0, 0, 0.1), mass=0.04, diaginertia=(2e-5, 2e-5, 2e-5))
         travel = (0, GRIPPER_OPEN_M / 2)
-        add(finger, "joint", name=name, type="slide", axis=(0, side, 0), range=travel, armature=0.2, damping=25)
+        add(
+            finger,
+            "joint",
+            name=name,
+            type="slide",
+            axis=(0, side, 0),
+            range=travel,
+            armature=0.2,
+            damping=25,
+        )
         add(width, "joint", joint=name, coef=1)
         paint(finger, "box", _MOTOR, size=(0.013, 0.01, 0.016), pos=(0, side * 0.012, 0.082))
         pad = {"size": (0.01, 0.004, 0.02), "pos": (0, side * 0.004, TOOL_OFFSET_M - 0.01)}

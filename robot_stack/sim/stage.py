@@ -71,8 +71,8 @@ def _describe(cast: Cast) -> str:
 
 
 def _add_room(world: Element) -> None:
-    light = {"directional": "true", "diffuse": (0.48, 0.47, 0.45), "specular": (0.08,) * 3}
-    add(world, "light", pos=(0.75, 0.1, 1.3), dir=(-0.35, -0.08, -1), **light)
+    glow = {"diffuse": (0.48, 0.47, 0.45), "specular": (0.08, 0.08, 0.08)}
+    add(world, "light", pos=(0.75, 0.1, 1.3), dir=(-0.35, -0.08, -1), directional="true", **glow)
     add(world, "geom", type="plane", size=(1, 1, 1), group=3)
     paint(world, "box", (0.80, 0.68, 0.53), size=(0.42, 0.5, 0.015), pos=(0.27, 0, -0.015))
     paint(world, "box", (0.58, 0.61, 0.65), size=(1.0, 1.1, 0.01), pos=(0.27, 0, -0.73))

@@ -17,6 +17,10 @@ _MAX_STEPS = 250
 
 
 class Twin:
+    cue: Cue
+    _stage: Stage
+    _leftover_ns: int
+
     def __init__(self) -> None:
         self._stage_for = functools.lru_cache(maxsize=16)(Stage)
         self._start(Cue())

@@ -1,0 +1,9 @@
+"""Starts the twin, the arm, the cameras and teleop in real time. Nothing moves, and nothing is recorded."""
+
+from launch import LaunchDescription
+
+from robot_stack_ros.launching import describe, rig_argument
+
+
+def generate_launch_description() -> LaunchDescription:
+    return describe("bringup", rig_argument())

@@ -1,0 +1,23 @@
+"""Starts the rig and the collector, and ends when the study's plan is recorded."""
+
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument
+
+from robot_stack_ros.launching import describe, rig_argument, study_argument
+
+
+def generate_launch_description() -> LaunchDescription:
+    return describe(
+        "collect",
+        study_argument(),
+        rig_argument(),
+        DeclareLaunchArgument(
+            "auto",
+            default_value="false",
+            choices=["true", "false"],
+            description="Start and keep each take without waiting for the collector's services",
+        ),
+        DeclareLaunchArgument(
+            "count", default_value="", description="Stop when the study holds this many demos"
+        ),
+    )

@@ -1,0 +1,23 @@
+"""Starts the rig and the evaluator, and ends when every policy has had every trial."""
+
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument
+
+from robot_stack_ros.launching import describe, rig_argument, study_argument
+
+
+def generate_launch_description() -> LaunchDescription:
+    return describe(
+        "evaluate",
+        study_argument(),
+        rig_argument(),
+        DeclareLaunchArgument(
+            "policy",
+            description="NAME=URL, or the name of one of the study's checkpoints; commas between several",
+        ),
+        DeclareLaunchArgument(
+            "manifest",
+            default_value="",
+            description="NAME=FILE for a server that sends none; commas between several",
+        ),
+    )

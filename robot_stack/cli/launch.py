@@ -1,0 +1,45 @@
+"""A private command for the launch files, whose interpreter may lack our dependencies."""
+
+import json
+import os
+from pathlib import Path
+
+from robot_stack.core.errors import InputError
+
+
+def graph(kind: str, arguments: str) -> None:
+    """Print the processes of a launch file, given its arguments as a JSON object of text."""
+    from robot_stack.data.study import Study
+    from robot_stack.graph import planning, processes
+    from robot_stack.robot.rig import load_rig
+
+    given: dict[str, str] = json.loads(arguments)
+    if kind == "serve":
+        server = processes.server_process(
+            Path(given["checkpoint"]), given["host"], _number(given, "port") or 0
+        )
+        print(processes.Graph(processes=(server,), environment=dict(os.environ)).model_dump_json())
+        return
+    rig = load_rig(given["rig"])
+    if kind == "collect":
+        study = Study.open(Path(given["study"]))
+        run = planning.plan_collection(
+            study, rig, auto=given["auto"] == "true", count=_number(given, "count")
+        )
+    elif kind == "evaluate":
+        study = Study.open(Path(given["study"]))
+        run = planning.plan_evaluation(study, rig, _items(given["policy"]), _items(given["manifest"]))
+    else:
+        run = planning.plan_bringup(rig)
+    print(processes.graph_of(run).model_dump_json())
+
+
+def _number(given: dict[str, str], name: str) -> int | None:
+    text = given[name]
+    if text and not text.isdecimal():
+        raise InputError(f"{name}:={text} is not a count; give a whole number.")
+    return int(text) if text else None
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]

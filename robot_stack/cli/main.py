@@ -1,0 +1,60 @@
+"""The command's entry point. Each command imports what it needs when it runs, so that help is quick."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from robot_stack import __version__
+from robot_stack.cli import launch, policies, results, studies
+from robot_stack.core.errors import RobotStackError, explain
+
+app = typer.Typer(
+    name="robot-stack",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+for _command in (
+    results.demo,
+    studies.init,
+    studies.plan,
+    studies.collect,
+    studies.audit,
+    studies.bridge,
+    policies.train,
+    policies.serve,
+    policies.evaluate,
+    results.report,
+):
+    app.command()(_command)
+app.command("_graph", hidden=True)(launch.graph)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"robot-stack {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find, weaken and measure shortcut learning on an AgileX PIPER arm. Start with `demo`."""
+
+
+def main() -> None:
+    # Each of these ends the command as Ctrl-C does, which stops its nodes too.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        app(prog_name="robot-stack")
+    except (RobotStackError, OSError) as error:
+        sys.exit(explain(error))

@@ -1,0 +1,19 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+MAX_SEED = 2**32 - 1
+
+StudyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.", show_default=False)]
+Source = Annotated[Path, typer.Argument(metavar="SOURCE", help="A study's folder.", show_default=False)]
+Rig = Annotated[
+    str, typer.Option(metavar="sim|FILE", help="The built-in twin, or a rig file.", show_default=False)
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Steps = Annotated[
+    int | None,
+    typer.Option(min=10, max=10**7, metavar="N", help="Training steps, in place of the recipe's own."),
+]

@@ -1,0 +1,101 @@
+"""Results go to standard output; progress goes to standard error. Users' text is never read as markup."""
+
+import json
+import shlex
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Column, Table
+
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.evaluate.results import PolicyResult, Summary
+
+_LINES_WITHOUT_TERMINAL = 4
+
+
+def _console(*, stderr: bool) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def print_json(content: Mapping[str, Any]) -> None:
+    print(json.dumps(content, indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row))
+    _console(stderr=False).print(table)
+
+
+def print_results(policies: Mapping[str, PolicyResult]) -> None:
+    def rate(summary: Summary) -> str:
+        low, high = summary.success_ci
+        return f"{summary.successes}/{summary.n} ({low:.2f} to {high:.2f})" if summary.n else "no trials"
+
+    def degree(summary: Summary) -> str:
+        return "n/a" if summary.shortcut is None else f"{summary.shortcut:.2f} ({summary.n_scored} scored)"
+
+    print_table(
+        ("Policy", "In distribution", "OOD success", "OOD shortcut degree"),
+        (
+            (name, rate(each.in_distribution), rate(each.ood), degree(each.ood))
+            for name, each in policies.items()
+        ),
+    )
+
+
+def command(*words: object) -> str:
+    """A command that the user can paste into a shell."""
+    return shlex.join(["robot-stack", *map(str, words)])
+
+
+def say(message: str) -> None:
+    _console(stderr=True).print(message, soft_wrap=True)
+
+
+@contextmanager
+def stage(title: str) -> Iterator[Listener]:
+    """A progress bar on a terminal, and a few plain lines in a log."""
+    console = _console(stderr=True)
+    started = time.monotonic()
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=24),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn(
+            "{task.fields[news]}", style="dim", markup=False, table_column=Column(no_wrap=True, ratio=1)
+        ),
+        console=console,
+        transient=True,
+        expand=True,
+        refresh_per_second=4,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task(title, total=None, news="")
+    shown = 0
+
+    def listen(update: Progress) -> None:
+        nonlocal shown
+        if update.needs_operator:
+            bar.stop()  # It would draw over what the operator types.
+            say(update.message)
+        elif console.is_terminal:
+            bar.update(task, completed=update.done, total=update.total or None, news=update.message)
+        elif update.done < update.total and update.done * _LINES_WITHOUT_TERMINAL // update.total > shown:
+            shown = update.done * _LINES_WITHOUT_TERMINAL // update.total
+            say(f"  {title}: {update.done}/{update.total}")
+
+    try:
+        with bar:
+            yield listen
+    except KeyboardInterrupt:
+        say(f"{title}: stopped. What was finished is safe; run the command again to go on.")
+        raise
+    say(f"{title}: done in {time.monotonic() - started:.0f} s")

@@ -1,0 +1,118 @@
+"""Turns what the user asked for into a `Run`, refusing bad input before any process starts."""
+
+import os
+import secrets
+import socket
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from robot_stack.core.clock import unix_offset_ns
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.data.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
+from robot_stack.data.study import Study, check_policy_name
+from robot_stack.design.cell import Cell
+from robot_stack.design.suite import trial_slots
+from robot_stack.evaluate.schedule import check_manifests
+from robot_stack.graph.run import Collection, Evaluation, PolicyAddress, Run
+from robot_stack.policy.client import RemotePolicy, check_url
+from robot_stack.robot.rig import RigSpec
+
+_BRINGUP_RATE_HZ = 10.0
+_SIMULATION_DOMAINS = range(215, 233)
+"""Safe on Linux, and outside the range from which ROS's documentation tells labs to choose."""
+
+
+def plan_bringup(rig: RigSpec) -> Run:
+    return _isolated_run(rig, _BRINGUP_RATE_HZ, real_time=True)
+
+
+def plan_collection(study: Study, rig: RigSpec, *, auto: bool, count: int | None) -> Run:
+    _check_cameras(study, rig, study.plan().wanted)
+    run = _isolated_run(rig, study.spec.rate_hz, real_time=not auto)
+    return run.model_copy(
+        update={"collection": Collection(study=study.root.absolute(), auto=auto, count=count)}
+    )
+
+
+def plan_evaluation(
+    study: Study, rig: RigSpec, policies: Sequence[str], manifests: Sequence[str] = ()
+) -> Run:
+    """Each policy is `NAME=URL`, or the bare name of one of the study's checkpoints."""
+    _check_cameras(study, rig, (slot.cell for slot in trial_slots(study.spec)))
+    addresses = _addresses(study, _by_name(policies, "--policy"), _by_name(manifests, "--manifest"))
+    known = {}
+    for address in addresses:
+        manifest = read_manifest(address.manifest) if address.manifest else None
+        if address.checkpoint is None or manifest is None:
+            with closing(RemotePolicy(address.url, manifest)) as policy:
+                manifest = policy.manifest
+        known[address.name] = manifest
+    check_manifests(study, known)
+    run = _isolated_run(rig, study.spec.rate_hz, real_time=False)
+    return run.model_copy(update={"evaluation": Evaluation(study=study.root.absolute(), policies=addresses)})
+
+
+def _isolated_run(rig: RigSpec, rate_hz: float, *, real_time: bool) -> Run:
+    """A simulation gets a namespace and a DDS domain of its own, so that it cannot reach a real arm."""
+    domains = [domain for domain in _SIMULATION_DOMAINS if str(domain) != os.environ.get("ROS_DOMAIN_ID")]
+    return Run(
+        rig=rig,
+        rate_hz=rate_hz,
+        namespace=f"/sim_{secrets.token_hex(4)}",
+        domain_id=secrets.choice(domains),
+        host_clock_offset_ns=unix_offset_ns() if real_time or rig.is_live else None,
+    )
+
+
+def _check_cameras(study: Study, rig: RigSpec, cells: Iterable[Cell]) -> None:
+    factor = study.spec.camera_factor
+    for cell in cells:
+        if cell[factor] not in rig.cameras:
+            raise InputError(
+                f"The study needs a camera named {cell[factor]!r}, and the rig has {', '.join(rig.cameras)}; "
+                f"rename that {factor} value, or add the camera to a rig file."
+            )
+
+
+def _by_name(arguments: Sequence[str], flag: str) -> dict[str, str | None]:
+    named: dict[str, str | None] = {}
+    for argument in arguments:
+        name, equals, value = argument.partition("=")
+        if "://" in name:
+            raise InputError(f"{flag} {argument} has no name; write it as NAME={argument}.")
+        if check_policy_name(name) in named:
+            raise InputError(f"{flag} names {name!r} twice; give each policy a name of its own.")
+        named[name] = value if equals else None
+    return named
+
+
+def _addresses(
+    study: Study, urls: dict[str, str | None], manifests: dict[str, str | None]
+) -> tuple[PolicyAddress, ...]:
+    if not urls:
+        raise InputError("No policy is given; name one as NAME=URL, or by the name of its checkpoint.")
+    for name, path in manifests.items():
+        if name not in urls:
+            raise InputError(f"--manifest: {unknown('policy', name, urls)}")
+        if not path or urls[name] is None:
+            raise InputError(f"Write --manifest {name}=FILE together with --policy {name}=URL.")
+    addresses = []
+    with ExitStack() as reservations:  # Held together, so that no two servers get the same port.
+        for name, url in urls.items():
+            if url is None:
+                port = reservations.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+                addresses.append(_own_server(study, name, port))
+            else:
+                manifest = Path(path).absolute() if (path := manifests.get(name)) else None
+                addresses.append(PolicyAddress(name=name, url=check_url(url), manifest=manifest))
+    return tuple(addresses)
+
+
+def _own_server(study: Study, name: str, port: int) -> PolicyAddress:
+    folder = study.checkpoint_dir(name).absolute()
+    if not folder.exists():
+        raise InputError(f"{study.root} has no checkpoint {name!r}; train it, or write --policy {name}=URL.")
+    read_checkpoint_manifest(folder)
+    url = f"ws://127.0.0.1:{port}"
+    return PolicyAddress(name=name, url=url, manifest=folder / MANIFEST_FILE, checkpoint=folder)

@@ -1,0 +1,67 @@
+"""The processes of a run. `ros2 launch` and the `robot-stack` command both start exactly these."""
+
+import os
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from robot_stack.core import extras
+from robot_stack.core.records import Record
+from robot_stack.graph.run import TWIN, Run
+from robot_stack.sim import gl
+
+_WIDER_DISCOVERY = ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY")
+
+
+class Process(Record):
+    name: str
+    command: tuple[str, ...]
+    ends_run: bool = False
+    """The run is over when this one finishes. Any other is expected to outlive it."""
+
+
+class Graph(Record):
+    processes: tuple[Process, ...]
+    environment: dict[str, str]
+    notice: str = ""
+
+
+def graph_of(run: Run) -> Graph:
+    servers = [
+        server_process(each.checkpoint, "127.0.0.1", urlsplit(each.url).port or 0, f"server_{each.name}")
+        for each in (run.evaluation.policies if run.evaluation else ())
+        if each.checkpoint
+    ]
+    extras.require("ros", "sim")
+    if servers:
+        extras.require("policy")
+    nodes = [
+        Process(
+            name=name,
+            command=(sys.executable, "-m", "robot_stack_ros", name, run.model_dump_json()),
+            ends_run=name == run.session_node,
+        )
+        for name in (TWIN, *run.members)
+    ]
+    environment = ros_environment(run.domain_id)
+    environment["OPENBLAS_NUM_THREADS"] = environment["OMP_NUM_THREADS"] = (
+        "1"  # A node gets one core at most.
+    )
+    if run.rig.calibration:
+        environment["MUJOCO_GL"] = gl.find_backend()
+    notice = f"Topics are under {run.namespace} on ROS_DOMAIN_ID={run.domain_id}"
+    return Graph(processes=(*servers, *nodes), environment=environment, notice=notice)
+
+
+def server_process(checkpoint: Path, host: str, port: int, name: str = "server") -> Process:
+    arguments = ("serve", str(checkpoint.absolute()), "--host", host, "--port", str(port))
+    return Process(name=name, command=(sys.executable, "-m", "robot_stack", *arguments))
+
+
+def ros_environment(domain_id: int) -> dict[str, str]:
+    """This process's environment, with DDS discovery kept to this machine and to one domain."""
+    environment = {key: value for key, value in os.environ.items() if key not in _WIDER_DISCOVERY}
+    environment |= {"ROS_DOMAIN_ID": str(domain_id), "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+    if environment.get("ROS_DISTRO") == "humble":  # Later releases warn about this older variable.
+        environment["ROS_LOCALHOST_ONLY"] = "1"
+    return environment

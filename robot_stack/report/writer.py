@@ -1,0 +1,107 @@
+"""Writes a study's report: one HTML file that needs no other, its figures as JSON, and a summary picture."""
+
+import base64
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from robot_stack import __version__
+from robot_stack.audit.coverage import coverage
+from robot_stack.audit.findings import audit_study, describe
+from robot_stack.core.files import write_atomically
+from robot_stack.core.images import encode_jpeg
+from robot_stack.data.manifest import MANIFEST_FILE, Manifest, read_manifest
+from robot_stack.data.study import Study
+from robot_stack.design.cell import Cell
+from robot_stack.design.suite import trial_slots
+from robot_stack.evaluate.results import PolicyResult, TrialEpisode, by_policy, policy_result, summarise
+from robot_stack.report import figures
+from robot_stack.report.examples import find_examples
+from robot_stack.report.grid import coverage_grid
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Report:
+    page: Path
+    policies: dict[str, PolicyResult]
+
+    def as_json(self) -> dict[str, Any]:
+        policies = {name: asdict(result) for name, result in self.policies.items()}
+        return {"format_version": FORMAT_VERSION, "policies": policies}
+
+
+def write_report(study: Study) -> Report:
+    trials = by_policy(study.trials())
+    results = {name: policy_result(group) for name, group in trials.items()}
+    manifests = {name: _manifest(study, name, result.checkpoint) for name, result in results.items()}
+    blind = [name for name, manifest in manifests.items() if manifest and manifest.recipe.get("blind")]
+    examples = find_examples([each for group in trials.values() for each in group], blind)
+
+    page = _template().render(
+        version=__version__,
+        name=study.root.resolve().name,
+        suite_size=len(trial_slots(study.spec)),
+        grid=coverage_grid(study.spec, coverage(study.spec, study.plan())),
+        audit=audit_study(study),
+        results=results,
+        manifests=manifests,
+        blind=blind,
+        by_cell={name: _by_cell(group) for name, group in trials.items()},
+        results_chart=figures.results_chart(results) if results else None,
+        paths_chart=figures.paths_chart(trials),
+        examples=examples,
+    )
+    report = Report(study.reports_dir / "report.html", results)
+    write_atomically(report.page, page.encode())
+    write_atomically(
+        study.reports_dir / "report.json", json.dumps(report.as_json(), indent=2).encode() + b"\n"
+    )
+    summary = study.reports_dir / "summary.png"
+    if examples:
+        write_atomically(summary, figures.summary_picture(results, examples))
+    else:
+        summary.unlink(missing_ok=True)  # It would show figures that no longer hold.
+    return report
+
+
+def _manifest(study: Study, name: str, checkpoint: str) -> Manifest | None:
+    """The manifest of the checkpoint that the trials ran, if the study holds it."""
+    path = study.checkpoint_dir(name) / MANIFEST_FILE
+    manifest = read_manifest(path) if path.exists() else None
+    return manifest if manifest and manifest.id == checkpoint else None
+
+
+def _by_cell(trials: Sequence[TrialEpisode]) -> dict[Cell, list[TrialEpisode]]:
+    groups: defaultdict[Cell, list[TrialEpisode]] = defaultdict(list)
+    for each in trials:
+        groups[each.episode.info.cell].append(each)
+    return dict(groups)
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        png=lambda content: _data_url("image/png", content),
+        jpeg=lambda image: _data_url("image/jpeg", encode_jpeg(image)),
+        figure=lambda value: "n/a" if value is None else f"{value:.2f}",
+        describe=describe,
+        summarise=summarise,
+    )
+    return environment.get_template("report.html.j2")
+
+
+def _data_url(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

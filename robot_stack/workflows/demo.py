@@ -1,0 +1,104 @@
+"""The whole loop on the twin. Each stage reads from disk what is left to do, so a second run resumes."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from robot_stack.audit.findings import describe, measure
+from robot_stack.audit.proposal import propose_bridge
+from robot_stack.core import extras
+from robot_stack.core.errors import InputError
+from robot_stack.core.progress import Listener
+from robot_stack.data.study import SPEC_FILE, Study
+from robot_stack.design.association import worst_nmi
+from robot_stack.policy.recipe import Recipe
+from robot_stack.report.writer import Report, write_report
+from robot_stack.robot.rig import SIM_RIG
+from robot_stack.workflows.sessions import collect, evaluate
+
+Stage = Callable[[str], AbstractContextManager[Listener]]
+"""Opens a progress bar with the given title."""
+
+
+def run_demo(
+    out: Path, seed: int | None, steps: int | None, stage: Stage, say: Callable[[str], None]
+) -> Report:
+    extras.require("ros", "sim", "policy")
+    study = _open_or_create(out, seed)
+    with study.exclusively("demo"):
+        _Demo(study, _recipe(study, steps), stage, say).run()
+        with stage("Write the report"):
+            return write_report(study)
+
+
+class _Demo:
+    def __init__(self, study: Study, recipe: Recipe, stage: Stage, say: Callable[[str], None]) -> None:
+        self._study, self._recipe, self._stage, self._say = study, recipe, stage, say
+        self._base = study.spec.base_cells
+
+    def run(self) -> None:
+        self._collect("Collect the confounded demos", sum(self._base.values()))
+        recorded = self._study.plan().recorded
+        for pair in measure(self._study.spec, {cell: recorded.get(cell, 0) for cell in self._base}):
+            self._say(f"Audit: NMI {pair.nmi:.2f}. {describe(pair)}")
+        self._train("baseline", base_only=True)
+        self._train("blind", base_only=True, blind=True)
+        self._evaluate("baseline", "blind")
+
+        self._schedule_bridge()
+        self._collect("Collect the bridge", None)
+        self._train("bridge", base_only=False)
+        self._evaluate("bridge")
+
+    def _collect(self, title: str, count: int | None) -> None:
+        with self._stage(title) as listener:
+            collect(self._study, SIM_RIG, auto=True, count=count, listener=listener)
+
+    def _train(self, name: str, *, base_only: bool, blind: bool = False) -> None:
+        with self._stage(f"Train {name}") as listener:
+            if not self._study.checkpoint_dir(name).exists():
+                from robot_stack.policy.training import train
+
+                episodes = self._study.episodes()
+                chosen = [
+                    each for each in episodes if not base_only or self._study.cell_of(each) in self._base
+                ]
+                train(self._study, name, self._recipe.model_copy(update={"blind": blind}), chosen, listener)
+
+    def _evaluate(self, *names: str) -> None:
+        with self._stage(f"Evaluate {' and '.join(names)}") as listener:
+            evaluate(self._study, SIM_RIG, names, listener=listener)
+
+    def _schedule_bridge(self) -> None:
+        if self._study.plan().wanted != self._base:
+            return
+        proposal = propose_bridge(self._study)
+        if proposal.add:
+            self._study.accept_bridge(proposal.add)
+        cells = "; ".join(f"{count} of {cell}" for cell, count in proposal.add.items()) or "nothing"
+        before, after = worst_nmi(proposal.before), worst_nmi(proposal.after)
+        self._say(f"Bridge: {cells}. NMI goes from {before:.2f} to {after:.2f}.")
+
+
+def _open_or_create(out: Path, seed: int | None) -> Study:
+    if not (out / SPEC_FILE).exists():
+        return Study.create(out, seed=seed or 0)
+    study = Study.open(out)
+    if seed not in (None, study.spec.seed):
+        raise InputError(
+            f"{out} holds a study with seed {study.spec.seed}; choose another --out for seed {seed}."
+        )
+    return study
+
+
+def _recipe(study: Study, steps: int | None) -> Recipe:
+    """A resumed demo goes on with its baseline's recipe, or the comparison would be unfair."""
+    baseline = study.checkpoint_dir("baseline")
+    if not baseline.exists():
+        return Recipe.with_steps(steps, seed=study.spec.seed)
+    recipe = Recipe.of_checkpoint(baseline)
+    if steps not in (None, recipe.steps):
+        raise InputError(
+            f"{baseline} was trained for {recipe.steps} steps; drop --steps, or choose another --out."
+        )
+    return recipe

@@ -1,0 +1,39 @@
+"""`python -m robot_stack_ros NODE RUN` runs one node. Both launchers start every node this way."""
+
+import importlib
+import sys
+from contextlib import closing
+
+from robot_stack.core.errors import RobotStackError, explain
+from robot_stack.core.lifetime import stop_with_parent
+from robot_stack_ros.stopping import StopRequest
+
+
+def _run(name: str, run_json: str, stop: StopRequest) -> None:
+    from robot_stack.graph.run import CAMERA_PREFIX, Run
+    from robot_stack_ros.link import Link
+
+    module = importlib.import_module(
+        f"robot_stack_ros.{'camera' if name.startswith(CAMERA_PREFIX) else name}"
+    )
+    with closing(Link(name, Run.model_validate_json(run_json), stop)) as link:
+        module.run(link)
+
+
+def main() -> int:
+    stop = StopRequest()
+    try:
+        stop_with_parent()
+        _run(sys.argv[1], sys.argv[2], stop)
+    except (KeyboardInterrupt, Exception) as error:
+        if stop.requested:  # Whatever broke on the way out, such as a peer that left first, is no fault.
+            return 0
+        if isinstance(error, RobotStackError | OSError):
+            return explain(error)
+        raise
+    finally:
+        stop.ignore_signals()
+    return 0
+
+
+sys.exit(main())

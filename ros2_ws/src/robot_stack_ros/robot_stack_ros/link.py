@@ -1,0 +1,112 @@
+"""A node's connection to the others: typed topics, and waits that always end."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Generic, Protocol, TypeVar
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.signals import SignalHandlerOptions
+
+from robot_stack.core.errors import RobotStackError
+from robot_stack.graph.run import Run
+from robot_stack_ros.stopping import StopRequest
+from robot_stack_ros.topics import Topic
+
+START_TIMEOUT_S = 180.0
+TICK_TIMEOUT_S = 30.0
+"""On the wall clock. It is longer than a policy may take to reply."""
+
+_SPIN_S = 0.05
+
+
+class Stamped(Protocol):
+    @property
+    def stamp_ns(self) -> int: ...
+
+
+T = TypeVar("T", bound=Stamped)
+
+
+class Link:
+    def __init__(self, name: str, run: Run, stop: StopRequest) -> None:
+        self.name, self.run, self._stop = name, run, stop
+        arguments = [*sys.argv, "--ros-args", "--disable-external-lib-logs"]
+        rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+        self.node = rclpy.create_node(name, namespace=run.namespace, start_parameter_services=False)
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(self.node)
+        self._matched: dict[str, Callable[[], bool]] = {}
+
+    def outbox(self, topic: Topic[T], *, readers: int) -> Callable[[T], None]:
+        """`readers` is how many nodes of the run must be listening before it starts."""
+        publisher = self.node.create_publisher(topic.kind, topic.name, topic.qos)
+        self._matched[f"a reader of {topic.name}"] = lambda: publisher.get_subscription_count() >= readers
+        return lambda value: publisher.publish(topic.encode(value))
+
+    def inbox(self, topic: Topic[T]) -> "Inbox[T]":
+        inbox: Inbox[T] = Inbox(self, topic.name)
+        subscription = self.node.create_subscription(
+            topic.kind, topic.name, lambda message: inbox.put(topic.decode(message)), topic.qos
+        )
+        self._matched[f"the writer of {topic.name}"] = lambda: self._writers(subscription) > 0
+        return inbox
+
+    def connect(self) -> None:
+        """Waits until both ends of every topic know each other. A message sent before that would be lost."""
+        self._stop.deferred = True
+        self.wait(
+            lambda: all(matched() for matched in self._matched.values()),
+            lambda: ", ".join(what for what, matched in self._matched.items() if not matched()),
+            START_TIMEOUT_S,
+        )
+
+    def wait(self, done: Callable[[], bool], awaited: Callable[[], str], timeout_s: float) -> None:
+        """Handles messages and service calls until `done`."""
+        remaining_s = timeout_s
+        self._stop.check()
+        while not done():
+            if remaining_s <= 0:
+                raise RobotStackError(f"Waited {timeout_s:g} s in vain for {awaited()}.")
+            started = time.monotonic()
+            self._executor.spin_once(timeout_sec=_SPIN_S)
+            remaining_s -= min(time.monotonic() - started, 1.0)  # Time spent suspended is nobody's fault.
+            self._stop.check()
+
+    def close(self) -> None:
+        self._executor.shutdown(timeout_sec=1)
+        self.node.destroy_node()
+        rclpy.try_shutdown()
+
+    def _writers(self, subscription: Any) -> int:
+        if hasattr(subscription, "get_publisher_count"):
+            return int(subscription.get_publisher_count())
+        return int(self.node.count_publishers(subscription.topic_name))  # Humble
+
+
+class Inbox(Generic[T]):
+    """A topic's messages, taken by stamp. They may arrive before they are asked for."""
+
+    def __init__(self, link: Link, topic: str) -> None:
+        self._link, self._topic = link, topic
+        self._waiting: deque[T] = deque(maxlen=4096)
+
+    def put(self, value: T) -> None:
+        self._waiting.append(value)
+
+    def has(self, stamp_ns: int) -> bool:
+        return any(value.stamp_ns == stamp_ns for value in self._waiting)
+
+    def take(self, stamp_ns: int) -> T:
+        """The message with this stamp. Those that came before it are dropped."""
+        # Longer than the twin waits, since the twin knows best which node is at fault.
+        self._link.wait(lambda: self.has(stamp_ns), lambda: self._topic, 2 * TICK_TIMEOUT_S)
+        while (value := self._waiting.popleft()).stamp_ns != stamp_ns:
+            pass
+        return value
+
+    def next(self, timeout_s: float) -> T:
+        self._link.wait(lambda: bool(self._waiting), lambda: self._topic, timeout_s)
+        return self._waiting.popleft()
