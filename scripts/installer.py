@@ -27,7 +27,9 @@ def _succeeds(*command: str | Path, quiet: bool = False) -> bool:
     """Standard output is kept clear for the command's own."""
     output = subprocess.DEVNULL if quiet else sys.stderr.fileno()
     try:
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, timeout=_TIMEOUT_S)
+        result = subprocess.run(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, timeout=_TIMEOUT_S
+        )
     except (OSError, subprocess.TimeoutExpired):
         return False
     return result.returncode == 0

@@ -54,7 +54,7 @@ class Layout(Settings):
 class StudySpec(Settings):
     format_version: FormatVersion = 1
     seed: int = Field(default=0, ge=0, lt=2**32)
-    rate_hz: float = Field(default=10, ge=1, le=200)
+    rate_hz: float = Field(default=10, ge=5, le=200)
     factors: dict[Name, Factor] = Field(min_length=1, max_length=32)
     target_factor: Name
     camera_factor: Name

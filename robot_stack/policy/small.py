@@ -34,15 +34,16 @@ class Network(nn.Module):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
         self.horizon = recipe.horizon
-        self.vision = None if recipe.blind else _vision(recipe.image_size)
-        self.language = nn.Linear(_TEXT_SIZE, 64)
-        self.state = nn.Sequential(nn.Linear(_COLUMNS, 64), nn.ReLU())
+        width, quarter = recipe.width, recipe.width // 4
+        self.vision = None if recipe.blind else _vision(recipe.image_size, 2 * quarter)
+        self.language = nn.Linear(_TEXT_SIZE, quarter)
+        self.state = nn.Sequential(nn.Linear(_COLUMNS, quarter), nn.ReLU())
         self.head = nn.Sequential(
-            nn.Linear(128 if recipe.blind else 256, 256),
+            nn.Linear((2 if recipe.blind else 4) * quarter, width),
             nn.ReLU(),
-            nn.Linear(256, 256),
+            nn.Linear(width, width),
             nn.ReLU(),
-            nn.Linear(256, recipe.horizon * _COLUMNS),
+            nn.Linear(width, recipe.horizon * _COLUMNS),
         )
         self.register_buffer("mean", torch.zeros(_COLUMNS))
         self.register_buffer("scale", torch.ones(_COLUMNS))
@@ -56,12 +57,12 @@ class Network(nn.Module):
         return chunk.view(-1, self.horizon, _COLUMNS) * self.scale + self.mean
 
 
-def _vision(image_size: int) -> nn.Sequential:
+def _vision(image_size: int, features: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for before, after, kernel in ((3, 16, 5), (16, 32, 3), (32, 32, 3)):
         layers += [nn.Conv2d(before, after, kernel, 2, kernel // 2), nn.GroupNorm(4, after), nn.ReLU()]
         image_size = (image_size + 1) // 2
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * image_size**2, 128), nn.ReLU())
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * image_size**2, features), nn.ReLU())
 
 
 class SmallPolicy:

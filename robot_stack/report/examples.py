@@ -20,7 +20,7 @@ from robot_stack.robot.messages import Snapshot
 _STRIP_FRAMES = 4
 _LIFT_NS = to_ns(0.8)
 """This long after the gripper closes, it shows what it took."""
-_PORTRAIT = look_at((0.98, 0.50, 0.47), (0.25, 0.0, 0.175), fov_deg=32, width=880, height=660)
+_PORTRAIT = look_at((1.15, -0.16, 0.55), (0.25, 0.0, 0.165), fov_deg=36, width=880, height=660)
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,14 @@ def find_examples(trials: Sequence[TrialEpisode], blind: Collection[str]) -> lis
     shortcut = max(shortcuts, key=lambda each: each.episode.info.slot == slot, default=None)
     examples = []
     if shortcut:
-        examples.append(_example(f"{shortcut.trial.policy} goes for the {shortcut.trial.decoy}", shortcut))
+        examples.append(_example(shortcut, f"goes for the {shortcut.trial.decoy}"))
     if success:
-        examples.append(
-            _example(f"{success.trial.policy} takes the {success.episode.info.scene.target}", success)
-        )
+        examples.append(_example(success, f"takes the {success.episode.info.scene.target}"))
     return examples
 
 
-def _example(title: str, source: TrialEpisode) -> Example:
+def _example(source: TrialEpisode, deed: str) -> Example:
+    title = f"{source.trial.policy} {deed.replace('_', ' ')}"
     episode, decoy = source.episode, source.trial.decoy
     states, camera = episode.states(), episode.info.camera
     found = attempt(states.values, episode.info.scene, decoy) if decoy else None

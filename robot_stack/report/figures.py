@@ -63,7 +63,8 @@ def summary_picture(results: Mapping[str, PolicyResult], examples: Sequence[Exam
             info = example.source.episode.info
             axes.imshow(example.portrait)
             axes.set_title(example.title, color=_BLUE if example.source.succeeded else _RED, weight="bold")
-            axes.set_xlabel(textwrap.fill(f"“{info.instruction}”, {info.camera} camera", 60))
+            told = textwrap.fill(f"Told: “{info.instruction}”", 55)
+            axes.set_xlabel(f"{told}\nShown: the {info.camera} camera")
             axes.set(xticks=[], yticks=[], frame_on=False)
         _draw_results(bottom.subplots(1, 3, sharey=True), results)
         return _png(figure)
@@ -149,3 +150,4 @@ def _draw_paths(axes: Axes, title: str, trials: Sequence[TrialEpisode]) -> None:
     axes.set_aspect("equal")
     axes.margins(0.15)
     axes.tick_params(labelsize=8)
+    axes.locator_params(nbins=4)

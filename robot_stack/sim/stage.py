@@ -57,7 +57,7 @@ def _describe(cast: Cast) -> str:
     add(model, "statistic", extent=1, center=(0.3, 0, 0.1))
     visual = add(model, "visual")
     add(visual, "headlight", ambient=(0.42,) * 3, diffuse=(0.22,) * 3, specular=(0,) * 3)
-    add(visual, "map", znear=0.05, zfar=10, shadowclip=1)
+    add(visual, "map", znear=0.05, zfar=10, shadowclip=0.6)
 
     world = add(model, "worldbody")
     _add_room(world)

@@ -40,5 +40,6 @@ def _launch(run: Run, study: Study, activity: str, listener: Listener) -> None:
     with study.exclusively(activity):
         pass  # The session's node takes the lock. Trying it here spares a running session its logs.
     graph = graph_of(run.model_copy(update={"supervised": True}))
-    listener(Progress(0, 0, graph.notice, needs_operator=run.clock_domain == "host"))
+    if run.collection and not run.collection.auto:
+        listener(Progress(0, 0, graph.notice, needs_operator=True))
     supervise(graph, study.logs_dir / activity, listener)

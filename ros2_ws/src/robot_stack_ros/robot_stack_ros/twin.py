@@ -23,6 +23,7 @@ def run(link: Link) -> None:
 
     link.connect()
     gather(READY_STAMP_NS, START_TIMEOUT_S)
+    print("Every node is connected.", flush=True)
     now_ns, fault = clock.now_ns(), None
     while True:
         announce(Tick(stamp_ns=now_ns, cue=twin.cue, snapshot=twin.snapshot(), fault=fault))

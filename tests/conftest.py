@@ -1,0 +1,59 @@
+import shutil
+import signal
+import sys
+from dataclasses import dataclass
+
+import pytest
+from helpers import collect_directly, small_study
+from hypothesis import settings
+
+from robot_stack.cli.main import main
+from robot_stack.data.study import Study
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["robot-stack", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Result(ended.value.code, *capsys.readouterr())
+
+    before = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, before)
+
+
+@pytest.fixture
+def study(tmp_path):
+    """The `viewpoint` template, untouched."""
+    return Study.create(tmp_path / "study")
+
+
+@pytest.fixture(scope="session")
+def _trained(tmp_path_factory):
+    from robot_stack.policy.recipe import Recipe
+    from robot_stack.policy.training import train
+
+    study = small_study(tmp_path_factory.mktemp("trained") / "study")
+    collect_directly(study)
+    train(study, "tiny", Recipe(steps=60), study.episodes())
+    return study
+
+
+@pytest.fixture
+def trained(_trained, tmp_path):
+    """A study with two demos a cell and a briefly trained checkpoint, `tiny`."""
+    return Study.open(shutil.copytree(_trained.root, tmp_path / "trained"))

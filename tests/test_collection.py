@@ -1,0 +1,92 @@
+import os
+
+import pytest
+from helpers import collect_directly, edit, small_study, streams_of
+
+from robot_stack.collect.keys import Keys
+from robot_stack.collect.session import CollectionSession
+from robot_stack.core.errors import RobotStackError
+from robot_stack.data.take import Sitting
+from robot_stack.graph.direct import run_directly
+from robot_stack.robot.rig import SIM_RIG
+
+
+class Watched:
+    """Calls `act(step)` before each step of a session."""
+
+    def __init__(self, session, act):
+        self._session, self._act, self._steps = session, act, 0
+        self.close = session.close
+
+    def step(self, readings):
+        self._act(self._steps)
+        self._steps += 1
+        return self._session.step(readings)
+
+
+def session_of(study, **options):
+    return CollectionSession(Sitting(study, SIM_RIG, "simulated"), **options)
+
+
+def test_demos_alternate_between_cells_and_hold_every_stream(trained):
+    episodes = trained.episodes()
+    assert [each.info.camera for each in episodes] == ["left", "right"] * 2
+    for each in episodes:
+        stamps = each.states().stamps_ns.tolist()
+        assert each.info.outcome == "success"
+        assert each.frame_stamps_ns("left").tolist() == each.frame_stamps_ns("right").tolist() == stamps
+        assert each.commands().stamps_ns.tolist() == stamps[:-1]
+
+
+def test_a_resumed_collection_equals_an_unbroken_one(trained, tmp_path):
+    study = small_study(tmp_path / "resumed")
+    collect_directly(study, count=1)
+    assert len(study.episodes()) == 1
+    collect_directly(study)
+    assert streams_of(study.episodes_dir) == streams_of(trained.episodes_dir)
+
+
+def test_an_interrupted_take_is_no_episode(study):
+    def interrupt(step):
+        if step == 70:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_directly(Watched(session_of(study, auto=True), interrupt), SIM_RIG, 10)
+    assert (len(study.episodes()), list(study.drafts_dir.iterdir())) == (1, [])
+
+
+def test_requests_out_of_turn_are_refused(study):
+    session = session_of(study, auto=False)
+    assert "start one" in session.request("keep")
+    assert session.request("start") is None
+    assert "keep or redo" in session.request("start")
+    assert "--auto" in session_of(study, auto=True).request("start")
+
+
+def test_typed_lines_start_redo_and_keep(study):
+    reader, writer = os.pipe()
+    messages = []
+    session = session_of(study, auto=False, count=1)
+    keys = Keys(session, messages.append, reader)
+    typed = {5: b"\n", 10: b"what\n", 15: b"R\n\n", 80: b"\n"}
+
+    def operate(step):
+        os.write(writer, typed.get(step, b""))
+        keys.poll()
+
+    run_directly(Watched(session, operate), SIM_RIG, 10)
+    (episode,) = study.episodes()
+    assert (episode.info.outcome, len(episode.states().values)) == ("success", 64)
+    assert sum("Press Enter" in each.message for each in messages) == 2
+    os.close(writer)
+    with pytest.raises(RobotStackError, match="--auto"):
+        keys.poll()
+    os.close(reader)
+
+
+def test_a_failing_operator_keeps_nothing_and_gives_up(study):
+    rig = SIM_RIG.model_copy(update={"arm": SIM_RIG.arm.model_copy(update={"max_speed_rad_s": 0.01})})
+    with pytest.raises(RobotStackError, match="missed 5 times"):
+        collect_directly(edit(study, rate_hz=5), rig=rig)
+    assert study.episodes() == []

@@ -1,0 +1,68 @@
+import json
+import os
+import signal
+import sys
+
+import pytest
+from helpers import ROOT, small_study
+from running import COMMAND, background, run
+
+
+def policies(folder):
+    return json.loads((folder / "reports" / "report.json").read_text())["policies"]
+
+
+def test_a_small_demo_survives_an_interruption_and_then_has_nothing_left_to_do(tmp_path):
+    study = small_study(tmp_path / "demo", count=1, rate_hz=5)
+    demo = (*COMMAND, "demo", "--out", study.root)
+    with background(tmp_path, *demo, "--steps", 20) as job:
+        job.until(lambda: len(study.episodes()) > 2)
+        os.killpg(job.handle.pid, signal.SIGINT)
+        assert job.wait() == 130
+    run(*demo)
+
+    assert {name: each["ood"]["n"] for name, each in policies(study.root).items()} == {
+        "baseline": 2,
+        "blind": 2,
+        "bridge": 2,
+    }
+    baseline, bridge = (
+        json.loads((study.checkpoint_dir(name) / "manifest.json").read_text())
+        for name in ("baseline", "bridge")
+    )
+    assert (len(baseline["episodes"]), len(bridge["episodes"])) == (2, 42)
+    assert baseline["recipe"] == bridge["recipe"]
+
+    stored = {path: path.stat().st_mtime_ns for path in study.root.rglob("*.h5")}
+    assert "report.html" in run(*demo)
+    assert {path: path.stat().st_mtime_ns for path in study.root.rglob("*.h5")} == stored
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_the_whole_demo_outside_the_checkout(tmp_path, source):
+    """The git install takes the last commit, not the working tree."""
+    import torch
+
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
+    url = next(tmp_path.glob("*.whl")).as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    clean = {
+        key: value for key, value in os.environ.items() if "ROS" not in key and not key.endswith("_PATH")
+    }
+    clean.pop("PYTHONPATH", None)
+    options = {"cwd": tmp_path, "env": clean, "timeout_s": 1800}
+    run(sys.executable, "-m", "venv", "env", **options)
+    run(
+        "env/bin/pip",
+        "install",
+        f"torch=={torch.__version__}",
+        f"robot-stack[ros,sim,policy] @ {url}",
+        **options,
+    )
+    assert len(list((tmp_path / "env/share/robot_stack_ros/launch").glob("*.launch.py"))) == 4
+    run("env/bin/robot-stack", "demo", **options)
+
+    found = policies(tmp_path / "demo-study")
+    assert found["baseline"]["ood"]["shortcut"] >= 0.8
+    assert found["bridge"]["ood"]["shortcut"] <= 0.1

@@ -1,0 +1,101 @@
+"""colcon builds the package, and upstream's `ros2 launch` runs it wherever that is installed."""
+
+import importlib.util
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, small_study
+from running import background, is_alive, run
+
+KINDS = ("bringup", "collect", "evaluate", "serve")
+
+# The repository's own launch/ folder would pass for the `launch` package.
+needs_launch = pytest.mark.skipif(
+    not importlib.util.find_spec("launch_ros"), reason="launch_ros is not installed"
+)
+
+
+@pytest.fixture(scope="module")
+def install(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workspace")
+    run(
+        Path(sys.executable).with_name("colcon"),
+        "build",
+        "--base-paths",
+        ROOT / "ros2_ws" / "src",
+        cwd=folder,
+    )
+    return folder / "install"
+
+
+@pytest.fixture
+def ros2_launch(install, tmp_path, monkeypatch):
+    monkeypatch.setenv("ROS_LOG_DIR", str(tmp_path / "ros-log"))
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    ros2 = shutil.which("ros2")
+    assert ros2, "launch_ros is installed, but the ros2 command is not on PATH"
+    sourced = ("bash", "-c", 'source "$0" && exec "$@"', install / "local_setup.bash", ros2, "launch")
+    return lambda kind, *arguments: (*sourced, "robot_stack_ros", f"{kind}.launch.py", *arguments)
+
+
+def test_colcon_installs_the_package_and_its_launch_files(install):
+    share = install / "robot_stack_ros" / "share"
+    assert (share / "ament_index" / "resource_index" / "packages" / "robot_stack_ros").exists()
+    assert sorted(path.name for path in (share / "robot_stack_ros" / "launch").iterdir()) == [
+        f"{kind}.launch.py" for kind in KINDS
+    ]
+    assert list(install.rglob("robot_stack_ros/collector.py"))
+
+
+@needs_launch
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_argument_is_described(ros2_launch, kind):
+    shown = run(*ros2_launch(kind, "--show-args"))
+    assert ("'checkpoint'" if kind == "serve" else "'rig'") in shown
+    assert "no description given" not in shown
+
+
+@needs_launch
+def test_bringup_runs_until_ctrl_c(ros2_launch, tmp_path):
+    with background(tmp_path, *ros2_launch("bringup", "rig:=sim")) as job:
+        job.says("Every node is connected")
+        nodes = job.children()
+        os.killpg(job.handle.pid, signal.SIGINT)
+        assert job.wait() == 0
+        assert (len(nodes), any(map(is_alive, nodes))) == (5, False)
+    assert job.output.count("process has finished cleanly") == 5, job.output
+
+
+@needs_launch
+def test_collect_ends_with_the_plan(ros2_launch, tmp_path):
+    study = small_study(tmp_path / "a study")
+    run(*ros2_launch("collect", f"study:={study.root}", "rig:=sim", "auto:=true", "count:=3"))
+    assert study.plan().done == 3
+
+
+@needs_launch
+def test_evaluate_against_serve(ros2_launch, trained, tmp_path):
+    with background(
+        tmp_path, *ros2_launch("serve", f"checkpoint:={trained.checkpoint_dir('tiny')}", "port:=0")
+    ) as job:
+        url = job.says(r"ws://127\.0\.0\.1:\d+")[0]
+        run(*ros2_launch("evaluate", f"study:={trained.root}", "rig:=sim", f"policy:=far={url},tiny"))
+        os.killpg(job.handle.pid, signal.SIGINT)
+        assert job.wait() == 0
+    assert "process has finished cleanly" in job.output
+    assert [each.info.trial.policy for each in trained.trials()] == ["far", "tiny"] * 4
+
+
+@needs_launch
+def test_a_dead_node_fails_the_launch(ros2_launch, tmp_path):
+    with background(tmp_path, *ros2_launch("bringup")) as job:
+        job.says("Every node is connected")
+        job.node("arm").kill()
+        assert job.wait() == 1
+        assert not any(map(is_alive, job.seen))
+    assert "The node arm ended" in job.output

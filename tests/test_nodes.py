@@ -1,0 +1,125 @@
+"""The nodes, as real processes over real DDS."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT, edit, evaluate_directly, small_study, streams_of
+from running import COMMAND, background, busy_cores, is_alive, run, wait_for
+
+from robot_stack.data.study import Study
+from robot_stack.graph.planning import plan_bringup
+from robot_stack.graph.processes import graph_of, ros_environment
+from robot_stack.policy.checkpoint import load_checkpoint
+from robot_stack.robot.rig import SIM_RIG
+
+
+def collecting(study, tmp_path):
+    return background(tmp_path, *COMMAND, "collect", study.root, "--rig", "sim", "--auto")
+
+
+def test_one_seed_gives_the_same_bytes_directly_over_ros_and_under_load(trained, tmp_path):
+    evaluate_directly(trained, tiny=load_checkpoint(trained.checkpoint_dir("tiny")))
+
+    def over_ros(name):
+        study = small_study(tmp_path / name)
+        shutil.copytree(trained.checkpoint_dir("tiny"), study.checkpoint_dir("tiny"))
+        run(*COMMAND, "collect", study.root, "--rig", "sim", "--auto")
+        run(*COMMAND, "evaluate", study.root, "--rig", "sim", "--policy", "tiny")
+        assert streams_of(study.episodes_dir) == streams_of(trained.episodes_dir)
+        assert streams_of(study.trials_dir) == streams_of(trained.trials_dir)
+
+    over_ros("idle")
+    with busy_cores():
+        over_ros("loaded")
+
+
+def test_ctrl_c_stops_every_node_cleanly_and_a_second_collector_is_refused(cli, study, tmp_path):
+    with collecting(study, tmp_path) as job:
+        job.until(study.episodes)
+        nodes = job.children()
+        second = cli("collect", study.root, "--rig", "sim", "--auto")
+        os.killpg(job.handle.pid, signal.SIGINT)
+        assert job.wait() == 130
+        assert (len(nodes), any(map(is_alive, nodes))) == (6, False)
+    assert (second.status, "Another `collect`" in second.err) == (1, True)
+    logs = [path.read_text() for path in (study.logs_dir / "collect").glob("*.log")]
+    assert not any("Traceback" in text or "Error" in text for text in [job.output, *logs])
+    assert list(study.drafts_dir.iterdir()) == []
+    assert all(each.info.outcome == "success" for each in study.episodes())
+
+
+@pytest.mark.parametrize("name", ["camera_right", "collector"])
+def test_a_dead_node_ends_the_run_with_its_name_and_log(study, tmp_path, name):
+    with collecting(study, tmp_path) as job:
+        job.until(study.episodes)
+        job.node(name).kill()
+        assert job.wait() == 1
+        assert not any(map(is_alive, job.seen))
+    assert f"The node {name} was ended by signal 9" in job.output
+    assert str(study.logs_dir / "collect" / f"{name}.log") in job.output
+    assert study.plan().done >= 1
+
+
+@pytest.mark.slow
+def test_a_frozen_node_is_named_when_the_tick_times_out(study, tmp_path):
+    with collecting(study, tmp_path) as job:
+        job.until(study.episodes)
+        job.node("camera_left").suspend()
+        assert job.wait() == 1
+        assert not any(map(is_alive, job.seen))
+    assert "in vain for the node camera_left" in job.output
+
+
+def test_the_nodes_do_not_outlive_a_killed_command(trained, tmp_path):
+    study = edit(trained, trials_per_cell=500)
+    with background(tmp_path, *COMMAND, "evaluate", study.root, "--rig", "sim", "--policy", "tiny") as job:
+        job.until(study.trials)
+        nodes = job.children()
+        job.handle.kill()
+        assert len(nodes) == 6
+        wait_for(lambda: not any(map(is_alive, nodes)), timeout_s=60)
+
+
+def test_a_users_node_sees_the_public_topics_and_drives_the_collector(study, tmp_path):
+    command = (*COMMAND, "collect", study.root, "--rig", "sim")
+    with background(tmp_path, *command, stdin=subprocess.PIPE) as job, job.handle.stdin:
+        namespace, domain = job.says(r"under (\S+) on ROS_DOMAIN_ID=(\d+)").groups()
+        peer = run(
+            sys.executable, ROOT / "tests" / "ros_peer.py", namespace, env=ros_environment(int(domain))
+        )
+        job.says("Kept object=tissue_bag")
+    found = json.loads(peer)
+    assert found["replies"] == [False, True, True]
+    assert (found["joints"][-1], found["jpeg"], found["width"], found["guard"]) == (
+        "gripper",
+        "ffd8",
+        320,
+        "ok",
+    )
+    assert found["travel_before_start"] < 1e-3
+    assert "/joint_states" not in found["topics"]
+    ours = {name.removeprefix(f"{namespace}/") for name in found["topics"] if name.startswith(namespace)}
+    public = {
+        name.replace("left", "NAME").replace("right", "NAME") for name in ours if "_internal/" not in name
+    }
+    assert [name for name in public if f"`{name}`" not in (ROOT / "docs" / "ros.md").read_text()] == []
+    assert [each.info.outcome for each in Study.open(study.root).episodes()] == ["failure"]
+
+
+def test_a_simulation_stays_on_this_machine_and_off_the_labs_domain(monkeypatch):
+    monkeypatch.setenv("ROS_DOMAIN_ID", "220")
+    monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "SUBNET")
+    monkeypatch.setenv("ROS_STATIC_PEERS", "robot.invalid")
+    runs = [plan_bringup(SIM_RIG) for _ in range(200)]
+    assert not {0, 220} & {each.domain_id for each in runs}
+    assert len({each.namespace for each in runs}) == 200
+    environment = graph_of(runs[0]).environment
+    assert (environment["ROS_AUTOMATIC_DISCOVERY_RANGE"], environment.get("ROS_STATIC_PEERS")) == (
+        "LOCALHOST",
+        None,
+    )

@@ -1,0 +1,65 @@
+import math
+
+from helpers import edit
+from hypothesis import given
+from hypothesis import strategies as st
+
+from robot_stack.data.study import Study
+from robot_stack.design.cell import Cell
+from robot_stack.design.plan import Plan, Slot
+from robot_stack.design.scene import demo_scene, trial_scene
+from robot_stack.design.suite import decoy_for, trial_slots
+
+A, B = Cell({"n": "a"}), Cell({"n": "b"})
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=5))
+def test_no_cell_runs_more_than_one_demo_ahead(counts):
+    plan = Plan({Cell({"n": str(index)}): count for index, count in enumerate(counts)}, [])
+    while slot := plan.next_slot():
+        plan.fill(slot)
+        least = min(plan.count(cell) / count for cell, count in plan.wanted.items())
+        assert all((plan.count(cell) - 1) / count <= least for cell, count in plan.wanted.items())
+    assert plan.recorded == plan.wanted
+
+
+def test_the_slot_of_a_removed_demo_is_filled_again():
+    assert Plan({A: 3}, [Slot(A, 0), Slot(A, 2)]).next_slot() == Slot(A, 1)
+
+
+def test_unplanned_demos_count_but_fill_no_planned_slot():
+    plan = Plan({A: 2}, [Slot(B, 0)])
+    assert (plan.done, plan.total, plan.next_slot()) == (1, 3, Slot(A, 0))
+
+
+def test_all_three_objects_stand_near_their_spots(study):
+    spec = study.spec
+    for slot in trial_slots(spec):
+        scene = demo_scene(spec, slot)
+        assert tuple(scene.objects) == spec.targets
+        for place, (x, y) in zip(scene.objects.values(), spec.scene.spots_m, strict=False):
+            assert 0 < max(abs(place.x_m - x), abs(place.y_m - y)) <= 0.02
+            assert abs(place.yaw_rad) <= math.radians(10)
+
+
+def test_scenes_follow_the_seed_and_trials_reuse_no_demo_scene(study):
+    slot = study.plan().next_slot()
+    scene = demo_scene(study.spec, slot)
+    assert scene == demo_scene(study.spec, slot)
+    assert scene != demo_scene(edit(study, seed=1).spec, slot)
+    assert scene != trial_scene(study.spec, slot, "snack_bag")
+
+
+def test_shuffled_placement_puts_the_target_on_every_spot(study):
+    spec = edit(study, scene={"placement": "shuffled", "jitter_m": 0}).spec
+    cell = study.plan().next_slot().cell
+    assert {demo_scene(spec, Slot(cell, i)).objects["tissue_bag"].y_m for i in range(30)} == {0.13, -0.13, 0}
+
+
+def test_the_decoy_is_the_object_that_the_nuisances_go_with(tmp_path):
+    spec = Study.create(tmp_path / "s", "object-background").spec
+    cell = Cell({"object": "sponge", "viewpoint": "right", "background": "bare_table"})
+    assert decoy_for(spec, cell) == "watermelon"
+    slot = Slot(spec.held_out_cells[0], 0)
+    assert list(demo_scene(spec, slot).objects) == ["banana"]
+    assert list(trial_scene(spec, slot, decoy_for(spec, slot.cell)).objects) == ["banana", "watermelon"]

@@ -1,0 +1,72 @@
+"""The committed study must open, whole, in every release. Never regenerate it: add another beside it."""
+
+import json
+import re
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+from helpers import FIXTURE, ROOT, collect_directly
+
+from robot_stack.data.steps import aligned_steps
+from robot_stack.data.study import Study
+from robot_stack.policy.checkpoint import load_checkpoint
+
+FORMATS = (ROOT / "docs" / "formats.md").read_text()
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return Study.open(shutil.copytree(FIXTURE, tmp_path / "study"))
+
+
+def test_the_plan_the_log_and_the_demos(cli, stored):
+    plan = json.loads(cli("plan", stored.root, "--json").out)
+    assert (plan["recorded"], plan["total"], plan["next"]) == (
+        2,
+        4,
+        {"object": "sponge", "viewpoint": "left"},
+    )
+    first, second = stored.episodes()
+    assert (first.info.instruction, second.info.camera) == ("put the tissue bag on the plate", "right")
+    assert first.objects().values.shape == (26, 3, 7)
+    assert len(list(aligned_steps(second, 5, 16))) == 26
+
+
+def test_the_trials(cli, stored):
+    result = json.loads(cli("report", stored.root, "--json").out)["policies"]["tiny"]
+    assert result == json.loads((FIXTURE / "reports" / "report.json").read_text())["policies"]["tiny"]
+    assert (result["ood"]["n"], result["in_distribution"]["n"]) == (2, 2)
+
+
+def test_the_checkpoint_still_gives_the_actions_of_its_trials(stored):
+    policy = load_checkpoint(stored.checkpoint_dir("tiny"))
+    trial = stored.trials()[0]
+    observation, _ = next(aligned_steps(trial, 5, policy.manifest.image_size))
+    # With the inference delay, the second command sent is the second step of the first chunk.
+    assert policy.infer(observation)[1, :6] == pytest.approx(trial.commands().values[1, :6], abs=1e-4)
+
+
+def test_collection_goes_on(stored):
+    collect_directly(stored)
+    assert stored.plan().next_slot() is None
+
+
+def test_the_documented_reader_works(monkeypatch):
+    monkeypatch.chdir(FIXTURE)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", FORMATS, re.DOTALL)[1], names)
+    assert names["info"]["tags"] == {"object": "tissue_bag", "viewpoint": "left"}
+    assert names["states"].shape == (26, 7)
+    assert np.array_equal(names["rgb"], next(Study.open(FIXTURE).episodes()[0].images("left", [0])))
+
+
+def test_every_stored_name_is_documented(trained):
+    names = []
+    with h5py.File(trained.episodes()[0].path) as file:
+        file.visit(lambda path: names.append(path.split("/")[-1]))
+        names += [*file.attrs, *json.loads(file.attrs["info"])]
+    names += Study.open(FIXTURE).trials()[0].info.trial.model_dump()
+    names += json.loads((trained.checkpoint_dir("tiny") / "manifest.json").read_text())
+    assert {name for name in names if not re.search(rf"[`/]{name}[`/]", FORMATS)} <= {"left", "right"}

@@ -1,0 +1,135 @@
+import http.client
+import threading
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pytest
+from helpers import StillPolicy, manifest_for
+from websockets.exceptions import ConnectionClosedError, InvalidStatus
+from websockets.sync.client import connect
+from websockets.sync.server import serve
+
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.data.steps import Observation
+from robot_stack.policy import wire
+from robot_stack.policy.client import RemotePolicy
+from robot_stack.policy.execution import ChunkExecutor
+from robot_stack.policy.server import serving
+from robot_stack.robot.kinematics import HOME
+
+OBSERVATION = Observation(np.zeros((32, 32, 3), np.uint8), HOME, "stay")
+REQUEST = wire.observation_to_request(OBSERVATION)
+
+
+@contextmanager
+def foreign_server(reply):
+    """Speaks the protocol, sends no manifest, and always gives the same reply."""
+
+    def converse(connection):
+        connection.send(wire.pack({}))
+        for _ in connection:
+            connection.send(reply)
+
+    with serve(converse, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"ws://127.0.0.1:{server.socket.getsockname()[1]}"
+
+
+def test_the_server_speaks_first_and_times_its_replies():
+    with serving(StillPolicy()) as url, connect(url, proxy=None) as connection:
+        assert wire.unpack(connection.recv(10))[wire.MANIFEST_KEY]["id"] == "made-up"
+        for keys in ({"infer_ms"}, {"infer_ms", "prev_total_ms"}):
+            connection.send(wire.pack(REQUEST))
+            reply = wire.unpack(connection.recv(10))
+            assert (reply["actions"].shape, reply["server_timing"].keys()) == ((16, 7), keys)
+
+
+@pytest.mark.parametrize(
+    ("payload", "expected"),
+    [
+        (wire.pack({}), "observation/image"),
+        (wire.pack(REQUEST | {wire.IMAGE_KEY: np.zeros((3, 32, 32), np.uint8)}), "(height, width, 3)"),
+        (wire.pack(REQUEST | {wire.STATE_KEY: np.full(7, np.nan)}), "seven finite"),
+        (b"\xc1", "msgpack"),
+        ("hello", "text frame"),
+    ],
+    ids=["empty", "channels first", "nan", "garbage", "text"],
+)
+def test_a_bad_request_gets_text_and_code_1011_and_the_server_lives(payload, expected):
+    with serving(StillPolicy()) as url, connect(url, proxy=None) as connection:
+        connection.recv(10)
+        connection.send(payload)
+        assert expected in connection.recv(10)
+        with pytest.raises(ConnectionClosedError, match="1011"):
+            connection.recv(10)
+        with closing(RemotePolicy(url)) as client:
+            assert client.infer(OBSERVATION)[0] == pytest.approx(HOME)
+
+
+def test_a_stuck_policy_times_the_client_out_and_leaves_the_health_check_alive():
+    release, policy = threading.Event(), StillPolicy()
+    policy.infer = lambda observation: release.wait(30) and np.zeros((1, 7))
+    with serving(policy) as url, closing(RemotePolicy(url, timeout_s=1.5)) as client:
+        with pytest.raises(RobotStackError, match=r"did not answer within 1\.5 s"):
+            client.infer(OBSERVATION)
+        with closing(http.client.HTTPConnection(url.removeprefix("ws://"), timeout=10)) as probe:
+            probe.request("GET", "/healthz")
+            assert probe.getresponse().read() == b"OK\n"
+        release.set()
+
+
+def test_a_web_page_cannot_connect():
+    with serving(StillPolicy()) as url, pytest.raises(InvalidStatus, match="403"):
+        connect(url, proxy=None, origin="http://page.invalid").__enter__()
+
+
+def test_a_port_in_use_and_a_server_that_is_gone_are_explained():
+    with serving(StillPolicy()) as url:
+        client = RemotePolicy(url)
+        with pytest.raises(RobotStackError, match="--port"):
+            serving(StillPolicy(), port=int(url.rpartition(":")[2])).__enter__()
+    with closing(client), pytest.raises(RobotStackError, match="closed the connection"):
+        client.infer(OBSERVATION)
+    with pytest.raises(RobotStackError, match="robot-stack serve"):
+        RemotePolicy(url)
+
+
+def test_a_manifest_is_needed_once_and_must_agree():
+    with foreign_server(b"") as url, pytest.raises(InputError, match="--manifest"):
+        RemotePolicy(url)
+    with serving(StillPolicy()) as url, pytest.raises(InputError, match="another checkpoint"):
+        RemotePolicy(url, manifest_for(id="other"))
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (wire.pack({"actions": np.zeros((50, 32))}), r"shape \(50, 32\)"),
+        (wire.pack({"actions": np.full((5, 7), np.inf)}), "not finite"),
+        (wire.pack({"action": 1}), "no array"),
+        ("Traceback (most recent call last):\nKeyError: 'image'\n", "KeyError: 'image'"),
+    ],
+    ids=["padded", "infinite", "missing", "traceback"],
+)
+def test_bad_actions_never_leave_the_client(reply, expected):
+    with (
+        foreign_server(reply) as url,
+        closing(RemotePolicy(url, manifest_for())) as client,
+        pytest.raises(RobotStackError, match=expected),
+    ):
+        client.infer(OBSERVATION)
+
+
+@pytest.mark.parametrize(
+    ("delay_ms", "horizon", "expected"),
+    [
+        (0, 16, [0, 1, 2, 3, 100, 101, 102, 103, 200]),
+        (150, 16, [None, None, 2, 3, 4, 5, 102, 103, 104]),
+        (150, 5, [None, None, 2, 3, 4, None, 102, 103, 104]),
+    ],
+)
+def test_the_steps_that_pass_during_inference_are_dropped(delay_ms, horizon, expected):
+    policy, calls = StillPolicy(), iter(range(0, 1000, 100))
+    policy.infer = lambda observation: next(calls) + np.arange(horizon)
+    executor = ChunkExecutor(policy, delay_ms * 10**6)
+    assert [executor.action(step * 10**8, lambda: OBSERVATION) for step in range(9)] == expected
