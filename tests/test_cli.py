@@ -35,6 +35,7 @@ from robot_stack.robot import rig
         ("evaluate study --rig sim --policy a=localhost", "not a server's address"),
         ("evaluate study --rig sim --policy a --policy a", "twice"),
         ("evaluate study --rig sim --policy a --manifest b=m.json", "unknown policy 'b'"),
+        ("init caf\udce9", "not valid text"),
         ("demo --out study --seed 4", "choose another --out"),
     ],
 )

@@ -60,6 +60,7 @@ def test_requests_out_of_turn_are_refused(study):
     session = session_of(study, auto=False)
     assert "start one" in session.request("keep")
     assert session.request("start") is None
+    assert "only just begun" in session.request("keep")
     assert "keep or redo" in session.request("start")
     assert "--auto" in session_of(study, auto=True).request("start")
 
@@ -79,6 +80,7 @@ def test_typed_lines_start_redo_and_keep(study):
     (episode,) = study.episodes()
     assert (episode.info.outcome, len(episode.states().values)) == ("success", 64)
     assert sum("Press Enter" in each.message for each in messages) == 2
+    assert sum("ended in success" in each.message for each in messages) == 1
     os.close(writer)
     with pytest.raises(RobotStackError, match="--auto"):
         keys.poll()

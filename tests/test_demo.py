@@ -66,3 +66,8 @@ def test_an_installed_copy_runs_the_whole_demo_outside_the_checkout(tmp_path, so
     found = policies(tmp_path / "demo-study")
     assert found["baseline"]["ood"]["shortcut"] >= 0.8
     assert found["bridge"]["ood"]["shortcut"] <= 0.1
+
+
+def test_the_demo_leaves_a_users_own_study_alone(cli, trained):
+    result = cli("demo", "--out", trained.root)
+    assert (result.status, "choose another --out" in result.err, trained.plan().total) == (2, True, 4)

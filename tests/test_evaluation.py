@@ -84,6 +84,10 @@ def test_a_second_run_fills_only_the_gaps_and_only_with_the_same_checkpoint(tmp_
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
+        (
+            {"cells": [{"factors": {"object": "tissue bag", "viewpoint": "left"}, "label": "seen"}]},
+            "mean 'tissue_bag'",
+        ),
         ({"conventions": {"actions": "delta"}}, "actions='delta'"),
         ({"cells": [{"factors": {"thing": "cup"}, "label": "seen"}]}, "trained on the factors thing"),
     ],

@@ -1,9 +1,11 @@
 import math
 
+import pytest
 from helpers import edit
 from hypothesis import given
 from hypothesis import strategies as st
 
+from robot_stack.core.errors import InputError
 from robot_stack.data.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Plan, Slot
@@ -63,3 +65,14 @@ def test_the_decoy_is_the_object_that_the_nuisances_go_with(tmp_path):
     slot = Slot(spec.held_out_cells[0], 0)
     assert list(demo_scene(spec, slot).objects) == ["banana"]
     assert list(trial_scene(spec, slot, decoy_for(spec, slot.cell)).objects) == ["banana", "watermelon"]
+
+
+def test_nothing_starts_on_the_plate_or_on_another_object(study):
+    spec, cell = edit(study, scene={"jitter_m": 0.1}).spec, study.plan().next_slot().cell
+    for index in range(300):
+        scene = demo_scene(spec, Slot(cell, index))
+        target, *others, plate = ((place.x_m, place.y_m) for place in (*scene.objects.values(), scene.plate))
+        assert math.dist(target, plate) > 0.09
+        assert min(math.dist(target, other) for other in others) > 0.066
+    with pytest.raises(InputError, match="further apart"):
+        demo_scene(edit(study, scene={"jitter_m": 0.01, "plate_m": [0.3, 0.13]}).spec, Slot(cell, 0))

@@ -11,6 +11,7 @@ from helpers import FIXTURE, ROOT, collect_directly
 
 from robot_stack.data.steps import aligned_steps
 from robot_stack.data.study import Study
+from robot_stack.design.scene import trial_scene
 from robot_stack.policy.checkpoint import load_checkpoint
 
 FORMATS = (ROOT / "docs" / "formats.md").read_text()
@@ -46,6 +47,11 @@ def test_the_checkpoint_still_gives_the_actions_of_its_trials(stored):
     observation, _ = next(aligned_steps(trial, 5, policy.manifest.image_size))
     # With the inference delay, the second command sent is the second step of the first chunk.
     assert policy.infer(observation)[1, :6] == pytest.approx(trial.commands().values[1, :6], abs=1e-4)
+
+
+def test_the_seed_still_gives_the_scenes_of_its_trials(stored):
+    for trial in stored.trials():
+        assert trial_scene(stored.spec, trial.info.slot, trial.info.trial.decoy) == trial.info.scene
 
 
 def test_collection_goes_on(stored):

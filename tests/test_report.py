@@ -76,7 +76,8 @@ def test_an_unfinished_evaluation_is_marked(cli, evaluated, tmp_path):
         trial.path.unlink()
     ood = json.loads(cli("report", study.root, "--json").out)["policies"]["decoy"]["ood"]
     assert (ood["n"], ood["success"], ood["success_ci"], ood["shortcut"]) == (0, None, [0, 1], None)
-    assert "Incomplete: 1 of 4 trials" in (study.reports_dir / "report.html").read_text()
+    assert "decoy is incomplete: it has 1 of" in (study.reports_dir / "report.html").read_text()
+    assert "decoy is incomplete" in cli("report", study.root).out
 
 
 def test_a_study_with_no_trials_still_gets_its_coverage(cli, study):

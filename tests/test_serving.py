@@ -1,15 +1,17 @@
 import http.client
+import re
 import threading
 from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
-from helpers import StillPolicy, manifest_for
+from helpers import ROOT, StillPolicy, manifest_for
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.data.manifest import parse_manifest
 from robot_stack.data.steps import Observation
 from robot_stack.policy import wire
 from robot_stack.policy.client import RemotePolicy
@@ -133,3 +135,10 @@ def test_the_steps_that_pass_during_inference_are_dropped(delay_ms, horizon, exp
     policy.infer = lambda observation: next(calls) + np.arange(horizon)
     executor = ChunkExecutor(policy, delay_ms * 10**6)
     assert [executor.action(step * 10**8, lambda: OBSERVATION) for step in range(9)] == expected
+
+
+def test_the_documented_manifest_reads_and_a_misspelt_key_does_not():
+    text = re.search(r"```json\n(.*?)```", (ROOT / "docs" / "policies.md").read_text(), re.DOTALL)[1]
+    assert parse_manifest(text, "m.json").image_size == 224
+    with pytest.raises(InputError, match="did you mean 'actions'"):
+        parse_manifest(text.replace("{", '{"conventions": {"action": "delta"},', 1), "m.json")

@@ -21,6 +21,7 @@ from robot_stack.robot.rig import load_rig
         ("tissue_bag, viewpoint: right}", "tissue_bag, viewpoint: left}", "both planned and held out"),
         ("kind: task", "kind: taks", "did you mean 'task'?"),
         ("{object}", "{objet}", "did you mean 'object'?"),
+        ("{object}", "thing", "put {object} in it"),
         ("count: 20", "count: many", "'count' should be a valid integer, not 'many'"),
         ("jitter_m: 0.02", "jitter_m: .nan", "'jitter_m' should be"),
         ("[0.42, 0.0]", "[0.42]", "'plate_m' has too few numbers"),

@@ -83,7 +83,11 @@ def test_a_copied_episode_is_not_counted_twice(trained):
         trained.plan()
 
 
-def test_a_factor_renamed_after_recording_is_explained(trained):
-    replace_text(trained, "viewpoint", "view")
-    with pytest.raises(InputError, match="recorded without the factor 'view'"):
-        Study.open(trained.root).plan()
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [("viewpoint", "view", "now has others"), ("tissue_bag", "tissues", "no longer lists")],
+)
+def test_a_factor_or_value_renamed_after_recording_is_refused(trained, old, new, expected):
+    replace_text(trained, old, new)
+    with pytest.raises(InputError, match=expected):
+        Study.open(trained.root).episodes()

@@ -1,7 +1,7 @@
 """Chooses a bridge for a study."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from robot_stack.audit.findings import measure
@@ -37,7 +37,7 @@ def propose_bridge(
     before = measure(spec, planned)
     offered = [item for values in new_values for item in values.items()]
     _check_new_values(spec, offered)
-    _check_patterns(spec, hold_out, [*offered, *(item for cell in planned for item in cell.items())])
+    _check_patterns(study.known_values(), hold_out, offered)
     if worst_nmi(before) == 0:
         return Proposal({}, before, before)
 
@@ -80,11 +80,12 @@ def _check_new_values(spec: StudySpec, offered: Sequence[tuple[str, str]]) -> No
             raise InputError(f"--new-value: {factor}={value} is in a base cell already; name a new one.")
 
 
-def _check_patterns(spec: StudySpec, patterns: Sequence[Cell], further: Sequence[tuple[str, str]]) -> None:
+def _check_patterns(
+    known: Mapping[str, Sequence[str]], patterns: Sequence[Cell], offered: Sequence[tuple[str, str]]
+) -> None:
     """A misspelt pattern would match nothing, and so protect nothing."""
     for factor, value in (item for pattern in patterns for item in pattern.items()):
-        if factor not in spec.factors:
-            raise InputError(f"--hold-out: {unknown('factor', factor, spec.factors)}")
-        known = dict.fromkeys([*spec.factors[factor].values, *(v for name, v in further if name == factor)])
-        if value not in known:
-            raise InputError(f"--hold-out: {unknown(f'{factor} value', value, known)}")
+        if factor not in known:
+            raise InputError(f"--hold-out: {unknown('factor', factor, known)}")
+        if value not in known[factor] and (factor, value) not in offered:
+            raise InputError(f"--hold-out: {unknown(f'{factor} value', value, known[factor])}")

@@ -1,5 +1,6 @@
 """The command's entry point. Each command imports what it needs when it runs, so that help is quick."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -8,7 +9,7 @@ import typer
 
 from robot_stack import __version__
 from robot_stack.cli import launch, policies, results, studies
-from robot_stack.core.errors import RobotStackError, explain
+from robot_stack.core.errors import InputError, RobotStackError, explain
 
 app = typer.Typer(
     name="robot-stack",
@@ -50,11 +51,20 @@ def _options(
     """Find, weaken and measure shortcut learning on an AgileX PIPER arm. Start with `demo`."""
 
 
+def _check_arguments() -> None:
+    for argument in sys.argv[1:]:
+        if any("\ud800" <= letter <= "\udfff" for letter in argument):  # How Python keeps undecodable bytes.
+            raise InputError(f"The argument {argument!a} is not valid text; use a name in UTF-8.")
+
+
 def main() -> None:
     # Each of these ends the command as Ctrl-C does, which stops its nodes too.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not fail to print in a narrow locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        _check_arguments()
         app(prog_name="robot-stack")
     except (RobotStackError, OSError) as error:
         sys.exit(explain(error))

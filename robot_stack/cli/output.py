@@ -33,7 +33,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     _console(stderr=False).print(table)
 
 
-def print_results(policies: Mapping[str, PolicyResult]) -> None:
+def print_results(policies: Mapping[str, PolicyResult], caveats: Sequence[str]) -> None:
     def rate(summary: Summary) -> str:
         low, high = summary.success_ci
         return f"{summary.successes}/{summary.n} ({low:.2f} to {high:.2f})" if summary.n else "no trials"
@@ -48,6 +48,8 @@ def print_results(policies: Mapping[str, PolicyResult]) -> None:
             for name, each in policies.items()
         ),
     )
+    for caveat in caveats:
+        print(f"Caution: {caveat}")
 
 
 def command(*words: object) -> str:
@@ -96,6 +98,6 @@ def stage(title: str) -> Iterator[Listener]:
         with bar:
             yield listen
     except KeyboardInterrupt:
-        say(f"{title}: stopped. What was finished is safe; run the command again to go on.")
+        say(f"{title}: stopped. Finished takes and checkpoints are safe; run the command again for the rest.")
         raise
     say(f"{title}: done in {time.monotonic() - started:.0f} s")

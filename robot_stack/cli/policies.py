@@ -86,6 +86,7 @@ def evaluate(
     """Run in-distribution and OOD trials. Run it again to resume."""
     from robot_stack.cli import output
     from robot_stack.data.study import Study
+    from robot_stack.evaluate.fairness import caveats
     from robot_stack.evaluate.results import by_policy, policy_result
     from robot_stack.robot.rig import load_rig
     from robot_stack.workflows import sessions
@@ -93,5 +94,6 @@ def evaluate(
     study, rig_spec = Study.open(folder), load_rig(rig)
     with output.stage("Evaluate") as listener:
         sessions.evaluate(study, rig_spec, policy, manifest or (), listener)
-    output.print_results({name: policy_result(trials) for name, trials in by_policy(study.trials()).items()})
+    trials = by_policy(study.trials())
+    output.print_results({name: policy_result(each) for name, each in trials.items()}, caveats(study, trials))
     print(f"\nFor paths and pictures: {output.command('report', folder)}")

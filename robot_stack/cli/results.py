@@ -45,7 +45,7 @@ def _show(written: "Report") -> None:
     from robot_stack.cli import output
 
     if written.policies:
-        output.print_results(written.policies)
+        output.print_results(written.policies, written.caveats)
         print("\nBrackets after a success rate hold its 95% interval.")
     else:
         print("There are no trials yet, so the report shows only the study's coverage.")

@@ -150,7 +150,12 @@ def bridge(
         )
     elif not proposal.add:
         print(f"There is nothing to add: the plan's worst NMI stays at {before:.3f}.")
-        if budget is None and before > 0:
+        worst = proposal.before[0] if before > 0 else None
+        if worst and worst.components > 1 and budget != 0:
+            print(
+                f"It is that of {worst.task} and {worst.nuisance}; give a --new-value for each task factor."
+            )
+        elif worst and budget is None:
             print("For more than 20 demos a bridge cell, give a --budget.")
     else:
         output.print_table(

@@ -3,8 +3,10 @@
 from collections import deque
 from typing import Literal
 
+from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener, Progress, ignore
+from robot_stack.data.info import Outcome
 from robot_stack.data.take import Sitting, Take
 from robot_stack.design.scene import demo_scene
 from robot_stack.robot.messages import Cue, Orders, Readings
@@ -13,6 +15,8 @@ from robot_stack.robot.success import SuccessWatch
 Request = Literal["start", "keep", "redo"]
 
 _MAX_MISSES = 5
+_SHORTEST_TAKE_S = 0.5
+"""A `keep` that comes sooner is a key that bounced."""
 
 
 class CollectionSession:
@@ -32,6 +36,8 @@ class CollectionSession:
         self._take: Take | None = None
         self._requests: deque[Request] = deque()
         self._attempt = 0
+        self._length_s = 0.0
+        self._playing = False
         self._running = self._prepare()
 
     @property
@@ -51,6 +57,8 @@ class CollectionSession:
             return (
                 "A take is running; keep or redo it." if self.recording else "No take is running; start one."
             )
+        if request == "keep" and (self._requests or self._length_s < _SHORTEST_TAKE_S):
+            return "The take has only just begun, and goes on."
         self._requests.append(request)
         return None
 
@@ -74,7 +82,7 @@ class CollectionSession:
         slot = self._plan.next_slot()
         if slot is None or self._plan.done >= self._goal:
             return False
-        self._slot = slot
+        self._slot, self._length_s = slot, 0.0
         self._scene = demo_scene(self._sitting.study.spec, slot, self._attempt)
         self._cue = self._cue.next(self._scene, "teleop" if self._auto else None)
         self._announce("Recording" if self._auto else "Ready for", needs_operator=not self._auto)
@@ -86,6 +94,10 @@ class CollectionSession:
             self._watch = SuccessWatch(self._scene)
         self._take.add(readings)
         self._watch.update(readings)
+        self._length_s = (readings.now_ns - self._take.start_ns) / NS_PER_S
+        if self._playing and not readings.playing and not self._auto:
+            self._announce(f"The script has ended in {self._outcome}. Keep or redo", needs_operator=True)
+        self._playing = readings.playing
         if not self._take.has_all_streams:
             return
         if self._auto and not readings.playing:
@@ -93,20 +105,26 @@ class CollectionSession:
         elif self._requests:
             self._finish(self._take, keep=self._requests.popleft() == "keep")
 
+    @property
+    def _outcome(self) -> Outcome:
+        return "success" if self._watch.succeeded else "failure"
+
     def _finish(self, take: Take, *, keep: bool) -> None:
         self._take = None
         if keep:
-            take.keep("success" if self._watch.succeeded else "failure")
+            take.keep(self._outcome)
             self._plan.fill(self._slot)
             self._attempt = 0
-            self._listener(Progress(self._plan.done, self._goal, f"Kept {self._slot.cell}", not self._auto))
+            news = f"Kept {self._slot.cell}: {self._length_s:.1f} s, {self._outcome}"
+            self._listener(Progress(self._plan.done, self._goal, news, needs_operator=not self._auto))
         else:
             take.discard()
             self._attempt += 1
             if self._auto and self._attempt == _MAX_MISSES:
                 raise RobotStackError(
                     f"The scripted operator missed {_MAX_MISSES} times in a row at {self._slot.cell}; "
-                    "move the spots and the plate in study.yaml further apart."
+                    "move the spots and the plate in study.yaml further apart, "
+                    "or raise the rig's max_speed_rad_s."
                 )
         self._running = self._prepare()
 

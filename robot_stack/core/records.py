@@ -20,7 +20,7 @@ R = TypeVar("R", bound=Record)
 def check_version(found: object, supported: int, origin: object) -> None:
     """Refuses stored data that a later release wrote, as reading it could give a wrong result."""
     if not isinstance(found, int) or found < 1:
-        raise InputError(f"{origin} has no valid format_version, so it was not written by robot-stack.")
+        raise InputError(f"{origin} needs a whole number as its format_version; see docs/formats.md.")
     if found > supported:
         raise InputError(
             f"{origin} has format version {found}, and this release reads up to {supported}; "
@@ -33,13 +33,17 @@ def parse_record(kind: type[R], text: str | bytes, origin: object, *, version: i
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{origin} is not valid JSON ({error}); restore it from a copy.") from None
+        raise InputError(
+            f"{origin} is not valid JSON ({error}); mend it, or restore it from a copy."
+        ) from None
     if version is not None:
         check_version(content.get("format_version") if isinstance(content, dict) else None, version, origin)
     try:
         return kind.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
+        if cause := first.get("ctx", {}).get("error"):
+            raise InputError(f"{origin}: {cause}") from None
         where = ".".join(map(str, first["loc"]))
         raise InputError(
             f"{origin} is not valid at {where!r} ({first['msg']}); see docs/formats.md."

@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.records import Record
 from robot_stack.core.yaml_file import YamlFile
 
 
@@ -19,10 +20,8 @@ class MistakeError(ValueError):
         self.location = location
 
 
-class Settings(BaseModel):
+class Settings(Record):
     """A section of a settings file. An unknown key is an error that names the nearest valid one."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod

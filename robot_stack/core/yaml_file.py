@@ -26,7 +26,7 @@ class YamlFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._values = 0
-        self._root = self._compose(_read_text(path))
+        self._root = self._compose(_read_text(path).replace("\N{NO-BREAK SPACE}", " "))  # From web pages.
         self.content = self._plain(self._root, depth=0)
 
     def line_of(self, location: Sequence[str | int]) -> int | None:

@@ -13,6 +13,15 @@ from robot_stack.robot.calibration import Calibration
 Outcome = Literal["success", "failure"]
 
 
+class Conditions(Record):
+    """The settings of the study and the rig that bear on a trial's outcome."""
+
+    trial_limit_s: float
+    rate_hz: float
+    inference_delay_s: float
+    max_speed_rad_s: float
+
+
 class Trial(Record):
     """What makes an episode a trial."""
 
@@ -20,6 +29,7 @@ class Trial(Record):
     checkpoint: str
     """The id in the policy's manifest."""
     label: CellLabel
+    conditions: Conditions
     decoy: str | None
     shortcut: float | None
     """1 went for the decoy, 0 for the target, 0.5 in between. None if there was no attempt or no decoy."""

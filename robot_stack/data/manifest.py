@@ -1,4 +1,7 @@
-"""A checkpoint's manifest: what a policy was trained on, and how to talk to it."""
+"""A checkpoint's manifest: what a policy was trained on, and how to talk to it.
+
+People write these for other servers, so an unknown key is an error.
+"""
 
 from pathlib import Path
 from typing import Literal
@@ -6,7 +9,8 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from robot_stack.core.errors import InputError
-from robot_stack.core.records import Record, parse_record
+from robot_stack.core.records import parse_record
+from robot_stack.core.settings import Settings
 from robot_stack.design.cell import Cell
 from robot_stack.robot.kinematics import JOINT_NAMES
 
@@ -17,7 +21,7 @@ MAX_BYTES = 16 * 2**20
 CellLabel = Literal["seen", "second_view", "synthetic", "unseen"]
 
 
-class Conventions(Record):
+class Conventions(Settings):
     columns: tuple[str, ...] = JOINT_NAMES
     actions: str = "absolute"
     joint_unit: str = "rad"
@@ -25,14 +29,14 @@ class Conventions(Record):
     colour: str = "rgb"
 
 
-class LabelledCell(Record):
+class LabelledCell(Settings):
     factors: dict[str, str]
     label: CellLabel
     count: int = Field(default=0, ge=0)
     """Pairs of an episode and a view that the policy was trained on."""
 
 
-class Manifest(Record):
+class Manifest(Settings):
     format_version: int = FORMAT_VERSION
     id: str = Field(min_length=1)
     """Differs whenever the weights do. Ours is their SHA-256."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import resources
@@ -98,12 +98,18 @@ class Study:
     def plan(self) -> Plan:
         """The base cells and the accepted bridges, against the demos on disk."""
         wanted = Counter(self.spec.base_cells)
-        for entry in log.read(self._log_file):
-            for addition in entry.add:
-                cell = self._cell(addition.factors, self._log_file)
-                if cell not in self.spec.held_out_cells:  # It may have been held out since.
-                    wanted[cell] += addition.count
+        for cell, count in self._bridges().items():
+            if cell not in self.spec.held_out_cells:  # It may have been held out since.
+                wanted[cell] += count
         return Plan(wanted, [Slot(self.cell_of(episode), episode.info.index) for episode in self.episodes()])
+
+    def known_values(self) -> dict[str, list[str]]:
+        """Each factor's values: those in the study's file, and those that bridges brought."""
+        bridges = self._bridges()
+        return {
+            name: list(dict.fromkeys([*factor.values, *(cell[name] for cell in bridges)]))
+            for name, factor in self.spec.factors.items()
+        }
 
     def cell_of(self, episode: Episode) -> Cell:
         return self._cell(episode.info.tags, episode.path)
@@ -117,10 +123,19 @@ class Study:
         busy = f"Another `{activity}` is running on {self.root}; wait for it, or stop it."
         return files.locked(self.root / ".locks" / activity, busy=busy)
 
+    def _bridges(self) -> Counter[Cell]:
+        demos: Counter[Cell] = Counter()
+        for entry in log.read(self._log_file):
+            for addition in entry.add:
+                demos[self._cell(addition.factors, self._log_file)] += addition.count
+        return demos
+
     def _read(self, folder: Path) -> list[Episode]:
         paths = sorted(path for path in folder.glob("*.h5") if not path.name.startswith("."))
+        known = self.known_values()
         by_id: dict[str, Episode] = {}
         for episode in map(Episode.open, paths):
+            self._check_tags(episode, known)
             first = by_id.setdefault(episode.info.id, episode)
             if first is not episode:
                 raise InputError(
@@ -132,10 +147,18 @@ class Study:
         return list(by_id.values())
 
     def _cell(self, tags: Mapping[str, str], origin: Path) -> Cell:
-        for factor in self.spec.factors:
-            if factor not in tags:
-                raise InputError(
-                    f"{origin} was recorded without the factor {factor!r}; "
-                    f"take it out of {SPEC_FILE}, or start a new study for it."
-                )
+        if tags.keys() != self.spec.factors.keys():
+            raise InputError(
+                f"{origin} has the factors {', '.join(tags)}, and {SPEC_FILE} now has others; "
+                "undo that change, or start a new study for it."
+            )
         return self.spec.cell(tags)
+
+    def _check_tags(self, episode: Episode, known: Mapping[str, Sequence[str]]) -> None:
+        """After a value is renamed, cells that a policy has seen would count as new ones."""
+        for factor, value in self.cell_of(episode).items():
+            if value not in known[factor]:
+                raise InputError(
+                    f"{episode.path} is tagged {factor}={value}, which {SPEC_FILE} no longer lists; "
+                    "put the value back, or move the episodes that have it out of the study."
+                )

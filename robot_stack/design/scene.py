@@ -1,6 +1,7 @@
 """Scenes: what stands where for one take, drawn from the study's seed."""
 
 import hashlib
+import itertools
 import json
 import math
 import random
@@ -10,6 +11,11 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.records import Record
 from robot_stack.design.plan import Slot
 from robot_stack.design.spec import StudySpec
+
+PLATE_RADIUS_M = 0.07
+_PLATE_CLEARANCE_M = PLATE_RADIUS_M + 0.028
+_OBJECT_CLEARANCE_M = 0.067
+_MAX_DRAWS = 200
 
 
 class Placement(Record):
@@ -57,11 +63,27 @@ def _draw(spec: StudySpec, slot: Slot, purpose: str, also: Collection[str]) -> S
             yaw_rad=turn * math.radians(turn_deg),
         )
 
-    placed = {name: near(spot, layout.jitter_deg) for name, spot in zip(names, spots, strict=True)}
     present = names if layout.objects == "all" else [name for name in names if name in (target, *also)]
-    return Scene(
-        target=target,
-        objects={name: placed[name] for name in present},
-        plate=near(layout.plate_m, 0),
-        cloth=slot.cell[spec.cloth_factor] if spec.cloth_factor else None,
+    for _ in range(_MAX_DRAWS):
+        placed = {name: near(spot, layout.jitter_deg) for name, spot in zip(names, spots, strict=True)}
+        scene = Scene(
+            target=target,
+            objects={name: placed[name] for name in present},
+            plate=near(layout.plate_m, 0),
+            cloth=slot.cell[spec.cloth_factor] if spec.cloth_factor else None,
+        )
+        if _is_clear(scene):
+            return scene
+    raise InputError(
+        "The objects keep landing on each other or on the plate; "
+        "move scene.spots_m and scene.plate_m in study.yaml further apart."
+    )
+
+
+def _is_clear(scene: Scene) -> bool:
+    """An object that starts on the plate would be a success for free."""
+    places = [(place.x_m, place.y_m) for place in scene.objects.values()]
+    plate = (scene.plate.x_m, scene.plate.y_m)
+    return all(math.dist(place, plate) >= _PLATE_CLEARANCE_M for place in places) and all(
+        math.dist(*pair) >= _OBJECT_CLEARANCE_M for pair in itertools.combinations(places, 2)
     )

@@ -107,9 +107,13 @@ class StudySpec(Settings):
                 raise MistakeError(unknown("factor", name, self.factors), role)
         if self.factors[self.target_factor].kind != "task":
             raise MistakeError(f"the target {self.target_factor!r} must have `kind: task`.", "target_factor")
-        for name in _PLACEHOLDER.findall(self.instruction):
+        mentioned = _PLACEHOLDER.findall(self.instruction)
+        for name in mentioned:
             if name not in self.factors:
                 raise MistakeError(unknown("factor", name, self.factors), "instruction")
+        if len(self.targets) > 1 and not set(mentioned) & set(self.names("task")):
+            message = f"the instruction is the same for every task; put {{{self.target_factor}}} in it."
+            raise MistakeError(message, "instruction")
 
     def _check_cells(self) -> None:
         listed: list[tuple[dict[str, str], tuple[str | int, ...]]] = [

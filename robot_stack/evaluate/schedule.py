@@ -2,24 +2,25 @@
 
 from collections.abc import Collection, Mapping
 
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, unknown
 from robot_stack.data.manifest import Conventions, Manifest
 from robot_stack.data.study import Study
 from robot_stack.design.plan import Slot
 from robot_stack.design.suite import trial_slots
+from robot_stack.evaluate.fairness import check_unchanged
+from robot_stack.evaluate.results import by_policy
+from robot_stack.robot.rig import RigSpec
 
 
 def remaining_trials(study: Study, names: Collection[str]) -> list[tuple[str, Slot]]:
     """The suite less the trials on disk. Each scene is run by all policies before the next one."""
     done = {
-        (episode.info.trial.policy, Slot(study.cell_of(episode), episode.info.index))
-        for episode in study.trials()
-        if episode.info.trial
+        (episode.info.trial.policy, episode.info.slot) for episode in study.trials() if episode.info.trial
     }
     return [(name, slot) for slot in trial_slots(study.spec) for name in names if (name, slot) not in done]
 
 
-def check_manifests(study: Study, manifests: Mapping[str, Manifest]) -> None:
+def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifest]) -> None:
     """Refuses a policy that would move the arm wrongly, or whose trials would be counted wrongly."""
     for name, manifest in manifests.items():
         for key, expected in Conventions():
@@ -31,10 +32,22 @@ def check_manifests(study: Study, manifests: Mapping[str, Manifest]) -> None:
                     f"The policy {name!r} was trained on the factors {', '.join(entry.factors)}, and this "
                     f"study has {', '.join(study.spec.factors)}; evaluate it in a study with its own factors."
                 )
-    for episode in study.trials():
-        trial = episode.info.trial
-        if trial and trial.policy in manifests and trial.checkpoint != manifests[trial.policy].id:
+        if not manifest.episodes:  # `train` always lists them.
+            _check_spelling(study, name, manifest)
+    for name, trials in by_policy(study.trials()).items():
+        check_unchanged(study.spec, rig, trials)
+        if name in manifests and trials[0].trial.checkpoint != manifests[name].id:
             raise InputError(
-                f"{study.root} holds trials of another checkpoint under the name {trial.policy!r}; "
+                f"{study.root} holds trials of another checkpoint under the name {name!r}; "
                 "give this policy another name."
             )
+
+
+def _check_spelling(study: Study, name: str, manifest: Manifest) -> None:
+    """A person wrote this manifest, and a misspelt value would make a seen cell count as OOD."""
+    for factor, known in study.known_values().items():
+        for entry in manifest.cells:
+            if (value := entry.factors[factor]) not in known:
+                raise InputError(
+                    f"The manifest of {name!r} has an {unknown(f'{factor} value', value, known)}"
+                )

@@ -15,7 +15,8 @@ from robot_stack.data.take import Sitting, Take
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import trial_scene
 from robot_stack.design.suite import decoy_for, trial_slots
-from robot_stack.evaluate.schedule import check_manifests, remaining_trials
+from robot_stack.evaluate.fairness import conditions_of
+from robot_stack.evaluate.schedule import check_admissible, remaining_trials
 from robot_stack.evaluate.scoring import shortcut_score
 from robot_stack.policy.execution import ChunkExecutor
 from robot_stack.policy.protocol import Policy
@@ -69,6 +70,7 @@ class _Rollout:
             policy=self.name,
             checkpoint=manifest.id,
             label=manifest.label(self.slot.cell),
+            conditions=conditions_of(self._sitting.study.spec, self._sitting.rig),
             decoy=self._decoy,
             shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy),
         )
@@ -82,7 +84,7 @@ class EvaluationSession:
 
     def __init__(self, sitting: Sitting, policies: Mapping[str, Policy], listener: Listener = ignore) -> None:
         study = sitting.study
-        check_manifests(study, {name: policy.manifest for name, policy in policies.items()})
+        check_admissible(study, sitting.rig, {name: policy.manifest for name, policy in policies.items()})
         self._sitting, self._policies, self._listener = sitting, policies, listener
         self._remaining = deque(remaining_trials(study, policies))
         self._total = len(trial_slots(study.spec)) * len(policies)

@@ -13,7 +13,7 @@ from robot_stack.data.manifest import MANIFEST_FILE, read_checkpoint_manifest, r
 from robot_stack.data.study import Study, check_policy_name
 from robot_stack.design.cell import Cell
 from robot_stack.design.suite import trial_slots
-from robot_stack.evaluate.schedule import check_manifests
+from robot_stack.evaluate.schedule import check_admissible
 from robot_stack.graph.run import Collection, Evaluation, PolicyAddress, Run
 from robot_stack.policy.client import RemotePolicy, check_url
 from robot_stack.robot.rig import RigSpec
@@ -48,7 +48,7 @@ def plan_evaluation(
             with closing(RemotePolicy(address.url, manifest)) as policy:
                 manifest = policy.manifest
         known[address.name] = manifest
-    check_manifests(study, known)
+    check_admissible(study, rig, known)
     run = _isolated_run(rig, study.spec.rate_hz, real_time=False)
     return run.model_copy(update={"evaluation": Evaluation(study=study.root.absolute(), policies=addresses)})
 
@@ -71,7 +71,7 @@ def _check_cameras(study: Study, rig: RigSpec, cells: Iterable[Cell]) -> None:
         if cell[factor] not in rig.cameras:
             raise InputError(
                 f"The study needs a camera named {cell[factor]!r}, and the rig has {', '.join(rig.cameras)}; "
-                f"rename that {factor} value, or add the camera to a rig file."
+                f"add it to a rig file, or take that {factor} out of study.yaml and log.jsonl."
             )
 
 

@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
+from robot_stack.design.scene import PLATE_RADIUS_M
 from robot_stack.evaluate.results import PolicyResult, Summary, TrialEpisode
 from robot_stack.evaluate.scoring import attempt
 from robot_stack.report.examples import Example
 from robot_stack.robot.kinematics import tool_path
-from robot_stack.robot.success import PLATE_RADIUS_M
 
 _BLUE, _RED, _AMBER, _GREY, _INK = "#1f6fb5", "#cf4a1b", "#c99700", "#9aa3ad", "#1d2530"
 _SCORES = {

@@ -18,7 +18,7 @@ from robot_stack.core.images import encode_jpeg
 from robot_stack.data.manifest import MANIFEST_FILE, Manifest, read_manifest
 from robot_stack.data.study import Study
 from robot_stack.design.cell import Cell
-from robot_stack.design.suite import trial_slots
+from robot_stack.evaluate.fairness import caveats
 from robot_stack.evaluate.results import PolicyResult, TrialEpisode, by_policy, policy_result, summarise
 from robot_stack.report import figures
 from robot_stack.report.examples import find_examples
@@ -31,10 +31,11 @@ FORMAT_VERSION = 1
 class Report:
     page: Path
     policies: dict[str, PolicyResult]
+    caveats: list[str]
 
     def as_json(self) -> dict[str, Any]:
         policies = {name: asdict(result) for name, result in self.policies.items()}
-        return {"format_version": FORMAT_VERSION, "policies": policies}
+        return {"format_version": FORMAT_VERSION, "policies": policies, "caveats": self.caveats}
 
 
 def write_report(study: Study) -> Report:
@@ -44,10 +45,11 @@ def write_report(study: Study) -> Report:
     blind = [name for name, manifest in manifests.items() if manifest and manifest.recipe.get("blind")]
     examples = find_examples([each for group in trials.values() for each in group], blind)
 
+    report = Report(study.reports_dir / "report.html", results, caveats(study, trials))
     page = _template().render(
         version=__version__,
         name=study.root.resolve().name,
-        suite_size=len(trial_slots(study.spec)),
+        caveats=report.caveats,
         grid=coverage_grid(study.spec, coverage(study.spec, study.plan())),
         audit=audit_study(study),
         results=results,
@@ -58,7 +60,6 @@ def write_report(study: Study) -> Report:
         paths_chart=figures.paths_chart(trials),
         examples=examples,
     )
-    report = Report(study.reports_dir / "report.html", results)
     write_atomically(report.page, page.encode())
     write_atomically(
         study.reports_dir / "report.json", json.dumps(report.as_json(), indent=2).encode() + b"\n"

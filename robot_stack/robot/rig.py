@@ -1,5 +1,6 @@
 """What a rig file says, and the built-in `sim` rig."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -101,7 +102,7 @@ def load_rig(name: str) -> RigSpec:
     cameras = dict(rig.cameras)
     for camera_name, camera in rig.cameras.items():
         if camera.driver != "twin":
-            device = path.absolute().parent / camera.path.expanduser()
+            device = path.absolute().parent / os.path.expanduser(camera.path)  # noqa: PTH111 (Path's raises)
             if not device.exists():
                 raise InputError(
                     f"{path}: camera {camera_name!r} reads {device}, which is missing; fix its path."

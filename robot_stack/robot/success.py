@@ -3,10 +3,9 @@
 import math
 
 from robot_stack.core.clock import to_ns
-from robot_stack.design.scene import Scene
+from robot_stack.design.scene import PLATE_RADIUS_M, Scene
 from robot_stack.robot.messages import Readings
 
-PLATE_RADIUS_M = 0.07
 _RESTING_BELOW_M = 0.045
 _RELEASED_ABOVE_M = 0.05
 _STEADY_NS = to_ns(0.3)

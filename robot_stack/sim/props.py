@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable
 from xml.etree.ElementTree import Element
 
-from robot_stack.robot.success import PLATE_RADIUS_M
+from robot_stack.design.scene import PLATE_RADIUS_M
 from robot_stack.sim.mjcf import Colour, add, paint, solid
 
 HALF_SIZE_M = (0.028, 0.018, 0.018)

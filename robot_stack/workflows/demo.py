@@ -25,6 +25,7 @@ def run_demo(
 ) -> Report:
     extras.require("ros", "sim", "policy")
     study = _open_or_create(out, seed)
+    _claim(study)
     with study.exclusively("demo"):
         _Demo(study, _recipe(study, steps), stage, say).run()
         with stage("Write the report"):
@@ -89,6 +90,14 @@ def _open_or_create(out: Path, seed: int | None) -> Study:
             f"{out} holds a study with seed {study.spec.seed}; choose another --out for seed {seed}."
         )
     return study
+
+
+def _claim(study: Study) -> None:
+    """Scripted demos and a bridge must not land among a user's own."""
+    marker = study.root / ".demo"
+    if not marker.exists() and (study.episodes() or study.trials()):
+        raise InputError(f"{study.root} holds recordings that the demo did not make; choose another --out.")
+    marker.touch()
 
 
 def _recipe(study: Study, steps: int | None) -> Recipe:

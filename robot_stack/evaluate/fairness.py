@@ -1,0 +1,115 @@
+"""Whether a study's trials can be compared. `study.yaml` and the rig may have been edited between them."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.records import Record
+from robot_stack.data.info import Conditions
+from robot_stack.data.study import Study
+from robot_stack.design.plan import Slot
+from robot_stack.design.scene import Scene, trial_scene
+from robot_stack.design.spec import StudySpec
+from robot_stack.design.suite import decoy_for, trial_slots
+from robot_stack.evaluate.results import TrialEpisode
+from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.rig import RigSpec
+
+
+class _SetUp(Record):
+    """All that two policies must have in common in one slot."""
+
+    scene: Scene
+    instruction: str
+    calibration: dict[str, Calibration]
+    conditions: Conditions
+
+    @classmethod
+    def of(cls, each: TrialEpisode) -> "_SetUp":
+        info = each.episode.info
+        return cls(
+            scene=info.scene,
+            instruction=info.instruction,
+            calibration=info.calibration,
+            conditions=each.trial.conditions,
+        )
+
+    def difference(self, other: "_SetUp") -> str | None:
+        """The name of the first part that differs by more than rounding."""
+        ours, theirs = (
+            json.loads(each.model_dump_json(), parse_float=lambda text: round(float(text), 9))
+            for each in (self, other)
+        )
+        for parts in (ours, theirs):
+            parts.update(parts.pop("conditions"))
+        return next((name for name in ours if ours[name] != theirs[name]), None)
+
+
+def conditions_of(spec: StudySpec, rig: RigSpec) -> Conditions:
+    return Conditions(
+        trial_limit_s=spec.trial_limit_s,
+        rate_hz=spec.rate_hz,
+        inference_delay_s=rig.inference_delay_s,
+        max_speed_rad_s=rig.arm.max_speed_rad_s,
+    )
+
+
+def check_unchanged(spec: StudySpec, rig: RigSpec, trials: Iterable[TrialEpisode]) -> None:
+    """Refuses to add trials that would be run otherwise than those on disk."""
+    conditions, calibration = conditions_of(spec, rig), rig.calibration
+    for each in trials:
+        slot = each.episode.info.slot
+        now = _SetUp(
+            scene=trial_scene(spec, slot, decoy_for(spec, slot.cell)),
+            instruction=spec.instruction_for(slot.cell),
+            calibration=calibration,
+            conditions=conditions,
+        )
+        if part := now.difference(_SetUp.of(each)):
+            raise InputError(
+                f"{each.episode.path} was run with another {part} than study.yaml and the rig give now; "
+                "undo the change, or move trials/ aside to evaluate afresh."
+            )
+
+
+def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[str]:
+    """What a reader must know before comparing these policies' figures."""
+    if not trials:
+        return []
+    return [*_uneven_suites(study.spec, trials), *_uneven_set_ups(trials), *_moved_objects(study)]
+
+
+def _uneven_suites(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
+    suite = set(trial_slots(spec))
+    for name, group in trials.items():
+        done = len(suite & {each.episode.info.slot for each in group})
+        if done < len(suite):
+            yield f"{name} is incomplete: it has {done} of the suite's {len(suite)} trials."
+        if done < len(group):
+            yield f"{len(group) - done} of the trials counted for {name} are not part of the present suite."
+
+
+def _uneven_set_ups(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
+    first: dict[Slot, tuple[_SetUp, Path]] = {}
+    for each in (each for group in trials.values() for each in group):
+        set_up, path = _SetUp.of(each), each.episode.path
+        reference, origin = first.setdefault(each.episode.info.slot, (set_up, path))
+        if part := set_up.difference(reference):
+            yield f"The policies were not tried alike: {path.name} has another {part} than {origin.name}."
+            return
+
+
+def _moved_objects(study: Study) -> Iterator[str]:
+    spec = study.spec
+    spots = dict(zip(spec.targets, spec.scene.spots_m, strict=False))
+    strays = 0
+    for scene in (episode.info.scene for episode in study.episodes()):
+        if spec.scene.placement == "fixed" and scene.target in spots:
+            place, (x, y) = scene.objects[scene.target], spots[scene.target]
+            strays += max(abs(place.x_m - x), abs(place.y_m - y)) > spec.scene.jitter_m + 1e-9
+    if strays:
+        yield (
+            f"In {strays} demos the target is not where study.yaml now puts it, "
+            "so trials in seen cells may be less familiar than their label says."
+        )
