@@ -68,7 +68,7 @@ def test_requests_out_of_turn_are_refused(study):
 def test_typed_lines_start_redo_and_keep(study):
     reader, writer = os.pipe()
     messages = []
-    session = session_of(study, auto=False, count=1)
+    session = session_of(study, auto=False, count=1, listener=messages.append)
     keys = Keys(session, messages.append, reader)
     typed = {5: b"\n", 10: b"what\n", 15: b"R\n\n", 80: b"\n"}
 
