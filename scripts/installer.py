@@ -61,7 +61,16 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
     extras = ["sim", "policy", *(["test"] if testing else [])]
     if sourced_ros is None and (sys.platform, platform.machine()) == ("linux", "x86_64"):
         extras.append("ros")
-    pip = [str(folder / "bin" / "python"), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    # -E hides a sourced ROS's packages, which pip would take for ours.
+    pip = [
+        str(folder / "bin" / "python"),
+        "-E",
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--disable-pip-version-check",
+    ]
     pins = root / "constraints.txt"
     _prefer_cpu_torch(pip, pins)
     limits = ["numpy<2"] if sourced_ros in _ROS_WITH_NUMPY_1 else ["--constraint", str(pins)]

@@ -4,11 +4,16 @@ import sys
 from dataclasses import dataclass
 
 import pytest
+import torch  # noqa: F401 (before the twin, for the reason in robot_stack.sim)
+
+# isort: split
 from helpers import collect_directly, small_study
 from hypothesis import settings
 
 from robot_stack.cli.main import main
 from robot_stack.data.study import Study
+from robot_stack.policy.recipe import Recipe
+from robot_stack.policy.training import train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -44,9 +49,6 @@ def study(tmp_path):
 
 @pytest.fixture(scope="session")
 def _trained(tmp_path_factory):
-    from robot_stack.policy.recipe import Recipe
-    from robot_stack.policy.training import train
-
     study = small_study(tmp_path_factory.mktemp("trained") / "study")
     collect_directly(study)
     train(study, "tiny", Recipe(steps=60), study.episodes())

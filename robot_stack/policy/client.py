@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 from websockets.exceptions import ConnectionClosed, InvalidURI, WebSocketException
-from websockets.sync.client import ClientConnection, connect
+from websockets.sync.client import connect
+from websockets.sync.connection import Connection
 from websockets.uri import parse_uri
 
 from robot_stack.core.errors import InputError, RobotStackError
@@ -59,7 +60,7 @@ class RemotePolicy:
     def close(self) -> None:
         self._resources.close()
 
-    def _connect(self, stack: ExitStack, patience_s: float) -> ClientConnection:
+    def _connect(self, stack: ExitStack, patience_s: float) -> Connection:
         deadline = time.monotonic() + patience_s
         while True:
             try:

@@ -54,6 +54,7 @@ class Painter:
         self._gl.make_current()
         self._forget()
         self._gl.free()
+        del self._gl  # Kept until the interpreter exits, an OSMesa context prints a traceback.
 
     def _forget(self) -> None:
         for _, _, context in self._prepared.values():

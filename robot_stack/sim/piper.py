@@ -40,7 +40,7 @@ def add_piper(model: Element, world: Element) -> None:
     bodies = [world]
     for index, link in enumerate(LINKS):
         frame = link.transform(0.0)
-        body = add(bodies[-1], "body", pos=frame[:3, 3], xyaxes=frame[:3, :2].T.flat, gravcomp=1)
+        body = add(bodies[-1], "body", pos=frame[:3, 3], xyaxes=frame[:3, :2].T.ravel(), gravcomp=1)
         add(body, "inertial", pos=(0, 0, 0), mass=_MASSES_KG[index], diaginertia=(0.002, 0.002, 0.002))
         name, stiffness, torque = JOINT_NAMES[index], _STIFFNESS_NM_RAD[index], _MAX_TORQUE_NM[index]
         limits = (LOWER_LIMITS[index], UPPER_LIMITS[index])
