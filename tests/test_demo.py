@@ -46,7 +46,7 @@ def test_an_installed_copy_runs_the_whole_demo_outside_the_checkout(tmp_path, so
 
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
-    url = next(tmp_path.glob("*.whl")).as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    url = next(tmp_path.glob("*.whl")).as_uri() if source == "wheel" else f"git+file://localhost{ROOT}"
     clean = {
         key: value for key, value in os.environ.items() if "ROS" not in key and not key.endswith("_PATH")
     }
