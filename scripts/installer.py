@@ -9,6 +9,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -76,6 +77,12 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
     limits = ["numpy<2"] if sourced_ros in _ROS_WITH_NUMPY_1 else ["--constraint", str(pins)]
     if not _succeeds(*pip, *limits, "--editable", f"{root}[{','.join(extras)}]"):
         sys.exit("robot-stack: pip failed; mend what it says above, then run this again.")
+    # evdev is compiled here, and pyrealsense2 has no wheel for some machines. The twin needs neither.
+    if sys.platform == "linux" and not _succeeds(*pip, *limits, "--editable", f"{root}[hardware]"):
+        _say(
+            "the drivers for real devices did not install, so only `--rig sim` will work. "
+            f"Mend what pip says above, delete {folder / '.installed'}, and run this again."
+        )
 
 
 def _make_environment(folder: Path, sourced_ros: str | None) -> None:
@@ -114,6 +121,13 @@ def _install_system_packages(*, testing: bool) -> None:
         _apt_install("libosmesa6", "to render the twin")
     if not ctypes.util.find_library("GL"):
         _apt_install("libgl1", "to render the twin")
+    for library, package in (("usb-1.0", "libusb-1.0-0"), ("udev", "libudev1")):
+        if not ctypes.util.find_library(library):
+            _apt_install(package, "for RealSense cameras")
+    if not shutil.which("gcc"):
+        _apt_install("build-essential", "to compile evdev, which reads pedals and gamepads")
+    if not (Path(sysconfig.get_path("include")) / "Python.h").exists():
+        _apt_install("python3-dev", "to compile evdev, which reads pedals and gamepads")
     if testing and not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
         _apt_install("chromium", "to test the report in a browser")
 

@@ -5,10 +5,11 @@ from typing import Literal
 
 from robot_stack.core.errors import RobotStackError
 
-Extra = Literal["ros", "sim", "policy"]
+Extra = Literal["ros", "hardware", "sim", "policy"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
     "ros": ("rclpy", "sensor_msgs", "std_srvs", "diagnostic_msgs"),
+    "hardware": ("piper_sdk", "can", "pyrealsense2", "evdev"),
     "sim": ("mujoco",),
     "policy": ("torch", "safetensors"),
 }

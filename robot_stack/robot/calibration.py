@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from robot_stack.core.records import Record
+from robot_stack.core.types import Floats
 
 Point = tuple[float, float, float]
 
 
-class Calibration(Record):
-    """A pinhole camera. Its axes are OpenCV's: x right, y down, z ahead."""
+class Intrinsics(Record):
+    """A camera's optics. Its axes are OpenCV's: x right, y down, z ahead."""
 
     width: int
     height: int
@@ -18,6 +19,21 @@ class Calibration(Record):
     fy: float
     cx: float
     cy: float
+    distortion: tuple[float, ...] = (0.0,) * 5
+    """OpenCV's coefficients: five for ROS's `plumb_bob`, eight for its `rational_polynomial`."""
+
+    @property
+    def matrix(self) -> Floats:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    @property
+    def distortion_model(self) -> str:
+        return "plumb_bob" if len(self.distortion) == 5 else "rational_polynomial"
+
+
+class Calibration(Intrinsics):
+    """A camera's optics and its place."""
+
     camera_to_base: tuple[tuple[float, ...], ...]
     """The camera's frame in the arm's base frame, as a 4x4 matrix."""
 

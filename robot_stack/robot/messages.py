@@ -7,6 +7,7 @@ from typing import Literal
 from robot_stack.core.records import Record
 from robot_stack.core.types import Joints
 from robot_stack.design.scene import Scene
+from robot_stack.robot.board import Board
 
 Source = Literal["teleop", "policy"]
 
@@ -50,6 +51,8 @@ class Snapshot(Record):
     joints: tuple[float, ...]
     objects: dict[str, Pose]
     scene: Scene | None
+    board: Board | None = None
+    """The calibration board in the gripper, if there is one."""
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,15 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from robot_stack.core.images import encode_jpeg
-from robot_stack.core.types import Image
+from robot_stack.core.types import Floats, Image
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.messages import Cue, Frame, Snapshot
 from robot_stack.robot.protocols import World
 from robot_stack.sim import gl
-from robot_stack.sim.stage import Cast, Stage
+from robot_stack.sim.stage import FAR_M, NEAR_M, Cast, Stage
 
 _MAX_GEOMS = 2000
 _MAX_CASTS = 8
@@ -36,6 +37,15 @@ class Painter:
         self._eye.type, self._eye.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
 
     def draw(self, snapshot: Snapshot) -> Image:
+        return self._read(snapshot, None)
+
+    def draw_with_depth(self, snapshot: Snapshot) -> tuple[Image, Floats]:
+        """The picture, and each pixel's distance along the camera's axis in metres."""
+        buffer = np.empty((self._calibration.height, self._calibration.width), np.float32)
+        image = self._read(snapshot, buffer)
+        return image, NEAR_M / (1 - buffer[::-1].astype(np.float64) * (1 - NEAR_M / FAR_M))
+
+    def _read(self, snapshot: Snapshot, depth: NDArray[np.float32] | None) -> Image:
         self._gl.make_current()
         stage, scene, context = self._prepare(Cast.of(snapshot.scene))
         stage.restore(snapshot)
@@ -47,7 +57,7 @@ class Painter:
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
         mujoco.mjr_render(self._viewport, scene, context)
         pixels = np.empty((self._calibration.height, self._calibration.width, 3), np.uint8)
-        mujoco.mjr_readPixels(pixels, None, self._viewport, context)
+        mujoco.mjr_readPixels(pixels, depth, self._viewport, context)
         return np.ascontiguousarray(pixels[::-1])
 
     def close(self) -> None:

@@ -14,6 +14,8 @@ from robot_stack.sim.mjcf import add, paint
 from robot_stack.sim.piper import FINGERS, add_piper
 
 TIMESTEP_NS = 4_000_000
+NEAR_M, FAR_M = 0.05, 10
+"""Cameras see nothing outside these distances."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def _describe(cast: Cast) -> str:
     add(model, "statistic", extent=1, center=(0.3, 0, 0.1))
     visual = add(model, "visual")
     add(visual, "headlight", ambient=(0.42,) * 3, diffuse=(0.22,) * 3, specular=(0,) * 3)
-    add(visual, "map", znear=0.05, zfar=10, shadowclip=0.6)
+    add(visual, "map", znear=NEAR_M, zfar=FAR_M, shadowclip=0.6)
 
     world = add(model, "worldbody")
     _add_room(world)

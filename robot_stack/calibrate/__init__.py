@@ -1,0 +1,1 @@
+"""Measures where a camera is, how it sees, and how late."""
