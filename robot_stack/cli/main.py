@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from robot_stack import __version__
-from robot_stack.cli import launch, policies, results, studies
+from robot_stack.cli import calibrate, launch, policies, results, studies
 from robot_stack.core.errors import InputError, RobotStackError, explain
 
 app = typer.Typer(
@@ -33,6 +33,7 @@ for _command in (
     results.report,
 ):
     app.command()(_command)
+app.add_typer(calibrate.app, name="calibrate")
 app.command("_graph", hidden=True)(launch.graph)
 
 

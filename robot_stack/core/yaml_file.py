@@ -5,6 +5,7 @@ factor value such as `no`, `010` or `1.10` into something else.
 """
 
 import codecs
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,8 @@ MAX_VALUES = 100_000
 
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
+_OPENCV_HEADER = re.compile(r"^%YAML:", re.MULTILINE)
+"""OpenCV starts its files with this, which is not YAML."""
 
 
 class YamlFile:
@@ -26,7 +29,8 @@ class YamlFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._values = 0
-        self._root = self._compose(_read_text(path).replace("\N{NO-BREAK SPACE}", " "))  # From web pages.
+        text = _read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # From web pages.
+        self._root = self._compose(_OPENCV_HEADER.sub("#", text, count=1))
         self.content = self._plain(self._root, depth=0)
 
     def line_of(self, location: Sequence[str | int]) -> int | None:

@@ -47,7 +47,7 @@ class Painter:
 
     def _read(self, snapshot: Snapshot, depth: NDArray[np.float32] | None) -> Image:
         self._gl.make_current()
-        stage, scene, context = self._prepare(Cast.of(snapshot.scene))
+        stage, scene, context = self._prepare(Cast.of(snapshot.scene, snapshot.board))
         stage.restore(snapshot)
         mujoco.mj_kinematics(stage.model, stage.data)
         mujoco.mj_camlight(stage.model, stage.data)
@@ -103,6 +103,7 @@ class TwinCamera:
     playing = False
 
     def __init__(self, calibration: Calibration, world: World) -> None:
+        self.intrinsics = calibration
         self._painter = Painter(calibration)
         self._world = world
         self._number = -1

@@ -7,9 +7,11 @@ import mujoco
 import numpy as np
 
 from robot_stack.design.scene import Scene
+from robot_stack.robot.board import Board
 from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import Snapshot
 from robot_stack.sim import props
+from robot_stack.sim.board import add_board
 from robot_stack.sim.mjcf import add, paint
 from robot_stack.sim.piper import FINGERS, add_piper
 
@@ -24,15 +26,16 @@ class Cast:
 
     objects: tuple[str, ...] = ()
     cloth: str | None = None
+    board: Board | None = None
 
     @classmethod
-    def of(cls, scene: Scene | None) -> "Cast":
-        return cls(tuple(scene.objects), scene.cloth) if scene else cls()
+    def of(cls, scene: Scene | None, board: Board | None = None) -> "Cast":
+        return cls(tuple(scene.objects), scene.cloth, board) if scene else cls(board=board)
 
 
 class Stage:
     def __init__(self, cast: Cast) -> None:
-        self.model = mujoco.MjModel.from_xml_string(_describe(cast))
+        self.model = mujoco.MjModel.from_xml_string(*_describe(cast))
         self.data = mujoco.MjData(self.model)
         self._arm = [self.model.joint(name).qposadr[0] for name in JOINT_NAMES[:6]]
         self._fingers = [self.model.joint(name).qposadr[0] for name in FINGERS]
@@ -52,7 +55,8 @@ class Stage:
         return Snapshot(joints=joints.tolist(), objects=poses, scene=scene)
 
 
-def _describe(cast: Cast) -> str:
+def _describe(cast: Cast) -> tuple[str, dict[str, bytes]]:
+    """The model's XML, and the files that it names."""
     model = Element("mujoco", model="piper")
     add(model, "compiler", angle="radian")
     add(model, "option", timestep=TIMESTEP_NS / 1e9, integrator="implicitfast", cone="elliptic", impratio=10)
@@ -69,7 +73,8 @@ def _describe(cast: Cast) -> str:
     props.add_plate(world)
     for index, name in enumerate(cast.objects):
         props.add_object(world, f"object{index}", name)
-    return tostring(model, encoding="unicode")
+    files = add_board(model, cast.board) if cast.board else {}
+    return tostring(model, encoding="unicode"), files
 
 
 def _add_room(world: Element) -> None:

@@ -1,0 +1,123 @@
+"""How accurate the three calibrations are: on real photos, and against the twin's truth.
+
+Usage: python benchmarks/calibration.py [PHOTOS [SEED]]
+
+PHOTOS is a folder with OpenCV's ChArUco tutorial photos. SEED draws the camera placements.
+"""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from robot_stack.calibrate.boards import DEFAULT_BOARD, Detector, parse_board
+from robot_stack.calibrate.hand_eye import fit_hand_eye
+from robot_stack.calibrate.latency import fit_latency
+from robot_stack.calibrate.views import fit_source
+from robot_stack.core.clock import to_ns
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.images import decode_jpeg, encode_jpeg
+from robot_stack.robot.calibration import Calibration, look_at
+from robot_stack.robot.camera_info import read_camera_info
+from robot_stack.robot.messages import Snapshot
+from robot_stack.robot.rig import SIM_RIG
+from robot_stack.sim.board import showing_poses, waving_poses
+from robot_stack.sim.camera import Painter
+
+PHOTOS = Path(__file__).resolve().parents[2] / "shared" / "data" / "charuco_photos"
+PLACEMENTS = 12
+TRIALS = 20
+JOINT_NOISE_DEG = 0.15
+"""On each joint. It puts the flange out by about 1.5 mm and 0.35 degrees, as on a real arm."""
+
+
+def photos(folder: Path) -> None:
+    if not folder.is_dir():
+        print(f"Photos: skipped, as there is no {folder}")
+        return
+    fit = fit_source(parse_board("5x7", "6x6_250", 40, 20), folder)
+    ours, published = fit.intrinsics, read_camera_info(folder / "tutorial_camera_charuco.yml")
+    print(
+        f"Photos: fx {ours.fx:.1f} ({ours.fx / published.fx - 1:+.1%} on the published fit), "
+        f"fy {ours.fy:.1f} ({ours.fy / published.fy - 1:+.1%}), residual {fit.residual_px:.2f} px"
+    )
+
+
+def sight(camera: Calibration, poses) -> list:
+    detector = Detector(DEFAULT_BOARD)
+    snapshots = (Snapshot(joints=pose, objects={}, scene=None, board=DEFAULT_BOARD) for pose in poses)
+    with closing(Painter(camera)) as painter:
+        return [detector.find(decode_jpeg(encode_jpeg(painter.draw(each)))) for each in snapshots]
+
+
+def views_of(camera: Calibration) -> list:
+    poses = showing_poses(DEFAULT_BOARD, camera)
+    return [(pose, seen) for pose, seen in zip(poses, sight(camera, poses), strict=True) if seen]
+
+
+def miss(found: Calibration, truth: Calibration) -> tuple[float, float]:
+    """In millimetres and degrees."""
+    step = np.linalg.inv(truth.camera_to_base) @ found.camera_to_base
+    return np.linalg.norm(step[:3, 3]) * 1000, np.degrees(Rotation.from_matrix(step[:3, :3]).magnitude())
+
+
+def summarise(title: str, truth_and_views: list) -> None:
+    misses = []
+    for camera, views in truth_and_views:
+        try:
+            misses.append(miss(fit_hand_eye(camera, views).calibration, camera))
+        except RobotStackError as error:
+            print(f"  Refused: {error}")
+    (mm, deg), (worst_mm, worst_deg) = np.median(misses, axis=0), np.max(misses, axis=0)
+    print(
+        f"{title}: {len(misses)} of {len(truth_and_views)} fitted; median {mm:.2f} mm, {deg:.3f} deg; "
+        f"worst {worst_mm:.2f} mm, {worst_deg:.3f} deg"
+    )
+
+
+def latency_miss_ms(camera: Calibration, fitted: Calibration, latency_s: float) -> float:
+    """Ten seconds of swinging, with the arm at 100 Hz and the camera at 15."""
+    start, end = waving_poses(DEFAULT_BOARD, camera)
+    arm_s, frames_s = np.arange(0, 10, 0.01), np.arange(0.003, 10, 1 / 15)
+    states, shown = (start + np.outer(np.sin(s * np.pi / 2) ** 2, end - start) for s in (arm_s, frames_s))
+    stamped = zip(frames_s + latency_s, sight(camera, shown), strict=True)
+    fit = fit_latency(
+        fitted, list(map(to_ns, arm_s)), states, [(to_ns(s), seen) for s, seen in stamped if seen]
+    )
+    return (fit.latency_s - latency_s) * 1000
+
+
+def placement(rng: np.random.Generator) -> Calibration:
+    """In front of or beside the table's middle, 0.55 to 0.75 m from it."""
+    bearing, rise = np.radians([rng.uniform(-100, 100), rng.uniform(25, 65)])
+    aim = np.array([0.32, 0.0, 0.08]) + rng.uniform(-0.03, 0.03, 3)
+    away = np.array([np.cos(bearing) * np.cos(rise), np.sin(bearing) * np.cos(rise), np.sin(rise)])
+    return look_at(aim + rng.uniform(0.55, 0.75) * away, aim, rng.uniform(36, 50), 640, 480)
+
+
+def main() -> None:
+    photos(Path(sys.argv[1]) if sys.argv[1:] else PHOTOS)
+    rng = np.random.default_rng(int(sys.argv[2]) if sys.argv[2:] else 1)
+    noisy = []
+    for (name, spec), latency_s in zip(SIM_RIG.cameras.items(), (0.083, -0.027), strict=True):
+        camera = spec.model_copy(update={"width": 640, "height": 480}).calibration
+        views = views_of(camera)
+        fit = fit_hand_eye(camera, views)
+        mm, deg = miss(fit.calibration, camera)
+        print(f"Hand-eye, {name}: {mm:.2f} mm, {deg:.3f} deg; {fit.views} views, {fit.residual_px:.2f} px")
+        miss_ms = latency_miss_ms(camera, fit.calibration, latency_s)
+        print(f"Latency, {name}: {miss_ms:+.2f} ms from the true {latency_s * 1000:.0f} ms")
+        noise_rad = np.radians(JOINT_NOISE_DEG)
+        noisy += [
+            (camera, [(pose + rng.normal(0, noise_rad, 7), seen) for pose, seen in views])
+            for _ in range(TRIALS)
+        ]
+    summarise(f"Hand-eye, joints out by {JOINT_NOISE_DEG} deg", noisy)
+    cameras = [placement(rng) for _ in range(PLACEMENTS)]
+    summarise("Hand-eye, random placements", [(camera, views_of(camera)) for camera in cameras])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""The commands that calibrate a camera."""
+
+import itertools
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from robot_stack.cli.options import Json
+from robot_stack.core.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Measure a camera with a printed board.")
+
+BoardSize = Annotated[
+    str, typer.Option("--board", metavar="CxR", help="The board's squares, across by down.")
+]
+Dictionary = Annotated[str, typer.Option(metavar="NAME", help="The ArUco dictionary of its markers.")]
+SquareMm = Annotated[float, typer.Option(metavar="MM", help="The side of a square, as printed.")]
+MarkerMm = Annotated[float, typer.Option(metavar="MM", help="The side of a marker, as printed.")]
+
+# `calibrate.boards.DEFAULT_BOARD`, which help should not have to load OpenCV for.
+SIZE, DICTIONARY, SQUARE_MM, MARKER_MM = "5x7", "DICT_4X4_50", 30.0, 22.0
+
+
+@app.command()
+def board(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .pdf or .png file.", show_default=False)],
+    size: BoardSize = SIZE,
+    dictionary: Dictionary = DICTIONARY,
+    square_mm: SquareMm = SQUARE_MM,
+    marker_mm: MarkerMm = MARKER_MM,
+) -> None:
+    """Draw a ChArUco board to print."""
+    from robot_stack.calibrate import printing
+    from robot_stack.calibrate.boards import parse_board
+
+    page = printing.lay_out(parse_board(size, dictionary, square_mm, marker_mm))
+    encode = {".pdf": printing.to_pdf, ".png": printing.to_png}.get(out.suffix.lower())
+    if encode is None:
+        raise InputError(f"A board cannot be written as {out}; end the name in .pdf or .png.")
+    save(out, encode(page))
+    print(f"Wrote {out}. Print it at 100%, and check that its ruler is 100 mm long.")
+    if not page.fits_a4_and_letter:
+        width, height = page.size_mm
+        print(f"Caution: The page is {width:.0f} x {height:.0f} mm; check that your paper is as large.")
+
+
+@app.command()
+def intrinsics(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A folder of photos, or a video.", show_default=False)
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A ROS camera_info file.", show_default=False)],
+    size: BoardSize = SIZE,
+    dictionary: Dictionary = DICTIONARY,
+    square_mm: SquareMm = SQUARE_MM,
+    marker_mm: MarkerMm = MARKER_MM,
+    as_json: Json = False,
+) -> None:
+    """Fit a camera's focal lengths, centre and distortion."""
+    from robot_stack.calibrate.boards import parse_board
+    from robot_stack.calibrate.views import fit_source
+    from robot_stack.cli import output
+    from robot_stack.robot.camera_info import format_camera_info
+
+    fit = fit_source(parse_board(size, dictionary, square_mm, marker_mm), Path(source))
+    optics = fit.intrinsics
+    save(out, format_camera_info(optics, re.sub(r"\W", "_", out.stem, flags=re.ASCII)))  # As ROS allows.
+    if as_json:
+        output.print_json(vars(fit) | {"intrinsics": optics.model_dump(), "out": str(out)})
+        return
+    output.print_table(
+        ("Picture", "Residual"), ((name, f"{px:.2f} px") for name, px in fit.residuals_px.items())
+    )
+    print(
+        f"\n{optics.width}x{optics.height}: fx {optics.fx:.1f}, fy {optics.fy:.1f} "
+        f"(to {fit.focal_error:.1%}), cx {optics.cx:.1f}, cy {optics.cy:.1f}"
+    )
+    print(
+        f"The residual is {fit.residual_px:.2f} px, and the board covered {fit.coverage:.0%} of the picture."
+    )
+    for caution in fit.cautions:
+        print(f"Caution: {caution}")
+    print(f"Wrote {out}.")
+
+
+def save(path: Path, content: bytes) -> None:
+    """Writes a file. What it replaces is kept as FILE.bak, or FILE.bak2 and so on if that is taken."""
+    from robot_stack.cli import output
+    from robot_stack.core.files import write_atomically
+
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a plain file; give --out the name of a file to write.")
+    if path.exists() and (old := path.read_bytes()) != content:
+        names = (
+            path.with_name(f"{path.name}.bak{count if count > 1 else ''}") for count in itertools.count(1)
+        )
+        backup = next(name for name in names if not name.exists())
+        write_atomically(backup, old)
+        output.say(f"The earlier {path.name} is kept as {backup}.")
+    write_atomically(path, content)
