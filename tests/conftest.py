@@ -1,3 +1,5 @@
+import json
+import os
 import shutil
 import signal
 import sys
@@ -7,7 +9,7 @@ import pytest
 import torch  # noqa: F401 (before the twin, for the reason in robot_stack.sim)
 
 # isort: split
-from helpers import collect_directly, small_study
+from helpers import LAB, collect_directly, small_study
 from hypothesis import settings
 
 from robot_stack.cli.main import main
@@ -59,3 +61,21 @@ def _trained(tmp_path_factory):
 def trained(_trained, tmp_path):
     """A study with two demos a cell and a briefly trained checkpoint, `tiny`."""
     return Study.open(shutil.copytree(_trained.root, tmp_path / "trained"))
+
+
+@pytest.fixture
+def links(tmp_path, monkeypatch):
+    """Makes `ip` and `ethtool` show only made-up CAN interfaces, which it sets and reads."""
+    store = tmp_path / "links.json"
+    monkeypatch.setenv("FAKE_LINKS", str(store))
+    monkeypatch.setenv("PATH", f"{LAB}:{os.environ['PATH']}")
+
+    def links(*new):
+        if new:
+            store.write_text(
+                json.dumps([{"up": True, "bitrate": 10**6, "port": "1-2:1.0"} | each for each in new])
+            )
+        return json.loads(store.read_text())
+
+    store.write_text("[]")
+    return links

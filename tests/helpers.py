@@ -21,6 +21,7 @@ from robot_stack.sim.operator import ScriptedOperator
 
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURE = ROOT / "tests" / "fixtures" / "study-v1"
+LAB = ROOT / "tests" / "fixtures" / "lab"
 
 
 def edit(study, *, scene=None, **changes):
@@ -131,4 +132,28 @@ def write_rig(path, /, **left):
     """A rig file with the given left camera and a small twin camera on the right."""
     right = {"driver": "twin", "position_m": [0.6, -0.4, 0.4], "width": 64, "height": 48}
     path.write_text(yaml.safe_dump({"arm": {"driver": "twin"}, "cameras": {"left": left, "right": right}}))
+    return path
+
+
+def write_piper_rig(path, *, arm=None, camera=None, emulation=None, **rest):
+    """A rig file with two small RealSense cameras, emulated unless `emulation` is False.
+
+    Its timeouts are long, so that a busy machine does not trip the guard.
+    """
+    places = {"left": [0.62, 0.42, 0.42], "right": [0.62, -0.42, 0.42]}
+    patient = {"command_timeout_s": 1, "feedback_timeout_s": 1, "camera_timeout_s": 2}
+    small = {"driver": "realsense", "width": 320, "height": 240, "rate_hz": 10, **(camera or {})}
+    content = {
+        "arm": {"driver": "piper", "interface": "made_up0", **patient, **(arm or {})},
+        "cameras": {name: small | {"serial": f"made-up-{name}"} for name in places},
+        **rest,
+    }
+    if emulation is not False:
+        cameras = {name: {"position_m": place} for name, place in places.items()}
+        content = {
+            "teleop": {"driver": "leader"},
+            **content,
+            "emulation": {"cameras": cameras, **(emulation or {})},
+        }
+    path.write_text(yaml.safe_dump(content))
     return path

@@ -9,8 +9,9 @@ from running import run
 
 from robot_stack.cli.main import app
 from robot_stack.core import extras
+from robot_stack.core.settings import Settings
 from robot_stack.design.spec import Factor, Layout, StudySpec
-from robot_stack.robot import rig
+from robot_stack.robot import arm_spec, camera_spec, emulation_spec, rig, teleop_spec
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,12 @@ from robot_stack.robot import rig
         ("evaluate study --rig sim --policy a=localhost", "not a server's address"),
         ("evaluate study --rig sim --policy a --policy a", "twice"),
         ("evaluate study --rig sim --policy a --manifest b=m.json", "unknown policy 'b'"),
+        ("replay nowhere.h5 --rig sim", "There is no file nowhere.h5"),
+        ("replay study/study.yaml --rig sim --speed nan", "from 0.1 to 1"),
+        ("calibrate hand-eye lfet --rig emulated", "did you mean 'left'?"),
+        ("calibrate latency left --rig sim", "needs a PIPER"),
+        ("calibrate intrinsics left --rig sim --out a.yaml", "is no device"),
+        ("doctor --policy localhost", "not a server's address"),
         ("init caf\udce9", "not valid text"),
         ("demo --out study --seed 4", "choose another --out"),
     ],
@@ -75,9 +82,17 @@ print(*sys.modules)
 
 
 def test_the_api_page_lists_exactly_the_commands_and_flags():
-    rows = re.findall(r"^\| `([a-z]+)([^`]*)` \|", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
-    commands = typer.main.get_command(app).commands
-    documented = {name: set(re.findall(r"--[a-z-]+", usage)) for name, usage in rows if name in commands}
+    rows = re.findall(
+        r"^\| `([a-z]+(?: [a-z][a-z-]+)?)([^`]*)` \|", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE
+    )
+    commands = dict(typer.main.get_command(app).commands)
+    commands |= {f"calibrate {name}": each for name, each in commands.pop("calibrate").commands.items()}
+    board = "--board --dictionary --square-mm --marker-mm"
+    documented = {
+        name: set(re.findall(r"--[a-z-]+", usage.replace("BOARD", board)))
+        for name, usage in rows
+        if name in commands
+    }
     assert documented == {
         name: {flag for each in command.params for flag in each.opts if flag.startswith("--")}
         for name, command in commands.items()
@@ -85,14 +100,16 @@ def test_the_api_page_lists_exactly_the_commands_and_flags():
     }
 
 
+def settings_in(*modules):
+    found = (each for module in modules for each in vars(module).values() if isinstance(each, type))
+    return [each for each in found if issubclass(each, Settings) and each is not rig.RigSpec]
+
+
 @pytest.mark.parametrize(
     ("page", "models"),
     [
         ("studies.md", [StudySpec, Factor, Layout]),
-        (
-            "rigs.md",
-            [rig.RigSpec, rig.TwinArmSpec, rig.TwinCameraSpec, rig.VideoCameraSpec, rig.V4l2CameraSpec],
-        ),
+        ("rigs.md", settings_in(rig, arm_spec, camera_spec, teleop_spec, emulation_spec)),
     ],
 )
 def test_every_key_is_documented_with_its_default(page, models):
@@ -102,5 +119,8 @@ def test_every_key_is_documented_with_its_default(page, models):
     for model in models:
         for key, field in model.model_fields.items():
             default = list(field.default) if isinstance(field.default, tuple) else field.default
+            default = (
+                str(default).lower() if isinstance(default, bool) else getattr(default, "driver", default)
+            )
             shown = "required" if field.is_required() else "none" if default in (None, []) else f"`{default}`"
             assert (key, shown) in rows

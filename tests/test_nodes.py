@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 from helpers import ROOT, edit, evaluate_directly, small_study, streams_of
@@ -22,20 +23,16 @@ def collecting(study, tmp_path):
     return background(tmp_path, *COMMAND, "collect", study.root, "--rig", "sim", "--auto")
 
 
-def test_one_seed_gives_the_same_bytes_directly_over_ros_and_under_load(trained, tmp_path):
+@pytest.mark.parametrize("load", [nullcontext, pytest.param(busy_cores, marks=pytest.mark.slow)])
+def test_one_seed_gives_the_same_bytes_directly_and_over_ros(trained, tmp_path, load):
     evaluate_directly(trained, tiny=load_checkpoint(trained.checkpoint_dir("tiny")))
-
-    def over_ros(name):
-        study = small_study(tmp_path / name)
-        shutil.copytree(trained.checkpoint_dir("tiny"), study.checkpoint_dir("tiny"))
+    study = small_study(tmp_path / "over_ros")
+    shutil.copytree(trained.checkpoint_dir("tiny"), study.checkpoint_dir("tiny"))
+    with load():
         run(*COMMAND, "collect", study.root, "--rig", "sim", "--auto")
         run(*COMMAND, "evaluate", study.root, "--rig", "sim", "--policy", "tiny")
-        assert streams_of(study.episodes_dir) == streams_of(trained.episodes_dir)
-        assert streams_of(study.trials_dir) == streams_of(trained.trials_dir)
-
-    over_ros("idle")
-    with busy_cores():
-        over_ros("loaded")
+    assert streams_of(study.episodes_dir) == streams_of(trained.episodes_dir)
+    assert streams_of(study.trials_dir) == streams_of(trained.trials_dir)
 
 
 def test_ctrl_c_stops_every_node_cleanly_and_a_second_collector_is_refused(cli, study, tmp_path):

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 
+import cv2
 import h5py
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from robot_stack.data.steps import aligned_steps
 from robot_stack.data.study import Study
 from robot_stack.design.scene import trial_scene
 from robot_stack.policy.checkpoint import load_checkpoint
+from robot_stack.robot.loading import load_rig
 
 FORMATS = (ROOT / "docs" / "formats.md").read_text()
 
@@ -76,3 +78,25 @@ def test_every_stored_name_is_documented(trained):
     names += Study.open(FIXTURE).trials()[0].info.trial.model_dump()
     names += json.loads((trained.checkpoint_dir("tiny") / "manifest.json").read_text())
     assert {name for name in names if not re.search(rf"[`/]{name}[`/]", FORMATS)} <= {"left", "right"}
+
+
+def test_a_take_and_the_calibrations_of_a_pipers_rig():
+    folder = FIXTURE.parent / "piper-v1"
+    rig, study = load_rig(str(folder / "rig.yaml")), Study.open(folder)
+    assert np.array(rig.calibration["left"].camera_to_base)[:3, 3] == pytest.approx(
+        [0.62, 0.42, 0.42], abs=1e-3
+    )
+    assert rig.measured["left"].latency_s == pytest.approx(0.06, abs=0.005)
+    (episode,) = study.episodes()
+    info = episode.info
+    assert (info.firmware, info.views, info.calibration) == (
+        "S-V1.5-8",
+        {"left": 1, "right": 1},
+        rig.calibration,
+    )
+    assert info.devices["left"].latency_s == rig.measured["left"].latency_s
+    assert study.views.references(["right"])["right"].shape == (120, 160, 3)
+    assert len(list(aligned_steps(episode, 10, 16))) >= 5
+    with h5py.File(episode.path) as file:
+        depth = cv2.imdecode(file["cameras/right/depth_png"][0], cv2.IMREAD_UNCHANGED)
+    assert (depth.dtype, 400 < depth[60, 80] < 800) == (np.uint16, True)

@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robot_stack.robot.guard import Guard
 from robot_stack.robot.kinematics import (
     HOME,
     LOWER_LIMITS,
@@ -14,6 +13,7 @@ from robot_stack.robot.kinematics import (
     tool_pose,
 )
 from robot_stack.robot.messages import Cue, JointSample
+from robot_stack.sim.guard import TwinGuard
 
 CUE = Cue(serial=1, source="policy")
 AT_HOME = JointSample(0, HOME)
@@ -40,7 +40,7 @@ def test_a_pose_out_of_reach_is_refused():
 
 @given(st.lists(st.none() | st.lists(st.floats(-20, 20) | st.floats(), min_size=7, max_size=7), max_size=30))
 def test_no_commands_get_past_the_limits_or_the_speed(commands):
-    guard, before = Guard(max_speed_rad_s=2, period_ns=10**8), HOME
+    guard, before = TwinGuard(max_speed_rad_s=2, period_ns=10**8), HOME
     for command in commands:
         sent = guard.admit(
             CUE, JointSample(0, before), None if command is None else np.array(command)
@@ -52,7 +52,7 @@ def test_no_commands_get_past_the_limits_or_the_speed(commands):
 
 @pytest.mark.parametrize("bad", [np.full(7, np.nan), np.zeros(6)])
 def test_a_fault_holds_the_measured_pose_and_the_grip_until_the_next_cue(bad):
-    guard, closing = Guard(3, 10**8), np.append(HOME[:6] + 0.1, 0)
+    guard, closing = TwinGuard(3, 10**8), np.append(HOME[:6] + 0.1, 0)
     guard.admit(CUE, AT_HOME, closing)
     guard.admit(CUE, AT_HOME, bad)
     assert guard.admit(CUE, AT_HOME, closing).position.tolist() == [*HOME[:6], 0]
@@ -61,4 +61,4 @@ def test_a_fault_holds_the_measured_pose_and_the_grip_until_the_next_cue(bad):
 
 
 def test_without_a_source_nothing_moves():
-    assert Guard(3, 10**8).admit(Cue(), AT_HOME, HOME + 0.1).position.tolist() == HOME.tolist()
+    assert TwinGuard(3, 10**8).admit(Cue(), AT_HOME, HOME + 0.1).position.tolist() == HOME.tolist()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from robot_stack.core.errors import InputError
 from robot_stack.data.study import Study
-from robot_stack.robot.rig import load_rig
+from robot_stack.robot.loading import load_rig
 
 
 @pytest.mark.parametrize(

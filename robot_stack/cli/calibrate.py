@@ -3,15 +3,20 @@
 import itertools
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from robot_stack.cli.options import Json
+from robot_stack.cli.options import Json, OptionalRig, Rig
 from robot_stack.core.errors import InputError
+
+if TYPE_CHECKING:
+    from robot_stack.robot.board import Board
+    from robot_stack.robot.measured import M, Measurement
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Measure a camera with a printed board.")
 
+CameraName = Annotated[str, typer.Argument(metavar="CAMERA", help="Its name in the rig.", show_default=False)]
 BoardSize = Annotated[
     str, typer.Option("--board", metavar="CxR", help="The board's squares, across by down.")
 ]
@@ -49,9 +54,15 @@ def board(
 @app.command()
 def intrinsics(
     source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="A folder of photos, or a video.", show_default=False)
+        str,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A folder of photos, a video, a V4L2 device, a RealSense's serial, or a camera of --rig.",
+            show_default=False,
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A ROS camera_info file.", show_default=False)],
+    rig: OptionalRig = None,
     size: BoardSize = SIZE,
     dictionary: Dictionary = DICTIONARY,
     square_mm: SquareMm = SQUARE_MM,
@@ -63,8 +74,15 @@ def intrinsics(
     from robot_stack.calibrate.views import fit_source
     from robot_stack.cli import output
     from robot_stack.robot.camera_info import format_camera_info
+    from robot_stack.robot.loading import load_rig
+    from robot_stack.workflows.live_intrinsics import fit_camera, rig_around
 
-    fit = fit_source(parse_board(size, dictionary, square_mm, marker_mm), Path(source))
+    pattern = parse_board(size, dictionary, square_mm, marker_mm)
+    if rig_spec := load_rig(rig) if rig else rig_around(source):
+        with output.stage("Calibrate") as listener:
+            fit = fit_camera(rig_spec, source if rig else "camera", pattern, listener)
+    else:
+        fit = fit_source(pattern, Path(source))
     optics = fit.intrinsics
     save(out, format_camera_info(optics, re.sub(r"\W", "_", out.stem, flags=re.ASCII)))  # As ROS allows.
     if as_json:
@@ -83,6 +101,80 @@ def intrinsics(
     for caution in fit.cautions:
         print(f"Caution: {caution}")
     print(f"Wrote {out}.")
+
+
+@app.command("hand-eye")
+def hand_eye(
+    camera: CameraName,
+    rig: Rig,
+    size: BoardSize = SIZE,
+    dictionary: Dictionary = DICTIONARY,
+    square_mm: SquareMm = SQUARE_MM,
+    marker_mm: MarkerMm = MARKER_MM,
+    as_json: Json = False,
+) -> None:
+    """Find where a camera stands, with the board in the gripper."""
+    from robot_stack.calibrate.boards import parse_board
+    from robot_stack.robot.measured import HandEye
+
+    found, path = _measure(HandEye, camera, rig, parse_board(size, dictionary, square_mm, marker_mm))
+    x, y, z = (row[3] for row in found.calibration.camera_to_base[:3])
+    summary = (
+        f"{camera} stands at x {x:.4f}, y {y:.4f}, "
+        f"z {z:.4f} m from the arm's base.\nOver {found.views} poses, "
+        f"the residual is {found.residual_px:.2f} px, or {found.residual_m * 1000:.1f} mm."
+    )
+    _show(found, path, summary, as_json=as_json)
+
+
+@app.command()
+def latency(
+    camera: CameraName,
+    rig: Rig,
+    size: BoardSize = SIZE,
+    dictionary: Dictionary = DICTIONARY,
+    square_mm: SquareMm = SQUARE_MM,
+    marker_mm: MarkerMm = MARKER_MM,
+    as_json: Json = False,
+) -> None:
+    """Measure how late a camera's stamps are, by swinging the board."""
+    from robot_stack.calibrate.boards import parse_board
+    from robot_stack.robot.measured import Latency
+
+    found, path = _measure(Latency, camera, rig, parse_board(size, dictionary, square_mm, marker_mm))
+    summary = (
+        f"The stamps of {camera} are {abs(found.latency_s) * 1000:.0f} ms "
+        f"{'later' if found.latency_s >= 0 else 'earlier'} than the arm's.\n"
+        f"Over {found.frames} frames, the residual is {found.residual_px:.2f} px."
+    )
+    _show(found, path, summary, as_json=as_json)
+
+
+def _measure(kind: "type[M]", camera: str, rig: str, pattern: "Board") -> "tuple[M, Path]":
+    from robot_stack.cli import output
+    from robot_stack.robot.loading import load_rig
+    from robot_stack.robot.measured import Latency, read_measurement
+    from robot_stack.robot.messages import Showing
+    from robot_stack.workflows import sessions
+
+    rig_spec = load_rig(rig)
+    with output.stage("Calibrate") as listener:
+        sessions.calibrate(rig_spec, Showing(board=pattern, camera=camera, waving=kind is Latency), listener)
+    found = read_measurement(kind, rig_spec.folder, camera)
+    assert found is not None
+    return found, kind.path(rig_spec.folder, camera)
+
+
+def _show(found: "Measurement", path: Path, summary: str, *, as_json: bool) -> None:
+    from robot_stack.cli import output
+
+    if as_json:
+        output.print_json(found.model_dump(mode="json") | {"out": str(path)})
+        return
+    print(summary)
+    for caution in found.cautions:
+        print(f"Caution: {caution}")
+    print(f"Wrote {path}.")
 
 
 def save(path: Path, content: bytes) -> None:

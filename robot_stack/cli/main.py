@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from robot_stack import __version__
-from robot_stack.cli import calibrate, launch, policies, results, studies
+from robot_stack.cli import calibrate, launch, policies, results, rigs, studies
 from robot_stack.core.errors import InputError, RobotStackError, explain
 
 app = typer.Typer(
@@ -31,6 +31,8 @@ for _command in (
     policies.serve,
     policies.evaluate,
     results.report,
+    rigs.doctor,
+    rigs.replay,
 ):
     app.command()(_command)
 app.add_typer(calibrate.app, name="calibrate")

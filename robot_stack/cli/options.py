@@ -10,7 +10,13 @@ MAX_SEED = 2**32 - 1
 StudyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.", show_default=False)]
 Source = Annotated[Path, typer.Argument(metavar="SOURCE", help="A study's folder.", show_default=False)]
 Rig = Annotated[
-    str, typer.Option(metavar="sim|FILE", help="The built-in twin, or a rig file.", show_default=False)
+    str,
+    typer.Option(
+        metavar="sim|emulated|FILE", help="The twin, emulated devices, or a rig file.", show_default=False
+    ),
+]
+OptionalRig = Annotated[
+    str | None, typer.Option(metavar="sim|emulated|FILE", help="The twin, emulated devices, or a rig file.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Steps = Annotated[

@@ -10,6 +10,7 @@ from typing import Any
 from rich import box, progress
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.evaluate.results import PolicyResult, Summary
@@ -52,6 +53,19 @@ def print_results(policies: Mapping[str, PolicyResult], caveats: Sequence[str]) 
         print(f"Caution: {caveat}")
 
 
+def print_finding(status: str, check: str, message: str) -> None:
+    row = Table.grid(
+        Column(width=8), Column(width=24, overflow="fold"), Column(overflow="fold"), padding=(0, 1)
+    )
+    colour = {"ok": "green", "warning": "yellow"}.get(status, "bold red")
+    row.add_row(Text(status, colour), Text(check), Text(message))
+    console = _console(stderr=False)
+    if console.is_terminal:
+        console.print(row)
+    else:
+        print(f"{status:8} {check:24} {message}", flush=True)
+
+
 def command(*words: object) -> str:
     """A command that the user can paste into a shell."""
     return shlex.join(["robot-stack", *map(str, words)])
@@ -90,7 +104,7 @@ def stage(title: str) -> Iterator[Listener]:
             say(update.message)
         elif console.is_terminal:
             bar.update(task, completed=update.done, total=update.total or None, news=update.message)
-        elif update.done < update.total and update.done * _LINES_WITHOUT_TERMINAL // update.total > shown:
+        elif 0 < update.done < update.total and update.done * _LINES_WITHOUT_TERMINAL // update.total > shown:
             shown = update.done * _LINES_WITHOUT_TERMINAL // update.total
             say(f"  {title}: {update.done}/{update.total}")
 

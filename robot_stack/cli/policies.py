@@ -88,7 +88,7 @@ def evaluate(
     from robot_stack.data.study import Study
     from robot_stack.evaluate.fairness import caveats
     from robot_stack.evaluate.results import by_policy, policy_result
-    from robot_stack.robot.rig import load_rig
+    from robot_stack.robot.loading import load_rig
     from robot_stack.workflows import sessions
 
     study, rig_spec = Study.open(folder), load_rig(rig)

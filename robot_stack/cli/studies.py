@@ -71,7 +71,7 @@ def collect(
     """Record the plan's demos. Run it again to resume."""
     from robot_stack.cli import output
     from robot_stack.data.study import Study
-    from robot_stack.robot.rig import load_rig
+    from robot_stack.robot.loading import load_rig
     from robot_stack.workflows import sessions
 
     study, rig_spec = Study.open(folder), load_rig(rig)

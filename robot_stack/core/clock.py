@@ -1,6 +1,7 @@
 """The two kinds of time that a run can have. Stamps are integer nanoseconds and never go back."""
 
 import time
+from collections.abc import Iterator
 from typing import Literal, Protocol
 
 ClockDomain = Literal["simulated", "host"]
@@ -20,7 +21,15 @@ def unix_offset_ns() -> int:
 class Clock(Protocol):
     def now_ns(self) -> int: ...
 
+    def unix_ns(self) -> int:
+        """The time of day, in which devices stamp their data. It may jump."""
+
     def sleep_until(self, stamp_ns: int) -> None: ...
+
+
+def from_unix(clock: Clock, unix_s: float) -> int:
+    """The stamp of a recent moment that is given as a time of day."""
+    return to_ns(unix_s) - clock.unix_ns() + clock.now_ns()
 
 
 class SimulatedClock:
@@ -30,6 +39,9 @@ class SimulatedClock:
         self._now_ns = 0
 
     def now_ns(self) -> int:
+        return self._now_ns
+
+    def unix_ns(self) -> int:
         return self._now_ns
 
     def sleep_until(self, stamp_ns: int) -> None:
@@ -45,5 +57,17 @@ class HostClock:
     def now_ns(self) -> int:
         return time.monotonic_ns() + self._offset_ns
 
+    def unix_ns(self) -> int:
+        return time.time_ns()
+
     def sleep_until(self, stamp_ns: int) -> None:
         time.sleep(max(0, stamp_ns - self.now_ns()) / NS_PER_S)
+
+
+def beats(clock: Clock, rate_hz: float) -> Iterator[int]:
+    """Waits for each instant of a steady rate. After a stall it goes on from there, without a burst."""
+    period_ns, due_ns = to_ns(1 / rate_hz), clock.now_ns()
+    while True:
+        clock.sleep_until(due_ns)
+        yield clock.now_ns()
+        due_ns = max(due_ns + period_ns, clock.now_ns())

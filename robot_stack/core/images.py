@@ -1,10 +1,10 @@
-"""JPEG coding and resizing. OpenCV's BGR order stays inside this module."""
+"""Picture coding and resizing. OpenCV's BGR order stays inside this module."""
 
 import cv2
 import numpy as np
 
 from robot_stack.core.errors import RobotStackError
-from robot_stack.core.types import Image
+from robot_stack.core.types import Depth, Image
 
 JPEG_QUALITY = 90
 
@@ -23,6 +23,10 @@ def decode_jpeg(jpeg: bytes) -> Image:
     if pixels is None:
         raise RobotStackError("A camera frame is not a valid JPEG.")
     return from_bgr(pixels)
+
+
+def encode_depth(depth_mm: Depth) -> bytes:
+    return cv2.imencode(".png", depth_mm, [cv2.IMWRITE_PNG_COMPRESSION, 1])[1].tobytes()
 
 
 def fit_square(image: Image, size: int) -> Image:

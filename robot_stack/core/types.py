@@ -15,3 +15,6 @@ Integers: TypeAlias = NDArray[np.int64]
 
 Image: TypeAlias = NDArray[np.uint8]
 """(height, width, 3), in RGB order."""
+
+Depth: TypeAlias = NDArray[np.uint16]
+"""(height, width): millimetres along the camera's axis, and 0 where that is unknown."""

@@ -45,6 +45,11 @@ class Episode:
     def commands(self) -> Series:
         return self._series("command", "position")
 
+    @property
+    def has_objects(self) -> bool:
+        with _reading(self.path) as file:
+            return "objects" in file
+
     def objects(self) -> Series:
         """The twin's true poses, (n, objects, 7), in the order of `info.scene.objects`."""
         return self._series("objects", "pose")

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from robot_stack.core.clock import ClockDomain
 from robot_stack.core.records import Record
 from robot_stack.data.manifest import CellLabel
@@ -9,6 +11,7 @@ from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Scene
 from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.messages import CameraDetails
 
 Outcome = Literal["success", "failure"]
 
@@ -18,7 +21,8 @@ class Conditions(Record):
 
     trial_limit_s: float
     rate_hz: float
-    inference_delay_s: float
+    inference_delay_s: float | None
+    """None where inference took the time that it really takes."""
     max_speed_rad_s: float
 
 
@@ -33,6 +37,8 @@ class Trial(Record):
     decoy: str | None
     shortcut: float | None
     """1 went for the decoy, 0 for the target, 0.5 in between. None if there was no attempt or no decoy."""
+    fault: str | None = None
+    """Why the arm was stopped, if that is how the trial ended."""
 
     @property
     def ood(self) -> bool:
@@ -60,6 +66,10 @@ class EpisodeInfo(Record):
     anchor_unix_ns: int
     """The wall-clock time at which the streams' clock read `anchor_stamp_ns`."""
     trial: Trial | None = None
+    firmware: str | None = None
+    devices: dict[str, CameraDetails] = Field(default_factory=dict)
+    views: dict[str, int] = Field(default_factory=dict)
+    """The number of the reference picture that each camera was checked against."""
 
     @property
     def cell(self) -> Cell:

@@ -13,6 +13,7 @@ from robot_stack.core.errors import InputError, unknown
 from robot_stack.core.settings import load_settings
 from robot_stack.data import log
 from robot_stack.data.episode import Episode
+from robot_stack.data.views import Views
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Plan, Slot
 from robot_stack.design.spec import StudySpec
@@ -80,6 +81,10 @@ class Study:
     @property
     def logs_dir(self) -> Path:
         return self.root / "logs"
+
+    @property
+    def views(self) -> Views:
+        return Views(self.root / "views")
 
     @property
     def _log_file(self) -> Path:

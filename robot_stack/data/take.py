@@ -13,7 +13,7 @@ from robot_stack.data.writer import EpisodeWriter
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Scene
 from robot_stack.robot.kinematics import JOINT_NAMES
-from robot_stack.robot.messages import Readings
+from robot_stack.robot.messages import Equipment, Readings
 from robot_stack.robot.rig import RigSpec
 
 
@@ -24,6 +24,7 @@ class Sitting:
     study: Study
     rig: RigSpec
     clock: ClockDomain
+    equipment: Equipment = field(default_factory=Equipment)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -51,7 +52,10 @@ class Take:
         for camera, frames in readings.frames.items():
             for frame in frames:
                 self._writer.add_frame(camera, frame, readings.now_ns)
-        self._writer.add_objects(readings.now_ns, [readings.objects[name] for name in self._scene.objects])
+        if readings.objects:
+            self._writer.add_objects(
+                readings.now_ns, [readings.objects[name] for name in self._scene.objects]
+            )
 
     @property
     def has_all_streams(self) -> bool:
@@ -70,14 +74,17 @@ class Take:
             outcome=outcome,
             scene=self._scene,
             sitting=sitting.id,
-            operator="policy" if trial else "scripted",
-            robot="piper-twin",
+            operator="policy" if trial else sitting.rig.operator,
+            robot=sitting.rig.robot,
             columns=JOINT_NAMES,
             calibration=sitting.rig.calibration,
             clock=sitting.clock,
             anchor_stamp_ns=self.start_ns,
             anchor_unix_ns=self._start_unix_ns,
             trial=trial,
+            firmware=sitting.equipment.firmware,
+            devices=sitting.equipment.cameras,
+            views=sitting.study.views.numbers(sitting.rig.cameras) if sitting.rig.is_free_running else {},
         )
         folder = sitting.study.trials_dir if trial else sitting.study.episodes_dir
         self._writer.commit(info, folder / f"{_next_number(folder):06d}-{self._id[:8]}.h5")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import h5py
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from robot_stack.core import files
 from robot_stack.data.episode import FORMAT, FORMAT_VERSION
 from robot_stack.data.info import EpisodeInfo
-from robot_stack.robot.messages import Frame, JointSample, Pose
+from robot_stack.robot.messages import Frame, FrameClock, JointSample, Pose
 
 _BATCH_ROWS = 32
 
@@ -72,8 +72,17 @@ class EpisodeWriter:
         stream.append(stamp_ns=sample.stamp_ns, arrival_ns=arrival_ns, position=sample.position)
 
     def add_frame(self, camera: str, frame: Frame, arrival_ns: int) -> None:
-        stream = self._stream(f"cameras/{camera}")
-        stream.append(stamp_ns=frame.stamp_ns, arrival_ns=arrival_ns, number=frame.number, jpeg=frame.jpeg)
+        row = {
+            "stamp_ns": frame.stamp_ns,
+            "arrival_ns": arrival_ns,
+            "number": frame.number,
+            "jpeg": frame.jpeg,
+        }
+        if frame.clock is not None:
+            row["domain"] = np.uint8(get_args(FrameClock).index(frame.clock))
+        if frame.depth_png is not None:
+            row["depth_png"] = frame.depth_png
+        self._stream(f"cameras/{camera}").append(**row)
 
     def add_objects(self, stamp_ns: int, poses: list[Pose]) -> None:
         self._stream("objects").append(stamp_ns=stamp_ns, pose=poses)

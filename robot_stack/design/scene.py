@@ -30,6 +30,12 @@ class Scene(Record):
     plate: Placement
     cloth: str | None = None
 
+    def describe(self) -> str:
+        """For the operator who is to lay it out."""
+        places = [*self.objects.items(), ("plate", self.plate)]
+        listed = ", ".join(f"{name} at ({round(100 * at.x_m)}, {round(100 * at.y_m)})" for name, at in places)
+        return f"{listed}, in cm ahead and to the left" + (f", on the {self.cloth}" if self.cloth else "")
+
 
 def demo_scene(spec: StudySpec, slot: Slot, attempt: int = 0) -> Scene:
     """The scene of a demo. Each further attempt at a slot gets new jitter."""

@@ -20,6 +20,7 @@ from robot_stack.robot.rig import RigSpec
 class _SetUp(Record):
     """All that two policies must have in common in one slot."""
 
+    robot: str
     scene: Scene
     instruction: str
     calibration: dict[str, Calibration]
@@ -29,6 +30,7 @@ class _SetUp(Record):
     def of(cls, each: TrialEpisode) -> "_SetUp":
         info = each.episode.info
         return cls(
+            robot=info.robot,
             scene=info.scene,
             instruction=info.instruction,
             calibration=info.calibration,
@@ -50,7 +52,7 @@ def conditions_of(spec: StudySpec, rig: RigSpec) -> Conditions:
     return Conditions(
         trial_limit_s=spec.trial_limit_s,
         rate_hz=spec.rate_hz,
-        inference_delay_s=rig.inference_delay_s,
+        inference_delay_s=None if rig.is_free_running else rig.inference_delay_s,
         max_speed_rad_s=rig.arm.max_speed_rad_s,
     )
 
@@ -61,6 +63,7 @@ def check_unchanged(spec: StudySpec, rig: RigSpec, trials: Iterable[TrialEpisode
     for each in trials:
         slot = each.episode.info.slot
         now = _SetUp(
+            robot=rig.robot,
             scene=trial_scene(spec, slot, decoy_for(spec, slot.cell)),
             instruction=spec.instruction_for(slot.cell),
             calibration=calibration,

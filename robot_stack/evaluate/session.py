@@ -2,114 +2,107 @@
 
 from collections import deque
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
-from robot_stack.core.clock import to_ns
-from robot_stack.core.images import decode_jpeg
 from robot_stack.core.progress import Listener, Progress, ignore
-from robot_stack.core.types import Joints
-from robot_stack.data.info import Outcome, Trial
-from robot_stack.data.steps import Observation, build_observation
-from robot_stack.data.take import Sitting, Take
-from robot_stack.design.plan import Slot
-from robot_stack.design.scene import trial_scene
-from robot_stack.design.suite import decoy_for, trial_slots
-from robot_stack.evaluate.fairness import conditions_of
+from robot_stack.data.take import Sitting
+from robot_stack.design.suite import trial_slots
+from robot_stack.evaluate.rollout import Rollout
 from robot_stack.evaluate.schedule import check_admissible, remaining_trials
-from robot_stack.evaluate.scoring import shortcut_score
-from robot_stack.policy.execution import ChunkExecutor
 from robot_stack.policy.protocol import Policy
-from robot_stack.robot.messages import Cue, Frame, Orders, Readings
-from robot_stack.robot.success import SuccessWatch
+from robot_stack.robot.control import Fault
+from robot_stack.robot.messages import Cue, Orders, Readings
+from robot_stack.robot.protocols import Request
 
-
-class _Rollout:
-    """One policy in one scene. It ends at the first success, as a policy never stops by itself."""
-
-    def __init__(self, sitting: Sitting, name: str, policy: Policy, slot: Slot) -> None:
-        spec = sitting.study.spec
-        self.name, self.slot = name, slot
-        self._sitting, self._policy = sitting, policy
-        self._decoy = decoy_for(spec, slot.cell)
-        self.scene = trial_scene(spec, slot, self._decoy)
-        self.outcome: Outcome | None = None
-        self._executor = ChunkExecutor(policy, to_ns(sitting.rig.inference_delay_s))
-        self._watch = SuccessWatch(self.scene)
-        self._take: Take | None = None
-        self._states: list[Joints] = []
-        self._frame: Frame | None = None
-
-    def step(self, readings: Readings) -> Joints | None:
-        take = self._take = self._take or Take(self._sitting, self.slot, self.scene, readings.now_ns)
-        take.add(readings)
-        self._watch.update(readings)
-        self._states += [sample.position for sample in readings.states]
-        frame = self._frame = next(reversed(readings.frames[take.camera]), self._frame)
-
-        out_of_time = readings.now_ns - take.start_ns >= to_ns(self._sitting.study.spec.trial_limit_s)
-        if (self._watch.succeeded or out_of_time) and take.has_all_streams:
-            self._keep(take)
-            return None
-        if frame is None:
-            return None
-
-        def observe() -> Observation:
-            size = self._policy.manifest.image_size
-            return build_observation(decode_jpeg(frame.jpeg), self._states[-1], take.instruction, size)
-
-        return self._executor.action(readings.now_ns, observe)
-
-    def discard(self) -> None:
-        if self._take is not None:
-            self._take.discard()
-
-    def _keep(self, take: Take) -> None:
-        manifest = self._policy.manifest
-        trial = Trial(
-            policy=self.name,
-            checkpoint=manifest.id,
-            label=manifest.label(self.slot.cell),
-            conditions=conditions_of(self._sitting.study.spec, self._sitting.rig),
-            decoy=self._decoy,
-            shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy),
-        )
-        self._take = None
-        self.outcome = "success" if self._watch.succeeded else "failure"
-        take.keep(self.outcome, trial)
+_VERDICT = "Did it succeed? Press y or n, or r to run the trial again."
 
 
 class EvaluationSession:
     """Runs the trials that are not on disk yet, so an interrupted evaluation resumes."""
 
+    hint = "Running. Enter ends the trial, and Space stops the arm."
+
     def __init__(self, sitting: Sitting, policies: Mapping[str, Policy], listener: Listener = ignore) -> None:
         study = sitting.study
         check_admissible(study, sitting.rig, {name: policy.manifest for name, policy in policies.items()})
         self._sitting, self._policies, self._listener = sitting, policies, listener
+        self._worker = ThreadPoolExecutor(1) if sitting.rig.is_free_running else None
         self._remaining = deque(remaining_trials(study, policies))
         self._total = len(trial_slots(study.spec)) * len(policies)
         self._cue = Cue()
         self._rollout = self._next("Starting")
 
+    @property
+    def briefing(self) -> str:
+        assert self._rollout is not None
+        rollout, number = self._rollout, self._total - len(self._remaining) + 1
+        instruction = self._sitting.study.spec.instruction_for(rollout.slot.cell)
+        return (
+            f'Trial {number} of {self._total}, for {rollout.name}: {rollout.slot.cell}: "{instruction}"\n'
+            f"Lay out {rollout.scene.describe()}."
+        )
+
+    def request(self, request: Request) -> str | None:
+        rollout = self._rollout
+        if not self._sitting.rig.is_attended:
+            return "The twin judges these trials itself."
+        if rollout is None or rollout.outcome is not None:
+            return "The trial is over."
+        if request == "redo":
+            self._start_again(rollout, "Dropped")
+        elif request == "success" or request == "failure":
+            rollout.ended, rollout.outcome = True, request
+        elif rollout.ended or request == "start":
+            return _VERDICT
+        else:
+            rollout.ended = True
+        return None
+
+    def interrupt(self, fault: Fault) -> None:
+        """A policy that trips the guard has failed. Were that trial run again, its rate would be too high."""
+        rollout = self._rollout
+        if rollout is None or rollout.ended:
+            return
+        if fault.blame == "command" or (fault.blame == "operator" and self._sitting.rig.is_attended):
+            rollout.ended, rollout.fault = True, fault.cause
+            rollout.outcome = "failure" if fault.blame == "command" else None
+        else:
+            self._start_again(rollout, "Not counted")
+
     def step(self, readings: Readings) -> Orders | None:
-        target = None
-        if self._rollout is not None and readings.cue.serial == self._cue.serial:
-            rollout = self._rollout
+        target, rollout = None, self._rollout
+        if rollout is not None and readings.cue.serial == self._cue.serial:
             target = rollout.step(readings)
-            if rollout.outcome is not None:
+            if rollout.ended and self._cue.source is not None:
+                self._cue = self._cue.at_rest()
+                if rollout.outcome is None:
+                    self._listener(Progress(0, 0, _VERDICT, needs_operator=True))
+            elif rollout.outcome is not None and rollout.is_whole:
+                self._rollout = None
+                rollout.keep()
+                self._remaining.popleft()
                 self._rollout = self._next(f"{rollout.name}: {rollout.outcome} at {rollout.slot.cell}")
         return Orders(self._cue, target) if self._rollout is not None else None
 
     def close(self) -> None:
-        if self._rollout is not None:
-            self._rollout.discard()
-            self._rollout = None
+        rollout, self._rollout = self._rollout, None
+        if rollout is not None and rollout.outcome is not None and rollout.is_whole:
+            rollout.keep()
+        elif rollout is not None:
+            rollout.discard()
+        if self._worker is not None:
+            self._worker.shutdown(wait=False, cancel_futures=True)
 
-    def _next(self, news: str) -> _Rollout | None:
-        self._listener(Progress(self._total - len(self._remaining), self._total, news))
+    def _start_again(self, rollout: Rollout, news: str) -> None:
+        rollout.discard()
+        self._rollout = self._next(f"{news}: this trial will be run again.")
+
+    def _next(self, news: str) -> Rollout | None:
+        done, attended = self._total - len(self._remaining), self._sitting.rig.is_attended
+        self._listener(Progress(done, self._total, news, needs_operator=attended and self._cue.serial > 0))
         if not self._remaining:
             return None
-        name, slot = self._remaining.popleft()
-        rollout = _Rollout(self._sitting, name, self._policies[name], slot)
+        name, slot = self._remaining[0]
+        rollout = Rollout(self._sitting, name, self._policies[name], slot, self._worker)
         self._cue = self._cue.next(rollout.scene, "policy")
         return rollout

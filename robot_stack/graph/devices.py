@@ -1,18 +1,124 @@
-"""Opens the drivers that a rig names. Each back end is imported only if the rig uses it."""
+"""Opens the drivers that a rig names. Each back end is imported only if the rig uses it.
+
+A driver is given an emulator if, and only if, the rig has an `emulation`. So a simulation reaches no device.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
 
 from robot_stack.core.clock import Clock
+from robot_stack.hardware.piper.port import Port
+from robot_stack.operate.keyboard import Keyboard
+from robot_stack.robot.camera_spec import RealSenseSpec
+from robot_stack.robot.controls import Control
 from robot_stack.robot.protocols import Camera, World
-from robot_stack.robot.rig import CameraSpec
+from robot_stack.robot.rig import RigSpec
+from robot_stack.robot.world import LiveWorld
+
+if TYPE_CHECKING:
+    from robot_stack.hardware.piper.arm import PiperArm
+    from robot_stack.hardware.piper.leader import Leader
+    from robot_stack.sim.live import LiveTwin
 
 
-def open_camera(spec: CameraSpec, world: World, clock: Clock) -> Camera:
-    if spec.driver == "twin":
-        from robot_stack.sim.camera import TwinCamera
+def local_world(rig: RigSpec, clock: Clock) -> "LiveTwin | None":
+    """For an emulation that runs in one process. None on any other rig."""
+    if rig.emulation is None:
+        return None
+    from robot_stack.sim.live import LiveTwin
 
-        return TwinCamera(spec.calibration, world)
+    return LiveTwin(rig, clock)
 
-    from robot_stack.hardware.opencv_camera import LiveCamera, VideoCamera, open_v4l2
 
-    if spec.driver == "video":
-        return VideoCamera(spec.path)
-    return LiveCamera(open_v4l2(spec), str(spec.path), clock)
+@contextmanager
+def open_camera(
+    rig: RigSpec, name: str, clock: Clock, *, ticking: World | None = None, world: LiveWorld | None = None
+) -> Iterator[Camera]:
+    """`ticking` is the twin in lock-step, and `world` that of an emulation."""
+    spec = rig.cameras[name]
+    with ExitStack() as stack:
+        camera: Camera
+        if spec.driver == "twin":
+            from robot_stack.sim.camera import TwinCamera
+
+            assert ticking is not None
+            camera = TwinCamera(spec.calibration, ticking)
+        elif spec.driver == "realsense":
+            camera = _open_realsense(rig, name, spec, clock, world, stack)
+        else:
+            from robot_stack.hardware.opencv_camera import LiveCamera, VideoCamera, open_v4l2
+
+            camera = (
+                VideoCamera(spec.path)
+                if spec.driver == "video"
+                else LiveCamera(open_v4l2(spec), spec.device, clock)
+            )
+        yield stack.enter_context(closing(camera))
+
+
+def _open_realsense(
+    rig: RigSpec, name: str, spec: RealSenseSpec, clock: Clock, world: LiveWorld | None, stack: ExitStack
+) -> Camera:
+    from robot_stack.hardware.realsense.camera import RealSenseCamera
+    from robot_stack.hardware.realsense.devices import usb_context
+
+    if rig.emulation is None:
+        return RealSenseCamera(spec, usb_context, clock)
+    from robot_stack.hardware.emulated.realsense import EmulatedRealSense
+
+    assert world is not None
+    emulator = stack.enter_context(closing(EmulatedRealSense(name, spec, rig.emulation, world, clock)))
+    return RealSenseCamera(spec, emulator.connect, clock)
+
+
+@contextmanager
+def open_arm(rig: RigSpec, clock: Clock, world: LiveWorld | None, *, watching: bool) -> Iterator["PiperArm"]:
+    """`watching` leaves the bus to the leader that shares it."""
+    from robot_stack.hardware.piper.arm import PiperArm
+
+    spec, port, firmware = rig.piper, Port(rig.piper.interface), None
+    if rig.teleop.driver == "shared_leader":
+        firmware = rig.teleop.firmware
+        spec = spec.model_copy(update={"high_follow": True})  # The leader set it, and only a reset undoes it.
+    with ExitStack() as stack:
+        if rig.emulation:
+            from robot_stack.hardware.emulated.piper import EmulatedPiper
+
+            assert world is not None
+            emulator = EmulatedPiper(spec.interface, rig.emulation, world, clock, with_leader=watching)
+            port = stack.enter_context(closing(emulator)).port
+        yield stack.enter_context(closing(PiperArm(port, spec, clock, firmware, watching=watching)))
+
+
+@contextmanager
+def open_leader(rig: RigSpec, clock: Clock, world: LiveWorld | None) -> Iterator["Leader"]:
+    from robot_stack.hardware.piper.leader import Leader
+
+    assert rig.teleop.driver == "leader"
+    port = Port(rig.teleop.interface)
+    if rig.emulation:
+        from robot_stack.hardware.emulated.leader import EmulatedLeader
+
+        assert world is not None
+        emulator = EmulatedLeader(port.name, world, clock)
+        port = emulator.port
+    with closing(Leader(port, clock)) as leader:
+        yield leader
+
+
+@contextmanager
+def open_controls(rig: RigSpec, *, keyboard: bool, teleop: bool) -> Iterator[list[Control]]:
+    """What the operator has in their hands and under their feet."""
+    with ExitStack() as stack:
+        step_m = rig.teleop.step_m if teleop and rig.teleop.driver == "keyboard" else 0.0
+        controls: list[Control] = [Keyboard(step_m=step_m)] if keyboard else []
+        if rig.pedal:
+            from robot_stack.hardware.inputs import Pedal
+
+            controls.append(stack.enter_context(closing(Pedal(rig.pedal))))
+        if teleop and rig.teleop.driver == "gamepad":
+            from robot_stack.hardware.inputs import Gamepad
+
+            controls.append(stack.enter_context(closing(Gamepad(rig.teleop))))
+        yield controls

@@ -6,10 +6,10 @@ import numpy as np
 
 from robot_stack.core.clock import SimulatedClock, to_ns
 from robot_stack.graph.devices import open_camera
-from robot_stack.robot.guard import Guard
 from robot_stack.robot.messages import JointSample, Readings
 from robot_stack.robot.protocols import Session
 from robot_stack.robot.rig import RigSpec
+from robot_stack.sim.guard import TwinGuard
 from robot_stack.sim.operator import ScriptedOperator
 from robot_stack.sim.twin import Twin
 
@@ -18,11 +18,10 @@ def run_directly(session: Session, rig: RigSpec, rate_hz: float) -> None:
     """Steps the session in simulated time until it ends."""
     period_ns = to_ns(1 / rate_hz)
     clock, twin, operator = SimulatedClock(), Twin(), ScriptedOperator()
-    guard = Guard(rig.arm.max_speed_rad_s, period_ns)
+    guard = TwinGuard(rig.arm.max_speed_rad_s, period_ns)
     with closing(session), ExitStack() as stack:
         cameras = {
-            name: stack.enter_context(closing(open_camera(spec, twin, clock)))
-            for name, spec in rig.cameras.items()
+            name: stack.enter_context(open_camera(rig, name, clock, ticking=twin)) for name in rig.cameras
         }
         sent: list[JointSample] = []
         while True:

@@ -9,27 +9,45 @@ from pathlib import Path
 
 from robot_stack.core.clock import unix_offset_ns
 from robot_stack.core.errors import InputError, unknown
+from robot_stack.data.episode import Episode
 from robot_stack.data.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
 from robot_stack.data.study import Study, check_policy_name
 from robot_stack.design.cell import Cell
 from robot_stack.design.suite import trial_slots
 from robot_stack.evaluate.schedule import check_admissible
-from robot_stack.graph.run import Collection, Evaluation, PolicyAddress, Run
+from robot_stack.graph.run import Collection, Evaluation, PolicyAddress, Replay, Run
+from robot_stack.hardware.piper.port import Port
+from robot_stack.operate.replay import check_replayable
 from robot_stack.policy.client import RemotePolicy, check_url
+from robot_stack.robot.messages import Showing
 from robot_stack.robot.rig import RigSpec
 
 _BRINGUP_RATE_HZ = 10.0
+_REPLAY_RATE_HZ = 25.0
 _SIMULATION_DOMAINS = range(215, 233)
 """Safe on Linux, and outside the range from which ROS's documentation tells labs to choose."""
 
 
 def plan_bringup(rig: RigSpec) -> Run:
-    return _isolated_run(rig, _BRINGUP_RATE_HZ, real_time=True)
+    return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True)
 
 
 def plan_collection(study: Study, rig: RigSpec, *, auto: bool, count: int | None) -> Run:
     _check_cameras(study, rig, study.plan().wanted)
-    run = _isolated_run(rig, study.spec.rate_hz, real_time=not auto)
+    if auto and rig.is_attended:
+        raise InputError("On this rig nothing moves unasked, so --auto is refused; leave it out.")
+    if auto and rig.is_jogged:
+        raise InputError(
+            "The scripted operator needs a leader arm to hold; set teleop to leader, or leave out --auto."
+        )
+    for episode in study.episodes():
+        if (episode.info.robot == "piper") != (rig.robot == "piper"):
+            raise InputError(
+                f"{episode.path} is from a {episode.info.robot}, "
+                "and real and simulated demos must not fill one "
+                "plan; copy study.yaml to a new folder, and collect there."
+            )
+    run = _run_on(rig, study.spec.rate_hz, real_time=not auto)
     return run.model_copy(
         update={"collection": Collection(study=study.root.absolute(), auto=auto, count=count)}
     )
@@ -49,18 +67,57 @@ def plan_evaluation(
                 manifest = policy.manifest
         known[address.name] = manifest
     check_admissible(study, rig, known)
-    run = _isolated_run(rig, study.spec.rate_hz, real_time=False)
+    run = _run_on(rig, study.spec.rate_hz, real_time=False)
     return run.model_copy(update={"evaluation": Evaluation(study=study.root.absolute(), policies=addresses)})
 
 
-def _isolated_run(rig: RigSpec, rate_hz: float, *, real_time: bool) -> Run:
+def plan_replay(path: Path, rig: RigSpec, speed: float) -> Run:
+    if not 0.1 <= speed <= 1:
+        raise InputError(
+            f"--speed {speed} is out of range; give a share of the recorded speed, from 0.1 to 1."
+        )
+    if not path.is_file():
+        raise InputError(f"There is no file {path}; give one of a study's episodes/*.h5 or trials/*.h5.")
+    check_replayable(Episode.open(path), rig)
+    run = _run_on(rig, _REPLAY_RATE_HZ, real_time=False)
+    return run.model_copy(update={"replay": Replay(episode=path.absolute(), speed=speed)})
+
+
+def plan_calibration(rig: RigSpec, showing: Showing) -> Run:
+    name = showing.camera
+    if not rig.is_free_running:
+        raise InputError("This needs a PIPER to hold the board; give a rig file with one, or --rig emulated.")
+    if name not in rig.cameras:
+        raise InputError(f"The rig has an {unknown('camera', name, rig.cameras)}")
+    if showing.waving and name not in rig.calibration:
+        raise InputError(f"The place of the camera {name!r} is not known; run `calibrate hand-eye` first.")
+    if rig.cameras[name].driver == "v4l2" and rig.measured_of(name).intrinsics is None:
+        raise InputError(f"The camera {name!r} has no camera_info; make one with `calibrate intrinsics`.")
+    if not os.access(rig.folder, os.W_OK):
+        raise InputError(
+            f"The result could not be saved in {rig.folder}; move the rig file where you may write."
+        )
+    return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True).model_copy(update={"calibration": showing})
+
+
+def _run_on(rig: RigSpec, rate_hz: float, *, real_time: bool) -> Run:
     """A simulation gets a namespace and a DDS domain of its own, so that it cannot reach a real arm."""
-    domains = [domain for domain in _SIMULATION_DOMAINS if str(domain) != os.environ.get("ROS_DOMAIN_ID")]
+    labs_domain = os.environ.get("ROS_DOMAIN_ID") or "0"
+    if rig.needs_twin:
+        namespace = f"sim_{secrets.token_hex(4)}"
+        domain = secrets.choice([each for each in _SIMULATION_DOMAINS if str(each) != labs_domain])
+    elif labs_domain.isdecimal() and int(labs_domain) <= _SIMULATION_DOMAINS[-1]:
+        namespace, domain = rig.namespace, int(labs_domain)
+        port = Port(rig.piper.interface)
+        port.check()
+        port.claim().close()  # The arm's node takes the lock. A second run should not even start.
+    else:
+        raise InputError(f"ROS_DOMAIN_ID={labs_domain:.20} is no domain; set it to a number from 0 to 232.")
     return Run(
         rig=rig,
         rate_hz=rate_hz,
-        namespace=f"/sim_{secrets.token_hex(4)}",
-        domain_id=secrets.choice(domains),
+        namespace=f"/{namespace}",
+        domain_id=domain,
         host_clock_offset_ns=unix_offset_ns() if real_time or rig.is_live else None,
     )
 

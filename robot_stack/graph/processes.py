@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from robot_stack.core import extras
 from robot_stack.core.records import Record
-from robot_stack.graph.run import TWIN, Run
+from robot_stack.graph.run import Run
+from robot_stack.robot.rig import RigSpec
 from robot_stack.sim import gl
 
 _WIDER_DISCOVERY = ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY")
@@ -32,7 +33,7 @@ def graph_of(run: Run) -> Graph:
         for each in (run.evaluation.policies if run.evaluation else ())
         if each.checkpoint
     ]
-    extras.require("ros", "sim")
+    extras.require("ros", *needed_extras(run.rig))
     if servers:
         extras.require("policy")
     nodes = [
@@ -41,16 +42,22 @@ def graph_of(run: Run) -> Graph:
             command=(sys.executable, "-m", "robot_stack_ros", name, run.model_dump_json()),
             ends_run=name == run.session_node,
         )
-        for name in (TWIN, *run.members)
+        for name in run.nodes
     ]
     environment = ros_environment(run.domain_id)
     environment["OPENBLAS_NUM_THREADS"] = environment["OMP_NUM_THREADS"] = (
         "1"  # A node gets one core at most.
     )
-    if run.rig.calibration:
+    if run.rig.emulation or any(camera.driver == "twin" for camera in run.rig.cameras.values()):
         environment["MUJOCO_GL"] = gl.find_backend()
     notice = f"Topics are under {run.namespace} on ROS_DOMAIN_ID={run.domain_id}"
     return Graph(processes=(*servers, *nodes), environment=environment, notice=notice)
+
+
+def needed_extras(rig: RigSpec) -> list[extras.Extra]:
+    drivers = rig.is_free_running or any(camera.driver == "realsense" for camera in rig.cameras.values())
+    needs: dict[extras.Extra, bool] = {"hardware": drivers, "sim": rig.needs_twin}
+    return [extra for extra, needed in needs.items() if needed]
 
 
 def server_process(checkpoint: Path, host: str, port: int, name: str = "server") -> Process:

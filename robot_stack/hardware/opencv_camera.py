@@ -10,8 +10,8 @@ import cv2
 from robot_stack.core.clock import NS_PER_S, Clock, to_ns
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import encode_jpeg, from_bgr
+from robot_stack.robot.camera_spec import V4l2CameraSpec
 from robot_stack.robot.messages import Cue, Frame
-from robot_stack.robot.rig import V4l2CameraSpec
 
 _STALL_S = 3.0
 _BACKLOG_FRAMES = 1000
@@ -19,6 +19,8 @@ _BACKLOG_FRAMES = 1000
 
 class VideoCamera:
     """Plays a video file at its own pace, from the first frame at every cue, and skips no frame."""
+
+    intrinsics = None
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -95,6 +97,7 @@ class LiveCamera:
     """
 
     playing = False
+    intrinsics = None
 
     def __init__(self, device: cv2.VideoCapture, name: str, clock: Clock) -> None:
         self._device, self._name, self._clock = device, name, clock
@@ -125,5 +128,5 @@ class LiveCamera:
             self._newest_ns = stamp_ns = self._clock.now_ns()
             found, pixels = self._device.retrieve()
             if found and not self._frames.full():  # A frame that is left out shows as a gap in the numbers.
-                self._frames.put(Frame(stamp_ns, number, encode_jpeg(from_bgr(pixels))))
+                self._frames.put(Frame(stamp_ns, number, encode_jpeg(from_bgr(pixels)), "arrival"))
             number += 1

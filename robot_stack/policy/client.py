@@ -21,6 +21,10 @@ REPLY_TIMEOUT_S = 20.0
 _RETRY_S = 0.1
 
 
+class NoManifestError(InputError):
+    """A stock openpi server does not say what its policy expects."""
+
+
 def check_url(url: str) -> str:
     try:
         parse_uri(url)
@@ -85,7 +89,9 @@ class RemotePolicy:
     def _choose_manifest(self, sent: object, given: Manifest | None) -> Manifest:
         if sent is None:
             if given is None:
-                raise InputError(f"The server at {self._url} sends no manifest; give --manifest NAME=FILE.")
+                raise NoManifestError(
+                    f"The server at {self._url} sends no manifest; give --manifest NAME=FILE."
+                )
             return given
         manifest = parse_manifest(json.dumps(sent, default=str), f"The manifest from {self._url}")
         if given is not None and given.id != manifest.id:

@@ -1,7 +1,10 @@
 """Plays a policy's chunks of actions against the clock."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
+
+import numpy as np
 
 from robot_stack.core.clock import to_ns
 from robot_stack.core.types import Joints
@@ -12,17 +15,19 @@ from robot_stack.policy.protocol import Policy
 @dataclass(frozen=True)
 class _Chunk:
     observed_ns: int
-    actions: Joints
+    actions: Future[Joints]
 
 
 class ChunkExecutor:
-    """Asks for a new chunk every `replan_steps`, and acts on it `delay_ns` after its observation.
+    """Asks for a new chunk every `replan_steps`. Until it comes the chunk before it runs on, and the new
+    one's steps that pass meanwhile are dropped.
 
-    Until then the chunk before it runs on, and the new one's steps that pass meanwhile are dropped.
+    In simulated time a call is made on the spot, and takes effect `delay_ns` after its observation. Given a
+    `worker`, it is made there and takes effect when it returns, and the joints glide from step to step.
     """
 
-    def __init__(self, policy: Policy, delay_ns: int) -> None:
-        self._policy, self._delay_ns = policy, delay_ns
+    def __init__(self, policy: Policy, delay_ns: int, worker: Executor | None = None) -> None:
+        self._policy, self._delay_ns, self._worker = policy, 0 if worker else delay_ns, worker
         self._period_ns = to_ns(1 / policy.manifest.rate_hz)
         self._running: _Chunk | None = None
         self._awaited: _Chunk | None = None
@@ -32,16 +37,31 @@ class ChunkExecutor:
         self._receive(now_ns)
         due = self._running is None or self._step(self._running, now_ns) >= self._policy.manifest.replan_steps
         if due and self._awaited is None:
-            self._awaited = _Chunk(now_ns, self._policy.infer(observe()))
+            self._awaited = _Chunk(now_ns, self._infer(observe()))
             self._receive(now_ns)
-        if self._running is None or (step := self._step(self._running, now_ns)) >= len(self._running.actions):
+        if self._running is None:
             return None
-        target: Joints = self._running.actions[step]
+        actions, step = self._running.actions.result(0), self._step(self._running, now_ns)
+        if step >= len(actions):
+            return None
+        target: Joints = actions[step]
+        if self._worker is not None:
+            place = (now_ns - self._running.observed_ns) / self._period_ns
+            joints = [np.interp(place, np.arange(len(actions)), column) for column in actions.T[:6]]
+            target = np.array([*joints, target[6]])
         return target
 
+    def _infer(self, observation: Observation) -> Future[Joints]:
+        if self._worker is not None:
+            return self._worker.submit(self._policy.infer, observation)
+        done: Future[Joints] = Future()
+        done.set_result(self._policy.infer(observation))
+        return done
+
     def _receive(self, now_ns: int) -> None:
-        if self._awaited is not None and now_ns - self._awaited.observed_ns >= self._delay_ns:
-            self._running, self._awaited = self._awaited, None
+        awaited = self._awaited
+        if awaited is not None and awaited.actions.done() and now_ns - awaited.observed_ns >= self._delay_ns:
+            self._running, self._awaited = awaited, None
 
     def _step(self, chunk: _Chunk, now_ns: int) -> int:
         """The nearest step, since ticks and steps need not line up to the nanosecond."""

@@ -65,8 +65,8 @@ def _example(source: TrialEpisode, deed: str) -> Example:
 
 
 def _redraw(episode: Episode, moment_ns: int) -> Image | None:
-    """The recorded moment with shadows, or None on a machine where the twin cannot draw."""
-    if not extras.installed("sim"):
+    """The recorded moment with shadows, or None where the twin cannot draw or took no part."""
+    if not (episode.has_objects and extras.installed("sim")):
         return None
     from robot_stack.sim.camera import Painter
 

@@ -50,6 +50,7 @@ def write_report(study: Study) -> Report:
         version=__version__,
         name=study.root.resolve().name,
         caveats=report.caveats,
+        provenance=_provenance([each for group in trials.values() for each in group]),
         grid=coverage_grid(study.spec, coverage(study.spec, study.plan())),
         audit=audit_study(study),
         results=results,
@@ -70,6 +71,19 @@ def write_report(study: Study) -> Report:
     else:
         summary.unlink(missing_ok=True)  # It would show figures that no longer hold.
     return report
+
+
+def _provenance(trials: Sequence[TrialEpisode]) -> str:
+    if not trials:
+        return ""
+    robots = {each.episode.info.robot for each in trials}
+    arms = " and ".join(sorted({"a physical" if robot == "piper" else "the simulated" for robot in robots}))
+    if all(each.episode.has_objects for each in trials):
+        return f"All trials ran on {arms} PIPER, and were scored automatically."
+    return (
+        f"The trials ran on {arms} PIPER. The operator judged success, and shortcut scores assume that the "
+        "objects stood where the plan put them."
+    )
 
 
 def _manifest(study: Study, name: str, checkpoint: str) -> Manifest | None:

@@ -4,12 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pydantic import Field
+
 from robot_stack.core.records import Record
 from robot_stack.core.types import Joints
 from robot_stack.design.scene import Scene
 from robot_stack.robot.board import Board
+from robot_stack.robot.calibration import Intrinsics
 
-Source = Literal["teleop", "policy"]
+Source = Literal["teleop", "policy", "replay"]
+
+FrameClock = Literal["arrival", "hardware_clock", "system_time", "global_time"]
+"""What a frame's stamp was worked out from: when it was handed over, or one of a RealSense's clocks."""
 
 Pose = tuple[float, float, float, float, float, float, float]
 """x, y, z in the base frame, then a unit quaternion as w, x, y, z."""
@@ -28,6 +34,33 @@ class Frame:
     number: int
     """The camera's own count. A gap means that frames were lost."""
     jpeg: bytes
+    clock: FrameClock | None = None
+    depth_png: bytes | None = None
+    """Millimetres in 16 bits, aligned with the picture."""
+
+
+class CameraDetails(Record):
+    """What a run knows of a physical or emulated camera."""
+
+    device: str
+    intrinsics: Intrinsics | None
+    latency_s: float
+    """What has been taken off its stamps."""
+
+
+class Equipment(Record):
+    """What a rig's devices have said of themselves."""
+
+    firmware: str | None = None
+    cameras: dict[str, CameraDetails] = Field(default_factory=dict)
+
+
+class Showing(Record):
+    """Asks for a calibration board to be held in the gripper, and shown or waved to a camera."""
+
+    board: Board
+    camera: str
+    waving: bool
 
 
 class Cue(Record):
@@ -40,9 +73,16 @@ class Cue(Record):
     scene: Scene | None = None
     source: Source | None = None
     """Who commands the arm. With nobody, it holds."""
+    start: tuple[float, ...] | None = None
+    """Where a free-running arm is to start from, if not from home."""
+    showing: Showing | None = None
 
-    def next(self, scene: Scene, source: Source | None) -> "Cue":
-        return Cue(serial=self.serial + 1, scene=scene, source=source)
+    def next(self, scene: Scene | None, source: Source | None) -> "Cue":
+        return self.model_copy(update={"serial": self.serial + 1, "scene": scene, "source": source})
+
+    def at_rest(self) -> "Cue":
+        """The take is over. A session says so before it does anything slow, such as saving."""
+        return self.model_copy(update={"source": None})
 
 
 class Snapshot(Record):
@@ -67,6 +107,7 @@ class Readings:
     """What the guard really sent to the arm."""
     frames: Mapping[str, Sequence[Frame]]
     objects: Mapping[str, Pose]
+    """The twin's true poses. A physical rig has none."""
     playing: bool = False
     """The scripted operator or a video file has not reached its end."""
     fault: str | None = None

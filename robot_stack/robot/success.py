@@ -12,7 +12,7 @@ _STEADY_NS = to_ns(0.3)
 
 
 class SuccessWatch:
-    """Follows one take on the twin, which knows where the objects are."""
+    """Follows one take on the twin, which knows where the objects are. Elsewhere it never sees a success."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
@@ -20,6 +20,8 @@ class SuccessWatch:
         self.succeeded = False
 
     def update(self, readings: Readings) -> None:
+        if not (readings.objects and readings.states):
+            return
         x, y, z, *_ = readings.objects[self._scene.target]
         plate = self._scene.plate
         on_plate = math.hypot(x - plate.x_m, y - plate.y_m) < PLATE_RADIUS_M and z < _RESTING_BELOW_M

@@ -1,6 +1,8 @@
-"""The scripted operator, who picks up the scene's target and puts it on the plate."""
+"""The scripted operator, who puts the scene's target on the plate, or shows a board to a camera."""
 
+import itertools
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -8,14 +10,22 @@ from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.errors import InputError
 from robot_stack.core.types import Floats, Joints
 from robot_stack.design.scene import Placement, Scene
+from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.kinematics import GRIPPER_OPEN_M, HOME, UnreachableError, solve_ik
 from robot_stack.robot.messages import Cue
+from robot_stack.sim.board import showing_poses, waving_poses
 
 _TILT_RAD = math.radians(15)
 """Pointing straight down, the wrist runs out of travel just above the table."""
 _GRASP_M = 0.018
 _RELEASE_M = 0.028
 _CARRY_M = 0.095
+_SHOWING_RAD_S = 0.9
+_REST_S = 1.2
+_SWINGS = 4
+
+Leg = tuple[float, Joints]
+"""Seconds, and where they end."""
 
 
 class ScriptedOperator:
@@ -26,12 +36,12 @@ class ScriptedOperator:
         self._serial: int | None = None
 
     def target(self, now_ns: int, cue: Cue) -> Joints | None:
-        if cue.source != "teleop" or cue.scene is None:
+        if cue.source != "teleop":
             self.playing = False
             return None
         if cue.serial != self._serial:
             self._serial, self._start_ns = cue.serial, now_ns
-            self._legs = _plan_legs(cue.scene)
+            self._legs = self._plan(cue)
         remaining_ns = now_ns - self._start_ns
         start = HOME
         for duration_s, goal in self._legs:
@@ -44,6 +54,27 @@ class ScriptedOperator:
         self.playing = False
         return start
 
+    def _plan(self, cue: Cue) -> list[Leg]:
+        return _plan_legs(cue.scene) if cue.scene else []
+
+
+class BoardOperator(ScriptedOperator):
+    """Rests in each of many poses, or swings between a few."""
+
+    def __init__(self, cameras: Mapping[str, Calibration]) -> None:
+        super().__init__()
+        self._cameras = cameras
+
+    def _plan(self, cue: Cue) -> list[Leg]:
+        assert cue.showing is not None
+        board, camera = cue.showing.board, self._cameras[cue.showing.camera]
+        poses = waving_poses(board, camera) * _SWINGS if cue.showing.waving else showing_poses(board, camera)
+        legs = []
+        for before, pose in itertools.pairwise([HOME, *poses]):
+            legs.append((0.4 + float(np.abs(pose - before).max()) / _SHOWING_RAD_S, pose))
+            legs += [] if cue.showing.waving else [(_REST_S, pose)]
+        return legs
+
 
 def _between(start: Joints, goal: Joints, share: float) -> Joints:
     """The joints ease from one waypoint to the next, and the gripper switches at once."""
@@ -51,7 +82,7 @@ def _between(start: Joints, goal: Joints, share: float) -> Joints:
     return np.append(start[:6] + eased * (goal[:6] - start[:6]), goal[6])
 
 
-def _plan_legs(scene: Scene) -> list[tuple[float, Joints]]:
+def _plan_legs(scene: Scene) -> list[Leg]:
     item, plate = scene.objects[scene.target], scene.plate
     plate = plate.model_copy(update={"yaw_rad": math.atan2(plate.y_m, plate.x_m)})
     waypoints = (

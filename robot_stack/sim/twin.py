@@ -23,12 +23,12 @@ class Twin:
 
     def __init__(self) -> None:
         self._stage_for = functools.lru_cache(maxsize=16)(Stage)
-        self._start(Cue())
+        self.lay_out(Cue(), HOME)
 
     def advance(self, setpoint: Joints, duration_ns: int, cue: Cue) -> None:
         """Drives the arm towards the setpoint for a while, or starts afresh if the cue is a new one."""
         if cue.serial != self.cue.serial:
-            self._start(cue)
+            self.lay_out(cue, HOME)
             return
         steps, self._leftover_ns = divmod(self._leftover_ns + duration_ns, TIMESTEP_NS)
         self._stage.data.ctrl[:] = setpoint
@@ -37,14 +37,14 @@ class Twin:
     def snapshot(self) -> Snapshot:
         return self._stage.snapshot(self.cue.scene)
 
-    def _start(self, cue: Cue) -> None:
-        """Nothing carries over, so a take is the same whatever came before it."""
+    def lay_out(self, cue: Cue, arm: Joints) -> None:
+        """Nothing else carries over, so a take is the same whatever came before it."""
         self.cue = cue
         self._leftover_ns = 0
         self._stage = self._stage_for(Cast.of(cue.scene))
         mujoco.mj_resetData(self._stage.model, self._stage.data)
         poses = {name: _resting(place) for name, place in cue.scene.objects.items()} if cue.scene else {}
-        self._stage.restore(Snapshot(joints=HOME.tolist(), objects=poses, scene=cue.scene))
+        self._stage.restore(Snapshot(joints=arm.tolist(), objects=poses, scene=cue.scene))
 
 
 def _resting(place: Placement) -> Pose:

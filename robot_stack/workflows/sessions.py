@@ -1,14 +1,21 @@
-"""Collection and evaluation through the nodes."""
+"""Collection, evaluation, replay and calibration through the nodes."""
 
+import shutil
+import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
 
+from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.data.study import Study
 from robot_stack.evaluate.schedule import remaining_trials
-from robot_stack.graph.planning import plan_collection, plan_evaluation
+from robot_stack.graph.planning import plan_calibration, plan_collection, plan_evaluation, plan_replay
 from robot_stack.graph.processes import graph_of
 from robot_stack.graph.run import Run
 from robot_stack.graph.supervisor import supervise
+from robot_stack.operate.keyboard import single_keys
+from robot_stack.robot.messages import Showing
 from robot_stack.robot.rig import RigSpec
 
 
@@ -36,10 +43,37 @@ def evaluate(
         _launch(run, study, "evaluate", listener)
 
 
+def replay(episode: Path, rig: RigSpec, speed: float, listener: Listener = ignore) -> None:
+    _launch_without_study(plan_replay(episode, rig, speed), listener)
+
+
+def calibrate(rig: RigSpec, showing: Showing, listener: Listener = ignore) -> None:
+    """Leaves its result in the rig's folder."""
+    _launch_without_study(plan_calibration(rig, showing), listener)
+
+
 def _launch(run: Run, study: Study, activity: str, listener: Listener) -> None:
     with study.exclusively(activity):
         pass  # The session's node takes the lock. Trying it here spares a running session its logs.
-    graph = graph_of(run.model_copy(update={"supervised": True}))
-    if run.collection and not run.collection.auto:
+    _supervise(run, study.logs_dir / activity, listener)
+
+
+def _launch_without_study(run: Run, listener: Listener) -> None:
+    """The nodes' logs are kept only if the run fails."""
+    log_dir = Path(tempfile.mkdtemp(prefix="robot-stack-"))
+    with ExitStack() as cleaning:
+        cleaning.callback(shutil.rmtree, log_dir, ignore_errors=True)
+        try:
+            _supervise(run, log_dir, listener)
+        except RobotStackError:
+            cleaning.pop_all()
+            raise
+
+
+def _supervise(run: Run, log_dir: Path, listener: Listener) -> None:
+    run = run.model_copy(update={"supervised": True})
+    graph = graph_of(run)
+    if run.hears_keys:
         listener(Progress(0, 0, graph.notice, needs_operator=True))
-    supervise(graph, study.logs_dir / activity, listener)
+    with single_keys() if run.hears_keys else nullcontext():  # Here, as a node that is killed cannot undo it.
+        supervise(graph, log_dir, listener)

@@ -13,10 +13,13 @@ def _run(name: str, run_json: str, stop: StopRequest) -> None:
     from robot_stack.graph.run import CAMERA_PREFIX, Run
     from robot_stack_ros.link import Link
 
+    run = Run.model_validate_json(run_json)
+    pace = "live" if run.rig.is_free_running else "lockstep"
+    device = "camera" if name.startswith(CAMERA_PREFIX) else name
     module = importlib.import_module(
-        f"robot_stack_ros.{'camera' if name.startswith(CAMERA_PREFIX) else name}"
+        f"robot_stack_ros.{name if name == run.session_node else f'{pace}.{device}'}"
     )
-    with closing(Link(name, Run.model_validate_json(run_json), stop)) as link:
+    with closing(Link(name, run, stop)) as link:
         module.run(link)
 
 

@@ -8,6 +8,7 @@ from robot_stack.data.take import Sitting
 from robot_stack.evaluate.session import EvaluationSession
 from robot_stack.graph.run import PolicyAddress
 from robot_stack.policy.client import RemotePolicy
+from robot_stack.robot.messages import Equipment
 from robot_stack_ros.link import START_TIMEOUT_S, Link
 from robot_stack_ros.session import drive, progress_printer
 
@@ -18,8 +19,12 @@ def run(link: Link) -> None:
     study = Study.open(job.study)
     with study.exclusively("evaluate"), ExitStack() as stack:
         policies = {each.name: stack.enter_context(closing(_connect(each))) for each in job.policies}
-        sitting = Sitting(study, link.run.rig, link.run.clock_domain)
-        drive(link, EvaluationSession(sitting, policies, progress_printer(link.run)))
+
+        def begin(equipment: Equipment) -> EvaluationSession:
+            sitting = Sitting(study, link.run.rig, link.run.clock_domain, equipment)
+            return EvaluationSession(sitting, policies, progress_printer(link.run))
+
+        drive(link, begin, ("start", "success", "failure", "redo", "accept_view"), study.views)
 
 
 def _connect(address: PolicyAddress) -> RemotePolicy:

@@ -25,7 +25,9 @@ def study_argument() -> Any:
 
 
 def rig_argument() -> Any:
-    return DeclareLaunchArgument("rig", default_value="sim", description="sim, or the path of a rig file")
+    return DeclareLaunchArgument(
+        "rig", default_value="sim", description="sim, emulated, or the path of a rig file"
+    )
 
 
 def describe(kind: str, *arguments: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
+from std_srvs.srv import Trigger
 
 from robot_stack.core.errors import RobotStackError
 from robot_stack.graph.run import Run
@@ -20,6 +21,8 @@ TICK_TIMEOUT_S = 30.0
 """On the wall clock. It is longer than a policy may take to reply."""
 
 _SPIN_S = 0.05
+_MOST_DRAINED = 200
+"""At one time, so that a flood of messages cannot hold up a node's own work."""
 
 
 class Stamped(Protocol):
@@ -28,6 +31,7 @@ class Stamped(Protocol):
 
 
 T = TypeVar("T", bound=Stamped)
+M = TypeVar("M")
 
 
 class Link:
@@ -39,24 +43,56 @@ class Link:
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self.node)
         self._matched: dict[str, Callable[[], bool]] = {}
+        self._handled = 0
 
-    def outbox(self, topic: Topic[T], *, readers: int) -> Callable[[T], None]:
+    def outbox(self, topic: Topic[M], *, readers: int) -> Callable[[M], None]:
         """`readers` is how many nodes of the run must be listening before it starts."""
-        publisher = self.node.create_publisher(topic.kind, topic.name, topic.qos)
+        publisher = self.node.create_publisher(topic.kind, self._name_of(topic), topic.qos)
         self._matched[f"a reader of {topic.name}"] = lambda: publisher.get_subscription_count() >= readers
         return lambda value: publisher.publish(topic.encode(value))
 
+    def listen(self, topic: Topic[M], hear: Callable[[M], object]) -> None:
+        def receive(message: Any) -> None:
+            self._handled += 1
+            hear(topic.decode(message))
+
+        subscription = self.node.create_subscription(topic.kind, self._name_of(topic), receive, topic.qos)
+        self._matched[f"the writer of {topic.name}"] = lambda: self._writers(subscription) > 0
+
     def inbox(self, topic: Topic[T]) -> "Inbox[T]":
         inbox: Inbox[T] = Inbox(self, topic.name)
-        subscription = self.node.create_subscription(
-            topic.kind, topic.name, lambda message: inbox.put(topic.decode(message)), topic.qos
-        )
-        self._matched[f"the writer of {topic.name}"] = lambda: self._writers(subscription) > 0
+        self.listen(topic, inbox.put)
         return inbox
+
+    def serve(self, name: str, act: Callable[[], str | None]) -> None:
+        """Offers a Trigger service. `act` gives the reason if it refuses."""
+
+        def answer(call: Any, response: Any) -> Any:
+            self._handled += 1
+            refusal = act()
+            response.success, response.message = refusal is None, refusal or ""
+            return response
+
+        self.node.create_service(Trigger, name, answer)
+
+    def drain(self) -> None:
+        """Handles the messages and service calls that are waiting."""
+        idle = 0
+        for _ in range(_MOST_DRAINED):
+            self._stop.check()
+            before = self._handled
+            self._executor.spin_once(timeout_sec=0)
+            idle = idle + 1 if self._handled == before else 0
+            if idle == 2:  # A spin that only ends rclpy's round of the subscriptions is idle too.
+                return
+
+    def defer_stop(self) -> None:
+        """From now on a signal ends the node at its next wait, and not in the middle of its work."""
+        self._stop.deferred = True
 
     def connect(self) -> None:
         """Waits until both ends of every topic know each other. A message sent before that would be lost."""
-        self._stop.deferred = True
+        self.defer_stop()
         self.wait(
             lambda: all(matched() for matched in self._matched.values()),
             lambda: ", ".join(what for what, matched in self._matched.items() if not matched()),
@@ -79,6 +115,9 @@ class Link:
         self._executor.shutdown(timeout_sec=1)
         self.node.destroy_node()
         rclpy.try_shutdown()
+
+    def _name_of(self, topic: Topic[Any]) -> str:
+        return topic.name.replace("_internal/", f"_internal/{self.run.id}/")
 
     def _writers(self, subscription: Any) -> int:
         if hasattr(subscription, "get_publisher_count"):
@@ -106,6 +145,9 @@ class Inbox(Generic[T]):
         while (value := self._waiting.popleft()).stamp_ns != stamp_ns:
             pass
         return value
+
+    def take_all(self) -> list[T]:
+        return [self._waiting.popleft() for _ in range(len(self._waiting))]
 
     def next(self, timeout_s: float) -> T:
         self._link.wait(lambda: bool(self._waiting), lambda: self._topic, timeout_s)

@@ -1,77 +1,40 @@
-"""Steps a session over topics, for the collector and the evaluator."""
+"""What the nodes that run a session have in common."""
 
 import json
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import asdict
 
 from robot_stack.core.progress import Listener, Progress
-from robot_stack.graph.run import CAMERA_PREFIX, TELEOP, Run
-from robot_stack.robot.messages import Frame, JointSample, Readings
-from robot_stack.robot.protocols import Session
-from robot_stack_ros import topics
+from robot_stack.data.views import Views
+from robot_stack.graph.run import Run
+from robot_stack.robot.controls import Key
+from robot_stack.robot.messages import Equipment
+from robot_stack.robot.protocols import StagedSession
 from robot_stack_ros.link import Link
-from robot_stack_ros.lockstep import Member
-from robot_stack_ros.topics import Ack, Tick
 
 
 def progress_printer(run: Run) -> Listener:
     def show(progress: Progress) -> None:
-        text = f"[{progress.done}/{progress.total}] {progress.message}"
+        text = (
+            f"[{progress.done}/{progress.total}] {progress.message}" if progress.total else progress.message
+        )
         print(json.dumps(asdict(progress)) if run.supervised else text, flush=True)
 
     return show
 
 
-class _Senses:
-    """Gathers everything that the other nodes published for a tick."""
+def drive(
+    link: Link,
+    begin: Callable[[Equipment], StagedSession],
+    services: tuple[Key, ...],
+    views: Views | None = None,
+) -> None:
+    """Makes a session, and steps it until it ends. A free-running rig offers the `services` for its keys."""
+    if link.run.rig.is_free_running:
+        from robot_stack_ros.live import session as live
 
-    def __init__(self, link: Link) -> None:
-        self._states = link.inbox(topics.JOINT_STATES)
-        self._sent = link.inbox(topics.SENT_COMMANDS)
-        self._pictures = {name: link.inbox(topics.pictures(name)) for name in link.run.rig.cameras}
-        players = [
-            *(CAMERA_PREFIX + name for name in self._pictures),
-            *([TELEOP] if link.run.has_teleop else []),
-        ]
-        self._acks = {node: link.inbox(topics.ack(node)) for node in players}
-        self._previous_ns: int | None = None
+        live.drive(link, begin, services, views, progress_printer(link.run))
+    else:
+        from robot_stack_ros.lockstep import session as lockstep
 
-    def read(self, tick: Tick) -> Readings:
-        now_ns, previous_ns = tick.stamp_ns, self._previous_ns
-        self._previous_ns = now_ns
-        acks = {node: inbox.take(now_ns) for node, inbox in self._acks.items()}
-        frames = {
-            name: [
-                Frame(stamp, number, inbox.take(stamp).jpeg)
-                for stamp, number in acks[CAMERA_PREFIX + name].frames
-            ]
-            for name, inbox in self._pictures.items()
-        }
-        return Readings(
-            now_ns=now_ns,
-            cue=tick.cue,
-            states=[self._states.take(now_ns)],
-            commands=[] if previous_ns is None else [self._sent.take(previous_ns)],
-            frames=frames,
-            objects=tick.snapshot.objects,
-            playing=any(ack.playing for ack in acks.values()),
-            fault=tick.fault,
-        )
-
-
-def drive(link: Link, session: Session, before_step: Callable[[], None] = lambda: None) -> None:
-    """Steps the session once a tick, until it ends."""
-    member, senses = Member(link), _Senses(link)
-    publish = None if link.run.has_teleop else link.outbox(topics.commands("policy"), readers=1)
-    with closing(session):
-        for tick in member.ticks():
-            readings = senses.read(tick)
-            before_step()
-            orders = session.step(readings)
-            if orders is None:
-                return
-            if publish is not None and orders.target is not None:
-                publish(JointSample(tick.stamp_ns, orders.target))
-            cue = orders.cue if orders.cue.serial != tick.cue.serial else None
-            member.acknowledge(Ack(stamp_ns=tick.stamp_ns, commanded=orders.target is not None, cue=cue))
+        lockstep.drive(link, begin(Equipment()))

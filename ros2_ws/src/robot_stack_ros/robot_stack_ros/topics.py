@@ -1,21 +1,23 @@
 """Every topic: its name under the run's namespace, its quality of service, and its conversions."""
 
 import array
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, CompressedImage, JointState
 from std_msgs.msg import String
 
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.records import R, Record
-from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.calibration import Intrinsics
+from robot_stack.robot.control import ArmStatus, Order
 from robot_stack.robot.kinematics import JOINT_NAMES
-from robot_stack.robot.messages import Cue, JointSample, Snapshot, Source
+from robot_stack.robot.messages import CameraDetails, Cue, FrameClock, JointSample, Snapshot, Source
+from robot_stack.robot.world import WorldState
 
 T = TypeVar("T")
 
@@ -37,7 +39,15 @@ class Topic(Generic[T]):
 @dataclass(frozen=True)
 class Picture:
     stamp_ns: int
-    jpeg: bytes
+    content: bytes
+
+
+class FrameNote(Record):
+    """What the standard image messages have no room for."""
+
+    stamp_ns: int
+    number: int
+    clock: FrameClock | None
 
 
 class Tick(Record):
@@ -55,8 +65,8 @@ class Ack(Record):
     """Teleop, evaluator: a command with this stamp was published."""
     playing: bool = False
     """Teleop, cameras: a script or a video has not reached its end."""
-    frames: tuple[tuple[int, int], ...] = ()
-    """Cameras: the stamp and number of each frame that was published."""
+    frames: tuple[FrameNote, ...] = ()
+    """Cameras: each frame that was published."""
     cue: Cue | None = None
     """Collector, evaluator: the new cue, if there is one."""
     setpoint: tuple[float, ...] = ()
@@ -87,11 +97,11 @@ def _joints(name: str, qos: Any) -> Topic[JointSample]:
     )
 
 
-def _internal(name: str, kind: type[R]) -> Topic[R]:
+def _internal(name: str, kind: type[R], qos: Any = _LATCHED) -> Topic[R]:
     return Topic(
         f"_internal/{name}",
         String,
-        _LATCHED,
+        qos,
         lambda record: String(data=record.model_dump_json()),
         lambda message: kind.model_validate_json(message.data),
     )
@@ -100,6 +110,11 @@ def _internal(name: str, kind: type[R]) -> Topic[R]:
 JOINT_STATES = _joints("arm/joint_states", _STREAM)
 SENT_COMMANDS = _joints("arm/sent_commands", _STREAM)
 TICK = _internal("tick", Tick)
+ORDERS = _internal("orders", Order, _STREAM)
+ARM_STATUS = _internal("arm_status", ArmStatus)
+CUE = _internal("cue", Cue)
+WORLD = _internal("world", WorldState)
+SERVOS = _joints("_internal/servos", _COMMAND)
 
 
 def commands(source: Source) -> Topic[JointSample]:
@@ -111,33 +126,69 @@ def ack(node: str) -> Topic[Ack]:
 
 
 def pictures(camera: str) -> Topic[Picture]:
-    def encode(picture: Picture) -> Any:
-        message = CompressedImage(format="rgb8; jpeg compressed bgr8", data=array.array("B", picture.jpeg))
-        return _stamped(message, picture.stamp_ns, _optical_frame(camera))
+    return _compressed(camera, "color/image_raw/compressed", "rgb8; jpeg compressed bgr8", b"")
 
-    name = f"cameras/{camera}/color/image_raw/compressed"
-    return Topic(
-        name, CompressedImage, _STREAM, encode, lambda sent: Picture(_stamp_of(sent), bytes(sent.data))
+
+def depths(camera: str) -> Topic[Picture]:
+    header = bytes(12)  # image_transport's, which holds nothing for whole millimetres.
+    return _compressed(
+        camera, "aligned_depth_to_color/image_raw/compressedDepth", "16UC1; compressedDepth png", header
     )
 
 
-def publish_camera_info(node: Any, camera: str, optics: Calibration) -> None:
-    matrix = np.array([[optics.fx, 0, optics.cx], [0, optics.fy, optics.cy], [0, 0, 1]])
-    message = CameraInfo(width=optics.width, height=optics.height, distortion_model="plumb_bob", d=[0.0] * 5)
-    message.k, message.r = matrix.ravel(), np.eye(3).ravel()
-    message.p = np.column_stack([matrix, np.zeros(3)]).ravel()
+def _compressed(camera: str, name: str, coding: str, header: bytes) -> Topic[Picture]:
+    def encode(picture: Picture) -> Any:
+        message = CompressedImage(format=coding, data=array.array("B", header + picture.content))
+        return _stamped(message, picture.stamp_ns, _optical_frame(camera))
+
+    def decode(message: Any) -> Picture:
+        return Picture(_stamp_of(message), bytes(message.data)[len(header) :])
+
+    return Topic(f"cameras/{camera}/{name}", CompressedImage, _STREAM, encode, decode)
+
+
+def frame_notes(camera: str) -> Topic[FrameNote]:
+    return _internal(f"frames/{camera}", FrameNote, _STREAM)
+
+
+def camera_details(camera: str) -> Topic[CameraDetails]:
+    return _internal(f"details/{camera}", CameraDetails)
+
+
+def publish_camera_info(node: Any, camera: str, optics: Intrinsics) -> None:
+    message = CameraInfo(width=optics.width, height=optics.height, distortion_model=optics.distortion_model)
+    message.d, message.k, message.r = list(optics.distortion), optics.matrix.ravel(), np.eye(3).ravel()
+    message.p = np.column_stack([optics.matrix, np.zeros(3)]).ravel()
     publisher = node.create_publisher(CameraInfo, f"cameras/{camera}/color/camera_info", _LATCHED)
     publisher.publish(_stamped(message, 0, _optical_frame(camera)))
 
 
-def diagnostics_publisher(node: Any) -> Callable[[int, str | None], None]:
-    """Gives a function that publishes, for a stamp, the guard's fault or that there is none."""
-    publisher = node.create_publisher(DiagnosticArray, "diagnostics", _LATCHED)
+@dataclass(frozen=True)
+class Health:
+    part: str
+    problem: str | None
+    values: Mapping[str, str] = field(default_factory=dict)
 
-    def publish(stamp_ns: int, fault: str | None) -> None:
-        level = DiagnosticStatus.ERROR if fault else DiagnosticStatus.OK
-        status = DiagnosticStatus(level=level, name="arm: guard", message=fault or "ok", hardware_id="twin")
-        publisher.publish(_stamped(DiagnosticArray(status=[status]), stamp_ns))
+
+def diagnostics_publisher(node: Any, hardware: str) -> Callable[[int, Sequence[Health]], None]:
+    """Gives a function that is called at every turn, and publishes once a second and on a change."""
+    publisher = node.create_publisher(DiagnosticArray, "diagnostics", _LATCHED)
+    reported: object = None
+
+    def describe(health: Health) -> Any:
+        return DiagnosticStatus(
+            level=DiagnosticStatus.ERROR if health.problem else DiagnosticStatus.OK,
+            name=f"arm: {health.part}",
+            message=health.problem or "ok",
+            hardware_id=hardware,
+            values=[KeyValue(key=key, value=value) for key, value in health.values.items()],
+        )
+
+    def publish(stamp_ns: int, parts: Sequence[Health]) -> None:
+        nonlocal reported
+        if (news := (stamp_ns // NS_PER_S, parts)) != reported:
+            reported = news
+            publisher.publish(_stamped(DiagnosticArray(status=list(map(describe, parts))), stamp_ns))
 
     return publish
 

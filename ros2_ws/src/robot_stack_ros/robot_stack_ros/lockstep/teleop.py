@@ -5,7 +5,7 @@ from robot_stack.robot.protocols import Teleop
 from robot_stack.sim.operator import ScriptedOperator
 from robot_stack_ros import topics
 from robot_stack_ros.link import Link
-from robot_stack_ros.lockstep import Member
+from robot_stack_ros.lockstep.member import Member
 from robot_stack_ros.topics import Ack
 
 

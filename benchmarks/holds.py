@@ -1,0 +1,115 @@
+"""How soon each fault ends in a hold, through the real nodes and SDKs, with the default timeouts.
+
+    python benchmarks/holds.py [REPEATS]
+
+A policy swings the emulated arm. The time runs from the fault's onset to the first frame of the unchanging
+target that the bus is left with, or to the guard's trip if that is later. Its ratio is to 200 ms.
+"""
+
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import can
+import numpy as np
+import psutil
+import yaml
+
+from robot_stack.data.manifest import Manifest
+from robot_stack.data.study import Study
+from robot_stack.hardware.piper import ids
+from robot_stack.policy.server import serving
+from robot_stack.robot.kinematics import HOME
+from robot_stack.robot.rig import EMULATED_RIG
+
+BUDGET_S = 0.2
+AFTER_S = 1.0
+INJECTED = ("cable_pulled", "collision", "camera_stalled", "leader_appears")
+SIGNALS = {"evaluator_killed": signal.SIGKILL, "evaluator_frozen": signal.SIGSTOP}
+TARGETS = {"nan": np.nan, "900_degrees": np.radians(900)}
+
+
+class Swing:
+    manifest = Manifest(id="swing", rate_hz=10, image_size=32, replan_steps=2, cells=[])
+
+    def __init__(self, bad):
+        self._bad, self._start_s, self.onset_s = bad, None, None
+
+    def infer(self, observation):
+        self._start_s = self._start_s or time.time()
+        elapsed_s = time.time() - self._start_s
+        actions = np.tile(HOME, (16, 1))
+        actions[:, 0] = 0.4 * (elapsed_s + np.arange(16) / 10)
+        if self._bad is not None and elapsed_s > AFTER_S:
+            actions[:, 0], self.onset_s = self._bad, self.onset_s or time.time()
+        return actions
+
+
+def write_rig(folder, fault):
+    content = EMULATED_RIG.model_dump(mode="json", exclude={"folder", "measured"}, exclude_none=True)
+    faults = [{"kind": fault, "camera": "left", "after_s": AFTER_S}] if fault in INJECTED else []
+    content["emulation"] |= {"attended": True, "can_log": "bus.log", "faults": faults}
+    (folder / "rig.yaml").write_text(yaml.safe_dump(content))
+    return folder / "rig.yaml"
+
+
+def provoke(fault, folder):
+    """Plays the operator. Gives the onset if it is known here, and what the operator was told."""
+    study, policy = Study.create(folder / "study"), Swing(TARGETS.get(fault))
+    with serving(policy, "127.0.0.1", 0) as url:
+        arguments = ("evaluate", study.root, "--rig", write_rig(folder, fault), "--policy", f"swing={url}")
+        pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "bufsize": 1}
+        with subprocess.Popen(
+            ["timeout", "90", sys.executable, "-m", "robot_stack", *arguments], **pipes
+        ) as run:
+            while (line := run.stderr.readline()) and "Running" not in line:
+                if "Enter" in line:
+                    run.stdin.write("\n")
+            nodes = psutil.Process(run.pid).children(recursive=True)
+            evaluator = next(node for node in nodes if "evaluator" in node.cmdline())
+            time.sleep(AFTER_S)
+            onset_s = time.time() if fault in SIGNALS else None
+            if fault in SIGNALS:
+                evaluator.send_signal(SIGNALS[fault])
+            time.sleep(1.0)
+            if fault == "evaluator_frozen":
+                evaluator.resume()
+                time.sleep(0.5)
+            if fault not in ("evaluator_killed", "nan"):  # These end the run by themselves.
+                run.terminate()
+            return onset_s or policy.onset_s, run.stderr.readline().strip()
+
+
+def stamp_in(log, words):
+    found = re.search(rf"^([\d.]+) {words}", log.read_text(), re.MULTILINE)
+    return float(found[1]) if found else 0.0
+
+
+def measure(fault):
+    with tempfile.TemporaryDirectory() as name:
+        folder, logs = Path(name), Path(name) / "study" / "logs" / "evaluate"
+        onset_s, told = provoke(fault, folder)
+        onset_s = onset_s or stamp_in(logs / "twin.log", "injected")
+        frames = [
+            each
+            for each in can.CanutilsLogReader(folder / "bus.log")
+            if each.arbitration_id == ids.TARGETS[0]
+        ]
+        changed = max(index for index, frame in enumerate(frames) if frame.data != frames[-1].data)
+        return max(frames[changed + 1].timestamp, stamp_in(logs / "arm.log", "stopped")) - onset_s, told
+
+
+if __name__ == "__main__":
+    for fault in (*INJECTED, *SIGNALS, *TARGETS):
+        times_s, messages = zip(*(measure(fault) for _ in range(int((sys.argv[1:] or [3])[0]))), strict=True)
+        median_ms, worst_s = 1000 * statistics.median(times_s), max(times_s)
+        print(
+            f"{fault:17} median {median_ms:3.0f} ms, "
+            f"worst {1000 * worst_s:3.0f} ms ({worst_s / BUDGET_S:.2f})"
+        )
+        print(f"{'':17} {messages[0]}", flush=True)

@@ -1,0 +1,59 @@
+"""The commands that check a rig, and play an episode on it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from robot_stack.cli.options import Json, OptionalRig, Rig
+
+
+def doctor(
+    rig: OptionalRig = None,
+    study: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also check this study's disk and camera views.")
+    ] = None,
+    policy: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="Also check this policy server. Repeatable.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check a rig without moving it. With no --rig, list the devices."""
+    from robot_stack.cli import output
+    from robot_stack.data.study import Study
+    from robot_stack.doctor.rounds import examine
+    from robot_stack.policy.client import check_url
+    from robot_stack.robot.loading import load_rig
+
+    urls = [
+        check_url(each if each.startswith("ws") else each.partition("=")[2] or each) for each in policy or ()
+    ]
+    rig_spec = load_rig(rig, check_devices=False) if rig else None
+    findings = []
+    for finding in examine(rig_spec, Study.open(study) if study else None, urls):
+        findings.append(finding)
+        if not as_json:
+            output.print_finding(finding.status, finding.check, finding.message)
+    failures = sum(finding.status == "failed" for finding in findings)
+    if as_json:
+        output.print_json({"ok": not failures, "checks": [asdict(finding) for finding in findings]})
+    else:
+        print(f"\n{failures} of {len(findings)} checks failed." if failures else "\nNo check failed.")
+    if failures:
+        raise typer.Exit(1)
+
+
+def replay(
+    episode: Annotated[Path, typer.Argument(metavar="EPISODE", help="A demo's or a trial's .h5 file.")],
+    rig: Rig,
+    speed: Annotated[float, typer.Option(metavar="SHARE", help="From 0.1 to 1 of the recorded speed.")] = 1.0,
+) -> None:
+    """Play an episode's commands on the arm."""
+    from robot_stack.cli import output
+    from robot_stack.robot.loading import load_rig
+    from robot_stack.workflows import sessions
+
+    rig_spec = load_rig(rig)
+    with output.stage("Replay") as listener:
+        sessions.replay(episode, rig_spec, speed, listener)

@@ -1,0 +1,1 @@
+"""Checks a rig before it is used. Nothing here moves the arm."""

@@ -1,0 +1,91 @@
+"""One policy in one scene."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+
+from robot_stack.core.clock import to_ns
+from robot_stack.core.images import decode_jpeg
+from robot_stack.core.types import Joints
+from robot_stack.data.info import Outcome, Trial
+from robot_stack.data.steps import Observation, build_observation
+from robot_stack.data.take import Sitting, Take
+from robot_stack.design.plan import Slot
+from robot_stack.design.scene import trial_scene
+from robot_stack.design.suite import decoy_for
+from robot_stack.evaluate.fairness import conditions_of
+from robot_stack.evaluate.scoring import shortcut_score
+from robot_stack.policy.execution import ChunkExecutor
+from robot_stack.policy.protocol import Policy
+from robot_stack.robot.messages import Frame, Readings
+from robot_stack.robot.success import SuccessWatch
+
+
+class Rollout:
+    """On the twin it ends at the first success, as a policy never stops by itself."""
+
+    def __init__(
+        self, sitting: Sitting, name: str, policy: Policy, slot: Slot, worker: Executor | None
+    ) -> None:
+        spec = sitting.study.spec
+        self.name, self.slot = name, slot
+        self._sitting, self._policy = sitting, policy
+        self._decoy = decoy_for(spec, slot.cell)
+        self.scene = trial_scene(spec, slot, self._decoy)
+        self.ended = False
+        self.outcome: Outcome | None = None
+        """On a rig with an operator, it is theirs to give."""
+        self.fault: str | None = None
+        self._executor = ChunkExecutor(policy, to_ns(sitting.rig.inference_delay_s), worker)
+        self._watch = SuccessWatch(self.scene)
+        self._take: Take | None = None
+        self._states: list[Joints] = []
+        self._frame: Frame | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return self._take is not None and self._take.has_all_streams
+
+    def step(self, readings: Readings) -> Joints | None:
+        if self.ended and self.is_whole:
+            return None
+        take = self._take = self._take or Take(self._sitting, self.slot, self.scene, readings.now_ns)
+        take.add(readings)
+        self._watch.update(readings)
+        self._states += [sample.position for sample in readings.states]
+        frame = self._frame = next(reversed(readings.frames[take.camera]), self._frame)
+
+        out_of_time = readings.now_ns - take.start_ns >= to_ns(self._sitting.study.spec.trial_limit_s)
+        if not self.ended and (self._watch.succeeded or out_of_time) and self.is_whole:
+            self.ended = True
+            if not self._sitting.rig.is_attended:
+                self.outcome = "success" if self._watch.succeeded else "failure"
+        if self.ended or frame is None or not self._states:
+            return None
+
+        def observe() -> Observation:
+            size = self._policy.manifest.image_size
+            return build_observation(decode_jpeg(frame.jpeg), self._states[-1], take.instruction, size)
+
+        return self._executor.action(readings.now_ns, observe)
+
+    def keep(self) -> None:
+        take, self._take = self._take, None
+        assert take is not None
+        assert self.outcome is not None
+        manifest = self._policy.manifest
+        trial = Trial(
+            policy=self.name,
+            checkpoint=manifest.id,
+            label=manifest.label(self.slot.cell),
+            conditions=conditions_of(self._sitting.study.spec, self._sitting.rig),
+            decoy=self._decoy,
+            shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy),
+            fault=self.fault,
+        )
+        take.keep(self.outcome, trial)
+
+    def discard(self) -> None:
+        if self._take is not None:
+            self._take.discard()
+            self._take = None

@@ -1,0 +1,1 @@
+"""The AgileX PIPER, through piper_sdk."""

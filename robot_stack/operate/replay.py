@@ -1,0 +1,108 @@
+"""Plays an episode's commands on the arm again."""
+
+import math
+
+import numpy as np
+
+from robot_stack.core.clock import NS_PER_S
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.core.types import Joints
+from robot_stack.data.episode import Episode, Series
+from robot_stack.robot.control import Fault, TripError
+from robot_stack.robot.guard import Guard, rig_limits
+from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.robot.messages import Cue, Orders, Readings
+from robot_stack.robot.protocols import Request
+from robot_stack.robot.rig import RigSpec
+from robot_stack.robot.success import SuccessWatch
+
+_AFTERWARDS_S = 0.5
+
+
+def check_replayable(episode: Episode, rig: RigSpec) -> None:
+    """Refuses, before anything moves, an episode that would trip the guard on the way."""
+    info, commands = episode.info, episode.commands()
+    if not info.robot.startswith("piper") or info.columns != JOINT_NAMES or commands.values.shape[1:] != (7,):
+        raise InputError(f"{episode.path} was recorded on a {info.robot}, and cannot be played on a PIPER.")
+    if not len(commands.values) or not np.isfinite(commands.values).all():
+        raise InputError(
+            f"{episode.path} has commands that are missing or not finite; choose another episode."
+        )
+    if rig.arm.driver == "piper":
+        guard = Guard(rig.arm, rig_limits(rig.arm))
+        for stamp_ns, command in zip(commands.stamps_ns, commands.values, strict=True):
+            try:
+                guard.admit(command, "episode")
+            except TripError as trip:
+                at_s = (stamp_ns - commands.stamps_ns[0]) / NS_PER_S
+                raise InputError(f"{episode.path} does not fit this rig: at {at_s:.1f} s {trip}.") from None
+
+
+class ReplaySession:
+    hint = "Playing. Space stops the arm."
+
+    def __init__(self, episode: Episode, speed: float, listener: Listener) -> None:
+        self._info, self._speed, self._listener = episode.info, speed, listener
+        self._commands, self._states = episode.commands(), episode.states()
+        self._cue = Cue(start=self._commands.values[0].tolist()).next(self._info.scene, "replay")
+        self._watch = SuccessWatch(self._info.scene)
+        self._start_ns: int | None = None
+        self._worst_rad = 0.0
+        self._fault: Fault | None = None
+        self._over = False
+
+    @property
+    def briefing(self) -> str:
+        origin = "" if self._info.robot == "piper" else ", from the twin"
+        task, scene = self._info.instruction, self._info.scene.describe()
+        return f'Replay{origin}: "{task}"\nClear the table, or lay out {scene}.'
+
+    def request(self, request: Request) -> str | None:
+        return self.hint
+
+    def interrupt(self, fault: Fault) -> None:
+        self._fault = fault
+
+    def step(self, readings: Readings) -> Orders | None:
+        if cause := self._fault.cause if self._fault else readings.fault:
+            raise RobotStackError(f"The replay did not finish, because {cause}.")
+        if self._over:
+            return None
+        if readings.cue.serial != self._cue.serial:
+            return Orders(self._cue)
+        start_ns = self._start_ns = readings.now_ns if self._start_ns is None else self._start_ns
+
+        def recorded_ns(stamp_ns: int) -> int:
+            return int(self._commands.stamps_ns[0]) + round((stamp_ns - start_ns) * self._speed)
+
+        self._watch.update(readings)
+        for state in readings.states:
+            error = state.position - _at(self._states, recorded_ns(state.stamp_ns))
+            self._worst_rad = max(self._worst_rad, float(np.abs(error[:6]).max()))
+        if recorded_ns(readings.now_ns) > self._commands.stamps_ns[-1] + _AFTERWARDS_S * NS_PER_S:
+            self._finish(known=bool(readings.objects))
+            return None
+        return Orders(self._cue, _at(self._commands, recorded_ns(readings.now_ns)))
+
+    def close(self) -> None:
+        """Nothing is recorded."""
+
+    def _finish(self, *, known: bool) -> None:
+        self._over = True
+        worst_deg = math.degrees(self._worst_rad)
+        news = f"Played. No joint was more than {worst_deg:.1f} degrees from its recorded path."
+        if known:
+            news += (
+                f" The {self._info.scene.target} is {'' if self._watch.succeeded else 'not '}on the plate."
+            )
+        self._listener(Progress(1, 1, news, needs_operator=True))
+
+
+def _at(series: Series, stamp_ns: int) -> Joints:
+    """The joints glide between samples, and the gripper switches."""
+    row = int(
+        np.clip(np.searchsorted(series.stamps_ns, stamp_ns, side="right") - 1, 0, len(series.values) - 1)
+    )
+    stamps, values = series.stamps_ns[row : row + 2] - stamp_ns, series.values[row : row + 2]
+    return np.array([*(np.interp(0, stamps, column) for column in values.T[:6]), values[0, 6]])

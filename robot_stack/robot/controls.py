@@ -1,0 +1,38 @@
+"""What the operator's hands and feet can say, whichever device they use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+
+from robot_stack.core.types import Floats
+
+Key = Literal[
+    "go", "start", "keep", "redo", "success", "failure", "stop", "home", "park", "accept_view", "help"
+]
+"""`go` is `start` or `keep`, whichever is due."""
+
+
+@dataclass(frozen=True)
+class Gesture:
+    keys: Sequence[Key] = ()
+    twist_m: Floats = field(default_factory=lambda: np.zeros(6))
+    """A nudge of the tool, as `Jog` takes it."""
+    grip: bool = False
+    """Opens a closed gripper, and closes an open one."""
+
+
+class Control(Protocol):
+    def read(self, now_ns: int) -> Gesture:
+        """What has happened since the last call. It never waits."""
+
+    def close(self) -> None: ...
+
+
+def combined(gestures: Sequence[Gesture]) -> Gesture:
+    return Gesture(
+        [key for each in gestures for key in each.keys],
+        sum((each.twist_m for each in gestures), np.zeros(6)),
+        any(each.grip for each in gestures),
+    )

@@ -1,0 +1,78 @@
+"""The results of `calibrate hand-eye` and `calibrate latency`. docs/formats.md is the specification."""
+
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from pydantic import Field
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.files import write_atomically
+from robot_stack.core.records import Record, parse_record
+from robot_stack.robot.calibration import Calibration, Intrinsics
+
+FORMAT_VERSION = 1
+_MAX_BYTES = 64 * 1024
+
+
+class Measurement(Record):
+    suffix: ClassVar[str]
+
+    format_version: int = FORMAT_VERSION
+    at: datetime = Field(default_factory=lambda: datetime.now(timezone.utc))
+    device: str
+    """The camera's serial number or path. The result is void for any other."""
+    emulated: bool
+    width: int
+    height: int
+    residual_px: float
+    cautions: tuple[str, ...] = ()
+
+    @classmethod
+    def path(cls, folder: Path, camera: str) -> Path:
+        return folder / f"{camera}.{cls.suffix}.json"
+
+    def save(self, folder: Path, camera: str) -> None:
+        path = self.path(folder, camera)
+        if path.exists():
+            write_atomically(path.with_suffix(".json.bak"), path.read_bytes())
+        write_atomically(path, self.model_dump_json(indent=2).encode() + b"\n")
+
+
+class HandEye(Measurement):
+    suffix = "hand-eye"
+
+    calibration: Calibration
+    residual_m: float
+    views: int
+
+
+class Latency(Measurement):
+    suffix = "latency"
+
+    latency_s: float = Field(ge=-1, le=1)
+    frames: int
+
+
+M = TypeVar("M", bound=Measurement)
+
+
+def read_measurement(kind: type[M], folder: Path, camera: str) -> M | None:
+    path = kind.path(folder, camera)
+    if not path.is_file():
+        return None
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is too large to be a calibration; delete it, and calibrate again.")
+    return parse_record(kind, path.read_bytes(), path, version=FORMAT_VERSION)
+
+
+class Measured(Record):
+    """All that the files beside a rig file say of one of its cameras."""
+
+    intrinsics: Intrinsics | None = None
+    hand_eye: HandEye | None = None
+    latency: Latency | None = None
+
+    @property
+    def latency_s(self) -> float:
+        return self.latency.latency_s if self.latency else 0.0

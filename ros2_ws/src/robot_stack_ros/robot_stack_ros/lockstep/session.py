@@ -1,0 +1,64 @@
+"""Steps a session over topics, once a tick."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+from robot_stack.graph.run import CAMERA_PREFIX, TELEOP
+from robot_stack.robot.messages import JointSample, Readings
+from robot_stack.robot.protocols import Session
+from robot_stack_ros import topics
+from robot_stack_ros.frames import FrameInbox
+from robot_stack_ros.link import Link
+from robot_stack_ros.lockstep.member import Member
+from robot_stack_ros.topics import Ack, Tick
+
+
+class _Senses:
+    """Gathers everything that the other nodes published for a tick."""
+
+    def __init__(self, link: Link) -> None:
+        self._states = link.inbox(topics.JOINT_STATES)
+        self._sent = link.inbox(topics.SENT_COMMANDS)
+        self._pictures = {name: FrameInbox(link, name) for name in link.run.rig.cameras}
+        players = [
+            *(CAMERA_PREFIX + name for name in self._pictures),
+            *([TELEOP] if link.run.has_teleop else []),
+        ]
+        self._acks = {node: link.inbox(topics.ack(node)) for node in players}
+        self._previous_ns: int | None = None
+
+    def read(self, tick: Tick) -> Readings:
+        now_ns, previous_ns = tick.stamp_ns, self._previous_ns
+        self._previous_ns = now_ns
+        acks = {node: inbox.take(now_ns) for node, inbox in self._acks.items()}
+        frames = {
+            name: [inbox.take(note) for note in acks[CAMERA_PREFIX + name].frames]
+            for name, inbox in self._pictures.items()
+        }
+        return Readings(
+            now_ns=now_ns,
+            cue=tick.cue,
+            states=[self._states.take(now_ns)],
+            commands=[] if previous_ns is None else [self._sent.take(previous_ns)],
+            frames=frames,
+            objects=tick.snapshot.objects,
+            playing=any(ack.playing for ack in acks.values()),
+            fault=tick.fault,
+        )
+
+
+def drive(link: Link, session: Session, before_step: Callable[[], None] = lambda: None) -> None:
+    """Steps the session once a tick, until it ends."""
+    member, senses = Member(link), _Senses(link)
+    publish = None if link.run.has_teleop else link.outbox(topics.commands(link.run.source), readers=1)
+    with closing(session):
+        for tick in member.ticks():
+            readings = senses.read(tick)
+            before_step()
+            orders = session.step(readings)
+            if orders is None:
+                return
+            if publish is not None and orders.target is not None:
+                publish(JointSample(tick.stamp_ns, orders.target))
+            cue = orders.cue if orders.cue.serial != tick.cue.serial else None
+            member.acknowledge(Ack(stamp_ns=tick.stamp_ns, commanded=orders.target is not None, cue=cue))

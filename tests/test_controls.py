@@ -1,0 +1,144 @@
+"""Keys through a real terminal, and pedals and gamepads through evdev's own reader.
+
+No input device can be made here, so a named pipe carries the kernel's events, and the ioctls are stand-ins.
+"""
+
+import os
+import pty
+import select
+import struct
+import termios
+from contextlib import closing
+
+import numpy as np
+import pytest
+from evdev import _input, ecodes
+from running import wait_for
+
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.hardware.inputs import Gamepad, Pedal
+from robot_stack.operate.keyboard import Keyboard, single_keys
+from robot_stack.robot.teleop_spec import GamepadSpec, PedalSpec
+
+SECOND = 10**9
+STICKS = [
+    (axis, (0, -32768, 32767, 0, 0, 0)) for axis in (ecodes.ABS_X, ecodes.ABS_Y, ecodes.ABS_RX, ecodes.ABS_RY)
+]
+
+
+@pytest.fixture
+def terminal():
+    ours, theirs = pty.openpty()
+
+    def type_in(keyboard, text, now_ns):
+        os.write(ours, text)
+        wait_for(lambda: select.select([theirs], [], [], 0)[0], 10)
+        return keyboard.read(now_ns)
+
+    yield theirs, type_in
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_a_terminal_gives_single_keys_and_is_put_back(terminal):
+    descriptor, type_in = terminal
+    before = termios.tcgetattr(descriptor)
+    with single_keys(descriptor):
+        keyboard = Keyboard(descriptor)
+        assert type_in(keyboard, b"\nR x\x1b[A", 0).keys == ["go", "redo", "stop", "help"]
+        assert type_in(keyboard, b"\x1b", 0).keys == ["stop"]
+    assert termios.tcgetattr(descriptor) == before
+
+
+def test_a_held_enter_answers_once(terminal):
+    descriptor, type_in = terminal
+    with single_keys(descriptor):
+        keyboard = Keyboard(descriptor)
+        presses = [
+            type_in(keyboard, b"\n", round(at_s * SECOND)).keys for at_s in (0, 0.6, 0.7, 0.8, 1.4, 2.5)
+        ]
+    assert presses == [["go"], [], [], [], [], ["go"]]
+
+
+def test_keys_that_piled_up_make_no_lunge(terminal):
+    descriptor, type_in = terminal
+    with single_keys(descriptor):
+        gesture = type_in(Keyboard(descriptor, step_m=0.005), b"w" * 50 + b"dgl", 0)
+    assert (gesture.twist_m.tolist(), gesture.grip, gesture.keys) == (
+        [0.01, -0.005, 0, 0, 0, -0.005],
+        True,
+        [],
+    )
+
+
+class Wire:
+    def __init__(self, path):
+        self.path, self.axes, self.grabbed = path, STICKS, []
+        os.mkfifo(path)
+
+    def send(self, kind, code, value):
+        with self.path.open("wb") as pipe:
+            pipe.write(struct.pack("llHHi", 0, 0, kind, code, value))
+
+    def key(self, code, value):
+        self.send(ecodes.EV_KEY, code, value)
+
+
+@pytest.fixture
+def wire(tmp_path, monkeypatch):
+    wire = Wire(tmp_path / "event0")
+    for name, answer in {
+        "ioctl_devinfo": lambda descriptor: (3, 1, 1, 1, "A device", "usb", ""),
+        "ioctl_EVIOCGVERSION": lambda descriptor: 1,
+        "ioctl_EVIOCGEFFECTS": lambda descriptor: 0,
+        "ioctl_capabilities": lambda descriptor: {ecodes.EV_ABS: wire.axes},
+        "ioctl_EVIOCGRAB": lambda descriptor, flag: wire.grabbed.append(flag),
+    }.items():
+        monkeypatch.setattr(_input, name, answer)
+    return wire
+
+
+def test_one_switch_starts_keeps_and_redoes(wire):
+    with closing(Pedal(PedalSpec(path=wire.path))) as pedal:
+
+        def at(seconds, *values, code=ecodes.KEY_B):
+            for value in values:
+                wire.key(code, value)
+            return list(pedal.read(round(seconds * SECOND)).keys)
+
+        assert [at(0, 1), at(0.2, 0), at(0.25, 1, 0)] == [[], ["go"], []]  # The last is a bounce.
+        assert [at(1, 1), at(1.5, 2), at(2.1, 2), at(2.5, 0)] == [[], [], ["redo"], []]
+        assert [at(3, 1, 2, 0, code=ecodes.KEY_C), at(4, 1, 0, code=ecodes.KEY_A)] == [["stop"], ["redo"]]
+    assert wire.grabbed == [1]
+
+
+def test_sticks_count_only_past_the_dead_zone_and_with_the_bumper_held(wire):
+    with closing(Gamepad(GamepadSpec(driver="gamepad", path=wire.path, speed_m_s=0.1))) as pad:
+        wire.send(ecodes.EV_ABS, ecodes.ABS_Y, -32768)
+        wire.send(ecodes.EV_ABS, ecodes.ABS_X, 3000)
+        pad.read(0)
+        assert not pad.read(SECOND // 50).twist_m.any()
+        wire.key(ecodes.BTN_TL, 1)
+        assert pad.read(2 * SECOND // 50).twist_m == pytest.approx([0.002, 0, 0, 0, 0, 0])
+        assert np.abs(pad.read(10 * SECOND).twist_m).max() == pytest.approx(
+            0.005
+        )  # A stall is not made up for.
+        for button in (ecodes.BTN_SOUTH, ecodes.BTN_EAST, ecodes.BTN_START):
+            wire.key(button, 1)
+        wire.send(ecodes.EV_SYN, ecodes.SYN_DROPPED, 0)
+        gesture = pad.read(11 * SECOND)
+    assert (gesture.keys, gesture.grip, gesture.twist_m.any()) == (["stop", "go"], True, False)
+
+
+def test_a_wrong_missing_or_unplugged_device_is_named(wire, tmp_path):
+    wire.axes = []
+    with pytest.raises(InputError, match="no two sticks"):
+        Gamepad(GamepadSpec(driver="gamepad", path=wire.path))
+    with pytest.raises(InputError, match="There is no pedal"):
+        Pedal(PedalSpec(path=tmp_path / "absent"))
+    with pytest.raises(InputError, match="KEY_ENTER"):
+        Pedal(PedalSpec(path=wire.path, go="KEY_ENTR"))
+    pedal = Pedal(PedalSpec(path=wire.path))
+    pedal.close()
+    with pytest.raises(RobotStackError, match="unplugged"):
+        pedal.read(0)

@@ -1,0 +1,263 @@
+"""The guard and the controller, judged by the frames that reach the bus. Time is simulated."""
+
+import math
+
+import numpy as np
+import pytest
+from bench import PERIOD_S, Bench, emulated
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from robot_stack.hardware.piper import ids
+from robot_stack.robot.arm_spec import PARK
+from robot_stack.robot.control import Order
+from robot_stack.robot.kinematics import HOME, solve_ik, tool_pose
+from robot_stack.robot.messages import JointSample
+from robot_stack.robot.workspace import Workspace
+
+FAR = np.array([1.5, *HOME[1:6], 0.01])
+COUNT_RAD = math.radians(0.001)
+
+
+@pytest.fixture
+def bench():
+    with Bench() as bench:
+        yield bench
+
+
+def lowered(by_m, sideways_m=0.0):
+    start = np.array([0, 1.6, -1.0, 0, 0.9, 0, 0.07])
+    pose = tool_pose(start)
+    pose[1:3, 3] = sideways_m, 0.02 - by_m
+    return solve_ik(pose, start)
+
+
+def swinging(bench):
+    bench.following().run(0.5, FAR)
+    assert 0.3 < bench.joints[0] < 1
+    return bench
+
+
+def assert_holds(bench, target):
+    """One target from now on, near where the arm is and with its grip kept, whatever is commanded."""
+    since, where = len(bench.frames), bench.joints
+    bench.run(0.4, target)
+    targets = bench.targets(since)
+    assert len(targets) == 40
+    assert (targets == targets[0]).all()
+    assert np.abs(bench.joints - where)[:6].max() < 0.05
+    assert targets[0, 6] == pytest.approx(FAR[6])
+
+
+def test_enabling_starts_from_the_measured_pose(bench):
+    where = bench.joints
+    bench.do("enable")
+    assert np.abs(bench.targets() - where).max() < 1e-3
+    assert bench.joints == pytest.approx(where, abs=2e-3)
+
+
+def test_home_and_park_are_slow_and_never_switch_the_motors_off(bench):
+    assert "enable it first" in bench.order("home")
+    assert bench.at_home().joints == pytest.approx(HOME, abs=0.005)
+    assert bench.do("park").joints[:6] == pytest.approx(PARK, abs=0.005)
+    bench.controller.close(bench.now_ns)
+    assert np.abs(np.diff(bench.targets()[:, :6], axis=0)).max() <= 0.5 * PERIOD_S + 2 * COUNT_RAD
+    assert all(frame.data[1] == 2 for frame in bench.frames if frame.arbitration_id == ids.ENABLE)
+    assert bench.cycles[-1].feedback.powered
+
+
+@pytest.mark.parametrize(
+    ("fault", "command", "cause", "blame"),
+    [
+        ("collision", FAR, "it reports a collision", "rig"),
+        ("motor_hot", FAR, "joint2's motor is too hot", "rig"),
+        (None, None, "the policy sent no command", "rig"),
+        (None, [*FAR[:3], math.nan, *FAR[4:]], "not seven finite numbers", "command"),
+        (None, FAR[:6], "not seven finite numbers", "command"),
+        (None, [math.radians(900), *FAR[1:]], "joint1 to 900 degrees, past its limit of 150", "command"),
+        (None, [*FAR[:6], 1.0], "gripper to 1000 mm", "command"),
+        (None, [0, 2.4, -0.9, 0, 0, 0, 0], "below the table", "command"),
+    ],
+)
+def test_a_fault_ends_in_a_latched_hold_within_200_ms(bench, fault, command, cause, blame):
+    swinging(bench)
+    if fault:
+        bench.inject(fault, for_s=0.3)
+    assert bench.until(lambda: bench.status.fault, command) <= 0.2
+    assert (cause in bench.status.fault.cause, bench.status.fault.blame) == (True, blame)
+    assert_holds(bench, FAR)
+    assert cause in bench.order("home")
+    assert bench.order("clear") is None
+    assert_holds(bench, FAR)
+
+
+def test_the_stop_key_holds_at_the_next_frame(bench):
+    swinging(bench).order("stop")
+    assert bench.status.fault.blame == "operator"
+    assert_holds(bench, FAR)
+
+
+def test_a_blocked_arm_is_not_pushed(bench):
+    swinging(bench).inject("arm_blocked")
+    assert bench.until(lambda: bench.status.fault, FAR) < 0.35
+    assert "joint1 stayed" in bench.status.fault.cause
+    assert_holds(bench, FAR)
+
+
+def test_a_slow_arm_is_waited_for(bench):
+    bench.following()
+    bench.emulator.speed_rad_s = 0.3
+    leads = []
+    while bench.joints[0] < 1:
+        bench.step(FAR)
+        leads.append(bench.cycles[-1].sent.position[0] - bench.joints[0])
+        assert bench.status.fault is None
+    assert 0.2 < max(leads) <= 0.35
+
+
+def test_a_pulled_cable_is_named_and_its_return_moves_nothing(bench):
+    swinging(bench).inject("cable_pulled", for_s=2)
+    assert bench.until(lambda: bench.status.fault, FAR) <= 0.2
+    assert "CAN cable" in bench.status.fault.cause
+    since = len(bench.frames)
+    bench.run(3, FAR)
+    assert (len(bench.frames), bench.status.phase) == (since, "off")
+    where = bench.joints
+    assert bench.order("clear") is None
+    assert bench.do("enable").joints[:6] == pytest.approx(where[:6], abs=2e-3)
+
+
+def test_without_feedback_the_last_setpoint_is_held(bench, monkeypatch):
+    cycle = swinging(bench).emulator.cycle
+    monkeypatch.setattr(bench.emulator, "cycle", lambda: [f for f in cycle() if f[0] != ids.JOINTS[1]])
+    assert bench.until(lambda: bench.status.fault, FAR) <= 0.2
+    assert "no feedback" in bench.status.fault.cause
+    assert (bench.targets()[-1] == bench.targets()[-2]).all()
+
+
+def test_a_leader_that_appears_silences_our_side_and_latches(bench):
+    swinging(bench).inject("leader_appears", for_s=1)
+    since = len(bench.frames)
+    bench.run(0.5, FAR)
+    assert "a leader arm" in bench.status.fault.cause
+    assert "a leader arm" in bench.order("clear")
+    bench.run(2, FAR)
+    bench.controller.close(bench.now_ns)
+    assert (len(bench.frames), bench.status.phase, bench.status.fault is None) == (since, "off", False)
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("teach_mode", "teach mode"), ("motors_off", "lost power")])
+def test_an_arm_that_leaves_our_control_is_not_taken_back(bench, fault, cause):
+    swinging(bench).inject(fault)
+    bench.until(lambda: bench.status.fault, FAR)
+    since = len(bench.frames)
+    bench.run(0.5, FAR)
+    assert (cause in bench.status.fault.cause, len(bench.frames)) == (True, since)
+
+
+def test_teach_mode_is_never_left_by_a_reset(bench):
+    bench.inject("teach_mode")
+    bench.run(0.1)
+    assert "which drops it" in bench.order("enable")
+
+
+def test_enabling_gives_up_and_refuses_a_pose_that_would_jump(bench):
+    bench.inject("motors_off")
+    bench.order("enable")
+    bench.until(lambda: bench.status.fault)
+    assert (bench.status.phase, "motors stayed off" in bench.status.fault.cause) == ("off", True)
+    narrow = {"lower_rad": [-2, 0.5, -2.9, -1, -1, -1], "park_rad": HOME[:6].tolist()}
+    with Bench(emulated(arm=narrow)) as other:
+        other.run(0.1)
+        assert "joint2 is 29 degrees outside" in other.order("enable")
+
+
+def test_a_session_that_stops_answering_takes_the_stop_key_with_it(bench):
+    bench.following("teleop").controller.order(Order(action="alive", id=1), bench.now_ns)
+    bench.until(lambda: bench.status.fault, HOME, "teleop")
+    assert "stop key" in bench.status.fault.cause
+
+
+def test_only_fresh_commands_of_the_ordered_source_count(bench):
+    bench.following()
+    for _ in range(30):
+        bench.controller.command("teleop", JointSample(bench.now_ns + 1, FAR), bench.now_ns)
+        for offset_ns in (-(10**9), 10**9):
+            bench.controller.command("policy", JointSample(bench.now_ns + offset_ns, FAR), bench.now_ns)
+        bench.step()
+    assert abs(bench.joints[0]) < 1e-3
+    assert "no command" in bench.status.fault.cause
+
+
+def test_coarse_commands_are_interpolated(bench):
+    bench.following()
+    for step in range(150):
+        bench.step(np.append(0.005 * step, HOME[1:]) if step % 10 == 0 else None)
+    assert np.diff(bench.targets()[-50:, 0]) / PERIOD_S == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_leader_is_closed_in_on_gently_and_again_after_a_jump(bench):
+    def fastest(seconds, target):
+        since = len(bench.frames)
+        bench.run(seconds, target, "teleop")
+        return np.abs(np.diff(bench.targets(since)[:, 0])).max() / PERIOD_S
+
+    bench.at_home().order("follow", source="teleop")
+    bench.run(1)
+    assert (bench.status.phase, bench.status.fault) == ("engaging", None)  # A still leader is silent.
+    assert fastest(3.5, FAR) < 0.51
+    assert bench.status.phase == "following"
+    assert fastest(1, np.append(1.1, FAR[1:])) > 1
+    assert fastest(1, HOME) < 0.51
+
+
+def test_a_target_just_under_the_table_slides_along_it(bench):
+    bench.following().run(2, lowered(0))
+    for sideways_m in np.linspace(0, 0.1, 100):
+        bench.step(lowered(0.03, sideways_m))
+    bench.run(0.5, lowered(0.03, 0.1))
+    assert bench.status.fault is None
+    assert tool_pose(bench.joints)[1, 3] == pytest.approx(0.1, abs=0.005)
+    assert -0.004 < max(map(Workspace.of(bench.rig.arm).depth_m, bench.targets())) < 1e-4
+
+
+def test_a_move_through_the_table_is_refused_before_it_starts(bench):
+    bench.at_home()
+    assert "below the table" in bench.order("move", pose=(0, 2.4, -0.9, 0, 0, 0, 0))
+    assert (bench.status.phase, bench.status.fault) == ("holding", None)
+
+
+WILD = st.lists(st.floats() | st.floats(-20, 20), min_size=6, max_size=8)
+NEAR = st.tuples(*(st.floats(each - 0.9, each + 0.9) for each in HOME[:6]), st.floats(-0.04, 0.11))
+NARROW = {
+    "lower_rad": [-0.6, 0, -1.5, -0.6, 0, -0.6],
+    "upper_rad": [0.6, 1.7, 0, 0.6, 1.2, 0.6],
+    "workspace_max_m": [0.4, 0.2, 0.6],
+    "table_height_m": 0.08,
+    "max_opening_m": 0.06,
+}
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(NEAR | NEAR | NEAR | WILD | st.none(), st.integers(1, 45)), min_size=1, max_size=8))
+def test_no_command_sequence_gets_a_frame_outside_the_limits_onto_the_bus(commands):
+    with Bench(emulated(arm=NARROW | {"gentle_speed_rad_s": 1.0}, firmware="S-V1.5-8")) as bench:
+        bench.following()
+        for command, cycles in commands:
+            if bench.status.fault:
+                assert bench.order("clear") is None
+                assert bench.order("follow", source="policy") is None
+                bench.step(bench.cycles[-1].sent.position)
+            since = len(bench.frames)
+            for _ in range(cycles):
+                bench.step(command)
+                if bench.status.fault:
+                    break
+            moving = bench.targets(since)[: -1 if bench.status.fault else None, :6]  # A hold is abrupt.
+            assert (np.abs(np.diff(moving, axis=0)) <= 1.5 * PERIOD_S + COUNT_RAD).all()
+            assert (np.abs(np.diff(moving, 2, axis=0)) <= 5 * PERIOD_S**2 + 2 * COUNT_RAD).all()
+    ours = bench.targets() + np.radians([0, -2, 2, 0, 0, 0, 0])
+    assert (ours >= np.append(NARROW["lower_rad"], 0) - 1e-9).all()
+    assert (ours <= np.append(NARROW["upper_rad"], 0.06) + 1e-9).all()
+    assert max(map(Workspace.of(bench.rig.arm).depth_m, ours)) < 1e-3
+    assert {frame.arbitration_id for frame in bench.frames} <= ids.SENT
