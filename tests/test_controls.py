@@ -47,6 +47,13 @@ def test_a_terminal_gives_single_keys_and_is_put_back(terminal):
         keyboard = Keyboard(descriptor)
         assert type_in(keyboard, b"\nR x\x1b[A", 0).keys == ["go", "redo", "stop", "help"]
         assert type_in(keyboard, b"\x1b", 0).keys == ["stop"]
+        assert type_in(keyboard, b"\x1a\x13", 0).keys == ["help", "help"]  # Ctrl-Z and Ctrl-S are plain keys.
+        jogging = Keyboard(descriptor, step_m=0.005)
+        assert [type_in(jogging, b"r", round(at_s * SECOND)).keys for at_s in (1, 3, 3.3)] == [
+            [],
+            [],
+            ["redo"],
+        ]
     assert termios.tcgetattr(descriptor) == before
 
 

@@ -19,6 +19,9 @@ def test_a_small_demo_survives_an_interruption_and_then_has_nothing_left_to_do(t
         job.until(lambda: len(study.episodes()) > 2)
         os.killpg(job.handle.pid, signal.SIGINT)
         assert job.wait() == 130
+    log = study.root / "log.jsonl"
+    assert log.read_text().count('"count":20') == 2
+    log.write_text(log.read_text().replace('"count":20', '"count":3'))  # The rest would only take time.
     run(*demo)
 
     assert {name: each["ood"]["n"] for name, each in policies(study.root).items()} == {
@@ -30,7 +33,7 @@ def test_a_small_demo_survives_an_interruption_and_then_has_nothing_left_to_do(t
         json.loads((study.checkpoint_dir(name) / "manifest.json").read_text())
         for name in ("baseline", "bridge")
     )
-    assert (len(baseline["episodes"]), len(bridge["episodes"])) == (2, 42)
+    assert (len(baseline["episodes"]), len(bridge["episodes"])) == (2, 8)
     assert baseline["recipe"] == bridge["recipe"]
 
     stored = {path: path.stat().st_mtime_ns for path in study.root.rglob("*.h5")}

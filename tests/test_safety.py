@@ -127,6 +127,43 @@ def test_a_pulled_cable_is_named_and_its_return_moves_nothing(bench):
     assert bench.do("enable").joints[:6] == pytest.approx(where[:6], abs=2e-3)
 
 
+def test_a_loose_connector_does_not_jerk_the_arm_back_and_enabling_keeps_the_grip(bench):
+    swinging(bench).run(0.05, np.append(FAR[:6], 0))
+    bench.inject("cable_pulled", for_s=0.3)
+    bench.run(0.29, np.append(FAR[:6], 0))
+    where = bench.joints
+    bench.run(1, FAR)
+    bench.order("clear")
+    assert bench.do("enable").joints[:6] == pytest.approx(where[:6], abs=0.005)
+    assert bench.targets()[-1, 6] == 0
+
+
+def test_an_arm_that_sags_while_it_is_being_enabled_does_not_jump_back(bench):
+    bench.at_home().inject("motors_off", for_s=0.05)
+    bench.run(0.1)
+    assert (bench.order("clear"), bench.order("enable")) == (None, None)
+    bench.until(lambda: bench.status.phase == "holding")
+    assert bench.joints[1] < HOME[1] - 0.3
+    assert bench.targets()[-1, :6] == pytest.approx(bench.joints[:6], abs=0.05)
+
+
+def test_when_one_motor_goes_off_the_others_are_told_to_hold(bench, monkeypatch):
+    cycle = swinging(bench).emulator.cycle
+    monkeypatch.setattr(
+        bench.emulator, "cycle", lambda: [(i, bytes(8) if i == ids.MOTORS[4] else d) for i, d in cycle()]
+    )
+    bench.until(lambda: bench.status.fault, FAR)
+    where, since = bench.joints, len(bench.frames)
+    bench.run(0.5, FAR)
+    assert (bench.joints[0], len(bench.frames)) == (pytest.approx(where[0], abs=0.02), since)
+
+
+def test_a_wider_gripper_keeps_further_from_the_table():
+    sideways = np.array([0.896, 2.413, -1.629, -0.487, -0.267, -0.981, 0])
+    depths_m = [Workspace.of(emulated().arm, opening_m).depth_m(sideways) for opening_m in (0.07, 0.1)]
+    assert depths_m[0] <= 0 < 0.01 < depths_m[1]
+
+
 def test_without_feedback_the_last_setpoint_is_held(bench, monkeypatch):
     cycle = swinging(bench).emulator.cycle
     monkeypatch.setattr(bench.emulator, "cycle", lambda: [f for f in cycle() if f[0] != ids.JOINTS[1]])
@@ -205,7 +242,8 @@ def test_a_leader_is_closed_in_on_gently_and_again_after_a_jump(bench):
     bench.at_home().order("follow", source="teleop")
     bench.run(1)
     assert (bench.status.phase, bench.status.fault) == ("engaging", None)  # A still leader is silent.
-    assert fastest(3.5, FAR) < 0.51
+    assert (fastest(1, FAR) < 0.51, bench.targets()[-1, 6]) == (True, HOME[6])  # The gripper waits.
+    assert fastest(3, FAR) < 0.51
     assert bench.status.phase == "following"
     assert fastest(1, np.append(1.1, FAR[1:])) > 1
     assert fastest(1, HOME) < 0.51
@@ -218,7 +256,11 @@ def test_a_target_just_under_the_table_slides_along_it(bench):
     bench.run(0.5, lowered(0.03, 0.1))
     assert bench.status.fault is None
     assert tool_pose(bench.joints)[1, 3] == pytest.approx(0.1, abs=0.005)
-    assert -0.004 < max(map(Workspace.of(bench.rig.arm).depth_m, bench.targets())) < 1e-4
+    assert (
+        -0.004
+        < max(map(Workspace.of(bench.rig.arm, bench.arm.limits.upper[6]).depth_m, bench.targets()))
+        < 1e-4
+    )
 
 
 def test_a_move_through_the_table_is_refused_before_it_starts(bench):
@@ -259,5 +301,5 @@ def test_no_command_sequence_gets_a_frame_outside_the_limits_onto_the_bus(comman
     ours = bench.targets() + np.radians([0, -2, 2, 0, 0, 0, 0])
     assert (ours >= np.append(NARROW["lower_rad"], 0) - 1e-9).all()
     assert (ours <= np.append(NARROW["upper_rad"], 0.06) + 1e-9).all()
-    assert max(map(Workspace.of(bench.rig.arm).depth_m, ours)) < 1e-3
+    assert max(map(Workspace.of(bench.rig.arm, bench.arm.limits.upper[6]).depth_m, ours)) < 1e-3
     assert {frame.arbitration_id for frame in bench.frames} <= ids.SENT

@@ -20,6 +20,7 @@ from robot_stack.report.writer import write_report
 from robot_stack.robot.arm_spec import PARK
 from robot_stack.robot.controls import Gesture
 from robot_stack.robot.kinematics import HOME, tool_pose
+from robot_stack.robot.measured import HandEye, Measured
 
 ATTENDED = emulated(attended=True)
 
@@ -140,8 +141,37 @@ def test_a_changed_view_holds_up_the_take_and_moved_objects_do_not(study, change
         assert ("swap" in message) == (change == "swapped")
         assert str(study.views.path("left", 1)) in message
         stage.press("accept_view", after="Enter to start")
+        stage.expect("swap them back" if change == "swapped" else "Took a new reference for left.")
+    assert study.views.numbers(["left", "right"]) == {"left": 1 if change == "swapped" else 2, "right": 1}
+
+
+def test_a_camera_that_was_moved_loses_its_calibration_and_is_a_caution(study):
+    calibration = emulated().calibration["left"]
+    fit = HandEye(
+        device="",
+        emulated=True,
+        width=640,
+        height=480,
+        residual_px=0,
+        residual_m=0,
+        views=9,
+        calibration=calibration,
+    )
+    rig = ATTENDED.model_copy(update={"measured": {"left": Measured(hand_eye=fit)}})
+    with collecting(study, rig, count=1) as stage:
+        stage.press("go", after="enable the arm")
         start_take(stage)
-    assert study.views.numbers(["left", "right"]) == {"left": 2, "right": 2 if change == "swapped" else 1}
+        stage.play(0.6)
+        stage.press("keep")
+    study.views.add("left", study.views.path("left", 1).read_bytes())
+    with evaluating(study, StillPolicy(study), rig) as stage:
+        stage.press("go", after="enable the arm")
+        start_trial(stage)
+        stage.play(0.2)
+        stage.press("failure")
+        stage.play_until(study.trials)
+    assert [list(each.info.calibration) for each in (*study.episodes(), *study.trials())] == [["left"], []]
+    assert any("camera left was moved" in each for each in write_report(study).caveats)
 
 
 def test_a_leader_on_the_shared_bus_is_recorded_and_nothing_is_transmitted(study):
@@ -224,7 +254,7 @@ def test_a_slow_policy_leaves_the_arm_holding_and_the_stop_key_working(study):
     with evaluating(study, Slow(study), worker=ThreadPoolExecutor) as stage:
         stage.press("go", after="enable the arm")
         start_trial(stage)
-        stage.play(1)
+        stage.play(study.spec.trial_limit_s + 0.5)  # The trial's clock stands still meanwhile.
         assert (stage.status.phase, stage.status.fault) == ("following", None)
         stage.press("stop")
         assert stage.status.fault.blame == "operator"

@@ -65,6 +65,7 @@ class Take:
     def keep(self, outcome: Outcome, trial: Trial | None = None) -> None:
         """Commits the take as a demo, or as a trial if given one."""
         sitting = self._sitting
+        outdated = sitting.study.views.outdated(sitting.rig)
         info = EpisodeInfo(
             id=self._id,
             tags=dict(self._slot.cell),
@@ -77,7 +78,9 @@ class Take:
             operator="policy" if trial else sitting.rig.operator,
             robot=sitting.rig.robot,
             columns=JOINT_NAMES,
-            calibration=sitting.rig.calibration,
+            calibration={
+                name: each for name, each in sitting.rig.calibration.items() if name not in outdated
+            },
             clock=sitting.clock,
             anchor_stamp_ns=self.start_ns,
             anchor_unix_ns=self._start_unix_ns,

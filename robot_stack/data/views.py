@@ -8,6 +8,7 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.files import write_atomically
 from robot_stack.core.images import decode_jpeg
 from robot_stack.core.types import Image
+from robot_stack.robot.rig import RigSpec
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,16 @@ class Views:
 
     def references(self, cameras: Iterable[str]) -> dict[str, Image]:
         return {name: _read(self.path(name, number)) for name, number in self.numbers(cameras).items()}
+
+    def outdated(self, rig: RigSpec) -> list[str]:
+        """The cameras whose hand-eye calibration is from before they were last moved."""
+        return [
+            name
+            for name, number in self.numbers(rig.cameras).items()
+            if number > 1
+            and (hand_eye := rig.measured_of(name).hand_eye)
+            and hand_eye.at.timestamp() < self.path(name, number).stat().st_mtime
+        ]
 
     def add(self, camera: str, jpeg: bytes) -> Path:
         path = self.path(camera, self.numbers([camera]).get(camera, 0) + 1)

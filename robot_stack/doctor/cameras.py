@@ -51,6 +51,10 @@ def check_cameras(
     if study is not None:
         fixed = {name: picture for name, picture in pictures.items() if specs[name].fixed}
         yield from attempt("views", _views(study, fixed))
+        for name in study.views.outdated(rig):
+            yield warning(
+                f"camera {name}: place", f"It has moved since; run `calibrate hand-eye {name}` again."
+            )
 
 
 def _film(cameras: dict[str, Camera], clock: Clock) -> dict[str, list[Frame]]:

@@ -1,11 +1,13 @@
 """Whether a study's trials can be compared. `study.yaml` and the rig may have been edited between them."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.records import Record
+from robot_stack.data.episode import Episode
 from robot_stack.data.info import Conditions
 from robot_stack.data.study import Study
 from robot_stack.design.plan import Slot
@@ -24,6 +26,7 @@ class _SetUp(Record):
     scene: Scene
     instruction: str
     calibration: dict[str, Calibration]
+    """Only on the twin is it where the cameras are. Elsewhere their reference pictures say that."""
     conditions: Conditions
 
     @classmethod
@@ -33,7 +36,7 @@ class _SetUp(Record):
             robot=info.robot,
             scene=info.scene,
             instruction=info.instruction,
-            calibration=info.calibration,
+            calibration=info.calibration if info.robot == "piper-twin" else {},
             conditions=each.trial.conditions,
         )
 
@@ -59,7 +62,7 @@ def conditions_of(spec: StudySpec, rig: RigSpec) -> Conditions:
 
 def check_unchanged(spec: StudySpec, rig: RigSpec, trials: Iterable[TrialEpisode]) -> None:
     """Refuses to add trials that would be run otherwise than those on disk."""
-    conditions, calibration = conditions_of(spec, rig), rig.calibration
+    conditions, calibration = conditions_of(spec, rig), {} if rig.is_free_running else rig.calibration
     for each in trials:
         slot = each.episode.info.slot
         now = _SetUp(
@@ -80,7 +83,13 @@ def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[
     """What a reader must know before comparing these policies' figures."""
     if not trials:
         return []
-    return [*_uneven_suites(study.spec, trials), *_uneven_set_ups(trials), *_moved_objects(study)]
+    demos = study.episodes()
+    return [
+        *_uneven_suites(study.spec, trials),
+        *_uneven_set_ups(trials),
+        *_moved_objects(study.spec, demos),
+        *_moved_cameras([*demos, *(each.episode for group in trials.values() for each in group)]),
+    ]
 
 
 def _uneven_suites(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
@@ -103,11 +112,24 @@ def _uneven_set_ups(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[st
             return
 
 
-def _moved_objects(study: Study) -> Iterator[str]:
-    spec = study.spec
+def _moved_cameras(episodes: Iterable[Episode]) -> Iterator[str]:
+    views: defaultdict[str, set[int]] = defaultdict(set)
+    for info in (episode.info for episode in episodes):
+        if info.camera in info.views:
+            views[info.camera].add(info.views[info.camera])
+    for camera, numbers in views.items():
+        if len(numbers) > 1:
+            yield (
+                f"The camera {camera} was moved between demos or trials, "
+                f"so its tag stands for {len(numbers)} "
+                f"views; compare them in views/{camera}/."
+            )
+
+
+def _moved_objects(spec: StudySpec, demos: Iterable[Episode]) -> Iterator[str]:
     spots = dict(zip(spec.targets, spec.scene.spots_m, strict=False))
     strays = 0
-    for scene in (episode.info.scene for episode in study.episodes()):
+    for scene in (episode.info.scene for episode in demos):
         if spec.scene.placement == "fixed" and scene.target in spots:
             place, (x, y) = scene.objects[scene.target], spots[scene.target]
             strays += max(abs(place.x_m - x), abs(place.y_m - y)) > spec.scene.jitter_m + 1e-9

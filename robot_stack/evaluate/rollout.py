@@ -4,7 +4,8 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from robot_stack.core.clock import to_ns
+from robot_stack.core.clock import NS_PER_S, to_ns
+from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import decode_jpeg
 from robot_stack.core.types import Joints
 from robot_stack.data.info import Outcome, Trial
@@ -19,6 +20,8 @@ from robot_stack.policy.execution import ChunkExecutor
 from robot_stack.policy.protocol import Policy
 from robot_stack.robot.messages import Frame, Readings
 from robot_stack.robot.success import SuccessWatch
+
+_MOST_WAIT_S = 30
 
 
 class Rollout:
@@ -41,6 +44,7 @@ class Rollout:
         self._take: Take | None = None
         self._states: list[Joints] = []
         self._frame: Frame | None = None
+        self._waited_ns = self._last_ns = self._now_ns = 0
 
     @property
     def is_whole(self) -> bool:
@@ -51,11 +55,14 @@ class Rollout:
             return None
         take = self._take = self._take or Take(self._sitting, self.slot, self.scene, readings.now_ns)
         take.add(readings)
+        self._last_ns, self._now_ns = self._now_ns or readings.now_ns, readings.now_ns
         self._watch.update(readings)
         self._states += [sample.position for sample in readings.states]
         frame = self._frame = next(reversed(readings.frames[take.camera]), self._frame)
 
-        out_of_time = readings.now_ns - take.start_ns >= to_ns(self._sitting.study.spec.trial_limit_s)
+        out_of_time = readings.now_ns - take.start_ns - self._waited_ns >= to_ns(
+            self._sitting.study.spec.trial_limit_s
+        )
         if not self.ended and (self._watch.succeeded or out_of_time) and self.is_whole:
             self.ended = True
             if not self._sitting.rig.is_attended:
@@ -67,7 +74,20 @@ class Rollout:
             size = self._policy.manifest.image_size
             return build_observation(decode_jpeg(frame.jpeg), self._states[-1], take.instruction, size)
 
-        return self._executor.action(readings.now_ns, observe)
+        target = self._executor.action(readings.now_ns, observe)
+        if target is None and self._sitting.rig.is_free_running:
+            self._wait(readings.now_ns - self._last_ns)
+        return target
+
+    def _wait(self, duration_ns: int) -> None:
+        """A slow server is not the policy's failure, so the trial's clock stands still for it."""
+        self._waited_ns += duration_ns
+        if self._waited_ns > to_ns(_MOST_WAIT_S):
+            raise RobotStackError(
+                f"The policy {self.name!r} left the arm without actions for {_MOST_WAIT_S} s, "
+                "and this trial was "
+                "not kept; check its server with `robot-stack doctor --policy URL`."
+            )
 
     def keep(self) -> None:
         take, self._take = self._take, None
@@ -82,6 +102,7 @@ class Rollout:
             decoy=self._decoy,
             shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy),
             fault=self.fault,
+            waited_s=self._waited_ns / NS_PER_S,
         )
         take.keep(self.outcome, trial)
 

@@ -63,9 +63,10 @@ class EvaluationSession:
         rollout = self._rollout
         if rollout is None or rollout.ended:
             return
-        if fault.blame == "command" or (fault.blame == "operator" and self._sitting.rig.is_attended):
+        asks = self._sitting.rig.is_attended and fault.blame in ("operator", "obstacle")
+        if asks or fault.blame in ("command", "obstacle"):
             rollout.ended, rollout.fault = True, fault.cause
-            rollout.outcome = "failure" if fault.blame == "command" else None
+            rollout.outcome = None if asks else "failure"
         else:
             self._start_again(rollout, "Not counted")
 

@@ -15,7 +15,8 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.robot.controls import Gesture, Key
 
 JOG_HELP = (
-    "w/s, a/d and e/q move the gripper ahead, left and up; u/o, i/k and j/l turn it; g opens or closes it."
+    "w/s, a/d and e/q move the gripper ahead, left and up; u/o, i/k and j/l turn it; g opens or closes it. "
+    "r counts only if pressed twice."
 )
 
 _KEYS: dict[str, Key] = {
@@ -41,13 +42,20 @@ _MOST_STEPS = 2
 
 @contextmanager
 def single_keys(descriptor: int = 0) -> Iterator[None]:
-    """Has a terminal pass each key on at once, without echoing it."""
+    """Has a terminal pass each key on at once, without echoing it.
+
+    Ctrl-Z, Ctrl-\\ and Ctrl-S are switched off, as each would leave the arm moving unattended.
+    """
     if not os.isatty(descriptor):
         yield
         return
     before = termios.tcgetattr(descriptor)
     try:
         tty.setcbreak(descriptor)
+        mode = termios.tcgetattr(descriptor)
+        mode[tty.IFLAG] &= ~termios.IXON
+        mode[tty.CC][termios.VSUSP] = mode[tty.CC][termios.VQUIT] = b"\0"
+        termios.tcsetattr(descriptor, termios.TCSANOW, mode)
         yield
     finally:
         with suppress(termios.error):  # The terminal may be gone.
@@ -64,7 +72,7 @@ class Keyboard:
         self._quiet_until_ns: dict[str, int] = {}
 
     def read(self, now_ns: int) -> Gesture:
-        typed = [each for each in self._typed() if not self._is_repeat(each, now_ns)]
+        typed = [each for each in self._typed() if not self._is_accident(each, now_ns)]
         steps = np.array([typed.count(more) - typed.count(less) for more, less in map(tuple, _JOG_KEYS)])
         jogs = {"g", *"".join(_JOG_KEYS)} if self._step_m else set()
         keys = [_KEYS.get(each, "help") for each in typed if each not in jogs]
@@ -91,8 +99,9 @@ class Keyboard:
         *lines, self._unfinished = (self._unfinished[-80:] + text.lower()).split("\n")
         return [line.strip() or (" " if " " in line else "\n") for line in lines]
 
-    def _is_repeat(self, key: str, now_ns: int) -> bool:
-        if not self._is_terminal or key not in "\n\rg":
+    def _is_accident(self, key: str, now_ns: int) -> bool:
+        is_risky = key == "r" and self._step_m > 0  # It lies next to a key that moves the arm.
+        if not (self._is_terminal and (is_risky or key in "\n\rg")):
             return False
         quiet_until_ns, self._quiet_until_ns[key] = self._quiet_until_ns.get(key, 0), now_ns + _REPEAT_NS
-        return now_ns < quiet_until_ns
+        return (now_ns < quiet_until_ns) != is_risky

@@ -2,6 +2,7 @@
 
 from robot_stack.core.clock import NS_PER_S, to_ns
 from robot_stack.core.images import decode_jpeg
+from robot_stack.core.types import Image
 from robot_stack.data.views import Views
 from robot_stack.robot.messages import Frame, Readings
 from robot_stack.robot.rig import RigSpec
@@ -18,7 +19,6 @@ class Lookout:
         self._fixed = [name for name, camera in rig.cameras.items() if getattr(camera, "fixed", True)]
         self._latest: dict[str, tuple[int, Frame]] = {}
         self._now_ns = 0
-        self._doubted: list[str] = []
 
     def update(self, readings: Readings) -> None:
         self._now_ns = readings.now_ns
@@ -38,31 +38,45 @@ class Lookout:
         """Sentences for the operator. If there are none, a camera without a reference picture gets one."""
         if self._views is None:
             return []
-        pictures = {name: decode_jpeg(self._latest[name][1].jpeg) for name in self._fixed}
+        pictures = self._pictures()
         references = self._views.references(pictures)
-        found = check_views(references, pictures)
-        numbers = self._views.numbers(found)
-        doubts = {
-            name: f"{text} Its reference is {self._views.path(name, numbers[name])}"
-            for name, text in found.items()
-        }
+        found, numbers = check_views(references, pictures), self._views.numbers(references)
+        doubts = [
+            f"{text} Its reference is {self._views.path(name, numbers[name])}" for name, text in found.items()
+        ]
         new = [name for name in pictures if name not in references]
-        for name in new:
-            if not is_recognisable(pictures[name]):
-                doubts[name] = (
-                    f"The camera {name} shows too little to tell whether it moves; check its lens cap and "
-                    "exposure_ms, or let it see something fixed, such as the table's edges."
-                )
-        self._doubted = list(doubts)
+        doubts += [_too_bare(name) for name in new if not is_recognisable(pictures[name])]
         for name in () if doubts else new:
             self._views.add(name, self._latest[name][1].jpeg)
-        return list(doubts.values())
+        return doubts
 
     def accept(self) -> str:
-        """Makes what the doubted cameras see now their reference."""
-        if self._views is None or not self._doubted:
-            return "No camera's view is in doubt."
-        for name in self._doubted:
+        """Makes what a moved camera sees now its reference. A swap would invert the tags, and is refused."""
+        if self._views is None or self.stall():
+            return "There is no picture to accept."
+        pictures = self._pictures()
+        references = self._views.references(pictures)
+        moved = list(check_views(references, pictures))
+        for name in moved:
+            if not is_recognisable(pictures[name]):
+                return _too_bare(name)
+            for other in references.keys() - {name}:
+                if not check_views({other: references[other]}, {other: pictures[name]}):
+                    return (
+                        f"{name} has the view of {other}; swap them back, or their serials in the rig file."
+                    )
+        for name in moved:
             self._views.add(name, self._latest[name][1].jpeg)
-        names, self._doubted = " and ".join(self._doubted), []
-        return f"Took a new reference for {names}. A hand-eye calibration from before is now out of date."
+        if not moved:
+            return "No camera's view is in doubt."
+        return f"Took a new reference for {' and '.join(moved)}. A hand-eye calibration from before is void."
+
+    def _pictures(self) -> dict[str, Image]:
+        return {name: decode_jpeg(self._latest[name][1].jpeg) for name in self._fixed}
+
+
+def _too_bare(name: str) -> str:
+    return (
+        f"The camera {name} shows too little to tell whether it moves; check its lens cap and exposure_ms, "
+        "or let it see something fixed, such as the table's edges."
+    )

@@ -123,7 +123,9 @@ class Stagehand:
         )
         if self._rolling:
             self._session.interrupt(fault)
-        if self._crew.auto and not (fault.blame == "command" and self._in_force.source == "policy"):
+        if self._crew.auto and not (
+            fault.blame in ("command", "obstacle") and self._in_force.source == "policy"
+        ):
             self._faults_in_a_row += 1
             if fault.blame == "operator" or self._faults_in_a_row == _MAX_AUTO_FAULTS:
                 raise RobotStackError(f"The arm stopped because {fault.cause}.")
@@ -219,7 +221,9 @@ class Stagehand:
         if stall := self._lookout.stall():
             return [f"Nothing can start, as {stall}."]
         doubts = self._lookout.doubts()
-        advice = "Put it back and press Enter, or press v to accept the new view under the same tag."
+        advice = (
+            "Mend that and press Enter. If it was moved on purpose, press v to keep the tag for its new view."
+        )
         return [*doubts, advice] if doubts and not crew.auto else doubts
 
     def _engage(self, cue: Cue) -> Steps:
@@ -228,9 +232,11 @@ class Stagehand:
             self._target = self._setpoint
         elif not crew.auto:
             crew.say(
-                "Move the leader a little." + " The arm closes in on it slowly." * (not self._shares_bus)
+                "Move the leader and its trigger a little."
+                + " The arm closes in on it slowly." * (not self._shares_bus)
             )
-        yield from crew.carry_out(Order(action="follow", source=cue.source))
+        holds_board = bool(cue.showing) and not (crew.auto or self._rig.is_jogged)
+        yield from crew.carry_out(Order(action="follow", source=cue.source, keep_grip=holds_board))
         if self._teleoperated and self._rig.is_jogged:
             self._jog = Jog(self._rig.piper, self._setpoint)
 

@@ -17,10 +17,14 @@ Phase = Literal["off", "enabling", "holding", "moving", "engaging", "following"]
 Action = Literal["enable", "clear", "home", "park", "move", "follow", "rest", "stop", "alive"]
 
 
+Blame = Literal["rig", "command", "operator", "obstacle"]
+"""An obstacle may be the policy's doing, or a snagged cable."""
+
+
 class Fault(Record):
     cause: str
     """A clause that completes "The arm stopped because ...", with the fix if there is one."""
-    blame: Literal["rig", "command", "operator"] = "rig"
+    blame: Blame = "rig"
 
 
 STOPPED = Fault(cause="the operator stopped it", blame="operator")
@@ -29,7 +33,7 @@ STOPPED = Fault(cause="the operator stopped it", blame="operator")
 class TripError(Exception):
     """Ends whatever the arm is doing in a hold."""
 
-    def __init__(self, cause: str, blame: Literal["rig", "command"] = "rig") -> None:
+    def __init__(self, cause: str, blame: Blame = "rig") -> None:
         super().__init__(cause)
         self.fault = Fault(cause=cause, blame=blame)
 
@@ -44,6 +48,7 @@ class Order(Record):
     pose: tuple[float, ...] | None = None
     """For `move`."""
     source: Source | None = None
+    keep_grip: bool = False
     """For `follow`."""
     fault: Fault = STOPPED
     """For `stop`."""

@@ -66,7 +66,9 @@ class ArmController:
     def __init__(self, arm: Arm, spec: PiperArmSpec) -> None:
         self._arm, self._spec = arm, spec
         self._guard = Guard(spec, arm.limits)
-        self._engaged = False
+        self._engaged = self._owes_hold = False
+        self._grips = False
+        """Whether the gripper still has our last command. Its measured width would loosen its grip."""
         self._enabling_since_ns: int | None = None
         self._course: Course | None = None
         self._session_ns: int | None = None
@@ -105,7 +107,9 @@ class ArmController:
         self._feedback = self._arm.read()
         try:
             self._check(now_ns)
-            if self._engaged and self._fault is None:
+            if self._enabling_since_ns is not None:
+                self._go_on_enabling(self._enabling_since_ns, now_ns)
+            elif self._engaged and self._fault is None:
                 self._advance(now_ns)
         except TripError as trip:
             self._trip(trip.fault, now_ns)
@@ -142,18 +146,32 @@ class ArmController:
                 f"it went into {feedback.mode} mode" if switched else "its motors lost power, or it was reset"
             )
             cause, self._engaged = f"{lost}: {cause}" if cause else lost, False
+            self._owes_hold = feedback.mode == "CAN"  # If only one motor is off, the others still push.
         if self._hears_leader(now_ns) or now_ns - feedback.heard_ns > _BLIND_NS + self._feedback_ns:
             self._engaged = False
+        if self._hears_leader(now_ns):
+            self._owes_hold = False
+        if self._hears_leader(now_ns) or not feedback.powered:
+            self._grips = False
         if cause:
             raise TripError(cause)
         if self._course and self._session_ns is not None and now_ns - self._session_ns > _SESSION_TIMEOUT_NS:
             raise TripError("the session that hears the stop key has stopped answering")
-        if self._enabling_since_ns is not None:
-            if feedback.powered and feedback.mode == "CAN":
-                self._enabling_since_ns, self._engaged = None, True
-            elif now_ns - self._enabling_since_ns > to_ns(_ENABLE_TIMEOUT_S):
-                what = f"it stayed in {feedback.mode} mode" if feedback.powered else "its motors stayed off"
-                raise TripError(f"{what} for {_ENABLE_TIMEOUT_S} s; support it, and switch it off and on")
+
+    def _go_on_enabling(self, since_ns: int, now_ns: int) -> None:
+        """Until its motors are on, the arm may sag or be lifted. So the first target goes along with it."""
+        feedback = self._feedback
+        if refusal := unfit_to_enable(feedback, self._guard.limits):
+            raise TripError(f"it could not be enabled. {refusal.removesuffix('.')}")
+        self._start_here()
+        if feedback.powered and feedback.mode == "CAN":
+            self._enabling_since_ns, self._engaged, self._grips = None, True, True
+        elif now_ns - since_ns > to_ns(_ENABLE_TIMEOUT_S):
+            what = f"it stayed in {feedback.mode} mode" if feedback.powered else "its motors stayed off"
+            raise TripError(f"{what} for {_ENABLE_TIMEOUT_S} s; support it, and switch it off and on")
+
+    def _start_here(self) -> None:
+        (self._guard.hold if self._grips else self._guard.start)(self._feedback.latest.position)
 
     @property
     def _feedback_ns(self) -> int:
@@ -169,13 +187,15 @@ class ArmController:
 
     def _transmit(self, now_ns: int) -> JointSample | None:
         enabling = self._enabling_since_ns is not None
-        if not (self._engaged or enabling):
+        owed, self._owes_hold = self._owes_hold, False
+        if not (self._engaged or enabling or owed):
             return None
         try:
             if enabling and not self._feedback.powered:
                 self._arm.enable()
             return JointSample(now_ns, self._arm.send(self._guard.setpoint))
         except LinkError as error:
+            self._engaged = False  # The arm runs on to its last target, and a late hold would jerk it back.
             self._trip(Fault(cause=str(error)), now_ns)
             return None
 
@@ -206,7 +226,7 @@ class ArmController:
                 else "The arm is busy; wait for it."
             )
         elif order.source is not None:
-            self._course = Follow(self._guard, self._spec, order.source, now_ns)
+            self._course = Follow(self._guard, self._spec, order.source, now_ns, keep_grip=order.keep_grip)
         else:
             try:
                 self._course = Move(self._guard, self._spec, self._pose_for(order), now_ns)
@@ -226,6 +246,5 @@ class ArmController:
             return f"The arm cannot be enabled, as {cause}."
         if refusal := unfit_to_enable(self._feedback, self._guard.limits):
             return refusal
-        self._guard.start(self._feedback.latest.position)
         self._enabling_since_ns = now_ns
         return None

@@ -16,6 +16,8 @@ _ARRIVED_RAD = 0.003
 _CAUGHT_UP_RAD = 0.03
 _JUMP_RAD = 0.5
 """No hand moves a leader this far between two commands: it was moved while it was unplugged."""
+_GRIPPER_M, _GRIPPER_NS = 0.01, to_ns(0.5)
+"""A gripper that is this far from the source's gets this long to catch up, once the joints have."""
 _LONGEST_RAMP_NS = to_ns(0.1)
 _SPARE_NS = to_ns(3)
 _ENGAGE_TIMEOUT_S = 30
@@ -63,10 +65,13 @@ class Move:
 class Follow:
     """Interpolates one source's commands. It closes in gently, until it has caught up with them."""
 
-    def __init__(self, guard: Guard, spec: PiperArmSpec, source: Source, now_ns: int) -> None:
+    def __init__(
+        self, guard: Guard, spec: PiperArmSpec, source: Source, now_ns: int, *, keep_grip: bool
+    ) -> None:
+        self._keep_grip = keep_grip
         self._guard, self._spec, self.source = guard, spec, source
         self._timeout_ns = to_ns(spec.command_timeout_s)
-        self._start_ns = self._ramp_start_ns = now_ns
+        self._start_ns = self._ramp_start_ns = self._ready_ns = now_ns
         self._ramp_ns = 1
         self._from = guard.setpoint
         self._last: JointSample | None = None
@@ -95,11 +100,16 @@ class Follow:
         if (age_ns := now_ns - min(self._last.stamp_ns, self._ramp_start_ns)) > self._timeout_ns:
             raise TripError(f"the {self.source} sent no command for {age_ns / NS_PER_S:.2f} s")
         goal = self._goal(self._last, now_ns)
+        if self._keep_grip or self._gentle:
+            goal[6] = self._guard.setpoint[6]
         setpoint = self._guard.advance(
             now_ns, goal, state, self._spec.gentle_speed_rad_s if self._gentle else math.inf
         )
-        if _distance(setpoint, self._last.position) < _CAUGHT_UP_RAD:
-            self._gentle, self.phase = False, "following"
+        if self._gentle and _distance(setpoint, self._last.position) < _CAUGHT_UP_RAD:
+            self._gentle = False
+            self._ready_ns = now_ns + _GRIPPER_NS * bool(abs(setpoint - self._last.position)[6] > _GRIPPER_M)
+        if not self._gentle and now_ns >= self._ready_ns:
+            self.phase = "following"
 
     def _goal(self, last: JointSample, now_ns: int) -> Joints:
         share = min(1.0, (now_ns - self._ramp_start_ns + 1 / self._spec.rate_hz * NS_PER_S) / self._ramp_ns)

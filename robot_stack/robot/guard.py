@@ -37,7 +37,7 @@ class Guard:
 
     def __init__(self, spec: PiperArmSpec, limits: Limits) -> None:
         self._spec, self.limits = spec, limits
-        self._workspace = Workspace.of(spec)
+        self._workspace = Workspace.of(spec, limits.upper[6])
         self._period_s, self._last_ns = 0.0, 0
         self._velocity: Floats = np.zeros(6)
         self._lagging: JointSample | None = None
@@ -145,5 +145,5 @@ class Guard:
                 f"{JOINT_NAMES[joint]} stayed {math.degrees(abs(error[joint])):.0f} degrees from its "
                 "target for "
                 f"{_STALL_NS / NS_PER_S:g} s; check that nothing blocks it",
-                "command",
+                "obstacle",
             )

@@ -8,7 +8,6 @@ import numpy as np
 from robot_stack.core.types import Floats, Joints
 from robot_stack.robot.arm_spec import PiperArmSpec
 from robot_stack.robot.kinematics import (
-    GRIPPER_OPEN_M,
     TOOL_OFFSET_M,
     UnreachableError,
     link_frames,
@@ -17,15 +16,8 @@ from robot_stack.robot.kinematics import (
 )
 
 _TIP_M = TOOL_OFFSET_M + 0.01
-_HALF_SPAN_M = GRIPPER_OPEN_M / 2 + 0.008
-_HAND = np.array(
-    [
-        (0, _HALF_SPAN_M, _TIP_M, 1),
-        (0, -_HALF_SPAN_M, _TIP_M, 1),
-        *((x, y, z, 1) for x in (-0.025, 0.025) for y in (-0.062, 0.062) for z in (0.01, 0.066)),
-    ]
-).T
-"""In the flange's frame: the open fingertips, and the corners of the gripper's housing."""
+_FINGER_M = 0.008
+_HOUSING = [(x, y, z, 1) for x in (-0.025, 0.025) for y in (-0.062, 0.062) for z in (0.01, 0.066)]
 _JOINT_RADIUS_M = 0.035
 """Of the elbow and the wrist. It counts against the table only, as the elbow swings far behind the base."""
 _INSET_M = 0.002
@@ -36,10 +28,15 @@ class Workspace:
     lower_m: Floats
     upper_m: Floats
     table_m: float
+    hand: Floats
+    """(4, n), in the flange's frame: the open fingertips, and the corners of the gripper's housing."""
 
     @classmethod
-    def of(cls, arm: PiperArmSpec) -> "Workspace":
-        return cls(np.array(arm.workspace_min_m), np.array(arm.workspace_max_m), arm.table_height_m)
+    def of(cls, arm: PiperArmSpec, opening_m: float | None = None) -> "Workspace":
+        """Until the gripper's own stroke is known, it counts as the widest that the rig allows."""
+        reach_m = (opening_m or arm.max_opening_m) / 2 + _FINGER_M
+        hand = np.array([(0, reach_m, _TIP_M, 1), (0, -reach_m, _TIP_M, 1), *_HOUSING]).T
+        return cls(np.array(arm.workspace_min_m), np.array(arm.workspace_max_m), arm.table_height_m, hand)
 
     def depth_m(self, joints: Joints) -> float:
         """How far the arm is outside, which is negative while it is inside."""
@@ -71,7 +68,7 @@ class Workspace:
     def _depths_m(self, joints: Joints) -> Floats:
         """Past the three lower faces, the three upper ones, and the table."""
         frames = link_frames(joints)
-        hand = frames[-1, :3] @ _HAND
+        hand = frames[-1, :3] @ self.hand
         low, high = hand.min(axis=1), hand.max(axis=1)
         lowest = min(low[2], frames[2:4, 2, 3].min() - _JOINT_RADIUS_M)
         return np.concatenate([self.lower_m - low, high - self.upper_m, [self.table_m - lowest]])

@@ -7,7 +7,6 @@ import numpy as np
 from robot_stack.core.types import Joints
 from robot_stack.hardware.piper import ids
 from robot_stack.hardware.piper.link import Link
-from robot_stack.robot.kinematics import GRIPPER_OPEN_M
 from robot_stack.robot.messages import JointSample
 
 
@@ -34,11 +33,11 @@ class Listener:
                 stamp_ns = max(stamp_ns, self.latest.stamp_ns + 1) if self.latest else stamp_ns
                 self.latest = JointSample(stamp_ns, self._state())
                 states.append(self.latest)
-            elif self._completes(ids.TARGETS, identifier):
-                self._target_angles = _angles(self._sdk.GetArmJointCtrl().joint_ctrl)
-                targets.append(JointSample(stamp_ns, self._target()))
-            elif identifier == ids.GRIPPER_TARGET and self._target_angles:
-                targets.append(JointSample(stamp_ns, self._target()))
+            elif (whole := self._completes(ids.TARGETS, identifier)) or identifier == ids.GRIPPER_TARGET:
+                if whole:
+                    self._target_angles = _angles(self._sdk.GetArmJointCtrl().joint_ctrl)
+                if (target := self._target()) is not None:
+                    targets.append(JointSample(stamp_ns, target))
         return states, targets
 
     @property
@@ -62,13 +61,15 @@ class Listener:
         width = self._sdk.GetArmGripperMsgs().gripper_state.grippers_angle
         return np.asarray(np.divide([*_angles(self._sdk.GetArmJointMsgs().joint_state), width], ids.COUNTS))
 
-    def _target(self) -> Joints:
+    def _target(self) -> Joints | None:
+        if not self._target_angles:
+            return None
         if ids.GRIPPER_TARGET in self.stamps_ns:
             width = self._sdk.GetArmGripperCtrl().gripper_ctrl.grippers_angle
         elif ids.GRIPPER in self.stamps_ns:  # The leader's trigger has not been touched yet.
             width = self._sdk.GetArmGripperMsgs().gripper_state.grippers_angle
         else:
-            width = GRIPPER_OPEN_M * ids.COUNTS[6]
+            return None
         return np.asarray(np.divide([*self._target_angles, width], ids.COUNTS))
 
 

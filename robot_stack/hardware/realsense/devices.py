@@ -14,6 +14,15 @@ Connect = Callable[[], Any]
 """Gives an `rs.context` with the cameras that are plugged in now."""
 
 _LISTED_MODES = 8
+_LEFT_AT_DEFAULT = (
+    "brightness",
+    "contrast",
+    "gamma",
+    "hue",
+    "saturation",
+    "sharpness",
+    "backlight_compensation",
+)
 
 
 def usb_context() -> Any:
@@ -119,17 +128,18 @@ def _describe(mode: tuple[int, int, int]) -> str:
 
 
 def fix_exposure(device: Device, spec: RealSenseSpec) -> None:
-    """A camera keeps its settings from whichever program used it last, so every one is set."""
+    """A camera keeps its settings from whichever program used it last, so each that matters is set."""
     sensor = device.sensor_of(rs.stream.color)
     assert sensor is not None
     # A colour sensor counts exposure in 100 µs, and a stereo module in µs.
     exposure = spec.exposure_ms * (1000 if sensor.supports(rs.option.depth_units) else 10)
-    settings = {
+    settings: dict[Any, tuple[str, float | None]] = {
         rs.option.enable_auto_exposure: ("auto_exposure", spec.auto_exposure),
         rs.option.auto_exposure_priority: ("auto_exposure", 0),  # Otherwise dim light lowers the rate.
         rs.option.enable_auto_white_balance: ("white_balance_k", 0),
         rs.option.white_balance: ("white_balance_k", spec.white_balance_k),
     }
+    settings |= {getattr(rs.option, name): (name, None) for name in _LEFT_AT_DEFAULT}
     if not spec.auto_exposure:
         settings |= {rs.option.exposure: ("exposure_ms", exposure), rs.option.gain: ("gain", spec.gain)}
     for option, (key, value) in settings.items():
