@@ -79,6 +79,14 @@ def test_collect_ends_with_the_plan(ros2_launch, tmp_path):
 
 
 @needs_launch
+@pytest.mark.realtime
+def test_collect_on_the_emulated_rig(ros2_launch, tmp_path):
+    study = small_study(tmp_path / "study")
+    run(*ros2_launch("collect", f"study:={study.root}", "rig:=emulated", "auto:=true", "count:=1"))
+    assert [each.info.robot for each in study.episodes()] == ["piper-emulated"]
+
+
+@needs_launch
 def test_evaluate_against_serve(ros2_launch, trained, tmp_path):
     with background(
         tmp_path, *ros2_launch("serve", f"checkpoint:={trained.checkpoint_dir('tiny')}", "port:=0")
