@@ -95,7 +95,7 @@ def test_a_lab_works_the_arm_by_services_and_records_from_its_terminal(cli, stud
         found = json.loads(
             run(sys.executable, ROOT / "tests" / "arm_peer.py", namespace, env=ros_environment(214))
         )
-        press(b"\n", r"(?s)clear the fault.*moves the arm to its start")
+        press(b"\n", r"moves the arm to its start\.\n$")
         press(b"\n", "Enter to start")
         press(b"ww", "Recording")
         time.sleep(1.5)  # The length of the take.
