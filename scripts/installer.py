@@ -59,7 +59,7 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
     _make_environment(folder, sourced_ros)
     _install_system_packages(testing=testing)
 
-    extras = ["sim", "policy", *(["test"] if testing else [])]
+    extras = ["sim", "policy", "pi0", "lerobot", *(["test"] if testing else [])]
     if sourced_ros is None and (sys.platform, platform.machine()) == ("linux", "x86_64"):
         extras.append("ros")
     # -E hides a sourced ROS's packages, which pip would take for ours.
@@ -77,6 +77,9 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
     limits = ["numpy<2"] if sourced_ros in _ROS_WITH_NUMPY_1 else ["--constraint", str(pins)]
     if not _succeeds(*pip, *limits, "--editable", f"{root}[{','.join(extras)}]"):
         sys.exit("robot-stack: pip failed; mend what it says above, then run this again.")
+    # The tests' peer. Its pin of NumPy below 2 is needless, and would hold everything else back.
+    if testing and not _succeeds(*pip, "--no-deps", "openpi-client==0.1.2"):
+        sys.exit("robot-stack: pip failed on openpi-client; mend what it says above, then run this again.")
     # evdev is compiled here, and pyrealsense2 has no wheel for some machines. The twin needs neither.
     if sys.platform == "linux" and not _succeeds(*pip, *limits, "--editable", f"{root}[hardware]"):
         _say(

@@ -52,10 +52,11 @@ def test_the_server_speaks_first_and_times_its_replies():
         (wire.pack({}), "observation/image"),
         (wire.pack(REQUEST | {wire.IMAGE_KEY: np.zeros((3, 32, 32), np.uint8)}), "(height, width, 3)"),
         (wire.pack(REQUEST | {wire.STATE_KEY: np.full(7, np.nan)}), "seven finite"),
+        (wire.pack(REQUEST | {wire.TAIL_KEY: np.zeros((5, 32))}), "shape (steps, 7)"),
         (b"\xc1", "msgpack"),
         ("hello", "text frame"),
     ],
-    ids=["empty", "channels first", "nan", "garbage", "text"],
+    ids=["empty", "channels first", "nan", "tail", "garbage", "text"],
 )
 def test_a_bad_request_gets_text_and_code_1011_and_the_server_lives(payload, expected):
     with serving(StillPolicy()) as url, connect(url, proxy=None) as connection:
@@ -87,13 +88,66 @@ def test_a_web_page_cannot_connect():
 
 def test_a_port_in_use_and_a_server_that_is_gone_are_explained():
     with serving(StillPolicy()) as url:
-        client = RemotePolicy(url)
+        client = RemotePolicy(url, timeout_s=1)
         with pytest.raises(RobotStackError, match="--port"):
             serving(StillPolicy(), port=int(url.rpartition(":")[2])).__enter__()
-    with closing(client), pytest.raises(RobotStackError, match="closed the connection"):
+    with closing(client), pytest.raises(RobotStackError, match="does not answer"):
         client.infer(OBSERVATION)
     with pytest.raises(RobotStackError, match="robot-stack serve"):
         RemotePolicy(url)
+
+
+def test_a_lost_connection_is_made_again_but_only_to_the_same_checkpoint():
+    with serving(StillPolicy()) as url:
+        client, port = RemotePolicy(url), int(url.rpartition(":")[2])
+    with closing(client):
+        with serving(StillPolicy(), port=port):
+            assert client.infer(OBSERVATION)[0] == pytest.approx(HOME)
+        with (
+            serving(StillPolicy(id="other"), port=port),
+            pytest.raises(RobotStackError, match="another checkpoint"),
+        ):
+            client.infer(OBSERVATION)
+
+
+def test_a_late_reply_never_passes_for_the_next_one():
+    release, policy, calls = threading.Event(), StillPolicy(), iter(range(2))
+    policy.infer = lambda observation: release.wait(30) and np.full((1, 7), next(calls))
+    with serving(policy) as url, closing(RemotePolicy(url, timeout_s=1.5)) as client:
+        with pytest.raises(RobotStackError, match="did not answer"):
+            client.infer(OBSERVATION)
+        release.set()
+        assert client.infer(OBSERVATION)[0, 0] == 1
+
+
+def test_an_api_key_is_checked_and_an_oversized_message_is_refused(monkeypatch):
+    with serving(StillPolicy(), api_key="secret") as url:
+        for wrong in ("", "secre"):
+            monkeypatch.setenv(wire.API_KEY_VARIABLE, wrong)
+            with pytest.raises(RobotStackError, match="needs its API key"):
+                RemotePolicy(url)
+        monkeypatch.setenv(wire.API_KEY_VARIABLE, "secret")
+        with closing(RemotePolicy(url)) as client:
+            assert client.infer(OBSERVATION).shape == (16, 7)
+    monkeypatch.setattr(wire, "MAX_MESSAGE_BYTES", 1000)
+    with serving(StillPolicy()) as url, connect(url, proxy=None) as connection:
+        connection.recv(10)
+        connection.send(wire.pack(REQUEST))
+        with pytest.raises(ConnectionClosedError, match="1009"):
+            connection.recv(10)
+
+
+@pytest.mark.parametrize("offered", [True, False])
+def test_the_tail_goes_only_to_a_server_that_offers_real_time_chunking(offered):
+    policy = StillPolicy()
+    policy.offers_rtc = offered
+    with serving(policy) as url, closing(RemotePolicy(url)) as client:
+        executor = ChunkExecutor(client, 150 * 10**6)
+        for step in range(7):
+            executor.action(step * 10**8, lambda: OBSERVATION)
+    first, second = policy.shown
+    assert (first.tail, executor.delays_ns) == (None, [2 * 10**8] * 2)
+    assert (len(second.tail), second.delay_steps) == (12, 3) if offered else second.tail is None
 
 
 def test_a_manifest_is_needed_once_and_must_agree():

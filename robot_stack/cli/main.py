@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from robot_stack import __version__
-from robot_stack.cli import calibrate, launch, policies, results, rigs, studies
+from robot_stack.cli import calibrate, export, launch, policies, results, rigs, studies
 from robot_stack.core.errors import InputError, RobotStackError, explain
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ for _command in (
     studies.collect,
     studies.audit,
     studies.bridge,
+    export.export,
     policies.train,
     policies.serve,
     policies.evaluate,

@@ -9,9 +9,16 @@ from typing import Annotated
 import typer
 
 from robot_stack.cli.options import MAX_SEED, Rig, Steps, StudyFolder
+from robot_stack.core.errors import InputError, RobotStackError, unknown
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8000
+
+_KINDS = ("small", "pi0")
+
+Tokenizer = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="PaliGemma's SentencePiece model, for pi0.")
+]
 
 
 def train(
@@ -22,51 +29,104 @@ def train(
     ] = None,
     steps: Steps = None,
     blind: Annotated[bool, typer.Option("--blind", help="Train without images, as a control.")] = False,
+    policy: Annotated[str, typer.Option(metavar="small|pi0", help="Which kind of policy.")] = "small",
+    base: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|DIR|tiny", help="The pi0 to start from: a hub name or a folder."),
+    ] = None,
+    tokenizer: Tokenizer = None,
 ) -> None:
-    """Train the small policy on the study's demos."""
+    """Train a policy on the study's demos."""
     from robot_stack.cli import output
     from robot_stack.core import extras
     from robot_stack.data.study import Study
+    from robot_stack.policy.curriculum import trainable
+    from robot_stack.policy.pi0.recipe import Pi0Recipe
     from robot_stack.policy.recipe import Recipe
 
+    if policy not in _KINDS:
+        raise InputError(f"--policy: {unknown('kind', policy, _KINDS)}")
+    if blind if policy == "pi0" else base or tokenizer:
+        raise InputError(
+            "--blind is for the small policy, and --base and --tokenizer for pi0; leave one out."
+        )
     study = Study.open(folder)
-    checkpoint = study.checkpoint_dir(name)
-    extras.require("policy")
-    recipe = Recipe.with_steps(steps, seed=study.spec.seed if seed is None else seed, blind=blind)
+    extras.require("pi0" if policy == "pi0" else "policy")
+    episodes, seed = trainable(study, name, study.episodes()), study.spec.seed if seed is None else seed
     with output.stage(f"Train {name}") as listener:
-        from robot_stack.policy import training
+        if policy == "pi0":
+            from robot_stack.policy.pi0.training import train_pi0
 
-        manifest = training.train(study, name, recipe, study.episodes(), listener)
-    print(f"Wrote {checkpoint}, trained on {len(manifest.episodes)} demos.")
+            train_pi0(study, name, Pi0Recipe.of(base, seed, steps), tokenizer, listener, output.say)
+        else:
+            from robot_stack.policy import training
+
+            training.train(study, name, Recipe.with_steps(steps, seed=seed, blind=blind), episodes, listener)
+    print(f"Wrote {study.checkpoint_dir(name)}, trained on {len(episodes)} demos.")
     print(f"Try it: {output.command('evaluate', folder, '--rig', 'sim', '--policy', name)}")
 
 
 def serve(
-    checkpoint: Annotated[Path, typer.Argument(metavar="CHECKPOINT", help="A folder that `train` made.")],
+    checkpoint: Annotated[
+        str,
+        typer.Argument(
+            metavar="CHECKPOINT",
+            help="A folder from `train` or from openpi. With --check, also a server's URL.",
+        ),
+    ],
     host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = DEFAULT_HOST,
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="P", help="0 picks a free one.")
     ] = DEFAULT_PORT,
+    manifest: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For openpi's checkpoint: the one that `export` wrote."),
+    ] = None,
+    tokenizer: Tokenizer = None,
+    api_key: Annotated[
+        str | None, typer.Option(metavar="KEY", envvar="ROBOT_STACK_API_KEY", help="Clients must send this.")
+    ] = None,
+    check: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Compare its actions with this study's demos, and end.")
+    ] = None,
 ) -> None:
     """Serve a checkpoint over openpi's protocol, until Ctrl-C."""
-    from robot_stack.core import extras
     from robot_stack.core.lifetime import stop_with_parent
-    from robot_stack.data.manifest import read_checkpoint_manifest
+    from robot_stack.policy.loading import load_policy
     from robot_stack.policy.server import serving
 
+    if check is not None:
+        _check(checkpoint, manifest, tokenizer, check)
+        return
     with suppress(KeyboardInterrupt):
         stop_with_parent()
-        read_checkpoint_manifest(checkpoint)  # A wrong path should not have to wait for torch to load.
-        extras.require("policy")
-        from robot_stack.policy.checkpoint import load_checkpoint
-
-        with serving(load_checkpoint(checkpoint), host, port) as url:
+        with serving(load_policy(Path(checkpoint), manifest, tokenizer), host, port, api_key) as url:
             print(f"Serving {checkpoint} at {url}", flush=True)
             try:
                 while True:
                     time.sleep(1)
             finally:  # `ros2 launch` repeats the terminal's Ctrl-C.
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _check(source: str, manifest: Path | None, tokenizer: Path | None, folder: Path) -> None:
+    from robot_stack.cli import output
+    from robot_stack.data.study import Study
+    from robot_stack.workflows.serving_check import check_serving
+
+    study = Study.open(folder)
+    with output.stage("Check") as listener:
+        found, plot = check_serving(study, source, manifest, tokenizer, listener)
+    output.print_table(
+        ("Column", "Mean error", "If it held still"),
+        ((name, f"{error:.1f} {unit}", f"{still:.1f} {unit}") for name, unit, error, still in found.rows()),
+    )
+    print(f"\nOver {found.chunks} chunks of {found.demos} demos. Plot: {plot}")
+    if found.suspects:
+        raise RobotStackError(
+            f"In {', '.join(found.suspects)} the policy is no closer to the demos than holding still is; "
+            "check its statistics, gripper scale and training before the arm moves."
+        )
 
 
 def evaluate(

@@ -5,13 +5,15 @@ from typing import Literal
 
 from robot_stack.core.errors import RobotStackError
 
-Extra = Literal["ros", "hardware", "sim", "policy"]
+Extra = Literal["ros", "hardware", "sim", "policy", "pi0", "lerobot"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
     "ros": ("rclpy", "sensor_msgs", "std_srvs", "diagnostic_msgs"),
     "hardware": ("piper_sdk", "can", "pyrealsense2", "evdev"),
     "sim": ("mujoco",),
     "policy": ("torch", "safetensors"),
+    "pi0": ("torch", "safetensors", "transformers", "peft", "sentencepiece"),
+    "lerobot": ("av", "pyarrow"),
 }
 
 

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import PIL.Image
 
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Depth, Image
@@ -39,4 +40,16 @@ def fit_square(image: Image, size: int) -> Image:
     square[top : top + height, left : left + width] = cv2.resize(
         image, (width, height), interpolation=cv2.INTER_AREA
     )
+    return square
+
+
+def fit_square_as_openpi(image: Image, size: int) -> Image:
+    """The same with openpi's filter and rounding, which a π0 was trained on."""
+    height, width = image.shape[:2]
+    ratio = max(height / size, width / size)
+    height, width = max(1, int(height / ratio)), max(1, int(width / ratio))
+    top, left = (size - height) // 2, (size - width) // 2
+    square = np.zeros((size, size, 3), np.uint8)
+    resized = PIL.Image.fromarray(image).resize((width, height), PIL.Image.Resampling.BILINEAR)
+    square[top : top + height, left : left + width] = np.asarray(resized)
     return square

@@ -39,6 +39,9 @@ class Trial(Record):
     """1 went for the decoy, 0 for the target, 0.5 in between. None if there was no attempt or no decoy."""
     fault: str | None = None
     """Why the arm was stopped, if that is how the trial ended."""
+    delays_s: tuple[float, ...] = ()
+    """For each chunk, from its observation until it took over."""
+    rtc: bool = False
     waited_s: float = 0.0
     """How long a real arm held for want of an action. It did not count towards the time limit."""
 

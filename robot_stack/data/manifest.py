@@ -18,6 +18,9 @@ FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
 MAX_BYTES = 16 * 2**20
 
+IMAGE_KEY = "observation/image"
+
+Resize = Literal["area", "openpi"]
 CellLabel = Literal["seen", "second_view", "synthetic", "unseen"]
 
 
@@ -43,6 +46,9 @@ class Manifest(Settings):
     kind: str = "external"
     rate_hz: float = Field(ge=1, le=200)
     image_size: int = Field(ge=16, le=2048)
+    resize: Resize = "area"
+    images: tuple[str, ...] = (IMAGE_KEY,)
+    """The pictures that it needs in each request."""
     replan_steps: int = Field(ge=1)
     """How many steps pass between two requests."""
     conventions: Conventions = Conventions()
@@ -68,5 +74,8 @@ def read_manifest(path: Path) -> Manifest:
 
 def read_checkpoint_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST_FILE).is_file():
-        raise InputError(f"{folder} is not a checkpoint; give a folder that `robot-stack train` made.")
+        raise InputError(
+            f"{folder} is not a checkpoint; give a folder that `robot-stack train` made, "
+            "or one of openpi's with --manifest."
+        )
     return read_manifest(folder / MANIFEST_FILE)

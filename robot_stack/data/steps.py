@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_stack.core.clock import to_ns
-from robot_stack.core.images import fit_square
+from robot_stack.core.images import fit_square, fit_square_as_openpi
 from robot_stack.core.types import Image, Integers, Joints
 from robot_stack.data.episode import Episode
+from robot_stack.data.manifest import Resize
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,18 @@ class Observation:
     image: Image
     state: Joints
     instruction: str
+    tail: Joints | None = None
+    """For real-time chunking: what is left of the running chunk, from this instant on."""
+    delay_steps: int = 0
+    """How many steps of the tail will have run when the answer comes."""
 
 
-def build_observation(picture: Image, state: Joints, instruction: str, image_size: int) -> Observation:
+def build_observation(
+    picture: Image, state: Joints, instruction: str, image_size: int, resize: Resize = "area"
+) -> Observation:
     """The one way to an observation, in training and on the robot alike."""
-    return Observation(fit_square(picture, image_size), state, instruction)
+    fit = fit_square_as_openpi if resize == "openpi" else fit_square
+    return Observation(fit(picture, image_size), state, instruction)
 
 
 def latest_rows(stamps_ns: Integers, instants_ns: Integers) -> Integers:
@@ -30,20 +38,33 @@ def latest_rows(stamps_ns: Integers, instants_ns: Integers) -> Integers:
     return np.searchsorted(stamps_ns, instants_ns, side="right").astype(np.int64) - 1
 
 
-def aligned_steps(episode: Episode, rate_hz: float, image_size: int) -> Iterator[tuple[Observation, Joints]]:
-    """Each step's observation and action, from when all streams have begun to the last state.
+@dataclass(frozen=True)
+class Alignment:
+    states: Joints
+    actions: Joints
+    frame_rows: Integers
+
+
+def align(episode: Episode, rate_hz: float, camera: str) -> Alignment:
+    """Evenly spaced steps, from when all three streams have begun to the last state.
 
     A step never holds a sample from its future, as the robot could not have had it either.
     """
-    info = episode.info
     states, commands = episode.states(), episode.commands()
-    streams = [states.stamps_ns, commands.stamps_ns, episode.frame_stamps_ns(info.camera)]
+    streams = [states.stamps_ns, commands.stamps_ns, episode.frame_stamps_ns(camera)]
     start_ns = max(stamps[0] for stamps in streams)
     period_ns = to_ns(1 / rate_hz)
     instants = start_ns + period_ns * np.arange((states.stamps_ns[-1] - start_ns) // period_ns + 1)
     state_rows, command_rows, frame_rows = (latest_rows(stamps, instants) for stamps in streams)
-    pictures = episode.images(info.camera, frame_rows)
-    for picture, state, action in zip(
-        pictures, states.values[state_rows], commands.values[command_rows], strict=True
-    ):
-        yield build_observation(picture, state, info.instruction, image_size), action
+    return Alignment(states.values[state_rows], commands.values[command_rows], frame_rows)
+
+
+def aligned_steps(
+    episode: Episode, rate_hz: float, image_size: int, resize: Resize = "area"
+) -> Iterator[tuple[Observation, Joints]]:
+    """Each step's observation from the tagged camera, and its action."""
+    info = episode.info
+    steps = align(episode, rate_hz, info.camera)
+    pictures = episode.images(info.camera, steps.frame_rows)
+    for picture, state, action in zip(pictures, steps.states, steps.actions, strict=True):
+        yield build_observation(picture, state, info.instruction, image_size, resize), action

@@ -17,7 +17,7 @@ from robot_stack.design.suite import decoy_for
 from robot_stack.evaluate.fairness import conditions_of
 from robot_stack.evaluate.scoring import shortcut_score
 from robot_stack.policy.execution import ChunkExecutor
-from robot_stack.policy.protocol import Policy
+from robot_stack.policy.protocol import Policy, offers_rtc
 from robot_stack.robot.messages import Frame, Readings
 from robot_stack.robot.success import SuccessWatch
 
@@ -71,8 +71,10 @@ class Rollout:
             return None
 
         def observe() -> Observation:
-            size = self._policy.manifest.image_size
-            return build_observation(decode_jpeg(frame.jpeg), self._states[-1], take.instruction, size)
+            picture, manifest = decode_jpeg(frame.jpeg), self._policy.manifest
+            return build_observation(
+                picture, self._states[-1], take.instruction, manifest.image_size, manifest.resize
+            )
 
         target = self._executor.action(readings.now_ns, observe)
         if target is None and self._sitting.rig.is_free_running:
@@ -102,6 +104,8 @@ class Rollout:
             decoy=self._decoy,
             shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy),
             fault=self.fault,
+            delays_s=tuple(each / NS_PER_S for each in self._executor.delays_ns),
+            rtc=offers_rtc(self._policy),
             waited_s=self._waited_ns / NS_PER_S,
         )
         take.keep(self.outcome, trial)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from robot_stack.core.errors import InputError, unknown
-from robot_stack.data.manifest import Conventions, Manifest
+from robot_stack.data.manifest import IMAGE_KEY, Conventions, Manifest
 from robot_stack.data.study import Study
 from robot_stack.design.plan import Slot
 from robot_stack.design.suite import trial_slots
@@ -23,9 +23,7 @@ def remaining_trials(study: Study, names: Collection[str]) -> list[tuple[str, Sl
 def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifest]) -> None:
     """Refuses a policy that would move the arm wrongly, or whose trials would be counted wrongly."""
     for name, manifest in manifests.items():
-        for key, expected in Conventions():
-            if (found := getattr(manifest.conventions, key)) != expected:
-                raise InputError(f"The policy {name!r} has {key}={found!r}; convert it to {expected!r}.")
+        check_interface(study, name, manifest)
         for entry in manifest.cells:
             if entry.factors.keys() != study.spec.factors.keys():
                 raise InputError(
@@ -41,6 +39,23 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
                 f"{study.root} holds trials of another checkpoint under the name {name!r}; "
                 "give this policy another name."
             )
+
+
+def check_interface(study: Study, name: str, manifest: Manifest) -> None:
+    """That its actions, its rate and its pictures are what this study's rig works with."""
+    for key, expected in Conventions():
+        if (found := getattr(manifest.conventions, key)) != expected:
+            raise InputError(f"The policy {name!r} has {key}={found!r}; convert it to {expected!r}.")
+    if manifest.rate_hz != study.spec.rate_hz:
+        raise InputError(
+            f"The policy {name!r} acts at {manifest.rate_hz:g} Hz, and the study is at "
+            f"{study.spec.rate_hz:g}; correct rate_hz in its manifest, or in study.yaml."
+        )
+    if manifest.images != (IMAGE_KEY,):
+        raise InputError(
+            f"The policy {name!r} needs the pictures {', '.join(manifest.images) or 'of no camera'}, and a "
+            f"trial gives only the tagged camera's, as {IMAGE_KEY}; train it on an export of this study."
+        )
 
 
 def _check_spelling(study: Study, name: str, manifest: Manifest) -> None:

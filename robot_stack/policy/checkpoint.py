@@ -39,7 +39,9 @@ def save_checkpoint(folder: Path, drafts: Path, weights: bytes, manifest: Manife
 def load_checkpoint(folder: Path) -> SmallPolicy:
     manifest = read_checkpoint_manifest(folder)
     if manifest.kind != KIND:
-        raise InputError(f"{folder} holds a policy of kind {manifest.kind!r}; only {KIND!r} can be served.")
+        raise InputError(
+            f"{folder} holds a policy of kind {manifest.kind!r}; upgrade robot-stack, or use its own server."
+        )
     path = folder / WEIGHTS_FILE
     weights = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(weights).hexdigest() != manifest.id:

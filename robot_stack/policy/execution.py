@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robot_stack.core.clock import to_ns
 from robot_stack.core.types import Joints
 from robot_stack.data.steps import Observation
-from robot_stack.policy.protocol import Policy
+from robot_stack.policy.protocol import Policy, offers_rtc
+
+_RECENT = 10
+"""The next delay is expected to be the longest of this many."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class ChunkExecutor:
 
     In simulated time a call is made on the spot, and takes effect `delay_ns` after its observation. Given a
     `worker`, it is made there and takes effect when it returns, and the joints glide from step to step.
+
+    A policy that offers real-time chunking is sent the rest of the running chunk, to agree with.
     """
 
     def __init__(self, policy: Policy, delay_ns: int, worker: Executor | None = None) -> None:
@@ -31,13 +36,15 @@ class ChunkExecutor:
         self._period_ns = to_ns(1 / policy.manifest.rate_hz)
         self._running: _Chunk | None = None
         self._awaited: _Chunk | None = None
+        self.delays_ns: list[int] = []
+        """From each observation to the instant at which its chunk took over."""
 
     def action(self, now_ns: int, observe: Callable[[], Observation]) -> Joints | None:
         """The target for this instant, or None when there is none and the arm should hold."""
         self._receive(now_ns)
         due = self._running is None or self._step(self._running, now_ns) >= self._policy.manifest.replan_steps
         if due and self._awaited is None:
-            self._awaited = _Chunk(now_ns, self._infer(observe()))
+            self._awaited = _Chunk(now_ns, self._infer(self._with_tail(observe(), now_ns)))
             self._receive(now_ns)
         if self._running is None:
             return None
@@ -51,6 +58,13 @@ class ChunkExecutor:
             target = np.array([*joints, target[6]])
         return target
 
+    def _with_tail(self, observation: Observation, now_ns: int) -> Observation:
+        if self._running is None or not offers_rtc(self._policy):
+            return observation
+        tail = self._running.actions.result(0)[self._step(self._running, now_ns) :]
+        delay_steps = -(-max(self.delays_ns[-_RECENT:]) // self._period_ns)
+        return replace(observation, tail=tail, delay_steps=delay_steps + 1) if len(tail) else observation
+
     def _infer(self, observation: Observation) -> Future[Joints]:
         if self._worker is not None:
             return self._worker.submit(self._policy.infer, observation)
@@ -62,6 +76,7 @@ class ChunkExecutor:
         awaited = self._awaited
         if awaited is not None and awaited.actions.done() and now_ns - awaited.observed_ns >= self._delay_ns:
             self._running, self._awaited = awaited, None
+            self.delays_ns.append(now_ns - awaited.observed_ns)
 
     def _step(self, chunk: _Chunk, now_ns: int) -> int:
         """The nearest step, since ticks and steps need not line up to the nanosecond."""

@@ -13,3 +13,8 @@ class Policy(Protocol):
 
     def infer(self, observation: Observation) -> Joints:
         """(steps, 7): absolute targets at the manifest's rate, the first for the observation's instant."""
+
+
+def offers_rtc(policy: Policy) -> bool:
+    """Whether it makes a chunk agree with an observation's `tail`: real-time chunking."""
+    return getattr(policy, "offers_rtc", False) is True

@@ -1,11 +1,13 @@
 """Serves a policy over openpi's WebSocket protocol."""
 
+import hmac
 import logging
 import socket
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from http import HTTPStatus
 
 from websockets.exceptions import ConnectionClosed
@@ -15,7 +17,7 @@ from websockets.sync.server import ServerConnection, serve
 
 from robot_stack.core.errors import RobotStackError
 from robot_stack.policy import wire
-from robot_stack.policy.protocol import Policy
+from robot_stack.policy.protocol import Policy, offers_rtc
 
 _LOG = logging.getLogger(__name__)
 _STOP_TIMEOUT_S = 5
@@ -27,7 +29,9 @@ class _Handler:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._one_at_a_time = threading.Lock()
-        self._handshake = wire.pack({wire.MANIFEST_KEY: policy.manifest.model_dump(mode="json")})
+        self._handshake = wire.pack(
+            {wire.MANIFEST_KEY: policy.manifest.model_dump(mode="json"), wire.RTC_KEY: offers_rtc(policy)}
+        )
         self.connections: set[ServerConnection] = set()
 
     def __call__(self, connection: ServerConnection) -> None:
@@ -38,7 +42,11 @@ class _Handler:
             pass
         except Exception as error:
             # The protocol's way to report any failure: a text frame, then code 1011.
-            _LOG.error("A request failed: %s", error, exc_info=not isinstance(error, wire.WireError))
+            _LOG.error(
+                "A request failed: %s",
+                error,
+                exc_info=not isinstance(error, wire.WireError | RobotStackError),
+            )
             connection.send(f"{type(error).__name__}: {error}")
             connection.close(CloseCode.INTERNAL_ERROR, "The cause is in the frame before this one.")
         finally:
@@ -60,12 +68,19 @@ class _Handler:
             previous = {"prev_total_ms": (time.monotonic() - received) * 1000}
 
 
-def _answer_health_check(connection: ServerConnection, request: Request) -> Response | None:
-    return connection.respond(HTTPStatus.OK, "OK\n") if request.path == "/healthz" else None
+def _screen(api_key: str | None, connection: ServerConnection, request: Request) -> Response | None:
+    if request.path == "/healthz":
+        return connection.respond(HTTPStatus.OK, "OK\n")
+    given = "".join(request.headers.get_all("Authorization")).encode(errors="replace")
+    if api_key and not hmac.compare_digest(given, wire.authorization(api_key).encode()):
+        return connection.respond(HTTPStatus.UNAUTHORIZED, "This server needs its API key.\n")
+    return None
 
 
 @contextmanager
-def serving(policy: Policy, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
+def serving(
+    policy: Policy, host: str = "127.0.0.1", port: int = 0, api_key: str | None = None
+) -> Iterator[str]:
     """Serves in the background for the length of the block, and gives the URL. Port 0 is any free one."""
     handler = _Handler(policy)
     try:
@@ -78,7 +93,7 @@ def serving(policy: Policy, host: str = "127.0.0.1", port: int = 0) -> Iterator[
             compression=None,
             max_size=wire.MAX_MESSAGE_BYTES,
             close_timeout=1,
-            process_request=_answer_health_check,
+            process_request=partial(_screen, api_key),
         )
     except OSError as error:
         raise RobotStackError(

@@ -1,6 +1,5 @@
 """Trains the small policy on a study's demos, by behaviour cloning."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.data.episode import Episode
-from robot_stack.data.manifest import LabelledCell, Manifest
+from robot_stack.data.manifest import Manifest
 from robot_stack.data.steps import aligned_steps
 from robot_stack.data.study import Study
 from robot_stack.policy import checkpoint
+from robot_stack.policy.curriculum import labelled_cells, trainable
+from robot_stack.policy.pi0.boundary import chunks_of
 from robot_stack.policy.recipe import Recipe
 from robot_stack.policy.small import Network, embed_instruction
 
@@ -37,32 +37,21 @@ def train(
     study: Study, name: str, recipe: Recipe, episodes: Sequence[Episode], listener: Listener = ignore
 ) -> Manifest:
     """Trains on those of `episodes` that are not in a held-out cell, and saves the checkpoint `name`."""
-    folder = study.checkpoint_dir(name)
-    if folder.exists():
-        raise InputError(f"{folder} exists, and trials may refer to it; choose another --name.")
-    spec = study.spec
-    held_out = spec.held_out_cells
-    episodes = [episode for episode in episodes if study.cell_of(episode) not in held_out]
-    if not episodes:
-        raise InputError(f"{study.root} has no demos to train on; record some with `robot-stack collect`.")
+    spec, episodes = study.spec, trainable(study, name, episodes)
 
     network = _fit(_load_examples(episodes, spec.rate_hz, recipe), recipe, listener)
     weights, checkpoint_id = checkpoint.serialise(network)
-    seen = Counter(study.cell_of(episode) for episode in episodes)
     manifest = Manifest(
         id=checkpoint_id,
         kind=checkpoint.KIND,
         rate_hz=spec.rate_hz,
         image_size=recipe.image_size,
         replan_steps=recipe.replan_steps,
-        cells=tuple(
-            LabelledCell(factors=dict(cell), label="seen" if seen[cell] else "unseen", count=seen[cell])
-            for cell in dict.fromkeys([*spec.base_cells, *seen, *held_out])
-        ),
+        cells=labelled_cells(study, episodes),
         episodes=tuple(episode.info.id for episode in episodes),
         recipe=recipe.model_dump(),
     )
-    checkpoint.save_checkpoint(folder, study.drafts_dir, weights, manifest)
+    checkpoint.save_checkpoint(study.checkpoint_dir(name), study.drafts_dir, weights, manifest)
     return manifest
 
 
@@ -73,9 +62,7 @@ def _load_examples(episodes: Sequence[Episode], rate_hz: float, recipe: Recipe) 
         images += [observation.image for observation, _ in steps]
         states += [observation.state for observation, _ in steps]
         texts += [embed_instruction(episode.info.instruction)] * len(steps)
-        ahead = np.arange(len(steps))[:, None] + np.arange(recipe.horizon)
-        actions = np.array([action for _, action in steps]).reshape(-1, 7)
-        chunks.append(actions[np.minimum(ahead, len(steps) - 1)])  # Past the end, the last action repeats.
+        chunks.append(chunks_of(np.array([action for _, action in steps]).reshape(-1, 7), recipe.horizon))
     margin = (recipe.shift_px, recipe.shift_px)
     return _Examples(
         torch.from_numpy(np.pad(np.stack(images), ((0, 0), margin, margin, (0, 0)), mode="edge")),

@@ -6,16 +6,21 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from robot_stack.data.manifest import IMAGE_KEY
 from robot_stack.data.steps import Observation
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 
-IMAGE_KEY = "observation/image"
 STATE_KEY = "observation/state"
 PROMPT_KEY = "prompt"
 ACTIONS_KEY = "actions"
 MANIFEST_KEY = "robot_stack_manifest"
 """Where the handshake carries the checkpoint's manifest."""
+RTC_KEY = "robot_stack_rtc"
+"""True in the handshake of a server that reads the next two keys of a request."""
+TAIL_KEY = "robot_stack_tail"
+DELAY_KEY = "robot_stack_delay_steps"
+API_KEY_VARIABLE = "ROBOT_STACK_API_KEY"
 
 _REFUSED_KINDS = "OVc"
 """Object, void and complex data, which openpi refuses too."""
@@ -40,11 +45,14 @@ def unpack(payload: bytes) -> dict[str, Any]:
 
 
 def observation_to_request(observation: Observation) -> dict[str, Any]:
-    return {
+    request: dict[str, Any] = {
         IMAGE_KEY: observation.image,
         STATE_KEY: observation.state.astype(np.float32),
         PROMPT_KEY: observation.instruction,
     }
+    if observation.tail is not None:
+        request |= {TAIL_KEY: observation.tail.astype(np.float32), DELAY_KEY: observation.delay_steps}
+    return request
 
 
 def request_to_observation(request: Mapping[str, Any]) -> Observation:
@@ -60,7 +68,27 @@ def request_to_observation(request: Mapping[str, Any]) -> Observation:
         raise WireError(f"{STATE_KEY} must be seven finite numbers: six joints (rad) and the gripper (m)")
     if not isinstance(prompt, str):
         raise WireError(f"{PROMPT_KEY} must be text")
-    return Observation(image, state.astype(np.float64), prompt)
+    tail, delay_steps = request.get(TAIL_KEY), request.get(DELAY_KEY, 0)
+    if tail is not None and not (is_chunk(tail) and np.isfinite(tail).all()):
+        raise WireError(f"{TAIL_KEY} must be finite actions of shape (steps, 7)")
+    if not isinstance(delay_steps, int | np.integer) or delay_steps < 0:
+        raise WireError(f"{DELAY_KEY} must be a count of steps")
+    tail = None if tail is None else tail.astype(np.float64)
+    return Observation(image, state.astype(np.float64), prompt, tail, int(delay_steps))
+
+
+def is_chunk(value: object) -> bool:
+    return (
+        isinstance(value, np.ndarray)
+        and value.dtype.kind in "fiu"
+        and value.shape[1:] == (7,)
+        and value.size > 0
+    )
+
+
+def authorization(api_key: str) -> str:
+    """The header's value, as openpi's client writes it."""
+    return f"Api-Key {api_key}"
 
 
 def _from_numpy(value: object) -> dict[bytes, Any]:

@@ -1,0 +1,202 @@
+"""Our execution beside openpi's `ActionChunkBroker`, at 30 Hz, and our wire beside the stock one.
+
+    python benchmarks/execution.py FOLDER
+
+It trains a tiny π0 in FOLDER, once, and serves it from another process with delay added. The "arm" goes
+exactly where it is told, and the picture stays the same. A seam is the largest joint's difference between the
+old chunk and the new one, at the step where they change. The wires are compared if `openpi` imports.
+"""
+
+import multiprocessing
+import socket
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from openpi_client.action_chunk_broker import ActionChunkBroker
+from openpi_client.websocket_client_policy import WebsocketClientPolicy
+
+from robot_stack.core.clock import HostClock, beats
+from robot_stack.data.manifest import Manifest
+from robot_stack.data.steps import Observation, aligned_steps
+from robot_stack.data.study import Study
+from robot_stack.policy import wire
+from robot_stack.policy.client import RemotePolicy
+from robot_stack.policy.execution import ChunkExecutor
+from robot_stack.policy.loading import load_policy
+from robot_stack.policy.server import serving
+
+RATE_HZ = 30
+RUN_S = 4
+RUNS = 2
+ROUND_TRIPS = 500
+
+
+def prepare(folder):
+    if not (folder / "checkpoints" / "tiny").exists():
+        from robot_stack.policy.pi0.recipe import Pi0Recipe
+        from robot_stack.policy.pi0.training import train_pi0
+
+        # isort: split
+        from robot_stack.collect.session import CollectionSession
+        from robot_stack.data.take import Sitting
+        from robot_stack.graph.direct import run_directly
+        from robot_stack.robot.rig import SIM_RIG
+
+        spec = Study.create(folder).root / "study.yaml"
+        spec.write_text(spec.read_text().replace("rate_hz: 10", f"rate_hz: {RATE_HZ}"))
+        study = Study.open(folder)
+        run_directly(
+            CollectionSession(Sitting(study, SIM_RIG, "simulated"), auto=True, count=4), SIM_RIG, RATE_HZ
+        )
+        train_pi0(study, "tiny", Pi0Recipe.of("tiny", 0, 300))
+    return Study.open(folder)
+
+
+class Delayed:
+    offers_rtc = True
+
+    def __init__(self, checkpoint, delay):
+        self._policy, self._delay = load_policy(checkpoint), delay
+        self.manifest = self._policy.manifest
+
+    def infer(self, observation):
+        time.sleep(self._delay.value)
+        return self._policy.infer(observation)
+
+
+class Instant:
+    manifest = Manifest(id="instant", rate_hz=RATE_HZ, image_size=224, replan_steps=15, cells=[])
+
+    def infer(self, observation):
+        return (
+            {"actions": np.zeros((50, 7), np.float32)} if isinstance(observation, dict) else np.zeros((50, 7))
+        )
+
+
+def serve(kind, port, *arguments):
+    if kind == "stock":
+        from openpi.serving.websocket_policy_server import WebsocketPolicyServer
+
+        WebsocketPolicyServer(Instant(), "127.0.0.1", port).serve_forever()
+    with serving(Delayed(*arguments) if arguments else Instant(), port=port):
+        time.sleep(3600)
+
+
+@contextmanager
+def server(kind, *arguments):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    process = multiprocessing.get_context("spawn").Process(target=serve, args=(kind, port, *arguments))
+    process.start()
+    try:
+        RemotePolicy(
+            f"ws://127.0.0.1:{port}", None if kind == "ours" else Instant.manifest, patience_s=90
+        ).close()
+        yield port
+    finally:
+        process.kill()
+
+
+class Recorder:
+    """Keeps each chunk."""
+
+    def __init__(self, policy, rtc):
+        self._policy, self.manifest, self.offers_rtc, self.chunks = policy, policy.manifest, rtc, []
+
+    def infer(self, observation):
+        self.chunks.append(self._policy.infer(observation))
+        return self.chunks[-1]
+
+
+def ours(port, observation, *, rtc):
+    """Gives the ticks that had no action after the first one that had, and the seams."""
+    with closing(RemotePolicy(f"ws://127.0.0.1:{port}")) as client, ThreadPoolExecutor(1) as worker:
+        policy, state = Recorder(client, rtc), observation.state
+        executor, asked_ns, ticks_ns = ChunkExecutor(policy, 0, worker), [], []
+        for now_ns in beats(HostClock(0), RATE_HZ):
+            shown = replace(observation, state=state)
+            target = executor.action(
+                now_ns, lambda now_ns=now_ns, shown=shown: asked_ns.append(now_ns) or shown
+            )
+            if target is not None:
+                state = target
+                ticks_ns.append(now_ns)
+            if ticks_ns and now_ns - ticks_ns[0] > RUN_S * 1e9:
+                break
+    seams = []
+    for index, delay_ns in list(enumerate(executor.delays_ns))[1:]:
+        steps = [
+            round((asked_ns[index] + delay_ns - asked_ns[each]) * RATE_HZ / 1e9)
+            for each in (index - 1, index)
+        ]
+        seams.append(np.abs(policy.chunks[index - 1][steps[0]] - policy.chunks[index][steps[1]])[:6].max())
+    return missed(ticks_ns), seams
+
+
+def broker(port, observation):
+    policy = ActionChunkBroker(WebsocketClientPolicy("127.0.0.1", port), RATE_HZ // 2)
+    state, ticks_ns = observation.state, []
+    for _ in beats(HostClock(0), RATE_HZ):
+        state = policy.infer(wire.observation_to_request(replace(observation, state=state)))["actions"]
+        ticks_ns.append(time.monotonic_ns())
+        if ticks_ns[-1] - ticks_ns[0] > RUN_S * 1e9:
+            break
+    return missed(ticks_ns)
+
+
+def missed(ticks_ns):
+    return int((np.rint(np.diff(ticks_ns) * RATE_HZ / 1e9) - 1).clip(0).sum())
+
+
+def compare_execution(study):
+    observation, _ = next(aligned_steps(study.episodes()[0], RATE_HZ, 64, "openpi"))
+    delay = multiprocessing.get_context("spawn").Value("d")
+    print(f"Ticks without an action, of {RUNS * RUN_S * RATE_HZ}, and the mean seam")
+    with server("ours", study.checkpoint_dir("tiny"), delay) as port:
+        for delay.value in (0, 0.1, 0.3):
+            starts = [replace(observation, state=observation.state + 1e-4 * run) for run in range(RUNS)]
+            (plain, plain_rad), (steered, steered_rad) = (
+                (sum(counts), np.concatenate(seams).mean())
+                for rtc in (False, True)
+                for counts, seams in [zip(*(ours(port, each, rtc=rtc) for each in starts), strict=True)]
+            )
+            print(
+                f"+{1000 * delay.value:3.0f} ms: broker {sum(broker(port, each) for each in starts)}; "
+                f"plain {plain}, {plain_rad:.4f} rad; real-time chunking {steered}, {steered_rad:.4f} rad; "
+                f"seam ratio {steered_rad / plain_rad:.2f}",
+                flush=True,
+            )
+
+
+def compare_wires():
+    observation = Observation(np.zeros((224, 224, 3), np.uint8), np.zeros(7), "put the cup on the plate")
+    request, times_s = wire.observation_to_request(observation), ([], [])
+    with server("ours") as our_port, server("stock") as stock_port:
+        mine, stock = (
+            RemotePolicy(f"ws://127.0.0.1:{our_port}"),
+            WebsocketClientPolicy("127.0.0.1", stock_port),
+        )
+        for _ in range(ROUND_TRIPS):
+            for call, samples in zip(
+                (lambda: mine.infer(observation), lambda: stock.infer(request)), times_s, strict=True
+            ):
+                started = time.perf_counter()
+                call()
+                samples.append(time.perf_counter() - started)
+        mine.close()
+    ours_ms, stock_ms = (1000 * statistics.median(each) for each in times_s)
+    print(f"Round trip: ours {ours_ms:.3f} ms, stock {stock_ms:.3f} ms; ratio {ours_ms / stock_ms:.2f}")
+
+
+if __name__ == "__main__":
+    with suppress(ModuleNotFoundError):
+        import openpi.serving.websocket_policy_server  # noqa: F401
+
+        compare_wires()
+    compare_execution(prepare(Path(sys.argv[1])))

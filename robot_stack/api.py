@@ -1,0 +1,73 @@
+"""Serves or evaluates, from Python, any object that has `openpi_client`'s policy interface."""
+
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.progress import Progress
+from robot_stack.core.types import Joints
+from robot_stack.data.manifest import read_manifest
+from robot_stack.data.steps import Observation
+from robot_stack.data.study import Study
+from robot_stack.evaluate.results import by_policy, policy_result
+from robot_stack.policy import wire
+from robot_stack.policy.server import serving
+from robot_stack.robot.loading import load_rig
+from robot_stack.workflows import sessions
+
+__all__ = ["RobotStackError", "evaluate", "serve"]
+
+
+class _OpenpiPolicy(Protocol):
+    def infer(self, observation: dict[str, Any], /) -> Mapping[str, Any]: ...
+
+
+class _Adapter:
+    def __init__(self, policy: _OpenpiPolicy, manifest: Path) -> None:
+        self._policy, self.manifest = policy, read_manifest(manifest)
+
+    def infer(self, observation: Observation) -> Joints:
+        plain = Observation(observation.image.copy(), observation.state, observation.instruction)
+        reply = self._policy.infer(wire.observation_to_request(plain))
+        if not isinstance(reply, Mapping) or wire.ACTIONS_KEY not in reply:
+            raise RobotStackError(f"The policy's infer() must return a dict with {wire.ACTIONS_KEY!r}.")
+        return np.asarray(reply[wire.ACTIONS_KEY], np.float64)
+
+
+def serve(
+    policy: _OpenpiPolicy,
+    manifest: str | os.PathLike[str],
+    *,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    api_key: str | None = None,
+) -> AbstractContextManager[str]:
+    """Serves in the background for the length of a `with` block, which is given the URL."""
+    return serving(_Adapter(policy, Path(manifest)), host, port, api_key)
+
+
+def evaluate(
+    study: str | os.PathLike[str],
+    name: str,
+    policy: _OpenpiPolicy,
+    manifest: str | os.PathLike[str],
+    *,
+    rig: str = "sim",
+) -> dict[str, Any]:
+    """Runs the trials that `name` has not had yet, and gives its entry in `report.json`."""
+    opened = Study.open(Path(study))
+    with serve(policy, manifest) as url:
+        sessions.evaluate(opened, load_rig(rig), [f"{name}={url}"], listener=_tell_operator)
+    return asdict(policy_result(by_policy(opened.trials())[name]))
+
+
+def _tell_operator(progress: Progress) -> None:
+    if progress.needs_operator:
+        print(progress.message, file=sys.stderr, flush=True)

@@ -1,0 +1,83 @@
+"""Shows a policy recorded demos, and compares its chunks with what was demonstrated."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.core.types import Floats, Joints
+from robot_stack.data.episode import Episode
+from robot_stack.data.steps import align, build_observation
+from robot_stack.policy.protocol import Policy
+from robot_stack.robot.kinematics import JOINT_NAMES
+
+UNITS = ("deg",) * 6 + ("mm",)
+PER_UNIT: Floats = np.append(np.full(6, 180 / math.pi), 1000)
+
+_MOST_DEMOS = 10
+_MOST_CHUNKS = 12
+_MOVES = np.append(np.full(6, 2.0), 3.0)
+"""In `UNITS`. A column that holding still gets this close to says nothing of the policy."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One demo's actions, and the chunks that the policy gave at some of its steps."""
+
+    actions: Joints
+    chunks: dict[int, Joints]
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    errors: Floats
+    """Each column's mean absolute error, in `UNITS`."""
+    still_errors: Floats
+    """The same for a policy that answers with the state."""
+    demos: int
+    chunks: int
+    example: Trace
+    rate_hz: float
+
+    def rows(self) -> Iterator[tuple[str, str, float, float]]:
+        return zip(JOINT_NAMES, UNITS, self.errors.tolist(), self.still_errors.tolist(), strict=True)
+
+    @property
+    def suspects(self) -> list[str]:
+        wrong = self.errors > np.maximum(self.still_errors, _MOVES)
+        return list(itertools.compress(JOINT_NAMES, wrong))
+
+
+def rehearse(policy: Policy, episodes: Sequence[Episode], listener: Listener) -> Rehearsal:
+    """On up to ten demos, spread over those that it was trained on. If there are none, over all."""
+    manifest = policy.manifest
+    episodes = [each for each in episodes if each.info.id in manifest.episodes] or episodes
+    if not episodes:
+        raise InputError("The study has no demos to check against; record some with `robot-stack collect`.")
+    episodes = [episodes[index] for index in _spread(len(episodes), _MOST_DEMOS)]
+    errors, still_errors, traces = [], [], []
+    for episode in episodes:
+        info = episode.info
+        steps = align(episode, manifest.rate_hz, info.camera)
+        rows, chunks = _spread(len(steps.states), _MOST_CHUNKS), {}
+        for row, picture in zip(rows, episode.images(info.camera, steps.frame_rows[rows]), strict=True):
+            state = steps.states[row]
+            chunk = policy.infer(
+                build_observation(picture, state, info.instruction, manifest.image_size, manifest.resize)
+            )
+            chunks[row] = chunk = chunk[: len(steps.actions) - row]
+            shown = steps.actions[row : row + len(chunk)]
+            errors.append(np.abs(chunk - shown))
+            still_errors.append(np.abs(state - shown))
+        traces.append(Trace(steps.actions, chunks))
+        listener(Progress(len(traces), len(episodes)))
+    mean, still = (np.concatenate(each).mean(axis=0) * PER_UNIT for each in (errors, still_errors))
+    return Rehearsal(mean, still, len(episodes), len(errors), traces[0], manifest.rate_hz)
+
+
+def _spread(count: int, most: int) -> list[int]:
+    return [round(each) for each in np.linspace(0, count - 1, min(count, most))]

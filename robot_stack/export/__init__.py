@@ -1,0 +1,1 @@
+"""What leaves a study for another trainer."""

@@ -1,0 +1,144 @@
+"""transformers' π0 class: loading it strictly, and giving it its inputs."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import torch
+import transformers
+from torch import Tensor, nn
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.types import Floats, Image
+
+WEIGHTS_FILE = "model.safetensors"
+CONFIG_FILE = "config.json"
+TINY_VOCABULARY = 256
+
+transformers.logging.set_verbosity_error()  # What it would warn of is refused below.
+transformers.logging.disable_progress_bar()
+
+
+def best_device() -> tuple[torch.device, torch.dtype]:
+    if not torch.cuda.is_available():
+        return torch.device("cpu"), torch.float32
+    return torch.device("cuda"), torch.bfloat16 if torch.cuda.is_bf16_supported() else torch.float32
+
+
+def tiny_network(horizon: int) -> Any:
+    width = 96
+    gemma = {
+        "model_type": "gemma",
+        "hidden_size": width,
+        "intermediate_size": 2 * width,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 1,
+        "head_dim": 24,
+        "vocab_size": TINY_VOCABULARY,
+    }
+    eyes = {
+        "model_type": "siglip_vision_model",
+        "hidden_size": 64,
+        "intermediate_size": 128,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 4,
+        "image_size": 64,
+        "patch_size": 16,
+        "vision_use_head": False,
+    }
+    vlm = {
+        "text_config": gemma,
+        "vision_config": eyes,
+        "projection_dim": width,
+        "image_token_id": TINY_VOCABULARY,
+    }
+    config = transformers.PI0Config(
+        vlm_config={"model_type": "paligemma", **vlm},
+        dit_config=dict(gemma),
+        chunk_size=horizon,
+        max_state_dim=8,
+        max_action_dim=8,
+    )
+    return transformers.PI0ForConditionalGeneration(config)
+
+
+def load_network(folder: Path, horizon: int, dtype: torch.dtype) -> Any:
+    """A folder without transformers' own config, such as openpi's, holds the full-sized model.
+
+    transformers itself would fill any missing tensor with noise, and drop any that it does not know.
+    """
+    if not (folder / WEIGHTS_FILE).is_file():
+        fix = "serve it with openpi itself" if (folder / "params").is_dir() else "copy the whole checkpoint"
+        raise InputError(f"{folder} has no {WEIGHTS_FILE}, so it is no PyTorch checkpoint; {fix}.")
+    try:
+        network, report = transformers.PI0ForConditionalGeneration.from_pretrained(
+            folder,
+            config=_config_of(folder, horizon),
+            dtype=dtype,
+            use_safetensors=True,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    except (OSError, ValueError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{folder} does not load ({error!s:.200}); copy the checkpoint again.") from None
+    problems = {
+        "missing": "missing_keys",
+        "unknown": "unexpected_keys",
+        "of the wrong shape": "mismatched_keys",
+    }
+    for problem, key in problems.items():
+        if names := sorted(each if isinstance(each, str) else each[0] for each in report[key]):
+            raise InputError(
+                f"In {folder}, {len(names)} tensors are {problem}, such as {names[0]}; give a whole π0 "
+                "checkpoint, and not one of π0.5, π0-FAST or unmerged LoRA."
+            )
+    return network
+
+
+def _config_of(folder: Path, horizon: int) -> Any:
+    path = folder / CONFIG_FILE
+    content = json.loads(path.read_bytes()) if path.is_file() else {}
+    if isinstance(content, dict) and "vlm_config" in content:
+        return transformers.PI0Config.from_dict(content)
+    return transformers.PI0Config(chunk_size=horizon)
+
+
+def image_size_of(network: Any) -> int:
+    return int(network.config.vlm_config.vision_config.image_size)
+
+
+def check_vocabulary(network: Any, vocabulary: int) -> None:
+    """PaliGemma's tokenizer fills its embedding. The tiny model's has as many words as its instructions."""
+    rows = int(network.config.vlm_config.text_config.vocab_size)
+    if vocabulary > rows or (rows > TINY_VOCABULARY and vocabulary < 0.99 * rows):
+        raise InputError(
+            f"The tokenizer has {vocabulary} tokens, and the model {rows}; give the model's own."
+        )
+
+
+def padded(values: Floats, width: int) -> Tensor:
+    return nn.functional.pad(torch.tensor(values, dtype=torch.float32), (0, width - values.shape[-1]))
+
+
+def inputs_for(
+    network: Any, images: Image, states: Floats, prompts: Sequence[list[int]]
+) -> dict[str, Tensor]:
+    """A batch of square pictures and normalised states. One camera equals openpi's one and two masked."""
+    config, device, dtype = network.config, network.device, network.action_out_proj.weight.dtype
+    eyes = config.vlm_config.vision_config
+    patches = [config.vlm_config.image_token_id] * (eyes.image_size // eyes.patch_size) ** 2
+    longest = max(map(len, prompts))
+    ids = [[*patches, *prompt, *[0] * (longest - len(prompt))] for prompt in prompts]
+    mask = [[1] * (len(patches) + len(prompt)) + [0] * (longest - len(prompt)) for prompt in prompts]
+    pixels = torch.tensor(np.asarray(images), device=device).permute(0, 3, 1, 2)[:, None] / 127.5 - 1
+    return {
+        "input_ids": torch.tensor(ids, device=device),
+        "attention_mask": torch.tensor(mask, device=device),
+        "pixel_values": pixels.to(dtype),
+        "pixel_attention_mask": torch.ones(len(prompts), 1, dtype=torch.bool, device=device),
+        "state": padded(states, config.max_state_dim).to(device, dtype),
+    }

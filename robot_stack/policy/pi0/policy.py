@@ -1,0 +1,90 @@
+"""A π0 checkpoint, ours or openpi's, as a policy."""
+
+import hashlib
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.images import fit_square_as_openpi
+from robot_stack.core.types import Joints
+from robot_stack.data.manifest import Manifest
+from robot_stack.data.steps import Observation
+from robot_stack.policy.pi0 import network as networks
+from robot_stack.policy.pi0.boundary import STATS_FILE, Boundary, NormStats
+from robot_stack.policy.pi0.prompt import TOKENIZER_FILE, Prompter
+from robot_stack.policy.pi0.sampling import sample
+
+_SMALL_PARAMETERS = 10**7
+"""Below this, more threads only get in each other's way, and in that of the nodes."""
+
+
+class Pi0Policy:
+    offers_rtc = True
+
+    def __init__(self, network: Any, boundary: Boundary, prompter: Prompter, manifest: Manifest) -> None:
+        networks.check_vocabulary(network, prompter.vocabulary)
+        self._network = network.eval().requires_grad_(False)
+        self._boundary, self._prompter, self.manifest = boundary, prompter, manifest
+        self._is_small = network.num_parameters() < _SMALL_PARAMETERS
+
+    def infer(self, observation: Observation) -> Joints:
+        """The noise is drawn from the state, so that one observation always gives one answer."""
+        if self._is_small:
+            torch.set_num_threads(1)
+        network, boundary, state = self._network, self._boundary, observation.state
+        image = fit_square_as_openpi(observation.image, self.manifest.image_size)
+        prompt = self._prompter.tokens(observation.instruction)
+        inputs = networks.inputs_for(network, image[None], boundary.state_in(state)[None], [prompt])
+        generator = torch.Generator().manual_seed(zlib.crc32(state.astype(np.float32).tobytes()))
+        noise = torch.randn(network.config.chunk_size, network.config.max_action_dim, generator=generator)
+        tail = None
+        if observation.tail is not None:
+            tail = networks.padded(boundary.actions_in(observation.tail[: len(noise)], state), 7)
+        chunk = sample(network, inputs, noise.to(network.device), tail, observation.delay_steps)
+        return boundary.actions_out(chunk[:, :7].double().cpu().numpy(), state)
+
+
+def checkpoint_id(folder: Path, *others: bytes) -> str:
+    """Changes with the weights, and with whatever else decides the actions."""
+    digest = hashlib.sha256()
+    with (folder / networks.WEIGHTS_FILE).open("rb") as file:
+        while block := file.read(2**24):
+            digest.update(block)
+    digest.update(b"".join(others))
+    return digest.hexdigest()
+
+
+def load_pi0(folder: Path, manifest: Manifest, tokenizer: Path | None, *, is_ours: bool) -> Pi0Policy:
+    stroke_m, horizon = manifest.recipe.get("stroke_m"), manifest.recipe.get("horizon")
+    if not (
+        isinstance(stroke_m, float)
+        and 0 < stroke_m <= 0.2
+        and isinstance(horizon, int)
+        and 0 < horizon <= 1000
+    ):
+        raise InputError(
+            "The manifest's recipe has no valid stroke_m and horizon; give the one that `export` wrote."
+        )
+    stats, prompter = NormStats.read(_find_stats(folder)), Prompter.read(tokenizer or folder / TOKENIZER_FILE)
+    device, dtype = networks.best_device()
+    network = networks.load_network(folder, horizon, dtype).to(device)
+    found = checkpoint_id(folder, stats.to_json(), prompter.model)
+    if is_ours and found != manifest.id:
+        raise InputError(
+            f"The weights, statistics or tokenizer in {folder} are not its manifest's; copy it again."
+        )
+    changes = {"id": found, "image_size": networks.image_size_of(network), "resize": "openpi"}
+    return Pi0Policy(network, Boundary(stats, stroke_m), prompter, manifest.model_copy(update=changes))
+
+
+def _find_stats(folder: Path) -> Path:
+    found = [*folder.glob(STATS_FILE), *sorted(folder.glob(f"assets/**/{STATS_FILE}"))]
+    if not found:
+        raise InputError(f"{folder} has no {STATS_FILE}; copy in the one that it was trained with.")
+    if len({path.read_bytes() for path in found}) > 1:
+        raise InputError(f"{found[0]} and {found[-1]} differ; keep only the one that it was trained with.")
+    return found[0]

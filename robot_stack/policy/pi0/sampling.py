@@ -1,0 +1,50 @@
+"""Integrates π0's flow from noise to a chunk, steered towards the last chunk's tail if there is one.
+
+The steering is real-time chunking (arXiv 2506.07339).
+"""
+
+import inspect
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_MAX_GUIDANCE = 5.0
+
+
+def tail_weights(horizon: int, tail_steps: int, delay_steps: int) -> Tensor:
+    """1 for the steps that will have run when the reply comes, then falling to 0 at the tail's end."""
+    frozen = min(delay_steps, tail_steps)
+    share = ((tail_steps - torch.arange(horizon)) / (tail_steps - frozen + 1)).clamp(0, 1)
+    return share * torch.expm1(share) / (math.e - 1)
+
+
+def sample(
+    network: Any, inputs: dict[str, Tensor], noise: Tensor, tail: Tensor | None, delay_steps: int
+) -> Tensor:
+    """(horizon, width). `tail` is (steps, 7), normalised as the chunk is. The sum is kept in float32."""
+    config, dtype = network.config, inputs["state"].dtype
+    cache_key = "cache" if "cache" in inspect.signature(network.forward).parameters else "past_key_values"
+    chunk, steps = noise[None], int(config.num_inference_steps)
+    target, weights = torch.zeros_like(chunk), torch.zeros_like(chunk)
+    if tail is not None:
+        target[0, : len(tail), :7] = tail
+        weights[0, :, :7] = tail_weights(len(noise), len(tail), delay_steps)[:, None]
+    for step in range(steps):
+        time = 1 - step / steps
+        with torch.set_grad_enabled(tail is not None):
+            chunk = chunk.detach().requires_grad_(tail is not None)
+            output = network(noise=chunk.to(dtype), timestep=chunk.new_full((1,), time), **inputs)
+            velocity = output.logits.float()
+            if tail is not None:
+                clean = chunk - time * velocity
+                (pull,) = torch.autograd.grad(clean, chunk, (weights * (target - clean)).detach())
+                strength = (time**2 + (1 - time) ** 2) / (time * (1 - time)) if step else math.inf
+                velocity = velocity - min(_MAX_GUIDANCE, strength) * pull
+        chunk = (chunk - velocity / steps).detach()
+        # The picture and the prompt are worked through once. The state and the chunk leave the cache again.
+        cache = output[cache_key]
+        cache.crop(-1 - len(noise))
+        inputs = {"state": inputs["state"], "attention_mask": inputs["attention_mask"], cache_key: cache}
+    return chunk[0]

@@ -1,0 +1,37 @@
+"""Sends recorded demos down the whole serving path: the client, the wire, the server and the model."""
+
+import re
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from robot_stack.core.files import write_atomically
+from robot_stack.core.progress import Listener
+from robot_stack.data.manifest import read_manifest
+from robot_stack.data.study import Study
+from robot_stack.evaluate.rehearsal import Rehearsal, rehearse
+from robot_stack.evaluate.schedule import check_interface
+from robot_stack.policy.client import RemotePolicy
+from robot_stack.policy.loading import load_policy
+from robot_stack.policy.server import serving
+from robot_stack.report.rehearsal import rehearsal_chart
+
+_REPLY_TIMEOUT_S = 300
+"""No arm is waiting, and a full-sized model may be on a CPU."""
+
+
+def check_serving(
+    study: Study, source: str, manifest: Path | None, tokenizer: Path | None, listener: Listener
+) -> tuple[Rehearsal, Path]:
+    """`source` is a checkpoint's folder, or the URL of a server that is running."""
+    with ExitStack() as stack:
+        if "://" in source:
+            url, given = source, read_manifest(manifest) if manifest else None
+        else:
+            url, given = stack.enter_context(serving(load_policy(Path(source), manifest, tokenizer))), None
+        policy = stack.enter_context(closing(RemotePolicy(url, given, timeout_s=_REPLY_TIMEOUT_S)))
+        check_interface(study, source, policy.manifest)
+        found = rehearse(policy, study.episodes(), listener)
+    name = re.sub(r"\W+", "-", Path(source).absolute().name)[:64]
+    plot = study.reports_dir / f"check-{name}.png"
+    write_atomically(plot, rehearsal_chart(found))
+    return found, plot
