@@ -1,0 +1,88 @@
+"""The command that writes a study's demos for another trainer."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from robot_stack.cli.options import Json, StudyFolder
+from robot_stack.core.errors import InputError, unknown
+
+_VIEWS = ("tagged", "all")
+_MOST_DEFAULT_JOBS = 8
+
+
+def export(
+    folder: StudyFolder,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.", show_default=False)],
+    format_name: Annotated[
+        str, typer.Option("--format", metavar="lerobot|aloha", help="LeRobot v2.1, or ALOHA's HDF5.")
+    ],
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="a=x,b=y", help="Only cells with these values. Repeatable.")
+    ] = None,
+    views: Annotated[
+        str, typer.Option(metavar="tagged|all", help="`all` adds each other camera as a further episode.")
+    ] = "tagged",
+    include_held_out: Annotated[
+        bool, typer.Option("--include-held-out", help="Also export what falls in held-out cells.")
+    ] = False,
+    images: Annotated[bool, typer.Option("--images", help="For LeRobot, PNG images and no video.")] = False,
+    keep_idle: Annotated[bool, typer.Option("--keep-idle", help="Keep each demo's idle ends.")] = False,
+    jobs: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, metavar="N", help="Processes. The default is one a core, to 8."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write the demos for openpi, LeRobot or ACT. Run it again to resume."""
+    from robot_stack.cli import output
+    from robot_stack.data.study import Study
+    from robot_stack.design.cell import Cell
+    from robot_stack.export import dataset
+    from robot_stack.export.selection import Selection
+
+    kind = dataset.parse_format(format_name)
+    if views not in _VIEWS:
+        raise InputError(f"--views: {unknown('choice', views, _VIEWS)}")
+    if images and kind != "lerobot":
+        raise InputError("--images is for --format lerobot, as ALOHA has no video; leave it out.")
+    selection = Selection([Cell.parse(text) for text in only or ()], views == "all", include_held_out)
+    study, jobs = Study.open(folder), jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS)
+    with output.stage("Export") as listener:
+        done = dataset.export(
+            study, out, kind, selection, images=images, keep_idle=keep_idle, jobs=jobs, listener=listener
+        )
+    origins, still = done.sidecar.episodes, done.sidecar.nearly_constant
+    trimmed = sum(origin.source_steps for origin in origins) - done.steps
+    if done.held_out_skipped:
+        output.say(f"Left out {done.held_out_skipped} views in held-out cells; --include-held-out adds them.")
+    if still:
+        output.say(
+            f"Caution: nearly constant in these demos: {', '.join(still)}. Normalising magnifies the noise "
+            "there; record demos that vary more, or raise those `std` values before training."
+        )
+    if as_json:
+        output.print_json(
+            {
+                "out": str(out),
+                "format": kind,
+                "id": done.manifest.id,
+                "episodes": len(origins),
+                "steps": done.steps,
+                "trimmed_steps": trimmed,
+                "held_out_skipped": done.held_out_skipped,
+                "nearly_constant": still,
+                "cells": [cell.model_dump() for cell in done.manifest.cells],
+                "files_written": done.files_written,
+            }
+        )
+        return
+    output.print_table(
+        (*study.spec.factors, "Label", "Episodes"),
+        ((*cell.factors.values(), cell.label.replace("_", " "), cell.count) for cell in done.manifest.cells),
+    )
+    print(f"\n{out} holds {len(origins)} episodes and {done.steps} steps; {trimmed} idle steps were trimmed.")
+    if kind == "lerobot":
+        print(f"The commands for the GPU machine are in {out / dataset.README_FILE}.")

@@ -1,0 +1,102 @@
+"""Fills an export's folder. Files wait under other names until all are whole, so a rerun can resume."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+from collections.abc import Generator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
+from pathlib import Path
+
+from robot_stack.core import files, lifetime
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.core.records import parse_record
+from robot_stack.export.layout import Layout, Piece
+from robot_stack.export.sidecar import FORMAT_VERSION, SIDECAR_FILE, Sidecar
+
+_STAGE = ".unfinished"
+_LOCK = ".export.lock"
+
+
+def fill(out: Path, sidecar: Sidecar, layout: Layout, jobs: int, listener: Listener) -> int:
+    """Writes the files that are missing, and returns how many those were."""
+    _check_ours(out, sidecar)  # Before the lock too, which would leave a file in a stranger's folder.
+    out.mkdir(parents=True, exist_ok=True)
+    with files.locked(out / _LOCK, busy=f"Another export is writing to {out}; wait for it, or stop it."):
+        _check_ours(out, sidecar)
+        if not (out / SIDECAR_FILE).exists():
+            files.write_atomically(out / SIDECAR_FILE, sidecar.model_dump_json(indent=2).encode() + b"\n")
+        stage = out / _STAGE
+        stage.mkdir(exist_ok=True)
+
+        def missing(pieces: Sequence[Piece]) -> list[Piece]:
+            return [p for p in pieces if not ((out / p.name).exists() or _staged(stage, p.name).exists())]
+
+        episodes, metadata = missing(layout.episodes), missing(layout.metadata)
+        if (episodes or metadata) and (out / layout.entrance).exists():
+            files.commit(out / layout.entrance, _staged(stage, layout.entrance))
+        total = len(layout.episodes)
+        with closing(_write_all(episodes, stage, jobs)) as written:
+            for done, name in enumerate(written, total - len(episodes) + 1):
+                listener(Progress(done, total, name))
+        for piece in metadata:
+            _write(piece, stage)
+        for piece in sorted(layout, key=lambda piece: piece.name == layout.entrance):
+            if not (out / piece.name).exists():
+                files.commit(_staged(stage, piece.name), out / piece.name)
+        shutil.rmtree(stage)
+    return len(episodes) + len(metadata)
+
+
+def _check_ours(out: Path, sidecar: Sidecar) -> None:
+    if any(folder.exists() and not folder.is_dir() for folder in (out, *out.parents)):
+        raise InputError(f"{out} cannot be a folder, as a file is in the way; choose another path.")
+    path = out / SIDECAR_FILE
+    if path.is_file():
+        if parse_record(Sidecar, path.read_bytes(), path, version=FORMAT_VERSION) != sidecar:
+            raise InputError(
+                f"{out} holds an export of other demos, or with other options; "
+                "choose another folder, or delete that one."
+            )
+    elif out.exists() and any(
+        not each.name.startswith((_LOCK, f".{SIDECAR_FILE}.")) for each in out.iterdir()
+    ):
+        raise InputError(f"{out} holds files that are not an export; choose a new or empty folder.")
+
+
+def _staged(stage: Path, name: str) -> Path:
+    """With a suffix that no loader searches for."""
+    return stage / f"{name.replace('/', '+')}.whole"
+
+
+def _write(piece: Piece, stage: Path) -> str:
+    draft = stage / f"{os.getpid()}.draft"
+    piece.write(draft)
+    files.commit(draft, _staged(stage, piece.name))
+    return piece.name
+
+
+def _write_all(pieces: Sequence[Piece], stage: Path, jobs: int) -> Generator[str, None, None]:
+    workers = min(jobs, len(pieces))
+    if workers <= 1:
+        yield from (_write(piece, stage) for piece in pieces)
+        return
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (os.getpid(),))
+    try:
+        for future in as_completed([pool.submit(_write, piece, stage) for piece in pieces]):
+            yield future.result()
+    except BrokenProcessPool:
+        raise RobotStackError(
+            "A worker died, perhaps for want of memory; run the command again with fewer --jobs."
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C it finishes its file, and gets no other.
+    os.environ[lifetime.PARENT_VARIABLE] = str(parent)
+    lifetime.stop_with_parent()

@@ -1,0 +1,175 @@
+"""Fine-tunes and serves π0 on the robot-stack export in this folder, through openpi's own scripts.
+
+Run it in openpi's environment. README.md has the commands.
+"""
+# mypy: disable-error-code="import-not-found"
+
+import argparse
+import dataclasses
+import hashlib
+import importlib
+import json
+import logging
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import openpi
+from numpy.typing import NDArray
+from openpi import transforms
+from openpi.models import pi0_config
+from openpi.training import config, optimizer, weight_loaders
+
+EXPORT = Path(__file__).resolve().parent
+MANIFEST = json.loads((EXPORT / "manifest.json").read_text(encoding="utf-8"))
+MANIFEST_KEY = "robot_stack_manifest"
+STROKE_M = MANIFEST["recipe"]["stroke_m"]
+HORIZON = MANIFEST["recipe"]["horizon"]
+
+LORA_CONFIG = "pi0_piper_lora"
+PYTORCH_CONFIG = "pi0_piper_pytorch"
+
+COLUMNS = {
+    "observation/image": "observation.images.main",
+    "observation/state": "observation.state",
+    "actions": "action",
+    "prompt": "prompt",
+}
+"""A request's keys, and where training finds each in the dataset."""
+DELTA_MASK = (True,) * 6 + (False,)
+
+
+def scale_gripper(joints: Any) -> NDArray[np.float64]:
+    """From a width in metres to π0's scale, which is 0 when open and 1 when closed."""
+    scaled = np.asarray(joints).astype(np.float64)
+    scaled[..., 6] = 1 - scaled[..., 6] / STROKE_M
+    return scaled
+
+
+class PiperInputs:
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        picture = np.asarray(data["observation/image"])
+        if picture.dtype.kind == "f":  # LeRobot gives channels first, from 0 to 1.
+            picture = np.rint(np.moveaxis(picture, 0, -1) * 255).astype(np.uint8)
+        unused = ("left_wrist_0_rgb", "right_wrist_0_rgb")
+        inputs = {
+            "image": {"base_0_rgb": picture} | {slot: np.zeros_like(picture) for slot in unused},
+            "image_mask": {"base_0_rgb": np.True_} | dict.fromkeys(unused, np.False_),
+            "state": scale_gripper(data["observation/state"]),
+            "prompt": data["prompt"],
+        }
+        if "actions" in data:
+            inputs["actions"] = scale_gripper(data["actions"])
+        return inputs
+
+
+class PiperOutputs:
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        actions = np.array(data["actions"][:, :7])
+        actions[:, 6] = (1 - actions[:, 6]) * STROKE_M
+        return {"actions": actions}
+
+
+@dataclasses.dataclass(frozen=True)
+class PiperData(config.DataConfigFactory):  # type: ignore[misc]
+    def create(self, assets_dirs: Path, model_config: Any) -> Any:
+        return dataclasses.replace(
+            self.create_base_config(assets_dirs, model_config),
+            repack_transforms=transforms.Group(inputs=[transforms.RepackTransform(COLUMNS)]),
+            data_transforms=transforms.Group(
+                inputs=[PiperInputs(), transforms.DeltaActions(DELTA_MASK)],
+                outputs=[transforms.AbsoluteActions(DELTA_MASK), PiperOutputs()],
+            ),
+            model_transforms=config.ModelTransformFactory()(model_config),
+            action_sequence_keys=("action",),
+            prompt_from_task=True,
+        )
+
+
+def register(manifest: dict[str, Any] = MANIFEST) -> None:
+    """Adds both configs to openpi's list, in this process only."""
+    # lerobot joins the repo id to its home folder, so an absolute path stands for itself.
+    source: dict[str, Any] = {"repo_id": str(EXPORT), "assets": config.AssetsConfig(str(EXPORT), ".")}
+    shared = {
+        "data": PiperData(**source),
+        "num_train_steps": 10_000,
+        "batch_size": 32,
+        "lr_schedule": optimizer.CosineDecaySchedule(
+            warmup_steps=1_000, peak_lr=2.5e-5, decay_steps=30_000, decay_lr=2.5e-6
+        ),
+        "ema_decay": None,
+        "wandb_enabled": False,
+        "policy_metadata": {MANIFEST_KEY: manifest},
+    }
+    lora = pi0_config.Pi0Config(action_horizon=HORIZON, paligemma_variant="gemma_2b_lora")
+    config._CONFIGS_DICT[LORA_CONFIG] = config.TrainConfig(
+        name=LORA_CONFIG,
+        model=lora,
+        freeze_filter=lora.get_freeze_filter(),
+        weight_loader=weight_loaders.CheckpointWeightLoader("gs://openpi-assets/checkpoints/pi0_base/params"),
+        **shared,
+    )
+    config._CONFIGS_DICT[PYTORCH_CONFIG] = config.TrainConfig(
+        name=PYTORCH_CONFIG,
+        model=pi0_config.Pi0Config(action_horizon=HORIZON),
+        pytorch_weight_path="checkpoints/pi0_base_pytorch",  # With none, openpi would start from noise.
+        **shared,
+    )
+
+
+def openpi_script(name: str) -> ModuleType:
+    """Imported, not run as `__main__`: the data loader's workers look for our classes there."""
+    scripts = Path(openpi.__file__).resolve().parents[2] / "scripts"
+    if not (scripts / f"{name}.py").is_file():
+        sys.exit(f"There is no {name}.py in {scripts}; run this with `uv run` in a checkout of openpi.")
+    sys.path.insert(0, str(scripts))
+    return importlib.import_module(name)
+
+
+def checkpoint_id(checkpoint: Path, weights: list[Path]) -> str:
+    """The export, the experiment, the step and a hash, as training again under one name gives new weights."""
+    digest = hashlib.sha256()
+    for path in weights:
+        with path.open("rb") as file:
+            while block := file.read(2**24):
+                digest.update(block)
+    return f"{MANIFEST['id'][:12]}/{checkpoint.parent.name}/{checkpoint.name}/{digest.hexdigest()[:12]}"
+
+
+def serve(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog=f"{Path(__file__).name} serve")
+    parser.add_argument("checkpoint", type=Path, help="the folder of one step")
+    parser.add_argument("--port", type=int, default=8000)
+    options = parser.parse_args(arguments)
+    checkpoint = options.checkpoint.resolve()
+    pytorch = list(checkpoint.glob("model.safetensors"))
+    weights = pytorch or sorted(path for path in checkpoint.glob("params/**/*") if path.is_file())
+    if not weights:
+        parser.error(f"{checkpoint} has no params/ or model.safetensors; give the folder of one step.")
+    register(MANIFEST | {"id": checkpoint_id(checkpoint, weights)})
+    script = openpi_script("serve_policy")
+    logging.basicConfig(level=logging.INFO, force=True)
+    policy = script.Checkpoint(config=PYTORCH_CONFIG if pytorch else LORA_CONFIG, dir=str(checkpoint))
+    script.main(script.Args(port=options.port, policy=policy))
+
+
+def main() -> None:
+    command, *arguments = sys.argv[1:] or [""]
+    if command == "serve":
+        serve(arguments)
+    elif command == "train":
+        register()
+        sys.argv[1:] = [LORA_CONFIG, *arguments]
+        openpi_script("train").main(config.cli())
+    elif command == "train-pytorch":
+        register()
+        sys.argv[1:] = [PYTORCH_CONFIG, *arguments]
+        openpi_script("train_pytorch").main()
+    else:
+        sys.exit("Give a command: train, train-pytorch or serve. README.md has examples.")
+
+
+if __name__ == "__main__":
+    main()
