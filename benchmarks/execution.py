@@ -33,8 +33,8 @@ from robot_stack.policy.server import serving
 
 RATE_HZ = 30
 RUN_S = 4
-RUNS = 2
-ROUND_TRIPS = 500
+RUNS = 5
+ROUND_TRIPS = 3000
 
 
 def prepare(folder):
@@ -130,6 +130,7 @@ def ours(port, observation, *, rtc):
             if ticks_ns and now_ns - ticks_ns[0] > RUN_S * 1e9:
                 break
     seams = []
+    asked_ns[0] += executor.delays_ns[0]  # The first chunk starts when it comes.
     for index, delay_ns in list(enumerate(executor.delays_ns))[1:]:
         steps = [
             round((asked_ns[index] + delay_ns - asked_ns[each]) * RATE_HZ / 1e9)

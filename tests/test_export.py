@@ -15,10 +15,10 @@ from robot_stack.core.images import encode_jpeg, fit_square_as_openpi
 from robot_stack.data.manifest import read_manifest
 from robot_stack.data.steps import align
 from robot_stack.data.study import Study
+from robot_stack.data.trim import active_steps
 from robot_stack.export import canvas
 from robot_stack.export.dataset import CONFIG_FILE, export
 from robot_stack.export.selection import Selection
-from robot_stack.export.trim import active_steps
 from robot_stack.policy import wire
 from robot_stack.policy.pi0.boundary import HORIZON, NormStats
 

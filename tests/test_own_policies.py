@@ -49,8 +49,8 @@ def test_the_handshake_refuses_another_rate_other_cameras_and_other_actions(stud
     assert not study.logs_dir.exists()
 
 
-@pytest.mark.parametrize("flipped", [False, True])
-def test_the_check_passes_a_faithful_policy_and_catches_a_flipped_gripper(cli, trained, flipped):
+@pytest.mark.parametrize(("gripper", "wrong"), [((0, 1), False), ((0.07, -1), True), ((0, 0.1 / 0.07), True)])
+def test_the_check_passes_a_faithful_policy_and_catches_a_wrong_gripper(cli, trained, gripper, wrong):
     demos = [align(each, 10, each.info.camera) for each in trained.episodes()]
     states, actions = (
         np.concatenate([each.states for each in demos]),
@@ -59,12 +59,12 @@ def test_the_check_passes_a_faithful_policy_and_catches_a_flipped_gripper(cli, t
 
     def recall(observation):
         chunk = actions[np.abs(states - observation.state).sum(axis=1).argmin()][:16].copy()
-        chunk[:, 6] = 0.07 - chunk[:, 6] if flipped else chunk[:, 6]
+        chunk[:, 6] = gripper[0] + gripper[1] * chunk[:, 6]
         return chunk
 
     with api.serve(Theirs(recall), write_manifest(trained)) as url:
         result = cli("serve", url, "--check", trained.root)
-    assert (result.status, "In gripper the policy" in result.err) == (flipped, flipped)
+    assert (result.status, "In gripper the policy" in result.err) == (wrong, wrong)
     (plot,) = trained.reports_dir.glob("check-*.png")
     assert (plot.read_bytes()[1:4], str(plot) in result.out) == (b"PNG", True)
 

@@ -182,6 +182,11 @@ def rewrite(change):
     return damage
 
 
+def another_exports(folder):
+    other = NormStats.of([np.random.default_rng(0).random((2, 9, 7))], 8, 0.07)
+    (folder.parent / "norm_stats.json").write_bytes(other.to_json())
+
+
 def restate(folder):
     path = folder / "assets/lab/demos/norm_stats.json"
     content = json.loads(path.read_text())
@@ -204,6 +209,11 @@ def restate(folder):
             "openpi itself",
         ),
         (lambda folder: shutil.rmtree(folder / "assets"), "has no norm_stats.json"),
+        (
+            lambda folder: (folder / "config.json").write_text('{"vlm_config": null, "chunk_size": "x"}'),
+            "does not load",
+        ),
+        (another_exports, "was not trained on the export"),
         (restate, "not of six joints and a gripper"),
         (lambda folder: (folder.parent / "tokenizer.model").write_text("text"), "not a SentencePiece model"),
     ],
@@ -230,3 +240,12 @@ def test_openpis_own_client_gets_actions_from_either_kind_of_policy(tuned, name)
         reply = client.infer(wire.observation_to_request(OBSERVATION))
         assert client.get_server_metadata()[wire.RTC_KEY] == (name == "pi")
     assert reply["actions"] == pytest.approx(policy.infer(OBSERVATION), abs=1e-4)
+
+
+def test_a_stored_checkpoint_still_gives_its_actions():
+    """Never regenerate it: add another beside it."""
+    observation, _ = next(aligned_steps(Study.open(FIXTURE).episodes()[0], 5, 16, "openpi"))
+    first = load_policy(FIXTURE.parent / "pi0-v1").infer(observation)[0]
+    assert first == pytest.approx(
+        [-0.04649, 1.15703, -1.10321, 0.06424, 0.80902, -0.27491, 0.05974], abs=1e-3
+    )

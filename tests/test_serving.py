@@ -1,7 +1,9 @@
 import http.client
 import re
 import threading
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -189,6 +191,41 @@ def test_the_steps_that_pass_during_inference_are_dropped(delay_ms, horizon, exp
     policy.infer = lambda observation: next(calls) + np.arange(horizon)
     executor = ChunkExecutor(policy, delay_ms * 10**6)
     assert [executor.action(step * 10**8, lambda: OBSERVATION) for step in range(9)] == expected
+
+
+def test_in_real_time_a_hold_drops_no_step():
+    policy, worker, replies = StillPolicy(), Mock(), [Future(), Future()]
+    worker.submit.side_effect = replies
+    executor = ChunkExecutor(policy, 0, worker)
+
+    def at(tenths):
+        target = executor.action(tenths * 10**8, lambda: OBSERVATION)
+        return None if target is None else target[0]
+
+    assert [at(0), at(19)] == [None, None]
+    replies[0].set_result(np.arange(8.0)[:, None] * np.ones(7))
+    assert [at(20), at(24), at(27), at(40)] == [0, 4, 7, None]
+    replies[1].set_result(np.arange(100.0, 116)[:, None] * np.ones(7))
+    assert at(50) == 103  # It was asked for at 24, and the arm moved until 27.
+
+
+def test_a_server_that_stops_reading_does_not_block_the_client_for_ever():
+    release = threading.Event()
+
+    def deaf(connection):
+        connection.send(wire.pack({}))
+        with connection.recv_flow_control:
+            release.wait(60)
+
+    with serve(deaf, "127.0.0.1", 0, max_size=None, close_timeout=0.1) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"ws://127.0.0.1:{server.socket.getsockname()[1]}"
+        with (
+            closing(RemotePolicy(url, manifest_for(), timeout_s=0.5)) as client,
+            pytest.raises(RobotStackError),
+        ):
+            client.infer(Observation(np.zeros((3000, 3000, 3), np.uint8), HOME, "stay"))
+        release.set()
 
 
 def test_the_documented_manifest_reads_and_a_misspelt_key_does_not():

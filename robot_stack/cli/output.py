@@ -112,6 +112,6 @@ def stage(title: str) -> Iterator[Listener]:
         with bar:
             yield listen
     except KeyboardInterrupt:
-        say(f"{title}: stopped. Finished takes and checkpoints are safe; run the command again for the rest.")
+        say(f"{title}: stopped. What was finished is safe; run the command again for the rest.")
         raise
     say(f"{title}: done in {time.monotonic() - started:.0f} s")

@@ -1,5 +1,6 @@
 """The commands that train, serve and try a policy."""
 
+import os
 import signal
 import time
 from contextlib import suppress
@@ -96,6 +97,7 @@ def serve(
     from robot_stack.policy.server import serving
 
     if check is not None:
+        os.environ.update({"ROBOT_STACK_API_KEY": api_key} if api_key else {})
         _check(checkpoint, manifest, tokenizer, check)
         return
     with suppress(KeyboardInterrupt):
@@ -118,13 +120,16 @@ def _check(source: str, manifest: Path | None, tokenizer: Path | None, folder: P
     with output.stage("Check") as listener:
         found, plot = check_serving(study, source, manifest, tokenizer, listener)
     output.print_table(
-        ("Column", "Mean error", "If it held still"),
-        ((name, f"{error:.1f} {unit}", f"{still:.1f} {unit}") for name, unit, error, still in found.rows()),
+        ("Column", "Mean error", "If it held still", "Range, to the demos'"),
+        (
+            (name, f"{error:.1f} {unit}", f"{still:.1f} {unit}", f"{scale:.2f}")
+            for (name, unit, error, still), scale in zip(found.rows(), found.scales, strict=True)
+        ),
     )
     print(f"\nOver {found.chunks} chunks of {found.demos} demos. Plot: {plot}")
     if found.suspects:
         raise RobotStackError(
-            f"In {', '.join(found.suspects)} the policy is no closer to the demos than holding still is; "
+            f"In {', '.join(found.suspects)} the policy has the wrong range, or is worse than holding still; "
             "check its statistics, gripper scale and training before the arm moves."
         )
 

@@ -54,6 +54,10 @@ class Episode:
         """The twin's true poses, (n, objects, 7), in the order of `info.scene.objects`."""
         return self._series("objects", "pose")
 
+    def cameras(self) -> list[str]:
+        with _reading(self.path) as file:
+            return list(file["cameras"])
+
     def frame_stamps_ns(self, camera: str) -> Integers:
         with _reading(self.path) as file:
             return np.asarray(file[f"cameras/{camera}/stamp_ns"])

@@ -20,6 +20,7 @@ PER_UNIT: Floats = np.append(np.full(6, 180 / math.pi), 1000)
 
 _MOST_DEMOS = 10
 _MOST_CHUNKS = 12
+_MOST_SCALE = 1.3
 _MOVES = np.append(np.full(6, 2.0), 3.0)
 """In `UNITS`. A column that holding still gets this close to says nothing of the policy."""
 
@@ -38,6 +39,8 @@ class Rehearsal:
     """Each column's mean absolute error, in `UNITS`."""
     still_errors: Floats
     """The same for a policy that answers with the state."""
+    scales: Floats
+    """How far the policy's actions range, as a multiple of the demos': the joints' from the state."""
     demos: int
     chunks: int
     example: Trace
@@ -48,7 +51,10 @@ class Rehearsal:
 
     @property
     def suspects(self) -> list[str]:
-        wrong = self.errors > np.maximum(self.still_errors, _MOVES)
+        scaled = (self.still_errors > _MOVES) & (
+            (self.scales > _MOST_SCALE) | (self.scales < 1 / _MOST_SCALE)
+        )
+        wrong = scaled | (self.errors > np.maximum(self.still_errors, _MOVES))
         return list(itertools.compress(JOINT_NAMES, wrong))
 
 
@@ -59,7 +65,7 @@ def rehearse(policy: Policy, episodes: Sequence[Episode], listener: Listener) ->
     if not episodes:
         raise InputError("The study has no demos to check against; record some with `robot-stack collect`.")
     episodes = [episodes[index] for index in _spread(len(episodes), _MOST_DEMOS)]
-    errors, still_errors, traces = [], [], []
+    errors, still_errors, motions, traces = [], [], [], []
     for episode in episodes:
         info = episode.info
         steps = align(episode, manifest.rate_hz, info.camera)
@@ -73,10 +79,20 @@ def rehearse(policy: Policy, episodes: Sequence[Episode], listener: Listener) ->
             shown = steps.actions[row : row + len(chunk)]
             errors.append(np.abs(chunk - shown))
             still_errors.append(np.abs(state - shown))
+            motions.append(np.stack([chunk, shown], axis=1) - np.append(state[:6], 0))
         traces.append(Trace(steps.actions, chunks))
         listener(Progress(len(traces), len(episodes)))
     mean, still = (np.concatenate(each).mean(axis=0) * PER_UNIT for each in (errors, still_errors))
-    return Rehearsal(mean, still, len(episodes), len(errors), traces[0], manifest.rate_hz)
+    predicted, demonstrated = np.concatenate(motions).std(axis=0)
+    return Rehearsal(
+        mean,
+        still,
+        predicted / np.maximum(demonstrated, 1e-9),
+        len(episodes),
+        len(errors),
+        traces[0],
+        manifest.rate_hz,
+    )
 
 
 def _spread(count: int, most: int) -> list[int]:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from robot_stack.core.errors import InputError
 from robot_stack.core.types import Image, Integers
 from robot_stack.data.steps import align
+from robot_stack.data.trim import active_steps
 from robot_stack.export.canvas import Size, fit
 from robot_stack.export.selection import View
-from robot_stack.export.trim import active_steps
 
 
 @dataclass(frozen=True)

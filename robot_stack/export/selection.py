@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import h5py
-
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.data.episode import Episode
 from robot_stack.data.manifest import CellLabel, LabelledCell
@@ -67,8 +65,7 @@ def label_cells(study: Study, views: Sequence[View]) -> tuple[LabelledCell, ...]
 
 def _views(study: Study, episode: Episode, cameras: Sequence[str]) -> list[View]:
     info, cell = episode.info, study.cell_of(episode)
-    with h5py.File(episode.path, "r", locking=False) as file:
-        recorded = list(file.get("cameras", ()))
+    recorded = episode.cameras()
     others = [camera for camera in cameras if camera != info.camera and camera in recorded]
     return [
         View(episode, info.camera, cell),

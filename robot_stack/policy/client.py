@@ -2,6 +2,8 @@
 
 import json
 import os
+import socket
+import struct
 import time
 from contextlib import ExitStack
 from http import HTTPStatus
@@ -113,7 +115,12 @@ class RemotePolicy:
                     ping_interval=None,  # A stock server cannot answer pings while it infers.
                     max_size=wire.MAX_MESSAGE_BYTES,
                 )
-                return stack.enter_context(opening)
+                connection = stack.enter_context(opening)
+                # websockets has no timeout for sending, and a dead link would block that for ever.
+                seconds, share = divmod(self._timeout_s, 1)
+                limit = struct.pack("ll", int(seconds), int(share * 1e6))
+                connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
+                return connection
             except (OSError, WebSocketException) as error:
                 if isinstance(error, InvalidStatus) and error.response.status_code == HTTPStatus.UNAUTHORIZED:
                     raise self._failure(f"needs its API key; set {wire.API_KEY_VARIABLE} to it") from None

@@ -18,6 +18,8 @@ _RECENT = 10
 @dataclass(frozen=True)
 class _Chunk:
     observed_ns: int
+    start_ns: int
+    """When its first step is due."""
     actions: Future[Joints]
 
 
@@ -44,7 +46,7 @@ class ChunkExecutor:
         self._receive(now_ns)
         due = self._running is None or self._step(self._running, now_ns) >= self._policy.manifest.replan_steps
         if due and self._awaited is None:
-            self._awaited = _Chunk(now_ns, self._infer(self._with_tail(observe(), now_ns)))
+            self._awaited = _Chunk(now_ns, now_ns, self._infer(self._with_tail(observe(), now_ns)))
             self._receive(now_ns)
         if self._running is None:
             return None
@@ -53,7 +55,7 @@ class ChunkExecutor:
             return None
         target: Joints = actions[step]
         if self._worker is not None:
-            place = (now_ns - self._running.observed_ns) / self._period_ns
+            place = (now_ns - self._running.start_ns) / self._period_ns
             joints = [np.interp(place, np.arange(len(actions)), column) for column in actions.T[:6]]
             target = np.array([*joints, target[6]])
         return target
@@ -75,9 +77,18 @@ class ChunkExecutor:
     def _receive(self, now_ns: int) -> None:
         awaited = self._awaited
         if awaited is not None and awaited.actions.done() and now_ns - awaited.observed_ns >= self._delay_ns:
-            self._running, self._awaited = awaited, None
+            start_ns = awaited.observed_ns + (self._held_ns(awaited, now_ns) if self._worker else 0)
+            self._running, self._awaited = replace(awaited, start_ns=start_ns), None
             self.delays_ns.append(now_ns - awaited.observed_ns)
+
+    def _held_ns(self, awaited: _Chunk, now_ns: int) -> int:
+        """How long the arm stood still while it waited. No step of the new chunk has passed in that time."""
+        ran_until_ns = awaited.observed_ns
+        if self._running is not None:
+            end_ns = self._running.start_ns + (len(self._running.actions.result(0)) - 1) * self._period_ns
+            ran_until_ns = max(ran_until_ns, end_ns)
+        return max(0, now_ns - ran_until_ns)
 
     def _step(self, chunk: _Chunk, now_ns: int) -> int:
         """The nearest step, since ticks and steps need not line up to the nanosecond."""
-        return (now_ns - chunk.observed_ns + self._period_ns // 2) // self._period_ns
+        return (now_ns - chunk.start_ns + self._period_ns // 2) // self._period_ns

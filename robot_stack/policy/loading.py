@@ -23,8 +23,10 @@ def load_policy(folder: Path, manifest_file: Path | None = None, tokenizer: Path
     policy: Policy
     if manifest.kind == PI0:
         extras.require("pi0")
-        from robot_stack.policy.pi0.policy import load_pi0
+        from robot_stack.policy.pi0.policy import check_same_export, load_pi0
 
+        if manifest_file:
+            check_same_export(folder, manifest_file)
         policy = load_pi0(folder, manifest, tokenizer, is_ours=is_ours)
     elif is_ours:
         extras.require("policy")

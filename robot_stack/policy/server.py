@@ -23,6 +23,10 @@ _LOG = logging.getLogger(__name__)
 _STOP_TIMEOUT_S = 5
 
 
+class _Connection(ServerConnection):
+    recv_bufsize = 2**18  # A request with a 224-pixel picture then takes one read.
+
+
 class _Handler:
     """Runs on a thread for each client, so a slow inference delays no handshake and no health check."""
 
@@ -91,6 +95,7 @@ def serving(
             family=socket.AF_INET6 if ":" in host else socket.AF_INET,
             origins=[None],  # Only browsers send an origin, and no web page has business here.
             compression=None,
+            create_connection=_Connection,
             max_size=wire.MAX_MESSAGE_BYTES,
             close_timeout=1,
             process_request=partial(_screen, api_key),

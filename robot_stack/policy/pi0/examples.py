@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.core.types import Integers
 from robot_stack.data.episode import Episode
-from robot_stack.data.steps import align, aligned_steps
+from robot_stack.data.steps import Alignment, align
+from robot_stack.data.trim import active_steps
 from robot_stack.policy.pi0 import network as networks
 from robot_stack.policy.pi0.boundary import Boundary, NormStats, chunks_of, stroke_of
 from robot_stack.policy.pi0.prompt import Prompter
@@ -26,7 +28,7 @@ class Examples:
         self, episodes: Sequence[Episode], rate_hz: float, network: Any, prompter: Prompter, cache: Path
     ) -> None:
         self._network, horizon, size = network, network.config.chunk_size, networks.image_size_of(network)
-        steps = [align(episode, rate_hz, episode.info.camera) for episode in episodes]
+        steps = [_active(episode, rate_hz) for episode in episodes]
         self._states = np.concatenate([each.states for each in steps])
         self._chunks = np.concatenate([chunks_of(each.actions, horizon) for each in steps])
         stroke_m = stroke_of(self._states[:, 6])
@@ -38,11 +40,14 @@ class Examples:
             for prompt in [prompter.tokens(episode.info.instruction)] * len(each.states)
         ]
         self._images = np.memmap(cache, np.uint8, "w+", shape=(len(self._states), size, size, 3))
-        observations = (
-            each for episode in episodes for each, _ in aligned_steps(episode, rate_hz, size, "openpi")
+        pairs = zip(episodes, steps, strict=True)
+        pictures = (
+            picture
+            for episode, each in pairs
+            for picture in episode.images(episode.info.camera, each.frame_rows)
         )
-        for row, observation in enumerate(observations):
-            self._images[row] = observation.image
+        for row, picture in enumerate(pictures):
+            self._images[row] = fit_square_as_openpi(picture, size)
 
     def __len__(self) -> int:
         return len(self._states)
@@ -63,3 +68,9 @@ class Examples:
             self.boundary.actions_in(self._chunks[rows], states), network.config.max_action_dim
         )
         return inputs | {"actions": actions.to(network.device)}
+
+
+def _active(episode: Episode, rate_hz: float) -> Alignment:
+    steps = align(episode, rate_hz, episode.info.camera)
+    kept = active_steps(steps.states, steps.actions, rate_hz)
+    return Alignment(steps.states[kept], steps.actions[kept], steps.frame_rows[kept])

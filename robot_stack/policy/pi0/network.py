@@ -1,7 +1,8 @@
 """transformers' π0 class: loading it strictly, and giving it its inputs."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 import safetensors
 import torch
 import transformers
+from huggingface_hub.errors import StrictDataclassError
 from torch import Tensor, nn
 
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.types import Floats, Image
 
 WEIGHTS_FILE = "model.safetensors"
@@ -26,6 +28,16 @@ def best_device() -> tuple[torch.device, torch.dtype]:
     if not torch.cuda.is_available():
         return torch.device("cpu"), torch.float32
     return torch.device("cuda"), torch.bfloat16 if torch.cuda.is_bf16_supported() else torch.float32
+
+
+@contextmanager
+def explaining_memory(need: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError:
+        raise RobotStackError(
+            f"The GPU ran out of memory; a full-sized π0 needs {need}. Free it, or use a larger one."
+        ) from None
 
 
 def tiny_network(horizon: int) -> Any:
@@ -83,8 +95,10 @@ def load_network(folder: Path, horizon: int, dtype: torch.dtype) -> Any:
             ignore_mismatched_sizes=True,
             output_loading_info=True,
         )
-    except (OSError, ValueError, TypeError, safetensors.SafetensorError) as error:
-        raise InputError(f"{folder} does not load ({error!s:.200}); copy the checkpoint again.") from None
+    except (OSError, ValueError, TypeError, StrictDataclassError, safetensors.SafetensorError) as error:
+        raise InputError(
+            f"{folder} does not load ({' '.join(str(error).split()):.200}); copy the checkpoint again."
+        ) from None
     problems = {
         "missing": "missing_keys",
         "unknown": "unexpected_keys",

@@ -32,14 +32,16 @@ class Pi0Policy:
         self._is_small = network.num_parameters() < _SMALL_PARAMETERS
 
     def infer(self, observation: Observation) -> Joints:
-        """The noise is drawn from the state, so that one observation always gives one answer."""
+        """The noise is seeded by the observation, which thus always gets the same answer."""
         if self._is_small:
             torch.set_num_threads(1)
         network, boundary, state = self._network, self._boundary, observation.state
         image = fit_square_as_openpi(observation.image, self.manifest.image_size)
         prompt = self._prompter.tokens(observation.instruction)
         inputs = networks.inputs_for(network, image[None], boundary.state_in(state)[None], [prompt])
-        generator = torch.Generator().manual_seed(zlib.crc32(state.astype(np.float32).tobytes()))
+        generator = torch.Generator().manual_seed(
+            zlib.crc32(image.tobytes() + state.astype(np.float32).tobytes())
+        )
         noise = torch.randn(network.config.chunk_size, network.config.max_action_dim, generator=generator)
         tail = None
         if observation.tail is not None:
@@ -48,13 +50,15 @@ class Pi0Policy:
         return boundary.actions_out(chunk[:, :7].double().cpu().numpy(), state)
 
 
-def checkpoint_id(folder: Path, *others: bytes) -> str:
+def checkpoint_id(folder: Path, boundary: Boundary, prompter: Prompter, rate_hz: float) -> str:
     """Changes with the weights, and with whatever else decides the actions."""
     digest = hashlib.sha256()
     with (folder / networks.WEIGHTS_FILE).open("rb") as file:
         while block := file.read(2**24):
             digest.update(block)
-    digest.update(b"".join(others))
+    config = folder / networks.CONFIG_FILE
+    digest.update(config.read_bytes() if config.is_file() else b"")
+    digest.update(boundary.stats.to_json() + prompter.model + f"{boundary.stroke_m} {rate_hz:g}".encode())
     return digest.hexdigest()
 
 
@@ -71,14 +75,23 @@ def load_pi0(folder: Path, manifest: Manifest, tokenizer: Path | None, *, is_our
         )
     stats, prompter = NormStats.read(_find_stats(folder)), Prompter.read(tokenizer or folder / TOKENIZER_FILE)
     device, dtype = networks.best_device()
-    network = networks.load_network(folder, horizon, dtype).to(device)
-    found = checkpoint_id(folder, stats.to_json(), prompter.model)
+    with networks.explaining_memory("over 8 GB"):
+        network = networks.load_network(folder, horizon, dtype).to(device)
+    boundary = Boundary(stats, stroke_m)
+    found = checkpoint_id(folder, boundary, prompter, manifest.rate_hz)
     if is_ours and found != manifest.id:
-        raise InputError(
-            f"The weights, statistics or tokenizer in {folder} are not its manifest's; copy it again."
-        )
+        raise InputError(f"The weights or the settings in {folder} are not its manifest's; copy it again.")
     changes = {"id": found, "image_size": networks.image_size_of(network), "resize": "openpi"}
-    return Pi0Policy(network, Boundary(stats, stroke_m), prompter, manifest.model_copy(update=changes))
+    return Pi0Policy(network, boundary, prompter, manifest.model_copy(update=changes))
+
+
+def check_same_export(folder: Path, manifest_file: Path) -> None:
+    """Another export's manifest would mislabel the cells. Only means count, as a `std` may be edited."""
+    exported = manifest_file.with_name(STATS_FILE)
+    if exported.exists():
+        ours, theirs = (NormStats.read(path).state.mean[:7] for path in (_find_stats(folder), exported))
+        if not np.allclose(ours, theirs, atol=1e-5):
+            raise InputError(f"{folder} was not trained on the export of {manifest_file}; give its own.")
 
 
 def _find_stats(folder: Path) -> Path:

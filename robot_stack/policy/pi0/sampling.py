@@ -10,8 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MAX_GUIDANCE = 5.0
-
 
 def tail_weights(horizon: int, tail_steps: int, delay_steps: int) -> Tensor:
     """1 for the steps that will have run when the reply comes, then falling to 0 at the tail's end."""
@@ -39,9 +37,11 @@ def sample(
             velocity = output.logits.float()
             if tail is not None:
                 clean = chunk - time * velocity
-                (pull,) = torch.autograd.grad(clean, chunk, (weights * (target - clean)).detach())
+                pull = (weights * (target - clean)).detach()
+                if step < steps - 1:  # After the last step, no network is left to pull through.
+                    (pull,) = torch.autograd.grad(clean, chunk, pull)
                 strength = (time**2 + (1 - time) ** 2) / (time * (1 - time)) if step else math.inf
-                velocity = velocity - min(_MAX_GUIDANCE, strength) * pull
+                velocity = velocity - min(steps, strength) * pull  # More would overshoot in one step.
         chunk = (chunk - velocity / steps).detach()
         # The picture and the prompt are worked through once. The state and the chunk leave the cache again.
         cache = output[cache_key]

@@ -28,6 +28,7 @@ from robot_stack.policy.pi0.recipe import TINY, Pi0Recipe
 
 SAVE_EVERY = 250
 
+_PROGRESS_FILE = "progress.safetensors"
 _LANGUAGE_MODEL = "vlm.language_model."
 _TINY_HORIZON_S = 1.6
 _REPORT_EVERY = 10
@@ -44,20 +45,20 @@ def train_pi0(
 ) -> Manifest:
     """Goes on from its last saved step, if the recipe and the demos are the same as then."""
     episodes = trainable(study, name, study.episodes())
-    key = hashlib.sha256(
-        repr((recipe, study.spec.rate_hz, tokenizer, [each.info.id for each in episodes])).encode()
-    )
-    draft = study.drafts_dir / f"train-{name}-{key.hexdigest()[:12]}"
-    with study.exclusively(f"train-{name}"):
+    with study.exclusively(f"train-{name}"), networks.explaining_memory("18 GB and room for activations"):
         torch.manual_seed(recipe.seed)
         network, prompter = _start_from(recipe.base, tokenizer, episodes, study.spec.rate_hz)
-        draft.mkdir(parents=True, exist_ok=True)
+        key = repr(
+            (recipe.model_dump(exclude={"base"}), study.spec.rate_hz, [each.info.id for each in episodes])
+        )
+        sample = (
+            network.action_out_proj.weight.float().detach().cpu().numpy().tobytes()
+        )  # It stands for the base.
+        draft = _draft_for(study, name, key.encode() + prompter.model + sample, warn)
         examples = Examples(episodes, study.spec.rate_hz, network, prompter, draft / "pictures")
         for column in examples.boundary.stats.nearly_constant:
             warn(f"Caution: {column} hardly moves in these demos, so normalising it blows up its noise.")
-        network = _fit(
-            _with_lora(network, recipe), examples, recipe, draft / "progress.safetensors", listener
-        )
+        network = _fit(_with_lora(network, recipe), examples, recipe, draft / _PROGRESS_FILE, listener)
 
         folder, stats, horizon = (
             draft / "checkpoint",
@@ -66,7 +67,7 @@ def train_pi0(
         )
         network.to(networks.best_device()[1]).save_pretrained(folder, max_shard_size="100GB")
         manifest = Manifest(
-            id=checkpoint_id(folder, stats, prompter.model),
+            id=checkpoint_id(folder, examples.boundary, prompter, study.spec.rate_hz),
             kind=boundary.KIND,
             rate_hz=study.spec.rate_hz,
             image_size=networks.image_size_of(network),
@@ -81,8 +82,19 @@ def train_pi0(
         files.write_atomically(folder / TOKENIZER_FILE, prompter.model)
         files.write_atomically(folder / MANIFEST_FILE, manifest.model_dump_json(indent=2).encode() + b"\n")
         files.commit(folder, study.checkpoint_dir(name))
-        shutil.rmtree(draft)
+        shutil.rmtree(draft.parent)
     return manifest
+
+
+def _draft_for(study: Study, name: str, identity: bytes, warn: Callable[[str], None]) -> Path:
+    draft = study.drafts_dir / f"train-{name}" / hashlib.sha256(identity).hexdigest()[:12]
+    for saved in draft.parent.glob(f"*/{_PROGRESS_FILE}"):
+        if saved.parent == draft:
+            warn("Going on from the last saved step.")
+        else:
+            warn(f"Caution: {saved.parent} is from other demos or settings, and is not gone on with.")
+    draft.mkdir(parents=True, exist_ok=True)
+    return draft
 
 
 def _start_from(
@@ -94,18 +106,20 @@ def _start_from(
         instructions = (episode.info.instruction for episode in episodes)
         prompter = Prompter.of_words(instructions, networks.TINY_VOCABULARY)
         return networks.tiny_network(round(_TINY_HORIZON_S * rate_hz)).to(device), prompter
-    given = Prompter.read(tokenizer) if tokenizer else None  # Before gigabytes are downloaded.
-    folder = Path(base) if Path(base).is_dir() else _download(base)
-    prompter = given or Prompter.read(folder / TOKENIZER_FILE)
+    prompter = Prompter.read(
+        tokenizer or _folder_of(base, TOKENIZER_FILE) / TOKENIZER_FILE
+    )  # Before gigabytes.
+    folder = _folder_of(base, networks.WEIGHTS_FILE, networks.CONFIG_FILE)
     network = networks.load_network(folder, boundary.HORIZON, dtype).to(device)
     networks.check_vocabulary(network, prompter.vocabulary)
     return network, prompter
 
 
-def _download(name: str) -> Path:
-    wanted = [networks.WEIGHTS_FILE, networks.CONFIG_FILE, TOKENIZER_FILE]
+def _folder_of(name: str, *wanted: str) -> Path:
+    if Path(name).is_dir():
+        return Path(name)
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=wanted))
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(wanted)))
     except Exception as error:  # The hub's client has many kinds, and they differ between its releases.
         raise InputError(
             f"--base {name!r:.80} is no folder, and the model hub does not give it ({type(error).__name__}); "
