@@ -70,6 +70,7 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
         "pip",
         "install",
         "--quiet",
+        "--no-compile",
         "--disable-pip-version-check",
     ]
     pins = root / "constraints.txt"
@@ -86,6 +87,11 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
             "the drivers for real devices did not install, so only `--rig sim` will work. "
             f"Mend what pip says above, delete {folder / '.installed'}, and run this again."
         )
+    # pip would do this on one core, and for hundreds of models and test suites that are never imported.
+    unused = r"/(tests?|transformers/models/(?!auto|gemma/|paligemma/|pi0/|siglip/)\w+)/"
+    _succeeds(
+        folder / "bin" / "python", "-m", "compileall", "-qq", "-j0", "-x", unused, folder / "lib", quiet=True
+    )
 
 
 def _make_environment(folder: Path, sourced_ros: str | None) -> None:

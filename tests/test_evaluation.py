@@ -56,7 +56,7 @@ def test_the_policy_sees_the_tagged_camera_alone(tmp_path):
     evaluate_directly(study, still=policy)
     assert len(policy.shown) == 4
     for seen, trial in zip(policy.shown, study.trials(), strict=True):
-        assert vars(seen).keys() == {"image", "state", "instruction"}
+        assert vars(seen).keys() == {"image", "state", "instruction", "tail", "delay_steps"}
         assert np.array_equal(
             seen.image, fit_square(next(trial.images(trial.info.tags["viewpoint"], [0])), 32)
         )

@@ -50,7 +50,7 @@ def test_ctrl_c_stops_every_node_cleanly_and_a_second_collector_is_refused(cli, 
     assert all(each.info.outcome == "success" for each in study.episodes())
 
 
-@pytest.mark.parametrize("name", ["camera_right", "collector"])
+@pytest.mark.parametrize("name", ["camera_right", pytest.param("collector", marks=pytest.mark.slow)])
 def test_a_dead_node_ends_the_run_with_its_name_and_log(study, tmp_path, name):
     with collecting(study, tmp_path) as job:
         job.until(study.episodes)
