@@ -1,5 +1,6 @@
 """The sessions in which the operator shows a camera the board, held in the gripper."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 
 import numpy as np
@@ -24,7 +25,7 @@ _MOST_POSES = 60
 _WAVING_S = 12
 
 
-class _BoardSession:
+class _BoardSession(ABC):
     """Watches until it has enough, lets the arm rest, and then fits and saves."""
 
     def __init__(
@@ -57,14 +58,14 @@ class _BoardSession:
         if self._cue.source is not None:
             self._cue = self._cue.next(None, "teleop")
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027 (the same for both)
         """Nothing is saved before the fit."""
 
-    def _watch(self, readings: Readings) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _watch(self, readings: Readings) -> None: ...
 
-    def _fit(self) -> Measurement:
-        raise NotImplementedError
+    @abstractmethod
+    def _fit(self) -> Measurement: ...
 
 
 class HandEyeSession(_BoardSession):

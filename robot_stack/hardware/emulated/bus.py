@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -19,7 +20,7 @@ _BACKLOG_NS = to_ns(0.1)
 _IDLE_S = 0.001
 
 
-class Device:
+class Device(ABC):
     """Works out what it would have sent whenever it is read, so it needs no thread and runs on any clock."""
 
     attached: ClassVar["WeakValueDictionary[str, Device]"] = WeakValueDictionary()
@@ -31,15 +32,15 @@ class Device:
         self._due_ns = clock.now_ns()
         self._outgoing: deque[can.Message] = deque()
 
-    def check_adapter(self) -> None:
+    def check_adapter(self) -> None:  # noqa: B027 (optional)
         """Raises as SocketCAN does once the adapter is gone."""
 
-    def hear(self, frame: can.Message) -> None:
+    def hear(self, frame: can.Message) -> None:  # noqa: B027 (optional)
         """Takes a frame that the host has sent."""
 
+    @abstractmethod
     def cycle(self) -> Iterator[Frame]:
         """The frames of one period."""
-        raise NotImplementedError
 
     def receive(self) -> can.Message | None:
         if not self._outgoing:
