@@ -15,7 +15,7 @@ from robot_stack.calibrate.geometry import project, to_frame
 from robot_stack.calibrate.hand_eye import fit_hand_eye, is_new_pose, shortfall
 from robot_stack.calibrate.intrinsics import fit_intrinsics
 from robot_stack.calibrate.latency import fit_latency
-from robot_stack.calibrate.views import Collector, fit_images, fit_source
+from robot_stack.calibrate.views import Collector, fit_source
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import decode_jpeg, encode_jpeg
 from robot_stack.robot.camera_info import read_camera_info
@@ -33,6 +33,13 @@ CAMERAS = {
 LENS = CAMERAS["left"].model_copy(update={"distortion": (-0.2, 0.1, 0.001, -0.002, 0.0)})
 POINTS_M = np.array([(x, y, 0) for y in range(1, 7) for x in range(1, 5)]) * 0.03
 GRIP = board_to_flange(DEFAULT_BOARD)
+
+
+def fit_images(board, images):
+    collector = Collector(board)
+    for image in images:
+        collector.add(image)
+    return collector.fit()
 
 
 @pytest.fixture(scope="module")

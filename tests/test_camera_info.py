@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from robot_stack.core.errors import InputError
 from robot_stack.robot.calibration import Intrinsics
-from robot_stack.robot.camera_info import format_camera_info, read_camera_info, write_camera_info
+from robot_stack.robot.camera_info import format_camera_info, read_camera_info
 
 SHARED = ROOT.parent / "shared" / "data"
 OPTICS = Intrinsics(
@@ -64,7 +64,7 @@ def test_what_opencv_writes_is_read(path, header):
 )
 def test_what_is_written_reads_back_here_and_in_pyyaml(path, focal, distortion, name):
     optics = OPTICS.model_copy(update={"fx": focal, "distortion": distortion})
-    write_camera_info(path, optics, name)
+    path.write_bytes(format_camera_info(optics, name))
     assert read_camera_info(path) == optics
     content = yaml.safe_load(path.read_text())
     assert (content["camera_name"], content["distortion_model"]) == (name, optics.distortion_model)

@@ -1,7 +1,7 @@
 """Gathers different views of a board from photos, a video or a live camera, and fits the optics to them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -115,14 +115,6 @@ class Collector:
         if guess and guess[0].rpartition("_")[0] != board.dictionary.rpartition("_")[0]:
             return f"{cause}; try --dictionary {guess[0]}, which matches the markers that they show."
         return f"{cause}; check --board and --dictionary, and show the board closer, sharp and not mirrored."
-
-
-def fit_images(board: Board, images: Iterable[Image]) -> IntrinsicsFit:
-    """Reads to the end. For a stream that has none, feed a `Collector` until it has enough."""
-    collector = Collector(board)
-    for image in images:
-        collector.add(image)
-    return collector.fit()
 
 
 def fit_source(board: Board, source: Path) -> IntrinsicsFit:

@@ -8,7 +8,6 @@ import numpy as np
 import yaml
 
 from robot_stack.core.errors import InputError, unknown
-from robot_stack.core.files import write_atomically
 from robot_stack.core.types import Floats
 from robot_stack.core.yaml_file import YamlFile
 from robot_stack.robot.calibration import Intrinsics
@@ -59,10 +58,6 @@ def format_camera_info(intrinsics: Intrinsics, camera_name: str) -> bytes:
         "projection_matrix": block(np.column_stack([intrinsics.matrix, np.zeros(3)])),
     }
     return yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=1000).encode()
-
-
-def write_camera_info(path: Path, intrinsics: Intrinsics, camera_name: str) -> None:
-    write_atomically(path, format_camera_info(intrinsics, camera_name))
 
 
 class _File:
