@@ -1,0 +1,30 @@
+"""Rows as a file holds them, before the header is known."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+Row = tuple[int, list[str]]
+"""A line number and its cells."""
+
+UNCALCULATED = "#UNCALCULATED!"
+"""Stands for a formula whose result the workbook does not hold."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    source: str
+    """The file, and the sheet if it has several, as messages name them."""
+    top: list[Row]
+    """The first rows that are not empty."""
+    rest: Iterator[Row]
+    unit: str = "line"
+    point_is_usual: bool = True
+    """Whether 1.234 is a fraction unless its column says otherwise."""
+    notes: list[str] = field(default_factory=list)
+
+    def at(self, line: int) -> str:
+        return f"{self.source}, {self.unit} {line}"
+
+
+def filled(cells: list[str]) -> list[str]:
+    return [text for cell in cells if (text := cell.strip())]

@@ -1,0 +1,50 @@
+"""Decides which spellings are the same name or label."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+
+BREAK = "\0"
+"""No cell holds this, so a whole column can be cleaned as one string."""
+
+_INVISIBLE = "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{WORD JOINER}\N{SOFT HYPHEN}\u200e\u200f"
+_WHOLE = re.compile(r"(?<![^\0])(-?\d+)[.,]0(?![^\0])")
+
+
+def tidy(text: str) -> str:
+    for mark in _INVISIBLE:
+        text = text.replace(mark, "")
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def name_key(name: str) -> str:
+    return tidy(name.replace("_", " ")).casefold().replace(" ", "_")
+
+
+def merge_labels(cells: list[str]) -> tuple[list[str], dict[str, str]]:
+    """Gives each cell its label's commonest spelling. Also returns the spellings that gave way, and to what."""
+    distinct = dict.fromkeys(cells)
+    written = BREAK.join(distinct)
+    tidied = tidy(written).replace(f" {BREAK}", BREAK).replace(f"{BREAK} ", BREAK)
+    folded = tidied.casefold()
+    if f".0{BREAK}" in folded + BREAK or f",0{BREAK}" in folded + BREAK:
+        folded = _WHOLE.sub(r"\1", folded)
+    if tidied == written and (folded == written or len(set(folded.split(BREAK))) == len(distinct)):
+        return list(cells), {}
+    spellings, keys = tidied.split(BREAK), folded.split(BREAK)
+    commonest = _commonest(keys, spellings, Counter(cells).values())
+    label = dict(zip(distinct, map(commonest.__getitem__, keys), strict=True))
+    merged = {old: commonest[key] for old, key in zip(spellings, keys, strict=True) if old != commonest[key]}
+    return list(map(label.__getitem__, cells)), merged
+
+
+def _commonest(keys: list[str], spellings: list[str], counts: Iterable[int]) -> dict[str, str]:
+    rows: dict[str, int] = {}
+    for spelling, count in zip(spellings, counts, strict=True):
+        rows[spelling] = rows.get(spelling, 0) + count
+    commonest: dict[str, str] = {}
+    for key, spelling in zip(keys, spellings, strict=True):
+        if rows[spelling] > rows[commonest.setdefault(key, spelling)]:
+            commonest[key] = spelling
+    return commonest
