@@ -5,7 +5,7 @@ from typing import Literal
 
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Plan
-from robot_stack.design.spec import StudySpec
+from robot_stack.design.spec import Design
 
 Role = Literal["base", "bridge", "held_out", "unplanned"]
 
@@ -18,7 +18,7 @@ class Coverage:
     planned: int
 
 
-def coverage(spec: StudySpec, plan: Plan) -> list[Coverage]:
+def coverage(spec: Design, plan: Plan) -> list[Coverage]:
     # A later role replaces an earlier one.
     roles: dict[Cell, Role] = dict.fromkeys([*plan.wanted, *plan.recorded], "unplanned")
     roles |= dict.fromkeys(plan.wanted, "bridge")

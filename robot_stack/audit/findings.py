@@ -7,7 +7,7 @@ from typing import Literal
 from robot_stack.data.study import Study
 from robot_stack.design.association import Association, associations
 from robot_stack.design.cell import Cell
-from robot_stack.design.spec import StudySpec
+from robot_stack.design.spec import Design
 
 _ROUNDING = 1e-9
 
@@ -19,16 +19,16 @@ class Audit:
     pairs: list[Association]
 
 
-def measure(spec: StudySpec, counts: Mapping[Cell, int]) -> list[Association]:
+def measure(spec: Design, counts: Mapping[Cell, int]) -> list[Association]:
     return associations(counts, spec.names("task"), spec.names("nuisance"))
 
 
 def audit_study(study: Study) -> Audit:
     """Audits the demos that training would use or, while there are none, the plan."""
-    plan, held_out = study.plan(), study.spec.held_out_cells
+    plan, held_out = study.plan(), study.design.held_out_cells
     recorded = {cell: count for cell, count in plan.recorded.items() if cell not in held_out}
     counts = recorded or plan.wanted
-    return Audit("recorded" if recorded else "planned", sum(counts.values()), measure(study.spec, counts))
+    return Audit("recorded" if recorded else "planned", sum(counts.values()), measure(study.design, counts))
 
 
 def describe(pair: Association) -> str:

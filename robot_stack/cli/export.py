@@ -80,7 +80,7 @@ def export(
         )
         return
     output.print_table(
-        (*study.spec.factors, "Label", "Episodes"),
+        (*study.design.factors, "Label", "Episodes"),
         ((*cell.factors.values(), cell.label.replace("_", " "), cell.count) for cell in done.manifest.cells),
     )
     print(f"\n{out} holds {len(origins)} episodes and {done.steps} steps; {trimmed} idle steps were trimmed.")

@@ -76,7 +76,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def stage(title: str) -> Iterator[Listener]:
+def stage(title: str, *, records: bool = False) -> Iterator[Listener]:
     """A progress bar on a terminal, and a few plain lines in a log."""
     console = _console(stderr=True)
     started = time.monotonic()
@@ -102,6 +102,9 @@ def stage(title: str) -> Iterator[Listener]:
         if update.needs_operator:
             bar.stop()  # It would draw over what the operator types.
             say(update.message)
+        elif update.is_record:
+            if records:
+                console.print(update.message, soft_wrap=True)
         elif console.is_terminal:
             bar.update(task, completed=update.done, total=update.total or None, news=update.message)
         elif 0 < update.done < update.total and update.done * _LINES_WITHOUT_TERMINAL // update.total > shown:

@@ -53,7 +53,7 @@ def train(
         )
     study = Study.open(folder)
     extras.require("pi0" if policy == "pi0" else "policy")
-    episodes, seed = trainable(study, name, study.episodes()), study.spec.seed if seed is None else seed
+    episodes, seed = trainable(study, name, study.episodes()), study.design.seed if seed is None else seed
     with output.stage(f"Train {name}") as listener:
         if policy == "pi0":
             from robot_stack.policy.pi0.training import train_pi0

@@ -33,7 +33,7 @@ def plan(folder: StudyFolder, as_json: Json = False) -> None:
 
     study = Study.open(folder)
     progress = study.plan()
-    cells, slot = coverage(study.spec, progress), progress.next_slot()
+    cells, slot = coverage(study.design, progress), progress.next_slot()
     if as_json:
         entries = [
             {
@@ -50,7 +50,7 @@ def plan(folder: StudyFolder, as_json: Json = False) -> None:
         )
         return
     output.print_table(
-        (*study.spec.factors, "Role", "Recorded", "Planned"),
+        (*study.design.factors, "Role", "Recorded", "Planned"),
         ((*each.cell.values(), each.role.replace("_", " "), each.recorded, each.planned) for each in cells),
     )
     print(f"\n{progress.done} of {progress.total} demos are recorded.")
@@ -75,7 +75,7 @@ def collect(
     from robot_stack.workflows import sessions
 
     study, rig_spec = Study.open(folder), load_rig(rig)
-    with output.stage("Collect") as listener:
+    with output.stage("Collect", records=True) as listener:
         sessions.collect(study, rig_spec, auto=auto, count=count, listener=listener)
     progress = study.plan()
     print(f"{progress.done} of {progress.total} demos are recorded.")
@@ -159,7 +159,7 @@ def bridge(
             print("For more than 20 demos a bridge cell, give a --budget.")
     else:
         output.print_table(
-            (*study.spec.factors, "Add"), ((*cell.values(), n) for cell, n in proposal.add.items())
+            (*study.design.factors, "Add"), ((*cell.values(), n) for cell, n in proposal.add.items())
         )
         print(f"\nThe plan's worst NMI goes from {before:.3f} to {after:.3f}.")
         if groups > 1:

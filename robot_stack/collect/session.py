@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from robot_stack.collect.ledger import Ledger
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener, Progress, ignore
@@ -16,6 +17,7 @@ from robot_stack.robot.success import SuccessWatch
 _MAX_MISSES = 5
 _SHORTEST_TAKE_S = 0.5
 """A `keep` that comes sooner is a key that bounced."""
+_OFFER = "Press r to redo it, or Enter to keep it all the same."
 
 
 class CollectionSession:
@@ -26,39 +28,43 @@ class CollectionSession:
     the study holds `count` demos.
     """
 
-    hint = "Recording. Enter keeps the take, r redoes it, and Space stops the arm."
-
     def __init__(
         self, sitting: Sitting, *, auto: bool, count: int | None = None, listener: Listener = ignore
     ) -> None:
         self._sitting, self._auto, self._listener = sitting, auto, listener
         self._waits = not (auto or sitting.rig.is_free_running)
-        self._plan = sitting.study.plan()
-        self._goal = self._plan.goal(count)
+        self._ledger = Ledger(sitting.study, count, listener, attended=not auto)
         self._cue = Cue()
         self._take: Take | None = None
-        self._kept: Take | None = None
-        """It is saved at the next step, when the arm is no longer being commanded."""
+        self._ended = False
+        """The take is stored at the next step, when the arm is no longer being commanded."""
+        self._why_not_kept: str | None = None
         self._requests: deque[Request] = deque()
         self._attempt = 0
-        self._length_s = 0.0
-        self._playing = False
         self._running = self._prepare()
 
     @property
     def recording(self) -> bool:
         """Whether a take is under way, or will be once the accepted requests are carried out."""
-        return self._requests[-1] == "start" if self._requests else self._cue.source is not None
+        if self._requests:
+            return self._requests[-1] == "start"
+        return self._cue.source is not None or self._ledger.in_doubt is not None
 
     @property
     def has_requests(self) -> bool:
-        return bool(self._requests)
+        return bool(self._requests) or self._ended
+
+    @property
+    def hint(self) -> str:
+        if self._ledger.in_doubt:
+            return _OFFER
+        return "Recording. Enter keeps the take, r redoes it, and Space stops the arm."
 
     @property
     def briefing(self) -> str:
         instruction = self._sitting.study.spec.instruction_for(self._slot.cell)
         return (
-            f'Take {self._plan.done + 1} of {self._goal}: {self._slot.cell}: "{instruction}"\n'
+            f'Take {self._ledger.done + 1} of {self._ledger.goal}: {self._slot.cell}: "{instruction}"\n'
             f"Lay out {self._scene.describe()}."
         )
 
@@ -68,7 +74,8 @@ class CollectionSession:
             return "This run is automatic; start it without --auto to decide each take."
         if request in ("success", "failure"):
             return "A demo takes no verdict; keep or redo it."
-        if self.recording == (request == "start"):
+        is_answer = self._ledger.in_doubt is not None and not self._requests
+        if not is_answer and self.recording == (request == "start"):
             return (
                 "A take is running; keep or redo it." if self.recording else "No take is running; start one."
             )
@@ -78,19 +85,18 @@ class CollectionSession:
         return None
 
     def interrupt(self, fault: Fault) -> None:
-        """A take that the operator had already kept is saved all the same."""
-        if self._kept is not None:
+        if self._ended or self._ledger.in_doubt:
             return
-        keep = self._take is not None and self._take.has_all_streams and "keep" in self._requests
-        self._requests.clear()
-        if not keep:
-            self._listener(Progress(0, 0, "The take was not kept.", needs_operator=True))
-        self._finish(keep=keep)
+        if self._take is not None:
+            self._take.trip = fault.cause
+        self._cut_short(f"the arm stopped because {fault.cause}")
 
     def step(self, readings: Readings) -> Orders | None:
-        if self._kept is not None:
-            self._save(self._kept)
-            self._running = self._prepare()
+        if self._ended:
+            self._store()
+            self._move_on()
+        elif self._ledger.in_doubt:
+            self._hear_answer()
         elif self._running and readings.cue.serial == self._cue.serial:
             if self._cue.source is not None:
                 self._record(readings)
@@ -101,18 +107,16 @@ class CollectionSession:
         return Orders(self._cue) if self._running else None
 
     def close(self) -> None:
-        if self._take is not None and self._take.has_all_streams and "keep" in self._requests:
-            self._finish(keep=True)
-        if self._kept is not None:
-            self._save(self._kept)
         if self._take is not None:
-            self._take.discard()
-            self._take = None
+            if not self._ended:
+                self._cut_short("the run ended during it")
+            self._store()
+        elif self._ledger.in_doubt and "redo" in self._requests:
+            self._ledger.settle(keep=False)
 
     def _prepare(self) -> bool:
         """Cues the next scene, and says whether there is one."""
-        slot = self._plan.next_slot()
-        if slot is None or self._plan.done >= self._goal:
+        if (slot := self._ledger.next_slot()) is None:
             return False
         self._slot, self._length_s, self._playing = slot, 0.0, False
         self._scene = demo_scene(self._sitting.study.spec, slot, self._attempt)
@@ -122,7 +126,8 @@ class CollectionSession:
 
     def _record(self, readings: Readings) -> None:
         if self._take is None:
-            self._take = Take(self._sitting, self._slot, self._scene, readings.now_ns)
+            operator = self._sitting.rig.operator
+            self._take = Take(self._sitting, self._slot, self._scene, readings.now_ns, operator)
             self._watch = SuccessWatch(self._scene)
         self._take.add(readings)
         self._watch.update(readings)
@@ -134,23 +139,36 @@ class CollectionSession:
         if not self._take.has_all_streams:
             return
         if self._auto and not readings.playing:
-            self._finish(keep=self._watch.succeeded)
+            self._end(None if self._watch.succeeded else "the scripted operator missed")
         elif self._requests:
-            self._finish(keep=self._requests.popleft() == "keep")
+            self._end(None if self._requests.popleft() == "keep" else "the operator redid it")
 
     @property
     def _outcome(self) -> Outcome:
         """With no twin to ask, a take is good if the operator keeps it."""
         return "success" if self._watch.succeeded or self._sitting.rig.is_attended else "failure"
 
-    def _finish(self, *, keep: bool) -> None:
-        take, self._take = self._take, None
-        if keep:
-            self._kept, self._cue = take, self._cue.at_rest()
+    def _cut_short(self, reason: str) -> None:
+        """A take that the operator had already kept is saved all the same."""
+        keep = self._take is not None and self._take.has_all_streams and "keep" in self._requests
+        self._requests.clear()
+        self._end(None if keep else reason)
+
+    def _end(self, why_not_kept: str | None) -> None:
+        self._ended, self._why_not_kept, self._cue = True, why_not_kept, self._cue.at_rest()
+
+    def _store(self) -> None:
+        take, self._take, self._ended = self._take, None, False
+        if take is not None and self._why_not_kept is None:
+            self._ledger.keep(take, self._outcome)
+        else:
+            self._ledger.set_aside(take, self._why_not_kept or "")
+
+    def _move_on(self) -> None:
+        if self._ledger.in_doubt:
+            self._listener(Progress(0, 0, _OFFER, needs_operator=True))
             return
-        if take is not None:
-            take.discard()
-        self._attempt += 1
+        self._attempt = 0 if self._why_not_kept is None else self._attempt + 1
         if self._auto and self._attempt == _MAX_MISSES:
             raise RobotStackError(
                 f"The scripted operator missed {_MAX_MISSES} times in a row at {self._slot.cell}; "
@@ -159,15 +177,15 @@ class CollectionSession:
             )
         self._running = self._prepare()
 
-    def _save(self, take: Take) -> None:
-        self._kept = None
-        take.keep(self._outcome)
-        self._plan.fill(self._slot)
-        self._attempt = 0
-        news = f"Kept {self._slot.cell}: {self._length_s:.1f} s, {self._outcome}"
-        self._listener(Progress(self._plan.done, self._goal, news, needs_operator=not self._auto))
+    def _hear_answer(self) -> None:
+        """A `start` accepts the take, and then starts the next one."""
+        if self._requests:
+            answer = self._requests[0] if self._requests[0] == "start" else self._requests.popleft()
+            self._why_not_kept = "the operator redid it" if answer == "redo" else None
+            self._ledger.settle(keep=answer != "redo")
+            self._move_on()
 
     def _announce(self, state: str, *, needs_operator: bool) -> None:
         if self._auto or needs_operator:
-            message = f"{state} take {self._plan.done + 1}: {self._slot.cell}"
-            self._listener(Progress(self._plan.done, self._goal, message, needs_operator))
+            message = f"{state} take {self._ledger.done + 1}: {self._slot.cell}"
+            self._listener(Progress(self._ledger.done, self._ledger.goal, message, needs_operator))

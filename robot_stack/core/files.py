@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Iterator
@@ -25,13 +26,25 @@ def sync(path: Path) -> None:
 def commit(draft: Path, final: Path) -> None:
     """Gives a finished file or folder its final name, durably and in one step."""
     sync(draft)
-    final.parent.mkdir(parents=True, exist_ok=True)
+    _make_folder(final.parent)
     draft.replace(final)
     sync(final.parent)
 
 
+def _make_folder(folder: Path) -> None:
+    """A power cut must not take a new folder away with the files in it."""
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync(folder.parent)
+
+
+def free_mb(folder: Path) -> float:
+    return shutil.disk_usage(folder).free / 1e6
+
+
 def write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    _make_folder(path.parent)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
         draft.write_bytes(content)

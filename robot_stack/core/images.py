@@ -26,6 +26,12 @@ def decode_jpeg(jpeg: bytes) -> Image:
     return from_bgr(pixels)
 
 
+def brightness(jpeg: bytes) -> float:
+    """From 0 to 1, at a fraction of the cost of decoding. What is no picture counts as black."""
+    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_REDUCED_GRAYSCALE_8) if jpeg else None
+    return 0.0 if pixels is None else float(pixels.mean()) / 255
+
+
 def encode_depth(depth_mm: Depth) -> bytes:
     return cv2.imencode(".png", depth_mm, [cv2.IMWRITE_PNG_COMPRESSION, 1])[1].tobytes()
 

@@ -12,6 +12,8 @@ class Progress:
     message: str = ""
     needs_operator: bool = False
     """The operator must read this message, so it stays on the screen."""
+    is_record: bool = False
+    """It says what became of a take. A command that is about the takes keeps it on the screen."""
 
 
 Listener = Callable[[Progress], None]

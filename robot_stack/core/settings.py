@@ -45,7 +45,10 @@ S = TypeVar("S", bound=Settings)
 
 
 def load_settings(kind: type[S], path: Path) -> S:
-    file = YamlFile(path)
+    return parse_settings(kind, YamlFile(path), path)
+
+
+def parse_settings(kind: type[S], file: YamlFile, path: Path) -> S:
     try:
         return kind.model_validate(file.content)
     except ValidationError as failure:

@@ -1,5 +1,6 @@
 """Reads an episode file. docs/formats.md is the specification."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,9 +14,16 @@ from robot_stack.core.images import decode_jpeg
 from robot_stack.core.records import check_version, parse_record
 from robot_stack.core.types import Floats, Image, Integers
 from robot_stack.data.info import EpisodeInfo
+from robot_stack.robot.kinematics import JOINT_NAMES
 
 FORMAT = "robot-stack/episode"
 FORMAT_VERSION = 1
+
+_CAUSES = {
+    "truncated file": "it is truncated",
+    "signature not found": "it is not an HDF5 file",
+    "filter returned failure": "a stream fails its checksum",
+}
 
 
 @dataclass(frozen=True)
@@ -33,11 +41,28 @@ class Episode:
 
     @classmethod
     def open(cls, path: Path) -> "Episode":
-        with _reading(path) as file:
+        with reading(path) as file:
             if file.attrs.get("format") != FORMAT:
                 raise InputError(f"{path} is not a robot-stack episode; move it out of the study.")
             check_version(int(file.attrs["format_version"]), FORMAT_VERSION, path)
-            return cls(path, parse_record(EpisodeInfo, file.attrs["info"], path))
+            text = str(file.attrs["info"])
+            if file.attrs.get("info_crc32") not in (None, checksum(text.encode())):
+                raise ValueError("its info fails its checksum")
+            return cls(path, parse_record(EpisodeInfo, text, path))
+
+    def check_piper(self, use: str) -> None:
+        """Refuses an episode that is only fit for an audit."""
+        info = self.info
+        if not info.robot.startswith("piper") or info.columns != JOINT_NAMES:
+            raise InputError(
+                f"{self.path} is not known to be from a PIPER, so it can be audited but not {use}; "
+                "reject it or, if it is from one, import it with --robot piper."
+            )
+        if not info.camera:
+            raise InputError(
+                f"{self.path} has no pictures, so it can be audited but not {use}; "
+                "reject it, or import it with its videos."
+            )
 
     def states(self) -> Series:
         return self._series("state", "position")
@@ -47,7 +72,7 @@ class Episode:
 
     @property
     def has_objects(self) -> bool:
-        with _reading(self.path) as file:
+        with reading(self.path) as file:
             return "objects" in file
 
     def objects(self) -> Series:
@@ -55,33 +80,57 @@ class Episode:
         return self._series("objects", "pose")
 
     def cameras(self) -> list[str]:
-        with _reading(self.path) as file:
-            return list(file["cameras"])
+        with reading(self.path) as file:
+            return list(file.get("cameras", ()))
 
     def frame_stamps_ns(self, camera: str) -> Integers:
-        with _reading(self.path) as file:
+        with reading(self.path) as file:
             return np.asarray(file[f"cameras/{camera}/stamp_ns"])
 
     def images(self, camera: str, rows: Iterable[int]) -> Iterator[Image]:
-        with _reading(self.path) as file:
-            jpegs = file[f"cameras/{camera}/jpeg"]
-            for row in rows:
+        with reading(self.path) as file:
+            rows = list(rows)
+            for row, jpeg in zip(rows, checked_rows(file[f"cameras/{camera}"], "jpeg", rows), strict=True):
                 try:
-                    yield decode_jpeg(jpegs[row].tobytes())
+                    yield decode_jpeg(jpeg)
                 except RobotStackError:
                     raise ValueError(f"frame {row} of camera {camera} is not a JPEG") from None
 
     def _series(self, group: str, column: str) -> Series:
-        with _reading(self.path) as file:
+        with reading(self.path) as file:
             return Series(np.asarray(file[group]["stamp_ns"]), np.asarray(file[group][column]))
 
 
+def checksum(content: bytes) -> np.uint32:
+    return np.uint32(zlib.crc32(content))
+
+
+def checked_rows(camera: h5py.Group, name: str, rows: Iterable[int]) -> Iterator[bytes]:
+    """HDF5's own checksums do not reach rows of varying length, so each has one of ours."""
+    dataset = camera[name]
+    sums = camera[f"{name}_crc32"][:] if f"{name}_crc32" in camera else None
+    for row in rows:
+        content = dataset[row].tobytes()
+        if sums is not None and checksum(content) != sums[row]:
+            raise ValueError(f"row {row} of {dataset.name[1:]} fails its checksum")
+        yield content
+
+
 @contextmanager
-def _reading(path: Path) -> Iterator[h5py.File]:
+def reading(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r", locking=False) as file:  # Episodes never change.
             yield file
-    except (OSError, KeyError, ValueError) as error:
-        raise RobotStackError(
-            f"{path} is damaged ({error}); restore it from a copy, or move it out of the study."
-        ) from None
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, MemoryError) as error:
+        raise damaged(path, _cause(error)) from None
+
+
+def damaged(path: Path, cause: str) -> RobotStackError:
+    return RobotStackError(
+        f"{path} is damaged ({cause}); restore it from a copy, or move it out of the study."
+    )
+
+
+def _cause(error: Exception) -> str:
+    text = " ".join(str(error).split())
+    return next((plain for sign, plain in _CAUSES.items() if sign in text), text)

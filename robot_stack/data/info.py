@@ -2,18 +2,26 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from robot_stack.core.clock import ClockDomain
 from robot_stack.core.records import Record
 from robot_stack.data.manifest import CellLabel
+from robot_stack.data.measurements import Measurements
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Scene
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.messages import CameraDetails
 
-Outcome = Literal["success", "failure"]
+Outcome = Literal["success", "failure", "unknown"]
+
+OTHER_ROBOT = "other"
+
+
+def kind_of_arm(robot: str) -> str:
+    """Demos of different kinds do not stand in for each other."""
+    return {"piper": "a real PIPER", OTHER_ROBOT: "another robot"}.get(robot, "a simulated PIPER")
 
 
 class Conditions(Record):
@@ -50,23 +58,37 @@ class Trial(Record):
         return self.label != "seen"
 
 
+class Origin(Record):
+    """Where an imported episode came from."""
+
+    layout: str
+    source: str
+    name: str
+    robot: str | None = None
+    """As the source calls it."""
+    fingerprint: str
+    rate_hz: float
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+
 class EpisodeInfo(Record):
     id: str
     tags: dict[str, str]
     index: int
     instruction: str
     camera: str
-    """The one camera that a policy sees."""
+    """The one camera that a policy sees. Empty if there are no pictures."""
     outcome: Outcome
-    scene: Scene
+    scene: Scene | None
     sitting: str
     """Shared by the takes of one run of the collector or the evaluator."""
     operator: str
     robot: str
     columns: tuple[str, ...]
-    control_mode: Literal["joint_position"] = "joint_position"
+    action_columns: tuple[str, ...] | None = None
+    control_mode: str = "joint_position"
     calibration: dict[str, Calibration]
-    clock: ClockDomain
+    clock: ClockDomain | Literal["nominal"]
     anchor_stamp_ns: int
     anchor_unix_ns: int
     """The wall-clock time at which the streams' clock read `anchor_stamp_ns`."""
@@ -75,6 +97,10 @@ class EpisodeInfo(Record):
     devices: dict[str, CameraDetails] = Field(default_factory=dict)
     views: dict[str, int] = Field(default_factory=dict)
     """The number of the reference picture that each camera was checked against."""
+    measurements: Measurements | None = None
+    set_aside: str | None = None
+    """Why the take was not kept when it was recorded."""
+    origin: Origin | None = None
 
     @property
     def cell(self) -> Cell:

@@ -2,9 +2,10 @@
 
 import json
 import os
+import uuid
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
@@ -18,19 +19,70 @@ _TORN = b"\x18"
 """ASCII's "cancel". It ends a line that a crash left unfinished, which tells it from later damage."""
 
 
+class _Line(Record):
+    format_version: int = FORMAT_VERSION
+    event: str
+    at: datetime = Field(default_factory=lambda: datetime.now(timezone.utc))
+
+
 class Addition(Record):
     factors: dict[str, str]
     count: int = Field(ge=1)
 
 
-class BridgeAccepted(Record):
-    format_version: int = FORMAT_VERSION
+class BridgeAccepted(_Line):
     event: Literal["bridge"] = "bridge"
-    at: datetime = Field(default_factory=lambda: datetime.now(timezone.utc))
     add: tuple[Addition, ...]
 
 
-def append(path: Path, entry: BridgeAccepted) -> None:
+class Tagging(Record):
+    """What takes the place of these keys of an episode's info."""
+
+    tags: dict[str, str]
+    instruction: str
+    camera: str
+
+
+class Change(_Line):
+    """A decision on some episodes, which `Undone` can take back."""
+
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    episodes: tuple[str, ...]
+    taggings: dict[str, Tagging] = Field(default_factory=dict)
+
+
+class Retagged(Change):
+    event: Literal["retag"] = "retag"
+
+
+class Rejected(Change):
+    event: Literal["reject"] = "reject"
+    reason: str = ""
+
+
+class Restored(Change):
+    event: Literal["restore"] = "restore"
+
+
+class Added(Change):
+    """It is logged before the files arrive, so none can be left out of it."""
+
+    event: Literal["add"] = "add"
+    how: Literal["import", "merge", "restore"]
+    source: str
+
+
+class Undone(_Line):
+    event: Literal["undo"] = "undo"
+    of: str
+
+
+Event = BridgeAccepted | Retagged | Rejected | Restored | Added | Undone
+
+_KINDS: dict[str, type[Event]] = {kind.model_fields["event"].default: kind for kind in get_args(Event)}
+
+
+def append(path: Path, entry: Event) -> None:
     busy = f"Another process keeps {path} locked; stop it and try again."
     with files.locked(path, busy=busy, timeout_s=10), path.open("a+b") as file:
         file.seek(0)
@@ -43,17 +95,19 @@ def append(path: Path, entry: BridgeAccepted) -> None:
     files.sync(path.parent)
 
 
-def read(path: Path) -> list[BridgeAccepted]:
+def read(path: Path) -> list[Event]:
     """The entries, oldest first. A torn line was never reported as written, so it is passed over."""
     lines = path.read_bytes().split(b"\n") if path.exists() else []
     entries = []
     for number, line in enumerate(lines, start=1):
+        origin = f"{path}, line {number}"
         if _is_json(line):
-            entries.append(
-                parse_record(BridgeAccepted, line, f"{path}, line {number}", version=FORMAT_VERSION)
-            )
+            event = parse_record(_Line, line, origin, version=FORMAT_VERSION).event
+            if event not in _KINDS:
+                raise InputError(f"{origin} has the unknown event {event!r:.40}; upgrade robot-stack.")
+            entries.append(parse_record(_KINDS[event], line, origin))
         elif line.strip() and number < len(lines) and not line.rstrip().endswith(_TORN):
-            raise InputError(f"{path}, line {number} is damaged; restore the file, or delete that line.")
+            raise InputError(f"{origin} is damaged; restore the file, or delete that line.")
     return entries
 
 

@@ -2,21 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
 from robot_stack.core import files
-from robot_stack.core.errors import InputError, unknown
-from robot_stack.core.settings import load_settings
-from robot_stack.data import log
+from robot_stack.core.errors import InputError, RobotStackError, unknown
+from robot_stack.core.settings import parse_settings
+from robot_stack.core.yaml_file import YamlFile
+from robot_stack.data import index, log
+from robot_stack.data.catalogue import SHORT_ID, Catalogue, Decisions, Entry
 from robot_stack.data.episode import Episode
+from robot_stack.data.info import EpisodeInfo
 from robot_stack.data.views import Views
+from robot_stack.data.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Plan, Slot
-from robot_stack.design.spec import StudySpec
+from robot_stack.design.spec import Design, StudySpec, kind_of
 
 SPEC_FILE = "study.yaml"
 TEMPLATES = ("viewpoint", "object-background")
@@ -34,7 +38,7 @@ def check_policy_name(name: str) -> str:
 @dataclass(frozen=True)
 class Study:
     root: Path
-    spec: StudySpec
+    design: Design
 
     @classmethod
     def create(cls, root: Path, template: str = TEMPLATES[0], seed: int = 0) -> "Study":
@@ -60,7 +64,22 @@ class Study:
             raise InputError(
                 f"{root} has no {SPEC_FILE}; check the path, or make one with `robot-stack init`."
             )
-        return cls(root, load_settings(StudySpec, root / SPEC_FILE))
+        file = YamlFile(root / SPEC_FILE)
+        return cls(root, parse_settings(kind_of(file.content), file, root / SPEC_FILE))
+
+    @property
+    def is_planned(self) -> bool:
+        return isinstance(self.design, StudySpec)
+
+    @property
+    def spec(self) -> StudySpec:
+        """For all that lays out a table."""
+        if not isinstance(self.design, StudySpec):
+            raise InputError(
+                f"{self.root / SPEC_FILE} plans no demos; add target_factor, camera_factor, instruction, "
+                "scene, cells and each factor's values to it, as `robot-stack init` writes them."
+            )
+        return self.design
 
     @property
     def episodes_dir(self) -> Path:
@@ -69,6 +88,10 @@ class Study:
     @property
     def trials_dir(self) -> Path:
         return self.root / "trials"
+
+    @property
+    def set_aside_dir(self) -> Path:
+        return self.root / "set-aside"
 
     @property
     def drafts_dir(self) -> Path:
@@ -87,83 +110,136 @@ class Study:
         return Views(self.root / "views")
 
     @property
-    def _log_file(self) -> Path:
+    def log_file(self) -> Path:
         return self.root / "log.jsonl"
 
     def checkpoint_dir(self, name: str) -> Path:
         return self.root / "checkpoints" / check_policy_name(name)
 
+    def catalogue(self, folder: Path | None = None) -> Catalogue:
+        """Every file of `episodes/` or of another folder, whatever its status. It raises for none of them."""
+        folder = folder or self.episodes_dir
+        decisions = None if folder == self.set_aside_dir else self.decisions()
+        return Catalogue.of(folder, index.summaries(folder, self.design.takes), decisions)
+
+    def problems(self, catalogue: Catalogue) -> Iterator[RobotStackError]:
+        """Why figures drawn from this catalogue could be wrong."""
+        yield from (each.error for each in catalogue.unreadable if each.status == "kept")
+        yield from catalogue.copies()
+        known = self.known_values()
+        for entry in catalogue.kept:
+            if mismatch := self._mismatch(entry.tags, known):
+                yield InputError(f"{entry.path} {mismatch}")
+            if entry.recorded.is_trial != (entry.folder.name == "trials"):
+                kind, home = ("trial", "trials") if entry.recorded.is_trial else ("demo", "episodes")
+                yield InputError(f"{entry.path} is a {kind}; move it to {home}/.")
+
+    def kept(self, folder: Path | None = None) -> list[Entry]:
+        """The demos that count, in the order of their recording."""
+        catalogue = self.catalogue(folder)
+        for problem in self.problems(catalogue):
+            raise problem
+        return catalogue.kept
+
     def episodes(self) -> list[Episode]:
-        """The demos, in the order of their recording."""
-        return self._read(self.episodes_dir)
+        return [self.open_entry(entry) for entry in self.kept()]
 
     def trials(self) -> list[Episode]:
-        return self._read(self.trials_dir)
+        return [self.open_entry(entry) for entry in self.kept(self.trials_dir)]
+
+    def open_entry(self, entry: Entry) -> Episode:
+        return entry.open(self.spec.target_factor if self.is_planned else None)
+
+    def admit(self, writer: EpisodeWriter, info: EpisodeInfo) -> Episode:
+        """Commits a draft as the next demo, or the next trial."""
+        if info.measurements is None:
+            info = info.model_copy(update={"measurements": writer.measure({})})
+        path = next_path(self.trials_dir if info.trial else self.episodes_dir, info.id)
+        writer.commit(info, path)
+        return Episode(path, info)
 
     def plan(self) -> Plan:
         """The base cells and the accepted bridges, against the demos on disk."""
-        wanted = Counter(self.spec.base_cells)
+        wanted = Counter(self.design.base_cells)
         for cell, count in self._bridges().items():
-            if cell not in self.spec.held_out_cells:  # It may have been held out since.
+            if cell not in self.design.held_out_cells:  # It may have been held out since.
                 wanted[cell] += count
-        return Plan(wanted, [Slot(self.cell_of(episode), episode.info.index) for episode in self.episodes()])
+        return Plan(wanted, [Slot(self.design.cell(entry.tags), entry.index) for entry in self.kept()])
 
     def known_values(self) -> dict[str, list[str]]:
-        """Each factor's values: those in the study's file, and those that bridges brought."""
+        """Each factor's values: those in the study's file, and those that bridges brought.
+
+        A factor that lists none has those of the demos.
+        """
+        factors = self.design.factors
+        is_open = not all(factor.values for factor in factors.values())
+        tagged = [entry.tags for entry in self.catalogue().kept] if is_open else []
         bridges = self._bridges()
-        return {
-            name: list(dict.fromkeys([*factor.values, *(cell[name] for cell in bridges)]))
-            for name, factor in self.spec.factors.items()
-        }
+        known = {}
+        for name, factor in factors.items():
+            own = factor.values or (tags[name] for tags in tagged if name in tags)
+            known[name] = list(dict.fromkeys([*own, *(cell[name] for cell in bridges)]))
+        return known
+
+    def check_tags(self, tags: Mapping[str, str], origin: object) -> Cell:
+        """Refuses tags that a new or retagged demo may not have."""
+        factors = self.design.factors
+        for name, value in tags.items():
+            if name not in factors:
+                raise InputError(f"{origin}: {unknown('factor', name, factors)}")
+            if factors[name].values and value not in factors[name].values:
+                known = [*factors[name].values, *(cell[name] for cell in self._bridges())]
+                if value not in known:
+                    complaint = unknown(f"{name} value", value, dict.fromkeys(known))
+                    raise InputError(f"{origin}: {complaint} A new one goes in {self.root / SPEC_FILE}.")
+        for name in factors.keys() - tags.keys():
+            raise InputError(f"{origin}: there is no value for the factor {name!r}; give one.")
+        return self.design.cell(tags)
 
     def cell_of(self, episode: Episode) -> Cell:
-        return self._cell(episode.info.tags, episode.path)
+        return self.design.cell(episode.info.tags)
+
+    def decisions(self) -> Decisions:
+        return Decisions(log.read(self.log_file))
+
+    def record(self, event: log.Event) -> None:
+        log.append(self.log_file, event)
 
     def accept_bridge(self, demos: Mapping[Cell, int]) -> None:
         add = tuple(log.Addition(factors=dict(cell), count=count) for cell, count in demos.items())
-        log.append(self._log_file, log.BridgeAccepted(add=add))
+        self.record(log.BridgeAccepted(add=add))
 
-    def exclusively(self, activity: str) -> AbstractContextManager[None]:
+    def exclusively(self, activity: str, timeout_s: float = 0) -> AbstractContextManager[None]:
         """Lets one process at a time do `activity` here, since two would fill the same slots."""
         busy = f"Another `{activity}` is running on {self.root}; wait for it, or stop it."
-        return files.locked(self.root / ".locks" / activity, busy=busy)
+        return files.locked(self.root / ".locks" / activity, busy=busy, timeout_s=timeout_s)
 
     def _bridges(self) -> Counter[Cell]:
         demos: Counter[Cell] = Counter()
-        for entry in log.read(self._log_file):
-            for addition in entry.add:
-                demos[self._cell(addition.factors, self._log_file)] += addition.count
+        for event in log.read(self.log_file):
+            for addition in event.add if isinstance(event, log.BridgeAccepted) else ():
+                if mismatch := self._mismatch(addition.factors, {}):
+                    raise InputError(f"{self.log_file} {mismatch}")
+                demos[self.design.cell(addition.factors)] += addition.count
         return demos
 
-    def _read(self, folder: Path) -> list[Episode]:
-        paths = sorted(path for path in folder.glob("*.h5") if not path.name.startswith("."))
-        known = self.known_values()
-        by_id: dict[str, Episode] = {}
-        for episode in map(Episode.open, paths):
-            self._check_tags(episode, known)
-            first = by_id.setdefault(episode.info.id, episode)
-            if first is not episode:
-                raise InputError(
-                    f"{episode.path} is a copy of {first.path.name} and would count twice; remove one."
-                )
-            if (episode.info.trial is not None) != (folder == self.trials_dir):
-                kind, home = ("trial", "trials") if episode.info.trial else ("demo", "episodes")
-                raise InputError(f"{episode.path} is a {kind}; move it to {home}/.")
-        return list(by_id.values())
-
-    def _cell(self, tags: Mapping[str, str], origin: Path) -> Cell:
-        if tags.keys() != self.spec.factors.keys():
-            raise InputError(
-                f"{origin} has the factors {', '.join(tags)}, and {SPEC_FILE} now has others; "
-                "undo that change, or start a new study for it."
-            )
-        return self.spec.cell(tags)
-
-    def _check_tags(self, episode: Episode, known: Mapping[str, Sequence[str]]) -> None:
+    def _mismatch(self, tags: Mapping[str, str], known: Mapping[str, Sequence[str]]) -> str | None:
         """After a value is renamed, cells that a policy has seen would count as new ones."""
-        for factor, value in self.cell_of(episode).items():
-            if value not in known[factor]:
-                raise InputError(
-                    f"{episode.path} is tagged {factor}={value}, which {SPEC_FILE} no longer lists; "
-                    "put the value back, or move the episodes that have it out of the study."
+        if tags.keys() != self.design.factors.keys():
+            return (
+                f"has the factors {', '.join(tags)}, and {SPEC_FILE} now has others; "
+                "undo that change, or give the demos their new tags with `robot-stack episodes retag`."
+            )
+        for factor, values in known.items():
+            if self.design.factors[factor].values and tags[factor] not in values:
+                return (
+                    f"is tagged {factor}={tags[factor]}, which {SPEC_FILE} no longer lists; "
+                    "put the value back, or retag or reject the episodes that have it."
                 )
+        return None
+
+
+def next_path(folder: Path, episode_id: str) -> Path:
+    prefixes = (name.partition("-")[0] for name in index.episode_names(folder))
+    number = max((int(prefix) for prefix in prefixes if prefix.isdecimal()), default=-1) + 1
+    return folder / f"{number:06d}-{episode_id[:SHORT_ID]}.h5"

@@ -5,8 +5,11 @@ import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from robot_stack.core.clock import ClockDomain
+from robot_stack.core import files
+from robot_stack.core.clock import ClockDomain, to_ns
 from robot_stack.core.errors import RobotStackError
+from robot_stack.data.catalogue import SHORT_ID
+from robot_stack.data.episode import Episode
 from robot_stack.data.info import EpisodeInfo, Outcome, Trial
 from robot_stack.data.study import Study
 from robot_stack.data.writer import EpisodeWriter
@@ -15,6 +18,12 @@ from robot_stack.design.scene import Scene
 from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import Equipment, Readings
 from robot_stack.robot.rig import RigSpec
+
+POLICY = "policy"
+"""The operator of a trial."""
+
+_FLUSH_NS = to_ns(1)
+_PIPER_STATE_HZ = 200
 
 
 @dataclass(frozen=True)
@@ -29,20 +38,45 @@ class Sitting:
 
 
 class Take:
-    """One recording in progress. It ends with `keep` or `discard`."""
+    """One recording in progress. It ends with `keep`, `set_aside` or `discard`."""
 
-    def __init__(self, sitting: Sitting, slot: Slot, scene: Scene, start_ns: int) -> None:
-        spec = sitting.study.spec
-        self.start_ns = start_ns
-        self.instruction = spec.instruction_for(slot.cell)
-        self.camera = slot.cell[spec.camera_factor]
-        self._sitting, self._slot, self._scene = sitting, slot, scene
-        self._id = uuid.uuid4().hex
-        self._start_unix_ns = time.time_ns()
-        self._writer = EpisodeWriter(sitting.study.drafts_dir / f"{self._id}.h5")
+    def __init__(self, sitting: Sitting, slot: Slot, scene: Scene, start_ns: int, operator: str) -> None:
+        study, rig = sitting.study, sitting.rig
+        self.id = uuid.uuid4().hex
+        self.start_ns = self._flushed_ns = start_ns
+        self.instruction = study.spec.instruction_for(slot.cell)
+        self.camera = slot.cell[study.spec.camera_factor]
+        self.trip: str | None = None
+        """Why the guard stopped the arm."""
+        self._sitting, self._scene = sitting, scene
+        outdated = study.views.outdated(rig)
+        self._info = EpisodeInfo(
+            id=self.id,
+            tags=dict(slot.cell),
+            index=slot.index,
+            instruction=self.instruction,
+            camera=self.camera,
+            outcome="unknown",
+            scene=scene,
+            sitting=sitting.id,
+            operator=operator,
+            robot=rig.robot,
+            columns=JOINT_NAMES,
+            calibration={name: each for name, each in rig.calibration.items() if name not in outdated},
+            clock=sitting.clock,
+            anchor_stamp_ns=start_ns,
+            anchor_unix_ns=time.time_ns(),
+            firmware=sitting.equipment.firmware,
+            devices=sitting.equipment.cameras,
+            views=study.views.numbers(rig.cameras) if rig.is_free_running else {},
+        )
+        kind = "trial" if operator == POLICY else "demo"
+        self._writer = EpisodeWriter(study.drafts_dir / f"{kind}-{self.id}.h5")
+        self._writer.describe(self._info)
 
     def add(self, readings: Readings) -> None:
         if readings.fault:
+            self.trip = readings.fault
             raise RobotStackError(f"The arm is holding, because {readings.fault}. This take was not kept.")
         for sample in readings.states:
             self._writer.add_state(sample, readings.now_ns)
@@ -56,46 +90,71 @@ class Take:
             self._writer.add_objects(
                 readings.now_ns, [readings.objects[name] for name in self._scene.objects]
             )
+        if readings.now_ns - self._flushed_ns >= _FLUSH_NS:
+            self._flushed_ns = readings.now_ns
+            self._writer.flush()
+            check_room(self._sitting.study)
 
     @property
     def has_all_streams(self) -> bool:
         cameras = (f"cameras/{name}" for name in self._sitting.rig.cameras)
         return all(self._writer.has(stream) for stream in ("state", "command", *cameras))
 
-    def keep(self, outcome: Outcome, trial: Trial | None = None) -> None:
+    def keep(self, outcome: Outcome, trial: Trial | None = None) -> Episode:
         """Commits the take as a demo, or as a trial if given one."""
-        sitting = self._sitting
-        outdated = sitting.study.views.outdated(sitting.rig)
-        info = EpisodeInfo(
-            id=self._id,
-            tags=dict(self._slot.cell),
-            index=self._slot.index,
-            instruction=self.instruction,
-            camera=self.camera,
-            outcome=outcome,
-            scene=self._scene,
-            sitting=sitting.id,
-            operator="policy" if trial else sitting.rig.operator,
-            robot=sitting.rig.robot,
-            columns=JOINT_NAMES,
-            calibration={
-                name: each for name, each in sitting.rig.calibration.items() if name not in outdated
-            },
-            clock=sitting.clock,
-            anchor_stamp_ns=self.start_ns,
-            anchor_unix_ns=self._start_unix_ns,
-            trial=trial,
-            firmware=sitting.equipment.firmware,
-            devices=sitting.equipment.cameras,
-            views=sitting.study.views.numbers(sitting.rig.cameras) if sitting.rig.is_free_running else {},
-        )
-        folder = sitting.study.trials_dir if trial else sitting.study.episodes_dir
-        self._writer.commit(info, folder / f"{_next_number(folder):06d}-{self._id[:8]}.h5")
+        try:
+            return self._sitting.study.admit(self._writer, self._ending(outcome=outcome, trial=trial))
+        finally:
+            self._writer.abandon()
+
+    def set_aside(self, reason: str) -> bool:
+        """Stores the take where it counts for nothing. If it cannot, the next collector finds its draft."""
+        if not self.has_all_streams:
+            self.discard()
+            return False
+        try:
+            self._writer.commit(self._ending(set_aside=reason), _aside(self._sitting.study, self.id))
+        except RobotStackError:
+            self._writer.abandon()
+            return False
+        return True
 
     def discard(self) -> None:
         self._writer.discard()
 
+    def _ending(self, **details: object) -> EpisodeInfo:
+        measurements = self._writer.measure(self._nominal_hz(), self.trip)
+        return self._info.model_copy(update={"measurements": measurements, **details})
 
-def _next_number(folder: Path) -> int:
-    prefixes = (path.name.partition("-")[0] for path in folder.glob("*.h5"))
-    return max((int(prefix) for prefix in prefixes if prefix.isdecimal()), default=-1) + 1
+    def _nominal_hz(self) -> dict[str, float]:
+        rig, tick_hz = self._sitting.rig, self._sitting.study.spec.rate_hz
+        rates = {
+            f"cameras/{name}": getattr(camera, "rate_hz", tick_hz)
+            for name, camera in rig.cameras.items()
+            if camera.driver != "video"
+        }
+        if not rig.is_free_running:
+            return rates | {"state": tick_hz, "command": tick_hz}
+        only_overheard = rig.teleop.driver == "shared_leader" and self._info.operator != POLICY
+        return rates | {"state": _PIPER_STATE_HZ} | ({} if only_overheard else {"command": rig.piper.rate_hz})
+
+
+def check_room(study: Study) -> None:
+    """A disk that fills up altogether takes the nodes' logs and the rest of the machine down too."""
+    if (free_mb := files.free_mb(study.root)) < study.design.takes.min_free_mb:
+        raise RobotStackError(
+            f"The disk of {study.root} is nearly full: {free_mb:.0f} MB are left, and takes.min_free_mb is "
+            f"{study.design.takes.min_free_mb:g}. The saved takes are safe; make room, and run this again."
+        )
+
+
+def set_aside_leftovers(study: Study) -> int:
+    """Moves the drafts of collectors that died, and counts them. It needs the collector's lock."""
+    drafts = sorted(study.drafts_dir.glob("demo-*.h5"))
+    for draft in drafts:
+        files.commit(draft, _aside(study, draft.stem.removeprefix("demo-")))
+    return len(drafts)
+
+
+def _aside(study: Study, episode_id: str) -> Path:
+    return study.set_aside_dir / f"{episode_id[:SHORT_ID]}.h5"

@@ -1,6 +1,9 @@
 """Writes an episode file as its samples arrive. docs/formats.md is the specification."""
 
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -8,11 +11,13 @@ import h5py
 import numpy as np
 
 from robot_stack.core import files
-from robot_stack.data.episode import FORMAT, FORMAT_VERSION
+from robot_stack.core.errors import RobotStackError
+from robot_stack.data.episode import FORMAT, FORMAT_VERSION, checksum
 from robot_stack.data.info import EpisodeInfo
+from robot_stack.data.measurements import Measurements, measure
 from robot_stack.robot.messages import Frame, FrameClock, JointSample, Pose
 
-_BATCH_ROWS = 32
+_BATCH_ROWS = 64
 
 
 class _Stream:
@@ -20,18 +25,16 @@ class _Stream:
 
     def __init__(self, group: h5py.Group) -> None:
         self._group = group
-        self._rows: list[Mapping[str, Any]] = []
-
-    def append(self, **row: Any) -> None:
-        self._rows.append(row)
-        if len(self._rows) == _BATCH_ROWS:
-            self.flush()
+        self._datasets: dict[str, h5py.Dataset] = {}
+        self.rows: list[Mapping[str, Any]] = []
 
     def flush(self) -> None:
-        rows, self._rows = self._rows, []
+        rows, self.rows = self.rows, []
         for name in rows[0] if rows else ():
             values = [row[name] for row in rows]
-            dataset = self._group[name] if name in self._group else self._create(name, values[0])
+            if name not in self._datasets:
+                self._datasets[name] = self._create(name, values[0])
+            dataset = self._datasets[name]
             start = len(dataset)
             dataset.resize(start + len(rows), axis=0)
             if isinstance(values[0], bytes):
@@ -54,54 +57,100 @@ class _Stream:
 
 
 class EpisodeWriter:
-    """Fills a draft file, which becomes an episode only by `commit`."""
+    """Fills a draft file, which becomes an episode only by `commit`.
+
+    At the end of a `with` block, a draft that was not committed is deleted.
+    """
 
     def __init__(self, draft: Path) -> None:
-        draft.parent.mkdir(exist_ok=True)
+        draft.parent.mkdir(parents=True, exist_ok=True)
         self._draft = draft
-        self._file = h5py.File(draft, "x")
         self._streams: dict[str, _Stream] = {}
+        with self._writing():
+            # Without a cache of chunks, which would fill with the take.
+            self._file = h5py.File(draft, "x", locking=False, rdcc_nbytes=0)
+
+    def __enter__(self) -> "EpisodeWriter":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.discard()
 
     def add_state(self, sample: JointSample, arrival_ns: int) -> None:
-        self._stream("state").append(
-            stamp_ns=sample.stamp_ns, arrival_ns=arrival_ns, position=sample.position
-        )
+        self._add("state", stamp_ns=sample.stamp_ns, arrival_ns=arrival_ns, position=sample.position)
 
     def add_command(self, sample: JointSample, arrival_ns: int) -> None:
-        stream = self._stream("command")
-        stream.append(stamp_ns=sample.stamp_ns, arrival_ns=arrival_ns, position=sample.position)
+        self._add("command", stamp_ns=sample.stamp_ns, arrival_ns=arrival_ns, position=sample.position)
 
     def add_frame(self, camera: str, frame: Frame, arrival_ns: int) -> None:
-        row = {
-            "stamp_ns": frame.stamp_ns,
-            "arrival_ns": arrival_ns,
-            "number": frame.number,
-            "jpeg": frame.jpeg,
-        }
+        row: dict[str, Any] = {"stamp_ns": frame.stamp_ns, "arrival_ns": arrival_ns, "number": frame.number}
+        for name, content in (("jpeg", frame.jpeg), ("depth_png", frame.depth_png)):
+            if content is not None:
+                row |= {name: content, f"{name}_crc32": checksum(content)}
         if frame.clock is not None:
             row["domain"] = np.uint8(get_args(FrameClock).index(frame.clock))
-        if frame.depth_png is not None:
-            row["depth_png"] = frame.depth_png
-        self._stream(f"cameras/{camera}").append(**row)
+        self._add(f"cameras/{camera}", **row)
 
     def add_objects(self, stamp_ns: int, poses: list[Pose]) -> None:
-        self._stream("objects").append(stamp_ns=stamp_ns, pose=poses)
+        self._add("objects", stamp_ns=stamp_ns, pose=poses)
 
     def has(self, stream: str) -> bool:
         return stream in self._streams
 
+    def describe(self, info: EpisodeInfo) -> None:
+        text = info.model_dump_json()
+        with self._writing():
+            self._file.attrs.update(
+                format=FORMAT, format_version=FORMAT_VERSION, info=text, info_crc32=checksum(text.encode())
+            )
+
+    def flush(self) -> None:
+        """Hands all that was added to the system. A draft whose process is killed then opens up to here."""
+        with self._writing():
+            for stream in self._streams.values():
+                stream.flush()
+            self._file.flush()
+
+    def measure(self, nominal_hz: Mapping[str, float], trip: str | None = None) -> Measurements:
+        self.flush()
+        with self._writing():
+            return measure(self._file, nominal_hz, trip)
+
     def commit(self, info: EpisodeInfo, final: Path) -> None:
-        for stream in self._streams.values():
-            stream.flush()
-        self._file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, info=info.model_dump_json())
-        self._file.close()
-        files.commit(self._draft, final)
+        """When this returns, the episode is on the disk."""
+        self.describe(info)
+        self.flush()
+        with self._writing():
+            self._file.close()
+            files.commit(self._draft, final)
+
+    def abandon(self) -> None:
+        """Leaves the draft as far as it could be written."""
+        with suppress(OSError, RuntimeError):
+            self._file.close()
 
     def discard(self) -> None:
-        self._file.close()
+        self.abandon()
         self._draft.unlink(missing_ok=True)
 
-    def _stream(self, name: str) -> _Stream:
+    def _add(self, name: str, **row: Any) -> None:
         if name not in self._streams:
-            self._streams[name] = _Stream(self._file.create_group(name))
-        return self._streams[name]
+            with self._writing():
+                self._streams[name] = _Stream(self._file.create_group(name))
+        stream = self._streams[name]
+        stream.rows.append(row)
+        if len(stream.rows) == _BATCH_ROWS:
+            with self._writing():
+                stream.flush()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, RuntimeError) as error:
+            number = re.search(r"errno = (\d+)", str(error))  # HDF5 has it only in its message.
+            cause = os.strerror(int(number[1])) if number else getattr(error, "strerror", None) or error
+            raise RobotStackError(
+                f"An episode could not be written in {self._draft.parent} ({cause}). "
+                "Those saved before are safe; make room on that disk, and run the command again."
+            ) from None

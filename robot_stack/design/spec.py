@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from robot_stack.core.errors import unknown
 from robot_stack.core.settings import FormatVersion, MistakeError, Settings
 from robot_stack.design.cell import Cell
+from robot_stack.design.limits import TakeLimits
 
 MAX_NAME_LENGTH = 80
 MAX_DEMOS_PER_CELL = 100_000
@@ -17,12 +18,15 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Coordinate = Annotated[float, Field(ge=-2, le=2)]
 Spot = tuple[Coordinate, Coordinate]
 
+_Location = tuple[str | int, ...]
+
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 
 class Factor(Settings):
     kind: Literal["task", "nuisance"]
-    values: tuple[Name, ...] = Field(min_length=1, max_length=1000)
+    values: tuple[Name, ...] = Field(default=(), max_length=1000)
+    """With none, any value will do. A study that plans demos must list them."""
     change_s: float = Field(default=0, ge=0)
     """How long the operator needs to change this factor between two takes."""
 
@@ -51,33 +55,25 @@ class Layout(Settings):
     jitter_deg: float = Field(default=10, ge=0, le=180)
 
 
-class StudySpec(Settings):
+class Design(Settings):
+    """What every study has. One that only holds imported demos needs no more."""
+
     format_version: FormatVersion = 1
     seed: int = Field(default=0, ge=0, lt=2**32)
     rate_hz: float = Field(default=10, ge=5, le=200)
     factors: dict[Name, Factor] = Field(min_length=1, max_length=32)
-    target_factor: Name
-    camera_factor: Name
-    cloth_factor: Name | None = None
-    instruction: str = Field(min_length=1, max_length=1000)
-    scene: Layout
-    cells: tuple[PlannedCell, ...] = Field(min_length=1)
+    camera_factor: Name | None = None
     held_out: tuple[dict[Name, Name], ...] = ()
-    trials_per_cell: int = Field(default=10, ge=1, le=1000)
-    trial_limit_s: float = Field(default=8, gt=0, le=3600)
+    takes: TakeLimits = TakeLimits()
 
     @property
     def base_cells(self) -> dict[Cell, int]:
         """The cells that the file plans, with their counts. Bridges are not among them."""
-        return {self.cell(planned.factors): planned.count for planned in self.cells}
+        return {}
 
     @property
     def held_out_cells(self) -> list[Cell]:
         return [self.cell(values) for values in self.held_out]
-
-    @property
-    def targets(self) -> tuple[str, ...]:
-        return self.factors[self.target_factor].values
 
     def names(self, kind: Literal["task", "nuisance"]) -> list[str]:
         return [name for name, factor in self.factors.items() if factor.kind == kind]
@@ -86,13 +82,64 @@ class StudySpec(Settings):
         """The cell with these values, with its factors in the file's order."""
         return Cell({name: values[name] for name in self.factors})
 
-    def instruction_for(self, cell: Cell) -> str:
+    @model_validator(mode="after")
+    def _consistent(self) -> "Design":
+        self._check_roles()
+        sections: dict[Cell, str | int] = {}
+        for values, location in self._listed_cells():
+            self._check_values(values, location)
+            cell = self.cell(values)
+            if cell in sections:
+                problem = "listed twice" if sections[cell] == location[0] else "both planned and held out"
+                raise MistakeError(f"the cell {cell} is {problem}; keep one.", *location)
+            sections[cell] = location[0]
+        return self
+
+    def _check_roles(self) -> None:
+        for role in ("target_factor", "camera_factor", "cloth_factor"):
+            name = getattr(self, role, None)
+            if name is not None and name not in self.factors:
+                raise MistakeError(unknown("factor", name, self.factors), role)
+
+    def _listed_cells(self) -> list[tuple[dict[str, str], _Location]]:
+        return [(values, ("held_out", index)) for index, values in enumerate(self.held_out)]
+
+    def _check_values(self, values: Mapping[str, str], location: _Location) -> None:
+        for name, value in values.items():
+            if name not in self.factors:
+                raise MistakeError(unknown("factor", name, self.factors), *location, name)
+            if (listed := self.factors[name].values) and value not in listed:
+                raise MistakeError(unknown(f"{name} value", value, listed), *location, name)
+        for name in self.factors:
+            if name not in values:
+                raise MistakeError(f"this cell has no value for the factor {name!r}; add one.", *location)
+
+
+class StudySpec(Design):
+    """A design with a table to lay out, and demos and trials to do on it."""
+
+    target_factor: Name
+    camera_factor: Name
+    cloth_factor: Name | None = None
+    instruction: str = Field(min_length=1, max_length=1000)
+    scene: Layout
+    cells: tuple[PlannedCell, ...] = Field(min_length=1)
+    trials_per_cell: int = Field(default=10, ge=1, le=1000)
+    trial_limit_s: float = Field(default=8, gt=0, le=3600)
+
+    @property
+    def base_cells(self) -> dict[Cell, int]:
+        return {self.cell(planned.factors): planned.count for planned in self.cells}
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self.factors[self.target_factor].values
+
+    def instruction_for(self, cell: Mapping[str, str]) -> str:
         return _PLACEHOLDER.sub(lambda found: cell[found[1]].replace("_", " "), self.instruction)
 
     @model_validator(mode="after")
-    def _consistent(self) -> "StudySpec":
-        self._check_roles()
-        self._check_cells()
+    def _fits_the_table(self) -> "StudySpec":
         if len(self.scene.spots_m) < len(self.targets):
             message = (
                 f"{len(self.targets)} objects have {len(self.scene.spots_m)} spots; give each one a spot."
@@ -101,10 +148,10 @@ class StudySpec(Settings):
         return self
 
     def _check_roles(self) -> None:
-        for role in ("target_factor", "camera_factor", "cloth_factor"):
-            name = getattr(self, role)
-            if name is not None and name not in self.factors:
-                raise MistakeError(unknown("factor", name, self.factors), role)
+        super()._check_roles()
+        for name, factor in self.factors.items():
+            if not factor.values:
+                raise MistakeError(f"the factor {name!r} has no 'values'; list them.", "factors", name)
         if self.factors[self.target_factor].kind != "task":
             raise MistakeError(f"the target {self.target_factor!r} must have `kind: task`.", "target_factor")
         mentioned = _PLACEHOLDER.findall(self.instruction)
@@ -115,28 +162,12 @@ class StudySpec(Settings):
             message = f"the instruction is the same for every task; put {{{self.target_factor}}} in it."
             raise MistakeError(message, "instruction")
 
-    def _check_cells(self) -> None:
-        listed: list[tuple[dict[str, str], tuple[str | int, ...]]] = [
-            *((planned.factors, ("cells", index, "factors")) for index, planned in enumerate(self.cells)),
-            *((values, ("held_out", index)) for index, values in enumerate(self.held_out)),
-        ]
-        sections: dict[Cell, str | int] = {}
-        for values, location in listed:
-            self._check_values(values, location)
-            cell = self.cell(values)
-            if cell in sections:
-                problem = "listed twice" if sections[cell] == location[0] else "both planned and held out"
-                raise MistakeError(f"the cell {cell} is {problem}; keep one.", *location)
-            sections[cell] = location[0]
+    def _listed_cells(self) -> list[tuple[dict[str, str], _Location]]:
+        planned = [(cell.factors, ("cells", index, "factors")) for index, cell in enumerate(self.cells)]
+        return [*planned, *super()._listed_cells()]
 
-    def _check_values(self, values: Mapping[str, str], location: tuple[str | int, ...]) -> None:
-        for name, value in values.items():
-            if name not in self.factors:
-                raise MistakeError(unknown("factor", name, self.factors), *location, name)
-            if value not in self.factors[name].values:
-                raise MistakeError(
-                    unknown(f"{name} value", value, self.factors[name].values), *location, name
-                )
-        for name in self.factors:
-            if name not in values:
-                raise MistakeError(f"this cell has no value for the factor {name!r}; add one.", *location)
+
+def kind_of(content: object) -> type[Design]:
+    """Any key of a plan calls for all of them."""
+    plan_keys = StudySpec.model_fields.keys() - Design.model_fields.keys()
+    return Design if isinstance(content, dict) and plan_keys.isdisjoint(content) else StudySpec

@@ -34,7 +34,7 @@ class _SetUp(Record):
         info = each.episode.info
         return cls(
             robot=info.robot,
-            scene=info.scene,
+            scene=each.scene,
             instruction=info.instruction,
             calibration=info.calibration if info.robot == "piper-twin" else {},
             conditions=each.trial.conditions,
@@ -130,7 +130,7 @@ def _moved_objects(spec: StudySpec, demos: Iterable[Episode]) -> Iterator[str]:
     spots = dict(zip(spec.targets, spec.scene.spots_m, strict=False))
     strays = 0
     for scene in (episode.info.scene for episode in demos):
-        if spec.scene.placement == "fixed" and scene.target in spots:
+        if scene and spec.scene.placement == "fixed" and scene.target in spots:
             place, (x, y) = scene.objects[scene.target], spots[scene.target]
             strays += max(abs(place.x_m - x), abs(place.y_m - y)) > spec.scene.jitter_m + 1e-9
     if strays:

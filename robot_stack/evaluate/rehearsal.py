@@ -67,6 +67,7 @@ def rehearse(policy: Policy, episodes: Sequence[Episode], listener: Listener) ->
     episodes = [episodes[index] for index in _spread(len(episodes), _MOST_DEMOS)]
     errors, still_errors, motions, traces = [], [], [], []
     for episode in episodes:
+        episode.check_piper("shown to a policy")
         info = episode.info
         steps = align(episode, manifest.rate_hz, info.camera)
         rows, chunks = _spread(len(steps.states), _MOST_CHUNKS), {}

@@ -9,6 +9,7 @@ from statistics import NormalDist, fmean
 from robot_stack.core.errors import InputError
 from robot_stack.data.episode import Episode
 from robot_stack.data.info import Trial
+from robot_stack.design.scene import Scene
 
 _Z_95 = NormalDist().inv_cdf(0.975)
 
@@ -17,6 +18,11 @@ _Z_95 = NormalDist().inv_cdf(0.975)
 class TrialEpisode:
     episode: Episode
     trial: Trial
+
+    @property
+    def scene(self) -> Scene:
+        assert self.episode.info.scene is not None
+        return self.episode.info.scene
 
     @property
     def succeeded(self) -> bool:

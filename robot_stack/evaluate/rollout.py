@@ -10,7 +10,7 @@ from robot_stack.core.images import decode_jpeg
 from robot_stack.core.types import Joints
 from robot_stack.data.info import Outcome, Trial
 from robot_stack.data.steps import Observation, build_observation
-from robot_stack.data.take import Sitting, Take
+from robot_stack.data.take import POLICY, Sitting, Take
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import trial_scene
 from robot_stack.design.suite import decoy_for
@@ -53,7 +53,7 @@ class Rollout:
     def step(self, readings: Readings) -> Joints | None:
         if self.ended and self.is_whole:
             return None
-        take = self._take = self._take or Take(self._sitting, self.slot, self.scene, readings.now_ns)
+        take = self._take = self._take or Take(self._sitting, self.slot, self.scene, readings.now_ns, POLICY)
         take.add(readings)
         self._last_ns, self._now_ns = self._now_ns or readings.now_ns, readings.now_ns
         self._watch.update(readings)
@@ -108,6 +108,7 @@ class Rollout:
             rtc=offers_rtc(self._policy),
             waited_s=self._waited_ns / NS_PER_S,
         )
+        take.trip = self.fault
         take.keep(self.outcome, trial)
 
     def discard(self) -> None:

@@ -54,7 +54,7 @@ def export(
     listener: Listener = ignore,
 ) -> Export:
     """Writes what `out` lacks. With several `jobs`, a calling script needs the usual `__main__` guard."""
-    rate_hz, video = study.spec.rate_hz, kind == "lerobot" and not images
+    rate_hz, video = study.design.rate_hz, kind == "lerobot" and not images
     if kind == "lerobot" and rate_hz != round(rate_hz):
         raise InputError(
             f"LeRobot needs a whole number of steps a second, and rate_hz is {rate_hz:g}; "
@@ -101,10 +101,10 @@ def _manifest(study: Study, views: Sequence[View], export_id: str, stroke_m: flo
     return Manifest(
         id=export_id,
         kind=boundary.KIND,
-        rate_hz=study.spec.rate_hz,
+        rate_hz=study.design.rate_hz,
         image_size=boundary.IMAGE_SIZE,
         resize="openpi",
-        replan_steps=boundary.replan_steps(study.spec.rate_hz, boundary.HORIZON),
+        replan_steps=boundary.replan_steps(study.design.rate_hz, boundary.HORIZON),
         cells=label_cells(study, views),
         episodes=tuple(dict.fromkeys(view.episode.info.id for view in views)),
         recipe={"stroke_m": stroke_m, "horizon": boundary.HORIZON},

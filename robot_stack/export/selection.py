@@ -34,19 +34,21 @@ def select(study: Study, selection: Selection) -> tuple[list[View], int]:
     """The views to export, and how many more were left out for being in a held-out cell."""
     known = study.known_values()
     _check_patterns(selection.only, known)
-    cameras = known[study.spec.camera_factor] if selection.all_views else []
+    cameras = known.get(study.design.camera_factor or "", []) if selection.all_views else []
     views = [view for episode in study.episodes() for view in _views(study, episode, cameras)]
     if not views:
         raise InputError(f"{study.root} has no demos to export; record some with `robot-stack collect`.")
     matching = [view for view in views if not selection.only or view.cell.matches_any(selection.only)]
     if not matching:
         raise InputError("No demo matches --only; `robot-stack plan` shows which cells have some.")
-    protected = [] if selection.include_held_out else study.spec.held_out_cells
+    protected = [] if selection.include_held_out else study.design.held_out_cells
     chosen = [view for view in matching if view.cell not in protected]
     if not chosen:
         raise InputError(
             "All that is selected is in held-out cells; select more, or give --include-held-out."
         )
+    for view in chosen:
+        view.episode.check_piper("exported")
     return chosen, len(matching) - len(chosen)
 
 
@@ -59,17 +61,17 @@ def label_cells(study: Study, views: Sequence[View]) -> tuple[LabelledCell, ...]
 
     return tuple(
         LabelledCell(factors=dict(cell), label=label(cell), count=counts[cell])
-        for cell in dict.fromkeys([*study.spec.base_cells, *counts, *study.spec.held_out_cells])
+        for cell in dict.fromkeys([*study.design.base_cells, *counts, *study.design.held_out_cells])
     )
 
 
 def _views(study: Study, episode: Episode, cameras: Sequence[str]) -> list[View]:
-    info, cell = episode.info, study.cell_of(episode)
+    info, cell, factor = episode.info, study.cell_of(episode), study.design.camera_factor or ""
     recorded = episode.cameras()
     others = [camera for camera in cameras if camera != info.camera and camera in recorded]
     return [
         View(episode, info.camera, cell),
-        *(View(episode, camera, cell.replacing(study.spec.camera_factor, camera)) for camera in others),
+        *(View(episode, camera, cell.replacing(factor, camera)) for camera in others),
     ]
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from robot_stack.core.clock import unix_offset_ns
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.data.episode import Episode
+from robot_stack.data.info import kind_of_arm
 from robot_stack.data.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
 from robot_stack.data.study import Study, check_policy_name
 from robot_stack.design.cell import Cell
@@ -40,12 +41,11 @@ def plan_collection(study: Study, rig: RigSpec, *, auto: bool, count: int | None
         raise InputError(
             "The scripted operator needs a leader arm to hold; set teleop to leader, or leave out --auto."
         )
-    for episode in study.episodes():
-        if (episode.info.robot == "piper") != (rig.robot == "piper"):
+    for entry in study.kept():
+        if (theirs := kind_of_arm(entry.recorded.robot)) != (ours := kind_of_arm(rig.robot)):
             raise InputError(
-                f"{episode.path} is from a {episode.info.robot}, "
-                "and real and simulated demos must not fill one "
-                "plan; copy study.yaml to a new folder, and collect there."
+                f"{entry.path} is from {theirs}, and its demos and those of {ours} must not fill one plan; "
+                "copy study.yaml to a new folder, and collect there."
             )
     run = _run_on(rig, study.spec.rate_hz, real_time=not auto)
     return run.model_copy(

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from robot_stack.core.errors import ERROR_PREFIX, InputError, RobotStackError
+from robot_stack.core.files import free_mb
 from robot_stack.core.lifetime import PARENT_VARIABLE
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.graph.processes import Graph, Process
@@ -43,6 +44,11 @@ class _Child:
             return InputError(reasons[-1])
         if reasons:
             return RobotStackError(f"The node {self.name} stopped: {reasons[-1]}\nIts log is {self._log}")
+        if free_mb(self._log.parent) < 1:  # Then it could not even log why.
+            return RobotStackError(
+                f"The node {self.name} stopped, and the disk of {self._log.parent} is full. "
+                "The saved takes are safe; make room, and run the command again."
+            )
         how = f"was ended by signal {-status}" if status < 0 else f"ended early with status {status}"
         tail = "".join(f"\n  {line}" for line in lines[-_LOG_TAIL_LINES:])
         return RobotStackError(
@@ -61,7 +67,7 @@ def supervise(graph: Graph, log_dir: Path, listener: Listener) -> None:
             children.append(_Child(process, graph.environment, log_dir))
         _watch(children, listener)
     finally:
-        _stop([child.handle for child in children])
+        _stop([child.handle for child in children], listener)
 
 
 def _watch(children: list[_Child], listener: Listener) -> None:
@@ -75,7 +81,7 @@ def _watch(children: list[_Child], listener: Listener) -> None:
             listening = listening if received else []
             *lines, unfinished = (unfinished + received).split(b"\n")
             for progress in _parse(lines):
-                complete = complete or progress.done >= progress.total > 0
+                complete = progress.done >= progress.total if progress.total else complete
                 listener(progress)
         for child in children:
             if child is not session and child.handle.poll() is not None and not complete:
@@ -91,7 +97,7 @@ def _parse(lines: Iterable[bytes]) -> list[Progress]:
     return [Progress(**json.loads(line)) for line in lines if line.startswith(b'{"done":')]
 
 
-def _stop(handles: list[subprocess.Popen[bytes]]) -> None:
+def _stop(handles: list[subprocess.Popen[bytes]], listener: Listener) -> None:
     """Asks every process to stop, and kills those that do not, or all of them on a second Ctrl-C."""
     try:
         for handle in reversed(handles):
@@ -104,5 +110,9 @@ def _stop(handles: list[subprocess.Popen[bytes]]) -> None:
             handle.kill()
         for handle in handles:
             handle.wait(_STOP_TIMEOUT_S)
-            if handle.stdout:
-                handle.stdout.close()
+        for pipe in (handle.stdout for handle in handles if handle.stdout):
+            with pipe:  # What became of the last take is among the session's last words.
+                os.set_blocking(pipe.fileno(), False)
+                for progress in _parse((pipe.read() or b"").split(b"\n")[:-1]):
+                    if progress.is_record:
+                        listener(progress)

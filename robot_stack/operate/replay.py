@@ -11,7 +11,6 @@ from robot_stack.core.types import Joints
 from robot_stack.data.episode import Episode, Series
 from robot_stack.robot.control import Fault, TripError
 from robot_stack.robot.guard import Guard, rig_limits
-from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import Cue, Orders, Readings
 from robot_stack.robot.protocols import Request
 from robot_stack.robot.rig import RigSpec
@@ -22,10 +21,13 @@ _AFTERWARDS_S = 0.5
 
 def check_replayable(episode: Episode, rig: RigSpec) -> None:
     """Refuses, before anything moves, an episode that would trip the guard on the way."""
-    info, commands = episode.info, episode.commands()
-    if not info.robot.startswith("piper") or info.columns != JOINT_NAMES or commands.values.shape[1:] != (7,):
-        raise InputError(f"{episode.path} was recorded on a {info.robot}, and cannot be played on a PIPER.")
-    if not len(commands.values) or not np.isfinite(commands.values).all():
+    episode.check_piper("played on one" if episode.info.camera else "played")
+    commands = episode.commands()
+    if (
+        not commands.values.size
+        or commands.values.shape[1:] != (7,)
+        or not np.isfinite(commands.values).all()
+    ):
         raise InputError(
             f"{episode.path} has commands that are missing or not finite; choose another episode."
         )
@@ -46,7 +48,7 @@ class ReplaySession:
         self._info, self._speed, self._listener = episode.info, speed, listener
         self._commands, self._states = episode.commands(), episode.states()
         self._cue = Cue(start=self._commands.values[0].tolist()).next(self._info.scene, "replay")
-        self._watch = SuccessWatch(self._info.scene)
+        self._watch = SuccessWatch(scene) if (scene := self._info.scene) else None
         self._start_ns: int | None = None
         self._worst_rad = 0.0
         self._fault: Fault | None = None
@@ -55,8 +57,8 @@ class ReplaySession:
     @property
     def briefing(self) -> str:
         origin = "" if self._info.robot == "piper" else ", from the twin"
-        task, scene = self._info.instruction, self._info.scene.describe()
-        return f'Replay{origin}: "{task}"\nClear the table, or lay out {scene}.'
+        layout = f", or lay out {self._info.scene.describe()}" if self._info.scene else ""
+        return f'Replay{origin}: "{self._info.instruction}"\nClear the table{layout}.'
 
     def request(self, request: Request) -> str | None:
         return self.hint
@@ -76,7 +78,8 @@ class ReplaySession:
         def recorded_ns(stamp_ns: int) -> int:
             return int(self._commands.stamps_ns[0]) + round((stamp_ns - start_ns) * self._speed)
 
-        self._watch.update(readings)
+        if self._watch:
+            self._watch.update(readings)
         for state in readings.states:
             error = state.position - _at(self._states, recorded_ns(state.stamp_ns))
             self._worst_rad = max(self._worst_rad, float(np.abs(error[:6]).max()))
@@ -92,7 +95,7 @@ class ReplaySession:
         self._over = True
         worst_deg = math.degrees(self._worst_rad)
         news = f"Played. No joint was more than {worst_deg:.1f} degrees from its recorded path."
-        if known:
+        if known and self._watch and self._info.scene:
             news += (
                 f" The {self._info.scene.target} is {'' if self._watch.succeeded else 'not '}on the plate."
             )

@@ -14,10 +14,12 @@ def trainable(study: Study, name: str, episodes: Sequence[Episode]) -> list[Epis
     folder = study.checkpoint_dir(name)
     if folder.exists():
         raise InputError(f"{folder} exists, and trials may refer to it; choose another --name.")
-    held_out = study.spec.held_out_cells
+    held_out = study.design.held_out_cells
     chosen = [episode for episode in episodes if study.cell_of(episode) not in held_out]
     if not chosen:
         raise InputError(f"{study.root} has no demos to train on; record some with `robot-stack collect`.")
+    for episode in chosen:
+        episode.check_piper("trained on")
     return chosen
 
 
@@ -25,5 +27,5 @@ def labelled_cells(study: Study, episodes: Sequence[Episode]) -> tuple[LabelledC
     seen = Counter(study.cell_of(episode) for episode in episodes)
     return tuple(
         LabelledCell(factors=dict(cell), label="seen" if seen[cell] else "unseen", count=seen[cell])
-        for cell in dict.fromkeys([*study.spec.base_cells, *seen, *study.spec.held_out_cells])
+        for cell in dict.fromkeys([*study.design.base_cells, *seen, *study.design.held_out_cells])
     )

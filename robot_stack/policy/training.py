@@ -37,7 +37,7 @@ def train(
     study: Study, name: str, recipe: Recipe, episodes: Sequence[Episode], listener: Listener = ignore
 ) -> Manifest:
     """Trains on those of `episodes` that are not in a held-out cell, and saves the checkpoint `name`."""
-    spec, episodes = study.spec, trainable(study, name, episodes)
+    spec, episodes = study.design, trainable(study, name, episodes)
 
     network = _fit(_load_examples(episodes, spec.rate_hz, recipe), recipe, listener)
     weights, checkpoint_id = checkpoint.serialise(network)

@@ -10,7 +10,6 @@ from robot_stack.core import extras
 from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Image, Integers
-from robot_stack.data.episode import Episode
 from robot_stack.data.steps import latest_rows
 from robot_stack.evaluate.results import TrialEpisode
 from robot_stack.evaluate.scoring import attempt
@@ -47,7 +46,7 @@ def find_examples(trials: Sequence[TrialEpisode], blind: Collection[str]) -> lis
     if shortcut:
         examples.append(_example(shortcut, f"goes for the {shortcut.trial.decoy}"))
     if success:
-        examples.append(_example(success, f"takes the {success.episode.info.scene.target}"))
+        examples.append(_example(success, f"takes the {success.scene.target}"))
     return examples
 
 
@@ -55,22 +54,23 @@ def _example(source: TrialEpisode, deed: str) -> Example:
     title = f"{source.trial.policy} {deed.replace('_', ' ')}"
     episode, decoy = source.episode, source.trial.decoy
     states, camera = episode.states(), episode.info.camera
-    found = attempt(states.values, episode.info.scene, decoy) if decoy else None
+    found = attempt(states.values, source.scene, decoy) if decoy else None
     moment_ns = states.stamps_ns[found[0]] + _LIFT_NS if found else states.stamps_ns[-1]
     stamps = episode.frame_stamps_ns(camera)
     rows = np.linspace(0, len(stamps) - 1, _STRIP_FRAMES).round().astype(int)
     *strip, recorded = episode.images(camera, [*rows, _row_at(stamps, moment_ns)])
-    portrait = _redraw(episode, moment_ns)
+    portrait = _redraw(source, moment_ns)
     return Example(title, source, recorded if portrait is None else portrait, strip)
 
 
-def _redraw(episode: Episode, moment_ns: int) -> Image | None:
+def _redraw(source: TrialEpisode, moment_ns: int) -> Image | None:
     """The recorded moment with shadows, or None where the twin cannot draw or took no part."""
+    episode = source.episode
     if not (episode.has_objects and extras.installed("sim")):
         return None
     from robot_stack.sim.camera import Painter
 
-    scene, states, objects = episode.info.scene, episode.states(), episode.objects()
+    scene, states, objects = source.scene, episode.states(), episode.objects()
     poses = objects.values[_row_at(objects.stamps_ns, moment_ns)].tolist()
     snapshot = Snapshot(
         joints=states.values[_row_at(states.stamps_ns, moment_ns)].tolist(),

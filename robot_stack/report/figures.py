@@ -100,10 +100,10 @@ def paths_chart(trials: Mapping[str, Sequence[TrialEpisode]]) -> bytes | None:
     """Each policy's OOD trials from above, up to the attempt, with a panel for each instructed object."""
     panels: defaultdict[str, list[TrialEpisode]] = defaultdict(list)
     ood = [each for group in trials.values() for each in group if each.trial.ood]
-    targets = dict.fromkeys(each.episode.info.scene.target for each in ood)
+    targets = dict.fromkeys(each.scene.target for each in ood)
     for target in targets:
         for each in ood:
-            if each.episode.info.scene.target == target:
+            if each.scene.target == target:
                 panels[f"{each.trial.policy}\ntold: {target}"].append(each)
     if not panels:
         return None
@@ -129,7 +129,7 @@ def paths_chart(trials: Mapping[str, Sequence[TrialEpisode]]) -> bytes | None:
 def _draw_paths(axes: Axes, title: str, trials: Sequence[TrialEpisode]) -> None:
     spots: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
     for each in trials:
-        scene, decoy = each.episode.info.scene, each.trial.decoy
+        scene, decoy = each.scene, each.trial.decoy
         states = each.episode.states().values
         found = attempt(states, scene, decoy) if decoy else None
         path = tool_path(states[: found[0] + 1] if found else states)
@@ -137,9 +137,7 @@ def _draw_paths(axes: Axes, title: str, trials: Sequence[TrialEpisode]) -> None:
         axes.plot(path[:, 1], path[:, 0], color=colour, linewidth=1, alpha=0.7, marker=marker, markevery=[-1])
         for name, place in scene.objects.items():
             spots[name].append((place.y_m, place.x_m))
-    plate = np.mean(
-        [(each.episode.info.scene.plate.y_m, each.episode.info.scene.plate.x_m) for each in trials], 0
-    )
+    plate = np.mean([(each.scene.plate.y_m, each.scene.plate.x_m) for each in trials], 0)
     axes.add_patch(Circle(tuple(plate), PLATE_RADIUS_M, facecolor="#f4f6f8", edgecolor=_GREY))
     axes.annotate("plate", tuple(plate), ha="center", va="center", fontsize=8)
     for name, places in spots.items():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from robot_stack.audit.coverage import Coverage
 from robot_stack.design.cell import Cell
-from robot_stack.design.spec import StudySpec
+from robot_stack.design.spec import Design
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Grid:
     rows: list[tuple[str, list[Coverage | None]]]
 
 
-def coverage_grid(spec: StudySpec, cells: Sequence[Coverage]) -> Grid:
+def coverage_grid(spec: Design, cells: Sequence[Coverage]) -> Grid:
     tasks, nuisances = spec.names("task"), spec.names("nuisance")
     found = {(_part(each.cell, tasks), _part(each.cell, nuisances)): each for each in cells}
     rows = dict.fromkeys(row for row, _ in found)

@@ -51,7 +51,7 @@ def write_report(study: Study) -> Report:
         name=study.root.resolve().name,
         caveats=report.caveats,
         provenance=_provenance([each for group in trials.values() for each in group]),
-        grid=coverage_grid(study.spec, coverage(study.spec, study.plan())),
+        grid=coverage_grid(study.design, coverage(study.design, study.plan())),
         audit=audit_study(study),
         results=results,
         manifests=manifests,

@@ -9,6 +9,7 @@ from pathlib import Path
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.data.study import Study
+from robot_stack.data.take import check_room
 from robot_stack.evaluate.schedule import remaining_trials
 from robot_stack.graph.planning import plan_calibration, plan_collection, plan_evaluation, plan_replay
 from robot_stack.graph.processes import graph_of
@@ -26,6 +27,7 @@ def collect(
     run = plan_collection(study, rig, auto=auto, count=count)
     plan = study.plan()
     if plan.done < plan.goal(count):
+        check_room(study)
         _launch(run, study, "collect", listener)
 
 

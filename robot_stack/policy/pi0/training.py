@@ -47,15 +47,15 @@ def train_pi0(
     episodes = trainable(study, name, study.episodes())
     with study.exclusively(f"train-{name}"), networks.explaining_memory("18 GB and room for activations"):
         torch.manual_seed(recipe.seed)
-        network, prompter = _start_from(recipe.base, tokenizer, episodes, study.spec.rate_hz)
+        network, prompter = _start_from(recipe.base, tokenizer, episodes, study.design.rate_hz)
         key = repr(
-            (recipe.model_dump(exclude={"base"}), study.spec.rate_hz, [each.info.id for each in episodes])
+            (recipe.model_dump(exclude={"base"}), study.design.rate_hz, [each.info.id for each in episodes])
         )
         sample = (
             network.action_out_proj.weight.float().detach().cpu().numpy().tobytes()
         )  # It stands for the base.
         draft = _draft_for(study, name, key.encode() + prompter.model + sample, warn)
-        examples = Examples(episodes, study.spec.rate_hz, network, prompter, draft / "pictures")
+        examples = Examples(episodes, study.design.rate_hz, network, prompter, draft / "pictures")
         for column in examples.boundary.stats.nearly_constant:
             warn(f"Caution: {column} hardly moves in these demos, so normalising it blows up its noise.")
         network = _fit(_with_lora(network, recipe), examples, recipe, draft / _PROGRESS_FILE, listener)
@@ -67,12 +67,12 @@ def train_pi0(
         )
         network.to(networks.best_device()[1]).save_pretrained(folder, max_shard_size="100GB")
         manifest = Manifest(
-            id=checkpoint_id(folder, examples.boundary, prompter, study.spec.rate_hz),
+            id=checkpoint_id(folder, examples.boundary, prompter, study.design.rate_hz),
             kind=boundary.KIND,
-            rate_hz=study.spec.rate_hz,
+            rate_hz=study.design.rate_hz,
             image_size=networks.image_size_of(network),
             resize="openpi",
-            replan_steps=boundary.replan_steps(study.spec.rate_hz, horizon),
+            replan_steps=boundary.replan_steps(study.design.rate_hz, horizon),
             cells=labelled_cells(study, episodes),
             episodes=tuple(episode.info.id for episode in episodes),
             recipe=recipe.model_dump() | {"stroke_m": examples.boundary.stroke_m, "horizon": horizon},

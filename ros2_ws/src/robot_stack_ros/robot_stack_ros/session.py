@@ -18,7 +18,8 @@ def progress_printer(run: Run) -> Listener:
         text = (
             f"[{progress.done}/{progress.total}] {progress.message}" if progress.total else progress.message
         )
-        print(json.dumps(asdict(progress)) if run.supervised else text, flush=True)
+        if run.supervised or progress.message:
+            print(json.dumps(asdict(progress)) if run.supervised else text, flush=True)
 
     return show
 

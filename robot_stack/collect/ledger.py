@@ -1,0 +1,71 @@
+"""Stores a collection's takes, tells the operator how each went, and knows which slot is next."""
+
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.data import log
+from robot_stack.data.catalogue import SHORT_ID
+from robot_stack.data.episode import Episode
+from robot_stack.data.info import Outcome
+from robot_stack.data.study import Study
+from robot_stack.data.take import Take, check_room, set_aside_leftovers
+from robot_stack.data.verdict import figures, flaws
+from robot_stack.design.plan import Slot
+
+
+class Ledger:
+    def __init__(self, study: Study, count: int | None, listener: Listener, *, attended: bool) -> None:
+        self._study, self._count, self._listener, self._attended = study, count, listener, attended
+        self._log_size, self._plan = self._size_of_log(), study.plan()
+        self.in_doubt: Episode | None = None
+        """A flawed take. It is saved already, so that nothing is lost while the operator decides."""
+        if leftovers := set_aside_leftovers(study):
+            self._tell(
+                f"Takes that an earlier run left unfinished are now in {study.set_aside_dir}: {leftovers}."
+            )
+
+    @property
+    def done(self) -> int:
+        return self._plan.done
+
+    @property
+    def goal(self) -> int:
+        return self._plan.goal(self._count)
+
+    def next_slot(self) -> Slot | None:
+        """It follows rejections, retags and bridges that were logged meanwhile."""
+        if (size := self._size_of_log()) != self._log_size:
+            self._log_size, self._plan = size, self._study.plan()
+        if self.done >= self.goal:
+            self._listener(Progress(1, 1))
+            return None
+        check_room(self._study)
+        return self._plan.next_slot()
+
+    def keep(self, take: Take, outcome: Outcome) -> None:
+        episode = take.keep(outcome)
+        info = episode.info
+        assert info.measurements is not None
+        self._plan.fill(info.slot)
+        found = flaws(info, self._study.design.takes)
+        verdict = f"Flawed: {'; '.join(found)}." if found else "Good."
+        self._tell(
+            f"Kept {info.cell} as {episode.path.stem}: {outcome}, {figures(info.measurements)}. {verdict}"
+        )
+        self.in_doubt = episode if found and self._attended else None
+
+    def settle(self, *, keep: bool) -> None:
+        episode, self.in_doubt = self.in_doubt, None
+        if episode is not None and not keep:
+            reason = "; ".join(flaws(episode.info, self._study.design.takes))
+            self._study.record(log.Rejected(episodes=(episode.info.id,), reason=reason))
+            self._tell(f"Rejected {episode.path.stem}. Its slot is back in the plan.")
+
+    def set_aside(self, take: Take | None, reason: str) -> None:
+        stored = take is not None and take.set_aside(reason)
+        where = f", and is set aside as {take.id[:SHORT_ID]}" if take and stored else ""
+        self._tell(f"The take was not kept{where}.")
+
+    def _tell(self, message: str) -> None:
+        self._listener(Progress(0, 0, message, needs_operator=self._attended, is_record=True))
+
+    def _size_of_log(self) -> int:
+        return self._study.log_file.stat().st_size if self._study.log_file.exists() else 0

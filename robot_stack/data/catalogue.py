@@ -1,0 +1,139 @@
+"""A study's demos as they now stand: what was recorded, with what the log has decided since."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.data import log
+from robot_stack.data.episode import Episode
+from robot_stack.data.index import Summary
+
+Status = Literal["kept", "rejected", "undone", "set_aside"]
+"""Only a kept demo counts. An undone one came by an import, a merge or a restore that was taken back."""
+
+SHORT_ID = 8
+
+_CUT_OFF = "its recording was cut off"
+
+
+class Decisions:
+    """The log's changes to episodes, played in order."""
+
+    def __init__(self, events: Sequence[log.Event]) -> None:
+        undone = {event.of for event in events if isinstance(event, log.Undone)}
+        self.in_force: list[log.Change] = []
+        self.taggings: dict[str, log.Tagging] = {}
+        self._standings: dict[str, tuple[Status, str]] = {}
+        for change in (event for event in events if isinstance(event, log.Change)):
+            if change.id not in undone:
+                self.in_force.append(change)
+                self.taggings |= change.taggings
+                if isinstance(change, log.Rejected):
+                    self._set(change.episodes, "rejected", change.reason)
+                elif not isinstance(change, log.Retagged):
+                    self._set(change.episodes, "kept", "")
+            elif isinstance(change, log.Added):
+                self._set(change.episodes, "undone", f"its {change.how} was undone")
+
+    def standing(self, episode_id: str) -> tuple[Status, str]:
+        """Its status, and the reason for it."""
+        return self._standings.get(episode_id, ("kept", ""))
+
+    def full_id(self, short_id: str) -> str:
+        return next((known for known in self._standings if known[:SHORT_ID] == short_id), short_id)
+
+    def _set(self, episodes: Iterable[str], status: Status, reason: str) -> None:
+        self._standings |= dict.fromkeys(episodes, (status, reason))
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    folder: Path
+    file: str
+    recorded: Summary
+    status: Status
+    reason: str
+    tagging: log.Tagging | None
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.file
+
+    @property
+    def id(self) -> str:
+        return self.recorded.id
+
+    @property
+    def index(self) -> int:
+        return self.recorded.index
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.recorded.fingerprint
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return (self.tagging or self.recorded).tags
+
+    @property
+    def instruction(self) -> str:
+        return (self.tagging or self.recorded).instruction
+
+    @property
+    def camera(self) -> str:
+        return (self.tagging or self.recorded).camera
+
+    def open(self, target_factor: str | None = None) -> Episode:
+        """With the tags that it has now."""
+        episode = Episode.open(self.path)
+        if self.tagging is None:
+            return episode
+        scene, target = episode.info.scene, self.tags.get(target_factor or "")
+        if scene is not None and target in scene.objects:
+            scene = scene.model_copy(update={"target": target})
+        return replace(episode, info=episode.info.model_copy(update={**dict(self.tagging), "scene": scene}))
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    path: Path
+    error: RobotStackError
+    status: Status
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    entries: list[Entry]
+    unreadable: list[Unreadable]
+
+    @classmethod
+    def of(
+        cls, folder: Path, summaries: Mapping[str, Summary | RobotStackError], decisions: Decisions | None
+    ) -> "Catalogue":
+        """With no `decisions`, the folder holds takes that were set aside."""
+        entries, unreadable = [], []
+        for file, found in summaries.items():
+            if isinstance(found, RobotStackError):
+                short_id = file.removesuffix(".h5")[-SHORT_ID:]
+                status = decisions.standing(decisions.full_id(short_id))[0] if decisions else "set_aside"
+                unreadable.append(Unreadable(folder / file, found, status))
+            elif decisions is None:
+                entries.append(Entry(folder, file, found, "set_aside", found.set_aside or _CUT_OFF, None))
+            else:
+                tagging = decisions.taggings.get(found.id)
+                entries.append(Entry(folder, file, found, *decisions.standing(found.id), tagging))
+        return cls(entries, unreadable)
+
+    @property
+    def kept(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.status == "kept"]
+
+    def copies(self) -> list[InputError]:
+        firsts: dict[str, Entry] = {}
+        return [
+            InputError(f"{entry.path} is a copy of {first.file} and would count twice; remove one.")
+            for entry in self.kept
+            if (first := firsts.setdefault(entry.id, entry)) is not entry
+        ]

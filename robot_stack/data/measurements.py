@@ -1,0 +1,125 @@
+"""The figures that a verdict rests on, taken from an episode's streams."""
+
+from collections.abc import Mapping
+
+import h5py
+import numpy as np
+
+from robot_stack.core.clock import NS_PER_S
+from robot_stack.core.images import brightness
+from robot_stack.core.records import Record
+from robot_stack.core.types import Floats, Integers
+
+_BLOCK_ROWS = 4096
+_MOVING_RAD_S = 0.1
+_LOOK_EVERY_S = 0.5
+_MOST_LOOKS = 16
+"""For each camera. The operator is waiting."""
+
+
+class Timing(Record):
+    samples: int
+    rate_hz: float
+    nominal_hz: float | None
+    """What the device was set to, if it keeps a steady rate."""
+    gap_s: float
+    """The longest time without a sample, at the ends of the take too."""
+
+
+class Footage(Timing):
+    lost: int
+    skew_s: float
+    """How much older or newer than the arm's state the pictures are on arrival: the 95th percentile."""
+    frozen_s: float
+    """The longest that the arm moved while the picture stayed the same to the byte."""
+    brightness: float
+    """Of the darkest of some evenly spread frames, from 0 to 1."""
+
+
+class Measurements(Record):
+    duration_s: float
+    state: Timing
+    command: Timing
+    cameras: dict[str, Footage]
+    travel: tuple[float, ...]
+    """The range of each measured column."""
+    commanded_travel: tuple[float, ...]
+    trip: str | None = None
+    """Why the guard stopped the arm."""
+
+
+def measure(file: h5py.File, nominal_hz: Mapping[str, float], trip: str | None = None) -> Measurements:
+    """`nominal_hz` is by the name of a stream's group. No group may be empty."""
+    state, cameras = file["state"], dict(file.get("cameras", {}))
+    arrivals = [group["arrival_ns"] for group in (state, file["command"], *cameras.values())]
+    span_ns = min(each[0] for each in arrivals), max(each[-1] for each in arrivals)
+
+    def timing(group: h5py.Group) -> Timing:
+        return _timing(group, nominal_hz.get(group.name[1:]), span_ns)
+
+    return Measurements(
+        duration_s=(span_ns[1] - span_ns[0]) / NS_PER_S,
+        state=timing(state),
+        command=timing(file["command"]),
+        cameras={name: _footage(camera, state, timing(camera)) for name, camera in cameras.items()},
+        travel=_travel(state["position"]),
+        commanded_travel=_travel(file["command/position"]),
+        trip=trip,
+    )
+
+
+def _timing(group: h5py.Group, nominal_hz: float | None, span_ns: tuple[int, int]) -> Timing:
+    stamps, arrivals = group["stamp_ns"][:], group["arrival_ns"]
+    length_ns = stamps[-1] - stamps[0]
+    gap_ns = max(np.diff(stamps).max(initial=0), arrivals[0] - span_ns[0], span_ns[1] - arrivals[-1])
+    return Timing(
+        samples=len(stamps),
+        rate_hz=(len(stamps) - 1) / (length_ns / NS_PER_S) if length_ns > 0 else 0,
+        nominal_hz=nominal_hz,
+        gap_s=gap_ns / NS_PER_S,
+    )
+
+
+def _footage(camera: h5py.Group, state: h5py.Group, timing: Timing) -> Footage:
+    stamps, state_stamps = camera["stamp_ns"][:], state["stamp_ns"][:]
+    arrivals = camera["arrival_ns"][:]
+    newest_states = state_stamps[_rows_at(state["arrival_ns"][:], arrivals)]
+    looks = min(_MOST_LOOKS, len(stamps), 2 + int(abs(stamps[-1] - stamps[0]) / NS_PER_S / _LOOK_EVERY_S))
+    jpegs = camera["jpeg"]
+    return Footage(
+        **timing.model_dump(),
+        lost=np.maximum(np.diff(camera["number"][:]) - 1, 0).sum(),
+        skew_s=np.percentile(np.abs(newest_states - stamps), 95) / NS_PER_S,
+        frozen_s=_frozen_s(camera, _gather(state["position"], _rows_at(state_stamps, stamps))),
+        brightness=min(
+            brightness(jpegs[row].tobytes()) for row in np.linspace(0, len(stamps) - 1, looks, dtype=int)
+        ),
+    )
+
+
+def _frozen_s(camera: h5py.Group, poses: Floats) -> float:
+    """A picture without noise, such as the twin's, rightly stays the same while nothing moves."""
+    marks = (
+        camera["jpeg_crc32"][:] if "jpeg_crc32" in camera else [hash(bytes(row)) for row in camera["jpeg"]]
+    )
+    changed, periods_s = np.diff(marks) != 0, np.diff(camera["stamp_ns"][:]) / NS_PER_S
+    moving = np.abs(np.diff(poses, axis=0)).max(axis=1, initial=0) > _MOVING_RAD_S * periods_s
+    return float(np.bincount(np.cumsum(changed), periods_s * (moving & ~changed)).max(initial=0))
+
+
+def _rows_at(times_ns: Integers, instants_ns: Integers) -> Integers:
+    return np.maximum(np.searchsorted(times_ns, instants_ns, side="right") - 1, 0)
+
+
+def _gather(dataset: h5py.Dataset, rows: Integers) -> Floats:
+    gathered = np.empty((len(rows), dataset.shape[1]))
+    for start in range(0, len(dataset), _BLOCK_ROWS):
+        wanted = rows // _BLOCK_ROWS == start // _BLOCK_ROWS
+        gathered[wanted] = dataset[start : start + _BLOCK_ROWS][rows[wanted] - start]
+    return gathered
+
+
+def _travel(dataset: h5py.Dataset) -> tuple[float, ...]:
+    blocks = (dataset[start : start + _BLOCK_ROWS] for start in range(0, len(dataset), _BLOCK_ROWS))
+    extremes = np.concatenate([(block.min(axis=0), block.max(axis=0)) for block in blocks])
+    return tuple(np.nan_to_num(np.ptp(extremes, axis=0)).tolist())
