@@ -69,7 +69,10 @@ def _fit(sample: str, delimiter: str, needs: Sequence[str]) -> tuple[int, bool, 
         return 0, False, 0
     index, found = find_header(top, needs)
     width = len(top[index][1])
-    return found, width > 1, sum(len(cells) == width for _, cells in top[index:])
+    even = sum(len(cells) == width for _, cells in top[index:])
+    # In a table of one column, the first cell with a comma must not pass for a header below a title.
+    splits = width > 1 and bool(found or not index or even > max(1, (len(top) - index) / 2))
+    return found, splits, even
 
 
 def _close_up_quotes(text: str, delimiter: str) -> str:

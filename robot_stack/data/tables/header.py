@@ -39,7 +39,8 @@ def column_names(sheet: Sheet, header: Row, needs: Sequence[str]) -> list[str]:
     if not keys or ((missing or not needs) and is_number(keys[0])):
         raise InputError(f"{sheet.at(line)} holds values, not names; add a header that names the columns.")
     if missing:
-        raise InputError(f"{sheet.at(line)}: {no_column(missing[0], keys)}")
+        spare = [key for key in keys if key not in map(name_key, needs)]
+        raise InputError(f"{sheet.at(line)}: {no_column(missing[0], spare or keys)}")
     for index, key in enumerate(keys):
         if key in keys[:index]:
             raise InputError(f"{sheet.at(line)}: two columns are named {key[:80]!r}; rename or remove one.")
@@ -47,7 +48,7 @@ def column_names(sheet: Sheet, header: Row, needs: Sequence[str]) -> list[str]:
 
 
 def no_column(name: str, keys: Sequence[str]) -> str:
-    return f"a column is missing; add or rename it: {unknown('column', name, (key[:80] for key in keys))}"
+    return f"{unknown('column', name, (key[:80] for key in keys))} The table needs it; add it or rename one."
 
 
 def _below_title(top: list[Row]) -> int:

@@ -13,6 +13,7 @@ from robot_stack.data.tables.strays import find_strays
 from robot_stack.data.tables.table import Table
 from robot_stack.data.tables.workbook import read_workbook
 
+_BATCH_CELLS = 10_000
 _ZIP = b"PK\x03\x04"
 _OTHER_KINDS = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or has a password",
@@ -39,14 +40,15 @@ def read_table(path: Path, needs: Sequence[str] = ()) -> Table:
     for number, (name, column) in enumerate(zip(names, columns, strict=True), start=1):
         if not name and any(column):
             sheet.notes.append(f"{sheet.source}: passed over column {number}, which has no name.")
-    names, columns = list(filter(None, names)), list(compress(columns, names))
+    used = [bool(name) or any(column) for name, column in zip(names, columns, strict=True)]
+    names, columns = list(compress(names, used)), list(compress(columns, used))
     if strays := find_strays(sheet, names, columns, lines):
         _note_strays(sheet, strays, lines)
         keep = [row not in strays for row in range(len(lines))]
         columns, lines = [list(compress(column, keep)) for column in columns], list(compress(lines, keep))
     if not lines:
         raise InputError(f"{sheet.source} has no rows below its header; add some.")
-    return Table(path, sheet, dict(zip(names, columns, strict=True)), lines)
+    return Table(path, sheet, dict(compress(zip(names, columns, strict=True), names)), lines)
 
 
 def _open(path: Path, needs: Sequence[str]) -> Sheet:
@@ -66,10 +68,10 @@ def _open(path: Path, needs: Sequence[str]) -> Sheet:
 
 
 def _body(sheet: Sheet, rows: Iterable[Row], width: int) -> tuple[list[list[str]], list[int]]:
+    columns: list[list[str]] = [[] for _ in range(width)]
     cells: list[str] = []  # Flat, since a list for each row would keep the garbage collector busy.
     lines: list[int] = []
     short: list[int] = []
-    most = min(MAX_ROWS, MAX_CELLS // width)
     for line, row in rows:
         if not (row and row[0].strip()) and not filled(row):
             continue
@@ -81,12 +83,25 @@ def _body(sheet: Sheet, rows: Iterable[Row], width: int) -> tuple[list[list[str]
             row += [""] * (width - len(row))
         cells += row
         lines.append(line)
-        if len(lines) > most:
-            raise InputError(f"{sheet.source} has over {most:,} rows, the limit at its width; split it.")
+        if len(cells) > _BATCH_CELLS:
+            _deal(sheet, cells, columns)
+    _deal(sheet, cells, columns)
     if short and sheet.unit == "line":
         more = f" and {len(short) - 1:,} more" if short[1:] else ""
         sheet.notes.append(f"{sheet.at(short[0])}{more}: fewer cells than the header; the last are empty.")
-    return [list(map(str.strip, cells[start::width])) for start in range(width)], lines
+    return columns, lines
+
+
+def _deal(sheet: Sheet, cells: list[str], columns: list[list[str]]) -> None:
+    """Moves whole rows to the columns. Equal cells share one string, which saves memory and later hashing."""
+    for start, column in enumerate(columns):
+        part = cells[start :: len(columns)]
+        stripped = {cell: cell.strip() for cell in set(part)}
+        column += map(stripped.__getitem__, part)
+    cells.clear()
+    most = min(MAX_ROWS, MAX_CELLS // len(columns))
+    if len(columns[0]) > most:
+        raise InputError(f"{sheet.source} has over {most:,} rows, the limit at its width; split it.")
 
 
 def _refuse_surplus(sheet: Sheet, line: int, surplus: list[str]) -> None:

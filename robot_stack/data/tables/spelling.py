@@ -9,7 +9,7 @@ BREAK = "\0"
 """No cell holds this, so a whole column can be cleaned as one string."""
 
 _INVISIBLE = "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{WORD JOINER}\N{SOFT HYPHEN}\u200e\u200f"
-_WHOLE = re.compile(r"(?<![^\0])(-?\d+)[.,]0(?![^\0])")
+_WHOLE = re.compile(r"(?<![^\0])(-?\d+)\.0(?![^\0])")
 
 
 def tidy(text: str) -> str:
@@ -23,13 +23,17 @@ def name_key(name: str) -> str:
 
 
 def merge_labels(cells: list[str]) -> tuple[list[str], dict[str, str]]:
-    """Gives each cell its label's commonest spelling. Also returns the spellings that gave way, and to what."""
+    """Gives each cell its label's commonest spelling. Also returns what was respelt, and how."""
+    if "".join(cells).isdecimal():  # Episode numbers are all distinct, and have one spelling.
+        return list(cells), {}
     distinct = dict.fromkeys(cells)
     written = BREAK.join(distinct)
     tidied = tidy(written).replace(f" {BREAK}", BREAK).replace(f"{BREAK} ", BREAK)
     folded = tidied.casefold()
-    if f".0{BREAK}" in folded + BREAK or f",0{BREAK}" in folded + BREAK:
+    if ".0" in folded:
         folded = _WHOLE.sub(r"\1", folded)
+        if folded.replace(BREAK, "").isdecimal():  # pandas writes whole numbers so once a cell is empty.
+            tidied = folded
     if tidied == written and (folded == written or len(set(folded.split(BREAK))) == len(distinct)):
         return list(cells), {}
     spellings, keys = tidied.split(BREAK), folded.split(BREAK)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from robot_stack.core.errors import InputError
@@ -11,6 +12,7 @@ from robot_stack.data.tables.values import is_number
 
 _TOTAL_WORDS = r"(?:grand |sub-? ?)?totals?|sum|average|mean|overall|summe|gesamt|totale?|合计|总计"
 _TOTAL = re.compile(rf"(?:{_TOTAL_WORDS}) ?(?::|\(.*\))?", re.IGNORECASE)
+_NEVER_A_LABEL = re.compile(r"(?:grand|sub).*|.*:", re.IGNORECASE)
 _LAST_ROWS = 5
 
 
@@ -45,7 +47,7 @@ def _rows_starting(pattern: str, column: list[str]) -> Iterator[int]:
 
 def _repeats_header(where: str, cells: list[str], keys: list[str]) -> bool:
     found = [name_key(cell) for cell in cells]
-    if found != keys and len(set(found) & set(keys)) > max(len(keys) // 2, 1):
+    if found != keys and len(set(filter(None, found)) & set(keys)) > max(len(keys) // 2, 1):
         raise InputError(f"{where} starts a second table with other columns; keep one table in a file.")
     return found == keys
 
@@ -68,14 +70,17 @@ def _totals(
     """`total` may be a label, as in total occlusion, so the word alone is not enough."""
     numeric = [any(column) and all(map(is_number, filter(None, set(column)))) for column in data]
     full = [bool(column) and all(column) for column in data]
+    uses = Counter(filled([column[row] for column in columns])[0].casefold() for row in rows)
     for row in rows:
         cells = [column[row] for column in columns]
         word = filled(cells)[0]
+        once = uses[word.casefold()] == 1 and columns[cells.index(word)].count(word) == 1
         only_figures = all(is_number(cell) for cell in filled(cells) if cell != word)
         lacks_label = any(full[at] and not numeric[at] and not cell for at, cell in enumerate(cells))
-        if numeric[cells.index(word)] or (only_figures and lacks_label):
+        out_of_place = numeric[cells.index(word)] or _NEVER_A_LABEL.fullmatch(word)
+        if out_of_place or (only_figures and lacks_label and once):
             yield row
-        elif only_figures and rows[0] >= len(data[0]) and columns[cells.index(word)].count(word) == 1:
+        elif only_figures and once and rows[0] >= len(data[0]):
             if not any(numeric[at] and _sums(cell, data[at]) for at, cell in enumerate(cells)):
                 raise InputError(
                     f"{sheet.at(lines[row])}: {word!r} could start a row of totals or of data; "
