@@ -71,6 +71,8 @@ def export(
         rate_hz=rate_hz,
         picture_size=common_size({clip.camera_size() for clip in clips}, even=video),
         nearly_constant=tuple(stats.nearly_constant),
+        factors={name: factor.kind for name, factor in study.design.factors.items()},
+        camera_factor=study.design.camera_factor,
         episodes=tuple(Origin.of(index, clip) for index, clip in enumerate(clips)),
     )
     manifest = _manifest(study, views, sidecar.id, stroke_m)

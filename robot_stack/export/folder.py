@@ -17,7 +17,8 @@ from robot_stack.core.records import parse_record
 from robot_stack.export.layout import Layout, Piece
 from robot_stack.export.sidecar import FORMAT_VERSION, SIDECAR_FILE, Sidecar
 
-_STAGE = ".unfinished"
+STAGE = ".unfinished"
+
 _LOCK = ".export.lock"
 
 
@@ -26,10 +27,9 @@ def fill(out: Path, sidecar: Sidecar, layout: Layout, jobs: int, listener: Liste
     _check_ours(out, sidecar)  # Before the lock too, which would leave a file in a stranger's folder.
     out.mkdir(parents=True, exist_ok=True)
     with files.locked(out / _LOCK, busy=f"Another export is writing to {out}; wait for it, or stop it."):
-        _check_ours(out, sidecar)
-        if not (out / SIDECAR_FILE).exists():
+        if _check_ours(out, sidecar) != sidecar:  # An earlier export gains what an import needs.
             files.write_atomically(out / SIDECAR_FILE, sidecar.model_dump_json(indent=2).encode() + b"\n")
-        stage = out / _STAGE
+        stage = out / STAGE
         stage.mkdir(exist_ok=True)
 
         def missing(pieces: Sequence[Piece]) -> list[Piece]:
@@ -51,20 +51,22 @@ def fill(out: Path, sidecar: Sidecar, layout: Layout, jobs: int, listener: Liste
     return len(episodes) + len(metadata)
 
 
-def _check_ours(out: Path, sidecar: Sidecar) -> None:
+def _check_ours(out: Path, sidecar: Sidecar) -> Sidecar | None:
+    """Returns the sidecar that is there already."""
     if any(folder.exists() and not folder.is_dir() for folder in (out, *out.parents)):
         raise InputError(f"{out} cannot be a folder, as a file is in the way; choose another path.")
     path = out / SIDECAR_FILE
     if path.is_file():
-        if parse_record(Sidecar, path.read_bytes(), path, version=FORMAT_VERSION) != sidecar:
+        found = parse_record(Sidecar, path.read_bytes(), path, version=FORMAT_VERSION)
+        if found.id != sidecar.id:
             raise InputError(
                 f"{out} holds an export of other demos, or with other options; "
                 "choose another folder, or delete that one."
             )
-    elif out.exists() and any(
-        not each.name.startswith((_LOCK, f".{SIDECAR_FILE}.")) for each in out.iterdir()
-    ):
+        return found
+    if out.exists() and any(not each.name.startswith((_LOCK, f".{SIDECAR_FILE}.")) for each in out.iterdir()):
         raise InputError(f"{out} holds files that are not an export; choose a new or empty folder.")
+    return None
 
 
 def _staged(stage: Path, name: str) -> Path:

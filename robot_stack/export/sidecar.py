@@ -1,7 +1,11 @@
 """What an export holds and where each episode came from, which neither format has a place for."""
 
 import hashlib
-from typing import Literal
+import zlib
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+from pydantic import Field
 
 from robot_stack.core.records import Record
 from robot_stack.export.clip import Clip
@@ -10,6 +14,13 @@ SIDECAR_FILE = "export.json"
 FORMAT_VERSION = 1
 
 Format = Literal["lerobot", "aloha"]
+
+_FOR_IMPORT: dict[str, Any] = {
+    "factors": True,
+    "camera_factor": True,
+    "episodes": {"__all__": {"robot", "actions_crc32"}},
+}
+"""Earlier exports lack these keys, and must keep their ids."""
 
 
 class Origin(Record):
@@ -23,6 +34,8 @@ class Origin(Record):
     trim: tuple[int, int]
     """The first step kept, and the one after the last."""
     source_steps: int
+    robot: str | None = None
+    actions_crc32: int | None = None
 
     @classmethod
     def of(cls, index: int, clip: Clip) -> "Origin":
@@ -35,6 +48,15 @@ class Origin(Record):
             instruction=clip.instruction,
             trim=(clip.kept.start, clip.kept.stop),
             source_steps=clip.source_steps,
+            robot=clip.view.episode.info.robot,
+            actions_crc32=_checksum(clip.actions),
+        )
+
+    def describes(self, actions: NDArray[Any]) -> bool:
+        """False once the exported episodes have been edited or renumbered."""
+        return len(actions) == self.trim[1] - self.trim[0] and self.actions_crc32 in (
+            None,
+            _checksum(actions),
         )
 
 
@@ -45,9 +67,15 @@ class Sidecar(Record):
     rate_hz: float
     picture_size: tuple[int, int]
     nearly_constant: tuple[str, ...]
+    factors: dict[str, Literal["task", "nuisance"]] = Field(default_factory=dict)
+    camera_factor: str | None = None
     episodes: tuple[Origin, ...]
 
     @property
     def id(self) -> str:
         """Episodes never change, so this stands for the whole export."""
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+        return hashlib.sha256(self.model_dump_json(exclude=_FOR_IMPORT).encode()).hexdigest()
+
+
+def _checksum(actions: NDArray[Any]) -> int:
+    return zlib.crc32(actions.astype("<f4").tobytes())
