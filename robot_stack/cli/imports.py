@@ -1,0 +1,180 @@
+"""The command that brings another recorder's episodes into a study."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from robot_stack.cli.options import Json
+from robot_stack.core.errors import ERROR_PREFIX, InputError
+
+if TYPE_CHECKING:
+    from robot_stack.imports.options import Options
+    from robot_stack.imports.recording import Recording, Refusal
+
+
+def import_(
+    source: Annotated[
+        Path, typer.Argument(metavar="SOURCE", help="An HDF5 file, a folder of them, or a LeRobot dataset.")
+    ],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The study's folder. A new one gets a study.yaml.")
+    ],
+    instruction: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The task, where the source does not say.")
+    ] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="a=x", help="A tag for every episode. Repeatable.")
+    ] = None,
+    table: Annotated[
+        Path | None,
+        typer.Option("--tags", metavar="TABLE", help="A column `episode`, and one for each factor."),
+    ] = None,
+    arm: Annotated[
+        str | None, typer.Option(metavar="left|right", help="Of two. The default is the one that moves.")
+    ] = None,
+    colour: Annotated[
+        str | None, typer.Option(metavar="rgb|bgr", help="What the cameras gave. The default is rgb.")
+    ] = None,
+    rate: Annotated[
+        float | None, typer.Option(metavar="HZ", help="Steps a second, where the source does not say.")
+    ] = None,
+    camera: Annotated[str | None, typer.Option(metavar="NAME", help="The one that a policy sees.")] = None,
+    robot: Annotated[
+        str | None,
+        typer.Option(metavar="piper", help="Vouch for it, so that it can be replayed and trained on."),
+    ] = None,
+    gripper_scale: Annotated[
+        float | None, typer.Option(metavar="X", help="With --robot: metres for each unit of the gripper.")
+    ] = None,
+    no_video: Annotated[
+        bool, typer.Option("--no-video", help="Leave the pictures out, for an audit.")
+    ] = False,
+    preview: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Import nothing: list the episodes, and draw the first."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Bring in ALOHA, Cobot Magic, robomimic, LIBERO or LeRobot data. Run it again to resume."""
+    from robot_stack.design.cell import Cell
+    from robot_stack.imports.options import Options
+
+    choices: dict[str, Any] = {"arm": arm, "colour": colour, "robot": robot}  # Options checks them.
+    options = Options(
+        instruction=instruction,
+        tags=Cell.parse(",".join(tag)) if tag else {},
+        table=table,
+        rate_hz=rate,
+        camera=camera,
+        gripper_scale=gripper_scale,
+        video=not no_video,
+        **choices,
+    )
+    if preview is None:
+        _import(source, folder, options, as_json)
+    else:
+        _preview(source, folder, options, preview, as_json)
+
+
+def _import(source: Path, folder: Path, options: "Options", as_json: bool) -> None:
+    from robot_stack.cli import output
+    from robot_stack.imports import importer
+
+    proposal = importer.propose(source, folder, options)
+    with output.stage("Import") as listener:
+        result = importer.carry_out(proposal, listener)
+    cells = Counter(demo.cell for demo in result.imported)
+    steps = sum(len(demo.reading.recording) for demo in result.imported)
+    _tell(result.notes, result.refused)
+    if as_json:
+        output.print_json(
+            {
+                "study": str(folder),
+                "imported": len(result.imported),
+                "skipped": len(result.skipped),
+                "steps": steps,
+                "episodes": [
+                    {"id": demo.id, "name": demo.reading.recording.place.name} for demo in result.imported
+                ],
+                "cells": [{"factors": dict(cell), "count": count} for cell, count in cells.items()],
+                "notes": result.notes,
+                "problems": list(map(str, result.refused)),
+            }
+        )
+    else:
+        if cells:
+            rows = ((*cell.values(), count) for cell, count in cells.items())
+            output.print_table((*proposal.study.design.factors, "Episodes"), rows)
+            print()
+        imported, skipped, refused = len(result.imported), len(result.skipped), len(result.refused)
+        print(f"Episodes: {imported} imported, {skipped} there already, {refused} refused.")
+        if imported or skipped:
+            undo = output.command("episodes", "undo", folder)
+            print(
+                f"To redo an import with other options, undo it first. The last change is undone by: {undo}"
+            )
+    if result.refused:
+        raise typer.Exit(1 if result.imported or result.skipped else InputError.exit_status)
+
+
+def _preview(source: Path, folder: Path, options: "Options", picture: Path, as_json: bool) -> None:
+    from robot_stack.cli import output
+    from robot_stack.imports import preview, readings, sources
+    from robot_stack.imports.recording import sort_out
+
+    preview.check_path(picture)
+    recordings, refused = sort_out(sources.find(source, ignoring=folder))
+    preview.draw(recordings[0], options, picture)
+    notes = list(dict.fromkeys(note for each in recordings for note in readings.assumptions(each, options)))
+    episodes = [_describe(each, options) for each in recordings]
+    _tell(notes, refused)
+    if as_json:
+        problems = list(map(str, refused))
+        output.print_json(
+            {"preview": str(picture), "episodes": episodes, "notes": notes, "problems": problems}
+        )
+    else:
+        _print_episodes(episodes)
+        print(f"Nothing was imported. {picture} shows {recordings[0].place.name}.")
+    if refused:
+        raise typer.Exit(1)
+
+
+def _describe(recording: "Recording", options: "Options") -> dict[str, Any]:
+    from robot_stack.imports import arms, readings
+
+    return {
+        "number": recording.place.number,
+        "name": recording.place.name,
+        "layout": recording.layout.name,
+        "steps": len(recording),
+        "rate_hz": readings.rate_of(recording, options),
+        "cameras": list(recording.cameras),
+        "moving": sorted(arms.moving([recording])) if arms.both(recording) else None,
+        "instruction": recording.instruction or None,
+    }
+
+
+def _print_episodes(episodes: Sequence[dict[str, Any]]) -> None:
+    from robot_stack.cli import output
+
+    def row(each: dict[str, Any]) -> tuple[object, ...]:
+        moving = "one arm" if each["moving"] is None else ", ".join(each["moving"]) or "neither"
+        number = "" if each["number"] is None else each["number"]
+        return number, each["name"], each["steps"], moving, each["instruction"] or ""
+
+    output.print_table(("Number", "Name", "Steps", "Moving", "Instruction"), map(row, episodes))
+    print()
+    kinds = Counter((each["layout"], each["rate_hz"], ", ".join(each["cameras"])) for each in episodes)
+    for (layout, rate_hz, cameras), count in kinds.items():
+        print(f"{count} in the layout {layout}, at {rate_hz:g} Hz. Cameras: {cameras or 'none'}.")
+
+
+def _tell(notes: Iterable[str], refused: Iterable["Refusal"]) -> None:
+    from robot_stack.cli import output
+
+    for line in (*notes, *(f"{ERROR_PREFIX}{each}" for each in refused)):
+        output.say(line)
