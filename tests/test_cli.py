@@ -10,6 +10,7 @@ from running import run
 from robot_stack.cli.main import app
 from robot_stack.core import extras
 from robot_stack.core.settings import Settings
+from robot_stack.design.limits import TakeLimits
 from robot_stack.design.spec import Factor, Layout, StudySpec
 from robot_stack.robot import arm_spec, camera_spec, emulation_spec, rig, teleop_spec
 
@@ -86,7 +87,8 @@ def test_the_api_page_lists_exactly_the_commands_and_flags():
         r"^\| `([a-z]+(?: [a-z][a-z-]+)?)([^`]*)` \|", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE
     )
     commands = dict(typer.main.get_command(app).commands)
-    commands |= {f"calibrate {name}": each for name, each in commands.pop("calibrate").commands.items()}
+    for group in ("calibrate", "episodes"):
+        commands |= {f"{group} {name}": each for name, each in commands.pop(group).commands.items()}
     board = "--board --dictionary --square-mm --marker-mm"
     documented = {
         name: set(re.findall(r"--[a-z-]+", usage.replace("BOARD", board)))
@@ -108,7 +110,7 @@ def settings_in(*modules):
 @pytest.mark.parametrize(
     ("page", "models"),
     [
-        ("studies.md", [StudySpec, Factor, Layout]),
+        ("studies.md", [StudySpec, Factor, Layout, TakeLimits]),
         ("rigs.md", settings_in(rig, arm_spec, camera_spec, teleop_spec, emulation_spec)),
     ],
 )
@@ -123,4 +125,4 @@ def test_every_key_is_documented_with_its_default(page, models):
                 str(default).lower() if isinstance(default, bool) else getattr(default, "driver", default)
             )
             shown = "required" if field.is_required() else "none" if default in (None, []) else f"`{default}`"
-            assert (key, shown) in rows
+            assert (key, "see below" if key == "takes" else shown) in rows

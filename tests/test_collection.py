@@ -46,7 +46,7 @@ def test_a_resumed_collection_equals_an_unbroken_one(trained, tmp_path):
     assert streams_of(study.episodes_dir) == streams_of(trained.episodes_dir)
 
 
-def test_an_interrupted_take_is_no_episode(study):
+def test_an_interrupted_take_is_set_aside_and_its_slot_is_next(study):
     def interrupt(step):
         if step == 70:
             raise KeyboardInterrupt
@@ -54,6 +54,24 @@ def test_an_interrupted_take_is_no_episode(study):
     with pytest.raises(KeyboardInterrupt):
         run_directly(Watched(session_of(study, auto=True), interrupt), SIM_RIG, 10)
     assert (len(study.episodes()), list(study.drafts_dir.iterdir())) == (1, [])
+    (aside,) = study.catalogue(study.set_aside_dir).entries
+    assert (aside.reason, aside.open().info.slot) == ("the run ended during it", study.plan().next_slot())
+
+
+@pytest.mark.parametrize(("answer", "statuses"), [("keep", ["kept"]), ("redo", ["rejected", "kept"])])
+def test_a_flawed_take_is_saved_and_then_offered_for_redo(study, answer, statuses):
+    study, messages = edit(study, takes={"min_brightness": 0.99}), []
+    session = session_of(study, auto=False, count=1, listener=messages.append)
+    requests = {2: "start", 20: "keep", 30: answer, 35: "start", 55: "keep", 60: "keep"}
+
+    def operate(step):
+        if step == 25:
+            assert "Flawed: camera left was dark" in messages[-2].message
+            assert ("r to redo" in messages[-1].message, study.plan().done) == (True, 1)
+        assert step not in requests or session.request(requests[step]) is None
+
+    run_directly(Watched(session, operate), SIM_RIG, 10)
+    assert [each.status for each in study.catalogue().entries] == statuses
 
 
 def test_requests_out_of_turn_are_refused(study):
@@ -78,7 +96,8 @@ def test_typed_lines_start_redo_and_keep(study):
 
     run_directly(Watched(session, operate), SIM_RIG, 10)
     (episode,) = study.episodes()
-    assert (episode.info.outcome, len(episode.states().values)) == ("success", 64)
+    assert (episode.info.outcome, len(episode.states().values)) == ("success", 63)
+    assert [each.reason for each in study.catalogue(study.set_aside_dir).entries] == ["the operator redid it"]
     assert sum("Press Enter" in each.message for each in messages) == 2
     assert sum("ended in success" in each.message for each in messages) == 1
     os.close(writer)

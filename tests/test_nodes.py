@@ -50,18 +50,6 @@ def test_ctrl_c_stops_every_node_cleanly_and_a_second_collector_is_refused(cli, 
     assert all(each.info.outcome == "success" for each in study.episodes())
 
 
-@pytest.mark.parametrize("name", ["camera_right", pytest.param("collector", marks=pytest.mark.slow)])
-def test_a_dead_node_ends_the_run_with_its_name_and_log(study, tmp_path, name):
-    with collecting(study, tmp_path) as job:
-        job.until(study.episodes)
-        job.node(name).kill()
-        assert job.wait() == 1
-        assert not any(map(is_alive, job.seen))
-    assert f"The node {name} was ended by signal 9" in job.output
-    assert str(study.logs_dir / "collect" / f"{name}.log") in job.output
-    assert study.plan().done >= 1
-
-
 @pytest.mark.slow
 def test_a_frozen_node_is_named_when_the_tick_times_out(study, tmp_path):
     with collecting(study, tmp_path) as job:

@@ -78,6 +78,8 @@ def test_nothing_moves_unasked_and_a_kept_take_is_the_operators_success(study):
         stage.expect("Recording.")
         assert stage.joints == pytest.approx(HOME, abs=0.06)
         stage.press("go", after="script has ended")
+        stage.expect("camera left was frozen")  # These cameras draw only when asked to.
+        stage.press("go", after="keep it all the same")
         stage.press("park", after="p parks it")
         stage.finish()
         assert stage.joints[:6] == pytest.approx(PARK, abs=0.01)
@@ -91,7 +93,7 @@ def test_nothing_moves_unasked_and_a_kept_take_is_the_operators_success(study):
 @pytest.mark.parametrize(
     ("fault", "cause"), [("camera_stalled", "the camera left sent no picture"), ("collision", "a collision")]
 )
-def test_a_fault_drops_the_take_and_waits_for_the_operator(study, fault, cause):
+def test_a_fault_sets_the_take_aside_and_waits_for_the_operator(study, fault, cause):
     with collecting(study) as stage:
         stage.press("go", after="enable the arm")
         start_take(stage)
@@ -108,6 +110,8 @@ def test_a_fault_drops_the_take_and_waits_for_the_operator(study, fault, cause):
         stage.press("go")
         assert "Take 1 of 2" in stage.expect("Enter to start")
     assert (study.episodes(), list(study.drafts_dir.iterdir())) == ([], [])
+    (aside,) = study.catalogue(study.set_aside_dir).entries
+    assert (cause in aside.reason, cause in aside.recorded.flaws[0]) == (True, True)
 
 
 def test_a_take_that_was_kept_survives_a_stop_in_the_same_instant(study):

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from robot_stack import __version__
-from robot_stack.cli import calibrate, export, launch, policies, results, rigs, studies
+from robot_stack.cli import calibrate, episodes, export, imports, launch, policies, results, rigs, studies
 from robot_stack.core.errors import InputError, RobotStackError, explain
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for _command in (
     studies.init,
     studies.plan,
     studies.collect,
+    episodes.verify,
     studies.audit,
     studies.bridge,
     export.export,
@@ -36,6 +37,8 @@ for _command in (
     rigs.replay,
 ):
     app.command()(_command)
+app.command("import")(imports.import_)
+app.add_typer(episodes.app, name="episodes")
 app.add_typer(calibrate.app, name="calibrate")
 app.command("_graph", hidden=True)(launch.graph)
 

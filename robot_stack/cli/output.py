@@ -1,6 +1,7 @@
 """Results go to standard output; progress goes to standard error. Users' text is never read as markup."""
 
 import json
+import re
 import shlex
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,21 +17,38 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.evaluate.results import PolicyResult, Summary
 
 _LINES_WITHOUT_TERMINAL = 4
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def _console(*, stderr: bool) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def print_json(content: Mapping[str, Any]) -> None:
-    print(json.dumps(content, indent=2))
+def print_json(content: Mapping[str, Any], *, dense: bool = False) -> None:
+    print(json.dumps(content, indent=None if dense else 2))
+
+
+def plain(value: object) -> str:
+    """Without the characters that would steer the terminal."""
+    return _CONTROL.sub(" ", str(value))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def print_long_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """One line a row however narrow the terminal is, and quick for any number of them."""
+    lines = [headings, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    print("\n".join(plain("   ".join(map(str.ljust, line, widths))).rstrip() for line in lines))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     columns = (Column(heading, overflow="fold") for heading in headings)
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*map(plain, row))
     _console(stderr=False).print(table)
 
 

@@ -65,7 +65,8 @@ def collect(
         bool, typer.Option("--auto", help="Let the scripted operator start and keep each take.")
     ] = False,
     count: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Stop when the study holds N demos.")
+        int | None,
+        typer.Option(min=0, metavar="N", help="Stop when the study holds N demos that are not rejected."),
     ] = None,
 ) -> None:
     """Record the plan's demos. Run it again to resume."""

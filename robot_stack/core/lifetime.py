@@ -1,9 +1,11 @@
 """Ties a child process to the command that started it."""
 
+import multiprocessing
 import os
 import signal
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 PARENT_VARIABLE = "_ROBOT_STACK_PARENT"
 _POLL_S = 0.5
@@ -20,3 +22,14 @@ def stop_with_parent() -> None:
 
     if parent is not None:
         threading.Thread(target=watch, daemon=True).start()
+
+
+def worker_pool(workers: int) -> ProcessPoolExecutor:
+    """On Ctrl-C each worker finishes its job, and gets no other."""
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (os.getpid(),))
+
+
+def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.environ[PARENT_VARIABLE] = str(parent)
+    stop_with_parent()

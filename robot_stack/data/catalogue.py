@@ -41,7 +41,9 @@ class Decisions:
         """Its status, and the reason for it."""
         return self._standings.get(episode_id, ("kept", ""))
 
-    def full_id(self, short_id: str) -> str:
+    def id_of(self, path: Path) -> str:
+        """For a file that cannot be read. Its name has the start of its id."""
+        short_id = path.stem[-SHORT_ID:]
         return next((known for known in self._standings if known[:SHORT_ID] == short_id), short_id)
 
     def _set(self, episodes: Iterable[str], status: Status, reason: str) -> None:
@@ -60,6 +62,10 @@ class Entry:
     @property
     def path(self) -> Path:
         return self.folder / self.file
+
+    @property
+    def name(self) -> str:
+        return self.file.removesuffix(".h5")
 
     @property
     def id(self) -> str:
@@ -99,8 +105,13 @@ class Entry:
 @dataclass(frozen=True)
 class Unreadable:
     path: Path
+    id: str
     error: RobotStackError
     status: Status
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
 
 
 @dataclass(frozen=True)
@@ -116,9 +127,9 @@ class Catalogue:
         entries, unreadable = [], []
         for file, found in summaries.items():
             if isinstance(found, RobotStackError):
-                short_id = file.removesuffix(".h5")[-SHORT_ID:]
-                status = decisions.standing(decisions.full_id(short_id))[0] if decisions else "set_aside"
-                unreadable.append(Unreadable(folder / file, found, status))
+                known_id = (decisions or Decisions([])).id_of(folder / file)
+                status = decisions.standing(known_id)[0] if decisions else "set_aside"
+                unreadable.append(Unreadable(folder / file, known_id, found, status))
             elif decisions is None:
                 entries.append(Entry(folder, file, found, "set_aside", found.set_aside or _CUT_OFF, None))
             else:

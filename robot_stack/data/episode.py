@@ -42,11 +42,12 @@ class Episode:
     @classmethod
     def open(cls, path: Path) -> "Episode":
         with reading(path) as file:
-            if file.attrs.get("format") != FORMAT:
+            if "info_crc32" not in file.attrs and file.attrs.get("format") != FORMAT:
                 raise InputError(f"{path} is not a robot-stack episode; move it out of the study.")
             check_version(int(file.attrs["format_version"]), FORMAT_VERSION, path)
-            text = str(file.attrs["info"])
-            if file.attrs.get("info_crc32") not in (None, checksum(text.encode())):
+            text = file.attrs["info"]
+            text = text.encode() if isinstance(text, str) else bytes(text)
+            if file.attrs.get("info_crc32") not in (None, checksum(text)):
                 raise ValueError("its info fails its checksum")
             return cls(path, parse_record(EpisodeInfo, text, path))
 

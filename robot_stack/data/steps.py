@@ -51,7 +51,11 @@ def align(episode: Episode, rate_hz: float, camera: str) -> Alignment:
     A step never holds a sample from its future, as the robot could not have had it either.
     """
     states, commands = episode.states(), episode.commands()
-    streams = [states.stamps_ns, commands.stamps_ns, episode.frame_stamps_ns(camera)]
+    streams = [
+        states.stamps_ns,
+        commands.stamps_ns,
+        episode.frame_stamps_ns(camera) if camera else states.stamps_ns,
+    ]
     start_ns = max(stamps[0] for stamps in streams)
     period_ns = to_ns(1 / rate_hz)
     instants = start_ns + period_ns * np.arange((states.stamps_ns[-1] - start_ns) // period_ns + 1)

@@ -18,6 +18,7 @@ from robot_stack.data.measurements import Measurements, measure
 from robot_stack.robot.messages import Frame, FrameClock, JointSample, Pose
 
 _BATCH_ROWS = 64
+_MOST_FIXED_BYTES = 60_000
 
 
 class _Stream:
@@ -98,10 +99,12 @@ class EpisodeWriter:
         return stream in self._streams
 
     def describe(self, info: EpisodeInfo) -> None:
-        text = info.model_dump_json()
+        text = info.model_dump_json().encode()
+        # Text of fixed length stays out of the global heap, on which HDF5 can spin for ever if it is damaged.
+        stored = np.bytes_(text) if len(text) <= _MOST_FIXED_BYTES else text.decode()
         with self._writing():
             self._file.attrs.update(
-                format=FORMAT, format_version=FORMAT_VERSION, info=text, info_crc32=checksum(text.encode())
+                format=FORMAT, format_version=FORMAT_VERSION, info=stored, info_crc32=checksum(text)
             )
 
     def flush(self) -> None:

@@ -1,11 +1,9 @@
 """Fills an export's folder. Files wait under other names until all are whole, so a rerun can resume."""
 
-import multiprocessing
 import os
 import shutil
-import signal
 from collections.abc import Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from pathlib import Path
@@ -86,7 +84,7 @@ def _write_all(pieces: Sequence[Piece], stage: Path, jobs: int) -> Generator[str
     if workers <= 1:
         yield from (_write(piece, stage) for piece in pieces)
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (os.getpid(),))
+    pool = lifetime.worker_pool(workers)
     try:
         for future in as_completed([pool.submit(_write, piece, stage) for piece in pieces]):
             yield future.result()
@@ -96,9 +94,3 @@ def _write_all(pieces: Sequence[Piece], stage: Path, jobs: int) -> Generator[str
         ) from None
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _start_worker(parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C it finishes its file, and gets no other.
-    os.environ[lifetime.PARENT_VARIABLE] = str(parent)
-    lifetime.stop_with_parent()

@@ -22,8 +22,6 @@ from robot_stack.policy.server import serving
 from robot_stack.robot.loading import load_rig
 from robot_stack.workflows import sessions
 
-__all__ = ["RobotStackError", "evaluate", "serve"]
-
 
 class _OpenpiPolicy(Protocol):
     def infer(self, observation: dict[str, Any], /) -> Mapping[str, Any]: ...

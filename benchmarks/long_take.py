@@ -1,0 +1,76 @@
+"""One long take through the nodes: two 640x480 cameras at 30 Hz, the arm at 200 Hz, and the default guard.
+
+    python benchmarks/long_take.py [MINUTES]
+
+It counts the frames, and holds each node's memory at the end against that after a tenth of the take.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import yaml
+
+from robot_stack.data.study import Study
+from robot_stack.robot.rig import EMULATED_RIG
+
+
+def write_rig(folder):
+    content = EMULATED_RIG.model_dump(mode="json", exclude={"folder", "measured"}, exclude_none=True)
+    content["emulation"]["attended"] = True
+    for camera in content["cameras"].values():
+        camera["rate_hz"] = 30
+    (folder / "rig.yaml").write_text(yaml.safe_dump(content))
+    return folder / "rig.yaml"
+
+
+def answer_until(run, words):
+    while line := run.stderr.readline():
+        print(line, end="", flush=True)
+        if words in line:
+            return
+        if "stopped because" in line:
+            run.terminate()
+            sys.exit("The take did not last.")
+        if "Enter" in line:
+            run.stdin.write("\n")
+
+
+def record(folder, seconds):
+    study = Study.create(folder / "study")
+    arguments = ("collect", study.root, "--rig", write_rig(folder), "--count", "1")
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen(
+        ["timeout", str(seconds + 180), sys.executable, "-m", "robot_stack", *arguments], **pipes
+    ) as run:
+        answer_until(run, "Recording.")
+        nodes = psutil.Process(run.pid).children()[0].children()
+        psutil.cpu_percent()
+        samples = []
+        for _ in range(10):
+            time.sleep(seconds / 10)
+            samples.append({node.cmdline()[3]: node.memory_info().rss / 1e6 for node in nodes})
+        print(f"The machine was {psutil.cpu_percent():.0f}% busy.")
+        run.stdin.write("\n")
+        asked_s = time.monotonic()
+        answer_until(run, "Kept")
+        print(f"The verdict came after {time.monotonic() - asked_s:.2f} s.")
+        answer_until(run, "demos are recorded")
+    for name, early in samples[0].items():
+        course = " ".join(f"{each[name]:.0f}" for each in samples)
+        print(f"{name:13} {course} MB, ratio {samples[-1][name] / early:.3f}")
+    return study.episodes()[0]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(dir=".") as name:
+        episode = record(Path(name), round(60 * float((sys.argv[1:] or [10])[0])))
+        found = episode.info.measurements
+        for stream, each in {"state": found.state, "command": found.command, **found.cameras}.items():
+            share = each.samples / (found.duration_s * each.nominal_hz)
+            lost = f", {each.lost} lost" if stream in found.cameras else ""
+            print(f"{stream:8} {each.samples} rows, {share:.4f} of its rate, gap {each.gap_s:.3f} s{lost}")
+        print(f"The file has {episode.path.stat().st_size / 1e6:.0f} MB.")

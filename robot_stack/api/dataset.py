@@ -1,0 +1,43 @@
+"""A study's steps as a torch dataset. It holds no file open, so any number of workers can read it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from robot_stack.core.images import fit_square
+from robot_stack.data.episode import Episode
+from robot_stack.data.steps import align
+
+
+class StepDataset(Dataset[dict[str, Any]]):
+    def __init__(
+        self, episodes: Sequence[Episode], rate_hz: float, horizon: int, image_size: int | None
+    ) -> None:
+        self._episodes, self._horizon, self._image_size = episodes, horizon, image_size
+        self._aligned = [align(episode, rate_hz, episode.info.camera) for episode in episodes]
+        self._starts = np.cumsum([0, *(len(each.states) for each in self._aligned)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        index = range(len(self))[index]
+        number = int(np.searchsorted(self._starts, index, side="right")) - 1
+        episode, aligned, row = self._episodes[number], self._aligned[number], index - self._starts[number]
+        rows, last = row + np.arange(self._horizon), len(aligned.actions) - 1
+        item = {
+            "state": torch.from_numpy(aligned.states[row]).float(),
+            "actions": torch.from_numpy(aligned.actions[np.minimum(rows, last)]).float(),
+            "is_pad": torch.from_numpy(rows > last),
+            "instruction": episode.info.instruction,
+            "tags": dict(episode.info.tags),
+            "episode": number,
+        }
+        if camera := episode.info.camera:
+            (picture,) = episode.images(camera, [aligned.frame_rows[row]])
+            fitted = fit_square(picture, self._image_size) if self._image_size else picture
+            item["image"] = torch.from_numpy(fitted).permute(2, 0, 1).float() / 255
+        return item

@@ -1,0 +1,98 @@
+"""Reads a study's demos from Python."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from robot_stack.core import extras
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.images import fit_square
+from robot_stack.core.types import Floats, Image
+from robot_stack.data import study as stored
+from robot_stack.data.catalogue import Entry
+from robot_stack.data.steps import align
+
+if TYPE_CHECKING:
+    from torch.utils.data import Dataset
+
+_MAX_IMAGE_SIZE = 4096
+_MAX_RATE_HZ = 1000
+_MAX_HORIZON = 10_000
+
+
+@dataclass(frozen=True)
+class Step:
+    time_s: float
+    image: Image | None
+    """RGB, (height, width, 3). None in an episode without pictures."""
+    state: Floats
+    action: Floats
+
+
+class Episode:
+    """A demo, with the tags that it has now."""
+
+    def __init__(self, entry: Entry, rate_hz: float) -> None:
+        self._entry, self._rate_hz = entry, rate_hz
+        self.id, self.path, self.tags = entry.id, entry.path, dict(entry.tags)
+        self.instruction, self.camera = entry.instruction, entry.camera
+
+    def __repr__(self) -> str:
+        return f"<Episode {self._entry.name} {self.tags}>"
+
+    def steps(self, *, camera: str | None = None, image_size: int | None = None) -> Iterator[Step]:
+        """Evenly spaced steps. With `image_size`, each picture is fitted into a square of that side."""
+        _check_range("image_size", image_size, _MAX_IMAGE_SIZE)
+        episode, camera = self._entry.open(), camera or self.camera
+        if camera and camera not in (recorded := episode.cameras()):
+            raise InputError(f"{self.path} has an {unknown('camera', camera, recorded or ['none'])}")
+        aligned = align(episode, self._rate_hz, camera)
+        pictures = episode.images(camera, aligned.frame_rows) if camera else [None] * len(aligned.states)
+        rows = enumerate(zip(pictures, aligned.states, aligned.actions, strict=True))
+        return (
+            Step(
+                row / self._rate_hz,
+                fit_square(picture, image_size) if image_size and picture is not None else picture,
+                state,
+                action,
+            )
+            for row, (picture, state, action) in rows
+        )
+
+
+class Study:
+    """The demos that counted when it was opened."""
+
+    def __init__(self, entries: list[Entry], rate_hz: float) -> None:
+        self._entries, self.rate_hz = entries, rate_hz
+        self.episodes = [Episode(entry, rate_hz) for entry in entries]
+
+    def __repr__(self) -> str:
+        return f"<Study of {len(self.episodes)} demos at {self.rate_hz:g} Hz>"
+
+    def dataset(self, *, horizon: int = 1, image_size: int | None = None) -> "Dataset[dict[str, Any]]":
+        """Every step of every demo, for torch. Each has the `horizon` actions from there on."""
+        _check_range("horizon", horizon, _MAX_HORIZON)
+        _check_range("image_size", image_size, _MAX_IMAGE_SIZE)
+        extras.require("policy")
+        from robot_stack.api.dataset import StepDataset
+
+        return StepDataset([entry.open() for entry in self._entries], self.rate_hz, horizon, image_size)
+
+
+def open_study(
+    folder: str | os.PathLike[str], *, rate_hz: float | None = None, include_held_out: bool = False
+) -> Study:
+    """Steps come at the study's own rate, unless `rate_hz` gives another."""
+    _check_range("rate_hz", rate_hz, _MAX_RATE_HZ)
+    study = stored.Study.open(Path(folder).absolute())
+    protected = [] if include_held_out else study.design.held_out_cells
+    entries = [entry for entry in study.kept() if entry.tags not in protected]
+    return Study(entries, rate_hz or study.design.rate_hz)
+
+
+def _check_range(name: str, value: float | None, most: int) -> None:
+    if value is not None and not 1 <= value <= most:
+        raise InputError(f"{name} is {value}; give a number from 1 to {most}.")

@@ -1,0 +1,123 @@
+"""How the `episodes` commands show episodes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from robot_stack.cli import output
+from robot_stack.core.clock import NS_PER_S
+from robot_stack.data.catalogue import Entry, Unreadable
+from robot_stack.data.episode import reading
+from robot_stack.data.measurements import Measurements, Timing, measure
+from robot_stack.data.study import Study
+from robot_stack.data.verdict import flaws
+from robot_stack.design.cell import Cell
+
+
+def print_list(
+    study: Study, entries: Sequence[Entry], unreadable: Sequence[Unreadable], *, as_json: bool
+) -> None:
+    damaged = [str(each.error) for each in unreadable]
+    if as_json:
+        output.print_json(
+            {"episodes": [_describe(entry) for entry in entries], "unreadable": damaged}, dense=True
+        )
+        return
+    factors = list(study.design.factors)
+    if entries:
+        output.print_long_table(
+            ("Episode", *factors, "Length", "Status", "Notes"), [_row(each, factors) for each in entries]
+        )
+        counts = Counter(entry.status for entry in entries)
+        print(
+            "\n" + ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in counts.items()) + "."
+        )
+    else:
+        print("There are no such episodes.")
+    for line in damaged:
+        output.say(line)
+
+
+def print_details(study: Study, entry: Entry, *, as_json: bool) -> None:
+    info = study.open_entry(entry).info
+    if (found := info.measurements) is None:
+        with reading(entry.path) as file:
+            found = measure(file, {})
+        info = info.model_copy(update={"measurements": found})
+    broken = flaws(info, study.design.takes)
+    if as_json:
+        output.print_json(_describe(entry) | {"flaws": broken, "info": info.model_dump(mode="json")})
+        return
+    retagged = entry.tags != entry.recorded.tags
+    facts = {
+        "File": entry.path,
+        "Status": entry.status.replace("_", " ") + (f": {entry.reason}" if entry.reason else ""),
+        "Tags": f"{info.cell}" + (f" (recorded as {Cell(entry.recorded.tags)})" if retagged else ""),
+        "Instruction": info.instruction,
+        "Camera": info.camera or "none",
+        "Outcome": info.outcome,
+        "Recorded": f"{datetime.fromtimestamp(info.anchor_unix_ns / NS_PER_S):%Y-%m-%d %H:%M:%S}, "
+        f"{found.duration_s:.1f} s, robot {info.robot}, operator {info.operator}",
+        "Imported": info.origin and f"{info.origin.name} of {info.origin.source} ({info.origin.layout})",
+        "Verdict": "; ".join(broken) or "good",
+    }
+    for label, fact in facts.items():
+        if fact:
+            print(f"{label:12} {output.plain(fact)}")
+    print()
+    _print_streams(found)
+
+
+def _describe(entry: Entry) -> dict[str, Any]:
+    return {
+        "id": entry.id,
+        "file": f"{entry.folder.name}/{entry.file}",
+        "status": entry.status,
+        "reason": entry.reason,
+        "tags": entry.tags,
+        "instruction": entry.instruction,
+        "camera": entry.camera,
+        "outcome": entry.recorded.outcome,
+        "duration_s": entry.recorded.duration_s,
+        "flaws": entry.recorded.flaws,
+    }
+
+
+def _row(entry: Entry, factors: Sequence[str]) -> list[str]:
+    recorded = entry.recorded
+    notes = [
+        entry.reason,
+        *recorded.flaws,
+        "retagged" * (entry.tags != recorded.tags),
+        "failed" * (recorded.outcome == "failure"),
+    ]
+    return [
+        entry.name,
+        *(entry.tags.get(name, "") for name in factors),
+        "" if recorded.duration_s is None else f"{recorded.duration_s:.1f} s",
+        entry.status.replace("_", " "),
+        "; ".join(dict.fromkeys(part for note in notes for part in note.split("; ") if part)),
+    ]
+
+
+def _print_streams(found: Measurements) -> None:
+    def timing(each: Timing) -> tuple[object, ...]:
+        nominal = f" of {each.nominal_hz:g}" if each.nominal_hz else ""
+        return each.samples, f"{each.rate_hz:.1f}{nominal} Hz", f"{1000 * each.gap_s:.0f} ms"
+
+    cameras = (
+        (
+            name,
+            *timing(each),
+            each.lost,
+            f"{1000 * each.skew_s:.0f} ms",
+            f"{each.frozen_s:.1f} s",
+            f"{each.brightness:.0%}",
+        )
+        for name, each in found.cameras.items()
+    )
+    output.print_table(
+        ("Stream", "Rows", "Rate", "Gap", "Lost", "Skew", "Frozen", "Light"),
+        [("state", *timing(found.state)), ("command", *timing(found.command)), *cameras],
+    )

@@ -1,0 +1,193 @@
+"""The commands that look at a study's demos, and change what counts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from robot_stack.cli.options import Json, StudyFolder
+from robot_stack.core.errors import InputError
+
+if TYPE_CHECKING:
+    from robot_stack.data.catalogue import Entry, Unreadable
+    from robot_stack.data.study import Study
+
+app = typer.Typer(
+    no_args_is_help=True, help="List, retag, reject, restore and merge demos. All can be undone."
+)
+
+_NAMED = "A number, a range such as 3-7, an id, or tags such as a=x,b=y."
+Names = Annotated[list[str], typer.Argument(metavar="EPISODE...", help=_NAMED, show_default=False)]
+
+
+def verify(folder: StudyFolder, as_json: Json = False) -> None:
+    """Check every episode's structure, checksums and timing."""
+    from dataclasses import asdict
+
+    from robot_stack.cli import output
+    from robot_stack.data import verification
+    from robot_stack.data.study import Study
+
+    study = Study.open(folder)
+    with output.stage("Verify") as listener:
+        found = verification.verify(study, listener)
+    if as_json:
+        output.print_json(asdict(found))
+    else:
+        for kind, lines in (("Warning", found.warnings), ("Problem", found.problems)):
+            for line in lines:
+                print(f"{kind}: {output.plain(line)}")
+        print(
+            f"Whole: {output.count(found.episodes, 'demo')} ({found.rejected} rejected) and "
+            f"{output.count(found.trials, 'trial')}. Set aside: {found.set_aside}. "
+            f"Problems: {len(found.problems)}. Warnings: {len(found.warnings)}."
+        )
+    if found.problems:
+        raise typer.Exit(1)
+
+
+@app.command("list")
+def list_(
+    folder: StudyFolder,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="a=x,b=y", help="Only those with these tags. Repeatable.")
+    ] = None,
+    flawed: Annotated[
+        bool, typer.Option("--flawed", help="Only those that break the study's limits.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """List the demos, and the takes that were set aside."""
+    from robot_stack.cli import episode_output
+    from robot_stack.data import choosing
+    from robot_stack.data.study import Study
+    from robot_stack.design.cell import Cell
+
+    study = Study.open(folder)
+    catalogue = choosing.everything(study)
+    entries = choosing.matching(catalogue, [Cell.parse(text) for text in only or ()])
+    entries = [entry for entry in entries if entry.recorded.flaws or not flawed]
+    episode_output.print_list(study, entries, catalogue.unreadable, as_json=as_json)
+
+
+@app.command()
+def show(
+    folder: StudyFolder,
+    name: Annotated[str, typer.Argument(metavar="EPISODE", help="Its number or id.", show_default=False)],
+    picture: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also draw its frames and joints, as a PNG file.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show one episode's tags, timing and verdict."""
+    from robot_stack.cli import episode_output, output
+    from robot_stack.data.choosing import readable
+
+    study, chosen = _choose(folder, [name])
+    if len(chosen) > 1:
+        raise InputError(f"{name!r:.80} stands for {len(chosen)} episodes; give the id of one.")
+    (entry,) = readable(chosen)
+    if picture and picture.suffix.lower() != ".png":
+        raise InputError(f"--picture {picture} is not the name of a PNG file; end it in .png.")
+    episode_output.print_details(study, entry, as_json=as_json)
+    if picture:
+        from robot_stack.core.files import write_atomically
+        from robot_stack.report.sheet import episode_sheet
+
+        write_atomically(picture, episode_sheet(study.open_entry(entry)))
+        output.say(f"Wrote {picture}")
+
+
+@app.command()
+def retag(
+    folder: StudyFolder,
+    names: Names,
+    tag: Annotated[list[str] | None, typer.Option(metavar="a=x", help="A new value. Repeatable.")] = None,
+    instruction: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="New words, in place of those that the tags give.")
+    ] = None,
+) -> None:
+    """Give demos other tags. Their instruction and camera follow."""
+    from robot_stack.data import curation
+    from robot_stack.data.choosing import readable
+    from robot_stack.design.cell import Cell
+
+    if not tag and instruction is None:
+        raise InputError("Nothing is to change; give --tag a=x or --instruction TEXT.")
+    study, chosen = _choose(folder, names)
+    changed = curation.retag(study, readable(chosen), Cell.parse(",".join(tag)) if tag else {}, instruction)
+    _tell(study, "Retagged", changed, chosen)
+
+
+@app.command()
+def reject(
+    folder: StudyFolder,
+    names: Names,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="For the log.")] = "",
+) -> None:
+    """Stop demos from counting. Their slots return to the plan."""
+    from robot_stack.data import curation
+
+    study, chosen = _choose(folder, names)
+    _tell(study, "Rejected", curation.reject(study, chosen, reason), chosen)
+
+
+@app.command()
+def restore(folder: StudyFolder, names: Names) -> None:
+    """Let demos count again, or takes that were set aside."""
+    from robot_stack.data import curation
+    from robot_stack.data.choosing import readable
+
+    study, chosen = _choose(folder, names)
+    _tell(study, "Restored", curation.restore(study, readable(chosen)), chosen)
+
+
+@app.command()
+def merge(
+    folder: StudyFolder,
+    other: Annotated[Path, typer.Argument(metavar="OTHER", help="It stays as it is.", show_default=False)],
+) -> None:
+    """Copy another study's demos into this one. Run it again to resume."""
+    from robot_stack.cli import output
+    from robot_stack.data import merging
+    from robot_stack.data.study import Study
+
+    study, source = Study.open(folder), Study.open(other)
+    with output.stage("Merge") as listener:
+        merged = merging.merge(study, source, listener)
+    if merged.already_there:
+        print(f"Left out {output.count(merged.already_there, 'demo')} that {folder} has already.")
+    _tell(study, "Merged", len(merged.added), merged.added)
+
+
+@app.command()
+def undo(folder: StudyFolder) -> None:
+    """Take back the latest retag, rejection, restore, merge or import."""
+    from robot_stack.cli import output
+    from robot_stack.data import curation
+    from robot_stack.data.study import Study
+
+    change = curation.undo(Study.open(folder))
+    deed = getattr(change, "how", change.event).replace("reject", "rejection")
+    when = f"{change.at.astimezone():%Y-%m-%d %H:%M}"
+    print(f"Undid the {deed} of {output.count(len(change.episodes), 'demo')}, from {when}.")
+
+
+def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[Entry | Unreadable]]":
+    from robot_stack.data import choosing
+    from robot_stack.data.study import Study
+
+    study = Study.open(folder)
+    return study, choosing.choose(choosing.everything(study), names)
+
+
+def _tell(study: "Study", deed: str, changed: int, chosen: "Sequence[Entry | Unreadable]") -> None:
+    from robot_stack.cli import output
+
+    news = f"{deed} {output.count(changed, 'demo')}"
+    news += f"; {len(chosen) - changed} needed no change." if changed < len(chosen) else "."
+    print(f"{news} To take that back: {output.command('episodes', 'undo', study.root)}" if changed else news)
+    ids, held_out = {each.id for each in chosen}, study.design.held_out_cells
+    if protected := sum(entry.id in ids and entry.tags in held_out for entry in study.catalogue().kept):
+        print(f"In held-out cells, and so not trained on: {protected}.")

@@ -1,0 +1,66 @@
+"""Copies another study's demos in, byte for byte."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from robot_stack.core import files
+from robot_stack.core.errors import InputError
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.data import log
+from robot_stack.data.catalogue import Entry
+from robot_stack.data.info import kind_of_arm
+from robot_stack.data.inspection import Inspector
+from robot_stack.data.study import Study, next_path
+
+
+@dataclass(frozen=True)
+class Merged:
+    added: list[Entry]
+    already_there: int
+
+
+def merge(study: Study, other: Study, listener: Listener) -> Merged:
+    """Brings the demos that `other` keeps, with their present tags. A rerun brings what is still missing."""
+    with study.exclusively("merge"):
+        ours, theirs = study.catalogue().entries, other.kept()
+        present = {entry.id for entry in ours}
+        settled = {entry.fingerprint or entry.id for entry in ours if entry.status != "undone"}
+        new = [entry for entry in theirs if (entry.fingerprint or entry.id) not in settled]
+        for entry in new:
+            study.check_tags(entry.tags, entry.path)
+        _check_arms([entry for entry in ours if entry.status == "kept"], new)
+        missing = [entry for entry in new if entry.id not in present]
+        with closing(Inspector()) as inspector:
+            for done, entry in enumerate(missing):
+                listener(Progress(done, 2 * len(missing), f"Checking {entry.name}"))
+                inspector.inspect(entry.path)
+        if new:
+            taggings = {entry.id: entry.tagging for entry in new if entry.tagging}
+            ids, source = tuple(entry.id for entry in new), str(other.root.resolve())
+            study.record(log.Added(how="merge", source=source, episodes=ids, taggings=taggings))
+        for done, entry in enumerate(missing, len(missing)):
+            listener(Progress(done, 2 * len(missing), f"Copying {entry.name}"))
+            _copy(entry, study)
+    return Merged(new, len(theirs) - len(new))
+
+
+def _check_arms(ours: Sequence[Entry], new: Sequence[Entry]) -> None:
+    kinds = {kind_of_arm(entry.recorded.robot) for entry in ours}
+    for entry in new if kinds else ():
+        if (kind := kind_of_arm(entry.recorded.robot)) not in kinds:
+            raise InputError(
+                f"{entry.path} is from {kind}, and its demos and those of {min(kinds)} must not fill one "
+                "plan; keep the two studies apart."
+            )
+
+
+def _copy(entry: Entry, study: Study) -> None:
+    draft = study.drafts_dir / "merge.h5"
+    draft.parent.mkdir(exist_ok=True)
+    try:
+        shutil.copyfile(entry.path, draft)
+        files.commit(draft, next_path(study.episodes_dir, entry.id))
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,76 @@
+"""Checks every file of a study. Nothing that is wrong with one keeps it from the rest."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.data.catalogue import Decisions
+from robot_stack.data.index import episode_names
+from robot_stack.data.inspection import Inspector
+from robot_stack.data.study import Study
+from robot_stack.data.verdict import flaws
+
+
+@dataclass
+class Verification:
+    episodes: int = 0
+    """The whole ones, rejected or not."""
+    rejected: int = 0
+    trials: int = 0
+    set_aside: int = 0
+    problems: list[str] = field(default_factory=list)
+    """What cannot be trusted."""
+    warnings: list[str] = field(default_factory=list)
+    """Whole takes that break the study's limits, and damage to those that do not count."""
+
+
+def verify(study: Study, listener: Listener) -> Verification:
+    found = Verification(
+        set_aside=len(episode_names(study.set_aside_dir)) + len(list(study.drafts_dir.glob("demo-*.h5")))
+    )
+    decisions = Decisions([])
+    with suppress(RobotStackError):  # It is reported below.
+        decisions = study.decisions()
+    folders = (study.episodes_dir, study.trials_dir)
+    paths = [folder / name for folder in folders for name in episode_names(folder)]
+    with closing(Inspector()) as inspector:
+        for done, path in enumerate(paths):
+            listener(Progress(done, len(paths), path.name))
+            _check_file(study, path, inspector, decisions, found)
+    found.problems = list(dict.fromkeys([*found.problems, *map(str, _inconsistencies(study))]))
+    return found
+
+
+def _check_file(
+    study: Study, path: Path, inspector: Inspector, decisions: Decisions, found: Verification
+) -> None:
+    try:
+        info = inspector.inspect(path)
+    except RobotStackError as error:
+        counts = decisions.standing(decisions.id_of(path))[0] == "kept"
+        (found.problems if counts else found.warnings).append(str(error))
+        return
+    counts = decisions.standing(info.id)[0] == "kept"
+    if path.parent == study.trials_dir:
+        found.trials += 1
+    else:
+        found.episodes += 1
+        found.rejected += not counts
+    if counts and (broken := flaws(info, study.design.takes)):
+        found.warnings.append(f"{path}: {'; '.join(broken)}.")
+
+
+def _inconsistencies(study: Study) -> Iterator[RobotStackError]:
+    try:
+        for folder in (study.episodes_dir, study.trials_dir):
+            yield from study.problems(study.catalogue(folder))
+    except RobotStackError as error:
+        yield error
+    for folder in sorted(study.views.folder.glob("*/")):
+        try:
+            study.views.references([folder.name])
+        except RobotStackError as error:
+            yield error
