@@ -102,15 +102,18 @@ def record(name, folder):
 def compare(video, lerobot_python):
     import cv2
 
+    from robot_stack.graph.processes import ONE_CORE
+
     capture = cv2.VideoCapture(video)
     frames = [cv2.resize(capture.read()[1], (640, 480))[..., ::-1] for _ in range(FRAMES)]
     with tempfile.TemporaryDirectory(dir=".") as name:  # The usual folder may be in memory.
         folder = Path(name)
         np.save(folder / "footage.npy", frames)
         os.sync()
-        for writer, python in (("ours", sys.executable), ("lerobot", lerobot_python)):
-            command, offline = [python, __file__, "--record", writer, folder], {"HF_HUB_OFFLINE": "1"}
-            subprocess.run(command, check=True, timeout=600, env=os.environ | offline)
+        runs = {"ours": (sys.executable, ONE_CORE), "lerobot": (lerobot_python, {"HF_HUB_OFFLINE": "1"})}
+        for writer, (python, variables) in runs.items():
+            command = [python, __file__, "--record", writer, folder]
+            subprocess.run(command, check=True, timeout=600, env=os.environ | variables)
         ours, theirs = (json.loads((folder / f"{each}.json").read_text()) for each in ("ours", "lerobot"))
     for what, figure in ours.items():
         print(

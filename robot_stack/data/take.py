@@ -92,7 +92,7 @@ class Take:
             )
         if readings.now_ns - self._flushed_ns >= _FLUSH_NS:
             self._flushed_ns = readings.now_ns
-            self._writer.flush()
+            self._writer.checkpoint()
             check_room(self._sitting.study)
 
     @property

@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, get_args
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 from robot_stack.core import files
 from robot_stack.core.errors import RobotStackError
@@ -19,6 +21,7 @@ from robot_stack.robot.messages import Frame, FrameClock, JointSample, Pose
 
 _BATCH_ROWS = 64
 _MOST_FIXED_BYTES = 60_000
+_SYNC_TIMEOUT_S = 60
 
 
 class _Stream:
@@ -27,6 +30,7 @@ class _Stream:
     def __init__(self, group: h5py.Group) -> None:
         self._group = group
         self._datasets: dict[str, h5py.Dataset] = {}
+        self._length = 0
         self.rows: list[Mapping[str, Any]] = []
 
     def flush(self) -> None:
@@ -36,13 +40,9 @@ class _Stream:
             if name not in self._datasets:
                 self._datasets[name] = self._create(name, values[0])
             dataset = self._datasets[name]
-            start = len(dataset)
-            dataset.resize(start + len(rows), axis=0)
-            if isinstance(values[0], bytes):
-                for offset, value in enumerate(values):  # A batch of equal lengths would pass for a matrix.
-                    dataset[start + offset] = np.frombuffer(value, np.uint8)
-            else:
-                dataset[start:] = values
+            dataset.resize(self._length + len(rows), axis=0)
+            dataset.write_direct(_as_array(values, dataset.dtype), dest_sel=np.s_[self._length :])
+        self._length += len(rows)
 
     def _create(self, name: str, example: Any) -> h5py.Dataset:
         ragged = isinstance(example, bytes)
@@ -57,6 +57,15 @@ class _Stream:
         )
 
 
+def _as_array(values: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    if not isinstance(values[0], bytes):
+        return np.array(values, dtype)
+    ragged = np.empty(len(values), dtype)
+    for row, value in enumerate(values):  # A batch of equal lengths would pass for a matrix.
+        ragged[row] = np.frombuffer(value, np.uint8)
+    return ragged
+
+
 class EpisodeWriter:
     """Fills a draft file, which becomes an episode only by `commit`.
 
@@ -67,6 +76,8 @@ class EpisodeWriter:
         draft.parent.mkdir(parents=True, exist_ok=True)
         self._draft = draft
         self._streams: dict[str, _Stream] = {}
+        self._syncing: threading.Thread | None = None
+        self._sync_error: OSError | None = None
         with self._writing():
             # Without a cache of chunks, which would fill with the take.
             self._file = h5py.File(draft, "x", locking=False, rdcc_nbytes=0)
@@ -107,24 +118,31 @@ class EpisodeWriter:
                 format=FORMAT, format_version=FORMAT_VERSION, info=stored, info_crc32=checksum(text)
             )
 
-    def flush(self) -> None:
-        """Hands all that was added to the system. A draft whose process is killed then opens up to here."""
-        with self._writing():
-            for stream in self._streams.values():
-                stream.flush()
-            self._file.flush()
+    def checkpoint(self) -> None:
+        """After this, the draft opens up to here even if its process is killed.
+
+        The disk catches up in the background, which leaves `commit` little to wait for.
+        """
+        self._flush()
+        if self._syncing is None or not self._syncing.is_alive():
+            self._syncing = threading.Thread(target=self._sync, daemon=True)
+            self._syncing.start()
 
     def measure(self, nominal_hz: Mapping[str, float], trip: str | None = None) -> Measurements:
-        self.flush()
+        self._flush()
         with self._writing():
             return measure(self._file, nominal_hz, trip)
 
     def commit(self, info: EpisodeInfo, final: Path) -> None:
         """When this returns, the episode is on the disk."""
         self.describe(info)
-        self.flush()
+        self._flush()
         with self._writing():
             self._file.close()
+            if self._syncing is not None:
+                self._syncing.join(_SYNC_TIMEOUT_S)
+            if self._sync_error is not None:  # The system tells of a failed write only once.
+                raise self._sync_error
             files.commit(self._draft, final)
 
     def abandon(self) -> None:
@@ -135,6 +153,18 @@ class EpisodeWriter:
     def discard(self) -> None:
         self.abandon()
         self._draft.unlink(missing_ok=True)
+
+    def _flush(self) -> None:
+        with self._writing():
+            for stream in self._streams.values():
+                stream.flush()
+            self._file.flush()
+
+    def _sync(self) -> None:
+        try:
+            files.sync(self._draft)
+        except OSError as error:
+            self._sync_error = error
 
     def _add(self, name: str, **row: Any) -> None:
         if name not in self._streams:

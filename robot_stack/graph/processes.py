@@ -11,6 +11,9 @@ from robot_stack.graph.run import Run
 from robot_stack.robot.rig import RigSpec
 from robot_stack.sim import gl
 
+ONE_CORE = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+"""A node gets no more. These libraries' idle threads would spin."""
+
 _WIDER_DISCOVERY = ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY")
 
 
@@ -44,10 +47,7 @@ def graph_of(run: Run) -> Graph:
         )
         for name in run.nodes
     ]
-    environment = ros_environment(run.domain_id)
-    environment["OPENBLAS_NUM_THREADS"] = environment["OMP_NUM_THREADS"] = (
-        "1"  # A node gets one core at most.
-    )
+    environment = ros_environment(run.domain_id) | ONE_CORE
     if run.rig.emulation or any(camera.driver == "twin" for camera in run.rig.cameras.values()):
         environment["MUJOCO_GL"] = gl.find_backend()
     notice = f"Topics are under {run.namespace} on ROS_DOMAIN_ID={run.domain_id}"
