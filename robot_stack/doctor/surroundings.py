@@ -31,7 +31,7 @@ def check_disk(folder: Path) -> Iterator[Finding]:
         yield ok("disk", message)
     else:
         verdict = failed if free_gb < _TOO_LITTLE_GB else warning
-        yield verdict("disk", f"{message}, and two cameras fill about 8 GB an hour; make room.")
+        yield verdict("disk", f"{message}, and two cameras fill about 10 GB an hour; make room.")
 
 
 def check_policy(url: str) -> Iterator[Finding]:
