@@ -59,7 +59,7 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
     _make_environment(folder, sourced_ros)
     _install_system_packages(testing=testing)
 
-    extras = ["sim", "policy", "pi0", "lerobot", *(["test"] if testing else [])]
+    extras = ["sim", "policy", "pi0", "features", "lerobot", *(["test"] if testing else [])]
     if sourced_ros is None and (sys.platform, platform.machine()) == ("linux", "x86_64"):
         extras.append("ros")
     # -E hides a sourced ROS's packages, which pip would take for ours.
@@ -88,7 +88,7 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
             f"Mend what pip says above, delete {folder / '.installed'}, and run this again."
         )
     # pip would do this on one core, and for hundreds of models and test suites that are never imported.
-    unused = r"/(tests?|transformers/models/(?!auto|gemma/|paligemma/|pi0/|siglip/)\w+)/"
+    unused = r"/(tests?|transformers/models/(?!auto|bit/|dinov2/|gemma/|paligemma/|pi0/|siglip/)\w+)/"
     _succeeds(
         folder / "bin" / "python", "-m", "compileall", "-qq", "-j0", "-x", unused, folder / "lib", quiet=True
     )

@@ -1,0 +1,52 @@
+"""Whether fragments line up with the instruction more than chance would have them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import false_discovery_control
+
+from robot_stack.core.types import Integers
+from robot_stack.design.association import nmi
+
+SHUFFLES = 999
+LEVEL = 0.05
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Alignment:
+    nmi: float
+    nmi_by_chance: float
+    """The mean over shuffles. It is far from 0 when most instructions have few demos."""
+    p_value: float
+
+
+def measure_alignment(fragments: Integers, tasks: Integers) -> Alignment | None:
+    """None where every shuffle would give the same figure."""
+    if not fragments.any() or not tasks.any() or np.bincount(tasks).max() == 1:
+        return None
+    cells = tasks * (fragments.max() + 1)
+    random = np.random.default_rng(0)
+    # A shuffle keeps both marginal entropies, so the joint entropy alone decides its NMI.
+    shuffled = np.array([_entropy(cells + random.permutation(fragments)) for _ in range(SHUFFLES)])
+    as_tight = int((shuffled <= _entropy(cells + fragments) + _ROUNDING).sum())
+    return Alignment(
+        nmi=nmi(Counter(zip(map(str, fragments), map(str, tasks), strict=True))),
+        nmi_by_chance=max(0.0, float(2 - 2 * shuffled.mean() / (_entropy(fragments) + _entropy(tasks)))),
+        p_value=(as_tight + 1) / (SHUFFLES + 1),
+    )
+
+
+def beyond_chance(alignments: Sequence[Alignment | None]) -> list[bool]:
+    """By Benjamini and Hochberg's rule, so that many sub-datasets do not make for false alarms."""
+    tested = {place: each.p_value for place, each in enumerate(alignments) if each}
+    adjusted = dict(zip(tested, false_discovery_control(list(tested.values())), strict=True))
+    return [bool(adjusted.get(place, 1) <= LEVEL) for place in range(len(alignments))]
+
+
+def _entropy(codes: Integers) -> float:
+    shares = np.unique(codes, return_counts=True)[1] / len(codes)
+    return float(-(shares * np.log2(shares)).sum())

@@ -1,0 +1,71 @@
+"""The feature audit of a study's demos."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import PIL.Image
+
+from robot_stack.audit.features.analysis import analyse, choose_groups
+from robot_stack.audit.features.extraction import Extractor, first_frame
+from robot_stack.audit.features.labels import Demos, tasks_of
+from robot_stack.audit.features.results import FeatureAudit
+from robot_stack.core import extras
+from robot_stack.core.errors import InputError
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.core.types import Image
+from robot_stack.data.catalogue import Entry
+from robot_stack.data.study import Study
+from robot_stack.vision.encoders import IMAGE_ENCODERS, TEXT_ENCODER, Encoder
+
+_THUMBNAIL_PX = 160
+
+
+def audit_features(
+    study: Study,
+    groups: Sequence[str] | None,
+    *,
+    image_encoders: Sequence[str] = (),
+    text_encoder: str | None = None,
+    listener: Listener,
+) -> FeatureAudit:
+    """Audits the kept demos outside held-out cells. `groups` names each of `study.kept()`'s sub-dataset."""
+    extras.require("features")
+    kept = study.kept()
+    if groups is not None and len(groups) != len(kept):
+        raise InputError(f"{len(groups)} sub-dataset names were given for {len(kept)} demos; give one each.")
+    held_out = set(study.design.held_out_cells)
+    rows = [row for row, entry in enumerate(kept) if study.design.cell(entry.tags) not in held_out]
+    if not rows:
+        raise InputError(f"{study.root} has no demos to take features from; collect or import some.")
+    entries = [kept[row] for row in rows]
+    tasks = tasks_of(entry.instruction for entry in entries)
+    grouping, labels = choose_groups(tasks, None if groups is None else [groups[row] for row in rows])
+    with_frames = np.flatnonzero([bool(entry.camera) for entry in entries])
+    filmed = [entries[row] for row in with_frames]
+
+    listener(Progress(0, 0, "finding the encoders, which are downloaded on first use"))
+    names = dict.fromkeys(image_encoders or IMAGE_ENCODERS) if filmed else {}
+    viewers = [Encoder.find(name, "--image-encoder") for name in names]
+    reader = Encoder.find(text_encoder or TEXT_ENCODER, "--text-encoder")
+    extractor = Extractor(study.root / ".cache" / "features", listener)
+    texts = extractor.instructions(tasks.names, reader)[tasks.codes]
+    frames = extractor.frames(filmed, viewers) if filmed else None
+
+    listener(Progress(0, 0, "comparing the features"))
+    demos = Demos([entry.name for entry in entries], tasks, labels)
+    audit = analyse(demos, grouping, texts, frames, with_frames)
+    pictured = audit.pictured
+    return replace(
+        audit,
+        held_out=len(kept) - len(entries),
+        image_encoders=viewers,
+        text_encoder=reader,
+        thumbnails={entry.name: _thumbnail(entry) for entry in filmed if entry.name in pictured},
+    )
+
+
+def _thumbnail(entry: Entry) -> Image:
+    picture = PIL.Image.fromarray(first_frame(entry))
+    picture.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
+    return np.asarray(picture)

@@ -1,0 +1,42 @@
+"""The feature audit in the terminal."""
+
+from robot_stack.audit.features import FeatureAudit
+from robot_stack.audit.features.spread import HEADLINE
+from robot_stack.cli.output import plain, print_table
+from robot_stack.report.features import logarithm
+
+
+def print_features(audit: FeatureAudit) -> None:
+    for finding in audit.findings:
+        print(plain(finding))
+    print()
+    headlines = {kind: spread.headline for kind, spread in audit.spreads.items()}
+    print_table(
+        (f"log10, at t = {HEADLINE}", "Diversity", "Disparity", "Ratio"),
+        (
+            (kind, *map(logarithm, (each.log10_diversity, each.log10_disparity, each.log10_ratio)))
+            for kind, each in headlines.items()
+        ),
+    )
+    if len(audit.sub_datasets) > 1:
+        print()
+        _print_sub_datasets(audit)
+    for note in audit.notes:
+        print(f"Note: {note}")
+
+
+def _print_sub_datasets(audit: FeatureAudit) -> None:
+    spreads, shown = audit.spreads, audit.largest_sub_datasets
+    print_table(
+        ("Sub-dataset", "Demos", *(f"log10 diversity, {kind}" for kind in spreads)),
+        (
+            (
+                name,
+                audit.sub_datasets[name],
+                *(logarithm(spread.log10_diversities.get(name)) for spread in spreads.values()),
+            )
+            for name in shown
+        ),
+    )
+    if hidden := len(audit.sub_datasets) - len(shown):
+        print(f"... and {hidden} more, which --json lists.")

@@ -1,0 +1,77 @@
+"""Pretrained encoders, by hub name or folder. Only running one loads torch."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.types import Image
+
+Vectors: TypeAlias = NDArray[np.float32]
+"""(n, width), each row of unit length."""
+
+IMAGE_ENCODERS = ("facebook/dinov2-small", "google/siglip-base-patch16-224")
+TEXT_ENCODER = "google/siglip-base-patch16-224"
+
+_WEIGHTS = "model*.safetensors"
+_FILES = (_WEIGHTS, "*.json", "*.model", "*.txt")
+"""Weights, settings and vocabularies: neither code nor pickles."""
+
+
+@dataclass(frozen=True)
+class Encoder:
+    name: str
+    folder: Path
+    revision: str
+    """The hub's commit, or a digest of the folder's files."""
+
+    @classmethod
+    def find(cls, name: str, flag: str) -> "Encoder":
+        folder = Path(name).expanduser()
+        is_local = folder.is_dir()
+        if not is_local:
+            folder = _download(name, flag)
+        if not (folder / "config.json").exists() or not any(folder.glob(_WEIGHTS)):
+            raise InputError(
+                f"{name} lacks config.json or model.safetensors, and other kinds of weights are not read; "
+                f"give {flag} a model that has both."
+            )
+        return cls(name, folder, _digest(folder) if is_local else folder.name)
+
+    def for_images(self) -> Callable[[Sequence[Image]], Vectors]:
+        from robot_stack.vision.networks import ImageNetwork
+
+        return ImageNetwork(self.name, self.folder).encode
+
+    def for_texts(self) -> Callable[[Sequence[str]], Vectors]:
+        from robot_stack.vision.networks import TextNetwork
+
+        return TextNetwork(self.name, self.folder).encode
+
+
+def _download(name: str, flag: str) -> Path:
+    import huggingface_hub.utils
+
+    huggingface_hub.utils.disable_progress_bars()  # They would draw over ours.
+    try:
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(_FILES)))
+    except Exception as error:  # The hub's client has many kinds, and they differ between its releases.
+        raise InputError(
+            f"The encoder {name!r:.120} is no folder, and the model hub does not give it "
+            f"({type(error).__name__}); check the name and your connection, or give {flag} another "
+            "name or a model's folder."
+        ) from None
+
+
+def _digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                digest.update(block)
+    return digest.hexdigest()[:40]

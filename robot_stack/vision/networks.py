@@ -1,0 +1,87 @@
+"""Runs an encoder with transformers, on input prepared as the model's own files say."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import torch
+import transformers
+from numpy.typing import NDArray
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.types import Image
+
+
+class ImageNetwork:
+    def __init__(self, name: str, folder: Path) -> None:
+        self._complaint = f"{name} does not work as an image encoder"
+        with _explaining(self._complaint):
+            self._model = _load(folder)
+            # Always Pillow, as torchvision resizes a little differently where it happens to be installed.
+            self._processor = transformers.AutoImageProcessor.from_pretrained(
+                folder, backend="pil", trust_remote_code=False
+            )
+
+    def encode(self, images: Sequence[Image]) -> NDArray[np.float32]:
+        with _explaining(self._complaint), torch.inference_mode():
+            inputs = self._processor([PIL.Image.fromarray(image) for image in images], return_tensors="pt")
+            tower = getattr(self._model, "get_image_features", self._model)
+            return _unit(tower(**inputs.to(self._model.device)).pooler_output.flatten(1))
+
+
+class TextNetwork:
+    def __init__(self, name: str, folder: Path) -> None:
+        self._complaint = f"{name} does not work as a text encoder"
+        with _explaining(self._complaint):
+            self._model = _load(folder)
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            # Without its files a tokenizer still loads, and gives every text the same tokens.
+            if len(self._tokenizer) <= len(self._tokenizer.all_special_tokens):
+                raise ValueError("it has no vocabulary")
+
+    def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        with _explaining(self._complaint), torch.inference_mode():
+            if hasattr(self._model, "get_text_features"):
+                # SigLIP reads its last position, so it needs the full padding that it was trained with.
+                inputs = self._tokens(texts, padding="max_length")
+                return _unit(self._model.get_text_features(**inputs).pooler_output)
+            inputs = self._tokens(texts, padding="longest")
+            states = self._model(**inputs).last_hidden_state
+            return _unit((states * inputs["attention_mask"][..., None]).sum(1))
+
+    def _tokens(self, texts: Sequence[str], padding: str) -> Any:
+        positions = self._model.config.get_text_config().max_position_embeddings
+        length = min(positions, self._tokenizer.model_max_length)
+        return self._tokenizer(
+            list(texts), padding=padding, truncation=True, max_length=length, return_tensors="pt"
+        ).to(self._model.device)
+
+
+def _load(folder: Path) -> Any:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    model, report = transformers.AutoModel.from_pretrained(
+        folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+    )
+    if report["missing_keys"]:  # They would be drawn at random.
+        raise ValueError(f"its weights lack {min(report['missing_keys'])}")
+    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+
+
+def _unit(features: torch.Tensor) -> NDArray[np.float32]:
+    vectors = features / features.norm(dim=1, keepdim=True)
+    if not vectors.isfinite().all():
+        raise ValueError("its features are zero or not numbers")
+    return np.asarray(vectors.cpu(), np.float32)
+
+
+@contextmanager
+def _explaining(complaint: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # A model of the wrong kind can fail in any way.
+        cause = " ".join(str(error).split())
+        raise InputError(f"{complaint} ({cause:.160}); copy it again, or choose another.") from None
