@@ -1,12 +1,14 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csgraph
-from scipy.stats import entropy
+from sklearn.metrics import normalized_mutual_info_score
 
-from robot_stack.design.association import associations, components, nmi
-from robot_stack.design.cell import Cell
+from robot_stack.design.association import Joint, nmi
+from robot_stack.design.propositions import estimates
 
 tables = st.dictionaries(
     st.tuples(st.sampled_from("abcd"), st.sampled_from("abcde")), st.integers(1, 1000), min_size=1
@@ -19,6 +21,10 @@ def matrix(joint):
     return np.array([[joint.get((row, column), 0) for column in columns] for row in rows])
 
 
+def components(joint):
+    return Joint.of_table(matrix(joint)).components()
+
+
 @pytest.mark.parametrize(
     ("joint", "expected", "groups"),
     [
@@ -26,7 +32,6 @@ def matrix(joint):
         (CONFOUNDED | {("C", "left"): 20, ("C", "right"): 20}, 0.4, 1),
         (CONFOUNDED | {("A", "right"): 10, ("B", "left"): 10}, 0.0817, 1),
         ({("A", "left"): 7}, 0.0, 1),
-        ({}, 0.0, 0),
     ],
 )
 def test_worked_values(joint, expected, groups):
@@ -34,12 +39,10 @@ def test_worked_values(joint, expected, groups):
     assert components(joint) == groups
 
 
-@given(tables)
-def test_nmi_agrees_with_the_three_entropies(joint):
-    table = matrix(joint)
-    margins = entropy(table.sum(0)) + entropy(table.sum(1))
-    expected = 2 * (margins - entropy(table.ravel())) / margins if margins else 0
-    assert nmi(joint) == pytest.approx(expected, abs=1e-9)
+@given(tables.filter(lambda joint: len(joint) > 1))  # For one cell scikit-learn says 1, and the paper 0.
+def test_nmi_agrees_with_scikit_learn(joint):
+    tasks, nuisances = np.repeat(list(joint), list(joint.values()), axis=0).T
+    assert nmi(joint) == pytest.approx(normalized_mutual_info_score(tasks, nuisances), abs=1e-9)
 
 
 @given(
@@ -57,7 +60,46 @@ def test_components_agree_with_a_graph_search_even_when_factors_share_value_name
     assert components(joint) == csgraph.connected_components(graph, directed=False)[0]
 
 
-def test_every_pair_is_measured_worst_first():
-    counts = {Cell({"object": o, "light": light, "view": o}): 5 for o in "ab" for light in "xy"}
-    pairs = associations(counts, ["object"], ["light", "view"])
-    assert [(pair.nuisance, pair.nmi, pair.components) for pair in pairs] == [("view", 1, 2), ("light", 0, 1)]
+def cheapest_split(table):
+    """By trying every way to put the values on two sides, each of which keeps a demo."""
+    costs = []
+    for sides in itertools.product([True, False], repeat=sum(table.shape)):
+        rows, columns = np.array(sides[: len(table)]), np.array(sides[len(table) :])
+        inside, outside = table[rows][:, columns].sum(), table[~rows][:, ~columns].sum()
+        costs += [table.sum() - inside - outside] if inside and outside else []
+    return min(costs, default=None)
+
+
+@given(
+    st.dictionaries(st.tuples(st.sampled_from("abc"), st.sampled_from("abcd")), st.integers(1, 9), min_size=1)
+)
+def test_the_weakest_link_is_the_cheapest_split(joint):
+    assert Joint.of_table(matrix(joint)).weakest_link() == cheapest_split(matrix(joint))
+
+
+def test_a_weak_link_is_found_among_many_values():
+    random = np.random.default_rng(0)
+    table = np.kron(np.eye(2, dtype=int), random.integers(1, 9, (20, 15)))
+    table[3, 20] = table[30, 2] = 1
+    assert Joint.of_table(random.permutation(random.permutation(table), axis=1)).weakest_link() == 2
+
+
+margins = st.lists(st.integers(1, 20), min_size=1, max_size=4)
+
+
+@given(margins, margins, margins, margins)
+def test_proposition_3_1_is_exact(u1, v1, u2, v2):
+    first, second = np.outer(u1, v1), np.pad(np.outer(u2, v2), (4, 0))
+    found = estimates(Joint.of_table(first), Joint.of_table(second))
+    assert found.proposition_3_1 == pytest.approx(found.nmi)
+    assert found.proposition_3_2 == pytest.approx(found.nmi)
+
+
+def test_proposition_3_2_bounds_the_papers_bridge_and_has_a_counterexample():
+    def of(*two):
+        return estimates(*(Joint.of_table(np.array(table)) for table in two))
+
+    bridged = of([[20, 0], [0, 0], [20, 0]], [[0, 0], [0, 20], [0, 20]])
+    assert (bridged.nmi, bridged.proposition_3_2, bridged.proposition_3_1) == (pytest.approx(0.4), 0.6, None)
+    skewed = of([[81, 9], [9, 1]], [[1, 9], [9, 81]])
+    assert (skewed.proposition_3_2, skewed.nmi) == (0, pytest.approx(0.3199, abs=5e-5))

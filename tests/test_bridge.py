@@ -1,13 +1,19 @@
+import itertools
 import json
+import random
+from collections import Counter
 
 import pytest
 from helpers import edit
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from robot_stack.data.study import Study
-from robot_stack.design.bridge import share_budget
+from robot_stack.design.association import Joint, nmi
+from robot_stack.design.bridge import planner
+from robot_stack.design.bridge.space import Space
 from robot_stack.design.cell import Cell
+from robot_stack.design.columns import Demos
 
 
 def bridge(cli, study, *flags):
@@ -34,7 +40,7 @@ def test_applying_twice_adds_once_and_leaves_study_yaml_alone(cli, study):
     assert study.plan().total == 80
     assert (study.root / "study.yaml").read_bytes() == before
     (pair,) = json.loads(cli("audit", study.root, "--json").out)["pairs"]
-    assert pair == {"task": "object", "nuisance": "viewpoint", "nmi": pytest.approx(0.4), "components": 1}
+    assert (pair["nmi"], pair["components"], pair["weakest_link"]) == (pytest.approx(0.4), 1, 20)
 
 
 def test_one_bridge_joins_both_nuisances(cli, tmp_path):
@@ -75,10 +81,99 @@ def test_an_independent_study_needs_no_bridge(cli, study):
     assert bridge(cli, edit(study, cells=cells, held_out=[]))["add"] == []
 
 
-@given(st.lists(st.integers(0, 30), min_size=1, max_size=6), st.integers(0, 100))
-def test_a_budget_is_spent_whole_on_the_emptiest_cells(have, budget):
-    planned = {Cell({"n": str(index)}): count for index, count in enumerate(have)}
-    shares = share_budget(list(planned), planned, budget)
-    after = {cell: count + shares[cell] for cell, count in planned.items()}
-    assert shares.total() == budget
-    assert all(after[cell] <= min(after.values()) + 1 for cell in shares)
+def test_what_each_demo_buys(cli, study):
+    curve = bridge(cli, study, "--budget", 40)["curve"]
+    assert [each["demos"] for each in curve] == list(range(61))
+    assert [each["components"] for each in curve[:3]] == [2, 2, 1]
+    assert (curve[10]["weakest_link"], curve[10]["nmi"]) == (5, pytest.approx(0.634, abs=5e-4))
+    assert curve[40]["nmi"] == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(("target", "demos"), [(0.3, 78), (0.1, 514)])
+def test_a_target_takes_the_worked_number_of_demos(cli, study, target, demos):
+    """Those are counted in pairs, and the last may need only one of its two."""
+    found = bridge(cli, study, "--target-nmi", target)
+    assert (sum(each["count"] for each in found["add"]) in (demos - 1, demos), found["reached"]) == (
+        True,
+        True,
+    )
+    cells = {tuple(each["factors"].values()): each["count"] for each in found["add"]}
+    assert nmi({("A", "left"): 20, ("B", "right"): 20, **cells}) <= target
+
+
+def test_a_target_out_of_reach_is_said_and_not_applied(cli, study):
+    result = cli("bridge", study.root, "--target-nmi", 0.1, "--budget", 100, "--apply")
+    assert (result.status, "out of reach with 100 demos" in result.err, study.plan().total) == (1, True, 40)
+
+
+def test_a_control_is_as_large_and_only_repeats(cli, study):
+    found = bridge(cli, study, "--budget", 10, "--control", "--apply")
+    assert (found["nmi_after"], study.plan().wanted) == (1, dict.fromkeys(study.spec.base_cells, 25))
+
+
+def test_crossing_keeps_out_of_impossible_cells(cli, study):
+    study = edit(
+        study, held_out=[], impossible=[{"object": "sponge"}, {"object": "snack_bag", "viewpoint": "left"}]
+    )
+    assert bridge(cli, study)["add"] == [
+        {"factors": {"object": "tissue_bag", "viewpoint": "right"}, "count": 20}
+    ]
+
+
+def test_a_table_is_bridged_whatever_its_spelling(cli, tmp_path):
+    table = tmp_path / "demos.csv"
+    table.write_text("Our demos\nObject;View\n" + "A;left\nB;Right\n" * 20)
+    flags = "--task object --nuisance view --budget 40"
+    flags += " --hold-out object=a,view=right --hold-out object=B,view=left"
+    assert "--new-value object=NAME" in cli("bridge", table, *flags.split()).err
+    found = json.loads(cli("bridge", table, *flags.split(), "--new-value", "object=C", "--json").out)
+    assert found["add"] == [
+        {"factors": {"object": "C", "view": view}, "count": 20} for view in ("left", "Right")
+    ]
+
+
+def judge(counts, nuisances):
+    """The planner's aims, worked out by the audit's own measures."""
+    demos = Demos.counted(counts, ["task"], nuisances)
+    joints = [Joint.of(demos.columns["task"].codes, demos.columns[name].codes) for name in nuisances]
+    link = min([5, *(each for joint in joints if (each := joint.weakest_link()) is not None)])
+    return sum(joint.components() for joint in joints), -link, round(max(joint.nmi() for joint in joints), 9)
+
+
+def random_case(seed, sizes):
+    draw = random.Random(seed)
+    values = {name: list("abcde"[:size]) for name, size in zip(("task", "one", "two"), sizes, strict=False)}
+    cells = [Cell(dict(zip(values, each, strict=True))) for each in itertools.product(*values.values())]
+    draw.shuffle(cells)
+    counts, closed = (
+        Counter({cell: draw.randint(1, 12) for cell in cells[:3]}),
+        cells[3 : 3 + draw.randint(0, 2)],
+    )
+    space = Space.of(Demos.counted(counts, ["task"], list(values)[1:]), values, closed)
+    return counts, [cell for cell in cells if cell not in closed], space, list(values)[1:]
+
+
+def as_cells(space, plan):
+    return Counter({space.cell(number): int(count) for number, count in enumerate(plan) if count})
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_a_small_plan_is_the_brute_force_optimum(seed):
+    counts, allowed, space, nuisances = random_case(seed, [(3, 2), (3, 3), (2, 2, 2)][seed % 3])
+    budget = 4 if len(allowed) < 7 else 3
+    every = (
+        each for size in range(budget + 1) for each in itertools.combinations_with_replacement(allowed, size)
+    )
+    best = min(judge(counts + Counter(each), nuisances) for each in every)
+    assert judge(counts + as_cells(space, planner.within(space, budget)), nuisances) == best
+
+
+@given(st.integers(0, 10**6), st.integers(0, 60))
+@settings(max_examples=25)
+def test_a_searched_plan_keeps_to_its_budget_and_its_cells_and_does_no_harm(seed, budget):
+    counts, allowed, space, nuisances = random_case(seed, (4, 3, 3))
+    add = as_cells(space, planner.searched(space, budget))
+    assert (add.total() <= budget, add.keys() <= set(allowed)) == (True, True)
+    after = judge(counts + add, nuisances)
+    assert after <= judge(counts, nuisances)
+    assert budget < 20 or after[:2] == (2, -5)

@@ -11,7 +11,7 @@ from robot_stack.cli.main import app
 from robot_stack.core import extras
 from robot_stack.core.settings import Settings
 from robot_stack.design.limits import TakeLimits
-from robot_stack.design.spec import Factor, Layout, StudySpec
+from robot_stack.design.spec import AutoBridge, Factor, Layout, StudySpec
 from robot_stack.robot import arm_spec, camera_spec, emulation_spec, rig, teleop_spec
 
 
@@ -29,6 +29,11 @@ from robot_stack.robot import arm_spec, camera_spec, emulation_spec, rig, teleop
         ("bridge study --hold-out viewpoint", "as in object=cup"),
         ("bridge study --new-value objekt=cup", "did you mean 'object'?"),
         ("bridge study --new-value object=snack_bag", "in a base cell already"),
+        ("bridge study --new-value object=spunge", "very like 'sponge'"),
+        ("bridge study --target-nmi nan", "from 0 to 1"),
+        ("bridge study --task object", "are for a table"),
+        ("audit study --by sittng", "did you mean 'sitting'?"),
+        ("audit study/study.yaml", "give the study's folder"),
         ("train study --name empty", "no demos to train on"),
         ("train study --name ../out", "cannot name a policy"),
         ("serve nowhere", "is not a checkpoint"),
@@ -110,7 +115,7 @@ def settings_in(*modules):
 @pytest.mark.parametrize(
     ("page", "models"),
     [
-        ("studies.md", [StudySpec, Factor, Layout, TakeLimits]),
+        ("studies.md", [StudySpec, Factor, Layout, TakeLimits, AutoBridge]),
         ("rigs.md", settings_in(rig, arm_spec, camera_spec, teleop_spec, emulation_spec)),
     ],
 )

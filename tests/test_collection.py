@@ -111,3 +111,16 @@ def test_a_failing_operator_keeps_nothing_and_gives_up(study):
     with pytest.raises(RobotStackError, match="missed 5 times"):
         collect_directly(edit(study, rate_hz=5), rig=rig)
     assert study.episodes() == []
+
+
+def test_the_collector_bridges_by_itself_and_plans_again_after_a_retag(cli, tmp_path):
+    study = small_study(tmp_path / "study", count=1, rate_hz=5, auto_bridge={"target_nmi": 0.5, "budget": 2})
+    messages, retagged = [], []
+
+    def retag_the_first(step):
+        if not retagged and study.kept():
+            retagged.append(cli("episodes", "retag", study.root, 0, "--tag", "object=sponge").status)
+
+    run_directly(Watched(session_of(study, auto=True, listener=messages.append), retag_the_first), SIM_RIG, 5)
+    assert "Planned 2 bridge demos, to take the NMI from 1.000 to 0.400" in messages[0].message
+    assert (retagged, list(study.plan().recorded.values())) == ([0], [1] * 4)

@@ -104,6 +104,7 @@ def test_a_take_that_a_kill_cut_off_is_set_aside_and_can_be_restored(cli, tmp_pa
     assert list(study.drafts_dir.iterdir()) == []
     assert cli("episodes", "restore", study.root, aside.name).status == 0
     assert len(study.episodes()[1].states().values) == 31
+    assert study.kept()[1].recorded.flaws == ("its recording was cut off",)
 
 
 def test_a_failed_write_is_explained_and_harms_nothing(trained):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import FIXTURE, ROOT, collect_directly, edit, replace_text, small_study
 
+from robot_stack.core.errors import InputError
 from robot_stack.data import inspection
 from robot_stack.data.episode import Episode
 from robot_stack.data.study import Study
@@ -209,3 +210,61 @@ def test_the_documented_python_reads_steps_and_batches(episodes, trained, monkey
     assert np.allclose(item["actions"], [step.action for step in steps[70:73]])
     assert (item["tags"]["object"], dataset[48]["is_pad"].tolist()) == ("snack_bag", [False, False, True])
     assert len(names["open_study"]("my-study", include_held_out=True).episodes) == 3
+
+
+def test_a_rejection_outlasts_the_repair_of_its_file(episodes, trained):
+    path = trained.episodes()[0].path
+    whole = path.read_bytes()
+    path.write_bytes(whole[:5000])
+    episodes("reject", 0)
+    path.write_bytes(whole)
+    assert standings(episodes)[0] == "rejected"
+    episodes("restore", 0)
+    assert standings(episodes)[0] == "kept"
+
+
+def test_one_undo_takes_back_a_whole_restore(episodes, trained):
+    first, *_, last = trained.episodes()
+    trained.set_aside_dir.mkdir()
+    last.path.rename(trained.set_aside_dir / "aside.h5")
+    episodes("reject", 0)
+    assert "Restored 2 demos" in episodes("restore", first.path, "aside")
+    episodes("undo")
+    assert standings(episodes) == ["rejected", "kept", "kept", "undone"]
+
+
+def test_a_missing_file_is_noticed(cli, trained):
+    trained.episodes()[1].path.unlink()
+    assert "has no number 1." in cli("verify", trained.root).out
+
+
+def test_a_demo_that_comes_back_by_export_and_import_never_counts_twice(cli, episodes, trained, tmp_path):
+    out, other = tmp_path / "out", tmp_path / "other"
+    cli("export", trained.root, out, "--format", "aloha", "--only", "viewpoint=left", "--jobs", 1)
+    for _ in range(2):
+        cli("episodes", "undo", other, "--import")
+        assert "2 imported" in cli("import", out, other).out
+        cli(
+            "episodes",
+            "retag",
+            other,
+            "object=tissue_bag",
+            "--tag",
+            "object=Tissue Bag",
+            "--instruction",
+            "x",
+        )
+    assert "Restored 0" in cli("episodes", "restore", other, "0-3").out
+    assert "only one may count" in cli("episodes", "restore", other, 0).err
+    assert Study.open(other).known_values()["object"] == ["tissue_bag"]
+    assert "Left out 2 demos" in episodes("merge", other)
+
+
+def test_real_and_simulated_demos_do_not_meet(episodes, trained):
+    with h5py.File(trained.episodes()[0].path, "r+") as file:
+        file.attrs["info"] = json.dumps(json.loads(file.attrs["info"]) | {"robot": "piper"})
+        del file.attrs["info_crc32"]
+    with pytest.raises(InputError, match="must not fill one plan"):
+        trained.plan()
+    episodes("reject", 0)
+    assert "must not fill one plan" in episodes("restore", 0, status=2)

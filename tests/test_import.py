@@ -18,8 +18,11 @@ from robot_stack.data.study import Study
 from robot_stack.export.dataset import export
 from robot_stack.export.selection import Selection
 from robot_stack.imports import importer
+from robot_stack.imports.arms import Arm
 from robot_stack.imports.options import Options
-from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.imports.piper import in_our_units
+from robot_stack.imports.recording import Signal
+from robot_stack.robot.kinematics import HOME, JOINT_NAMES
 
 ROBOSUITE = ROOT.parent / "shared" / "data" / "robosuite_lift_demo.hdf5"
 SAY = ("--instruction", "lift it")
@@ -328,7 +331,7 @@ def test_only_what_fits_a_piper_becomes_its_data(run, refused, source, root, tmp
     assert (episode.info.robot, episode.info.columns) == ("piper", JOINT_NAMES)
     np.testing.assert_allclose(steps_of(episode).actions, actions)
     export(Study.open(shutil.copytree(FIXTURE, tmp_path / "twin")), tmp_path / "out", "aloha")
-    assert "Real and simulated" in run(tmp_path / "out").err
+    assert "must not fill one plan" in run(tmp_path / "out").err
 
 
 @pytest.fixture
@@ -418,3 +421,19 @@ def test_a_preview_lists_and_draws_but_imports_nothing(run, source, root, tmp_pa
     colours = {colour for _, colour in PIL.Image.open(tmp_path / "look.png").convert("RGB").getcolors(10**6)}
     assert {RED, RED[::-1]} <= colours
     assert not root.exists()
+
+
+@pytest.mark.parametrize(
+    ("names", "jump_rad", "expected"),
+    [
+        ("joint6 joint2 joint3 joint4 joint5 joint1 gripper", 0, "joints 1 to 6"),
+        ("gripper a b c d e f", 0, "joints 1 to 6"),
+        ("x y z roll pitch yaw gripper", 0, "joints 1 to 6"),
+        ("joint_0 joint_1 joint_2 joint_3 joint_4 joint_5 gripper", 1, "joint1 jumps by 1.00 rad in row 3"),
+    ],
+)
+def test_columns_in_another_order_and_dropouts_are_no_pipers(names, jump_rad, expected):
+    states, actions = np.tile(HOME, (2, 9, 1))
+    actions[3, 0] += jump_rad
+    with pytest.raises(InputError, match=expected):
+        in_our_units(Arm(Signal(states, tuple(names.split())), Signal(actions, tuple(names.split()))), 1)

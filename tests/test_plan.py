@@ -1,4 +1,8 @@
+import itertools
 import math
+import random
+import statistics
+from collections import Counter
 
 import pytest
 from helpers import edit
@@ -8,6 +12,7 @@ from hypothesis import strategies as st
 from robot_stack.core.errors import InputError
 from robot_stack.data.study import Study
 from robot_stack.design.cell import Cell
+from robot_stack.design.outlook import look_ahead
 from robot_stack.design.plan import Plan, Slot
 from robot_stack.design.scene import demo_scene, trial_scene
 from robot_stack.design.suite import decoy_for, trial_slots
@@ -76,3 +81,44 @@ def test_nothing_starts_on_the_plate_or_on_another_object(study):
         assert min(math.dist(target, other) for other in others) > 0.066
     with pytest.raises(InputError, match="further apart"):
         demo_scene(edit(study, scene={"jitter_m": 0.01, "plate_m": [0.3, 0.13]}).spec, Slot(cell, 0))
+
+
+def test_shuffled_placements_say_nothing_of_the_task(study):
+    spec = edit(study, scene={"placement": "shuffled", "jitter_m": 0}).spec
+    layouts = [
+        [demo_scene(spec, Slot(cell, index)).objects for index in range(21)] for cell in spec.base_cells
+    ]
+    places = [[{name: at.y_m for name, at in each.items()} for each in cell] for cell in layouts]
+    assert places[0] == places[1]
+    assert Counter(each["tissue_bag"] for each in places[0]) == {0.13: 7, -0.13: 7, 0: 7}
+
+
+@pytest.mark.parametrize("crossed", [True, False])
+def test_costly_changes_are_grouped_cheap_ones_alternate_and_every_stretch_is_balanced(crossed):
+    settings = [("a", "a"), ("b", "b"), ("a", "b"), ("b", "a")][: 4 if crossed else 2]
+    cells = [
+        Cell({"object": name, "cloth": cloth, "tripod": tripod})
+        for cloth, tripod in settings
+        for name in "xy"
+    ]
+    change_s = {"object": 0, "cloth": 30, "tripod": 120}
+    plan, order = Plan(dict.fromkeys(cells, 200 // len(cells)), [], change_s), []
+    while slot := plan.next_slot():
+        plan.fill(slot)
+        order.append(slot.cell)
+        assert max(map(plan.count, cells)) - min(map(plan.count, cells)) <= 4
+
+    def seconds(order):
+        return sum(change_s[name] for a, b in itertools.pairwise(order) for name in a if a[name] != b[name])
+
+    shuffled_s = statistics.mean(seconds(random.Random(seed).sample(order, 200)) for seed in range(50))
+    assert plan.schedule.shuffled_s(order) == pytest.approx(shuffled_s, rel=0.03)
+    assert plan.schedule.set_up_s(order) == seconds(order) <= shuffled_s / 3
+    assert sum(a["object"] != b["object"] for a, b in itertools.pairwise(order)) > 150
+    assert all(set(order[start : start + 10 * len(settings)]) == set(cells) for start in range(160))
+
+
+def test_cells_that_are_planned_late_get_a_caution():
+    assert look_ahead(Plan({A: 2, B: 4}, [Slot(A, 0)])).cautions == []
+    (caution,) = look_ahead(Plan({A: 2, B: 4}, [Slot(A, 0), Slot(A, 1)])).cautions
+    assert ("n=b would come from one sitting" in caution, "--count 4" in caution) == (True, True)

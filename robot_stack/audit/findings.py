@@ -1,44 +1,127 @@
-"""Measures how far each nuisance factor of a study gives a task factor away."""
+"""Puts an audit's figures into sentences, worst first."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-from robot_stack.data.study import Study
-from robot_stack.design.association import Association, associations
-from robot_stack.design.cell import Cell
-from robot_stack.design.spec import Design
+import numpy as np
 
-_ROUNDING = 1e-9
+from robot_stack.audit import circumstances
+from robot_stack.audit.factors import Association
+from robot_stack.design.bridge.space import STRONG_LINK
+
+Severity = Literal["shortcut", "leaning", "unsure"]
+
+_MOST_EXAMPLES = 2
+_NOTABLE = 0.01
+"""A gain in accuracy below this is not worth a sentence of its own."""
+_UNSURE_NMI = 0.3
+
+_SUBJECTS = {
+    circumstances.ORDER: "the {} quarter of the collection",
+    "camera": "the {} camera",
+    "viewpoint": "the {} camera",
+    circumstances.SITTING: "sitting {}",
+    circumstances.START: "start pose {}",
+    circumstances.OBJECTS: "a table with {}",
+}
 
 
 @dataclass(frozen=True)
-class Audit:
-    basis: Literal["recorded", "planned"]
-    demos: int
-    pairs: list[Association]
+class Finding:
+    severity: Severity
+    association: Association
+    text: str
 
 
-def measure(spec: Design, counts: Mapping[Cell, int]) -> list[Association]:
-    return associations(counts, spec.names("task"), spec.names("nuisance"))
+def findings(found: Sequence[Association], camera_factor: str | None) -> list[Finding]:
+    worded = [
+        Finding(severity, each, _describe(each, camera_factor))
+        for each in found
+        if (severity := _severity(each)) and _adds_something(each, found)
+    ]
+
+    def rank(finding: Finding) -> tuple[int, float, bool]:
+        each = finding.association
+        return get_args(Severity).index(finding.severity), -round(each.nmi, 9), each.check.kind != "pair"
+
+    return sorted(worded, key=rank)
 
 
-def audit_study(study: Study) -> Audit:
-    """Audits the demos that training would use or, while there are none, the plan."""
-    plan, held_out = study.plan(), study.design.held_out_cells
-    recorded = {cell: count for cell, count in plan.recorded.items() if cell not in held_out}
-    counts = recorded or plan.wanted
-    return Audit("recorded" if recorded else "planned", sum(counts.values()), measure(study.design, counts))
-
-
-def describe(pair: Association) -> str:
-    if pair.components > 1:
+def _severity(found: Association) -> Severity | None:
+    if found.alarm:
         return (
-            f"The demos fall into {pair.components} groups that share no {pair.task} and no {pair.nuisance}, "
-            f"so a policy can follow the {pair.nuisance} in place of the {pair.task}."
+            "shortcut" if found.weakest_link is not None and found.weakest_link < STRONG_LINK else "leaning"
         )
-    if pair.nmi > _ROUNDING:
+    return (
+        "unsure"
+        if found.check.kind == "pair" and (found.components > 1 or found.nmi >= _UNSURE_NMI)
+        else None
+    )
+
+
+def _adds_something(found: Association, others: Sequence[Association]) -> bool:
+    """The nuisances jointly say at least as much as each does alone."""
+    singles = [
+        each
+        for each in others
+        if each.check.kind == "pair" and each.check.task == found.check.task and each.alarm
+    ]
+    return found.check.kind != "joint" or all(
+        found.accuracy > each.accuracy + _NOTABLE or found.components > each.components for each in singles
+    )
+
+
+def _describe(found: Association, camera_factor: str | None) -> str:
+    task, nuisance = found.check.task, found.check.nuisance
+    if not found.alarm:
         return (
-            f"The demos are connected, though the {pair.nuisance} still says something about the {pair.task}."
+            f"The {nuisance} goes with the {task} (NMI {found.nmi:.2f}), but in {found.demos} demos "
+            f"with these values chance could do that (p = {found.p_value:.2g})."
         )
-    return f"The {pair.nuisance} says nothing about the {pair.task}."
+    subject = _SUBJECTS.get("camera" if nuisance == camera_factor else nuisance.lower())
+    examples = _examples(found, "the combination {}" if found.check.kind == "joint" else subject)
+    sentences = [f"{examples[0].upper()}{examples[1:]}."]
+    if found.accuracy > found.baseline + _NOTABLE:
+        sentences.append(
+            f"From the {nuisance} alone, the {task} is guessed in {_percent(found.accuracy)} of the demos, "
+            f"against {_percent(found.baseline)} without."
+        )
+    if found.components > 1:
+        sentences.append(
+            f"The demos fall into {found.components} groups that have no value of the two in common."
+        )
+    elif (link := found.weakest_link) is not None:
+        only = "only " * (link < STRONG_LINK)
+        sentences.append(
+            f"The values are connected, and the weakest link is {only}{link} demo{'s' * (link > 1)}."
+        )
+    return " ".join(sentences)
+
+
+def _examples(found: Association, subject: str | None) -> str:
+    """The pairs of values that add most to the mutual information. Those that never fail come first."""
+    joint, check = found.joint, found.check
+    shares = joint.counts / joint.nuisance_counts[joint.nuisances]
+    usual = joint.task_counts[joint.tasks] / found.demos
+    weights = joint.counts * np.log(shares / usual)
+    certain = (shares == 1) & (joint.counts >= STRONG_LINK)
+    clauses = []
+    for pair in np.lexsort((-weights, ~certain))[: max(1, min(certain.sum(), _MOST_EXAMPLES))]:
+        value = _spoken(check.nuisance_column.values[joint.nuisances[pair]])
+        value = subject.format(value) if subject else f"the {check.nuisance} {value}"
+        task = _spoken(check.task_column.values[joint.tasks[pair]])
+        how_often = f"{_percent(shares[pair])} of its demos, against {_percent(usual[pair])} of all"
+        clauses.append(
+            f"{value} always means {task}" if shares[pair] == 1 else f"{value} means {task} in {how_often}"
+        )
+    return ", and ".join(clauses)
+
+
+def _spoken(value: str) -> str:
+    return f"{value.replace('_', ' '):.120}"
+
+
+def _percent(share: float) -> str:
+    """Only all of them is 100%."""
+    return f"{share if share == 1 else min(share, 0.99):.0%}"

@@ -1,91 +1,123 @@
-"""Chooses a bridge for a study."""
+"""Chooses a bridge for some demos."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from robot_stack.audit.findings import measure
-from robot_stack.core.errors import InputError, unknown
-from robot_stack.data.study import Study
-from robot_stack.design.association import Association, worst_nmi
-from robot_stack.design.bridge import bridge_cells, share_budget
+import numpy as np
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.types import Integers
+from robot_stack.design import links
+from robot_stack.design.association import Joint
+from robot_stack.design.bridge import planner
+from robot_stack.design.bridge.planner import Standing
+from robot_stack.design.bridge.space import Space, merit
 from robot_stack.design.cell import Cell
-from robot_stack.design.plan import Slot
-from robot_stack.design.scene import demo_scene
-from robot_stack.design.spec import MAX_NAME_LENGTH, StudySpec
+from robot_stack.design.columns import Demos, distinct_rows
+
+_LEAST_SEARCH = 2000
+_MOST_SEARCH = 1_000_000
+
+
+@dataclass(frozen=True)
+class Problem:
+    demos: Demos
+    spare: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Values that no demo has yet."""
+    closed: Sequence[Mapping[str, str]] = ()
+    """Patterns of the cells that are held out or impossible."""
+    begun: Mapping[Cell, int] = field(default_factory=dict)
+    """The demos of earlier bridges, by cell."""
+
+    @property
+    def search_limit(self) -> int:
+        """How many demos are tried for a target that comes without a budget."""
+        return min(max(_LEAST_SEARCH, 10 * len(self.demos)), _MOST_SEARCH)
 
 
 @dataclass(frozen=True)
 class Proposal:
-    add: dict[Cell, int]
-    before: list[Association]
-    """As the study will stand once its present plan is recorded."""
-    after: list[Association]
+    problem: Problem
+    space: Space
+    counts: Integers
+    """For each cell of the space."""
+
+    @property
+    def size(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def add(self) -> dict[Cell, int]:
+        return {
+            self.space.cell(number): int(self.counts[number])
+            for number in np.flatnonzero(self.counts).tolist()
+        }
+
+    @property
+    def before(self) -> Standing:
+        return Standing.of(0, self.space.tables)
+
+    @property
+    def after(self) -> Standing:
+        return Standing.of(self.size, self.space.tables_with(self.counts))
+
+    def curve(self) -> list[Standing]:
+        return planner.curve(self.space, self.counts, max(10, self.size // 2))
+
+    def tasks_still_given_away(self) -> list[str]:
+        """Those that the nuisances would split when taken jointly, though no single one does."""
+        demos = self.problem.demos
+        if not demos.nuisances[1:] or self.after.components > 1:
+            return []
+        added = dict(zip(demos.columns, self.space.codes[self.counts > 0].T, strict=True))
+        codes = {name: np.append(column.codes, added[name]) for name, column in demos.columns.items()}
+        together = distinct_rows([codes[name] for name in demos.nuisances])[1]
+        return [task for task in demos.tasks if Joint.of(codes[task], together).components() > 1]
 
 
-def propose_bridge(
-    study: Study, budget: int | None = None, hold_out: Sequence[Cell] = (), new_values: Sequence[Cell] = ()
-) -> Proposal:
-    """Bridges through `new_values`, or else through the first spare object that held-out cells allow.
-
-    It adds nothing if the bridge would not lower the worst NMI.
-    """
-    spec = study.spec
-    plan = study.plan()
-    held_out = spec.held_out_cells
-    planned = Counter({cell: count for cell, count in plan.when_complete.items() if cell not in held_out})
-    before = measure(spec, planned)
-    offered = [item for values in new_values for item in values.items()]
-    _check_new_values(spec, offered)
-    _check_patterns(study.known_values(), hold_out, offered)
-    if worst_nmi(before) == 0:
-        return Proposal({}, before, before)
-
-    cells = _choose_cells(spec, offered, [*held_out, *hold_out])
-    add = share_budget(cells, planned, budget)
-    after = measure(spec, planned + add)
-    if worst_nmi(after) >= worst_nmi(before):
-        return Proposal({}, before, before)
-    for cell in add:
-        demo_scene(spec, Slot(cell, 0))  # Refuses a cell that could not be laid out.
-    return Proposal(dict(add), before, after)
-
-
-def _choose_cells(
-    spec: StudySpec, offered: Sequence[tuple[str, str]], held_out: Sequence[Cell]
-) -> list[Cell]:
-    base, target = spec.base_cells, spec.target_factor
-    if offered:
-        bridges = [bridge_cells(base, factor, value, held_out) for factor, value in offered]
-    else:
-        used = {cell[target] for cell in base}
-        bridges = [bridge_cells(base, target, value, held_out) for value in spec.targets if value not in used]
-    usable = [cells for cells in bridges if len(cells) > 1]  # One cell alone joins nothing.
-    if not usable:
-        cause = (
-            "Too few cells are left for a bridge" if bridges else f"Every {target} is in a base cell already"
+def propose(problem: Problem, budget: int | None = None, target: float | None = None) -> Proposal:
+    if not problem.demos.nuisances:
+        raise InputError("There is no nuisance factor, so there is nothing to bridge.")
+    space = Space.of(problem.demos, problem.spare, problem.closed)
+    if target is not None:
+        return Proposal(
+            problem,
+            space,
+            planner.reaching(space, target, problem.search_limit if budget is None else budget),
         )
-        fix = ", or hold out fewer cells" if bridges else ""
-        raise InputError(f"{cause}; name another value with --new-value {target}=NAME{fix}.")
-    return list(dict.fromkeys(cell for cells in usable for cell in cells)) if offered else usable[0]
+    fewest = planner.fewest_cells(space, _in_recorded_settings(space, problem.demos))
+    if not fewest.any() and merit(space.tables).components > len(space.tables):
+        raise InputError(
+            "No cell that is allowed can join the groups; name another value with "
+            f"--new-value {problem.demos.tasks[0]}=NAME, or hold out fewer cells."
+        )
+    if budget is not None:
+        return Proposal(problem, space, planner.within(space, budget))
+    topped_up = np.maximum(
+        fewest,
+        space.counts_of({cell: planner.DEMOS_PER_CELL - count for cell, count in problem.begun.items()}),
+    )
+    return Proposal(
+        problem, space, min(fewest, topped_up, key=lambda counts: merit(space.tables_with(counts)))
+    )
 
 
-def _check_new_values(spec: StudySpec, offered: Sequence[tuple[str, str]]) -> None:
-    for factor, value in offered:
-        if factor not in spec.factors:
-            raise InputError(f"--new-value: {unknown('factor', factor, spec.factors)}")
-        if len(value) > MAX_NAME_LENGTH:
-            raise InputError(f"--new-value: a value has at most {MAX_NAME_LENGTH} characters; shorten it.")
-        if any(cell[factor] == value for cell in spec.base_cells):
-            raise InputError(f"--new-value: {factor}={value} is in a base cell already; name a new one.")
+def _in_recorded_settings(space: Space, demos: Demos) -> links.Sides:
+    """Such cells need no new set-up, and join the groups of the nuisances taken jointly too."""
+    cells = dict(zip(demos.columns, space.codes.T, strict=True))
+    settings = distinct_rows([np.append(cells[name], demos.columns[name].codes) for name in demos.nuisances])[
+        1
+    ]
+    return np.isin(settings[: len(space)], settings[len(space) :])
 
 
-def _check_patterns(
-    known: Mapping[str, Sequence[str]], patterns: Sequence[Cell], offered: Sequence[tuple[str, str]]
-) -> None:
-    """A misspelt pattern would match nothing, and so protect nothing."""
-    for factor, value in (item for pattern in patterns for item in pattern.items()):
-        if factor not in known:
-            raise InputError(f"--hold-out: {unknown('factor', factor, known)}")
-        if value not in known[factor] and (factor, value) not in offered:
-            raise InputError(f"--hold-out: {unknown(f'{factor} value', value, known[factor])}")
+def control_for(proposal: Proposal) -> Proposal:
+    """As many demos, spent on the cells that there are, in their present proportions."""
+    problem = proposal.problem
+    firsts, numbers = distinct_rows([column.codes for column in problem.demos.columns.values()])
+    recorded = np.stack([column.codes[firsts] for column in problem.demos.columns.values()], axis=1)
+    is_open = ~proposal.space.matches(recorded, problem.closed)
+    if proposal.size and not is_open.any():
+        raise InputError("Every cell that has demos is held out, so a control has none to repeat.")
+    counts = planner.in_proportion(np.bincount(numbers)[is_open], proposal.size)
+    return Proposal(problem, replace(proposal.space, codes=recorded[is_open]), counts)

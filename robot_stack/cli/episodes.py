@@ -162,13 +162,18 @@ def merge(
 
 
 @app.command()
-def undo(folder: StudyFolder) -> None:
+def undo(
+    folder: StudyFolder,
+    only_import: Annotated[
+        bool, typer.Option("--import", help="The latest import, whatever came after it.")
+    ] = False,
+) -> None:
     """Take back the latest retag, rejection, restore, merge or import."""
     from robot_stack.cli import output
     from robot_stack.data import curation
     from robot_stack.data.study import Study
 
-    change = curation.undo(Study.open(folder))
+    change = curation.undo(Study.open(folder), only_import=only_import)
     deed = getattr(change, "how", change.event).replace("reject", "rejection")
     when = f"{change.at.astimezone():%Y-%m-%d %H:%M}"
     print(f"Undid the {deed} of {output.count(len(change.episodes), 'demo')}, from {when}.")

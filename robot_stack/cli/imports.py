@@ -112,10 +112,8 @@ def _import(source: Path, folder: Path, options: "Options", as_json: bool) -> No
         imported, skipped, refused = len(result.imported), len(result.skipped), len(result.refused)
         print(f"Episodes: {imported} imported, {skipped} there already, {refused} refused.")
         if imported or skipped:
-            undo = output.command("episodes", "undo", folder)
-            print(
-                f"To redo an import with other options, undo it first. The last change is undone by: {undo}"
-            )
+            undo = output.command("episodes", "undo", folder, "--import")
+            print(f"To import them with other options, first take the latest import back: {undo}")
     if result.refused:
         raise typer.Exit(1 if result.imported or result.skipped else InputError.exit_status)
 

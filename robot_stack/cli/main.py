@@ -8,7 +8,19 @@ from typing import Annotated
 import typer
 
 from robot_stack import __version__
-from robot_stack.cli import calibrate, episodes, export, imports, launch, policies, results, rigs, studies
+from robot_stack.cli import (
+    audit,
+    bridge,
+    calibrate,
+    episodes,
+    export,
+    imports,
+    launch,
+    policies,
+    results,
+    rigs,
+    studies,
+)
 from robot_stack.core.errors import InputError, RobotStackError, explain
 
 app = typer.Typer(
@@ -26,8 +38,8 @@ for _command in (
     studies.plan,
     studies.collect,
     episodes.verify,
-    studies.audit,
-    studies.bridge,
+    audit.audit,
+    bridge.bridge,
     export.export,
     policies.train,
     policies.serve,

@@ -9,6 +9,17 @@ MAX_SEED = 2**32 - 1
 
 StudyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.", show_default=False)]
 Source = Annotated[Path, typer.Argument(metavar="SOURCE", help="A study's folder.", show_default=False)]
+StudyOrTable = Annotated[
+    Path,
+    typer.Argument(
+        metavar="SOURCE", help="A study's folder, or a table with a row for each episode.", show_default=False
+    ),
+]
+Tasks = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="A column that should change what the arm does. Repeatable."),
+]
+Nuisances = Annotated[list[str] | None, typer.Option(metavar="COL", help="One that should not. Repeatable.")]
 Rig = Annotated[
     str,
     typer.Option(

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import textwrap
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -31,6 +32,16 @@ def print_json(content: Mapping[str, Any], *, dense: bool = False) -> None:
 def plain(value: object) -> str:
     """Without the characters that would steer the terminal."""
     return _CONTROL.sub(" ", str(value))
+
+
+def paragraph(text: str) -> str:
+    """Wrapped on a terminal, and one line in a file."""
+    console = _console(stderr=False)
+    return (
+        textwrap.fill(plain(text), min(console.width, 100), subsequent_indent="  ")
+        if console.is_terminal
+        else plain(text)
+    )
 
 
 def count(number: int, noun: str) -> str:

@@ -1,11 +1,10 @@
-"""The commands that make, fill and examine a study."""
+"""The commands that make a study, and fill it."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from robot_stack.cli.options import MAX_SEED, Json, Rig, Source, StudyFolder
+from robot_stack.cli.options import MAX_SEED, Json, Rig, StudyFolder
 
 
 def init(
@@ -30,10 +29,12 @@ def plan(folder: StudyFolder, as_json: Json = False) -> None:
     from robot_stack.audit.coverage import coverage
     from robot_stack.cli import output
     from robot_stack.data.study import Study
+    from robot_stack.design.outlook import look_ahead
 
     study = Study.open(folder)
     progress = study.plan()
     cells, slot = coverage(study.design, progress), progress.next_slot()
+    ahead = look_ahead(progress)
     if as_json:
         entries = [
             {
@@ -45,8 +46,14 @@ def plan(folder: StudyFolder, as_json: Json = False) -> None:
             for each in cells
         ]
         upcoming = dict(slot.cell) if slot else None
+        counts = {"recorded": progress.done, "total": progress.total}
+        schedule = {
+            "order": list(map(dict, ahead.order)),
+            "set_up_s": ahead.set_up_s,
+            "shuffled_set_up_s": ahead.shuffled_s,
+        }
         output.print_json(
-            {"cells": entries, "recorded": progress.done, "total": progress.total, "next": upcoming}
+            {"cells": entries, **counts, "next": upcoming, **schedule, "cautions": ahead.cautions}
         )
         return
     output.print_table(
@@ -56,6 +63,13 @@ def plan(folder: StudyFolder, as_json: Json = False) -> None:
     print(f"\n{progress.done} of {progress.total} demos are recorded.")
     if slot:
         print(f'Next: {slot.cell}: "{study.spec.instruction_for(slot.cell)}"')
+    if ahead.shuffled_s:
+        print(
+            f"The next {len(ahead.order)} takes need {ahead.set_up_s / 60:.1f} min of changes to the set-up, "
+            f"against {ahead.shuffled_s / 60:.1f} min in a random order."
+        )
+    for caution in ahead.cautions:
+        print(output.paragraph(f"Caution: {caution}"))
 
 
 def collect(
@@ -82,87 +96,3 @@ def collect(
     print(f"{progress.done} of {progress.total} demos are recorded.")
     if count is not None and count > progress.total:
         output.say(f"The plan ends before --count {count}; raise the counts in study.yaml to record more.")
-
-
-def audit(source: Source, as_json: Json = False) -> None:
-    """Measure which shortcuts the demos invite."""
-    from robot_stack.audit.findings import audit_study, describe
-    from robot_stack.cli import output
-    from robot_stack.data.study import Study
-
-    found = audit_study(Study.open(source))
-    if as_json:
-        output.print_json(asdict(found))
-        return
-    if not found.pairs:
-        print("The study has no nuisance factor, so there is nothing to measure.")
-        return
-    output.print_table(
-        ("Task", "Nuisance", "NMI", "Components"),
-        ((pair.task, pair.nuisance, f"{pair.nmi:.3f}", pair.components) for pair in found.pairs),
-    )
-    print(f"\nMeasured over {found.demos} {found.basis} demos.")
-    for pair in found.pairs:
-        print(describe(pair))
-    if any(pair.components > 1 for pair in found.pairs):
-        print(f"To see which demos would join the groups: {output.command('bridge', source)}")
-
-
-def bridge(
-    source: Source,
-    budget: Annotated[
-        int | None,
-        typer.Option(min=0, max=10**6, metavar="N", help="At most N demos. The default is 20 a bridge cell."),
-    ] = None,
-    hold_out: Annotated[
-        list[str] | None, typer.Option(metavar="a=x,b=y", help="Also keep out of cells with these values.")
-    ] = None,
-    new_value: Annotated[
-        list[str] | None, typer.Option(metavar="a=z", help="Bridge through this value, not a spare object.")
-    ] = None,
-    apply: Annotated[bool, typer.Option("--apply", help="Add the demos to the plan.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Propose the demos that weaken the shortcut."""
-    from robot_stack.audit.proposal import propose_bridge
-    from robot_stack.cli import output
-    from robot_stack.data.study import Study
-    from robot_stack.design.association import worst_nmi
-    from robot_stack.design.cell import Cell
-
-    study = Study.open(source)
-    patterns, values = ([Cell.parse(text) for text in texts or ()] for texts in (hold_out, new_value))
-    proposal = propose_bridge(study, budget, patterns, values)
-    applied = apply and bool(proposal.add)
-    if applied:
-        study.accept_bridge(proposal.add)
-    before, after = worst_nmi(proposal.before), worst_nmi(proposal.after)
-    groups = max((pair.components for pair in proposal.after), default=1)
-    if as_json:
-        add = [{"factors": dict(cell), "count": count} for cell, count in proposal.add.items()]
-        output.print_json(
-            {
-                "add": add,
-                "nmi_before": before,
-                "nmi_after": after,
-                "components_after": groups,
-                "applied": applied,
-            }
-        )
-    elif not proposal.add:
-        print(f"There is nothing to add: the plan's worst NMI stays at {before:.3f}.")
-        worst = proposal.before[0] if before > 0 else None
-        if worst and worst.components > 1 and budget != 0:
-            print(
-                f"It is that of {worst.task} and {worst.nuisance}; give a --new-value for each task factor."
-            )
-        elif worst and budget is None:
-            print("For more than 20 demos a bridge cell, give a --budget.")
-    else:
-        output.print_table(
-            (*study.design.factors, "Add"), ((*cell.values(), n) for cell, n in proposal.add.items())
-        )
-        print(f"\nThe plan's worst NMI goes from {before:.3f} to {after:.3f}.")
-        if groups > 1:
-            print(f"The demos would still fall into {groups} separate groups.")
-        print("Added to the plan." if applied else "Run this again with --apply to add them to the plan.")

@@ -1,20 +1,30 @@
 """Stores a collection's takes, tells the operator how each went, and knows which slot is next."""
 
+from robot_stack.audit.problems import bridge_automatically
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.data import log
 from robot_stack.data.catalogue import SHORT_ID
 from robot_stack.data.episode import Episode
+from robot_stack.data.index import episode_names
 from robot_stack.data.info import Outcome
-from robot_stack.data.study import Study
-from robot_stack.data.take import Take, check_room, set_aside_leftovers
+from robot_stack.data.take import Sitting, Take, check_room, set_aside_leftovers
 from robot_stack.data.verdict import figures, flaws
-from robot_stack.design.plan import Slot
+from robot_stack.design.outlook import look_ahead
+from robot_stack.design.plan import Plan, Slot
 
 
 class Ledger:
-    def __init__(self, study: Study, count: int | None, listener: Listener, *, attended: bool) -> None:
-        self._study, self._count, self._listener, self._attended = study, count, listener, attended
-        self._log_size, self._plan = self._size_of_log(), study.plan()
+    def __init__(self, sitting: Sitting, count: int | None, listener: Listener, *, attended: bool) -> None:
+        self._study = study = sitting.study
+        self._cameras, self._count, self._listener, self._attended = (
+            list(sitting.rig.cameras),
+            count,
+            listener,
+            attended,
+        )
+        self._plan, self._seen = self._plan_again()
+        for caution in look_ahead(self._plan, count).cautions:
+            self._tell(f"Caution: {caution}")
         self.in_doubt: Episode | None = None
         """A flawed take. It is saved already, so that nothing is lost while the operator decides."""
         if leftovers := set_aside_leftovers(study):
@@ -31,20 +41,25 @@ class Ledger:
         return self._plan.goal(self._count)
 
     def next_slot(self) -> Slot | None:
-        """It follows rejections, retags and bridges that were logged meanwhile."""
-        if (size := self._size_of_log()) != self._log_size:
-            self._log_size, self._plan = size, self._study.plan()
+        """It follows the rejections, retags, bridges and imports of the meantime."""
+        if self._extent() != self._seen:
+            self._plan, self._seen = self._plan_again()
         if self.done >= self.goal:
             self._listener(Progress(1, 1))
             return None
         check_room(self._study)
         return self._plan.next_slot()
 
+    def changes_for(self, slot: Slot) -> list[str]:
+        """The factors that are costly to change, and differ from the last demo's."""
+        return self._plan.schedule.costly_changes(self._plan.last, slot.cell)
+
     def keep(self, take: Take, outcome: Outcome) -> None:
         episode = take.keep(outcome)
         info = episode.info
         assert info.measurements is not None
         self._plan.fill(info.slot)
+        self._seen = self._seen[0], self._seen[1] + 1
         found = flaws(info, self._study.design.takes)
         verdict = f"Flawed: {'; '.join(found)}." if found else "Good."
         self._tell(
@@ -64,8 +79,18 @@ class Ledger:
         where = f", and is set aside as {take.id[:SHORT_ID]}" if take and stored else ""
         self._tell(f"The take was not kept{where}.")
 
+    def _plan_again(self) -> tuple[Plan, tuple[int, int]]:
+        if news := bridge_automatically(self._study, self._cameras):
+            self._tell(news)
+        seen = self._extent()
+        return self._study.plan(), seen
+
     def _tell(self, message: str) -> None:
         self._listener(Progress(0, 0, message, needs_operator=self._attended, is_record=True))
 
-    def _size_of_log(self) -> int:
-        return self._study.log_file.stat().st_size if self._study.log_file.exists() else 0
+    def _extent(self) -> tuple[int, int]:
+        """The log's size and the number of episodes. The plan changes only with one of them."""
+        log_file = self._study.log_file
+        return log_file.stat().st_size if log_file.exists() else 0, len(
+            episode_names(self._study.episodes_dir)
+        )

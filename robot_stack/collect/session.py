@@ -33,7 +33,7 @@ class CollectionSession:
     ) -> None:
         self._sitting, self._auto, self._listener = sitting, auto, listener
         self._waits = not (auto or sitting.rig.is_free_running)
-        self._ledger = Ledger(sitting.study, count, listener, attended=not auto)
+        self._ledger = Ledger(sitting, count, listener, attended=not auto)
         self._cue = Cue()
         self._take: Take | None = None
         self._ended = False
@@ -63,9 +63,13 @@ class CollectionSession:
     @property
     def briefing(self) -> str:
         instruction = self._sitting.study.spec.instruction_for(self._slot.cell)
+        cell = self._slot.cell
+        changes = "".join(
+            f"Change the {name} to {cell[name]}. " for name in self._ledger.changes_for(self._slot)
+        )
         return (
             f'Take {self._ledger.done + 1} of {self._ledger.goal}: {self._slot.cell}: "{instruction}"\n'
-            f"Lay out {self._scene.describe()}."
+            f"{changes}Lay out {self._scene.describe()}."
         )
 
     def request(self, request: Request) -> str | None:

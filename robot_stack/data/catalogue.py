@@ -1,5 +1,6 @@
 """A study's demos as they now stand: what was recorded, with what the log has decided since."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,8 +16,6 @@ Status = Literal["kept", "rejected", "undone", "set_aside"]
 
 SHORT_ID = 8
 
-_CUT_OFF = "its recording was cut off"
-
 
 class Decisions:
     """The log's changes to episodes, played in order."""
@@ -25,7 +24,8 @@ class Decisions:
         undone = {event.of for event in events if isinstance(event, log.Undone)}
         self.in_force: list[log.Change] = []
         self.taggings: dict[str, log.Tagging] = {}
-        self._standings: dict[str, tuple[Status, str]] = {}
+        self._standings: dict[str, tuple[int, Status, str]] = {}
+        self._turns = itertools.count()
         for change in (event for event in events if isinstance(event, log.Change)):
             if change.id not in undone:
                 self.in_force.append(change)
@@ -36,18 +36,21 @@ class Decisions:
                     self._set(change.episodes, "kept", "")
             elif isinstance(change, log.Added):
                 self._set(change.episodes, "undone", f"its {change.how} was undone")
+            elif isinstance(change, log.Restored):
+                self._set(change.from_set_aside, "undone", "its restore was undone")
 
     def standing(self, episode_id: str) -> tuple[Status, str]:
         """Its status, and the reason for it."""
-        return self._standings.get(episode_id, ("kept", ""))
+        by_name = self._standings.get(episode_id[:SHORT_ID], (-1, "kept", ""))
+        return max(self._standings.get(episode_id, by_name), by_name)[1:]
 
     def id_of(self, path: Path) -> str:
-        """For a file that cannot be read. Its name has the start of its id."""
+        """For a file that cannot be read. Its name has the start of its id, which a decision may go by."""
         short_id = path.stem[-SHORT_ID:]
-        return next((known for known in self._standings if known[:SHORT_ID] == short_id), short_id)
+        return next((known for known in self._standings if known[:SHORT_ID] == short_id != known), short_id)
 
     def _set(self, episodes: Iterable[str], status: Status, reason: str) -> None:
-        self._standings |= dict.fromkeys(episodes, (status, reason))
+        self._standings |= dict.fromkeys(episodes, (next(self._turns), status, reason))
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +79,7 @@ class Entry:
         return self.recorded.index
 
     @property
-    def fingerprint(self) -> str | None:
+    def fingerprint(self) -> str:
         return self.recorded.fingerprint
 
     @property
@@ -131,7 +134,16 @@ class Catalogue:
                 status = decisions.standing(known_id)[0] if decisions else "set_aside"
                 unreadable.append(Unreadable(folder / file, known_id, found, status))
             elif decisions is None:
-                entries.append(Entry(folder, file, found, "set_aside", found.set_aside or _CUT_OFF, None))
+                entries.append(
+                    Entry(
+                        folder,
+                        file,
+                        found,
+                        "set_aside",
+                        found.set_aside or "its run ended while it was being saved",
+                        None,
+                    )
+                )
             else:
                 tagging = decisions.taggings.get(found.id)
                 entries.append(Entry(folder, file, found, *decisions.standing(found.id), tagging))
@@ -144,7 +156,7 @@ class Catalogue:
     def copies(self) -> list[InputError]:
         firsts: dict[str, Entry] = {}
         return [
-            InputError(f"{entry.path} is a copy of {first.file} and would count twice; remove one.")
+            InputError(f"{entry.path} is a copy of {first.file} and would count twice; remove or reject one.")
             for entry in self.kept
-            if (first := firsts.setdefault(entry.id, entry)) is not entry
+            if (first := firsts.setdefault(entry.fingerprint, entry)) is not entry
         ]

@@ -53,11 +53,15 @@ def readable(chosen: Sequence[Entry | Unreadable]) -> list[Entry]:
 
 def _named(catalogue: Catalogue, name: str) -> Sequence[Entry | Unreadable]:
     if "=" in name and not name.endswith(".h5"):
-        return [entry for entry in matching(catalogue, [Cell.parse(name)]) if entry.status != "set_aside"]
+        return [
+            entry for entry in matching(catalogue, [Cell.parse(name)]) if entry.status in ("kept", "rejected")
+        ]
     candidates: list[Entry | Unreadable] = [*catalogue.entries, *catalogue.unreadable]
     if numbers := _NUMBERS.fullmatch(name):
         wanted = range(int(numbers[1]), int(numbers[2] or numbers[1]) + 1)
-        numbered = ((each, *each.name.partition("-")) for each in candidates)
+        # What was undone has often come again in a better form, so only its own number names it.
+        meant = (each for each in candidates if each.status != "undone" or not numbers[2])
+        numbered = ((each, *each.name.partition("-")) for each in meant)
         return [
             each
             for each, number, dash, _ in numbered

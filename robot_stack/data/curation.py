@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 
-from robot_stack.core import files
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.data import log
 from robot_stack.data.catalogue import Entry, Unreadable
 from robot_stack.data.inspection import Inspector
-from robot_stack.data.study import Study, next_path
+from robot_stack.data.study import Study
+from robot_stack.data.tables.spelling import Spelling
+from robot_stack.design.spec import MAX_NAME_LENGTH
 
 MAX_TEXT_LENGTH = 1000
 
@@ -17,7 +18,10 @@ def retag(study: Study, entries: Sequence[Entry], tags: Mapping[str, str], instr
     """Gives how many it changed, as do the next two."""
     if instruction is not None and not 0 < len(instruction.strip()) <= MAX_TEXT_LENGTH:
         raise InputError(f"--instruction takes from 1 to {MAX_TEXT_LENGTH} characters.")
-    taggings = {}
+    if any(len(value) > MAX_NAME_LENGTH for value in tags.values()):
+        raise InputError(f"--tag: a value has at most {MAX_NAME_LENGTH} characters; shorten it.")
+    known, taggings = study.known_values(), {}
+    tags = {name: Spelling(known.get(name, ()))(value) for name, value in tags.items()}
     for entry in entries:
         if entry.status == "set_aside":
             raise InputError(f"{entry.name} is set aside; restore it first.")
@@ -40,22 +44,30 @@ def restore(study: Study, entries: Sequence[Entry]) -> int:
     """A take that was set aside becomes the study's next demo, if it is whole."""
     entries = [entry for entry in entries if entry.status != "kept"]
     aside = [entry for entry in entries if entry.status == "set_aside"]
+    counted = {entry.fingerprint: entry for entry in study.catalogue().kept}
+    for entry in entries:
+        if (twin := counted.setdefault(entry.fingerprint, entry)) is not entry:
+            raise InputError(f"{entry.name} is the same demo as {twin.name}, and only one may count.")
+    study.check_robots(entry.recorded.robot for entry in entries)
     with closing(Inspector()) as inspector:
         for entry in aside:
             study.check_tags(inspector.inspect(entry.path).tags, entry.path)
-    if aside:
-        study.record(log.Added(how="restore", source="set-aside", episodes=tuple(each.id for each in aside)))
+    if entries:
+        ids, ids_aside = (tuple(entry.id for entry in each) for each in (entries, aside))
+        study.record(log.Restored(episodes=ids, from_set_aside=ids_aside))
     for entry in aside:
-        files.commit(entry.path, next_path(study.episodes_dir, entry.id))
-    if rejected := tuple(entry.id for entry in entries if entry.status != "set_aside"):
-        study.record(log.Restored(episodes=rejected))
+        study.adopt(entry.path, entry.id)
     return len(entries)
 
 
-def undo(study: Study) -> log.Change:
+def undo(study: Study, *, only_import: bool = False) -> log.Change:
     """Takes back the latest change that is still in force, and gives it."""
-    if not (changes := study.decisions().in_force):
-        raise InputError(f"{study.root} has no retag, rejection, restore, merge or import to undo.")
+    changes = study.decisions().in_force
+    if only_import:
+        changes = [change for change in changes if isinstance(change, log.Added) and change.how == "import"]
+    if not changes:
+        kinds = "import" if only_import else "retag, rejection, restore, merge or import"
+        raise InputError(f"{study.root} has no {kinds} to undo.")
     study.record(log.Undone(of=changes[-1].id))
     return changes[-1]
 
@@ -73,6 +85,6 @@ def _tagging(study: Study, entry: Entry, tags: Mapping[str, str], instruction: s
         recorded = entry.open().cameras()
         if cell[factor] in recorded:
             camera = cell[factor]
-        elif entry.fingerprint is None:  # An import's cameras need not be named after its tags.
+        elif entry.recorded.source is None:  # An import's cameras need not be named after its tags.
             raise InputError(f"{entry.name} has an {unknown('camera', cell[factor], recorded)}")
     return log.Tagging(tags=dict(cell), instruction=(instruction or entry.instruction).strip(), camera=camera)

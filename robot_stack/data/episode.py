@@ -57,12 +57,12 @@ class Episode:
         if not info.robot.startswith("piper") or info.columns != JOINT_NAMES:
             raise InputError(
                 f"{self.path} is not known to be from a PIPER, so it can be audited but not {use}; "
-                "reject it or, if it is from one, import it with --robot piper."
+                "reject it or, if it is from one, undo its import and import it with --robot piper."
             )
         if not info.camera:
             raise InputError(
                 f"{self.path} has no pictures, so it can be audited but not {use}; "
-                "reject it, or import it with its videos."
+                "reject it, or undo its import and import it with its videos."
             )
 
     def states(self) -> Series:

@@ -12,7 +12,7 @@ from robot_stack.core import files
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.records import Record
 from robot_stack.data.episode import Episode, checksum
-from robot_stack.data.info import EpisodeInfo
+from robot_stack.data.info import EpisodeInfo, view_fingerprint
 from robot_stack.data.verdict import flaws
 from robot_stack.design.limits import TakeLimits
 
@@ -37,7 +37,10 @@ class Summary:
     flaws: tuple[str, ...]
     is_trial: bool
     set_aside: str | None
-    fingerprint: str | None
+    fingerprint: str
+    source: str | None
+    start: tuple[float, ...]
+    objects: tuple[str, ...]
 
     @classmethod
     def of(cls, info: EpisodeInfo, limits: TakeLimits) -> "Summary":
@@ -56,7 +59,10 @@ class Summary:
             flaws=tuple(flaws(info, limits)),
             is_trial=info.trial is not None,
             set_aside=info.set_aside,
-            fingerprint=info.origin.fingerprint if info.origin else None,
+            fingerprint=info.origin.fingerprint if info.origin else view_fingerprint(info.id, info.camera),
+            source=info.origin.source if info.origin else None,
+            start=info.measurements.start if info.measurements else (),
+            objects=tuple(sorted(info.scene.objects)) if info.scene else (),
         )
 
 

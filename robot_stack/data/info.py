@@ -1,5 +1,6 @@
 """An episode's identity: everything in its file that is not a stream."""
 
+import hashlib
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -17,11 +18,18 @@ from robot_stack.robot.messages import CameraDetails
 Outcome = Literal["success", "failure", "unknown"]
 
 OTHER_ROBOT = "other"
+CUT_OFF = "its recording was cut off"
+"""What a draft gives as its `set_aside`, until its take ends."""
 
 
 def kind_of_arm(robot: str) -> str:
     """Demos of different kinds do not stand in for each other."""
     return {"piper": "a real PIPER", OTHER_ROBOT: "another robot"}.get(robot, "a simulated PIPER")
+
+
+def view_fingerprint(episode_id: str, camera: str) -> str:
+    """By this, a demo of ours is known again after an export and an import."""
+    return hashlib.sha256(f"{episode_id}/{camera}".encode()).hexdigest()
 
 
 class Conditions(Record):

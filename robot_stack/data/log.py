@@ -62,13 +62,14 @@ class Rejected(Change):
 
 class Restored(Change):
     event: Literal["restore"] = "restore"
+    from_set_aside: tuple[str, ...] = ()
 
 
 class Added(Change):
     """It is logged before the files arrive, so none can be left out of it."""
 
     event: Literal["add"] = "add"
-    how: Literal["import", "merge", "restore"]
+    how: Literal["import", "merge"]
     source: str
 
 

@@ -44,6 +44,8 @@ class Measurements(Record):
     travel: tuple[float, ...]
     """The range of each measured column."""
     commanded_travel: tuple[float, ...]
+    start: tuple[float, ...] = ()
+    """The first state."""
     trip: str | None = None
     """Why the guard stopped the arm."""
 
@@ -64,6 +66,7 @@ def measure(file: h5py.File, nominal_hz: Mapping[str, float], trip: str | None =
         cameras={name: _footage(camera, state, timing(camera)) for name, camera in cameras.items()},
         travel=_travel(state["position"]),
         commanded_travel=_travel(file["command/position"]),
+        start=np.nan_to_num(state["position"][0]).tolist(),
         trip=trip,
     )
 

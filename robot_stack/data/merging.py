@@ -1,18 +1,14 @@
 """Copies another study's demos in, byte for byte."""
 
 import shutil
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from robot_stack.core import files
-from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.data import log
 from robot_stack.data.catalogue import Entry
-from robot_stack.data.info import kind_of_arm
 from robot_stack.data.inspection import Inspector
-from robot_stack.data.study import Study, next_path
+from robot_stack.data.study import Study
 
 
 @dataclass(frozen=True)
@@ -26,11 +22,11 @@ def merge(study: Study, other: Study, listener: Listener) -> Merged:
     with study.exclusively("merge"):
         ours, theirs = study.catalogue().entries, other.kept()
         present = {entry.id for entry in ours}
-        settled = {entry.fingerprint or entry.id for entry in ours if entry.status != "undone"}
-        new = [entry for entry in theirs if (entry.fingerprint or entry.id) not in settled]
+        settled = {entry.fingerprint for entry in ours if entry.status != "undone"}
+        new = [entry for entry in theirs if entry.fingerprint not in settled]
         for entry in new:
             study.check_tags(entry.tags, entry.path)
-        _check_arms([entry for entry in ours if entry.status == "kept"], new)
+        study.check_robots(entry.recorded.robot for entry in new)
         missing = [entry for entry in new if entry.id not in present]
         with closing(Inspector()) as inspector:
             for done, entry in enumerate(missing):
@@ -46,21 +42,11 @@ def merge(study: Study, other: Study, listener: Listener) -> Merged:
     return Merged(new, len(theirs) - len(new))
 
 
-def _check_arms(ours: Sequence[Entry], new: Sequence[Entry]) -> None:
-    kinds = {kind_of_arm(entry.recorded.robot) for entry in ours}
-    for entry in new if kinds else ():
-        if (kind := kind_of_arm(entry.recorded.robot)) not in kinds:
-            raise InputError(
-                f"{entry.path} is from {kind}, and its demos and those of {min(kinds)} must not fill one "
-                "plan; keep the two studies apart."
-            )
-
-
 def _copy(entry: Entry, study: Study) -> None:
     draft = study.drafts_dir / "merge.h5"
     draft.parent.mkdir(exist_ok=True)
     try:
         shutil.copyfile(entry.path, draft)
-        files.commit(draft, next_path(study.episodes_dir, entry.id))
+        study.adopt(draft, entry.id)
     finally:
         draft.unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import resources
@@ -15,7 +15,7 @@ from robot_stack.core.yaml_file import YamlFile
 from robot_stack.data import index, log
 from robot_stack.data.catalogue import SHORT_ID, Catalogue, Decisions, Entry
 from robot_stack.data.episode import Episode
-from robot_stack.data.info import EpisodeInfo
+from robot_stack.data.info import OTHER_ROBOT, EpisodeInfo, kind_of_arm
 from robot_stack.data.views import Views
 from robot_stack.data.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
@@ -126,10 +126,14 @@ class Study:
         """Why figures drawn from this catalogue could be wrong."""
         yield from (each.error for each in catalogue.unreadable if each.status == "kept")
         yield from catalogue.copies()
+        is_demos = all(entry.folder == self.episodes_dir for entry in catalogue.entries[:1])
+        if is_demos and (clash := self._clash(entry.recorded.robot for entry in catalogue.kept)):
+            yield InputError(f"{clash}; reject those of one.")
         known = self.known_values()
         for entry in catalogue.kept:
             if mismatch := self._mismatch(entry.tags, known):
-                yield InputError(f"{entry.path} {mismatch}")
+                retag = ", or give the demos their new tags with `robot-stack episodes retag`" * is_demos
+                yield InputError(f"{entry.path} {mismatch}{retag}.")
             if entry.recorded.is_trial != (entry.folder.name == "trials"):
                 kind, home = ("trial", "trials") if entry.recorded.is_trial else ("demo", "episodes")
                 yield InputError(f"{entry.path} is a {kind}; move it to {home}/.")
@@ -154,17 +158,28 @@ class Study:
         """Commits a draft as the next demo, or the next trial."""
         if info.measurements is None:
             info = info.model_copy(update={"measurements": writer.measure({})})
-        path = next_path(self.trials_dir if info.trial else self.episodes_dir, info.id)
-        writer.commit(info, path)
+        with self._numbering():
+            path = _next_path(self.trials_dir if info.trial else self.episodes_dir, info.id)
+            writer.commit(info, path)
         return Episode(path, info)
+
+    def adopt(self, file: Path, episode_id: str) -> None:
+        """Moves a whole file in as the next demo."""
+        with self._numbering():
+            files.commit(file, _next_path(self.episodes_dir, episode_id))
+
+    def check_robots(self, new: Iterable[str]) -> None:
+        if clash := self._clash([*new, *(entry.recorded.robot for entry in self.catalogue().kept)]):
+            raise InputError(f"{clash}; keep them in separate studies.")
 
     def plan(self) -> Plan:
         """The base cells and the accepted bridges, against the demos on disk."""
         wanted = Counter(self.design.base_cells)
-        for cell, count in self._bridges().items():
-            if cell not in self.design.held_out_cells:  # It may have been held out since.
+        for cell, count in self.bridges().items():
+            if not cell.matches_any([*self.design.held_out, *self.design.impossible]):  # It may be, since.
                 wanted[cell] += count
-        return Plan(wanted, [Slot(self.design.cell(entry.tags), entry.index) for entry in self.kept()])
+        slots = [Slot(self.design.cell(entry.tags), entry.index) for entry in self.kept()]
+        return Plan(wanted, slots, {name: factor.change_s for name, factor in self.design.factors.items()})
 
     def known_values(self) -> dict[str, list[str]]:
         """Each factor's values: those in the study's file, and those that bridges brought.
@@ -174,7 +189,7 @@ class Study:
         factors = self.design.factors
         is_open = not all(factor.values for factor in factors.values())
         tagged = [entry.tags for entry in self.catalogue().kept] if is_open else []
-        bridges = self._bridges()
+        bridges = self.bridges()
         known = {}
         for name, factor in factors.items():
             own = factor.values or (tags[name] for tags in tagged if name in tags)
@@ -188,7 +203,7 @@ class Study:
             if name not in factors:
                 raise InputError(f"{origin}: {unknown('factor', name, factors)}")
             if factors[name].values and value not in factors[name].values:
-                known = [*factors[name].values, *(cell[name] for cell in self._bridges())]
+                known = [*factors[name].values, *(cell[name] for cell in self.bridges())]
                 if value not in known:
                     complaint = unknown(f"{name} value", value, dict.fromkeys(known))
                     raise InputError(f"{origin}: {complaint} A new one goes in {self.root / SPEC_FILE}.")
@@ -214,32 +229,38 @@ class Study:
         busy = f"Another `{activity}` is running on {self.root}; wait for it, or stop it."
         return files.locked(self.root / ".locks" / activity, busy=busy, timeout_s=timeout_s)
 
-    def _bridges(self) -> Counter[Cell]:
+    def bridges(self) -> Counter[Cell]:
+        """The demos that were added to the plan."""
         demos: Counter[Cell] = Counter()
         for event in log.read(self.log_file):
             for addition in event.add if isinstance(event, log.BridgeAccepted) else ():
                 if mismatch := self._mismatch(addition.factors, {}):
-                    raise InputError(f"{self.log_file} {mismatch}")
+                    raise InputError(f"{self.log_file} {mismatch}, or delete the lines of its bridges.")
                 demos[self.design.cell(addition.factors)] += addition.count
         return demos
+
+    def _numbering(self) -> AbstractContextManager[None]:
+        busy = f"Another process has been saving an episode in {self.root} for two minutes; check that disk."
+        return files.locked(self.root / ".locks" / "numbering", busy=busy, timeout_s=120)
 
     def _mismatch(self, tags: Mapping[str, str], known: Mapping[str, Sequence[str]]) -> str | None:
         """After a value is renamed, cells that a policy has seen would count as new ones."""
         if tags.keys() != self.design.factors.keys():
-            return (
-                f"has the factors {', '.join(tags)}, and {SPEC_FILE} now has others; "
-                "undo that change, or give the demos their new tags with `robot-stack episodes retag`."
-            )
+            return f"has the factors {', '.join(tags)}, and {SPEC_FILE} now has others; undo that change"
         for factor, values in known.items():
             if self.design.factors[factor].values and tags[factor] not in values:
-                return (
-                    f"is tagged {factor}={tags[factor]}, which {SPEC_FILE} no longer lists; "
-                    "put the value back, or retag or reject the episodes that have it."
-                )
+                return f"has {factor}={tags[factor]}, which {SPEC_FILE} no longer lists; put the value back"
         return None
 
+    def _clash(self, robots: Iterable[str]) -> str | None:
+        """Another robot's demos may be audited beside a PIPER's, but cannot fill its plan."""
+        kinds = sorted({kind_of_arm(each) for each in set(robots) if self.is_planned or each != OTHER_ROBOT})
+        return (
+            f"Demos of {' and of '.join(kinds)} must not fill one plan in {self.root}" if kinds[1:] else None
+        )
 
-def next_path(folder: Path, episode_id: str) -> Path:
+
+def _next_path(folder: Path, episode_id: str) -> Path:
     prefixes = (name.partition("-")[0] for name in index.episode_names(folder))
     number = max((int(prefix) for prefix in prefixes if prefix.isdecimal()), default=-1) + 1
     return folder / f"{number:06d}-{episode_id[:SHORT_ID]}.h5"

@@ -10,7 +10,7 @@ from robot_stack.core.clock import ClockDomain, to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.data.catalogue import SHORT_ID
 from robot_stack.data.episode import Episode
-from robot_stack.data.info import EpisodeInfo, Outcome, Trial
+from robot_stack.data.info import CUT_OFF, EpisodeInfo, Outcome, Trial
 from robot_stack.data.study import Study
 from robot_stack.data.writer import EpisodeWriter
 from robot_stack.design.plan import Slot
@@ -72,7 +72,7 @@ class Take:
         )
         kind = "trial" if operator == POLICY else "demo"
         self._writer = EpisodeWriter(study.drafts_dir / f"{kind}-{self.id}.h5")
-        self._writer.describe(self._info)
+        self._writer.describe(self._info.model_copy(update={"set_aside": CUT_OFF}))
 
     def add(self, readings: Readings) -> None:
         if readings.fault:

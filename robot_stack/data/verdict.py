@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from robot_stack.data.info import OTHER_ROBOT, EpisodeInfo
+from robot_stack.data.info import CUT_OFF, OTHER_ROBOT, EpisodeInfo
 from robot_stack.data.measurements import Footage, Measurements, Timing
 from robot_stack.design.limits import TakeLimits
 
@@ -12,9 +12,11 @@ _CLEAR_MOTION = (0.05,) * 6 + (0.01,)
 
 def flaws(info: EpisodeInfo, limits: TakeLimits) -> list[str]:
     """Clauses for the operator. A good take has none, and so has one that was never measured."""
+    cut_off = [CUT_OFF] if info.set_aside == CUT_OFF else []
     if (found := info.measurements) is None:
-        return []
+        return cut_off
     return [
+        *cut_off,
         *([f"the arm stopped because {found.trip}"] if found.trip else []),
         *_timing("the arm's state", found.state, limits),
         # A leader on a shared bus sends only while it moves.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from robot_stack.core.errors import RobotStackError
@@ -41,7 +42,17 @@ def verify(study: Study, listener: Listener) -> Verification:
             listener(Progress(done, len(paths), path.name))
             _check_file(study, path, inspector, decisions, found)
     found.problems = list(dict.fromkeys([*found.problems, *map(str, _inconsistencies(study))]))
+    found.warnings += (gap for folder in folders for gap in _missing(folder))
     return found
+
+
+def _missing(folder: Path) -> Iterator[str]:
+    prefixes = (name.partition("-")[0] for name in episode_names(folder))
+    numbers = sorted({-1, *(int(prefix) for prefix in prefixes if prefix.isdecimal())})
+    for before, after in pairwise(numbers):
+        if after - before > 1:
+            which = f"number {after - 1}" if after - before == 2 else f"numbers {before + 1} to {after - 1}"
+            yield f"{folder} has no {which}. Unless you removed that, the study is not complete."
 
 
 def _check_file(

@@ -1,76 +1,95 @@
 """How tightly two factors go together in a set of demos."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from scipy.cluster.hierarchy import DisjointSet
+import numpy as np
+from scipy.sparse import coo_array, csgraph
 
-from robot_stack.design.cell import Cell
+from robot_stack.core.types import Integers
+from robot_stack.design.links import weakest_links
 
-JointCounts = Mapping[tuple[str, str], int]
-"""How many demos have each pair of values. Every count is positive."""
+_MOST_ENTRIES = 250_000
+"""Of a table whose weakest link is looked for."""
+
+
+def entropy_bits(counts: Integers) -> float:
+    shares = counts[counts > 0] / counts.sum()
+    return float((shares * np.log2(1 / shares)).sum())
 
 
 @dataclass(frozen=True)
-class Association:
-    task: str
-    nuisance: str
-    nmi: float
-    components: int
-    """Groups of values that no demo joins. With more than one, the nuisance gives the group away."""
+class Joint:
+    """How many demos have each pair of a task value and a nuisance value. Only pairs that occur are held."""
+
+    tasks: Integers
+    nuisances: Integers
+    counts: Integers
+
+    @classmethod
+    def of(cls, tasks: Integers, nuisances: Integers) -> "Joint":
+        """From each demo's two codes."""
+        width = nuisances.max(initial=0) + 1
+        pairs, counts = np.unique(tasks * width + nuisances, return_counts=True)
+        return cls(pairs // width, pairs % width, counts)
+
+    @classmethod
+    def of_table(cls, table: Integers) -> "Joint":
+        rows, columns = table.nonzero()
+        return cls(rows, columns, table[rows, columns])
+
+    @property
+    def task_counts(self) -> Integers:
+        return np.bincount(self.tasks, self.counts).astype(np.int64)
+
+    @property
+    def nuisance_counts(self) -> Integers:
+        return np.bincount(self.nuisances, self.counts).astype(np.int64)
+
+    def nmi(self) -> float:
+        """2 I(u, v) / (H(u) + H(v)): 0 for independent or constant factors, 1 when each fixes the other."""
+        rows, columns, total = self.task_counts, self.nuisance_counts, self.counts.sum()
+        if (entropies := entropy_bits(rows) + entropy_bits(columns)) == 0:
+            return 0.0
+        lifts = self.counts * float(total) / (rows[self.tasks] * columns[self.nuisances].astype(np.float64))
+        return min(1.0, max(0.0, 2 * math.fsum(self.counts / total * np.log2(lifts)) / entropies))
+
+    def groups(self) -> tuple[Integers, Integers]:
+        """For each task value and each nuisance value, its part of the graph in which demos join them."""
+        height = len(self.task_counts)
+        size = height + len(self.nuisance_counts)
+        graph = coo_array((self.counts, (self.tasks, height + self.nuisances)), shape=(size, size))
+        labels = csgraph.connected_components(graph, directed=False)[1]
+        return labels[:height], labels[height:]
+
+    def components(self) -> int:
+        return len(np.unique(self.groups()[0][self.tasks])) if len(self.counts) else 0
+
+    def weakest_link(self) -> int | None:
+        """The fewest demos whose loss would leave two groups. None if none would, or the table is huge."""
+        if self.components() > 1:
+            return 0
+        shape = len(self.task_counts), len(self.nuisance_counts)
+        if not 0 < math.prod(shape) <= _MOST_ENTRIES:
+            return None
+        table = np.zeros(shape, np.int64)
+        table[self.tasks, self.nuisances] = self.counts
+        link = weakest_links(table[None])[0]
+        return int(link) if np.isfinite(link) else None
+
+    def accuracy(self) -> float:
+        """The share of the demos whose task is the commonest one for their nuisance value."""
+        best = np.zeros(len(self.nuisance_counts), np.int64)
+        np.maximum.at(best, self.nuisances, self.counts)
+        return float(best.sum() / self.counts.sum())
+
+    def baseline(self) -> float:
+        """The same with no nuisance to go by."""
+        return float(self.task_counts.max() / self.counts.sum())
 
 
-def entropy_bits(counts: Iterable[int]) -> float:
-    sizes = list(counts)
-    total = sum(sizes)
-    return math.fsum(size / total * math.log2(total / size) for size in sizes)
-
-
-def nmi(joint: JointCounts) -> float:
-    """2 I(u, v) / (H(u) + H(v)): 0 for independent or constant factors, 1 when each fixes the other."""
-    rows: Counter[str] = Counter()
-    columns: Counter[str] = Counter()
-    for (row, column), count in joint.items():
-        rows[row] += count
-        columns[column] += count
-    entropies = entropy_bits(rows.values()) + entropy_bits(columns.values())
-    if entropies == 0:
-        return 0.0
-    total = rows.total()
-    information = math.fsum(
-        count / total * math.log2(count * total / (rows[row] * columns[column]))
-        for (row, column), count in joint.items()
-    )
-    return min(1.0, max(0.0, 2 * information / entropies))
-
-
-def components(joint: JointCounts) -> int:
-    """Counts the connected parts of the graph in which a demo joins its two values."""
-    groups = DisjointSet()
-    for row, column in joint:
-        ends = ("row", row), ("column", column)
-        for end in ends:
-            groups.add(end)
-        groups.merge(*ends)
-    return int(groups.n_subsets)
-
-
-def associations(
-    counts: Mapping[Cell, int], tasks: Sequence[str], nuisances: Sequence[str]
-) -> list[Association]:
-    """Measures every pair of a task factor and a nuisance factor, worst first."""
-    found = []
-    for task in tasks:
-        for nuisance in nuisances:
-            joint: Counter[tuple[str, str]] = Counter()
-            for cell, count in counts.items():
-                if count:
-                    joint[cell[task], cell[nuisance]] += count
-            found.append(Association(task, nuisance, nmi(joint), components(joint)))
-    return sorted(found, key=lambda pair: -pair.nmi)
-
-
-def worst_nmi(pairs: Iterable[Association]) -> float:
-    return max((pair.nmi for pair in pairs), default=0.0)
+def nmi(counts: Mapping[tuple[str, str], int]) -> float:
+    """Of the counts of pairs of values, all positive."""
+    tasks, nuisances = (np.unique([pair[side] for pair in counts], return_inverse=True)[1] for side in (0, 1))
+    return Joint(tasks, nuisances, np.array(list(counts.values()), np.int64)).nmi()

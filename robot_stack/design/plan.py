@@ -4,9 +4,9 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from fractions import Fraction
 
 from robot_stack.design.cell import Cell
+from robot_stack.design.schedule import Schedule
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,23 @@ class Slot:
 class Plan:
     """The demos that a study wants, against those that it holds."""
 
-    def __init__(self, wanted: Mapping[Cell, int], recorded: Iterable[Slot]) -> None:
+    def __init__(
+        self,
+        wanted: Mapping[Cell, int],
+        recorded: Iterable[Slot],
+        change_s: Mapping[str, float] | None = None,
+    ) -> None:
         self.wanted = dict(wanted)
+        self.schedule = Schedule(self.wanted, change_s or {})
+        self.last: Cell | None = None
+        """The latest demo's cell, for which the table is likely to be set up still."""
         self._indices: defaultdict[Cell, list[int]] = defaultdict(list)
         for slot in recorded:
             self.fill(slot)
 
     def fill(self, slot: Slot) -> None:
         self._indices[slot.cell].append(slot.index)
+        self.last = slot.cell
 
     def count(self, cell: Cell) -> int:
         return len(self._indices.get(cell, ()))
@@ -54,10 +63,7 @@ class Plan:
         return self.total if count is None else min(count, self.total)
 
     def next_slot(self) -> Slot | None:
-        """A slot in the cell that is furthest behind, so that stopping early leaves the cells level."""
-        behind = [cell for cell, count in self.wanted.items() if self.count(cell) < count]
-        if not behind:
+        if (cell := self.schedule.next_cell(self.recorded, self.last)) is None:
             return None
-        cell = min(behind, key=lambda cell: Fraction(self.count(cell), self.wanted[cell]))
         used = set(self._indices.get(cell, ()))
         return Slot(cell, next(index for index in itertools.count() if index not in used))

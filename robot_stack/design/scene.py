@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 import random
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.records import Record
@@ -47,10 +47,13 @@ def trial_scene(spec: StudySpec, slot: Slot, decoy: str | None) -> Scene:
     return _draw(spec, slot, "trial", also=[decoy] if decoy else [])
 
 
+def _seeded(*key: object) -> Callable[[], float]:
+    """Python promises the same `random()` sequence in every release, and nothing of its other methods."""
+    return random.Random(int.from_bytes(hashlib.sha256(json.dumps(key).encode()).digest(), "big")).random
+
+
 def _draw(spec: StudySpec, slot: Slot, purpose: str, also: Collection[str]) -> Scene:
-    key = json.dumps([spec.seed, purpose, sorted(slot.cell.items()), slot.index])
-    # Python promises the same `random()` sequence in every release, and nothing of its other methods.
-    draw = random.Random(int.from_bytes(hashlib.sha256(key.encode()).digest(), "big")).random
+    draw = _seeded(spec.seed, purpose, sorted(slot.cell.items()), slot.index)
     layout = spec.scene
     target = slot.cell[spec.target_factor]
 
@@ -58,8 +61,14 @@ def _draw(spec: StudySpec, slot: Slot, purpose: str, also: Collection[str]) -> S
     if len(names) > len(layout.spots_m):
         raise InputError(f"The table has no spot for {target!r}; add one to scene.spots_m in study.yaml.")
     spots = list(layout.spots_m[: len(names)])
-    if layout.placement == "shuffled":
+    if layout.placement == "shuffled" and purpose == "trial":
         spots.sort(key=lambda _: draw())
+    elif layout.placement == "shuffled":
+        # The cell has no say, so all cells get the same layouts, and each object takes each spot in turn.
+        shuffle, turn = divmod(slot.index, len(spots))
+        order = _seeded(spec.seed, "spots", shuffle)
+        spots.sort(key=lambda _: order())
+        spots = spots[turn:] + spots[:turn]
 
     def near(spot: tuple[float, float], turn_deg: float) -> Placement:
         x, y, turn = (2 * draw() - 1 for _ in range(3))

@@ -27,7 +27,7 @@ class Factor(Settings):
     kind: Literal["task", "nuisance"]
     values: tuple[Name, ...] = Field(default=(), max_length=1000)
     """With none, any value will do. A study that plans demos must list them."""
-    change_s: float = Field(default=0, ge=0)
+    change_s: float = Field(default=0, ge=0, le=86_400)
     """How long the operator needs to change this factor between two takes."""
 
     @model_validator(mode="after")
@@ -55,6 +55,14 @@ class Layout(Settings):
     jitter_deg: float = Field(default=10, ge=0, le=180)
 
 
+class AutoBridge(Settings):
+    """Has the collector add bridges to the plan by itself."""
+
+    target_nmi: float = Field(ge=0, le=1)
+    budget: int = Field(default=100, ge=0, le=MAX_DEMOS_PER_CELL)
+    """For all the study's bridges together."""
+
+
 class Design(Settings):
     """What every study has. One that only holds imported demos needs no more."""
 
@@ -64,6 +72,8 @@ class Design(Settings):
     factors: dict[Name, Factor] = Field(min_length=1, max_length=32)
     camera_factor: Name | None = None
     held_out: tuple[dict[Name, Name], ...] = ()
+    impossible: tuple[dict[Name, Name], ...] = ()
+    """Patterns of cells that cannot be demonstrated. They may leave factors out."""
     takes: TakeLimits = TakeLimits()
 
     @property
@@ -93,6 +103,11 @@ class Design(Settings):
                 problem = "listed twice" if sections[cell] == location[0] else "both planned and held out"
                 raise MistakeError(f"the cell {cell} is {problem}; keep one.", *location)
             sections[cell] = location[0]
+        for index, pattern in enumerate(self.impossible):
+            self._check_values(pattern, ("impossible", index), whole=False)
+            for cell in (cell for cell in sections if cell.matches_any([pattern])):
+                message = f"this rules out {cell}, which is planned or held out; remove one of the two."
+                raise MistakeError(message, "impossible", index)
         return self
 
     def _check_roles(self) -> None:
@@ -104,13 +119,13 @@ class Design(Settings):
     def _listed_cells(self) -> list[tuple[dict[str, str], _Location]]:
         return [(values, ("held_out", index)) for index, values in enumerate(self.held_out)]
 
-    def _check_values(self, values: Mapping[str, str], location: _Location) -> None:
+    def _check_values(self, values: Mapping[str, str], location: _Location, *, whole: bool = True) -> None:
         for name, value in values.items():
             if name not in self.factors:
                 raise MistakeError(unknown("factor", name, self.factors), *location, name)
             if (listed := self.factors[name].values) and value not in listed:
                 raise MistakeError(unknown(f"{name} value", value, listed), *location, name)
-        for name in self.factors:
+        for name in self.factors if whole or not values else ():
             if name not in values:
                 raise MistakeError(f"this cell has no value for the factor {name!r}; add one.", *location)
 
@@ -126,6 +141,7 @@ class StudySpec(Design):
     cells: tuple[PlannedCell, ...] = Field(min_length=1)
     trials_per_cell: int = Field(default=10, ge=1, le=1000)
     trial_limit_s: float = Field(default=8, gt=0, le=3600)
+    auto_bridge: AutoBridge | None = None
 
     @property
     def base_cells(self) -> dict[Cell, int]:

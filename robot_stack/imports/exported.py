@@ -1,6 +1,5 @@
 """Gives the episodes of our own exports back what their sidecar knows of them."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, partial
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.records import parse_record
+from robot_stack.data.info import view_fingerprint
 from robot_stack.export.aloha import CAMERA
 from robot_stack.export.sidecar import FORMAT_VERSION, SIDECAR_FILE, Sidecar
 from robot_stack.imports.recording import Exported, Finding, Recording, attempt
@@ -47,6 +47,6 @@ def _restore(recording: Recording, listed: dict[int | None, Exported]) -> Record
         recording,
         cameras={origin.camera if name == CAMERA else name: each for name, each in recording.cameras.items()},
         # A view of a demo is one episode, in whichever format it comes back.
-        fingerprint=hashlib.sha256(f"{origin.source}/{origin.camera}".encode()).hexdigest(),
+        fingerprint=view_fingerprint(origin.source, origin.camera),
         exported=exported,
     )

@@ -58,9 +58,13 @@ def signal(group: h5py.Group, name: str, columns: Sequence[str] = ()) -> Signal:
     check_shape(name, dataset.shape)
     if dataset.dtype.kind not in "fiu":
         raise InputError(f"{name} does not hold numbers; leave the episode out.")
+    _check_filled(dataset, name)
+    return Signal.of(name.rpartition("/")[2], dataset[:], columns)
+
+
+def _check_filled(dataset: h5py.Dataset, name: str) -> None:
     if not dataset.id.get_storage_size():  # It would read as zeros.
         raise InputError(f"{name} was never filled, as when a recorder dies while saving; leave it out.")
-    return Signal.of(name.rpartition("/")[2], dataset[:], columns)
 
 
 def camera(
@@ -75,6 +79,7 @@ def camera(
             f"{pictures.name} is {pictures.dtype} of the shape {pictures.shape}; "
             "store it as uint8, of (steps, height, width, 3) or as padded JPEGs."
         )
+    _check_filled(pictures, pictures.name)
     if depths is not None:
         _check_depths(depths, steps)
     return Camera(

@@ -17,7 +17,6 @@ from robot_stack.design.cell import Cell
 from robot_stack.imports import labels, new_study, readings, sources, tag_table
 from robot_stack.imports.demo import Demo
 from robot_stack.imports.options import Options
-from robot_stack.imports.readings import Reading
 from robot_stack.imports.recording import Place, Refusal, printable, sort_out
 
 
@@ -57,7 +56,7 @@ def propose(source: Path, root: Path, options: Options) -> Proposal:
     ]
     known = study.known_values() if study else {}
     if study:
-        _check_robots(study, settled)
+        study.check_robots(each.robot for each in settled)
     study = study or new_study.draft(root, settled, gathered)
     demos = []
     for reading, label in zip(settled, labels.fit(gathered, study, known), strict=True):
@@ -81,12 +80,6 @@ def carry_out(proposal: Proposal, listener: Listener = ignore) -> Result:
     if result.imported:
         result.notes += [*proposal.notes, *_cautions(study, result.imported)]
     return result
-
-
-def _check_robots(study: Study, settled: Sequence[Reading]) -> None:
-    robots = {each.robot for each in settled} | {entry.recorded.robot for entry in study.kept()}
-    if "piper" in robots and any(robot.startswith("piper-") for robot in robots):
-        raise InputError(f"Real and simulated demos cannot share {study.root}; choose another folder.")
 
 
 def _lacking(proposal: Proposal, result: Result) -> list[Demo]:
@@ -137,5 +130,14 @@ def _cautions(study: Study, demos: Sequence[Demo]) -> Iterator[str]:
     design = study.design
     if held_out := sum(demo.cell in design.held_out_cells for demo in demos):
         yield f"Held-out cells got {held_out} of the episodes; audits, training and exports leave those out."
+    ids = {demo.id for demo in demos}
+    if flawed := [entry for entry in study.catalogue().kept if entry.id in ids and entry.recorded.flaws]:
+        yield (
+            f"{len(flawed)} episodes are flawed, as in {flawed[0].name}: {flawed[0].recorded.flaws[0]}. "
+            "`robot-stack episodes list --flawed` shows them."
+        )
+    for robot in sorted({demo.reading.recording.robot for demo in demos if demo.reading.robot == "piper"}):
+        if robot and "piper" not in robot.lower():
+            yield f"The source calls its robot {robot!r:.40}, and you said that it is a PIPER; check that."
     for rate_hz in sorted({demo.reading.rate_hz for demo in demos} - {design.rate_hz}):
         yield f"Episodes keep their {rate_hz:g} Hz, and are read at the study's {design.rate_hz:g} Hz."

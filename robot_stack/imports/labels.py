@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.data.study import SPEC_FILE, Study
-from robot_stack.data.tables.spelling import name_key, tidy
+from robot_stack.data.tables.spelling import Spelling
 from robot_stack.design.spec import MAX_NAME_LENGTH
 from robot_stack.imports.options import Options
 from robot_stack.imports.recording import Place, Recording
@@ -22,7 +22,7 @@ class Label:
 def gather(recording: Recording, row: Mapping[str, str], options: Options, notes: list[str]) -> Label:
     stored = recording.exported.origin.tags if recording.exported else {}
     listed = {name: value for name, value in row.items() if name != INSTRUCTION}
-    names = _Spelling([*stored, *options.tags])
+    names = Spelling([*stored, *options.tags])
     tags = {names(name): value for each in (options.tags, stored, listed) for name, value in each.items()}
     for name, value in options.tags.items():
         if tags[names(name)] != value:
@@ -43,8 +43,8 @@ def gather(recording: Recording, row: Mapping[str, str], options: Options, notes
 def fit(labels: Iterable[Label], study: Study, known: Mapping[str, Iterable[str]]) -> list[Label]:
     """Spells the tags as the study does, and refuses those that it cannot take."""
     factors = study.design.factors
-    names = _Spelling(factors)
-    values = {name: _Spelling(known.get(name, ())) for name in factors}
+    names = Spelling(factors)
+    values = {name: Spelling(known.get(name, ())) for name in factors}
 
     def fitted(label: Label) -> Label:
         tags = {names(name): value for name, value in label.tags.items()}
@@ -75,14 +75,3 @@ def _check_factors(place: Place, tags: Mapping[str, str], study: Study) -> None:
                 f"{place} has no value for the factor {name!r}; "
                 f"give --tag {name}=VALUE, or fill in that column with --tags."
             )
-
-
-class _Spelling:
-    """Gives a word the spelling in which it was first met. Case, and space or underscore, do not count."""
-
-    def __init__(self, words: Iterable[str]) -> None:
-        self._exact = dict.fromkeys(words)
-        self._first = {name_key(word): word for word in reversed(self._exact)}
-
-    def __call__(self, word: str) -> str:
-        return word if word in self._exact else self._first.setdefault(name_key(word), tidy(word))

@@ -1,6 +1,5 @@
 """Writes a study's report: one HTML file that needs no other, its figures as JSON, and a summary picture."""
 
-import base64
 import json
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,13 +7,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
-from robot_stack import __version__
 from robot_stack.audit.coverage import coverage
-from robot_stack.audit.findings import audit_study, describe
+from robot_stack.audit.source import of_study
+from robot_stack.audit.summary import Audit
 from robot_stack.core.files import write_atomically
-from robot_stack.core.images import encode_jpeg
 from robot_stack.data.manifest import MANIFEST_FILE, Manifest, read_manifest
 from robot_stack.data.study import Study
 from robot_stack.design.cell import Cell
@@ -23,6 +19,7 @@ from robot_stack.evaluate.results import PolicyResult, TrialEpisode, by_policy, 
 from robot_stack.report import figures
 from robot_stack.report.examples import find_examples
 from robot_stack.report.grid import coverage_grid
+from robot_stack.report.pages import render
 
 FORMAT_VERSION = 1
 
@@ -46,13 +43,14 @@ def write_report(study: Study) -> Report:
     examples = find_examples([each for group in trials.values() for each in group], blind)
 
     report = Report(study.reports_dir / "report.html", results, caveats(study, trials))
-    page = _template().render(
-        version=__version__,
+    page = render(
+        "report.html.j2",
         name=study.root.resolve().name,
         caveats=report.caveats,
         provenance=_provenance([each for group in trials.values() for each in group]),
         grid=coverage_grid(study.design, coverage(study.design, study.plan())),
-        audit=audit_study(study),
+        audit=Audit.of(of_study(study)),
+        summarise=summarise,
         results=results,
         manifests=manifests,
         blind=blind,
@@ -98,25 +96,3 @@ def _by_cell(trials: Sequence[TrialEpisode]) -> dict[Cell, list[TrialEpisode]]:
     for each in trials:
         groups[each.episode.info.cell].append(each)
     return dict(groups)
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        png=lambda content: _data_url("image/png", content),
-        jpeg=lambda image: _data_url("image/jpeg", encode_jpeg(image)),
-        figure=lambda value: "n/a" if value is None else f"{value:.2f}",
-        describe=describe,
-        summarise=summarise,
-    )
-    return environment.get_template("report.html.j2")
-
-
-def _data_url(media_type: str, content: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from robot_stack.audit.findings import describe, measure
-from robot_stack.audit.proposal import propose_bridge
+from robot_stack.audit import problems
+from robot_stack.audit.proposal import propose
+from robot_stack.audit.source import Source
+from robot_stack.audit.summary import Audit
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener
 from robot_stack.data.study import SPEC_FILE, Study
-from robot_stack.design.association import worst_nmi
+from robot_stack.design.columns import Demos
 from robot_stack.policy.recipe import Recipe
 from robot_stack.report.writer import Report, write_report
 from robot_stack.robot.rig import SIM_RIG
@@ -40,8 +42,10 @@ class _Demo:
     def run(self) -> None:
         self._collect("Collect the confounded demos", sum(self._base.values()))
         recorded = self._study.plan().recorded
-        for pair in measure(self._study.spec, {cell: recorded.get(cell, 0) for cell in self._base}):
-            self._say(f"Audit: NMI {pair.nmi:.2f}. {describe(pair)}")
+        spec, base = self._study.spec, {cell: recorded.get(cell, 0) for cell in self._base}
+        demos = Demos.counted(base, spec.names("task"), spec.names("nuisance"))
+        for finding in Audit.of(Source(demos, "recorded", camera_factor=spec.camera_factor)).findings:
+            self._say(f"Audit: NMI {finding.association.nmi:.2f}. {finding.text}")
         self._train("baseline", base_only=True)
         self._train("blind", base_only=True, blind=True)
         self._evaluate("baseline", "blind")
@@ -73,11 +77,10 @@ class _Demo:
     def _schedule_bridge(self) -> None:
         if self._study.plan().wanted != self._base:
             return
-        proposal = propose_bridge(self._study)
-        if proposal.add:
-            self._study.accept_bridge(proposal.add)
+        proposal = propose(problems.of_study(self._study))
+        problems.accept(self._study, proposal)
         cells = "; ".join(f"{count} of {cell}" for cell, count in proposal.add.items()) or "nothing"
-        before, after = worst_nmi(proposal.before), worst_nmi(proposal.after)
+        before, after = proposal.before.nmi, proposal.after.nmi
         self._say(f"Bridge: {cells}. NMI goes from {before:.2f} to {after:.2f}.")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
+from robot_stack.audit.problems import bridge_automatically
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.data.study import Study
@@ -25,7 +26,11 @@ def collect(
 ) -> None:
     """Records until the plan is complete, or the study holds `count` demos."""
     run = plan_collection(study, rig, auto=auto, count=count)
-    plan = study.plan()
+    if (plan := study.plan()).done >= plan.goal(count):  # Otherwise the collector sees to it.
+        with study.exclusively("collect"):
+            if news := bridge_automatically(study, rig.cameras):
+                listener(Progress(0, 0, news, is_record=True))
+        plan = study.plan()
     if plan.done < plan.goal(count):
         check_room(study)
         _launch(run, study, "collect", listener)

@@ -22,6 +22,17 @@ def name_key(name: str) -> str:
     return tidy(name.replace("_", " ")).casefold().replace(" ", "_")
 
 
+class Spelling:
+    """Gives a word the spelling in which it was first met. Case, and space or underscore, do not count."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self._exact = dict.fromkeys(words)
+        self._first = {name_key(word): word for word in reversed(self._exact)}
+
+    def __call__(self, word: str) -> str:
+        return word if word in self._exact else self._first.setdefault(name_key(word), tidy(word))
+
+
 def merge_labels(cells: list[str]) -> tuple[list[str], dict[str, str]]:
     """Gives each cell its label's commonest spelling. Also returns what was respelt, and how."""
     if "".join(cells).isdecimal():  # Episode numbers are all distinct, and have one spelling.

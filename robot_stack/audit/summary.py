@@ -1,0 +1,63 @@
+"""A factor audit as a whole."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from robot_stack.audit.factors import Association, Kind, associations
+from robot_stack.audit.findings import Finding, findings
+from robot_stack.audit.source import Source
+from robot_stack.audit.subsets import Subsets, compare_subsets
+
+
+@dataclass(frozen=True)
+class Audit:
+    source: Source
+    associations: list[Association]
+    findings: list[Finding]
+    subsets: Subsets | None
+
+    @classmethod
+    def of(cls, source: Source) -> "Audit":
+        found = associations(source)
+        subsets = None if source.groups is None else compare_subsets(source.demos, source.groups)
+        return cls(source, found, findings(found, source.camera_factor), subsets)
+
+    def of_kind(self, kind: Kind) -> list[Association]:
+        return [each for each in self.associations if each.check.kind == kind]
+
+    @property
+    def varying(self) -> list[Association]:
+        """Without the circumstances that were the same in every demo."""
+        return [
+            each for each in self.associations if each.check.kind != "unplanned" or each.joint.nuisances.any()
+        ]
+
+    @property
+    def scope(self) -> str:
+        """What was looked at, in a sentence or two."""
+        what = "rows" if self.source.basis == "table" else f"{self.source.basis} demos"
+        constant = dict.fromkeys(
+            each.check.nuisance for each in self.of_kind("unplanned") if not each.joint.nuisances.any()
+        )
+        return f"Measured over {len(self.source.demos):,} {what}." + (
+            f" The same in all: {', '.join(constant)}." if constant else ""
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        kinds: dict[str, Kind] = {"pairs": "pair", "joint": "joint", "unplanned": "unplanned"}
+        return {
+            "basis": self.source.basis,
+            "demos": len(self.source.demos),
+            **{key: [each.as_json() for each in self.of_kind(kind)] for key, kind in kinds.items()},
+            "findings": [
+                {
+                    "severity": each.severity,
+                    "task": each.association.check.task,
+                    "nuisance": each.association.check.nuisance,
+                    "text": each.text,
+                }
+                for each in self.findings
+            ],
+            **(self.subsets or Subsets([], [])).as_json(),
+            "notes": self.source.notes,
+        }

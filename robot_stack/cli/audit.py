@@ -1,0 +1,178 @@
+"""The command that says which shortcuts some demos invite."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from robot_stack.cli.options import Json, Nuisances, StudyOrTable, Tasks
+from robot_stack.core.errors import InputError
+
+if TYPE_CHECKING:
+    from robot_stack.audit.features import FeatureAudit
+    from robot_stack.audit.subsets import Subsets
+    from robot_stack.audit.summary import Audit
+    from robot_stack.data.study import Study
+
+_MOST_FINDINGS = 6
+
+
+def audit(
+    source: StudyOrTable,
+    task: Tasks = None,
+    nuisance: Nuisances = None,
+    by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="What names the sub-datasets: a column, a factor, role, sitting, operator or source.",
+        ),
+    ] = None,
+    features: Annotated[
+        bool, typer.Option("--features", help="Also audit the first frames and the instructions.")
+    ] = False,
+    image_encoder: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A model's name or folder. Repeatable.")
+    ] = None,
+    text_encoder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The same for instructions.")
+    ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where the page goes. A study's is reports/audit.html."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure which shortcuts a study or a table of episodes invites."""
+    from robot_stack.audit import source as sources
+    from robot_stack.audit.summary import Audit
+    from robot_stack.cli import output
+    from robot_stack.data.study import Study
+
+    study = None if sources.is_table(source) else Study.open(source)
+    features = features or bool(image_encoder or text_encoder)
+    if features and study is None:
+        raise InputError(
+            "--features needs pictures, and a table has none; bring them in with `robot-stack import`."
+        )
+    if html and html.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--html {html} is not the name of a page; end it in .html.")
+    roles = task or (), nuisance or (), by
+    found = Audit.of(sources.of_study(study, *roles) if study else sources.of_table(source, *roles))
+    seen = _audit_features(study, by, image_encoder or [], text_encoder) if study and features else None
+    page = _write_page(html, source, found, study, seen)
+    if as_json:
+        output.print_json(
+            found.as_json() | {"features": seen.as_json() if seen else None, "page": page and str(page)}
+        )
+        return
+    _print_audit(found)
+    if seen:
+        from robot_stack.cli.feature_output import print_features
+
+        print()
+        print_features(seen)
+    if any(each.severity == "shortcut" and each.association.check.kind == "pair" for each in found.findings):
+        flags = [
+            word
+            for flag, names in (("--task", task), ("--nuisance", nuisance))
+            for name in names or ()
+            for word in (flag, name)
+        ]
+        command = output.command("bridge", source, *([] if study else flags))
+        print(f"\nTo see which demos would join the groups: {command}")
+    if page:
+        print(f"Report: {page}")
+
+
+def _audit_features(
+    study: "Study", by: str | None, image_encoders: list[str], text_encoder: str | None
+) -> "FeatureAudit":
+    from robot_stack.audit.features import audit_features
+    from robot_stack.audit.source import groups_of
+    from robot_stack.cli import output
+
+    groups = groups_of(study, study.kept(), by) if by else None
+    with output.stage("Features") as listener:
+        return audit_features(
+            study, groups, image_encoders=image_encoders, text_encoder=text_encoder, listener=listener
+        )
+
+
+def _write_page(
+    asked: Path | None, source: Path, found: "Audit", study: "Study | None", seen: "FeatureAudit | None"
+) -> Path | None:
+    from robot_stack.core.files import write_atomically
+    from robot_stack.report.audit import audit_page
+
+    if (path := asked or (study.reports_dir / "audit.html" if study else None)) is None:
+        return None
+    try:
+        write_atomically(path, audit_page(source.resolve().name, found, study, seen).encode())
+    except OSError as error:
+        if asked:
+            raise
+        found.source.notes.append(f"{path} could not be written ({error.strerror}); give --html FILE.")
+        return None
+    return path
+
+
+def _print_audit(found: "Audit") -> None:
+    from robot_stack.cli import output
+
+    for note in found.source.notes:
+        output.say(output.plain(note))
+    if not found.associations:
+        print("There is no nuisance factor, so there is nothing to measure.")
+        return
+    for finding in found.findings[:_MOST_FINDINGS]:
+        print(output.paragraph(f"{finding.severity.capitalize()}: {finding.text}"), end="\n\n")
+    if more := len(found.findings[_MOST_FINDINGS:]):
+        print(f"The page and --json have {output.count(more, 'milder finding')} more.\n")
+    if not found.findings:
+        print("Nothing that was checked goes with a task more than chance would.\n")
+    output.print_table(
+        ("Task", "Nuisance", "NMI", "Components", "Link", "Predicts", "p"),
+        (
+            (
+                each.check.task,
+                each.check.nuisance,
+                f"{each.nmi:.3f}",
+                each.components,
+                "" if each.weakest_link is None else each.weakest_link,
+                f"{each.accuracy:.0%}",
+                f"{each.p_value:.3f}",
+            )
+            for each in found.varying
+        ),
+    )
+    print(f"\n{output.plain(found.scope)}")
+    if found.subsets:
+        _print_subsets(found.subsets)
+
+
+def _print_subsets(subsets: "Subsets") -> None:
+    from robot_stack.cli import output
+
+    print("\nEntropy in bits:")
+    output.print_table(
+        ("Sub-dataset", "Demos", *subsets.each[0].entropy_bits),
+        (
+            (each.name, each.demos, *(f"{bits:.2f}" for bits in each.entropy_bits.values()))
+            for each in subsets.each
+        ),
+    )
+    if subsets.comparisons:
+        print("\nNMI of two sub-datasets mixed evenly, beside the paper's estimates:")
+        output.print_table(
+            ("Sub-datasets", "Pair", "NMI", "3.1", "3.2", "Remark"),
+            (
+                (
+                    " and ".join(each.subsets),
+                    f"{each.task}, {each.nuisance}",
+                    *("" if figure is None else f"{figure:.3f}" for figure in each.figures),
+                    each.remark,
+                )
+                for each in subsets.comparisons
+            ),
+        )

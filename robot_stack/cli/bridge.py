@@ -1,0 +1,148 @@
+"""The command that plans the demos against a shortcut."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from robot_stack.cli.options import Json, Nuisances, StudyOrTable, Tasks
+from robot_stack.core.errors import InputError
+
+if TYPE_CHECKING:
+    from robot_stack.audit.proposal import Proposal
+    from robot_stack.design.bridge.planner import Standing
+
+_CURVE_ROWS = 6
+
+
+def bridge(
+    source: StudyOrTable,
+    task: Tasks = None,
+    nuisance: Nuisances = None,
+    budget: Annotated[
+        int | None,
+        typer.Option(min=0, max=10**6, metavar="N", help="At most N demos. The default is 20 a bridge cell."),
+    ] = None,
+    target_nmi: Annotated[
+        float | None, typer.Option(metavar="X", help="As few demos as bring the worst NMI down to X.")
+    ] = None,
+    hold_out: Annotated[
+        list[str] | None, typer.Option(metavar="a=x,b=y", help="Also keep out of cells with these values.")
+    ] = None,
+    new_value: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="a=z", help="A value that may be brought in, in place of the study's spare ones."
+        ),
+    ] = None,
+    control: Annotated[
+        bool, typer.Option("--control", help="Plan as many demos that only repeat the existing cells.")
+    ] = False,
+    apply: Annotated[bool, typer.Option("--apply", help="Add the demos to the study's plan.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Plan the demos that weaken the shortcut most."""
+    from robot_stack.audit import problems
+    from robot_stack.audit import source as sources
+    from robot_stack.audit.proposal import control_for, propose
+    from robot_stack.cli import output
+    from robot_stack.data.study import Study
+    from robot_stack.design.cell import Cell
+
+    if target_nmi is not None and not 0 <= target_nmi <= 1:
+        raise InputError(f"--target-nmi {target_nmi} is out of range; give a number from 0 to 1.")
+    patterns, values = ([Cell.parse(text) for text in texts or ()] for texts in (hold_out, new_value))
+    if sources.is_table(source):
+        if apply:
+            raise InputError("--apply adds to a study's plan, and a table has none; leave it out.")
+        study, table = None, sources.of_table(source, task or (), nuisance or ())
+        problem, notes = problems.of_table(table.demos, patterns, values), table.notes
+    elif task or nuisance:
+        raise InputError(
+            "--task and --nuisance are for a table; a study's factors have their kinds in study.yaml."
+        )
+    else:
+        study = Study.open(source)
+        problem, notes = problems.of_study(study, patterns, values), []
+
+    proposal = propose(problem, budget, target_nmi)
+    reached = None if target_nmi is None else proposal.after.nmi <= target_nmi
+    proposal = control_for(proposal) if control else proposal
+    applied = apply and reached is not False and proposal.size > 0
+    if study and (study.is_planned or apply):
+        (problems.accept if applied else problems.check_layouts)(study, proposal)
+    curve = [] if control else proposal.curve()
+    for note in notes:
+        output.say(output.plain(note))
+    if as_json:
+        output.print_json(_as_json(proposal, curve) | {"reached": reached, "applied": applied})
+    else:
+        _print_proposal(proposal, curve, is_control=control)
+        if study and study.is_planned and proposal.size and reached is not False:
+            print("Added to the plan." if applied else "Run this again with --apply to add them to the plan.")
+    if reached is False:
+        tried = problem.search_limit if budget is None else budget
+        output.say(
+            f"NMI {target_nmi:g} is out of reach with {tried:,} demos, "
+            "so nothing was added. Raise the --budget, give a --new-value, or hold out fewer cells."
+        )
+        raise typer.Exit(1)
+
+
+def _as_json(proposal: "Proposal", curve: Sequence["Standing"]) -> dict[str, Any]:
+    before, after = proposal.before, proposal.after
+    return {
+        "add": [{"factors": dict(cell), "count": count} for cell, count in proposal.add.items()],
+        "nmi_before": before.nmi,
+        "nmi_after": after.nmi,
+        "components_before": before.components,
+        "components_after": after.components,
+        "weakest_link_after": after.weakest_link,
+        "curve": [asdict(each) for each in curve],
+    }
+
+
+def _print_proposal(proposal: "Proposal", curve: Sequence["Standing"], *, is_control: bool) -> None:
+    from robot_stack.cli import output
+    from robot_stack.design.bridge.space import STRONG_LINK
+
+    before, after = proposal.before, proposal.after
+    if proposal.size:
+        rows = ((*cell.values(), count) for cell, count in proposal.add.items())
+        output.print_table((*proposal.problem.demos.columns, "Add"), rows)
+        what = output.count(proposal.size, "repeat" if is_control else "demo")
+        print(f"\nWith {what}, the worst NMI goes from {before.nmi:.3f} to {after.nmi:.3f}.")
+    else:
+        print(f"There is nothing to add: the worst NMI stays at {before.nmi:.3f}.")
+    if after.components > 1:
+        print(f"The demos would still fall into {after.components} separate groups.")
+    elif after.weakest_link is not None and after.weakest_link < STRONG_LINK:
+        print(f"The weakest link would be only {output.count(after.weakest_link, 'demo')}.")
+    for task in proposal.tasks_still_given_away():
+        print(
+            output.plain(
+                f"Caution: taken jointly, the nuisances would still split the values of {task} into groups."
+            )
+        )
+    if curve[1:]:
+        print("\nWhat the demos buy:" if proposal.size else "\nWhat a larger --budget would buy:")
+        output.print_table(("Demos", "NMI", "Components", "Link", ""), _curve_rows(curve, proposal.size))
+        print()
+
+
+def _curve_rows(curve: Sequence["Standing"], size: int) -> list[tuple[object, ...]]:
+    """Some evenly spread points, and those at which the groups join."""
+    spread = {round(step * (len(curve) - 1) / _CURVE_ROWS) for step in range(_CURVE_ROWS + 1)}
+    joined = next((place for place, each in enumerate(curve) if each.components == curve[-1].components), 0)
+    return [
+        (
+            each.demos,
+            f"{each.nmi:.3f}",
+            each.components,
+            each.weakest_link or "",
+            "this plan" * (each.demos == size > 0),
+        )
+        for place, each in enumerate(curve)
+        if place in spread or place == joined or each.demos == size
+    ]

@@ -1,0 +1,1 @@
+"""Plans the demos that weaken a shortcut most. docs/bridges.md describes the method."""

@@ -1,0 +1,143 @@
+"""Builds a plan a step at a time: it joins the groups, then thickens the links, then lowers the NMI."""
+
+import numpy as np
+
+from robot_stack.core.types import Floats, Integers
+from robot_stack.design import links
+from robot_stack.design.bridge.space import STRONG_LINK, Merit, Space, merit, nmi_after, worst_nmi
+
+_POWER = 8
+"""Steps lower the sum of this power of each pair's NMI, as the worst alone would leave the rest adrift."""
+_POLISH_POWER = 32
+_MOST_MOVES = 300
+_MOST_STEPS = 600
+"""In a larger plan, a step has several demos."""
+_PATIENCE = 3
+_TIE = 1e-9
+
+
+class Builder:
+    def __init__(self, space: Space, caps: Integers | None = None) -> None:
+        """`caps` limits each cell's demos."""
+        self._space, self._caps = space, caps
+        self.tables, self.counts = space.tables.copy(), np.zeros(len(space), np.int64)
+        self.steps: list[tuple[int, int]] = []
+        """Each is a cell's number and a count."""
+
+    @property
+    def spent(self) -> int:
+        return int(self.counts.sum())
+
+    def take(self, number: int, count: int) -> None:
+        self._change(number, count)
+        self.steps.append((number, count))
+
+    def keep_first(self, steps: int) -> None:
+        while len(self.steps) > steps:
+            number, count = self.steps.pop()
+            self._change(number, -count)
+
+    def connect(self, budget: int, count: int = 1) -> None:
+        """Spends only what lowers the components, or strengthens the weakest link."""
+        best, length = merit(self.tables), len(self.steps)
+        now, patience = best, _PATIENCE * sum(self.tables.shape[1:])
+        while now.weakness and self.spent + count <= budget and len(self.steps) < length + patience:
+            gains = self._space.summed(
+                self._joins() if now.components > len(self.tables) else self._thickens()
+            )
+            is_open = self._open(count)
+            if (most := gains[is_open].max(initial=0)) <= 0:
+                break
+            self.take(self._best(is_open & (gains >= most * (1 - _TIE)), count, _POWER), count)
+            if (now := merit(self.tables))[:2] < best[:2]:
+                best, length = now, len(self.steps)
+        self.keep_first(length)
+
+    def lower(self, budget: int, target: float = 0, *, trim: bool = True) -> None:
+        """With `trim`, it gives back the last steps if they bought nothing."""
+        structure, usable = merit(self.tables)[:2], np.ones(len(self._space), bool)
+        best, length = worst_nmi(self.tables), len(self.steps)
+        while self.spent < budget and (best > target or not trim):
+            usual = max(self.spent, self.tables[0].sum() // 10) if target else budget
+            count = min(1 + int(usual) // _MOST_STEPS, budget - self.spent)
+            if not (is_open := usable & self._open(1)).any():
+                break
+            number = self._best(is_open, count, _POWER)
+            is_new = not self.tables.take(self._space.places[:, number]).all()
+            self.take(
+                number, count if self._caps is None else min(count, self._caps[number] - self.counts[number])
+            )
+            if (
+                is_new and trim and merit(self.tables)[:2] > structure
+            ):  # New values made a fragment of their own.
+                usable[number] = False
+                self.keep_first(len(self.steps) - 1)
+            elif (now := worst_nmi(self.tables)) < best or not trim:
+                best, length = now, len(self.steps)
+        self.keep_first(length)
+
+    def polished(self) -> tuple[Merit, Integers]:
+        """The best that moving single demos between cells reaches. The steps no longer hold after it."""
+        best, moves, stuck = (merit(self.tables), self.counts.copy()), 0, False
+        while not stuck:
+            stuck = True
+            for number in np.flatnonzero(self.counts)[: _MOST_MOVES - moves]:
+                moves += 1
+                if now := self._move(number, best[0]):
+                    best, stuck = (now, self.counts.copy()) if now < best[0] else best, False
+        return best
+
+    def _move(self, source: int, bar: Merit) -> Merit | None:
+        self._change(source, -1)
+        scores = self._scores(1, _POLISH_POWER)
+        better = np.flatnonzero(scores < scores[source] * (1 - _TIE))
+        for number in better[scores[better].argsort(kind="stable")[:_PATIENCE]]:
+            self._change(number, 1)
+            if (now := merit(self.tables))[:2] <= bar[:2]:
+                return now
+            self._change(number, -1)
+        self._change(source, 1)
+        return None
+
+    def _change(self, number: int, count: int) -> None:
+        self._space.add(self.tables, number, count)
+        self.counts[number] += count
+
+    def _open(self, count: int) -> links.Sides:
+        return np.ones(len(self._space), bool) if self._caps is None else self.counts + count <= self._caps
+
+    def _scores(self, count: int, power: int) -> Floats:
+        after = nmi_after(self.tables, count)
+        return self._space.summed((after / max(after.max(), _TIE)) ** power)
+
+    def _best(self, among: links.Sides, count: int, power: int) -> int:
+        """Of equally good cells, one that is in use already, as it needs no new set-up."""
+        scores = np.where(among, self._scores(count, power), np.inf)
+        ties = np.flatnonzero(scores <= scores.min() * (1 + _TIE))
+        return int(ties[(self.counts[ties] > 0).argmax()])
+
+    def _joins(self) -> Floats:
+        """1 for an entry that joins two groups. One that brings in a new value may prepare for that."""
+        rows, columns = links.groups(self.tables)
+        rows, columns = rows[:, :, None], columns[:, None, :]
+        allowed = np.zeros(self.tables.shape, bool)
+        allowed.put(self._space.places, True)
+        gains = ((rows >= 0) & (columns >= 0) & (rows != columns)) - 1.0 * ((rows < 0) & (columns < 0))
+        for new, old, axis in ((rows, columns, 2), (columns, rows, 1)):
+            reached = allowed & (old >= 0)
+            lowest = np.where(reached, old, np.inf).min(axis, keepdims=True)
+            spans = np.where(reached, old, -1).max(axis, keepdims=True) > lowest
+            gains += ((new < 0) & (old >= 0)) * np.where(spans, 1e-2, 1e-4)
+        return np.asarray(
+            gains * np.where(links.component_counts(self.tables)[:, None, None] > 1, 1, gains < 0)
+        )
+
+    def _thickens(self) -> Floats:
+        """For each entry, the weak splits that it crosses. The weakest count most."""
+        gains = np.zeros(self.tables.shape)
+        for table, gain in zip(self.tables, gains, strict=True):
+            found = links.splits(table)
+            weights = np.where(found.costs < STRONG_LINK, 8.0**-found.costs, 0)
+            gain += (found.rows * weights) @ ~found.columns.T + (~found.rows * weights) @ found.columns.T
+            gain *= table.any(axis=1, keepdims=True) & table.any(axis=0)
+        return gains

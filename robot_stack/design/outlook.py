@@ -1,0 +1,38 @@
+"""What is left of a plan: its order, what the changes will cost, and what could go wrong with it."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+from robot_stack.design.cell import Cell
+from robot_stack.design.plan import Plan
+
+MOST_AHEAD = 1000
+
+
+@dataclass(frozen=True)
+class Outlook:
+    order: list[Cell]
+    set_up_s: float
+    shuffled_s: float
+    cautions: list[str]
+
+
+def look_ahead(plan: Plan, count: int | None = None) -> Outlook:
+    schedule, left = plan.schedule, max(0, plan.goal(count) - plan.done)
+    order = list(islice(schedule.order(plan.recorded, plan.last), min(left, MOST_AHEAD)))
+    cautions = _tied_to_a_sitting(plan, order) if plan.goal(count) == plan.total else []
+    return Outlook(order, schedule.set_up_s(order), schedule.shuffled_s(order), cautions)
+
+
+def _tied_to_a_sitting(plan: Plan, order: list[Cell]) -> list[str]:
+    """The schedule spreads every cell over the work, but cannot do so with one that was planned late."""
+    coming = dict.fromkeys(order)
+    new = [cell for cell in coming if not plan.count(cell) and plan.wanted[cell] > 1]
+    if not new or all(cell in coming for cell in plan.recorded):
+        return []
+    cells = f"{new[0]}" + (f" and {len(new) - 1} more" if new[1:] else "")
+    return [
+        f"All demos of {cells} would come from one sitting, which lacks the finished cells, so its light "
+        f"could give them away. Stop at --count {plan.done + len(order) // 2} and go on another time, "
+        "or plan a few repeats with `bridge --control`."
+    ]

@@ -1,0 +1,52 @@
+"""The paper's propositions 3.1 and 3.2, which estimate the NMI of two sub-datasets that are mixed evenly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_stack.core.types import Integers
+from robot_stack.design.association import Joint, entropy_bits
+
+
+@dataclass(frozen=True)
+class Estimates:
+    diversity: float
+    """The sum of both factors' entropies in both sub-datasets, in bits."""
+    interleave: float
+    """From 0 when they share no value, to 4 when they share all."""
+    proposition_3_1: float | None
+    """It is only for sub-datasets that share no value."""
+    proposition_3_2: float
+    """The paper calls it a bound. It is not always one."""
+    nmi: float
+    """Exact, for the even mixture."""
+    nmi_within: float
+    """The larger of the two sub-datasets' own. Both propositions take it to be 0."""
+
+
+def estimates(first: Joint, second: Joint) -> Estimates:
+    """The two must use the same codes."""
+    margins = ((first.task_counts, second.task_counts), (first.nuisance_counts, second.nuisance_counts))
+    diversity = sum(entropy_bits(counts) for pair in margins for counts in pair)
+    interleave = sum(_shared_mass(*pair) for pair in margins)
+    apart = max(0.0, 4 - interleave)
+    return Estimates(
+        diversity=diversity,
+        interleave=interleave,
+        proposition_3_1=4 / (diversity + 4) if interleave == 0 else None,
+        proposition_3_2=apart / (diversity + apart) if apart else 0.0,
+        nmi=_even_mixture(first, second).nmi(),
+        nmi_within=max(first.nmi(), second.nmi()),
+    )
+
+
+def _shared_mass(one: Integers, other: Integers) -> float:
+    shared = np.intersect1d(one.nonzero()[0], other.nonzero()[0])
+    return float(one[shared].sum() / one.sum() + other[shared].sum() / other.sum())
+
+
+def _even_mixture(first: Joint, second: Joint) -> Joint:
+    both = np.hstack([(each.tasks, each.nuisances) for each in (first, second)])
+    pairs, places = np.unique(both, axis=1, return_inverse=True)
+    weights = np.hstack([first.counts * second.counts.sum(), second.counts * first.counts.sum()])
+    return Joint(pairs[0], pairs[1], np.bincount(places.ravel(), weights).astype(np.int64))

@@ -1,0 +1,66 @@
+"""The order of the takes, priced in the operator's time.
+
+Cells that need the same costly set-up make a block. Collection goes in rounds, each of which visits every
+block for its share, so any stretch of the work has all cells in nearly their planned proportions.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from itertools import pairwise
+
+from robot_stack.design.cell import Cell
+
+COSTLY_S = 10
+"""A change that takes this long is grouped. Any other alternates."""
+
+_DEMOS_A_VISIT = 5
+
+
+class Schedule:
+    def __init__(self, wanted: Mapping[Cell, int], change_s: Mapping[str, float]) -> None:
+        self._wanted, self._change_s = wanted, change_s
+        self._costly = [name for name, seconds in change_s.items() if seconds >= COSTLY_S]
+        self._blocks: dict[tuple[str, ...], list[Cell]] = {}
+        for cell in wanted:
+            self._blocks.setdefault(tuple(cell[name] for name in self._costly), []).append(cell)
+        self._rounds = max(2, sum(wanted.values()) // (_DEMOS_A_VISIT * max(1, len(self._blocks))))
+
+    def next_cell(self, counts: Mapping[Cell, int], last: Cell | None) -> Cell | None:
+        """Of the earliest unfinished round, the cheapest block to set up, and its cell furthest behind."""
+        choices = []
+        for cells in self._blocks.values():
+            missing = {cell: self._wanted[cell] - counts.get(cell, 0) for cell in cells}
+            if behind := {
+                cell: Fraction(-count, self._wanted[cell]) for cell, count in missing.items() if count > 0
+            }:
+                size = sum(self._wanted[cell] for cell in cells)
+                done = size - sum(missing[cell] for cell in behind)
+                cell = min(behind, key=behind.__getitem__)
+                price_s = sum(self._change_s[name] for name in self.costly_changes(last, cell))
+                choices.append((((2 * done + 1) * self._rounds // (2 * size), price_s, behind[cell]), cell))
+        return min(choices, key=lambda choice: choice[0])[1] if choices else None
+
+    def order(self, counts: Mapping[Cell, int], last: Cell | None) -> Iterator[Cell]:
+        """The rest of the takes."""
+        so_far = Counter(counts)
+        while (last := self.next_cell(so_far, last)) is not None:
+            so_far[last] += 1
+            yield last
+
+    def costly_changes(self, last: Cell | None, cell: Cell) -> list[str]:
+        return [name for name in self._costly if last is not None and last[name] != cell[name]]
+
+    def set_up_s(self, order: Sequence[Cell]) -> float:
+        changes = (
+            name for one, other in pairwise(order) for name in self._change_s if one[name] != other[name]
+        )
+        return sum(self._change_s[name] for name in changes)
+
+    def shuffled_s(self, order: Sequence[Cell]) -> float:
+        """What the same takes would cost in a random order, on average."""
+        total_s = 0.0
+        for name, seconds in self._change_s.items() if order else ():
+            alike = sum(count * count for count in Counter(cell[name] for cell in order).values())
+            total_s += seconds * (len(order) - alike / len(order))
+        return total_s
