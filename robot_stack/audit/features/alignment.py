@@ -1,5 +1,6 @@
 """Whether fragments line up with the instruction more than chance would have them."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,19 +25,30 @@ class Alignment:
     p_value: float
 
 
-def measure_alignment(fragments: Integers, tasks: Integers) -> Alignment | None:
+def measure_alignments(cases: Sequence[tuple[Integers, Integers]]) -> list[Alignment | None]:
+    """Shuffles on where none was as tight, until the p-value can stand out among this many tests."""
+    found = [measure_alignment(*case, SHUFFLES) for case in cases]
+    unbeaten = [place for place, each in enumerate(found) if each and each.p_value == 1 / (SHUFFLES + 1)]
+    for place in unbeaten:
+        needed = math.ceil(2 * len(cases) / (LEVEL * len(unbeaten)))
+        if needed > SHUFFLES:
+            found[place] = measure_alignment(*cases[place], needed)
+    return found
+
+
+def measure_alignment(fragments: Integers, tasks: Integers, shuffles: int) -> Alignment | None:
     """None where every shuffle would give the same figure."""
     if not fragments.any() or not tasks.any() or np.bincount(tasks).max() == 1:
         return None
     cells = tasks * (fragments.max() + 1)
     random = np.random.default_rng(0)
     # A shuffle keeps both marginal entropies, so the joint entropy alone decides its NMI.
-    shuffled = np.array([_entropy(cells + random.permutation(fragments)) for _ in range(SHUFFLES)])
+    shuffled = np.array([_entropy(cells + random.permutation(fragments)) for _ in range(shuffles)])
     as_tight = int((shuffled <= _entropy(cells + fragments) + _ROUNDING).sum())
     return Alignment(
         nmi=nmi(Counter(zip(map(str, fragments), map(str, tasks), strict=True))),
         nmi_by_chance=max(0.0, float(2 - 2 * shuffled.mean() / (_entropy(fragments) + _entropy(tasks)))),
-        p_value=(as_tight + 1) / (SHUFFLES + 1),
+        p_value=(as_tight + 1) / (shuffles + 1),
     )
 
 

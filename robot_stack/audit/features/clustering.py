@@ -14,7 +14,7 @@ SMALLEST = 5
 MOST_DEMOS = 2500
 
 _NEIGHBOUR = 10
-_CLEAR_GAP = 1.5
+_CLEAR_GAP = 1.25
 """In spacings of the looser side."""
 _LEAST_GAP = 0.15
 """Between unit vectors. Without it, any difference would part two sets of nearly equal pictures."""
@@ -44,10 +44,13 @@ def _separate(distances: Floats) -> Integers:
         links = coo_matrix((np.ones(joined.sum()), tuple(ends[:, joined])), shape=distances.shape)
         count, parts = connected_components(links, directed=False)
         spacings = np.array([_spacing(distances, np.flatnonzero(parts == part)) for part in range(count)])
-        unclear = ~joined & (gaps < _CLEAR_GAP * spacings[parts[ends]].max(axis=0))
-        if not unclear.any():
+        sides = parts[ends.T]
+        unclear, side = np.nonzero(~joined[:, None] & (gaps[:, None] < _CLEAR_GAP * spacings[sides]))
+        if not len(unclear):
             return np.asarray(parts, np.int64)
-        joined |= unclear
+        # One link a part at a time, or a few strays with a wide spacing would join all that they touch.
+        _, shortest = np.unique(sides[unclear, side], return_index=True)
+        joined[unclear[shortest]] = True
 
 
 def _links_of_small_parts(ends: Integers, count: int) -> NDArray[np.bool_]:

@@ -11,8 +11,9 @@ _MOST_SIZES = 6
 
 def worst_first(splits: list[Split]) -> list[Split]:
     def severity(split: Split) -> tuple[bool, bool, float]:
-        strength = split.alignment.nmi - split.alignment.nmi_by_chance if split.alignment else 0.0
-        return split.lines_up, split.lines_up and split.overlap.components > 1, strength
+        if not (split.lines_up and split.alignment):
+            return False, False, 0.0
+        return True, split.overlap.components > 1, split.alignment.nmi - split.alignment.nmi_by_chance
 
     return sorted(splits, key=severity, reverse=True)
 
@@ -41,7 +42,7 @@ def describe_overlap(overlap: Overlap) -> str:
         return "No instruction appears in more than one sub-dataset."
     return (
         f"The sub-datasets share {overlap.shared_tasks} of {overlap.tasks} instructions, and "
-        f"{overlap.overlapping_pairs} of {overlap.pairs} pairs of them have one in common."
+        f"{overlap.overlapping_pairs:,} of {overlap.pairs:,} pairs of them have one in common."
     )
 
 
@@ -63,7 +64,7 @@ def _verdict(split: Split) -> str:
         return ", all with the same instruction."
     if alignment is None:
         return ". No instruction is used twice, so there is no telling whether they line up with it."
-    figures = f"NMI {alignment.nmi:.3f}, {alignment.nmi_by_chance:.3f} by chance, p = {alignment.p_value:.3f}"
+    figures = f"NMI {alignment.nmi:.3f}, {alignment.nmi_by_chance:.3f} by chance, p = {alignment.p_value:.2g}"
     if not split.lines_up:
         return f", which are not shown to line up with the instruction ({figures})."
     lined_up = f", which line up with the instruction ({figures})."

@@ -10,7 +10,7 @@ from robot_stack.core.types import Floats
 from robot_stack.vision.encoders import Vectors
 
 MOST_DEMOS = 1500
-TILES = 10
+TILES = 7
 """Thumbnails that fit along a side of the map."""
 
 _FEWEST_DEMOS = 5

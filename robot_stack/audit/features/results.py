@@ -114,8 +114,8 @@ class FeatureAudit:
 
 
 _GROUPINGS = {
-    "instruction": "Each instruction is a sub-dataset, so its text has no diversity and no task overlaps; "
-    "name other sub-datasets with --by.",
+    "instruction": "Each instruction is a sub-dataset, so the instructions' diversity is 1 and no task can "
+    "overlap; name other sub-datasets with --by.",
     "none": "The demos have one instruction, or mostly one each, so they count as one sub-dataset, which has "
     "no disparity; name sub-datasets with --by.",
 }
