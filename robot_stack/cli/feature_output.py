@@ -2,17 +2,17 @@
 
 from robot_stack.audit.features import FeatureAudit
 from robot_stack.audit.features.spread import HEADLINE
-from robot_stack.cli.output import plain, print_table
+from robot_stack.cli.output import paragraph, print_table
 from robot_stack.report.features import logarithm
 
 
 def print_features(audit: FeatureAudit) -> None:
     for finding in audit.findings:
-        print(plain(finding))
+        print(paragraph(finding))
     print()
     headlines = {kind: spread.headline for kind, spread in audit.spreads.items()}
     print_table(
-        (f"log10, at t = {HEADLINE}", "Diversity", "Disparity", "Ratio"),
+        (f"At t = {HEADLINE}", "log10 diversity", "log10 disparity", "log10 ratio"),
         (
             (kind, *map(logarithm, (each.log10_diversity, each.log10_disparity, each.log10_ratio)))
             for kind, each in headlines.items()
@@ -22,7 +22,7 @@ def print_features(audit: FeatureAudit) -> None:
         print()
         _print_sub_datasets(audit)
     for note in audit.notes:
-        print(f"Note: {note}")
+        print(paragraph(f"Note: {note}"))
 
 
 def _print_sub_datasets(audit: FeatureAudit) -> None:

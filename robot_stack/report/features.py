@@ -1,10 +1,8 @@
 """The feature audit as a section of a page."""
 
-import base64
 import io
 from collections.abc import Mapping
 
-import jinja2
 import matplotlib.style
 import numpy as np
 from markupsafe import Markup
@@ -13,28 +11,19 @@ from matplotlib.figure import Figure
 from robot_stack.audit.features import FeatureAudit
 from robot_stack.audit.features.projection import TILES, landmarks
 from robot_stack.audit.features.spread import HEADLINE, TEMPERATURES, Spread
-from robot_stack.core.images import encode_jpeg
+from robot_stack.report.pages import render
 
 _COLOURS = ("#1f6fb5", "#cf4a1b", "#2e9e6b", "#c99700", "#8a5cb8", "#56b4e9", "#d870a8", "#1d2530")
 _GREY = "#9aa3ad"
 
 
 def feature_section(audit: FeatureAudit) -> Markup:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["logarithm"] = logarithm
-    section = environment.get_template("features.html.j2").render(
+    section = render(
+        "features.html.j2",
         audit=audit,
         headline=HEADLINE,
-        chart=_data_url("image/png", _temperature_chart(audit.spreads)),
-        thumbnails={
-            name: _data_url("image/jpeg", encode_jpeg(each)) for name, each in audit.thumbnails.items()
-        },
+        chart=_temperature_chart(audit.spreads),
+        logarithm=logarithm,
         landmarks=landmarks(audit.points),
         tile=1 / TILES,
         colours=dict(zip(audit.sub_datasets, _COLOURS, strict=False)),
@@ -66,7 +55,3 @@ def _temperature_chart(spreads: Mapping[str, Spread]) -> bytes:
         panels[0].legend(frameon=False)
         figure.savefig(buffer, format="png", metadata={"Software": None})
     return buffer.getvalue()
-
-
-def _data_url(media_type: str, content: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
