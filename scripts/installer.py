@@ -88,7 +88,7 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
             f"Mend what pip says above, delete {folder / '.installed'}, and run this again."
         )
     # pip would do this on one core, and for hundreds of models and test suites that are never imported.
-    unused = r"/(tests?|transformers/models/(?!auto|bit/|dinov2/|gemma/|paligemma/|pi0/|siglip/)\w+)/"
+    unused = r"/(tests?|transformers/models/(?!auto|bit/|clip/|dinov2/|gemma/|paligemma/|pi0/|siglip/)\w+)/"
     _succeeds(
         folder / "bin" / "python", "-m", "compileall", "-qq", "-j0", "-x", unused, folder / "lib", quiet=True
     )

@@ -1,0 +1,137 @@
+"""The feature audit on the twin with the default encoders, and its memory on 50,000 vectors.
+
+    python benchmarks/features.py twin DIR     # keeps its studies and their features in DIR
+    python benchmarks/features.py memory
+    python benchmarks/features.py alarms
+
+The audit is given no tags. They only score what it found.
+"""
+
+import json
+import resource
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from robot_stack.audit.features import audit_features
+from robot_stack.audit.features.analysis import analyse
+from robot_stack.audit.features.cache import digest
+from robot_stack.audit.features.clustering import cluster
+from robot_stack.audit.features.extraction import Extractor, side_by_side
+from robot_stack.audit.features.labels import Demos, Labels, tasks_of
+from robot_stack.core.progress import ignore
+from robot_stack.data.study import Study
+from robot_stack.design.association import nmi
+from robot_stack.report.features import feature_section
+from robot_stack.vision.encoders import Encoder
+
+OBJECTS, CAMERAS = ("tissue_bag", "snack_bag"), ("left", "right")
+WIDTHS = (384, 768)
+
+
+def collected(study):
+    from robot_stack.collect.session import CollectionSession
+    from robot_stack.data.take import Sitting
+    from robot_stack.graph.direct import run_directly
+    from robot_stack.robot.rig import SIM_RIG
+
+    run_directly(CollectionSession(Sitting(study, SIM_RIG, "simulated"), auto=True), SIM_RIG, 10)
+    return study
+
+
+def confounded(root):
+    return collected(Study.create(root))
+
+
+def bridged(root):
+    study = Study.open(shutil.copytree(root.with_name("confounded"), root))
+    study.accept_bridge({study.spec.cell({"object": "sponge", "viewpoint": each}): 20 for each in CAMERAS})
+    return collected(study)
+
+
+def with_cameras(root, cameras):
+    path = Study.create(root).root / "study.yaml"
+    cells = [
+        {"factors": {"object": name, "viewpoint": camera}, "count": 20 // len(cameras)}
+        for name in OBJECTS
+        for camera in cameras
+    ]
+    path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | {"cells": cells, "held_out": []}))
+    return collected(Study.open(root))
+
+
+def twin(folder):
+    import torch  # noqa: F401 (before the twin, for the reason in robot_stack.sim)
+
+    makers = {
+        "confounded": confounded,
+        "bridged": bridged,
+        "crossed": lambda root: with_cameras(root, CAMERAS),
+        "one-camera": lambda root: with_cameras(root, CAMERAS[:1]),
+        "object-background": lambda root: collected(Study.create(root, "object-background")),
+    }
+    for name, make in makers.items():
+        root = Path(folder) / name
+        study = Study.open(root) if root.exists() else make(root)
+        audit = audit_features(study, None, listener=ignore)
+        cameras = {entry.name: entry.camera for entry in study.kept()}
+        fragments = enumerate(audit.splits[0].fragments)
+        found = Counter(
+            (str(part), cameras[episode]) for part, each in fragments for episode in each.episodes
+        )
+        print(f"{name}: alarm {audit.alarm}; NMI of fragments and cameras {nmi(found):.3f}")
+        print("", audit.frames.headline, *audit.findings, sep="\n    ", flush=True)
+
+
+def unit(vectors):
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def memory(count=50_000, scenes=54, tasks=1080):
+    """Each of 27 sub-datasets has two scenes, and each scene its own 20 instructions."""
+    random = np.random.default_rng(0)
+    task = random.integers(tasks, size=count)
+    scene = task % scenes
+    keys = [digest(b"%d" % row) for row in range(count)]
+    with tempfile.TemporaryDirectory() as folder:
+        extractor = Extractor(Path(folder), ignore)
+        caches = [extractor.cache(Encoder("", Path(), str(width)), "frames") for width in WIDTHS]
+        for cache, width in zip(caches, WIDTHS, strict=True):
+            centres = random.normal(size=(scenes, width))
+            for rows in np.array_split(np.arange(count), count // 16):
+                vectors = unit(centres[scene[rows]] + 0.3 * random.normal(size=(len(rows), width)))
+                cache.add([keys[row] for row in rows], vectors.astype(np.float32))
+
+        start_s = time.monotonic()
+        frames = side_by_side([extractor.vectors(keys, None, None, cache) for cache in caches])
+    demos = Demos(keys, tasks_of(f"task {each}" for each in task), Labels.of(map(str, scene // 2)))
+    texts = unit(random.normal(size=(tasks, 768))).astype(np.float32)[task]
+    audit = analyse(demos, "given", texts, frames, np.arange(count))
+    thumbnails = {name: random.integers(256, size=(120, 160, 3), dtype=np.uint8) for name in audit.pictured}
+    feature_section(replace(audit, thumbnails=thumbnails))
+    json.dumps(audit.as_json(), allow_nan=False)
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    print(f"{frames.shape}: {peak_mb:.0f} MB at most, {time.monotonic() - start_s:.0f} s")
+    print(f"{len(audit.splits[0].fragments)} of {scenes} scenes; {len(audit.splits) - 1} sub-datasets split")
+
+
+def alarms(seeds=200):
+    """How often one blob is cut in pieces. A blob of few dimensions has the widest gaps."""
+    for dimensions in (1, 2, 5, 50):
+        for count in (10, 20, 40, 200):
+            cut = 0
+            for seed in range(1000, 1000 + seeds):
+                blob = np.random.default_rng(seed).normal(size=(count, dimensions)) * 0.4 / dimensions**0.5
+                cut += cluster(unit(np.c_[np.ones(count), blob]).astype(np.float32)).any()
+            print(f"{dimensions:2} dimensions, {count:3} demos: cut in {cut} of {seeds} seeds")
+
+
+if __name__ == "__main__":
+    {"twin": twin, "memory": memory, "alarms": alarms}[sys.argv[1]](*sys.argv[2:])
