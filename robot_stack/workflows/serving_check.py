@@ -1,7 +1,8 @@
 """Sends recorded demos down the whole serving path: the client, the wire, the server and the model."""
 
 import re
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from robot_stack.core.files import write_atomically
@@ -19,16 +20,23 @@ _REPLY_TIMEOUT_S = 300
 """No arm is waiting, and a full-sized model may be on a CPU."""
 
 
-def check_serving(
-    study: Study, source: str, manifest: Path | None, tokenizer: Path | None, listener: Listener
-) -> tuple[Rehearsal, Path]:
-    """`source` is a checkpoint's folder, or the URL of a server that is running."""
+@contextmanager
+def over_the_wire(
+    source: str, manifest: Path | None = None, tokenizer: Path | None = None
+) -> Iterator[RemotePolicy]:
+    """`source` is the URL of a running server, or a checkpoint's folder, which is served meanwhile."""
     with ExitStack() as stack:
         if "://" in source:
             url, given = source, read_manifest(manifest) if manifest else None
         else:
             url, given = stack.enter_context(serving(load_policy(Path(source), manifest, tokenizer))), None
-        policy = stack.enter_context(closing(RemotePolicy(url, given, timeout_s=_REPLY_TIMEOUT_S)))
+        yield stack.enter_context(closing(RemotePolicy(url, given, timeout_s=_REPLY_TIMEOUT_S)))
+
+
+def check_serving(
+    study: Study, source: str, manifest: Path | None, tokenizer: Path | None, listener: Listener
+) -> tuple[Rehearsal, Path]:
+    with over_the_wire(source, manifest, tokenizer) as policy:
         check_interface(study, source, policy.manifest)
         found = rehearse(policy, study.episodes(), listener)
     name = re.sub(r"\W+", "-", Path(source).absolute().name)[:64]

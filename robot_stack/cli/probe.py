@@ -1,0 +1,51 @@
+"""The command that screens policies for shortcuts, with no robot."""
+
+from typing import Annotated
+
+import typer
+
+from robot_stack.cli.options import Json, StudyFolder
+
+
+def probe(
+    folder: StudyFolder,
+    policy: Annotated[
+        list[str],
+        typer.Option(
+            metavar="NAME=URL",
+            help="A server to probe. A bare NAME serves that checkpoint of the study. Repeatable.",
+        ),
+    ],
+    manifest: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=FILE", help="For a server that sends none. Repeatable.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Screen policies for shortcuts on recorded demos, with no robot."""
+    from robot_stack.cli import output
+    from robot_stack.data.study import Study
+    from robot_stack.report.probe import probe_json
+    from robot_stack.workflows.probing import probe_policies
+
+    study = Study.open(folder)
+    plan, results, chart = probe_policies(study, policy, manifest or (), output.stage)
+    if as_json:
+        output.print_json(probe_json(plan, results) | {"chart": str(chart)})
+        return
+    output.print_table(
+        ("Policy", "Figure", "Path moved by", "Noise"),
+        (
+            (
+                name,
+                "none" if result.figure is None else f"{result.figure:.2f}",
+                ", ".join(f"{factor} {effect:.0f} mm" for factor, effect in result.effects_mm.items()),
+                f"{result.noise_floor_mm:.0f} mm",
+            )
+            for name, result in results.items()
+        ),
+    )
+    print("\nThe figure is 0 if only the instruction moves the gripper's path, and 1 if only the view does.")
+    notes = [f"{name}: {result.note}" for name, result in results.items() if result.note]
+    for line in (*notes, *(f"Caution: {caution}" for caution in plan.cautions)):
+        print(output.paragraph(line))
+    print(f"\nFrom {output.count(len(plan.cases), 'demo')}. Chart: {chart}")

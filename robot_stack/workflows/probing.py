@@ -1,0 +1,51 @@
+"""Probes policies through the wire, one at a time, so that only one model of ours is in memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.files import write_atomically
+from robot_stack.core.progress import Listener
+from robot_stack.data.manifest import IMAGE_KEY, Conventions
+from robot_stack.data.study import Study
+from robot_stack.evaluate.probe import ProbePlan, ProbeResult, plan_probe, probe_policy
+from robot_stack.graph.planning import _addresses, _by_name
+from robot_stack.graph.run import PolicyAddress
+from robot_stack.policy.protocol import Policy
+from robot_stack.report.probe import probe_chart
+from robot_stack.workflows.serving_check import over_the_wire
+
+
+def probe_policies(
+    study: Study,
+    policies: Sequence[str],
+    manifests: Sequence[str],
+    stage: Callable[[str], AbstractContextManager[Listener]],
+) -> tuple[ProbePlan, dict[str, ProbeResult], Path]:
+    """Each policy is `NAME=URL`, or the bare name of one of the study's checkpoints."""
+    addresses = _addresses(study, _by_name(policies, "--policy"), _by_name(manifests, "--manifest"))
+    plan = plan_probe(study)
+    for server in (address for address in addresses if address.checkpoint is None):
+        with _reached(server):
+            pass  # A wrong address must not show only after a slow policy's turn.
+    results = {}
+    for address in addresses:
+        with stage(f"Probe {address.name}") as listener, _reached(address) as policy:
+            results[address.name] = probe_policy(policy, plan, listener)
+    chart = study.reports_dir / "probe.png"
+    write_atomically(chart, probe_chart(plan, results))
+    return plan, results, chart
+
+
+@contextmanager
+def _reached(address: PolicyAddress) -> Iterator[Policy]:
+    """Unlike a trial, the probe takes a policy of any rate."""
+    source, manifest = (address.checkpoint, None) if address.checkpoint else (address.url, address.manifest)
+    with over_the_wire(str(source), manifest) as policy:
+        if policy.manifest.conventions != Conventions() or policy.manifest.images != (IMAGE_KEY,):
+            raise InputError(
+                f"The policy {address.name!r} does not take one RGB picture and give a PIPER's absolute "
+                "joints in radians; correct its manifest, or train it on an export of this study."
+            )
+        yield policy
