@@ -151,3 +151,11 @@ def test_a_studys_audit_follows_its_log_and_writes_a_page_in_which_text_stays_te
         True,
         True,
     )
+
+
+def test_a_small_fragment_and_a_thin_bridge_are_shortcuts_in_a_large_table(audit):
+    flags = ("--task", "o", "--nuisance", "v")
+    (found,) = audit("o,v\n" + "A,l\nA,r\nB,l\nB,r\n" * 10_000 + "C,top\n" * 12, *flags)["findings"]
+    assert (found["severity"], found["text"].startswith("The v top always means C")) == ("shortcut", True)
+    assert audit("o,v\n" + "A,l\nB,r\n" * 2000 + "A,r\n" * 5, *flags)["findings"][0]["severity"] == "shortcut"
+    assert "like an id" in audit("o,v\n" + "".join(f"{n % 2},{n}\n" for n in range(30)), *flags)["notes"][0]

@@ -8,6 +8,7 @@ from helpers import edit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from robot_stack.audit.problems import bridge_automatically
 from robot_stack.data.study import Study
 from robot_stack.design.association import Joint, nmi
 from robot_stack.design.bridge import planner
@@ -177,3 +178,30 @@ def test_a_searched_plan_keeps_to_its_budget_and_its_cells_and_does_no_harm(seed
     after = judge(counts + add, nuisances)
     assert after <= judge(counts, nuisances)
     assert budget < 20 or after[:2] == (2, -5)
+
+
+@pytest.mark.parametrize("flags", [("--budget", 2000), ("--budget", 10**6), ("--target-nmi", 0)])
+def test_a_large_budget_is_not_spent_for_nothing(cli, study, flags):
+    found = bridge(cli, edit(study, held_out=[], impossible=[{"object": "sponge"}]), *flags)
+    assert ([each["count"] for each in found["add"]], found["nmi_after"]) == ([20, 20], 0)
+
+
+def test_demos_beyond_the_plan_do_not_pass_for_new_ones(cli, trained):
+    study = edit(trained, cells=[{"factors": dict(cell), "count": 1} for cell in trained.spec.base_cells])
+    bridge(cli, study, "--budget", 2, "--control", "--apply")
+    assert (study.plan().done, study.plan().total) == (4, 6)
+
+
+def test_an_automatic_bridge_that_would_join_nothing_is_not_planned(study):
+    closed = [{"object": "sponge", "viewpoint": "right"}]
+    study = edit(study, impossible=closed, auto_bridge={"target_nmi": 0.4})
+    assert ("planned nothing" in bridge_automatically(study, ["left", "right"]), study.plan().total) == (
+        True,
+        40,
+    )
+
+
+def test_a_plan_that_uses_a_held_out_cells_pair_says_so(cli, tmp_path):
+    study = Study.create(tmp_path / "s", "object-background")
+    assert bridge(cli, study)["cautions"] == []
+    assert "--hold-out object=banana,viewpoint=right" in bridge(cli, study, "--budget", 40)["cautions"][0]

@@ -122,5 +122,5 @@ def test_the_collector_bridges_by_itself_and_plans_again_after_a_retag(cli, tmp_
             retagged.append(cli("episodes", "retag", study.root, 0, "--tag", "object=sponge").status)
 
     run_directly(Watched(session_of(study, auto=True, listener=messages.append), retag_the_first), SIM_RIG, 5)
-    assert "Planned 2 bridge demos, to take the NMI from 1.000 to 0.400" in messages[0].message
+    assert "Planned 2 bridge demos, for NMI 0.400 from 1.000" in messages[0].message
     assert (retagged, list(study.plan().recorded.values())) == ([0], [1] * 4)

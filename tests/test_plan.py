@@ -121,4 +121,4 @@ def test_costly_changes_are_grouped_cheap_ones_alternate_and_every_stretch_is_ba
 def test_cells_that_are_planned_late_get_a_caution():
     assert look_ahead(Plan({A: 2, B: 4}, [Slot(A, 0)])).cautions == []
     (caution,) = look_ahead(Plan({A: 2, B: 4}, [Slot(A, 0), Slot(A, 1)])).cautions
-    assert ("n=b would come from one sitting" in caution, "--count 4" in caution) == (True, True)
+    assert ("n=b would come from a sitting" in caution, "--control" in caution) == (True, True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from robot_stack.audit import circumstances
 from robot_stack.audit.factors import Association
+from robot_stack.design import significance
 from robot_stack.design.bridge.space import STRONG_LINK
 
 Severity = Literal["shortcut", "leaning", "unsure"]
@@ -16,6 +17,8 @@ _MOST_EXAMPLES = 2
 _NOTABLE = 0.01
 """A gain in accuracy below this is not worth a sentence of its own."""
 _UNSURE_NMI = 0.3
+_SHORTCUT_NMI = 0.7
+"""Five demos are no bridge between thousands."""
 
 _SUBJECTS = {
     circumstances.ORDER: "the {} quarter of the collection",
@@ -24,6 +27,10 @@ _SUBJECTS = {
     circumstances.SITTING: "sitting {}",
     circumstances.START: "start pose {}",
     circumstances.OBJECTS: "a table with {}",
+}
+_REMEDIES = {
+    circumstances.SITTING: "If the light differed, record a few demos of every cell in one sitting.",
+    circumstances.OBJECTS: "No bridge mends this; put the other objects on the table too.",
 }
 
 
@@ -49,15 +56,11 @@ def findings(found: Sequence[Association], camera_factor: str | None) -> list[Fi
 
 
 def _severity(found: Association) -> Severity | None:
+    is_thin = found.weakest_link is not None and found.weakest_link < STRONG_LINK
     if found.alarm:
-        return (
-            "shortcut" if found.weakest_link is not None and found.weakest_link < STRONG_LINK else "leaning"
-        )
-    return (
-        "unsure"
-        if found.check.kind == "pair" and (found.components > 1 or found.nmi >= _UNSURE_NMI)
-        else None
-    )
+        return "shortcut" if is_thin or found.nmi >= _SHORTCUT_NMI else "leaning"
+    is_suspect = found.components > 1 or found.nmi >= _UNSURE_NMI
+    return "unsure" if is_suspect and found.check.kind == "pair" else None
 
 
 def _adds_something(found: Association, others: Sequence[Association]) -> bool:
@@ -75,8 +78,11 @@ def _adds_something(found: Association, others: Sequence[Association]) -> bool:
 def _describe(found: Association, camera_factor: str | None) -> str:
     task, nuisance = found.check.task, found.check.nuisance
     if not found.alarm:
+        codes = found.check.task_column.codes, found.check.nuisance_column.codes
+        tested = f"a sample of {significance.MOST_ROWS:,}" if significance.is_sampled(*codes) else found.demos
+        groups = f", {found.components} separate groups" * (found.components > 1)
         return (
-            f"The {nuisance} goes with the {task} (NMI {found.nmi:.2f}), but in {found.demos} demos "
+            f"The {nuisance} goes with the {task} (NMI {found.nmi:.2f}{groups}), but in {tested} demos "
             f"with these values chance could do that (p = {found.p_value:.2g})."
         )
     subject = _SUBJECTS.get("camera" if nuisance == camera_factor else nuisance.lower())
@@ -84,8 +90,8 @@ def _describe(found: Association, camera_factor: str | None) -> str:
     sentences = [f"{examples[0].upper()}{examples[1:]}."]
     if found.accuracy > found.baseline + _NOTABLE:
         sentences.append(
-            f"From the {nuisance} alone, the {task} is guessed in {_percent(found.accuracy)} of the demos, "
-            f"against {_percent(found.baseline)} without."
+            f"From the {nuisance} alone, the {task} is guessed in {percent(found.accuracy)} of the demos, "
+            f"against {percent(found.baseline)} without."
         )
     if found.components > 1:
         sentences.append(
@@ -96,6 +102,8 @@ def _describe(found: Association, camera_factor: str | None) -> str:
         sentences.append(
             f"The values are connected, and the weakest link is {only}{link} demo{'s' * (link > 1)}."
         )
+    if found.check.kind == "unplanned" and nuisance in _REMEDIES:
+        sentences.append(_REMEDIES[nuisance])
     return " ".join(sentences)
 
 
@@ -111,7 +119,7 @@ def _examples(found: Association, subject: str | None) -> str:
         value = _spoken(check.nuisance_column.values[joint.nuisances[pair]])
         value = subject.format(value) if subject else f"the {check.nuisance} {value}"
         task = _spoken(check.task_column.values[joint.tasks[pair]])
-        how_often = f"{_percent(shares[pair])} of its demos, against {_percent(usual[pair])} of all"
+        how_often = f"{percent(shares[pair])} of its demos, against {percent(usual[pair])} of all"
         clauses.append(
             f"{value} always means {task}" if shares[pair] == 1 else f"{value} means {task} in {how_often}"
         )
@@ -122,6 +130,6 @@ def _spoken(value: str) -> str:
     return f"{value.replace('_', ' '):.120}"
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Only all of them is 100%."""
     return f"{share if share == 1 else min(share, 0.99):.0%}"

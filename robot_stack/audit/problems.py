@@ -45,7 +45,7 @@ def of_study(study: Study, hold_out: Sequence[Cell] = (), new_values: Sequence[C
     begun = {
         cell: counts[cell] for cell in study.bridges() if cell in counts and cell not in design.base_cells
     }
-    return Problem(demos, offered or known, closed, begun)
+    return Problem(demos, offered or known, closed, begun, design.held_out_cells)
 
 
 def accept(study: Study, proposal: Proposal) -> None:
@@ -71,12 +71,18 @@ def bridge_automatically(study: Study, cameras: Collection[str]) -> str | None:
     ]
     target, left = spec.auto_bridge.target_nmi, max(0, spec.auto_bridge.budget - study.bridges().total())
     proposal = propose(of_study(study, absent), left, target)
+    if left and (groups := proposal.after.components) > 1:
+        return (
+            f"auto_bridge planned nothing, as the demos would still fall into {groups} groups; "
+            "list a further value in study.yaml, or raise its budget."
+        )
     accept(study, proposal)
     before, after = proposal.before.nmi, proposal.after.nmi
-    short = f" auto_bridge cannot reach {target:g} within its budget." * (after > target)
+    short = f" auto_bridge cannot reach {target:g} within its budget." * (not proposal.reaches(target))
     if not proposal.size:
         return f"The plan's worst NMI is {after:.3f}.{short}" if short else None
-    return f"Planned {proposal.size} bridge demos, to take the NMI from {before:.3f} to {after:.3f}.{short}"
+    leaks = "".join(f" {caution}" for caution in proposal.cautions())
+    return f"Planned {proposal.size} bridge demos, for NMI {after:.3f} from {before:.3f}.{short}{leaks}"
 
 
 def _offered(new_values: Sequence[Cell], known: _Values, taken: _Values) -> dict[str, list[str]]:

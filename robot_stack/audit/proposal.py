@@ -10,6 +10,7 @@ from robot_stack.core.types import Integers
 from robot_stack.design import links
 from robot_stack.design.association import Joint
 from robot_stack.design.bridge import planner
+from robot_stack.design.bridge.greedy import NEGLIGIBLE
 from robot_stack.design.bridge.planner import Standing
 from robot_stack.design.bridge.space import Space, merit
 from robot_stack.design.cell import Cell
@@ -28,6 +29,7 @@ class Problem:
     """Patterns of the cells that are held out or impossible."""
     begun: Mapping[Cell, int] = field(default_factory=dict)
     """The demos of earlier bridges, by cell."""
+    held_out: Sequence[Cell] = ()
 
     @property
     def search_limit(self) -> int:
@@ -64,7 +66,34 @@ class Proposal:
     def curve(self) -> list[Standing]:
         return planner.curve(self.space, self.counts, max(10, self.size // 2))
 
-    def tasks_still_given_away(self) -> list[str]:
+    def reaches(self, target: float) -> bool:
+        return self.after.nmi <= max(target, NEGLIGIBLE)
+
+    def cautions(self) -> list[str]:
+        return [
+            *(
+                f"Taken jointly, the nuisances would still split the values of {task} into groups."
+                for task in self._tasks_still_given_away()
+            ),
+            *(
+                f"It pairs {pair}, as a held-out cell does, which makes the trials there easier. "
+                f"To prevent that: --hold-out {','.join(map('='.join, pair.items()))}"
+                for pair in self._held_out_pairs_used()
+            ),
+        ]
+
+    def _held_out_pairs_used(self) -> list[Cell]:
+        before, values, add = self.space.tables, self.space.values, self.add
+        pairs = (
+            Cell({task: cell[task], nuisance: cell[nuisance]})
+            for cell in self.problem.held_out
+            for table, (task, nuisance) in zip(before, self.space.pairs, strict=True)
+            if any(cell[task] == new[task] and cell[nuisance] == new[nuisance] for new in add)
+            and not table[values[task].index(cell[task]), values[nuisance].index(cell[nuisance])]
+        )
+        return list(dict.fromkeys(pairs))
+
+    def _tasks_still_given_away(self) -> list[str]:
         """Those that the nuisances would split when taken jointly, though no single one does."""
         demos = self.problem.demos
         if not demos.nuisances[1:] or self.after.components > 1:

@@ -7,6 +7,10 @@ from robot_stack.audit.factors import Association, Kind, associations
 from robot_stack.audit.findings import Finding, findings
 from robot_stack.audit.source import Source
 from robot_stack.audit.subsets import Subsets, compare_subsets
+from robot_stack.design.columns import Column
+
+_FEW_VALUES = 10
+_MISSING = ("nan", "n/a", "na", "null", "?", "-")
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,9 @@ class Audit:
     @classmethod
     def of(cls, source: Source) -> "Audit":
         found = associations(source)
+        source.notes.extend(
+            note for name, each in source.demos.columns.items() if (note := _doubt(name, each))
+        )
         subsets = None if source.groups is None else compare_subsets(source.demos, source.groups)
         return cls(source, found, findings(found, source.camera_factor), subsets)
 
@@ -61,3 +68,13 @@ class Audit:
             **(self.subsets or Subsets([], [])).as_json(),
             "notes": self.source.notes,
         }
+
+
+def _doubt(name: str, column: Column) -> str | None:
+    if len(column.values) == 1:
+        return f"{name} has one value only, so nothing about it was tested."
+    if len(column.values) > max(_FEW_VALUES, len(column) / 2):
+        return f"{name} has {len(column.values):,} values in {len(column):,} demos, like an id; group them."
+    if missing := next((value for value in column.values if value.casefold() in _MISSING), None):
+        return f"{missing!r} counts as a value of {name}; if it means unknown, remove those rows."
+    return None

@@ -118,6 +118,7 @@ def _write_page(
 
 
 def _print_audit(found: "Audit") -> None:
+    from robot_stack.audit.findings import percent
     from robot_stack.cli import output
 
     for note in found.source.notes:
@@ -140,7 +141,7 @@ def _print_audit(found: "Audit") -> None:
                 f"{each.nmi:.3f}",
                 each.components,
                 "" if each.weakest_link is None else each.weakest_link,
-                f"{each.accuracy:.0%}",
+                percent(each.accuracy),
                 f"{each.p_value:.3f}",
             )
             for each in found.varying

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,10 +11,13 @@ from robot_stack.cli.options import Json, Nuisances, StudyOrTable, Tasks
 from robot_stack.core.errors import InputError
 
 if TYPE_CHECKING:
-    from robot_stack.audit.proposal import Proposal
+    from robot_stack.audit.proposal import Problem, Proposal
+    from robot_stack.data.study import Study
     from robot_stack.design.bridge.planner import Standing
+    from robot_stack.design.cell import Cell
 
 _CURVE_ROWS = 6
+_CLEARLY = 0.02
 
 
 def bridge(
@@ -44,41 +48,32 @@ def bridge(
 ) -> None:
     """Plan the demos that weaken the shortcut most."""
     from robot_stack.audit import problems
-    from robot_stack.audit import source as sources
     from robot_stack.audit.proposal import control_for, propose
     from robot_stack.cli import output
-    from robot_stack.data.study import Study
     from robot_stack.design.cell import Cell
 
     if target_nmi is not None and not 0 <= target_nmi <= 1:
         raise InputError(f"--target-nmi {target_nmi} is out of range; give a number from 0 to 1.")
     patterns, values = ([Cell.parse(text) for text in texts or ()] for texts in (hold_out, new_value))
-    if sources.is_table(source):
-        if apply:
-            raise InputError("--apply adds to a study's plan, and a table has none; leave it out.")
-        study, table = None, sources.of_table(source, task or (), nuisance or ())
-        problem, notes = problems.of_table(table.demos, patterns, values), table.notes
-    elif task or nuisance:
-        raise InputError(
-            "--task and --nuisance are for a table; a study's factors have their kinds in study.yaml."
-        )
-    else:
-        study = Study.open(source)
-        problem, notes = problems.of_study(study, patterns, values), []
+    study, problem = _problem(source, task or (), nuisance or (), patterns, values)
+    if apply and study is None:
+        raise InputError("--apply adds to a study's plan, and a table has none; leave it out.")
+    if apply and control and study and study.spec.auto_bridge:
+        raise InputError("The study's auto_bridge would bridge the control; take it out of study.yaml first.")
 
     proposal = propose(problem, budget, target_nmi)
-    reached = None if target_nmi is None else proposal.after.nmi <= target_nmi
+    reached = None if target_nmi is None else proposal.reaches(target_nmi)
     proposal = control_for(proposal) if control else proposal
     applied = apply and reached is not False and proposal.size > 0
     if study and (study.is_planned or apply):
         (problems.accept if applied else problems.check_layouts)(study, proposal)
     curve = [] if control else proposal.curve()
-    for note in notes:
-        output.say(output.plain(note))
     if as_json:
         output.print_json(_as_json(proposal, curve) | {"reached": reached, "applied": applied})
     else:
         _print_proposal(proposal, curve, is_control=control)
+        if budget is None and target_nmi is None and not control:
+            _suggest_budget(proposal)
         if study and study.is_planned and proposal.size and reached is not False:
             print("Added to the plan." if applied else "Run this again with --apply to add them to the plan.")
     if reached is False:
@@ -90,6 +85,41 @@ def bridge(
         raise typer.Exit(1)
 
 
+def _problem(
+    source: Path,
+    tasks: Sequence[str],
+    nuisances: Sequence[str],
+    hold_out: "list[Cell]",
+    new_values: "list[Cell]",
+) -> "tuple[Study | None, Problem]":
+    from robot_stack.audit import problems
+    from robot_stack.audit.source import is_table, of_table
+    from robot_stack.cli import output
+    from robot_stack.data.study import Study
+
+    if is_table(source):
+        table = of_table(source, tasks, nuisances)
+        for note in table.notes:
+            output.say(output.plain(note))
+        return None, problems.of_table(table.demos, hold_out, new_values)
+    if tasks or nuisances:
+        raise InputError(
+            "--task and --nuisance are for a table; a study's factors have their kinds in study.yaml."
+        )
+    study = Study.open(source)
+    return study, problems.of_study(study, hold_out, new_values)
+
+
+def _suggest_budget(proposal: "Proposal") -> None:
+    from robot_stack.audit.proposal import propose
+
+    if not proposal.size:
+        if proposal.before.nmi > _CLEARLY:
+            print("The groups are joined. For a lower NMI, give a --budget or a --target-nmi.")
+    elif (best := propose(proposal.problem, proposal.size).after.nmi) < proposal.after.nmi - _CLEARLY:
+        print(f"Spread over more cells, as many demos reach {best:.3f}: give --budget {proposal.size}.")
+
+
 def _as_json(proposal: "Proposal", curve: Sequence["Standing"]) -> dict[str, Any]:
     before, after = proposal.before, proposal.after
     return {
@@ -99,6 +129,7 @@ def _as_json(proposal: "Proposal", curve: Sequence["Standing"]) -> dict[str, Any
         "components_before": before.components,
         "components_after": after.components,
         "weakest_link_after": after.weakest_link,
+        "cautions": proposal.cautions(),
         "curve": [asdict(each) for each in curve],
     }
 
@@ -119,12 +150,8 @@ def _print_proposal(proposal: "Proposal", curve: Sequence["Standing"], *, is_con
         print(f"The demos would still fall into {after.components} separate groups.")
     elif after.weakest_link is not None and after.weakest_link < STRONG_LINK:
         print(f"The weakest link would be only {output.count(after.weakest_link, 'demo')}.")
-    for task in proposal.tasks_still_given_away():
-        print(
-            output.plain(
-                f"Caution: taken jointly, the nuisances would still split the values of {task} into groups."
-            )
-        )
+    for caution in proposal.cautions():
+        print(output.paragraph(f"Caution: {caution}"))
     if curve[1:]:
         print("\nWhat the demos buy:" if proposal.size else "\nWhat a larger --budget would buy:")
         output.print_table(("Demos", "NMI", "Components", "Link", ""), _curve_rows(curve, proposal.size))

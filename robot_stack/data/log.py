@@ -28,6 +28,8 @@ class _Line(Record):
 class Addition(Record):
     factors: dict[str, str]
     count: int = Field(ge=1)
+    surplus: int = Field(default=0, ge=0)
+    """The demos that the cell had beyond its plan. They must not pass for the new ones."""
 
 
 class BridgeAccepted(_Line):

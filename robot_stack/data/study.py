@@ -175,7 +175,7 @@ class Study:
     def plan(self) -> Plan:
         """The base cells and the accepted bridges, against the demos on disk."""
         wanted = Counter(self.design.base_cells)
-        for cell, count in self.bridges().items():
+        for cell, count in self.bridges(with_surplus=True).items():
             if not cell.matches_any([*self.design.held_out, *self.design.impossible]):  # It may be, since.
                 wanted[cell] += count
         slots = [Slot(self.design.cell(entry.tags), entry.index) for entry in self.kept()]
@@ -221,7 +221,13 @@ class Study:
         log.append(self.log_file, event)
 
     def accept_bridge(self, demos: Mapping[Cell, int]) -> None:
-        add = tuple(log.Addition(factors=dict(cell), count=count) for cell, count in demos.items())
+        plan = self.plan()
+        add = tuple(
+            log.Addition(
+                factors=dict(cell), count=count, surplus=max(0, plan.count(cell) - plan.wanted.get(cell, 0))
+            )
+            for cell, count in demos.items()
+        )
         self.record(log.BridgeAccepted(add=add))
 
     def exclusively(self, activity: str, timeout_s: float = 0) -> AbstractContextManager[None]:
@@ -229,14 +235,14 @@ class Study:
         busy = f"Another `{activity}` is running on {self.root}; wait for it, or stop it."
         return files.locked(self.root / ".locks" / activity, busy=busy, timeout_s=timeout_s)
 
-    def bridges(self) -> Counter[Cell]:
+    def bridges(self, *, with_surplus: bool = False) -> Counter[Cell]:
         """The demos that were added to the plan."""
         demos: Counter[Cell] = Counter()
         for event in log.read(self.log_file):
             for addition in event.add if isinstance(event, log.BridgeAccepted) else ():
                 if mismatch := self._mismatch(addition.factors, {}):
                     raise InputError(f"{self.log_file} {mismatch}, or delete the lines of its bridges.")
-                demos[self.design.cell(addition.factors)] += addition.count
+                demos[self.design.cell(addition.factors)] += addition.count + addition.surplus * with_surplus
         return demos
 
     def _numbering(self) -> AbstractContextManager[None]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import islice
 
+from robot_stack.design.bridge.space import STRONG_LINK
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Plan
 
@@ -28,11 +29,11 @@ def _tied_to_a_sitting(plan: Plan, order: list[Cell]) -> list[str]:
     """The schedule spreads every cell over the work, but cannot do so with one that was planned late."""
     coming = dict.fromkeys(order)
     new = [cell for cell in coming if not plan.count(cell) and plan.wanted[cell] > 1]
-    if not new or all(cell in coming for cell in plan.recorded):
+    if not new or not plan.done or any(plan.count(cell) for cell in coming):
         return []
     cells = f"{new[0]}" + (f" and {len(new) - 1} more" if new[1:] else "")
+    repeats = STRONG_LINK * len(plan.when_complete)
     return [
-        f"All demos of {cells} would come from one sitting, which lacks the finished cells, so its light "
-        f"could give them away. Stop at --count {plan.done + len(order) // 2} and go on another time, "
-        "or plan a few repeats with `bridge --control`."
+        f"All demos of {cells} would come from a sitting that has no other cell, so its light could give "
+        f"them away. To mix in repeats of the others: `bridge --control --budget {repeats} --apply`."
     ]

@@ -1,6 +1,7 @@
 """Whether shuffled tags would go together as tightly as the real ones do."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import xlogy
@@ -15,7 +16,11 @@ MOST_ROWS = 2000
 
 _ENOUGH_AS_TIGHT = 20
 _BATCH = 50
-_ROUNDING = 1e-7
+_MOST_ENTRIES = 2500
+_ROUNDING = 1e-12
+
+_Test = tuple[float, Callable[[], Floats]]
+"""The real tags' tightness, and a source of batches of that of shuffled ones."""
 
 
 def p_value(tasks: Integers, nuisances: Integers, tests: int, random: np.random.Generator) -> float:
@@ -23,18 +28,19 @@ def p_value(tasks: Integers, nuisances: Integers, tests: int, random: np.random.
 
     It stops once enough shuffles are as tight, which is Besag and Clifford's sequential p-value.
     """
-    rows = random.choice(len(tasks), min(len(tasks), MOST_ROWS), replace=False)
-    tasks, nuisances = (np.unique(codes[rows], return_inverse=True)[1] for codes in (tasks, nuisances))
-    offsets = nuisances * (tasks.max() + 1)
-    observed = _tightness((offsets + tasks)[None])[0] - _ROUNDING
-    shuffles = max(1000, 2 * round(tests / LEVEL))
+    is_whole = len(tasks) > MOST_ROWS and not is_sampled(tasks, nuisances)
+    observed, shuffle = (_whole_tables if is_whole else _some_rows)(tasks, nuisances, random)
+    shuffles = _BATCH * math.ceil(max(1000, 2 * tests / LEVEL) / _BATCH)
     as_tight: list[int] = []
     for start in range(0, shuffles, _BATCH):
-        shuffled = random.permuted(np.tile(tasks, (min(_BATCH, shuffles - start), 1)), axis=1)
-        as_tight += (start + 1 + np.flatnonzero(_tightness(offsets + shuffled) >= observed)).tolist()
+        as_tight += (start + 1 + np.flatnonzero(shuffle() >= observed * (1 - _ROUNDING))).tolist()
         if len(as_tight) >= _ENOUGH_AS_TIGHT:
             return _ENOUGH_AS_TIGHT / as_tight[_ENOUGH_AS_TIGHT - 1]
     return (len(as_tight) + 1) / (shuffles + 1)
+
+
+def is_sampled(tasks: Integers, nuisances: Integers) -> bool:
+    return len(tasks) > MOST_ROWS and bool((tasks.max() + 1) * (nuisances.max() + 1) > _MOST_ENTRIES)
 
 
 def alarms(p_values: Sequence[float]) -> list[bool]:
@@ -45,6 +51,31 @@ def alarms(p_values: Sequence[float]) -> list[bool]:
             break
         raised[test] = True
     return raised
+
+
+def _some_rows(tasks: Integers, nuisances: Integers, random: np.random.Generator) -> _Test:
+    rows = random.choice(len(tasks), min(len(tasks), MOST_ROWS), replace=False)
+    tasks, nuisances = (np.unique(codes[rows], return_inverse=True)[1] for codes in (tasks, nuisances))
+    offsets, batch = nuisances * (tasks.max() + 1), np.tile(tasks, (_BATCH, 1))
+    return _tightness((offsets + tasks)[None])[0], lambda: _tightness(
+        offsets + random.permuted(batch, axis=1)
+    )
+
+
+def _whole_tables(tasks: Integers, nuisances: Integers, random: np.random.Generator) -> _Test:
+    """Drawing a table with given margins costs the same however many rows it stands for."""
+    from scipy.stats import random_table
+
+    counts, tables = (
+        np.bincount(nuisances * (tasks.max() + 1) + tasks),
+        random_table(np.bincount(tasks), np.bincount(nuisances)),
+    )
+
+    def shuffle() -> Floats:
+        drawn = tables.rvs(_BATCH, method="patefield", random_state=random)
+        return np.asarray(xlogy(drawn, drawn).sum(axis=(1, 2)))
+
+    return xlogy(counts, counts).sum(), shuffle
 
 
 def _tightness(pairs: Integers) -> Floats:

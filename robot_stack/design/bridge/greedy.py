@@ -6,6 +6,9 @@ from robot_stack.core.types import Floats, Integers
 from robot_stack.design import links
 from robot_stack.design.bridge.space import STRONG_LINK, Merit, Space, merit, nmi_after, worst_nmi
 
+NEGLIGIBLE = 5e-4
+"""An NMI that prints as 0.000."""
+
 _POWER = 8
 """Steps lower the sum of this power of each pair's NMI, as the worst alone would leave the rest adrift."""
 _POLISH_POWER = 32
@@ -57,9 +60,10 @@ class Builder:
         """With `trim`, it gives back the last steps if they bought nothing."""
         structure, usable = merit(self.tables)[:2], np.ones(len(self._space), bool)
         best, length = worst_nmi(self.tables), len(self.steps)
+        largest_step = 1 + budget // _MOST_STEPS
         while self.spent < budget and (best > target or not trim):
-            usual = max(self.spent, self.tables[0].sum() // 10) if target else budget
-            count = min(1 + int(usual) // _MOST_STEPS, budget - self.spent)
+            scale = max(self.spent, int(self.tables[0].sum()) // 10)
+            count = min(1 + scale // _MOST_STEPS, largest_step, budget - self.spent)
             if not (is_open := usable & self._open(1)).any():
                 break
             number = self._best(is_open, count, _POWER)
@@ -72,8 +76,10 @@ class Builder:
             ):  # New values made a fragment of their own.
                 usable[number] = False
                 self.keep_first(len(self.steps) - 1)
-            elif (now := worst_nmi(self.tables)) < best or not trim:
+            elif (now := worst_nmi(self.tables)) < best * (best > NEGLIGIBLE) or not (now and trim):
                 best, length = now, len(self.steps)
+                if best <= NEGLIGIBLE and trim:  # From here on only an exact 0 is worth a few more demos.
+                    budget = min(budget, self.spent + self.spent // 10 + _PATIENCE)
         self.keep_first(length)
 
     def polished(self) -> tuple[Merit, Integers]:

@@ -7,7 +7,7 @@ import numpy as np
 from robot_stack.core.types import Integers
 from robot_stack.design import links
 from robot_stack.design.bridge import exhaustive
-from robot_stack.design.bridge.greedy import Builder
+from robot_stack.design.bridge.greedy import NEGLIGIBLE, Builder
 from robot_stack.design.bridge.space import Space, merit, worst_nmi
 
 DEMOS_PER_CELL = 20
@@ -52,7 +52,7 @@ def reaching(space: Space, target: float, budget: int) -> Integers:
     builder.connect(budget)
     structure, connected = merit(builder.tables)[:2], len(builder.steps)
     builder.lower(budget, target)
-    if worst_nmi(builder.tables) > target:
+    if worst_nmi(builder.tables) > max(target, NEGLIGIBLE):
         return within(space, budget)
     counts, steps = builder.counts, builder.steps
     for length in range(len(steps) - 1, max(connected, len(steps) - _MOST_SAVINGS) - 1, -1):
