@@ -12,6 +12,7 @@ import sys
 import sysconfig
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -57,8 +58,14 @@ def exclusively(folder: Path) -> Iterator[None]:
 def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool) -> None:
     _say(f"installing into {folder}; this takes a few minutes, once")
     _make_environment(folder, sourced_ros)
-    _install_system_packages(testing=testing)
+    _install_system_packages()
+    with ThreadPoolExecutor(1) as beside:
+        if testing:
+            beside.submit(_install_browser)
+        _install_python_packages(root, folder, sourced_ros, testing=testing)
 
+
+def _install_python_packages(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool) -> None:
     extras = ["sim", "policy", "pi0", "features", "lerobot", *(["test"] if testing else [])]
     if sourced_ros is None and (sys.platform, platform.machine()) == ("linux", "x86_64"):
         extras.append("ros")
@@ -122,7 +129,7 @@ def _prefer_cpu_torch(pip: list[str], pins: Path) -> None:
         )
 
 
-def _install_system_packages(*, testing: bool) -> None:
+def _install_system_packages() -> None:
     if sys.platform != "linux":
         return
     # libEGL is only a dispatcher, and renders nothing without a vendor's library.
@@ -137,7 +144,12 @@ def _install_system_packages(*, testing: bool) -> None:
         _apt_install("build-essential", "to compile evdev, which reads pedals and gamepads")
     if not (Path(sysconfig.get_path("include")) / "Python.h").exists():
         _apt_install("python3-dev", "to compile evdev, which reads pedals and gamepads")
-    if testing and not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
+
+
+def _install_browser() -> None:
+    if sys.platform == "linux" and not any(
+        map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
+    ):
         _apt_install("chromium", "to test the report in a browser")
 
 
