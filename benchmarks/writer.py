@@ -38,7 +38,7 @@ class Ours:
         before_ns, now_ns = (each * 10**9 // RATE_HZ for each in (number, number + 1))
         if self._take is None:
             slot = self._sitting.study.plan().next_slot()
-            self._take = Take(self._sitting, slot, demo_scene(self._sitting.study.spec, slot), 0, "leader")
+            self._take = Take(self._sitting, slot, demo_scene(self._sitting.study.spec, slot), 0)
         states = [JointSample(stamp, joints) for stamp in range(before_ns, now_ns, 5 * 10**6)]
         frames = {name: [Frame(now_ns, number, encode_jpeg(each))] for name, each in pictures.items()}
         self._take.add(Readings(now_ns, Cue(), states, states[::2], frames, {}))

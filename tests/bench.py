@@ -130,6 +130,7 @@ class Stage(Bench):
     def __init__(self, rig, begin, *, views=None, auto=False, source="teleop"):
         super().__init__(rig, watching=source == "teleop" and rig.teleop.driver == "shared_leader")
         self.said, self._source, self._shown, self._number = [], source, Cue(), 0
+        self.ever_said = []
         self.session = self.enter_context(closing(begin(self.hear)))
         self.stagehand = Stagehand(self.session, rig, views, self.hear, auto=auto)
         has_leader = source == "teleop" and rig.teleop.driver == "leader"
@@ -140,6 +141,7 @@ class Stage(Bench):
 
     def hear(self, progress):
         self.said.append(progress.message)
+        self.ever_said.append(progress.message)
 
     def look(self):
         self._jpegs = {}

@@ -20,7 +20,10 @@ from robot_stack.robot import arm_spec, camera_spec, emulation_spec, rig, teleop
     [
         ("plan nowhere", "There is no folder nowhere"),
         ("audit .", "has no study.yaml"),
-        ("report study/study.yaml", "is a file"),
+        ("report study/study.yaml", "is a file of settings"),
+        ("power 0.5 0.5", "not two different rates"),
+        ("mark study 3", "No episode is"),
+        ("score study --rater automatic", "cannot name a rater"),
         ("init study", "already holds a study"),
         ("init study/study.yaml/new", "a file is in the way"),
         ("init new --template viewpont", "did you mean 'viewpoint'?"),

@@ -6,7 +6,7 @@ from helpers import StillPolicy, edit, evaluate_directly, replace_text, small_st
 from robot_stack.core.errors import InputError
 from robot_stack.data.study import Study
 from robot_stack.evaluate.fairness import caveats
-from robot_stack.evaluate.results import by_policy
+from robot_stack.evaluate.trials import by_policy
 from robot_stack.robot.rig import SIM_RIG
 
 

@@ -39,7 +39,9 @@ def test_the_plan_the_log_and_the_demos(cli, stored):
 
 def test_the_trials(cli, stored):
     result = json.loads(cli("report", stored.root, "--json").out)["policies"]["tiny"]
-    assert result == json.loads((FIXTURE / "reports" / "report.json").read_text())["policies"]["tiny"]
+    then = json.loads((FIXTURE / "reports" / "report.json").read_text())["policies"]["tiny"]
+    assert result["checkpoint"] == then["checkpoint"]
+    assert all(then[kind].items() <= result[kind].items() for kind in ("ood", "in_distribution"))
     assert (result["ood"]["n"], result["in_distribution"]["n"]) == (2, 2)
 
 

@@ -1,3 +1,5 @@
+import csv
+import html
 import json
 import shutil
 
@@ -25,7 +27,7 @@ def evaluated(tmp_path_factory):
 def test_the_json_has_the_promised_keys_and_equals_the_file(cli, evaluated):
     printed = json.loads(cli("report", evaluated.root, "--json").out)
     assert printed == json.loads((evaluated.reports_dir / "report.json").read_text())
-    assert printed["policies"]["decoy"]["ood"] == {
+    promised = {
         "n": 2,
         "successes": 0,
         "success": 0,
@@ -33,6 +35,14 @@ def test_the_json_has_the_promised_keys_and_equals_the_file(cli, evaluated):
         "shortcut": 1,
         "n_scored": 2,
     }
+    assert {key: printed["policies"]["decoy"]["ood"][key] for key in promised} == promised
+    assert [(each["pairs"], each["only_second"], each["p_paired"]) for each in printed["comparisons"]] == [
+        (2, 2, 0.5)
+    ]
+    assert [each["relative_drop"] for each in printed["policies"]["obey"]["grades"]] == [0, 0]
+    again = json.loads(cli("report", evaluated.reports_dir / "trials.csv", "--json").out)
+    assert {key: again["policies"]["decoy"]["ood"][key] for key in promised} == promised
+    assert again["comparisons"] == printed["comparisons"]
     assert printed["policies"]["obey"]["in_distribution"]["success"] == 1
 
 
@@ -57,6 +67,12 @@ def test_the_page_stands_alone_in_a_browser_and_markup_stays_text(cli, evaluated
         assert "0.34 to 1.00" in page.inner_text("#results")
         for text in ("A shortcut: decoy", "A success: obey", "<b>move</b>"):
             assert text in page.inner_text(".examples")
+        page.goto((evaluated.reports_dir / "report.html").as_uri())
+        play = "video => video.play().then(() => video.duration)"
+        assert (page.locator("video").count(), page.locator("video").first.evaluate(play)) == (
+            8,
+            pytest.approx(5.6, abs=0.1),
+        )
 
 
 def test_markup_stays_text_in_the_terminal(cli, evaluated, monkeypatch):
@@ -72,7 +88,8 @@ def test_without_the_twin_the_pictures_are_the_recorded_ones(cli, evaluated, mon
 
 def test_an_unfinished_evaluation_is_marked(cli, evaluated, tmp_path):
     study = Study.open(shutil.copytree(evaluated.root, tmp_path / "s"))
-    for trial in study.trials()[1:]:
+    _, *others = sorted(study.trials(), key=lambda each: each.info.trial.policy)
+    for trial in others:
         trial.path.unlink()
     ood = json.loads(cli("report", study.root, "--json").out)["policies"]["decoy"]["ood"]
     assert (ood["n"], ood["success"], ood["success_ci"], ood["shortcut"]) == (0, None, [0, 1], None)
@@ -83,3 +100,49 @@ def test_an_unfinished_evaluation_is_marked(cli, evaluated, tmp_path):
 def test_a_study_with_no_trials_still_gets_its_coverage(cli, study):
     assert json.loads(cli("report", study.root, "--json").out)["policies"] == {}
     assert "NMI 1.000" in (study.reports_dir / "report.html").read_text()
+
+
+NASTY = ("<script>alert(1)</script>", "=1+1", "50% & more_", "\\input{x} | [a](b)")
+
+
+def test_instructions_stay_text_in_every_form(cli, tmp_path):
+    table, out = tmp_path / "mine.csv", tmp_path / "out"
+    table.write_text(
+        "policy,success,shortcut,instruction\n" + "".join(f"{text},1,0,{text}\n" for text in NASTY)
+    )
+    assert cli("report", table, "--out", out).status == 0
+    page, latex, markdown = (
+        (out / name).read_text() for name in ("report.html", "results.tex", "results.md")
+    )
+    assert ("<script" in page + latex + markdown, html.escape(NASTY[2]) in page) == (False, True)
+    for text in (r"50\% \& more\_", r"\textless{}script", r"\textbackslash{}input\{x\}"):
+        assert text in latex
+    assert r"\\input{x} \| \[a\](b)" in markdown
+    rows = list(csv.DictReader((out / "trials.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["instruction"] for row in rows] == [NASTY[0], "'=1+1", *NASTY[2:]]
+    assert "\n'=1+1," in (out / "results.csv").read_text()
+
+
+def test_a_labs_own_table(cli, tmp_path):
+    table = tmp_path / "trials.csv"
+    rows = (
+        "base;no;1;\n" * 15
+        + "Base;yes;0,5;\n" * 4
+        + "base;no;did nothing;\nbase;;;yes\n"
+        + "bridge;1;0;\n" * 15
+    )
+    table.write_text("Our trials\n\nPolicy;Success;Shortcut;Void\n" + rows + "bridge;0;;\n" * 5)
+    found = json.loads(cli("report", table, "--json").out)
+    base, (comparison,) = found["policies"]["base"], found["comparisons"]
+    assert [base["ood"][key] for key in ("n", "success", "shortcut", "n_scored", "n_did_nothing")] == [
+        20,
+        0.2,
+        17 / 19,
+        19,
+        1,
+    ]
+    assert (base["n_voided"], base["in_distribution"]["n"], comparison["p_paired"]) == (1, 0, None)
+    assert comparison["p_unpaired"] == pytest.approx(0.00123, abs=5e-6)
+    assert "would replace yours" in cli("report", table, "--out", tmp_path).err
+    table.write_text("policy,success,shortcut\na,1,2\n")
+    assert "line 2: the shortcut score 2 is out of range" in cli("report", table).err

@@ -47,9 +47,11 @@ class AtOnce(Executor):
 
 
 def evaluating(study, policy, rig=ATTENDED, worker=AtOnce):
+    policies = policy if isinstance(policy, dict) else {"it": policy}
+
     def begin(listener):
         with patch("robot_stack.evaluate.session.ThreadPoolExecutor", lambda count: worker()):
-            return EvaluationSession(Sitting(study, rig, "host"), {"it": policy}, listener)
+            return EvaluationSession(Sitting(study, rig, "host"), policies, listener)
 
     return Stage(rig, begin, auto=not rig.is_attended, source="policy")
 

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,7 +15,7 @@ from robot_stack.core.types import Joints
 from robot_stack.data.manifest import read_manifest
 from robot_stack.data.steps import Observation
 from robot_stack.data.study import Study
-from robot_stack.evaluate.results import by_policy, policy_result
+from robot_stack.evaluate.assessment import Assessment
 from robot_stack.policy import wire
 from robot_stack.policy.server import serving
 from robot_stack.robot.loading import load_rig
@@ -63,7 +62,8 @@ def evaluate(
     opened = Study.open(Path(study))
     with serve(policy, manifest) as url:
         sessions.evaluate(opened, load_rig(rig), [f"{name}={url}"], listener=_tell_operator)
-    return asdict(policy_result(by_policy(opened.trials())[name]))
+    entry: dict[str, Any] = Assessment.of_study(opened).as_json()["policies"][name]
+    return entry
 
 
 def _tell_operator(progress: Progress) -> None:

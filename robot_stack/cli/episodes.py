@@ -176,7 +176,7 @@ def undo(
     change = curation.undo(Study.open(folder), only_import=only_import)
     deed = getattr(change, "how", change.event).replace("reject", "rejection")
     when = f"{change.at.astimezone():%Y-%m-%d %H:%M}"
-    print(f"Undid the {deed} of {output.count(len(change.episodes), 'demo')}, from {when}.")
+    print(f"Undid the {deed} of {output.count(len(change.episodes), 'episode')}, from {when}.")
 
 
 def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[Entry | Unreadable]]":
@@ -184,13 +184,16 @@ def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[Entry | Un
     from robot_stack.data.study import Study
 
     study = Study.open(folder)
-    return study, choosing.choose(choosing.everything(study), names)
+    trials = choosing.trials_named(study, names)
+    demos = choosing.choose(choosing.everything(study), [name for name in names if name not in trials])
+    return study, [*demos, *trials.values()]
 
 
 def _tell(study: "Study", deed: str, changed: int, chosen: "Sequence[Entry | Unreadable]") -> None:
     from robot_stack.cli import output
 
-    news = f"{deed} {output.count(changed, 'demo')}"
+    noun = "episode" if any(each.path.parent == study.trials_dir for each in chosen) else "demo"
+    news = f"{deed} {output.count(changed, noun)}"
     news += f"; {len(chosen) - changed} needed no change." if changed < len(chosen) else "."
     print(f"{news} To take that back: {output.command('episodes', 'undo', study.root)}" if changed else news)
     ids, held_out = {each.id for each in chosen}, study.design.held_out_cells

@@ -20,6 +20,7 @@ from robot_stack.cli import (
     probe,
     results,
     rigs,
+    scoring,
     studies,
 )
 from robot_stack.core.errors import InputError, RobotStackError, explain
@@ -46,6 +47,9 @@ for _command in (
     policies.serve,
     probe.probe,
     policies.evaluate,
+    scoring.power,
+    scoring.mark,
+    scoring.score,
     results.report,
     rigs.doctor,
     rigs.replay,

@@ -8,7 +8,6 @@ import typer
 MAX_SEED = 2**32 - 1
 
 StudyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.", show_default=False)]
-Source = Annotated[Path, typer.Argument(metavar="SOURCE", help="A study's folder.", show_default=False)]
 StudyOrTable = Annotated[
     Path,
     typer.Argument(

@@ -15,7 +15,6 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from robot_stack.core.progress import Listener, Progress
-from robot_stack.evaluate.results import PolicyResult, Summary
 
 _LINES_WITHOUT_TERMINAL = 4
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -61,25 +60,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for row in rows:
         table.add_row(*map(plain, row))
     _console(stderr=False).print(table)
-
-
-def print_results(policies: Mapping[str, PolicyResult], caveats: Sequence[str]) -> None:
-    def rate(summary: Summary) -> str:
-        low, high = summary.success_ci
-        return f"{summary.successes}/{summary.n} ({low:.2f} to {high:.2f})" if summary.n else "no trials"
-
-    def degree(summary: Summary) -> str:
-        return "n/a" if summary.shortcut is None else f"{summary.shortcut:.2f} ({summary.n_scored} scored)"
-
-    print_table(
-        ("Policy", "In distribution", "OOD success", "OOD shortcut degree"),
-        (
-            (name, rate(each.in_distribution), rate(each.ood), degree(each.ood))
-            for name, each in policies.items()
-        ),
-    )
-    for caveat in caveats:
-        print(f"Caution: {caveat}")
 
 
 def print_finding(status: str, check: str, message: str) -> None:

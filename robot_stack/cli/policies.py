@@ -151,14 +151,14 @@ def evaluate(
     """Run in-distribution and OOD trials. Run it again to resume."""
     from robot_stack.cli import output
     from robot_stack.data.study import Study
-    from robot_stack.evaluate.fairness import caveats
-    from robot_stack.evaluate.results import by_policy, policy_result
+    from robot_stack.evaluate.assessment import Assessment
     from robot_stack.robot.loading import load_rig
     from robot_stack.workflows import sessions
 
     study, rig_spec = Study.open(folder), load_rig(rig)
-    with output.stage("Evaluate") as listener:
+    with output.stage("Evaluate", records=True) as listener:
         sessions.evaluate(study, rig_spec, policy, manifest or (), listener)
-    trials = by_policy(study.trials())
-    output.print_results({name: policy_result(each) for name, each in trials.items()}, caveats(study, trials))
-    print(f"\nFor paths and pictures: {output.command('report', folder)}")
+    from robot_stack.cli.results import print_assessment
+
+    print_assessment(Assessment.of_study(study))
+    print(f"For videos, paths and tables: {output.command('report', folder)}")

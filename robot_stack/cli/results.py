@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from robot_stack.cli.options import MAX_SEED, Json, Source, Steps
+from robot_stack.cli.options import MAX_SEED, Json, Steps
+from robot_stack.core.errors import InputError
 
 if TYPE_CHECKING:
-    from robot_stack.report.writer import Report
+    from robot_stack.evaluate.assessment import Assessment
 
 
 def demo(
@@ -23,30 +24,64 @@ def demo(
     from robot_stack.cli import output
     from robot_stack.workflows.demo import run_demo
 
-    _show(run_demo(out, seed, steps, output.stage, output.say))
+    written = run_demo(out, seed, steps, output.stage, output.say)
+    _show(written.assessment, written.page)
 
 
-def report(source: Source, as_json: Json = False) -> None:
-    """Write the study's HTML report, and show its figures."""
+def report(
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="SOURCE", help="A study's folder, or a table of trials.", show_default=False),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the files go. A study's go to its reports/.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the trials' figures, and write them as a page and as tables."""
+    from robot_stack.audit.source import is_table
     from robot_stack.cli import output
     from robot_stack.data.study import Study
+    from robot_stack.evaluate.assessment import Assessment
 
-    study = Study.open(source)
-    from robot_stack.report.writer import write_report
+    if is_table(source):
+        found, page = Assessment.of_table(source), None
+        if out:
+            from robot_stack.report.writer import write_table_report
 
-    written = write_report(study)
+            if source.resolve().parent == out.resolve() and source.name in ("trials.csv", "results.csv"):
+                raise InputError(
+                    f"The report has a {source.name} of its own, which would replace yours; "
+                    "choose another --out."
+                )
+            page = write_table_report(found, source.name, out).page
+    else:
+        study = Study.open(source)
+        from robot_stack.report.writer import write_report
+
+        with output.stage("Report") as listener:
+            written = write_report(study, out, listener)
+        found, page = written.assessment, written.page
     if as_json:
-        output.print_json(written.as_json())
+        output.print_json(found.as_json())
     else:
-        _show(written)
+        _show(found, page)
 
 
-def _show(written: "Report") -> None:
+def print_assessment(found: "Assessment") -> None:
     from robot_stack.cli import output
+    from robot_stack.report.tables import tables_of
 
-    if written.policies:
-        output.print_results(written.policies, written.caveats)
-        print("\nBrackets after a success rate hold its 95% interval.")
-    else:
-        print("There are no trials yet, so the report shows only the study's coverage.")
-    print(f"Report: {written.page}")
+    for table in tables_of(found).values():
+        if table.name in ("results", "comparisons", "agreement"):
+            output.print_table(table.headings, table.rows)
+            print(output.paragraph(table.note), end="\n\n")
+    for caveat in found.caveats:
+        print(output.paragraph(f"Caution: {caveat}"))
+
+
+def _show(found: "Assessment", page: Path | None) -> None:
+    print_assessment(found)
+    if not found.rows:
+        print("There are no trials that count yet.")
+    print(f"Report: {page}" if page else "For a page, and tables for a paper, give --out DIR.")

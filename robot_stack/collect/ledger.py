@@ -27,7 +27,7 @@ class Ledger:
             self._tell(f"Caution: {caution}")
         self.in_doubt: Episode | None = None
         """A flawed take. It is saved already, so that nothing is lost while the operator decides."""
-        if leftovers := set_aside_leftovers(study):
+        if leftovers := set_aside_leftovers(study, "demo"):
             self._tell(
                 f"Takes that an earlier run left unfinished are now in {study.set_aside_dir}: {leftovers}."
             )

@@ -130,8 +130,7 @@ class CollectionSession:
 
     def _record(self, readings: Readings) -> None:
         if self._take is None:
-            operator = self._sitting.rig.operator
-            self._take = Take(self._sitting, self._slot, self._scene, readings.now_ns, operator)
+            self._take = Take(self._sitting, self._slot, self._scene, readings.now_ns)
             self._watch = SuccessWatch(self._scene)
         self._take.add(readings)
         self._watch.update(readings)

@@ -32,7 +32,7 @@ class Decisions:
                 self.taggings |= change.taggings
                 if isinstance(change, log.Rejected):
                     self._set(change.episodes, "rejected", change.reason)
-                elif not isinstance(change, log.Retagged):
+                elif isinstance(change, log.Added | log.Restored):
                     self._set(change.episodes, "kept", "")
             elif isinstance(change, log.Added):
                 self._set(change.episodes, "undone", f"its {change.how} was undone")

@@ -44,6 +44,18 @@ def choose(catalogue: Catalogue, names: Sequence[str]) -> list[Entry | Unreadabl
     return list(chosen.values())
 
 
+def trials_named(study: Study, names: Sequence[str]) -> dict[str, Entry]:
+    """Those of the names that stand for a trial: its file, its id, or its code on a score sheet."""
+    entries = study.catalogue(study.trials_dir).entries
+    return {
+        name: entry
+        for name in names
+        for entry in entries
+        if entry.name == Path(name).name.removesuffix(".h5")
+        or (len(start := name.removeprefix("t")) >= SHORT_ID and entry.id.startswith(start))
+    }
+
+
 def readable(chosen: Sequence[Entry | Unreadable]) -> list[Entry]:
     for each in chosen:
         if isinstance(each, Unreadable):

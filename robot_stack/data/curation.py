@@ -9,6 +9,7 @@ from robot_stack.data.catalogue import Entry, Unreadable
 from robot_stack.data.inspection import Inspector
 from robot_stack.data.study import Study
 from robot_stack.data.tables.spelling import Spelling
+from robot_stack.design.cell import Cell
 from robot_stack.design.spec import MAX_NAME_LENGTH
 
 MAX_TEXT_LENGTH = 1000
@@ -25,6 +26,8 @@ def retag(study: Study, entries: Sequence[Entry], tags: Mapping[str, str], instr
     for entry in entries:
         if entry.status == "set_aside":
             raise InputError(f"{entry.name} is set aside; restore it first.")
+        if entry.recorded.policy:
+            raise InputError(f"{entry.name} is a trial, and keeps its tags; reject it to have it run again.")
         tagging = _tagging(study, entry, tags, instruction)
         if tagging != log.Tagging(tags=entry.tags, instruction=entry.instruction, camera=entry.camera):
             taggings[entry.id] = tagging
@@ -48,7 +51,8 @@ def restore(study: Study, entries: Sequence[Entry]) -> int:
     for entry in entries:
         if (twin := counted.setdefault(entry.fingerprint, entry)) is not entry:
             raise InputError(f"{entry.name} is the same demo as {twin.name}, and only one may count.")
-    study.check_robots(entry.recorded.robot for entry in entries)
+    study.check_robots(entry.recorded.robot for entry in entries if not entry.recorded.policy)
+    _check_not_rerun(study, entries)
     with closing(Inspector()) as inspector:
         for entry in aside:
             study.check_tags(inspector.inspect(entry.path).tags, entry.path)
@@ -66,10 +70,20 @@ def undo(study: Study, *, only_import: bool = False) -> log.Change:
     if only_import:
         changes = [change for change in changes if isinstance(change, log.Added) and change.how == "import"]
     if not changes:
-        kinds = "import" if only_import else "retag, rejection, restore, merge or import"
+        kinds = "import" if only_import else "retag, rejection, score or other change"
         raise InputError(f"{study.root} has no {kinds} to undo.")
     study.record(log.Undone(of=changes[-1].id))
     return changes[-1]
+
+
+def _check_not_rerun(study: Study, entries: Sequence[Entry]) -> None:
+    def turn(entry: Entry) -> object:
+        return entry.recorded.policy, Cell(entry.tags), entry.index
+
+    counted = {turn(entry): entry for entry in study.catalogue(study.trials_dir).kept}
+    for entry in entries:
+        if entry.recorded.policy and (rerun := counted.setdefault(turn(entry), entry)) is not entry:
+            raise InputError(f"{entry.name} has been run again as {rerun.name}; reject that one first.")
 
 
 def _tagging(study: Study, entry: Entry, tags: Mapping[str, str], instruction: str | None) -> log.Tagging:

@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import decode_jpeg
 from robot_stack.core.records import check_version, parse_record
@@ -30,6 +31,10 @@ _CAUSES = {
 class Series:
     stamps_ns: Integers
     values: Floats
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.stamps_ns[-1] - self.stamps_ns[0]) / NS_PER_S
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Summary:
     unix_ns: int
     duration_s: float | None
     flaws: tuple[str, ...]
-    is_trial: bool
+    policy: str | None
     set_aside: str | None
     fingerprint: str
     source: str | None
@@ -57,7 +57,7 @@ class Summary:
             unix_ns=info.anchor_unix_ns,
             duration_s=info.measurements.duration_s if info.measurements else None,
             flaws=tuple(flaws(info, limits)),
-            is_trial=info.trial is not None,
+            policy=info.trial.policy if info.trial else None,
             set_aside=info.set_aside,
             fingerprint=info.origin.fingerprint if info.origin else view_fingerprint(info.id, info.camera),
             source=info.origin.source if info.origin else None,

@@ -5,9 +5,9 @@ import os
 import uuid
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from robot_stack.core import files
 from robot_stack.core.errors import InputError
@@ -75,12 +75,35 @@ class Added(Change):
     source: str
 
 
+class Marked(Change):
+    """Where things stood in one trial."""
+
+    event: Literal["mark"] = "mark"
+    episodes: tuple[str]
+    camera: str
+    pixels: dict[str, tuple[float, float]]
+    places_m: dict[str, tuple[float, float]]
+
+
+class Scored(Change):
+    event: Literal["score"] = "score"
+    rater: str
+    scores: tuple[Annotated[float, Field(ge=0, le=1)] | None, ...]
+    """For each of `episodes`. None means that the policy did nothing."""
+
+    @model_validator(mode="after")
+    def _one_each(self) -> "Scored":
+        if len(self.scores) != len(self.episodes):
+            raise ValueError("it needs one score for each episode; mend or delete that line.")
+        return self
+
+
 class Undone(_Line):
     event: Literal["undo"] = "undo"
     of: str
 
 
-Event = BridgeAccepted | Retagged | Rejected | Restored | Added | Undone
+Event = BridgeAccepted | Retagged | Rejected | Restored | Added | Marked | Scored | Undone
 
 _KINDS: dict[str, type[Event]] = {kind.model_fields["event"].default: kind for kind in get_args(Event)}
 

@@ -1,5 +1,6 @@
 """A study is a folder, and its files are the truth."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from robot_stack.data import index, log
 from robot_stack.data.catalogue import SHORT_ID, Catalogue, Decisions, Entry
 from robot_stack.data.episode import Episode
 from robot_stack.data.info import OTHER_ROBOT, EpisodeInfo, kind_of_arm
+from robot_stack.data.manifest import MANIFEST_FILE, Manifest, read_manifest
 from robot_stack.data.views import Views
 from robot_stack.data.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
@@ -94,6 +96,10 @@ class Study:
         return self.root / "set-aside"
 
     @property
+    def voided_dir(self) -> Path:
+        return self.root / "voided"
+
+    @property
     def drafts_dir(self) -> Path:
         return self.root / "drafts"
 
@@ -116,10 +122,21 @@ class Study:
     def checkpoint_dir(self, name: str) -> Path:
         return self.root / "checkpoints" / check_policy_name(name)
 
+    def keep_manifest(self, manifest: Manifest) -> None:
+        """A server may be gone when its trials are reported."""
+        if not (path := self._manifest_file(manifest.id)).exists():
+            files.write_atomically(path, manifest.model_dump_json(indent=2).encode() + b"\n")
+
+    def manifest_of(self, name: str, checkpoint: str) -> Manifest | None:
+        """Of the checkpoint that a policy's trials ran, if the study holds it."""
+        paths = self._manifest_file(checkpoint), self.checkpoint_dir(name) / MANIFEST_FILE
+        found = (read_manifest(path) for path in paths if path.exists())
+        return next((manifest for manifest in found if manifest.id == checkpoint), None)
+
     def catalogue(self, folder: Path | None = None) -> Catalogue:
         """Every file of `episodes/` or of another folder, whatever its status. It raises for none of them."""
         folder = folder or self.episodes_dir
-        decisions = None if folder == self.set_aside_dir else self.decisions()
+        decisions = None if folder in (self.set_aside_dir, self.voided_dir) else self.decisions()
         return Catalogue.of(folder, index.summaries(folder, self.design.takes), decisions)
 
     def problems(self, catalogue: Catalogue) -> Iterator[RobotStackError]:
@@ -134,8 +151,8 @@ class Study:
             if mismatch := self._mismatch(entry.tags, known):
                 retag = ", or give the demos their new tags with `robot-stack episodes retag`" * is_demos
                 yield InputError(f"{entry.path} {mismatch}{retag}.")
-            if entry.recorded.is_trial != (entry.folder.name == "trials"):
-                kind, home = ("trial", "trials") if entry.recorded.is_trial else ("demo", "episodes")
+            if bool(entry.recorded.policy) != (entry.folder.name == "trials"):
+                kind, home = ("trial", "trials") if entry.recorded.policy else ("demo", "episodes")
                 yield InputError(f"{entry.path} is a {kind}; move it to {home}/.")
 
     def kept(self, folder: Path | None = None) -> list[Entry]:
@@ -244,6 +261,9 @@ class Study:
                     raise InputError(f"{self.log_file} {mismatch}, or delete the lines of its bridges.")
                 demos[self.design.cell(addition.factors)] += addition.count + addition.surplus * with_surplus
         return demos
+
+    def _manifest_file(self, checkpoint: str) -> Path:
+        return self.root / "manifests" / f"{hashlib.sha256(checkpoint.encode()).hexdigest()[:16]}.json"
 
     def _numbering(self) -> AbstractContextManager[None]:
         busy = f"Another process has been saving an episode in {self.root} for two minutes; check that disk."

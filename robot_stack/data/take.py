@@ -4,6 +4,7 @@ import time
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from robot_stack.core import files
 from robot_stack.core.clock import ClockDomain, to_ns
@@ -19,8 +20,7 @@ from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import Equipment, Readings
 from robot_stack.robot.rig import RigSpec
 
-POLICY = "policy"
-"""The operator of a trial."""
+Kind = Literal["demo", "trial"]
 
 _FLUSH_NS = to_ns(1)
 _PIPER_STATE_HZ = 200
@@ -38,9 +38,11 @@ class Sitting:
 
 
 class Take:
-    """One recording in progress. It ends with `keep`, `set_aside` or `discard`."""
+    """One recording in progress. It ends with `keep` or `set_aside`."""
 
-    def __init__(self, sitting: Sitting, slot: Slot, scene: Scene, start_ns: int, operator: str) -> None:
+    def __init__(
+        self, sitting: Sitting, slot: Slot, scene: Scene, start_ns: int, trial: Trial | None = None
+    ) -> None:
         study, rig = sitting.study, sitting.rig
         self.id = uuid.uuid4().hex
         self.start_ns = self._flushed_ns = start_ns
@@ -59,7 +61,8 @@ class Take:
             outcome="unknown",
             scene=scene,
             sitting=sitting.id,
-            operator=operator,
+            operator="policy" if trial else rig.operator,
+            trial=trial,
             robot=rig.robot,
             columns=JOINT_NAMES,
             calibration={name: each for name, each in rig.calibration.items() if name not in outdated},
@@ -70,9 +73,10 @@ class Take:
             devices=sitting.equipment.cameras,
             views=study.views.numbers(rig.cameras) if rig.is_free_running else {},
         )
-        kind = "trial" if operator == POLICY else "demo"
-        self._writer = EpisodeWriter(study.drafts_dir / f"{kind}-{self.id}.h5")
+        self._kind: Kind = "trial" if trial else "demo"
+        self._writer = EpisodeWriter(study.drafts_dir / f"{self._kind}-{self.id}.h5")
         self._writer.describe(self._info.model_copy(update={"set_aside": CUT_OFF}))
+        self._writer.checkpoint()
 
     def add(self, readings: Readings) -> None:
         if readings.fault:
@@ -107,23 +111,21 @@ class Take:
         finally:
             self._writer.abandon()
 
-    def set_aside(self, reason: str) -> bool:
-        """Stores the take where it counts for nothing. If it cannot, the next collector finds its draft."""
-        if not self.has_all_streams:
-            self.discard()
+    def set_aside(self, reason: str, trial: Trial | None = None) -> bool:
+        """Stores the take where it counts for nothing. If it cannot, the next run finds its draft."""
+        if not (self.has_all_streams or trial):
+            self._writer.discard()
             return False
         try:
-            self._writer.commit(self._ending(set_aside=reason), _aside(self._sitting.study, self.id))
+            info = self._ending(set_aside=reason, trial=trial)
+            self._writer.commit(info, _aside(self._sitting.study, self._kind, self.id))
         except RobotStackError:
             self._writer.abandon()
             return False
         return True
 
-    def discard(self) -> None:
-        self._writer.discard()
-
     def _ending(self, **details: object) -> EpisodeInfo:
-        measurements = self._writer.measure(self._nominal_hz(), self.trip)
+        measurements = self._writer.measure(self._nominal_hz(), self.trip) if self.has_all_streams else None
         return self._info.model_copy(update={"measurements": measurements, **details})
 
     def _nominal_hz(self) -> dict[str, float]:
@@ -135,7 +137,7 @@ class Take:
         }
         if not rig.is_free_running:
             return rates | {"state": tick_hz, "command": tick_hz}
-        only_overheard = rig.teleop.driver == "shared_leader" and self._info.operator != POLICY
+        only_overheard = rig.teleop.driver == "shared_leader" and self._kind == "demo"
         return rates | {"state": _PIPER_STATE_HZ} | ({} if only_overheard else {"command": rig.piper.rate_hz})
 
 
@@ -148,13 +150,13 @@ def check_room(study: Study) -> None:
         )
 
 
-def set_aside_leftovers(study: Study) -> int:
-    """Moves the drafts of collectors that died, and counts them. It needs the collector's lock."""
-    drafts = sorted(study.drafts_dir.glob("demo-*.h5"))
+def set_aside_leftovers(study: Study, kind: Kind) -> int:
+    """Moves the drafts of runs that died, and counts them. It needs the lock of such a run."""
+    drafts = sorted(study.drafts_dir.glob(f"{kind}-*.h5"))
     for draft in drafts:
-        files.commit(draft, _aside(study, draft.stem.removeprefix("demo-")))
+        files.commit(draft, _aside(study, kind, draft.stem.removeprefix(f"{kind}-")))
     return len(drafts)
 
 
-def _aside(study: Study, episode_id: str) -> Path:
-    return study.set_aside_dir / f"{episode_id[:SHORT_ID]}.h5"
+def _aside(study: Study, kind: Kind, episode_id: str) -> Path:
+    return (study.set_aside_dir if kind == "demo" else study.voided_dir) / f"{episode_id[:SHORT_ID]}.h5"

@@ -18,6 +18,8 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Coordinate = Annotated[float, Field(ge=-2, le=2)]
 Spot = tuple[Coordinate, Coordinate]
 
+Suite = Literal["controls", "held_out", "swapped", "graded"]
+
 _Location = tuple[str | int, ...]
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -139,6 +141,7 @@ class StudySpec(Design):
     instruction: str = Field(min_length=1, max_length=1000)
     scene: Layout
     cells: tuple[PlannedCell, ...] = Field(min_length=1)
+    suites: tuple[Suite, ...] = Field(default=("controls", "held_out"), min_length=1)
     trials_per_cell: int = Field(default=10, ge=1, le=1000)
     trial_limit_s: float = Field(default=8, gt=0, le=3600)
     auto_bridge: AutoBridge | None = None

@@ -1,14 +1,52 @@
-"""The trials that every policy of a study gets."""
+"""The trials that every policy of a study gets. Bridges do not change them."""
 
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+
+from robot_stack.core.errors import InputError
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
 from robot_stack.design.spec import StudySpec
 
+MAX_GRADED_CELLS = 2000
+
+
+@dataclass(frozen=True, order=True)
+class Grade:
+    changes: int
+    """Of nuisance values, from the nearest base cell with the same task."""
+    deceptive: bool
+    """Whether some changed value goes with another task in the base cells."""
+
+    def __str__(self) -> str:
+        kind = ", deceptive" if self.deceptive else ", neutral"
+        return f"{self.changes} change{'s' * (self.changes != 1)}{kind * bool(self.changes)}"
+
+
+def trial_cells(spec: StudySpec) -> list[Cell]:
+    makers = {"controls": _controls, "held_out": _held_out, "swapped": _swapped, "graded": _graded}
+    cells = dict.fromkeys(cell for name, make in makers.items() if name in spec.suites for cell in make(spec))
+    return [cell for cell in cells if not cell.matches_any(spec.impossible)]
+
 
 def trial_slots(spec: StudySpec) -> list[Slot]:
-    """Rounds of one trial in each base cell and each held-out cell. Bridges do not change the suite."""
-    cells = [*spec.base_cells, *spec.held_out_cells]
+    """Rounds of one trial in each cell."""
+    cells = trial_cells(spec)
     return [Slot(cell, index) for index in range(spec.trials_per_cell) for cell in cells]
+
+
+def grade_of(spec: StudySpec, cell: Mapping[str, str]) -> Grade | None:
+    """None for a task that no base cell has."""
+    own = [base for base in spec.base_cells if _same_task(spec, base, cell)]
+    others = [base for base in spec.base_cells if base not in own]
+
+    def against(base: Cell) -> Grade:
+        changed = [name for name in spec.names("nuisance") if base[name] != cell[name]]
+        return Grade(len(changed), any(other[name] == cell[name] for name in changed for other in others))
+
+    return min(map(against, own), default=None)
 
 
 def decoy_for(spec: StudySpec, cell: Cell) -> str | None:
@@ -25,3 +63,32 @@ def decoy_for(spec: StudySpec, cell: Cell) -> str | None:
         return sum(other[name] == cell[name] for name in spec.names("nuisance")), counts[other]
 
     return max(rivals, key=pull)[target] if rivals else None
+
+
+def _same_task(spec: StudySpec, one: Mapping[str, str], other: Mapping[str, str]) -> bool:
+    return all(one[name] == other[name] for name in spec.names("task"))
+
+
+def _controls(spec: StudySpec) -> Iterator[Cell]:
+    yield from spec.base_cells
+
+
+def _held_out(spec: StudySpec) -> Iterator[Cell]:
+    yield from spec.held_out_cells
+
+
+def _swapped(spec: StudySpec) -> Iterator[Cell]:
+    for base, other in product(spec.base_cells, repeat=2):
+        if not _same_task(spec, base, other):
+            yield spec.cell({**other, **{name: base[name] for name in spec.names("task")}})
+
+
+def _graded(spec: StudySpec) -> Iterator[Cell]:
+    values = {name: spec.factors[name].values for name in spec.names("nuisance")}
+    if (count := len(spec.base_cells) * math.prod(map(len, values.values()))) > MAX_GRADED_CELLS:
+        raise InputError(
+            f"The graded suite would have up to {count:,} cells, and the limit is {MAX_GRADED_CELLS:,}; "
+            "take it out of `suites`, and list the cells to try under `held_out`."
+        )
+    for base, setting in product(spec.base_cells, product(*values.values())):
+        yield spec.cell({**base, **dict(zip(values, setting, strict=True))})

@@ -1,7 +1,7 @@
 """Whether a study's trials can be compared. `study.yaml` and the rig may have been edited between them."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Scene, trial_scene
 from robot_stack.design.spec import StudySpec
 from robot_stack.design.suite import decoy_for, trial_slots
-from robot_stack.evaluate.results import TrialEpisode
+from robot_stack.evaluate.trials import TrialEpisode
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.rig import RigSpec
 
@@ -87,6 +87,7 @@ def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[
     return [
         *_uneven_suites(study.spec, trials),
         *_uneven_set_ups(trials),
+        *_leaks(study.spec, trials),
         *_moved_objects(study.spec, demos),
         *_moved_cameras([*demos, *(each.episode for group in trials.values() for each in group)]),
     ]
@@ -100,6 +101,17 @@ def _uneven_suites(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]
             yield f"{name} is incomplete: it has {done} of the suite's {len(suite)} trials."
         if done < len(group):
             yield f"{len(group) - done} of the trials counted for {name} are not part of the present suite."
+
+
+def _leaks(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
+    for name, group in trials.items():
+        if leaked := sum(
+            not each.trial.ood and each.episode.info.cell not in spec.base_cells for each in group
+        ):
+            yield f"{name} was trained on the cells of {leaked} trials that were meant to be OOD."
+        slots = Counter(each.episode.info.slot for each in group)
+        if repeats := len(group) - len(slots):
+            yield f"{repeats} trials of {name} repeat a scene; void the extra ones with `episodes reject`."
 
 
 def _uneven_set_ups(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:

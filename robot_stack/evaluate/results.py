@@ -1,42 +1,51 @@
-"""From trials to the figures that a paper reports."""
+"""From rows of trials to the figures that a paper reports."""
 
-import math
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist, fmean
+from statistics import fmean
 
-from robot_stack.core.errors import InputError
-from robot_stack.data.episode import Episode
-from robot_stack.data.info import Trial
-from robot_stack.design.scene import Scene
-
-_Z_95 = NormalDist().inv_cdf(0.975)
+from robot_stack.evaluate.rows import DID_NOTHING, Row, Score
+from robot_stack.evaluate.statistics import wilson_interval
 
 
 @dataclass(frozen=True)
-class TrialEpisode:
-    episode: Episode
-    trial: Trial
+class Degree:
+    shortcut: float | None
+    shortcut_ci: tuple[float, float]
+    n_scored: int
+    n_did_nothing: int
 
-    @property
-    def scene(self) -> Scene:
-        assert self.episode.info.scene is not None
-        return self.episode.info.scene
-
-    @property
-    def succeeded(self) -> bool:
-        return self.episode.info.outcome == "success"
+    @classmethod
+    def of(cls, scores: Sequence[Score | None]) -> "Degree":
+        numbers = [each for each in scores if each is not None and each != DID_NOTHING]
+        return cls(
+            _mean(numbers),
+            wilson_interval(sum(numbers), len(numbers)),
+            len(numbers),
+            scores.count(DID_NOTHING),
+        )
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Degree):
     n: int
     successes: int
     success: float | None
     success_ci: tuple[float, float]
-    shortcut: float | None
-    n_scored: int
+    human: Degree
+    spl: float | None
+    final_distance_m: float | None
+    length_s: float | None
+    trials: list[str]
+
+
+@dataclass(frozen=True)
+class Graded:
+    changes: int
+    deceptive: bool
+    summary: Summary
+    relative_drop: float | None
+    """The share of the success with no change that is lost."""
 
 
 @dataclass(frozen=True)
@@ -44,47 +53,52 @@ class PolicyResult:
     checkpoint: str
     ood: Summary
     in_distribution: Summary
+    grades: list[Graded]
+    n_leaked: int
+    """Trials with a changed nuisance whose cell the policy was trained on. They are in no grade."""
 
 
-def wilson_interval(successes: int, n: int) -> tuple[float, float]:
-    """The 95% Wilson score interval of a rate. With no trials it is all of 0 to 1."""
-    spread = _Z_95 * math.sqrt((successes * (n - successes) / n if n else 0) + _Z_95**2 / 4)
-    centre, weight = successes + _Z_95**2 / 2, n + _Z_95**2
-    low, high = (centre - spread) / weight, (centre + spread) / weight
-    return (0.0 if successes == 0 else low, 1.0 if successes == n else high)
-
-
-def summarise(trials: Sequence[TrialEpisode]) -> Summary:
-    n, successes = len(trials), sum(each.succeeded for each in trials)
-    scores = [each.trial.shortcut for each in trials if each.trial.shortcut is not None]
+def summarise(rows: Sequence[Row]) -> Summary:
+    n, successes = len(rows), sum(row.success for row in rows)
     return Summary(
+        **vars(Degree.of([row.shortcut for row in rows])),
         n=n,
         successes=successes,
         success=successes / n if n else None,
         success_ci=wilson_interval(successes, n),
-        shortcut=fmean(scores) if scores else None,
-        n_scored=len(scores),
+        human=Degree.of([row.human_score for row in rows]),
+        spl=_mean(row.spl for row in rows),
+        final_distance_m=_mean(row.final_distance_m for row in rows),
+        length_s=_mean(row.length_s for row in rows),
+        trials=[row.id for row in rows],
     )
 
 
-def by_policy(episodes: Iterable[Episode]) -> dict[str, list[TrialEpisode]]:
-    """Groups trials by their policy's name, which must stand for one checkpoint."""
-    groups: defaultdict[str, list[TrialEpisode]] = defaultdict(list)
-    for episode in episodes:
-        if trial := episode.info.trial:
-            group = groups[trial.policy]
-            if group and group[0].trial.checkpoint != trial.checkpoint:
-                raise InputError(
-                    f"{episode.path} and {group[0].episode.path.name} ran different checkpoints under the "
-                    f"name {trial.policy!r}; move the trials of one out of the study."
-                )
-            group.append(TrialEpisode(episode, trial))
-    return dict(groups)
-
-
-def policy_result(trials: Sequence[TrialEpisode]) -> PolicyResult:
+def policy_result(rows: Sequence[Row]) -> PolicyResult:
+    leaked = [row for row in rows if row.grade and row.grade.changes and not row.ood]
+    graded = [row for row in rows if row.grade and (row.ood or not row.grade.changes)]
+    by_grade = {
+        grade: summarise([row for row in graded if row.grade == grade])
+        for grade in sorted({row.grade for row in graded if row.grade})
+    }
+    unchanged = next((each.success for grade, each in by_grade.items() if not grade.changes), None)
     return PolicyResult(
-        checkpoint=trials[0].trial.checkpoint,
-        ood=summarise([each for each in trials if each.trial.ood]),
-        in_distribution=summarise([each for each in trials if not each.trial.ood]),
+        checkpoint=rows[0].checkpoint,
+        ood=summarise([row for row in rows if row.ood]),
+        in_distribution=summarise([row for row in rows if not row.ood]),
+        grades=[
+            Graded(
+                grade.changes,
+                grade.deceptive,
+                each,
+                1 - each.successes / each.n / unchanged if unchanged else None,
+            )
+            for grade, each in by_grade.items()
+        ],
+        n_leaked=len(leaked),
     )
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

@@ -8,9 +8,10 @@ from robot_stack.core.clock import NS_PER_S, to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import decode_jpeg
 from robot_stack.core.types import Joints
+from robot_stack.data.episode import Episode
 from robot_stack.data.info import Outcome, Trial
 from robot_stack.data.steps import Observation, build_observation
-from robot_stack.data.take import POLICY, Sitting, Take
+from robot_stack.data.take import Sitting, Take
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import trial_scene
 from robot_stack.design.suite import decoy_for
@@ -24,14 +25,18 @@ from robot_stack.robot.success import SuccessWatch
 _MOST_WAIT_S = 30
 
 
+class PolicyError(RobotStackError):
+    """Its message may say which policy it is about."""
+
+
 class Rollout:
     """On the twin it ends at the first success, as a policy never stops by itself."""
 
     def __init__(
-        self, sitting: Sitting, name: str, policy: Policy, slot: Slot, worker: Executor | None
+        self, sitting: Sitting, name: str, code: str, policy: Policy, slot: Slot, worker: Executor | None
     ) -> None:
         spec = sitting.study.spec
-        self.name, self.slot = name, slot
+        self._name, self.code, self.slot = name, code, slot
         self._sitting, self._policy = sitting, policy
         self._decoy = decoy_for(spec, slot.cell)
         self.scene = trial_scene(spec, slot, self._decoy)
@@ -39,6 +44,8 @@ class Rollout:
         self.outcome: Outcome | None = None
         """On a rig with an operator, it is theirs to give."""
         self.fault: str | None = None
+        self.void: str | None = None
+        """Why the trial does not count."""
         self._executor = ChunkExecutor(policy, to_ns(sitting.rig.inference_delay_s), worker)
         self._watch = SuccessWatch(self.scene)
         self._take: Take | None = None
@@ -51,9 +58,11 @@ class Rollout:
         return self._take is not None and self._take.has_all_streams
 
     def step(self, readings: Readings) -> Joints | None:
-        if self.ended and self.is_whole:
+        if self.void is not None or (self.ended and self.is_whole):
             return None
-        take = self._take = self._take or Take(self._sitting, self.slot, self.scene, readings.now_ns, POLICY)
+        take = self._take = self._take or Take(
+            self._sitting, self.slot, self.scene, readings.now_ns, self._trial()
+        )
         take.add(readings)
         self._last_ns, self._now_ns = self._now_ns or readings.now_ns, readings.now_ns
         self._watch.update(readings)
@@ -76,7 +85,10 @@ class Rollout:
                 picture, self._states[-1], take.instruction, manifest.image_size, manifest.resize
             )
 
-        target = self._executor.action(readings.now_ns, observe)
+        try:
+            target = self._executor.action(readings.now_ns, observe)
+        except RobotStackError as error:
+            raise PolicyError(str(error)) from None
         if target is None and self._sitting.rig.is_free_running:
             self._wait(readings.now_ns - self._last_ns)
         return target
@@ -85,33 +97,39 @@ class Rollout:
         """A slow server is not the policy's failure, so the trial's clock stands still for it."""
         self._waited_ns += duration_ns
         if self._waited_ns > to_ns(_MOST_WAIT_S):
-            raise RobotStackError(
-                f"The policy {self.name!r} left the arm without actions for {_MOST_WAIT_S} s, "
-                "and this trial was "
-                "not kept; check its server with `robot-stack doctor --policy URL`."
+            raise PolicyError(
+                f"The policy {self._name!r} left the arm without actions for {_MOST_WAIT_S} s, "
+                "and this trial "
+                "is void; check its server with `robot-stack doctor --policy URL`."
             )
 
-    def keep(self) -> None:
+    def keep(self) -> Episode:
         take, self._take = self._take, None
         assert take is not None
         assert self.outcome is not None
+        take.trip = self.fault
+        return take.keep(self.outcome, self._trial())
+
+    def set_aside(self, reason: str) -> None:
+        take, self._take = self._take, None
+        if take is not None:
+            take.trip = take.trip or self.fault
+            take.set_aside(reason, self._trial())
+
+    def _trial(self) -> Trial:
+        """As it stands so far."""
         manifest = self._policy.manifest
-        trial = Trial(
-            policy=self.name,
+        return Trial(
+            policy=self._name,
             checkpoint=manifest.id,
             label=manifest.label(self.slot.cell),
             conditions=conditions_of(self._sitting.study.spec, self._sitting.rig),
             decoy=self._decoy,
-            shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy),
+            shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy)
+            if self._states
+            else None,
             fault=self.fault,
             delays_s=tuple(each / NS_PER_S for each in self._executor.delays_ns),
             rtc=offers_rtc(self._policy),
             waited_s=self._waited_ns / NS_PER_S,
         )
-        take.trip = self.fault
-        take.keep(self.outcome, trial)
-
-    def discard(self) -> None:
-        if self._take is not None:
-            self._take.discard()
-            self._take = None

@@ -1,23 +1,27 @@
 """Which trials remain to be run, and whether each policy may be tried on this study at all."""
 
+import random
 from collections.abc import Collection, Mapping
 
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.data.manifest import IMAGE_KEY, Conventions, Manifest
 from robot_stack.data.study import Study
+from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
 from robot_stack.design.suite import trial_slots
 from robot_stack.evaluate.fairness import check_unchanged
-from robot_stack.evaluate.results import by_policy
+from robot_stack.evaluate.trials import by_policy
 from robot_stack.robot.rig import RigSpec
 
 
-def remaining_trials(study: Study, names: Collection[str]) -> list[tuple[str, Slot]]:
-    """The suite less the trials on disk. Each scene is run by all policies before the next one."""
+def remaining_trials(study: Study, names: Collection[str], secret: str = "") -> list[tuple[str, Slot]]:
+    """The suite less the trials on disk. All policies run a scene, in an order that `secret` shuffles."""
     done = {
-        (episode.info.trial.policy, episode.info.slot) for episode in study.trials() if episode.info.trial
+        (each.recorded.policy, Slot(Cell(each.tags), each.index)) for each in study.kept(study.trials_dir)
     }
-    return [(name, slot) for slot in trial_slots(study.spec) for name in names if (name, slot) not in done]
+    shuffle = random.Random(secret).sample
+    turns = ((name, slot) for slot in trial_slots(study.spec) for name in shuffle(list(names), len(names)))
+    return [turn for turn in turns if turn not in done]
 
 
 def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifest]) -> None:

@@ -1,23 +1,30 @@
-"""The shortcut score: did the gripper go for the instructed object, or for the decoy?"""
+"""What the gripper's path says of a trial: which object it went for, how near it came, and how directly."""
 
 import numpy as np
 
+from robot_stack.core.clock import to_ns
 from robot_stack.core.types import Floats, Joints
-from robot_stack.design.scene import Scene
+from robot_stack.data.episode import Series
+from robot_stack.data.steps import latest_rows
+from robot_stack.design.scene import PLATE_RADIUS_M, Scene
 from robot_stack.robot.kinematics import tool_path
 
+PLATE = "plate"
+
+_PATH_STEP_NS = to_ns(0.1)
+"""At the arm's own rate, the noise of its encoders would add to the path."""
 _CLOSING_M = 0.01
 """The gripper is closing once it is this much narrower than it has been."""
 _NEAR_M = 0.1
 """Further than this from the line between the two objects, the gripper is attempting neither."""
 
 
-def attempt(states: Joints, scene: Scene, decoy: str) -> tuple[int, float] | None:
+def attempt(states: Joints, scene: Scene, decoy: str | None) -> tuple[int, float] | None:
     """The row at which the gripper commits itself, and how far along from target (0) to decoy (1).
 
     That is where it first closes near the line between them or, if it never does, where it comes nearest.
     """
-    start, end = (_position(scene, name) for name in (scene.target, decoy))
+    start, end = (_position(scene, name) for name in (scene.target, decoy or scene.target))
     line, path = end - start, tool_path(states)
     shares = np.clip((path - start) @ line / max(float(line @ line), 1e-12), 0, 1)
     distances = np.linalg.norm(path - start - shares[:, None] * line, axis=1)
@@ -37,6 +44,29 @@ def shortcut_score(states: Joints, scene: Scene, decoy: str | None) -> float | N
         return None
     share = found[1]
     return 0.0 if share < 1 / 3 else 1.0 if share > 2 / 3 else 0.5
+
+
+def final_distance_m(states: Joints, scene: Scene, decoy: str | None) -> float:
+    """From the target, over the table, where the approach ends: at the attempt, or else with the trial."""
+    found = attempt(states, scene, decoy)
+    (end,) = tool_path(states[[found[0] if found else -1]])
+    return float(np.linalg.norm((end - _position(scene, scene.target))[:2]))
+
+
+def path_efficiency(states: Series, scene: Scene) -> float:
+    """The straight way to the target and on to the plate, over the way taken until it lets go there."""
+    instants = np.arange(states.stamps_ns[0], states.stamps_ns[-1] + 1, _PATH_STEP_NS)
+    joints = states.values[latest_rows(states.stamps_ns, instants)]
+    path, plate = tool_path(joints), np.array([scene.plate.x_m, scene.plate.y_m, 0])
+    opened = joints[:, 6] - np.minimum.accumulate(joints[:, 6]) > _CLOSING_M
+    released = np.flatnonzero(opened & (np.linalg.norm((path - plate)[:, :2], axis=1) < PLATE_RADIUS_M))
+    taken = _length(path[: released[0] + 1] if len(released) else path)
+    shortest = _length(np.array([path[0], _position(scene, scene.target), plate]))
+    return shortest / max(shortest, taken)
+
+
+def _length(path: Floats) -> float:
+    return float(np.linalg.norm(np.diff(path, axis=0), axis=1).sum())
 
 
 def _position(scene: Scene, name: str) -> Floats:

@@ -32,8 +32,8 @@ class Graph(Record):
 
 def graph_of(run: Run) -> Graph:
     servers = [
-        server_process(each.checkpoint, "127.0.0.1", urlsplit(each.url).port or 0, f"server_{each.name}")
-        for each in (run.evaluation.policies if run.evaluation else ())
+        server_process(each.checkpoint, "127.0.0.1", urlsplit(each.url).port or 0, f"server_{number}")
+        for number, each in enumerate(run.evaluation.policies if run.evaluation else (), 1)
         if each.checkpoint
     ]
     extras.require("ros", *needed_extras(run.rig))

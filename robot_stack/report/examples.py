@@ -11,8 +11,8 @@ from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Image, Integers
 from robot_stack.data.steps import latest_rows
-from robot_stack.evaluate.results import TrialEpisode
 from robot_stack.evaluate.scoring import attempt
+from robot_stack.evaluate.trials import TrialEpisode
 from robot_stack.robot.calibration import look_at
 from robot_stack.robot.messages import Snapshot
 

@@ -15,8 +15,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
 from robot_stack.design.scene import PLATE_RADIUS_M
-from robot_stack.evaluate.results import PolicyResult, Summary, TrialEpisode
+from robot_stack.evaluate.results import PolicyResult, Summary
 from robot_stack.evaluate.scoring import attempt
+from robot_stack.evaluate.trials import TrialEpisode
 from robot_stack.report.examples import Example
 from robot_stack.robot.kinematics import tool_path
 

@@ -1,74 +1,94 @@
-"""Writes a study's report: one HTML file that needs no other, its figures as JSON, and a summary picture."""
+"""Writes a report: a page, its figures as JSON, tables for a paper, and a summary picture."""
 
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from robot_stack.audit.coverage import coverage
 from robot_stack.audit.source import of_study
 from robot_stack.audit.summary import Audit
+from robot_stack.core import extras
 from robot_stack.core.files import write_atomically
-from robot_stack.data.manifest import MANIFEST_FILE, Manifest, read_manifest
+from robot_stack.core.progress import Listener, ignore
 from robot_stack.data.study import Study
-from robot_stack.design.cell import Cell
-from robot_stack.evaluate.fairness import caveats
-from robot_stack.evaluate.results import PolicyResult, TrialEpisode, by_policy, policy_result, summarise
-from robot_stack.report import figures
-from robot_stack.report.examples import find_examples
+from robot_stack.evaluate.assessment import Assessment
+from robot_stack.evaluate.results import Summary, summarise
+from robot_stack.evaluate.rows import Row
+from robot_stack.evaluate.trials import TrialEpisode
+from robot_stack.report import figures, formats, videos
+from robot_stack.report.examples import Example, find_examples
 from robot_stack.report.grid import coverage_grid
 from robot_stack.report.pages import render
+from robot_stack.report.tables import tables_of
 
-FORMAT_VERSION = 1
+MOST_LISTED = 2000
+"""Trials of one policy on the page. The CSV has all."""
 
 
 @dataclass(frozen=True)
 class Report:
     page: Path
-    policies: dict[str, PolicyResult]
-    caveats: list[str]
-
-    def as_json(self) -> dict[str, Any]:
-        policies = {name: asdict(result) for name, result in self.policies.items()}
-        return {"format_version": FORMAT_VERSION, "policies": policies, "caveats": self.caveats}
+    assessment: Assessment
 
 
-def write_report(study: Study) -> Report:
-    trials = by_policy(study.trials())
-    results = {name: policy_result(group) for name, group in trials.items()}
-    manifests = {name: _manifest(study, name, result.checkpoint) for name, result in results.items()}
+def write_report(study: Study, out: Path | None = None, listener: Listener = ignore) -> Report:
+    found, out = Assessment.of_study(study), out or study.reports_dir
+    trials = [each for group in found.trials.values() for each in group]
+    manifests = {name: study.manifest_of(name, each.checkpoint) for name, each in found.policies.items()}
     blind = [name for name, manifest in manifests.items() if manifest and manifest.recipe.get("blind")]
-    examples = find_examples([each for group in trials.values() for each in group], blind)
-
-    report = Report(study.reports_dir / "report.html", results, caveats(study, trials))
-    page = render(
-        "report.html.j2",
+    if filmed := extras.installed("lerobot"):
+        videos.write_videos(trials, out, listener)
+    return _write(
+        found,
+        out,
+        find_examples(trials, blind),
         name=study.root.resolve().name,
-        caveats=report.caveats,
-        provenance=_provenance([each for group in trials.values() for each in group]),
+        provenance=_provenance(trials),
         grid=coverage_grid(study.design, coverage(study.design, study.plan())),
         audit=Audit.of(of_study(study)),
-        summarise=summarise,
-        results=results,
-        manifests=manifests,
         blind=blind,
-        by_cell={name: _by_cell(group) for name, group in trials.items()},
-        results_chart=figures.results_chart(results) if results else None,
-        paths_chart=figures.paths_chart(trials),
+        paths_chart=figures.paths_chart(found.trials),
+        files={each.episode.info.id: each.episode.path.name for each in trials},
+        videos={each.episode.info.id: videos.video_name(each) for each in trials if filmed},
+        demos={entry.id: entry.name for entry in study.catalogue().entries},
+    )
+
+
+def write_table_report(found: Assessment, name: str, out: Path) -> Report:
+    nothing = dict.fromkeys(("grid", "audit", "blind", "paths_chart"))
+    provenance = "The trials are the rows of a table, as its authors scored them."
+    return _write(found, out, [], name=name, provenance=provenance, files={}, videos={}, demos={}, **nothing)
+
+
+def _write(found: Assessment, out: Path, examples: Sequence[Example], **values: object) -> Report:
+    tables = tables_of(found)
+    page = render(
+        "report.html.j2",
+        found=found,
+        tables=tables,
         examples=examples,
+        by_cell={name: _by_cell(rows) for name, rows in found.by_policy.items()},
+        results_chart=figures.results_chart(found.policies) if found.rows else None,
+        most_listed=MOST_LISTED,
+        **values,
     )
-    write_atomically(report.page, page.encode())
-    write_atomically(
-        study.reports_dir / "report.json", json.dumps(report.as_json(), indent=2).encode() + b"\n"
-    )
-    summary = study.reports_dir / "summary.png"
+    contents = {
+        "report.html": page.encode(),
+        "report.json": json.dumps(found.as_json(), indent=2).encode() + b"\n",
+        "results.csv": formats.results_csv(found),
+        "trials.csv": formats.trials_csv(found),
+        "results.md": formats.as_markdown(tables.values(), found.caveats),
+        "results.tex": formats.as_latex(tables.values(), found.caveats),
+    }
+    for name, content in contents.items():
+        write_atomically(out / name, content)
     if examples:
-        write_atomically(summary, figures.summary_picture(results, examples))
+        write_atomically(out / "summary.png", figures.summary_picture(found.policies, examples))
     else:
-        summary.unlink(missing_ok=True)  # It would show figures that no longer hold.
-    return report
+        (out / "summary.png").unlink(missing_ok=True)  # It would show figures that no longer hold.
+    return Report(out / "report.html", found)
 
 
 def _provenance(trials: Sequence[TrialEpisode]) -> str:
@@ -78,21 +98,16 @@ def _provenance(trials: Sequence[TrialEpisode]) -> str:
     arms = " and ".join(sorted({"a physical" if robot == "piper" else "the simulated" for robot in robots}))
     if all(each.episode.has_objects for each in trials):
         return f"All trials ran on {arms} PIPER, and were scored automatically."
+    marked = sum(each.is_marked for each in trials)
     return (
-        f"The trials ran on {arms} PIPER. The operator judged success, and shortcut scores assume that the "
-        "objects stood where the plan put them."
+        f"The trials ran on {arms} PIPER. The operator judged success. "
+        "The automatic shortcut scores take the "
+        f"objects' places from marks in {marked} trials, and from the plan in {len(trials) - marked}."
     )
 
 
-def _manifest(study: Study, name: str, checkpoint: str) -> Manifest | None:
-    """The manifest of the checkpoint that the trials ran, if the study holds it."""
-    path = study.checkpoint_dir(name) / MANIFEST_FILE
-    manifest = read_manifest(path) if path.exists() else None
-    return manifest if manifest and manifest.id == checkpoint else None
-
-
-def _by_cell(trials: Sequence[TrialEpisode]) -> dict[Cell, list[TrialEpisode]]:
-    groups: defaultdict[Cell, list[TrialEpisode]] = defaultdict(list)
-    for each in trials:
-        groups[each.episode.info.cell].append(each)
-    return dict(groups)
+def _by_cell(rows: Sequence[Row]) -> dict[tuple[str, bool], Summary]:
+    groups: defaultdict[tuple[str, bool], list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[row.cell, row.ood].append(row)
+    return {key: summarise(group) for key, group in groups.items()}

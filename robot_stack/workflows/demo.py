@@ -30,8 +30,8 @@ def run_demo(
     _claim(study)
     with study.exclusively("demo"):
         _Demo(study, _recipe(study, steps), stage, say).run()
-        with stage("Write the report"):
-            return write_report(study)
+        with stage("Write the report") as listener:
+            return write_report(study, listener=listener)
 
 
 class _Demo:

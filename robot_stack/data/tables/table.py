@@ -1,6 +1,6 @@
 """A table's columns, read as the kind of value that the caller expects."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -31,6 +31,10 @@ class Table:
     def notes(self) -> list[str]:
         """What was merged or passed over. Reading labels adds to it, so show it last."""
         return list(dict.fromkeys(self._sheet.notes))
+
+    def only(self, rows: Sequence[int]) -> "Table":
+        columns = {name: [self._cells[name_key(name)][row] for row in rows] for name in self.columns}
+        return Table(self.path, self._sheet, columns, [self._lines[row] for row in rows])
 
     def has(self, name: str) -> bool:
         return name_key(name) in self._cells

@@ -1,0 +1,179 @@
+"""The commands around an evaluation: how many trials, where things stood, and what people saw."""
+
+import math
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from robot_stack.cli.options import Json, StudyFolder
+from robot_stack.core.errors import InputError
+
+if TYPE_CHECKING:
+    from robot_stack.data.study import Study
+
+_Rate = Annotated[
+    float, typer.Argument(metavar="RATE", help="A success rate that you expect.", show_default=False)
+]
+
+
+def power(
+    first: _Rate,
+    second: _Rate,
+    policies: Annotated[
+        int, typer.Option(min=2, max=50, metavar="N", help="How many are compared in all.")
+    ] = 2,
+    as_json: Json = False,
+) -> None:
+    """Say how many trials tell two success rates apart."""
+    from robot_stack.cli import output
+    from robot_stack.evaluate import statistics
+
+    if not (0 <= first <= 1 and 0 <= second <= 1) or first == second:
+        raise InputError(f"{first} and {second} are not two different rates; give numbers from 0 to 1.")
+    trials = statistics.trials_needed(first, second, policies * (policies - 1) // 2)
+    if as_json:
+        output.print_json({"trials": trials, "level": statistics.LEVEL, "power": statistics.POWER})
+    else:
+        print(
+            f"{trials or f'Over {statistics.MOST_TRIALS}'} OOD trials a policy tell {first:g} from "
+            f"{second:g} "
+            f"{statistics.POWER:.0%} of the time, by Fisher's exact test at the level {statistics.LEVEL:g}."
+        )
+
+
+def mark(
+    folder: StudyFolder,
+    name: Annotated[
+        str, typer.Argument(metavar="TRIAL", help="Its number in trials/, or its id.", show_default=False)
+    ],
+    at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=U,V", help="An object's middle in the first frame. Repeatable."),
+    ] = None,
+    camera: Annotated[str | None, typer.Option(metavar="NAME", help="The default is the policy's.")] = None,
+    height_m: Annotated[
+        float, typer.Option(metavar="Z", help="Of the marked points, above the arm's base.")
+    ] = 0.02,
+) -> None:
+    """Say where the objects stood in a trial. With no --at, draw the picture to read them from."""
+    from robot_stack.cli import output
+    from robot_stack.core.files import write_atomically
+    from robot_stack.data import choosing
+    from robot_stack.data.study import Study
+    from robot_stack.evaluate import marks
+    from robot_stack.evaluate.scoring import PLATE
+    from robot_stack.evaluate.trials import TrialEpisode
+    from robot_stack.report.sheets import marking_picture
+
+    if not -1 <= height_m <= 1:
+        raise InputError(f"--height-m {height_m} is out of range; give metres, from -1 to 1.")
+    study = Study.open(folder)
+    chosen = list(choosing.trials_named(study, [name]).values()) or choosing.readable(
+        choosing.choose(study.catalogue(study.trials_dir), [name])
+    )
+    if len(chosen) > 1:
+        raise InputError(f"{name!r:.80} stands for {len(chosen)} trials; give one.")
+    trial = TrialEpisode.of(chosen[0].open())
+    camera, pixels = camera or trial.episode.info.camera, dict(map(_pixel, at or ()))
+    if pixels:
+        marked = marks.mark(trial.episode, camera, pixels, height_m)
+        study.record(marked)
+        planned = {PLATE: trial.scene.plate, **trial.scene.objects}
+        output.print_table(
+            ("Object", "Ahead, cm", "Left, cm", "From its spot, cm"),
+            (
+                (
+                    thing,
+                    f"{100 * x:.1f}",
+                    f"{100 * y:.1f}",
+                    f"{100 * math.dist((x, y), (planned[thing].x_m, planned[thing].y_m)):.1f}",
+                )
+                for thing, (x, y) in marked.places_m.items()
+            ),
+        )
+    picture = study.reports_dir / "marks" / f"{chosen[0].name}.png"
+    write_atomically(picture, marking_picture(trial, camera, height_m, pixels))
+    print(f"Picture: {picture}")
+
+
+def score(
+    folder: StudyFolder,
+    rater: Annotated[str, typer.Option(metavar="NAME", help="Who scores.", show_default=False)],
+    sheet: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT", help="Write the videos and an empty score sheet to this folder."),
+    ] = None,
+    read: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Take the scores of a filled sheet.")
+    ] = None,
+) -> None:
+    """Score the trials' videos by the paper's rubric, without knowing the policy."""
+    from robot_stack.cli import output
+    from robot_stack.data.study import Study
+    from robot_stack.evaluate import rating
+
+    if sheet and read:
+        raise InputError("--sheet writes a sheet and --read takes one back; give one of them.")
+    study = Study.open(folder)
+    rater = rating.check_rater(study, rater)
+    if read:
+        scores, empty = rating.read_sheet(study, read)
+        if scores:
+            rating.record(study, rater, scores)
+        print(f"Took {output.count(len(scores), 'score')}." + f" Rows without one: {empty}." * bool(empty))
+    elif not (due := rating.queue(study, rater)):
+        print("There is no OOD trial that this rater has not scored.")
+    elif sheet:
+        from robot_stack.report import sheets
+
+        with output.stage("Score sheet") as listener:
+            sheets.write_score_sheet(due, sheet, listener)
+        back = output.command("score", folder, "--rater", rater, "--read", sheet / sheets.SHEET_FILE)
+        print(f"Watch {sheet / sheets.PAGE_FILE}, fill in {sheets.SHEET_FILE}, and then: {back}")
+    else:
+        _ask(study, rater)
+
+
+def _ask(study: "Study", rater: str) -> None:
+    from robot_stack.cli import output
+    from robot_stack.core.progress import ignore
+    from robot_stack.evaluate import rating
+    from robot_stack.report import videos
+
+    due = rating.queue(study, rater)
+    for answer, meaning in {
+        **rating.RUBRIC,
+        "s": "Skip this trial.",
+        "q": "Stop. Each score is saved at once.",
+    }.items():
+        print(f"{answer:>5}  {meaning}")
+    for number, trial in enumerate(due, 1):
+        videos.write_videos([trial], study.reports_dir, ignore)
+        decoy = f" The decoy is the {trial.trial.decoy}." * bool(trial.trial.decoy)
+        print()
+        print(output.plain(f'{number} of {len(due)}. Told: "{trial.episode.info.instruction}".{decoy}'))
+        print((study.reports_dir / videos.video_name(trial)).absolute().as_uri())
+        while (answer := _answer()) not in ("s", "q") and rating.parse_score(answer) is None:
+            print("Answer 0, 0.5, 1, n, s or q.")
+        if answer == "q":
+            return
+        if (given := rating.parse_score(answer)) is not None:
+            rating.record(study, rater, [(trial, given)])
+
+
+def _answer() -> str:
+    print("Score: ", end="", flush=True)
+    return (sys.stdin.readline() or "q").strip().lower()
+
+
+def _pixel(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, numbers = text.rpartition("=")
+    try:
+        across, down = map(float, numbers.split(","))
+    except ValueError:
+        raise InputError(
+            f"Cannot read --at {text!r:.80}; write it as cup=312,240, across and then down."
+        ) from None
+    return name.strip(), (across, down)

@@ -1,0 +1,70 @@
+"""From a mark on a calibrated picture to a place on the table, and back."""
+
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.data import log
+from robot_stack.data.episode import Episode
+from robot_stack.evaluate.scoring import PLATE
+from robot_stack.robot.calibration import Calibration
+
+Point = tuple[float, float]
+
+_REACH_M = 0.8
+
+
+def calibration_of(trial: Episode, camera: str) -> Calibration:
+    if camera not in (recorded := trial.cameras()):
+        raise InputError(f"--camera: {unknown('camera', camera, recorded)}")
+    if camera not in trial.info.calibration:
+        raise InputError(
+            f"The camera {camera} had no calibration when {trial.path.name} was run, "
+            "so its score rests on the "
+            "plan's spots; choose another --camera, or run `calibrate hand-eye` before further trials."
+        )
+    return trial.info.calibration[camera]
+
+
+def mark(trial: Episode, camera: str, pixels: Mapping[str, Point], height_m: float) -> log.Marked:
+    """Each pixel, in the trial's first frame, shows a point `height_m` above the arm's base."""
+    assert trial.info.scene is not None
+    calibration, names = calibration_of(trial, camera), [*trial.info.scene.objects, PLATE]
+    places = {}
+    for name, (u, v) in pixels.items():
+        if name not in names:
+            raise InputError(f"--at: {unknown('object', name, names)}")
+        if not (0 <= u < calibration.width and 0 <= v < calibration.height):
+            raise InputError(
+                f"--at {name}: the picture has {calibration.width} by {calibration.height} pixels; "
+                "give one of them."
+            )
+        if (place := _on_plane(calibration, (u, v), height_m)) is None:
+            raise InputError(
+                f"--at {name}: that pixel is not on the table within the arm's reach; check the order, "
+                "across and then down."
+            )
+        places[name] = place
+    return log.Marked(episodes=(trial.info.id,), camera=camera, pixels=dict(pixels), places_m=places)
+
+
+def pixel_of(calibration: Calibration, point_m: tuple[float, float, float]) -> Point:
+    seen = (np.linalg.inv(calibration.camera_to_base) @ [*point_m, 1])[None, :3]
+    u, v = cv2.projectPoints(
+        seen, np.zeros(3), np.zeros(3), calibration.matrix, np.array(calibration.distortion)
+    )[0].ravel()
+    return float(u), float(v)
+
+
+def _on_plane(calibration: Calibration, pixel: Point, height_m: float) -> Point | None:
+    flat = cv2.undistortPoints(
+        np.array([[pixel]], np.float64), calibration.matrix, np.array(calibration.distortion)
+    )
+    frame = np.array(calibration.camera_to_base)
+    ray, eye = frame[:3, :3] @ [*flat.ravel(), 1], frame[:3, 3]
+    if (height_m - eye[2]) * ray[2] <= 0:
+        return None
+    x, y, _ = eye + ray * (height_m - eye[2]) / ray[2]
+    return (float(x), float(y)) if np.hypot(x, y) <= _REACH_M else None

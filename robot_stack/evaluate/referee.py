@@ -1,0 +1,51 @@
+"""Tells the operator what the trials can show and when they may stop, and never which policy is ahead."""
+
+import math
+from collections.abc import Mapping
+
+from robot_stack.data.episode import Episode
+from robot_stack.data.manifest import Manifest
+from robot_stack.data.study import Study
+from robot_stack.design.suite import trial_slots
+from robot_stack.evaluate import statistics
+from robot_stack.evaluate.comparisons import compare
+from robot_stack.evaluate.rows import rows_by_policy
+from robot_stack.evaluate.trials import TrialEpisode, outcome_row
+
+
+class Referee:
+    def __init__(self, study: Study, manifests: Mapping[str, Manifest]) -> None:
+        self._rows = [outcome_row(TrialEpisode.of(each)) for each in study.trials()]
+        self._names = set(manifests)
+        self._comparisons = math.comb(len(self._names | {row.policy for row in self._rows}), 2)
+        self._scenes = sum(
+            all(each.label(slot.cell) != "seen" for each in manifests.values())
+            for slot in trial_slots(study.spec)
+        )
+        self._settled = 0
+
+    def forecast(self) -> str | None:
+        if not self._comparisons:
+            return None
+        opening = f"The suite has {self._scenes} OOD trials a policy."
+        if (rates := statistics.smallest_gap(self._scenes, self._comparisons)) is None:
+            return f"{opening} That is too few to tell any two policies apart; raise trials_per_cell."
+        return (
+            f"{opening} That tells success rates of {rates[0]:.2f} and {rates[1]:.2f} apart "
+            f"{statistics.POWER:.0%} of the time; closer ones need more."
+        )
+
+    def add(self, trial: Episode) -> None:
+        self._rows.append(outcome_row(TrialEpisode.of(trial)))
+
+    def ruling(self) -> str | None:
+        """After a scene, if it has settled a further comparison."""
+        ours = [
+            each for each in compare(rows_by_policy(self._rows)) if {each.first, each.second} & self._names
+        ]
+        before, self._settled = self._settled, sum(each.may_stop for each in ours)
+        if self._settled <= before:
+            return None
+        if self._settled < len(ours):
+            return f"{self._settled} of the {len(ours)} comparisons are settled."
+        return "You may stop here: the policies' OOD success differs, by a test that allows for looking."

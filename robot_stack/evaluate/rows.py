@@ -1,0 +1,58 @@
+"""A trial as one row of figures, whether it comes from a study or from a lab's own table."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from robot_stack.design.suite import Grade
+
+DID_NOTHING: Literal["did nothing"] = "did nothing"
+
+Score = float | Literal["did nothing"]
+"""1 went for the decoy, 0 for the target, 0.5 in between."""
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    policy: str
+    success: bool
+    ood: bool
+    shortcut: Score | None
+    """The automatic score, or a table's. None if there is nothing to score."""
+    scene: str | None = None
+    """Rows of two policies with the same scene are a pair."""
+    checkpoint: str = ""
+    cell: str = ""
+    instruction: str = ""
+    grade: Grade | None = None
+    positions: str = ""
+    """Where the automatic score took the objects' places from: "mark" or "plan"."""
+    spl: float | None = None
+    final_distance_m: float | None = None
+    length_s: float | None = None
+    ratings: Mapping[str, Score] = field(default_factory=dict)
+
+    @property
+    def human_score(self) -> Score | None:
+        """The mean of the raters' scores, unless most of them saw no attempt."""
+        numbers = [each for each in self.ratings.values() if each != DID_NOTHING]
+        if 2 * len(numbers) < len(self.ratings):
+            return DID_NOTHING
+        return sum(numbers) / len(numbers) if numbers else None
+
+
+@dataclass(frozen=True)
+class Voided:
+    id: str
+    policy: str
+    """Empty if its file cannot be read."""
+    reason: str
+
+
+def rows_by_policy(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    groups: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[row.policy].append(row)
+    return dict(groups)
