@@ -177,7 +177,7 @@ def test_a_camera_that_was_moved_loses_its_calibration_and_is_a_caution(study):
         stage.press("failure")
         stage.play_until(study.trials)
     assert [list(each.info.calibration) for each in (*study.episodes(), *study.trials())] == [["left"], []]
-    assert any("camera left was moved" in each for each in write_report(study).caveats)
+    assert any("camera left was moved" in each for each in write_report(study).assessment.caveats)
 
 
 def test_a_leader_on_the_shared_bus_is_recorded_and_nothing_is_transmitted(study):
