@@ -115,6 +115,21 @@ def test_a_finished_trial_can_be_voided_and_is_run_again_once(cli, tmp_path):
     )
     assert [each.reason for each in Assessment.of_study(study).voided] == ["the cup had fallen"]
     assert "has been run again" in cli("episodes", "restore", study.root, trial.path).err
+    assert "has been run again" in cli("episodes", "undo", study.root).err
+    assert "had ended in failure were voided afterwards" in Assessment.of_study(study).caveats[-1]
+
+
+def test_a_trial_that_ends_before_its_streams_begin_is_void(tmp_path):
+    study = small_study(tmp_path / "s")
+    with evaluating(study, StillPolicy(study)) as stage:
+        stage.press("go", after="enable the arm")
+        stage.press("go", after="moves the arm to its start")
+        stage.press("go", after="Enter to start")
+        stage.play_until(lambda: stage.status.phase in ("engaging", "following"))
+        stage.inject("camera_stalled", camera="right")
+        stage.press("failure", after="Running.")
+        stage.expect("Not counted")
+    assert (study.trials(), len(Assessment.of_study(study).voided)) == ([], 1)
 
 
 def test_an_evaluation_that_is_killed_and_resumed_has_each_trial_once(tmp_path):

@@ -13,6 +13,7 @@ from helpers import FIXTURE, ROOT, collect_directly
 from robot_stack.data.steps import aligned_steps
 from robot_stack.data.study import Study
 from robot_stack.design.scene import trial_scene
+from robot_stack.evaluate.assessment import Assessment
 from robot_stack.policy.checkpoint import load_checkpoint
 from robot_stack.robot.loading import load_rig
 
@@ -102,3 +103,15 @@ def test_a_take_and_the_calibrations_of_a_pipers_rig():
     with h5py.File(episode.path) as file:
         depth = cv2.imdecode(file["cameras/right/depth_png"][0], cv2.IMREAD_UNCHANGED)
     assert (depth.dtype, 400 < depth[60, 80] < 800) == (np.uint16, True)
+
+
+def test_a_study_with_checksums_and_a_log_of_changes(cli, tmp_path):
+    study = Study.open(shutil.copytree(FIXTURE.parent / "curated-v1", tmp_path / "study"))
+    found = json.loads(cli("verify", study.root, "--json").out)
+    assert (found["episodes"], found["trials"], found["problems"]) == (2, 2, [])
+    assert [each.info.tags["object"] for each in study.episodes()] == ["sponge", "snack_bag"]
+    assessment = Assessment.of_study(study)
+    (row,), (void,) = assessment.rows, assessment.voided
+    assert (row.ratings, void.reason, study.plan().total) == ({"model": "did nothing"}, "wrong scene", 5)
+    (trial,) = assessment.trials["still"]
+    assert trial.scene.objects["tissue_bag"] != trial.episode.info.scene.objects["tissue_bag"]

@@ -146,3 +146,15 @@ def test_a_labs_own_table(cli, tmp_path):
     assert "would replace yours" in cli("report", table, "--out", tmp_path).err
     table.write_text("policy,success,shortcut\na,1,2\n")
     assert "line 2: the shortcut score 2 is out of range" in cli("report", table).err
+
+
+def test_sorting_a_table_does_not_make_equal_policies_differ(cli, tmp_path):
+    rows = sorted(
+        (name, int(scene % 2 == side), scene) for side, name in enumerate("ab") for scene in range(30)
+    )
+    table = tmp_path / "sorted.csv"
+    table.write_text(
+        "policy,success,scene,shortcut,is_ood\n" + "".join(f"{a},{b},{c},,1\n" for a, b, c in rows)
+    )
+    found = json.loads(cli("report", table, "--json").out)
+    assert (found["comparisons"][0]["p_anytime"], "Not used: is_ood" in found["caveats"][0]) == (1, True)

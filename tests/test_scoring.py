@@ -15,6 +15,8 @@ from running import COMMAND, run
 from robot_stack.data.study import Study
 from robot_stack.evaluate import marks
 from robot_stack.evaluate.assessment import Assessment
+from robot_stack.evaluate.scoring import shortcut_score
+from robot_stack.evaluate.trials import TrialEpisode
 from robot_stack.policy.server import serving
 from robot_stack.robot.calibration import look_at
 
@@ -80,6 +82,7 @@ def test_marks_on_the_picture_take_the_place_of_the_plan(cli, four):
     assert scores(four) == EXPECTED
     mark(cli, four, trial, red, blue)  # As if the operator had laid the two out the wrong way round.
     assert scores(four) == EXPECTED | {"obey": (1, 0), "decoy": (0, 0)}
+    assert "Marks changed the automatic score of 2 trials" in report(four)["caveats"][0]
     assert "has 320 by 240 pixels" in cli("mark", four.root, 0, "--at", "sponge=5,300").err
     assert "not on the table" in cli("mark", four.root, 0, "--at", "sponge=5,1", "--height-m", 0.9).err
 
@@ -87,7 +90,7 @@ def test_marks_on_the_picture_take_the_place_of_the_plan(cli, four):
 @pytest.mark.slow
 @pytest.mark.realtime
 def test_the_four_scores_on_the_emulated_rig_from_the_picture(cli, tmp_path):
-    study, policies = one_scene(tmp_path / "s", trial_limit_s=8)
+    study, policies = one_scene(tmp_path / "s", trial_limit_s=5.5)
     for name, policy in policies.items():
         with serving(policy, "127.0.0.1", 0) as url:
             run(*COMMAND, "evaluate", study.root, "--rig", "emulated", "--policy", f"{name}={url}")
@@ -103,6 +106,12 @@ def test_a_mark_undoes_the_cameras_projection(x, y, z):
         update={"distortion": (0.1, -0.2, 0.001, 0, 0)}
     )
     assert marks._on_plane(camera, marks.pixel_of(camera, (x, y, z)), z) == pytest.approx((x, y), abs=1e-4)
+
+
+def test_a_higher_table_is_allowed_for(four):
+    trial = next(each for each in map(TrialEpisode.of, four.trials()) if each.trial.policy == "decoy")
+    states = trial.episode.states().values
+    assert [shortcut_score(states, trial.scene, "snack_bag", floor_m) for floor_m in (0, -0.1)] == [1, None]
 
 
 def test_the_path_figures(four):
@@ -142,6 +151,8 @@ def test_raters_score_blind_at_the_terminal_and_on_a_sheet(cli, four, tmp_path, 
     )
     assert "may hold someone's scores" in cli("score", four.root, "--rater", "two", "--sheet", out).err
     assert "Took 4 scores" in cli("score", four.root, "--rater", "two", "--read", out / "scores.csv").out
+
+    assert "give --replace" in cli("score", four.root, "--rater", "one", "--read", out / "scores.csv").err
 
     found = report(four)
     assert {(each["first"], each["second"]): each["share"] for each in found["agreement"]} == {

@@ -54,7 +54,7 @@ def mark(
     ] = None,
     camera: Annotated[str | None, typer.Option(metavar="NAME", help="The default is the policy's.")] = None,
     height_m: Annotated[
-        float, typer.Option(metavar="Z", help="Of the marked points, above the arm's base.")
+        float, typer.Option(metavar="Z", help="Of the marked points, above the table.")
     ] = 0.02,
 ) -> None:
     """Say where the objects stood in a trial. With no --at, draw the picture to read them from."""
@@ -77,6 +77,7 @@ def mark(
         raise InputError(f"{name!r:.80} stands for {len(chosen)} trials; give one.")
     trial = TrialEpisode.of(chosen[0].open())
     camera, pixels = camera or trial.episode.info.camera, dict(map(_pixel, at or ()))
+    height_m += trial.floor_m
     if pixels:
         marked = marks.mark(trial.episode, camera, pixels, height_m)
         study.record(marked)
@@ -93,6 +94,15 @@ def mark(
                 for thing, (x, y) in marked.places_m.items()
             ),
         )
+        for thing, (x, y) in marked.places_m.items():
+            nearest = min(planned, key=lambda each: math.dist((x, y), (planned[each].x_m, planned[each].y_m)))
+            if nearest != thing:
+                print(
+                    output.plain(
+                        f"Caution: {thing} is nearest to the spot of {nearest}. "
+                        "`episodes undo` takes this back."
+                    )
+                )
     picture = study.reports_dir / "marks" / f"{chosen[0].name}.png"
     write_atomically(picture, marking_picture(trial, camera, height_m, pixels))
     print(f"Picture: {picture}")
@@ -108,6 +118,9 @@ def score(
     read: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Take the scores of a filled sheet.")
     ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Let the sheet change this rater's scores.")
+    ] = False,
 ) -> None:
     """Score the trials' videos by the paper's rubric, without knowing the policy."""
     from robot_stack.cli import output
@@ -119,7 +132,7 @@ def score(
     study = Study.open(folder)
     rater = rating.check_rater(study, rater)
     if read:
-        scores, empty = rating.read_sheet(study, read)
+        scores, empty = rating.read_sheet(study, read, rater, replace=replace)
         if scores:
             rating.record(study, rater, scores)
         print(f"Took {output.count(len(scores), 'score')}." + f" Rows without one: {empty}." * bool(empty))
@@ -129,7 +142,7 @@ def score(
         from robot_stack.report import sheets
 
         with output.stage("Score sheet") as listener:
-            sheets.write_score_sheet(due, sheet, listener)
+            sheets.write_score_sheet(due, rater, sheet, listener)
         back = output.command("score", folder, "--rater", rater, "--read", sheet / sheets.SHEET_FILE)
         print(f"Watch {sheet / sheets.PAGE_FILE}, fill in {sheets.SHEET_FILE}, and then: {back}")
     else:

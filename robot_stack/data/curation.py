@@ -72,6 +72,9 @@ def undo(study: Study, *, only_import: bool = False) -> log.Change:
     if not changes:
         kinds = "import" if only_import else "retag, rejection, score or other change"
         raise InputError(f"{study.root} has no {kinds} to undo.")
+    if isinstance(changes[-1], log.Rejected):
+        trials = study.catalogue(study.trials_dir).entries
+        _check_not_rerun(study, [entry for entry in trials if entry.id in changes[-1].episodes])
     study.record(log.Undone(of=changes[-1].id))
     return changes[-1]
 

@@ -60,6 +60,7 @@ class Trial(Record):
     rtc: bool = False
     waited_s: float = 0.0
     """How long a real arm held for want of an action. It did not count towards the time limit."""
+    table_height_m: float = 0.0
 
     @property
     def ood(self) -> bool:

@@ -83,6 +83,8 @@ class Marked(Change):
     camera: str
     pixels: dict[str, tuple[float, float]]
     places_m: dict[str, tuple[float, float]]
+    height_m: float
+    """Of the marked points, in the arm's base frame."""
 
 
 class Scored(Change):

@@ -36,9 +36,8 @@ class Assessment:
             name: study.manifest_of(name, group[0].trial.checkpoint) for name, group in recorded.items()
         }
         trained_on = {name: manifest.episodes for name, manifest in manifests.items() if manifest}
-        return cls(
-            trials.rows_of(study, marked), trials.voided(study), caveats(study, recorded), marked, trained_on
-        )
+        cautions = [*caveats(study, recorded), *trials.after_the_fact(study, recorded, marked)]
+        return cls(trials.rows_of(study, marked), trials.voided(study), cautions, marked, trained_on)
 
     @classmethod
     def of_table(cls, path: Path) -> "Assessment":
@@ -54,7 +53,7 @@ class Assessment:
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        return compare(self.by_policy)
+        return compare(self.by_policy, in_order=bool(self.trials))  # A table may have been sorted.
 
     @cached_property
     def agreements(self) -> list[Agreement]:

@@ -40,10 +40,10 @@ class Agreement:
     kappa: float | None
 
 
-def compare(policies: Mapping[str, Sequence[Row]]) -> list[Comparison]:
-    """Every two policies that have OOD trials. Their rows are in the order in which they were run."""
+def compare(policies: Mapping[str, Sequence[Row]], *, in_order: bool = True) -> list[Comparison]:
+    """Every two policies that have OOD trials. Rows that are `in_order` stand as they were run."""
     ood = {name: chosen for name, rows in policies.items() if (chosen := [row for row in rows if row.ood])}
-    raw = [_compare(ood[first], ood[second]) for first, second in combinations(ood, 2)]
+    raw = [_compare(ood[first], ood[second], in_order) for first, second in combinations(ood, 2)]
     paired = statistics.holm([1.0 if each.p_paired is None else each.p_paired for each in raw])
     unpaired = statistics.holm([each.p_unpaired for each in raw])
     return [
@@ -76,15 +76,15 @@ def agreements(rows: Sequence[Row]) -> list[Agreement]:
     return found
 
 
-def _compare(ones: Sequence[Row], others: Sequence[Row]) -> Comparison:
+def _compare(ones: Sequence[Row], others: Sequence[Row], in_order: bool) -> Comparison:
     theirs = {row.scene: row.success for row in others if row.scene is not None}
-    pairs = [(row.success, theirs[row.scene]) for row in ones if row.scene in theirs]
+    pairs = [(row.success, theirs.pop(row.scene)) for row in ones if row.scene in theirs]
     only_first, only_second = pairs.count((True, False)), pairs.count((False, True))
     paired = statistics.mcnemar_p(only_first, only_second) if pairs else None
     unpaired = statistics.fisher_p(
         sum(row.success for row in ones), len(ones), sum(row.success for row in others), len(others)
     )
-    anytime = statistics.anytime_p(pairs) if pairs else None
+    anytime = statistics.anytime_p(pairs, in_order=in_order) if pairs else None
     return Comparison(
         ones[0].policy,
         others[0].policy,

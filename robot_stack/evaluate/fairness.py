@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 
 from robot_stack.core.errors import InputError
@@ -75,7 +76,7 @@ def check_unchanged(spec: StudySpec, rig: RigSpec, trials: Iterable[TrialEpisode
         if part := now.difference(_SetUp.of(each)):
             raise InputError(
                 f"{each.episode.path} was run with another {part} than study.yaml and the rig give now; "
-                "undo the change, or move trials/ aside to evaluate afresh."
+                "undo the change, or move trials/ and voided/ aside to evaluate afresh."
             )
 
 
@@ -88,6 +89,7 @@ def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[
         *_uneven_suites(study.spec, trials),
         *_uneven_set_ups(trials),
         *_leaks(study.spec, trials),
+        *_not_interleaved(trials),
         *_moved_objects(study.spec, demos),
         *_moved_cameras([*demos, *(each.episode for group in trials.values() for each in group)]),
     ]
@@ -99,8 +101,8 @@ def _uneven_suites(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]
         done = len(suite & {each.episode.info.slot for each in group})
         if done < len(suite):
             yield f"{name} is incomplete: it has {done} of the suite's {len(suite)} trials."
-        if done < len(group):
-            yield f"{len(group) - done} of the trials counted for {name} are not part of the present suite."
+        if strays := sum(each.episode.info.slot not in suite for each in group):
+            yield f"{strays} of the trials counted for {name} are not part of the present suite."
 
 
 def _leaks(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
@@ -112,6 +114,17 @@ def _leaks(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Ite
         slots = Counter(each.episode.info.slot for each in group)
         if repeats := len(group) - len(slots):
             yield f"{repeats} trials of {name} repeat a scene; void the extra ones with `episodes reject`."
+
+
+def _not_interleaved(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
+    """The twin has no operator to sway, and no light that changes."""
+    sittings = {
+        name: {each.episode.info.sitting for each in group if not each.episode.has_objects}
+        for name, group in trials.items()
+    }
+    for one, other in combinations(sittings, 2):
+        if sittings[one] and sittings[other] and sittings[one].isdisjoint(sittings[other]):
+            yield f"{one} and {other} ran in separate sittings, so their comparison was not blind."
 
 
 def _uneven_set_ups(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """From a mark on a calibrated picture to a place on the table, and back."""
 
+import math
 from collections.abc import Mapping
 
 import cv2
@@ -14,6 +15,7 @@ from robot_stack.robot.calibration import Calibration
 Point = tuple[float, float]
 
 _REACH_M = 0.8
+_APART_M = 0.015
 
 
 def calibration_of(trial: Episode, camera: str) -> Calibration:
@@ -32,7 +34,7 @@ def mark(trial: Episode, camera: str, pixels: Mapping[str, Point], height_m: flo
     """Each pixel, in the trial's first frame, shows a point `height_m` above the arm's base."""
     assert trial.info.scene is not None
     calibration, names = calibration_of(trial, camera), [*trial.info.scene.objects, PLATE]
-    places = {}
+    places: dict[str, Point] = {}
     for name, (u, v) in pixels.items():
         if name not in names:
             raise InputError(f"--at: {unknown('object', name, names)}")
@@ -46,8 +48,13 @@ def mark(trial: Episode, camera: str, pixels: Mapping[str, Point], height_m: flo
                 f"--at {name}: that pixel is not on the table within the arm's reach; check the order, "
                 "across and then down."
             )
+        for other, taken in places.items():
+            if math.dist(place, taken) < _APART_M:
+                raise InputError(f"--at: {name} and {other} are in one place; check their pixels.")
         places[name] = place
-    return log.Marked(episodes=(trial.info.id,), camera=camera, pixels=dict(pixels), places_m=places)
+    return log.Marked(
+        episodes=(trial.info.id,), camera=camera, pixels=dict(pixels), places_m=places, height_m=height_m
+    )
 
 
 def pixel_of(calibration: Calibration, point_m: tuple[float, float, float]) -> Point:

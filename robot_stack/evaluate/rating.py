@@ -1,7 +1,7 @@
 """What a rater is shown, and how their answers come back. Nothing here names a policy."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from robot_stack.core.errors import InputError
@@ -74,9 +74,14 @@ def record(study: Study, rater: str, scores: Sequence[tuple[TrialEpisode, Score]
     )
 
 
-def read_sheet(study: Study, path: Path) -> tuple[list[tuple[TrialEpisode, Score]], int]:
+def read_sheet(
+    study: Study, path: Path, rater: str, *, replace: bool
+) -> tuple[list[tuple[TrialEpisode, Score]], int]:
     """The scores, and how many rows have none yet."""
     table = read_table(path, ["trial", "score"])
+    for other in dict.fromkeys(table.labels("rater", allow_empty=True)) if table.has("rater") else ():
+        if other and name_key(other.lstrip("'")) != name_key(rater):
+            raise InputError(f"{path} is the sheet of {other!r:.80}; give that name as the --rater.")
     trials = {
         code_of(each): each
         for each in (TrialEpisode.of(entry.open()) for entry in study.catalogue(study.trials_dir).entries)
@@ -95,4 +100,16 @@ def read_sheet(study: Study, path: Path) -> tuple[list[tuple[TrialEpisode, Score
             raise InputError(
                 f"{table.where(row)}: {code} has two scores; give each rater a sheet of their own."
             )
+    if not replace:
+        _check_unchanged(
+            study, rater, {trials[code].episode.info.id: score for code, score in scores.items()}
+        )
     return [(trials[code], score) for code, score in scores.items()], table.texts("score").count("")
+
+
+def _check_unchanged(study: Study, rater: str, scores: Mapping[str, Score]) -> None:
+    earlier = ratings(study)
+    if changed := sum(earlier.get(trial, {}).get(rater, score) != score for trial, score in scores.items()):
+        raise InputError(
+            f"This would change {changed} scores that {rater} gave before; if you mean it, give --replace."
+        )

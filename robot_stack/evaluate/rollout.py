@@ -23,6 +23,7 @@ from robot_stack.robot.messages import Frame, Readings
 from robot_stack.robot.success import SuccessWatch
 
 _MOST_WAIT_S = 30
+_STREAMS_WITHIN_S = 1
 
 
 class PolicyError(RobotStackError):
@@ -76,6 +77,8 @@ class Rollout:
             self.ended = True
             if not self._sitting.rig.is_attended:
                 self.outcome = "success" if self._watch.succeeded else "failure"
+        if self.ended and not self.is_whole and readings.now_ns - take.start_ns > to_ns(_STREAMS_WITHIN_S):
+            self.void = "it ended before the arm and every camera had been heard"
         if self.ended or frame is None or not self._states:
             return None
 
@@ -118,18 +121,20 @@ class Rollout:
 
     def _trial(self) -> Trial:
         """As it stands so far."""
-        manifest = self._policy.manifest
+        manifest, rig = self._policy.manifest, self._sitting.rig
+        floor_m = rig.piper.table_height_m if rig.is_free_running else 0.0
         return Trial(
             policy=self._name,
             checkpoint=manifest.id,
             label=manifest.label(self.slot.cell),
             conditions=conditions_of(self._sitting.study.spec, self._sitting.rig),
             decoy=self._decoy,
-            shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy)
+            shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy, floor_m)
             if self._states
             else None,
             fault=self.fault,
             delays_s=tuple(each / NS_PER_S for each in self._executor.delays_ns),
             rtc=offers_rtc(self._policy),
             waited_s=self._waited_ns / NS_PER_S,
+            table_height_m=floor_m,
         )

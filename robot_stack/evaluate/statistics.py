@@ -42,8 +42,8 @@ def mcnemar_p(only_first: int, only_second: int) -> float:
     return min(1.0, 2 * float(bdtr(min(only_first, only_second), n, 0.5))) if n else 1.0
 
 
-def anytime_p(pairs: Iterable[tuple[bool, bool]]) -> float:
-    """A p-value that holds however often it is looked at, for outcomes in the order of their trials.
+def anytime_p(pairs: Iterable[tuple[bool, bool]], *, in_order: bool = True) -> float:
+    """A p-value that holds however often it is looked at. If not `in_order`, only the last look counts.
 
     Where one policy alone succeeds, equal ones do so as a fair coin falls. The likelihood of a coin of
     unknown bias, uniformly mixed, over that of a fair one is a martingale, so by Ville's inequality it ever
@@ -52,7 +52,7 @@ def anytime_p(pairs: Iterable[tuple[bool, bool]]) -> float:
     winners = np.array([first for first, second in pairs if first != second], bool)
     wins, losses = winners.cumsum(), (~winners).cumsum()
     evidence = betaln(wins + 1, losses + 1) + (wins + losses) * math.log(2)
-    return math.exp(-evidence.max(initial=0))
+    return math.exp(-(evidence if in_order else evidence[-1:]).max(initial=0))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -77,7 +77,7 @@ def power(first: float, second: float, n: int, level: float = LEVEL) -> float:
 def trials_needed(first: float, second: float, comparisons: int = 1) -> int | None:
     """The fewest a policy that give `POWER`, or None if `MOST_TRIALS` do not."""
     level, gap = LEVEL / comparisons, abs(first - second)
-    if not gap:
+    if gap**2 < _NEGLIGIBLE:
         return None
     # Even a test that knew the two variances would need this many.
     z = NormalDist().inv_cdf(1 - level / 2) + NormalDist().inv_cdf(POWER)

@@ -1,13 +1,18 @@
 """Reads a lab's own table of trials."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from robot_stack.core.errors import InputError
 from robot_stack.data.tables import Table, read_table
+from robot_stack.data.tables.spelling import name_key
 from robot_stack.evaluate.rating import parse_score
 from robot_stack.evaluate.rows import DID_NOTHING, Row, Score, Voided
 
 MAX_POLICIES = 50
+
+_COLUMNS = ("policy", "success", "shortcut", "ood", "scene", "void", "voided", "checkpoint", "instruction")
 
 
 def read_trials(path: Path) -> tuple[list[Row], list[Voided], list[str]]:
@@ -43,7 +48,18 @@ def read_trials(path: Path) -> tuple[list[Row], list[Voided], list[str]]:
         for row, origin in enumerate(counted)
     ]
     _check_pairs(table, rows)
-    return rows, voided, whole.notes
+    return rows, voided, [*whole.notes, *_cautions(whole, rows)]
+
+
+def _cautions(table: Table, rows: list[Row]) -> Iterator[str]:
+    unused = [name for name in table.columns if name_key(name) not in _COLUMNS]
+    if unused and not table.has("ood"):
+        yield f"Every trial counts as OOD, as no column is named ood. Not used: {', '.join(unused):.200}."
+    for policy in sorted(set(table.labels("policy")) - {row.policy for row in rows}):
+        yield f"Every trial of {policy} is void."
+    scenes = Counter(row.scene for row in rows if row.scene is not None)
+    if len({row.policy for row in rows}) > 1 and (alone := sum(count == 1 for count in scenes.values())):
+        yield f"{alone} scenes have only one policy's trial, and are in no pair."
 
 
 def _void_reasons(table: Table) -> list[str]:
@@ -70,7 +86,13 @@ def _scores(table: Table) -> list[Score | None]:
 
 def _check_pairs(table: Table, rows: list[Row]) -> None:
     seen = set()
+    checkpoints: dict[str, str] = {}
     for number, row in enumerate(rows):
+        if row.checkpoint and checkpoints.setdefault(row.policy, row.checkpoint) != row.checkpoint:
+            raise InputError(
+                f"{table.where(number)}: {row.policy!r:.40} has a second checkpoint; "
+                "give each a name of its own."
+            )
         if row.scene is not None and (row.policy, row.scene) in seen:
             raise InputError(
                 f"{table.where(number)}: {row.policy!r:.40} has a second trial in the scene "

@@ -1,7 +1,7 @@
 """A study's trials, with the marks and the raters' scores that the log has for them."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from robot_stack.core.errors import InputError
@@ -21,13 +21,15 @@ class TrialEpisode:
     episode: Episode
     trial: Trial
     scene: Scene
+    floor_m: float
+    """The height in the arm's base frame from which the gripper's is counted."""
     is_marked: bool = False
 
     @classmethod
     def of(cls, episode: Episode) -> "TrialEpisode":
         assert episode.info.trial is not None
         assert episode.info.scene is not None
-        return cls(episode, episode.info.trial, episode.info.scene)
+        return cls(episode, episode.info.trial, episode.info.scene, episode.info.trial.table_height_m)
 
     @property
     def succeeded(self) -> bool:
@@ -59,16 +61,30 @@ def by_policy(episodes: Iterable[Episode]) -> dict[str, list[TrialEpisode]]:
 def marked(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> dict[str, list[TrialEpisode]]:
     """Scored again where objects were marked: in the trial itself, or else in another of its scene."""
     slots = {each.episode.info.id: each.episode.info.slot for group in trials.values() for each in group}
-    own: defaultdict[str, dict[str, tuple[float, float]]] = defaultdict(dict)
-    shared: defaultdict[Slot, dict[str, tuple[float, float]]] = defaultdict(dict)
+    own: defaultdict[str, list[log.Marked]] = defaultdict(list)
+    shared: defaultdict[Slot, list[log.Marked]] = defaultdict(list)
     for change in study.decisions().in_force:
         if isinstance(change, log.Marked) and (trial := change.episodes[0]) in slots:
-            own[trial] |= change.places_m
-            shared[slots[trial]] |= change.places_m
+            own[trial].append(change)
+            shared[slots[trial]].append(change)
     return {
-        name: [_moved(each, shared[each.episode.info.slot] | own[each.episode.info.id]) for each in group]
+        name: [_moved(each, shared[each.episode.info.slot] + own[each.episode.info.id]) for each in group]
         for name, group in trials.items()
     }
+
+
+def after_the_fact(
+    study: Study,
+    recorded: Mapping[str, Sequence[TrialEpisode]],
+    rescored: Mapping[str, Sequence[TrialEpisode]],
+) -> Iterator[str]:
+    """What was done to finished trials, and so could have been done with an eye on the result."""
+    pairs = (pair for name in recorded for pair in zip(recorded[name], rescored[name], strict=True))
+    if changed := sum(before.trial.shortcut != after.trial.shortcut for before, after in pairs):
+        yield f"Marks changed the automatic score of {changed} trials, against that from the plan's spots."
+    rejected = (each.recorded for each in study.catalogue(study.trials_dir).entries if each.status != "kept")
+    for (policy, outcome), count in Counter((each.policy, each.outcome) for each in rejected).items():
+        yield f"{count} trials of {policy} that had ended in {outcome} were voided afterwards."
 
 
 def ratings(study: Study) -> dict[str, dict[str, Score]]:
@@ -113,12 +129,12 @@ def outcome_row(each: TrialEpisode) -> Row:
 
 def measured_row(each: TrialEpisode) -> Row:
     row, states = outcome_row(each), each.episode.states()
-    did_nothing = scoring.attempt(states.values, each.scene, each.trial.decoy) is None
+    did_nothing = scoring.attempt(states.values, each.scene, each.trial.decoy, each.floor_m) is None
     return replace(
         row,
         shortcut=DID_NOTHING if did_nothing else row.shortcut,
-        spl=scoring.path_efficiency(states, each.scene) * row.success,
-        final_distance_m=scoring.final_distance_m(states.values, each.scene, each.trial.decoy),
+        spl=scoring.path_efficiency(states, each.scene, each.floor_m) * row.success,
+        final_distance_m=scoring.final_distance_m(states.values, each.scene, each.trial.decoy, each.floor_m),
         length_s=max(0.0, states.duration_s - each.trial.waited_s),
     )
 
@@ -139,13 +155,19 @@ def voided(study: Study) -> list[Voided]:
     ]
 
 
-def _moved(each: TrialEpisode, places_m: Mapping[str, tuple[float, float]]) -> TrialEpisode:
-    if not places_m:
+def _moved(each: TrialEpisode, marks: Sequence[log.Marked]) -> TrialEpisode:
+    if not marks:
         return each
-    places = {name: Placement(x_m=x, y_m=y) for name, (x, y) in places_m.items()}
+    places = {name: Placement(x_m=x, y_m=y) for mark in marks for name, (x, y) in mark.places_m.items()}
+    heights_m = (
+        mark.height_m - scoring.USUAL_HEIGHT_M for mark in marks[::-1] if each.scene.target in mark.places_m
+    )
+    floor_m = next(heights_m, each.floor_m)
     objects = {name: places.get(name, place) for name, place in each.scene.objects.items()}
     plate = each.scene.plate if scoring.PLATE in objects else places.get(scoring.PLATE, each.scene.plate)
     scene = each.scene.model_copy(update={"objects": objects, "plate": plate})
-    score = scoring.shortcut_score(each.episode.states().values, scene, each.trial.decoy)
+    score = scoring.shortcut_score(each.episode.states().values, scene, each.trial.decoy, floor_m)
     is_marked = {scene.target, each.trial.decoy or scene.target} <= places.keys()
-    return TrialEpisode(each.episode, each.trial.model_copy(update={"shortcut": score}), scene, is_marked)
+    return TrialEpisode(
+        each.episode, each.trial.model_copy(update={"shortcut": score}), scene, floor_m, is_marked
+    )

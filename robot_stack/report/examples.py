@@ -54,7 +54,7 @@ def _example(source: TrialEpisode, deed: str) -> Example:
     title = f"{source.trial.policy} {deed.replace('_', ' ')}"
     episode, decoy = source.episode, source.trial.decoy
     states, camera = episode.states(), episode.info.camera
-    found = attempt(states.values, source.scene, decoy) if decoy else None
+    found = attempt(states.values, source.scene, decoy, source.floor_m) if decoy else None
     moment_ns = states.stamps_ns[found[0]] + _LIFT_NS if found else states.stamps_ns[-1]
     stamps = episode.frame_stamps_ns(camera)
     rows = np.linspace(0, len(stamps) - 1, _STRIP_FRAMES).round().astype(int)

@@ -132,7 +132,7 @@ def _draw_paths(axes: Axes, title: str, trials: Sequence[TrialEpisode]) -> None:
     for each in trials:
         scene, decoy = each.scene, each.trial.decoy
         states = each.episode.states().values
-        found = attempt(states, scene, decoy) if decoy else None
+        found = attempt(states, scene, decoy, each.floor_m) if decoy else None
         path = tool_path(states[: found[0] + 1] if found else states)
         _, colour, marker = _SCORES[each.trial.shortcut]
         axes.plot(path[:, 1], path[:, 0], color=colour, linewidth=1, alpha=0.7, marker=marker, markevery=[-1])

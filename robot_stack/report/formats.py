@@ -46,13 +46,15 @@ def results_csv(found: Assessment) -> bytes:
             each.n_did_nothing,
             each.human.shortcut,
             each.human.n_scored,
+            each.human.n_did_nothing,
         )
         return *counts, *degrees, each.spl, each.final_distance_m, each.length_s
 
     headings = (
         "policy checkpoint trials n successes success success_low success_high shortcut shortcut_low "
         "shortcut_high "
-        "n_scored n_did_nothing human_shortcut human_n_scored spl final_distance_m length_s"
+        "n_scored n_did_nothing human_shortcut human_n_scored human_n_did_nothing spl final_distance_m "
+        "length_s"
     )
     rows = (
         (name, each.checkpoint, kind, *figures(summary))
@@ -103,16 +105,16 @@ def as_latex(tables: Iterable[Table], caveats: Sequence[str]) -> bytes:
     def line(cells: Sequence[str]) -> str:
         return f"    {' & '.join(map(escaped, cells))} \\\\"
 
-    lines = [
-        r"% These tables need \usepackage{booktabs}.",
-        *(f"% Caution: {_BREAKS.sub(' ', each)}" for each in caveats),
-    ]
+    lines, cautions = [r"% These tables need \usepackage{booktabs}."], " ".join(caveats)
     for table in tables:
+        caption = (
+            f"{table.title}. {table.note} {cautions if table.name in ('results', 'comparisons') else ''}"
+        )
         lines += [
             "",
             r"\begin{table*}",
             r"  \centering\footnotesize",
-            f"  \\caption{{{escaped(f'{table.title}. {table.note}'.strip())}}}",
+            f"  \\caption{{{escaped(caption.strip())}}}",
             f"  \\label{{tab:{table.name}}}",
             f"  \\begin{{tabular}}{{{'l' * table.labels}{'c' * (len(table.headings) - table.labels)}}}",
             r"    \toprule",

@@ -20,7 +20,7 @@ SHEET_FILE = "scores.csv"
 PAGE_FILE = "index.html"
 
 
-def write_score_sheet(trials: Sequence[TrialEpisode], out: Path, listener: Listener) -> None:
+def write_score_sheet(trials: Sequence[TrialEpisode], rater: str, out: Path, listener: Listener) -> None:
     """A folder that can be handed to a rater as it is."""
     if (out / SHEET_FILE).exists():
         raise InputError(f"{out / SHEET_FILE} exists, and may hold someone's scores; choose another folder.")
@@ -34,7 +34,9 @@ def write_score_sheet(trials: Sequence[TrialEpisode], out: Path, listener: Liste
     )
     write_atomically(
         out / SHEET_FILE,
-        formats.as_csv(("trial", "instruction", "decoy", "video", "score"), ((*row, "") for row in rows)),
+        formats.as_csv(
+            ("trial", "instruction", "decoy", "video", "rater", "score"), ((*row, rater, "") for row in rows)
+        ),
     )
 
 

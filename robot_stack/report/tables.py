@@ -47,6 +47,7 @@ def _results(found: Assessment) -> Table:
             "OOD success ↑",
             "In distribution ↑",
             "Did nothing",
+            "Nothing, by raters",
             "Voided",
         ),
         [
@@ -58,6 +59,8 @@ def _results(found: Assessment) -> Table:
                 _rate(each.in_distribution),
                 str(each.ood.n_did_nothing)
                 * any(other.ood.n_did_nothing for other in found.policies.values()),
+                str(each.ood.human.n_did_nothing)
+                * any(other.ood.human.n_did_nothing for other in found.policies.values()),
                 str(found.n_voided(name)) * bool(found.voided),
             )
             for name, each in found.policies.items()
