@@ -13,7 +13,7 @@ from robot_stack.design.spec import Design, StudySpec
 from robot_stack.evaluate.probe.moments import SHARES, Moment, moments_of
 from robot_stack.evaluate.probe.swaps import Input, Swaps
 
-MOST_REQUESTS = 200
+_MOST_REQUESTS = 200
 """For each policy. A full-sized model on a CPU takes seconds over one."""
 
 
@@ -64,7 +64,7 @@ def plan_probe(study: Study) -> ProbePlan:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in not_swapped.items())
         raise InputError(f"No factor can be swapped ({reasons}); add demos of a second task.")
     complete = [(demo, offer) for demo, offer in offers if list(offer) == factors]
-    most = MOST_REQUESTS // _requests_per_demo(factors)
+    most = _MOST_REQUESTS // _requests_per_demo(factors)
     cases = list(itertools.islice(_cases(complete, design.rate_hz), most))
     if not cases:
         raise InputError(

@@ -1,0 +1,158 @@
+"""Sets the probe's figure against the closed-loop shortcut degree, over checkpoints trained on the twin.
+
+Usage: python benchmarks/probe.py FOLDER [SEED ...]
+
+It resumes, prints a table and the correlations, and draws FOLDER/probe.png.
+"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch  # noqa: F401 (before the twin, for the reason in robot_stack.sim)
+
+# isort: split
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import stats
+
+from robot_stack.collect.session import CollectionSession
+from robot_stack.data.study import SPEC_FILE, Study
+from robot_stack.data.take import Sitting
+from robot_stack.design.cell import Cell
+from robot_stack.evaluate.assessment import Assessment
+from robot_stack.evaluate.probe import plan_probe, probe_policy
+from robot_stack.evaluate.results import PolicyResult
+from robot_stack.evaluate.session import EvaluationSession
+from robot_stack.graph.direct import run_directly
+from robot_stack.policy import training
+from robot_stack.policy.loading import load_policy
+from robot_stack.policy.recipe import Recipe
+from robot_stack.robot.rig import SIM_RIG
+from robot_stack.workflows.serving_check import over_the_wire
+
+STEPS = 1000
+TRIALS_PER_CELL = 6
+CAMERAS = ("left", "right")
+BRIDGES = {
+    "none": (0, 0),
+    "left-20": (20, 0),
+    "right-20": (0, 20),
+    "both-2": (2, 2),
+    "both-5": (5, 5),
+    "both-20": (20, 20),
+    "blind": (0, 0),
+}
+"""For each checkpoint, its demos of the third object from each camera."""
+
+
+@dataclass(frozen=True)
+class Point:
+    seed: int
+    name: str
+    figure: float | None
+    trials: PolicyResult
+
+    @property
+    def degree(self) -> float | None:
+        return self.trials.ood.shortcut
+
+
+def collected(root: Path, seed: int) -> Study:
+    if not (root / SPEC_FILE).exists():
+        Study.create(root, seed=seed)
+        text = (root / SPEC_FILE).read_text()
+        (root / SPEC_FILE).write_text(text.replace("per_cell: 10", f"per_cell: {TRIALS_PER_CELL}"))
+    study = Study.open(root)
+    if not study.bridges():
+        study.accept_bridge({Cell({"object": "sponge", "viewpoint": camera}): 20 for camera in CAMERAS})
+    session = CollectionSession(Sitting(study, SIM_RIG, "simulated"), auto=True, count=None)
+    run_directly(session, SIM_RIG, study.spec.rate_hz)
+    return study
+
+
+def train(study: Study, name: str) -> None:
+    most = dict(zip(CAMERAS, BRIDGES[name], strict=True))
+    demos = [
+        demo
+        for demo in study.episodes()
+        if demo.info.tags["object"] != "sponge" or demo.info.index < most[demo.info.camera]
+    ]
+    training.train(study, name, Recipe(seed=study.spec.seed, steps=STEPS, blind=name == "blind"), demos)
+
+
+def try_and_probe(study: Study, name: str) -> float | None:
+    folder = study.checkpoint_dir(name)
+    if not folder.exists():
+        train(study, name)
+    session = EvaluationSession(Sitting(study, SIM_RIG, "simulated"), {name: load_policy(folder)})
+    run_directly(session, SIM_RIG, study.spec.rate_hz)
+    with over_the_wire(str(folder)) as policy:
+        return probe_policy(policy, plan_probe(study)).figure
+
+
+def measure(study: Study) -> list[Point]:
+    figures = {name: try_and_probe(study, name) for name in BRIDGES}
+    trials = Assessment.of_study(study).policies
+    return [Point(study.spec.seed, name, figure, trials[name]) for name, figure in figures.items()]
+
+
+def describe(point: Point) -> str:
+    figure, degree = ("none" if each is None else f"{each:.2f}" for each in (point.figure, point.degree))
+    ood, seen = point.trials.ood, point.trials.in_distribution
+    return (
+        f"seed {point.seed} {point.name:9} figure {figure}  degree {degree} ({ood.n_scored:2} scored)  "
+        f"success: OOD {ood.successes:2}/{ood.n}, in distribution {seen.successes:2}/{seen.n}"
+    )
+
+
+def agreement(points: list[Point]) -> str:
+    if len(points) < 3:
+        return f"n = {len(points)}"
+    figures, degrees = np.array([(point.figure, point.degree) for point in points]).T
+    errors = np.abs(figures - degrees)
+    return (
+        f"n = {len(points)}, Pearson {stats.pearsonr(figures, degrees)[0]:.2f}, "
+        f"Spearman {stats.spearmanr(figures, degrees)[0]:.2f}, "
+        f"mean gap {errors.mean():.2f}, worst {errors.max():.2f}"
+    )
+
+
+def scatter(points: list[Point], path: Path) -> None:
+    figure = Figure(figsize=(7.4, 5.6), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color="#bbbbbb", lw=1)
+    for number, (name, marker) in enumerate(zip(BRIDGES, "o<>sDP*", strict=True)):
+        pairs = np.array([(each.figure, each.degree) for each in points if each.name == name]).reshape(-1, 2)
+        axes.scatter(*pairs.T, s=80, marker=marker, facecolors="none", edgecolors=f"C{number}", label=name)
+    axes.set(xlabel="The probe's figure", ylabel="Shortcut degree in OOD trials", aspect="equal")
+    axes.set_title(agreement(points), fontsize=10)
+    axes.legend(title="Bridge demos", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    figure.savefig(path, metadata={"Software": None})
+
+
+def main() -> None:
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    training._THREADS = 1
+    folder, points = Path(sys.argv[1]), []
+    for seed in [int(seed) for seed in sys.argv[2:]] or [0, 1, 2]:
+        for point in measure(collected(folder / f"seed-{seed}", seed)):
+            points.append(point)
+            print(describe(point), flush=True)
+    paired = [point for point in points if None not in (point.figure, point.degree)]
+    subsets = {
+        "All with a figure and a degree": paired,
+        "Without the blind": [point for point in paired if point.name != "blind"],
+        "Without none, both-20 and blind": [
+            point for point in paired if point.name not in ("none", "both-20", "blind")
+        ],
+        "Degree strictly between 0 and 1": [point for point in paired if 0 < point.degree < 1],
+    }
+    for title, subset in subsets.items():
+        print(f"{title}: {agreement(subset)}")
+    scatter(paired, folder / "probe.png")
+
+
+if __name__ == "__main__":
+    main()
