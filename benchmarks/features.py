@@ -25,10 +25,11 @@ from robot_stack.audit.features.analysis import analyse
 from robot_stack.audit.features.cache import digest
 from robot_stack.audit.features.clustering import cluster
 from robot_stack.audit.features.extraction import Extractor, side_by_side
-from robot_stack.audit.features.labels import Demos, Labels, tasks_of
+from robot_stack.audit.features.labels import Demos, tasks_of
 from robot_stack.core.progress import ignore
 from robot_stack.data.study import Study
 from robot_stack.design.association import nmi
+from robot_stack.design.columns import Column
 from robot_stack.report.features import feature_section
 from robot_stack.vision.encoders import Encoder
 
@@ -111,7 +112,7 @@ def memory(count=50_000, scenes=54, tasks=1080):
 
         start_s = time.monotonic()
         frames = side_by_side([extractor.vectors(keys, None, None, cache) for cache in caches])
-    demos = Demos(keys, tasks_of(f"task {each}" for each in task), Labels.of(map(str, scene // 2)))
+    demos = Demos(keys, tasks_of(f"task {each}" for each in task), Column.of(map(str, scene // 2)))
     texts = unit(random.normal(size=(tasks, 768))).astype(np.float32)[task]
     audit = analyse(demos, "given", texts, frames, np.arange(count))
     thumbnails = {name: random.integers(256, size=(120, 160, 3), dtype=np.uint8) for name in audit.pictured}

@@ -24,7 +24,7 @@ from robot_stack.audit.features.alignment import (
 from robot_stack.audit.features.analysis import analyse, choose_groups
 from robot_stack.audit.features.clustering import cluster
 from robot_stack.audit.features.extraction import Extractor, first_frame
-from robot_stack.audit.features.labels import Demos, Labels, tasks_of
+from robot_stack.audit.features.labels import Demos, tasks_of
 from robot_stack.audit.features.overlap import Overlap, task_overlap
 from robot_stack.audit.features.spread import measure_spread
 from robot_stack.cli.feature_output import print_features
@@ -35,6 +35,7 @@ from robot_stack.data import log
 from robot_stack.data.episode import Episode
 from robot_stack.data.study import Study
 from robot_stack.data.writer import EpisodeWriter
+from robot_stack.design.columns import Column
 from robot_stack.report.features import feature_section
 from robot_stack.robot.messages import Frame, JointSample
 from robot_stack.vision.encoders import Encoder
@@ -71,7 +72,7 @@ def no_map(monkeypatch):
 def test_diversity_and_disparity_equal_the_naive_formulas(names, seed):
     vectors = unit(np.random.default_rng(seed).normal(size=(len(names), 3)))
     groups = [vectors[np.array(names) == name].astype(float) for name in set(names)]
-    for scores in measure_spread(vectors, Labels.of(names)).curve:
+    for scores in measure_spread(vectors, Column.of(names)).curve:
 
         def similarity(pairs, t=scores.temperature):
             return np.mean([math.exp(-t * ((a - b) ** 2).sum()) for a, b in pairs])
@@ -87,7 +88,7 @@ def test_diversity_and_disparity_equal_the_naive_formulas(names, seed):
 
 def test_the_farthest_sub_datasets_have_a_finite_disparity_across_blocks():
     sides = np.arange(300) % 2
-    spread = measure_spread(unit(np.array([[1.0], [-1.0]])[sides]), Labels.of(map(str, sides)))
+    spread = measure_spread(unit(np.array([[1.0], [-1.0]])[sides]), Column.of(map(str, sides)))
     for scores in spread.curve:
         assert scores.log10_diversity == 0
         assert scores.log10_ratio == pytest.approx(4 * scores.temperature / math.log(10))
@@ -95,12 +96,12 @@ def test_the_farthest_sub_datasets_have_a_finite_disparity_across_blocks():
 
 def test_a_sample_keeps_small_sub_datasets_whole_and_stays_near_the_exact_figure():
     names = ["large"] * 390 + ["small"] * 10
-    vectors, groups = blobs([0] * 390 + [1] * 10), Labels.of(names)
+    vectors, groups = blobs([0] * 390 + [1] * 10), Column.of(names)
     exact, sampled = measure_spread(vectors, groups), measure_spread(vectors, groups, most=100)
     assert (exact.demos_used, sampled.demos_used) == (400, 100)
     assert sampled.log10_diversities["small"] == pytest.approx(exact.log10_diversities["small"])
     assert sampled.headline.log10_diversity == pytest.approx(exact.headline.log10_diversity, abs=0.05)
-    many = measure_spread(vectors, Labels.of(str(row // 4) for row in range(400)), most=100)
+    many = measure_spread(vectors, Column.of(str(row // 4) for row in range(400)), most=100)
     assert (many.demos_used, len(many.log10_diversities)) == (100, 50)
 
 
@@ -163,11 +164,11 @@ def test_one_shortcut_among_many_harmless_sub_datasets_is_still_seen(monkeypatch
 @settings(max_examples=25)
 @given(st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from("uvwxyz")), min_size=1, max_size=12))
 def test_overlap_equals_that_of_sets(demos):
-    parts, tasks = (Labels.of(column) for column in zip(*demos, strict=True))
-    sets = [{task for each, task in demos if each == part} for part in parts.names]
+    parts, tasks = (Column.of(column) for column in zip(*demos, strict=True))
+    sets = [{task for each, task in demos if each == part} for part in parts.values]
     common = [first & second for first, second in itertools.combinations(sets, 2)]
     assert replace(task_overlap(parts.codes, tasks.codes), components=0) == Overlap(
-        len(tasks.names), len(set().union(*common)), len(common), sum(map(bool, common)), 0
+        len(tasks.values), len(set().union(*common)), len(common), sum(map(bool, common)), 0
     )
 
 

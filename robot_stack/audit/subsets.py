@@ -71,10 +71,7 @@ def compare_subsets(demos: Demos, groups: Column) -> Subsets:
         raise InputError(
             f"--by gives {len(groups.values):,} sub-datasets, and the limit is {MAX_SUBSETS:,}; name another."
         )
-    sizes = np.bincount(groups.codes)
-    rows = dict(
-        zip(groups.values, np.split(groups.codes.argsort(kind="stable"), sizes.cumsum()[:-1]), strict=True)
-    )
+    rows = groups.members()
     names = sorted(rows, key=lambda name: -len(rows[name]))
 
     def entropies(name: str) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Demos as columns of integers, which stay quick at a million rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,12 +17,22 @@ class Column:
     """For each demo, its value's place in `values`."""
 
     @classmethod
-    def of(cls, labels: Sequence[str]) -> "Column":
+    def of(cls, names: Iterable[str]) -> "Column":
+        labels = list(names)
         places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
         return cls(list(places), np.fromiter(map(places.__getitem__, labels), np.int64, len(labels)))
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    @property
+    def sizes(self) -> Integers:
+        return np.bincount(self.codes)
+
+    def members(self) -> dict[str, Integers]:
+        """The rows that have each value."""
+        rows = np.split(np.argsort(self.codes, kind="stable"), np.cumsum(self.sizes))
+        return dict(zip(self.values, rows[:-1], strict=True))
 
     def rows(self, chosen: Integers) -> "Column":
         used, codes = np.unique(self.codes[chosen], return_inverse=True)

@@ -50,10 +50,10 @@ def check_interface(study: Study, name: str, manifest: Manifest) -> None:
     for key, expected in Conventions():
         if (found := getattr(manifest.conventions, key)) != expected:
             raise InputError(f"The policy {name!r} has {key}={found!r}; convert it to {expected!r}.")
-    if manifest.rate_hz != study.spec.rate_hz:
+    if manifest.rate_hz != study.design.rate_hz:
         raise InputError(
             f"The policy {name!r} acts at {manifest.rate_hz:g} Hz, and the study is at "
-            f"{study.spec.rate_hz:g}; correct rate_hz in its manifest, or in study.yaml."
+            f"{study.design.rate_hz:g}; correct rate_hz in its manifest, or in study.yaml."
         )
     if manifest.images != (IMAGE_KEY,):
         raise InputError(

@@ -1,6 +1,7 @@
 """What the gripper's path says of a trial: which object it went for, how near it came, and how directly."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robot_stack.core.clock import to_ns
 from robot_stack.core.types import Floats, Joints
@@ -21,6 +22,10 @@ _NEAR_M = 0.1
 """Further than this from the line between the two objects, the gripper is attempting neither."""
 
 
+def is_closed(widths_m: Floats) -> NDArray[np.bool_]:
+    return np.asarray(np.maximum.accumulate(widths_m) - widths_m > _CLOSING_M)
+
+
 def attempt(states: Joints, scene: Scene, decoy: str | None, floor_m: float = 0) -> tuple[int, float] | None:
     """The row at which the gripper commits itself, and how far along from target (0) to decoy (1).
 
@@ -34,7 +39,7 @@ def attempt(states: Joints, scene: Scene, decoy: str | None, floor_m: float = 0)
     near = distances < _NEAR_M
     if not near.any():
         return None
-    closed = np.maximum.accumulate(states[:, 6]) - states[:, 6] > _CLOSING_M
+    closed = is_closed(states[:, 6])
     grasps = np.flatnonzero(near & closed & ~np.append(False, closed[:-1]))
     row = int(grasps[0] if len(grasps) else distances.argmin())
     return row, float(shares[row])

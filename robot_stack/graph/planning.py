@@ -58,7 +58,7 @@ def plan_evaluation(
 ) -> Run:
     """Each policy is `NAME=URL`, or the bare name of one of the study's checkpoints."""
     _check_cameras(study, rig, (slot.cell for slot in trial_slots(study.spec)))
-    addresses = _addresses(study, _by_name(policies, "--policy"), _by_name(manifests, "--manifest"))
+    addresses = policy_addresses(study, policies, manifests)
     known = {}
     for address in addresses:
         manifest = read_manifest(address.manifest) if address.manifest else None
@@ -144,9 +144,11 @@ def _by_name(arguments: Sequence[str], flag: str) -> dict[str, str | None]:
     return named
 
 
-def _addresses(
-    study: Study, urls: dict[str, str | None], manifests: dict[str, str | None]
+def policy_addresses(
+    study: Study, policies: Sequence[str], files: Sequence[str]
 ) -> tuple[PolicyAddress, ...]:
+    """From the words given to --policy and to --manifest."""
+    urls, manifests = _by_name(policies, "--policy"), _by_name(files, "--manifest")
     if not urls:
         raise InputError("No policy is given; name one as NAME=URL, or by the name of its checkpoint.")
     for name, path in manifests.items():

@@ -10,7 +10,7 @@ from robot_stack.core.progress import Listener
 from robot_stack.data.manifest import IMAGE_KEY, Conventions
 from robot_stack.data.study import Study
 from robot_stack.evaluate.probe import ProbePlan, ProbeResult, plan_probe, probe_policy
-from robot_stack.graph.planning import _addresses, _by_name
+from robot_stack.graph.planning import policy_addresses
 from robot_stack.graph.run import PolicyAddress
 from robot_stack.policy.protocol import Policy
 from robot_stack.report.probe import probe_chart
@@ -24,7 +24,7 @@ def probe_policies(
     stage: Callable[[str], AbstractContextManager[Listener]],
 ) -> tuple[ProbePlan, dict[str, ProbeResult], Path]:
     """Each policy is `NAME=URL`, or the bare name of one of the study's checkpoints."""
-    addresses = _addresses(study, _by_name(policies, "--policy"), _by_name(manifests, "--manifest"))
+    addresses = policy_addresses(study, policies, manifests)
     plan = plan_probe(study)
     for server in (address for address in addresses if address.checkpoint is None):
         with _reached(server):

@@ -3,23 +3,24 @@
 from collections.abc import Sequence
 
 from robot_stack.audit.features.fragments import find_splits
-from robot_stack.audit.features.labels import Demos, Labels
+from robot_stack.audit.features.labels import Demos
 from robot_stack.audit.features.overlap import task_overlap
 from robot_stack.audit.features.projection import project
 from robot_stack.audit.features.results import FeatureAudit, Grouping
 from robot_stack.audit.features.spread import measure_spread
 from robot_stack.core.types import Integers
+from robot_stack.design.columns import Column
 from robot_stack.vision.encoders import Vectors
 
 
-def choose_groups(tasks: Labels, given: Sequence[str] | None) -> tuple[Grouping, Labels]:
+def choose_groups(tasks: Column, given: Sequence[str] | None) -> tuple[Grouping, Column]:
     """Instructions make sub-datasets if there are several, and most demos share theirs with another."""
     if given is not None:
-        return "given", Labels.of(given)
+        return "given", Column.of(given)
     alone = int((tasks.sizes == 1).sum())
-    if len(tasks.names) > 1 and 2 * alone <= len(tasks.codes):
+    if len(tasks.values) > 1 and 2 * alone <= len(tasks.codes):
         return "instruction", tasks
-    return "none", Labels.of(["all demos"] * len(tasks.codes))
+    return "none", Column.of(["all demos"] * len(tasks.codes))
 
 
 def analyse(
@@ -27,8 +28,8 @@ def analyse(
 ) -> FeatureAudit:
     """`texts` has a row for each demo, and `frames` for each of those in `with_frames`."""
     groups, seen = demos.groups, demos.among(with_frames)
-    sizes = zip(groups.names, groups.sizes.tolist(), strict=True)
-    can_overlap = grouping == "given" and len(groups.names) > 1
+    sizes = zip(groups.values, groups.sizes.tolist(), strict=True)
+    can_overlap = grouping == "given" and len(groups.values) > 1
     return FeatureAudit(
         grouping=grouping,
         sub_datasets=dict(sorted(sizes, key=lambda each: -each[1])),

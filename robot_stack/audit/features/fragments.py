@@ -41,7 +41,7 @@ class Split:
 def find_splits(vectors: Vectors, demos: Demos) -> list[Split]:
     """The whole dataset, then each sub-dataset that has fragments."""
     found: list[tuple[str | None, Integers, Demos]] = [(None, clustering.cluster(vectors), demos)]
-    if len(demos.groups.names) > 1:
+    if len(demos.groups.values) > 1:
         for name, rows in demos.groups.members().items():
             if (parts := clustering.cluster(vectors[rows])).any():
                 found.append((name, parts, demos.among(rows)))
@@ -57,6 +57,6 @@ def _fragments(parts: Integers, demos: Demos) -> list[Fragment]:
     fragments = []
     for part in range(parts.max() + 1):
         rows = np.flatnonzero(parts == part)
-        instructions = Counter(demos.tasks.names[code] for code in demos.tasks.codes[rows])
+        instructions = Counter(demos.tasks.values[code] for code in demos.tasks.codes[rows])
         fragments.append(Fragment([demos.names[row] for row in rows], dict(instructions.most_common())))
     return fragments

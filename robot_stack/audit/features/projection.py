@@ -36,7 +36,7 @@ def project(vectors: Vectors, demos: Demos) -> list[Point]:
     places -= (places.min(axis=0) + places.max(axis=0)) / 2
     places = places / np.ptp(places, axis=0).max() + 0.5
     return [
-        Point(demos.names[row], demos.groups.names[demos.groups.codes[row]], x, y)
+        Point(demos.names[row], demos.groups.values[demos.groups.codes[row]], x, y)
         for row, (x, y) in zip(rows, places.round(4).tolist(), strict=True)
     ]
 

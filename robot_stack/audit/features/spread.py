@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_stack.audit.features.distances import blocks, precise, sample, squared_distances
-from robot_stack.audit.features.labels import Labels
 from robot_stack.core.types import Floats, Integers
+from robot_stack.design.columns import Column
 from robot_stack.vision.encoders import Vectors
 
 TEMPERATURES = (1, 2, 5, 10, 20, 50, 100)
@@ -40,7 +40,7 @@ class Spread:
         return self.curve[TEMPERATURES.index(HEADLINE)]
 
 
-def measure_spread(vectors: Vectors, groups: Labels, most: int = MOST_DEMOS) -> Spread:
+def measure_spread(vectors: Vectors, groups: Column, most: int = MOST_DEMOS) -> Spread:
     """Each sub-dataset has the same weight, and similarities are averaged before they are inverted."""
     members = _even_sample(groups, most)
     sizes = np.array([len(rows) for rows in members.values()])
@@ -58,7 +58,7 @@ def measure_spread(vectors: Vectors, groups: Labels, most: int = MOST_DEMOS) -> 
     return Spread(len(vectors), int(sizes.sum()), curve, diversities)
 
 
-def _even_sample(groups: Labels, most: int) -> dict[str, Integers]:
+def _even_sample(groups: Column, most: int) -> dict[str, Integers]:
     """Thins the largest sub-datasets first. If two demos of each are too many, it leaves some out."""
     members = list(groups.members().items())
     if np.minimum(groups.sizes, 2).sum() > most:

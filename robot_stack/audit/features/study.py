@@ -49,7 +49,7 @@ def audit_features(
     viewers = [Encoder.find(name, "--image-encoder") for name in names]
     reader = Encoder.find(text_encoder or TEXT_ENCODER, "--text-encoder")
     extractor = Extractor(study.root / ".cache" / "features", listener)
-    texts = extractor.instructions(tasks.names, reader)[tasks.codes]
+    texts = extractor.instructions(tasks.values, reader)[tasks.codes]
     frames = extractor.frames(filmed, viewers) if filmed else None
 
     listener(Progress(0, 0, "comparing the features"))

@@ -10,11 +10,10 @@ from robot_stack.data.manifest import Manifest
 from robot_stack.data.steps import Observation, align, build_observation
 from robot_stack.data.trim import active_steps
 from robot_stack.evaluate.probe.swaps import Input
+from robot_stack.evaluate.scoring import is_closed
 
 SHARES = (0, 1 / 6, 1 / 3, 1 / 2)
 """Of the approach. Later, the joints give the target away, and a policy needs neither words nor view."""
-
-_CLOSING_M = 0.01
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def moments_of(demo: Episode, rate_hz: float) -> list[Moment]:
     """The approach runs from the first motion until the gripper first closes. With none, this is empty."""
     steps = align(demo, rate_hz, demo.info.camera)
     widths = steps.actions[:, 6]
-    closed = np.flatnonzero(np.maximum.accumulate(widths) - widths > _CLOSING_M)
+    closed = np.flatnonzero(is_closed(widths))
     if not len(closed):
         return []
     approach = range(active_steps(steps.states, steps.actions, rate_hz).start, int(closed[0]))
