@@ -51,9 +51,9 @@ def confounded(root):
     return collected(Study.create(root))
 
 
-def bridged(root):
+def bridged(root, cameras=CAMERAS):
     study = Study.open(shutil.copytree(root.with_name("confounded"), root))
-    study.accept_bridge({study.spec.cell({"object": "sponge", "viewpoint": each}): 20 for each in CAMERAS})
+    study.accept_bridge({study.spec.cell({"object": "sponge", "viewpoint": each}): 20 for each in cameras})
     return collected(study)
 
 
@@ -74,6 +74,7 @@ def twin(folder):
     makers = {
         "confounded": confounded,
         "bridged": bridged,
+        "one-sided": lambda root: bridged(root, CAMERAS[:1]),
         "crossed": lambda root: with_cameras(root, CAMERAS),
         "one-camera": lambda root: with_cameras(root, CAMERAS[:1]),
         "object-background": lambda root: collected(Study.create(root, "object-background")),

@@ -167,8 +167,8 @@ def test_overlap_equals_that_of_sets(demos):
     parts, tasks = (Column.of(column) for column in zip(*demos, strict=True))
     sets = [{task for each, task in demos if each == part} for part in parts.values]
     common = [first & second for first, second in itertools.combinations(sets, 2)]
-    assert replace(task_overlap(parts.codes, tasks.codes), components=0) == Overlap(
-        len(tasks.values), len(set().union(*common)), len(common), sum(map(bool, common)), 0
+    assert replace(task_overlap(parts.codes, tasks.codes), components=0, weakest_link=None) == Overlap(
+        len(tasks.values), len(set().union(*common)), len(common), sum(map(bool, common)), 0, None
     )
 
 
@@ -183,6 +183,14 @@ def test_a_bridge_joins_the_fragments_and_crossing_ends_the_alarm(no_map):
     assert [each.alarm for each in audits] == [True, True, False]
     assert confounded.frames.headline.log10_ratio > bridged.frames.headline.log10_ratio > 0
     assert [split.sub_dataset for split in bridged.splits] == [None, "c"]
+
+
+def test_one_stray_instruction_neither_hides_the_ratio_nor_passes_for_a_bridge(no_map):
+    frames = blobs([0] * 20 + [1] * 20)
+    clean, typo, mislabelled = (analysed(["a"] * 20 + ["b"] * 19 + [last], frames) for last in "bxa")
+    assert typo.frames.headline.log10_ratio == pytest.approx(clean.frames.headline.log10_ratio, rel=0.02)
+    assert "through 1 demo. That is so few" in mislabelled.findings[0]
+    assert clean.instructions.headline.log10_ratio is None
 
 
 def test_a_shortcut_inside_one_sub_dataset_comes_first(no_map):
@@ -281,7 +289,9 @@ def test_groups_follow_the_kept_demos(audited, models, no_map):
     study, _ = audited
     audit = audit_with(models, study, ["gone", "early"] + ["early"] * 4 + ["late"] * 8)
     assert audit.sub_datasets == {"late": 8, "early": 5}
-    assert audit.overlap == Overlap(tasks=3, shared_tasks=2, pairs=1, overlapping_pairs=1, components=1)
+    assert replace(audit.overlap, weakest_link=None) == Overlap(
+        tasks=3, shared_tasks=2, pairs=1, overlapping_pairs=1, components=1, weakest_link=None
+    )
     with pytest.raises(InputError, match="1 sub-dataset names were given for 14 demos"):
         audit_with(models, study, ["one"])
 

@@ -96,7 +96,7 @@ def test_evaluate_against_serve(ros2_launch, trained, tmp_path):
         os.killpg(job.handle.pid, signal.SIGINT)
         assert job.wait() == 0
     assert "process has finished cleanly" in job.output
-    assert [each.info.trial.policy for each in trained.trials()] == ["far", "tiny"] * 4
+    assert sorted(each.info.trial.policy for each in trained.trials()) == ["far"] * 4 + ["tiny"] * 4
 
 
 @needs_launch

@@ -10,6 +10,7 @@ import numpy as np
 from robot_stack.audit import circumstances
 from robot_stack.audit.circumstances import Circumstance
 from robot_stack.core.errors import InputError, unknown
+from robot_stack.data import log
 from robot_stack.data.catalogue import Entry
 from robot_stack.data.study import Study
 from robot_stack.data.tables import Table, read_table
@@ -80,7 +81,11 @@ def groups_of(study: Study, entries: Sequence[Entry], by: str) -> list[str]:
         return [
             f"sitting {number}" for number in circumstances.sittings([entry.recorded for entry in entries])
         ]
-    return [getattr(entry.recorded, by) or "recorded here" for entry in entries]
+    if by == "operator":
+        return [entry.recorded.operator for entry in entries]
+    arrivals = [each for each in study.decisions().in_force if isinstance(each, log.Added)]
+    sources = {episode: each.source for each in arrivals for episode in each.episodes}
+    return [sources.get(entry.id, "recorded here") for entry in entries]
 
 
 def of_table(path: Path, tasks: Sequence[str], nuisances: Sequence[str], by: str | None = None) -> Source:

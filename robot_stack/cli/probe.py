@@ -30,7 +30,7 @@ def probe(
     study = Study.open(folder)
     plan, results, chart = probe_policies(study, policy, manifest or (), output.stage)
     if as_json:
-        output.print_json(probe_json(plan, results) | {"chart": str(chart)})
+        output.print_json(probe_json(plan, results) | {"chart": chart and str(chart)})
         return
     output.print_table(
         ("Policy", "Figure", "Path moved by", "Noise"),
@@ -48,4 +48,4 @@ def probe(
     notes = [f"{name}: {result.note}" for name, result in results.items() if result.note]
     for line in (*notes, *(f"Caution: {caution}" for caution in plan.cautions)):
         print(output.paragraph(line))
-    print(f"\nFrom {output.count(len(plan.cases), 'demo')}. Chart: {chart}")
+    print(f"\nFrom {output.count(len(plan.cases), 'demo')}. Chart: {chart or 'it could not be written'}")

@@ -1,6 +1,7 @@
 """Pretrained encoders, by hub name or folder. Only running one loads torch."""
 
 import hashlib
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +33,9 @@ class Encoder:
 
     @classmethod
     def find(cls, name: str, flag: str) -> "Encoder":
-        folder = Path(name).expanduser()
+        if not name.strip():
+            raise InputError(f"{flag} is empty; give a model's name or folder.")
+        folder = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
         is_local = folder.is_dir()
         if not is_local:
             folder = _download(name, flag)

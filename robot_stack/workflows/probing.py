@@ -22,7 +22,7 @@ def probe_policies(
     policies: Sequence[str],
     manifests: Sequence[str],
     stage: Callable[[str], AbstractContextManager[Listener]],
-) -> tuple[ProbePlan, dict[str, ProbeResult], Path]:
+) -> tuple[ProbePlan, dict[str, ProbeResult], Path | None]:
     """Each policy is `NAME=URL`, or the bare name of one of the study's checkpoints."""
     addresses = policy_addresses(study, policies, manifests)
     plan = plan_probe(study)
@@ -34,7 +34,10 @@ def probe_policies(
         with stage(f"Probe {address.name}") as listener, _reached(address) as policy:
             results[address.name] = probe_policy(policy, plan, listener)
     chart = study.reports_dir / "probe.png"
-    write_atomically(chart, probe_chart(plan, results))
+    try:
+        write_atomically(chart, probe_chart(plan, results))
+    except OSError:  # The figures may have taken a slow server minutes.
+        return plan, results, None
     return plan, results, chart
 
 

@@ -1,13 +1,16 @@
 """From vectors to a feature audit. It reads no file and runs no encoder."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from robot_stack.audit.features.fragments import find_splits
 from robot_stack.audit.features.labels import Demos
 from robot_stack.audit.features.overlap import task_overlap
 from robot_stack.audit.features.projection import project
 from robot_stack.audit.features.results import FeatureAudit, Grouping
-from robot_stack.audit.features.spread import measure_spread
+from robot_stack.audit.features.spread import Spread, measure_spread, too_small
 from robot_stack.core.types import Integers
 from robot_stack.design.columns import Column
 from robot_stack.vision.encoders import Vectors
@@ -33,9 +36,23 @@ def analyse(
     return FeatureAudit(
         grouping=grouping,
         sub_datasets=dict(sorted(sizes, key=lambda each: -each[1])),
-        frames=None if frames is None else measure_spread(frames, seen.groups),
-        instructions=measure_spread(texts, groups),
+        frames=None if frames is None else _spread(frames, seen.groups),
+        instructions=_without_ratio(_spread(texts, groups))
+        if grouping == "instruction"
+        else _spread(texts, groups),
         overlap=task_overlap(groups.codes, demos.tasks.codes) if can_overlap else None,
         splits=[] if frames is None else find_splits(frames, seen),
         points=[] if frames is None else project(frames, seen),
     )
+
+
+def _spread(vectors: Vectors, groups: Column) -> Spread:
+    if not (small := too_small(groups.sizes)).any():
+        return measure_spread(vectors, groups)
+    rows = np.flatnonzero(~small[groups.codes])
+    return replace(measure_spread(vectors[rows], groups.rows(rows)), demos=len(vectors))
+
+
+def _without_ratio(spread: Spread) -> Spread:
+    """Between sub-datasets that are instructions, it would only be the distance between their wordings."""
+    return replace(spread, curve=[replace(each, log10_ratio=None) for each in spread.curve])

@@ -4,6 +4,7 @@ from robot_stack.audit.features.clustering import SMALLEST
 from robot_stack.audit.features.fragments import Split
 from robot_stack.audit.features.overlap import Overlap
 from robot_stack.audit.features.spread import HEADLINE, Spread
+from robot_stack.design.bridge.space import STRONG_LINK
 
 _MOST_SPLITS = 6
 _MOST_SIZES = 6
@@ -33,7 +34,7 @@ def describe_ratio(spread: Spread) -> list[str]:
         return []
     return [
         f"The first frames' disparity is {10**ratio:.3g} times their diversity at t = {HEADLINE}; "
-        "sub-datasets that look alike give about 1."
+        "sub-datasets that look alike give about 1. Compare it only over the same sub-datasets."
     ]
 
 
@@ -73,4 +74,7 @@ def _verdict(split: Split) -> str:
     shared = f"They share {overlap.shared_tasks} of {overlap.tasks} instructions"
     if overlap.components > 1:
         return f"{lined_up} {shared}, which leaves {overlap.components} sets with none in common."
-    return f"{lined_up} {shared}, which joins them all."
+    if (link := overlap.weakest_link) is None:
+        return f"{lined_up} {shared}, which joins them all."
+    warning = " That is so few that a policy can still go by the look of the scene." * (link < STRONG_LINK)
+    return f"{lined_up} {shared}, which joins them all, through {link} demo{'s' * (link > 1)}.{warning}"

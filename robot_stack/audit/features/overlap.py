@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from robot_stack.audit.features.distances import blocks
 from robot_stack.core.types import Integers
+from robot_stack.design.association import Joint
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Overlap:
     overlapping_pairs: int
     components: int
     """Sets of parts that no chain of shared tasks joins."""
+    weakest_link: int | None
 
 
 def task_overlap(parts: Integers, tasks: Integers) -> Overlap:
@@ -34,4 +36,5 @@ def task_overlap(parts: Integers, tasks: Integers) -> Overlap:
         pairs=math.comb(count, 2),
         overlapping_pairs=ordered_pairs // 2,
         components=int(components),
+        weakest_link=Joint.of(tasks, parts).weakest_link(),
     )

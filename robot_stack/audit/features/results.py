@@ -65,7 +65,7 @@ class FeatureAudit:
             if spread.demos_used < spread.demos:
                 notes.append(
                     f"Diversity and disparity of the {kind} are estimates from {spread.demos_used:,} of "
-                    f"{spread.demos:,} demos."
+                    f"{spread.demos:,} demos. Very large sub-datasets are thinned, and tiny ones left out."
                 )
         if self.frames and self.frames.demos > clustering.MOST_DEMOS:
             notes.append(

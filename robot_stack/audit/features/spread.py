@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from robot_stack.audit.features.clustering import SMALLEST
 from robot_stack.audit.features.distances import blocks, precise, sample, squared_distances
 from robot_stack.core.types import Floats, Integers
 from robot_stack.design.columns import Column
@@ -56,6 +58,11 @@ def measure_spread(vectors: Vectors, groups: Column, most: int = MOST_DEMOS) -> 
     headline = zip(members, within[TEMPERATURES.index(HEADLINE)], paired, strict=True)
     diversities = {name: _log_inverse(mean) for name, mean, has_pairs in headline if has_pairs}
     return Spread(len(vectors), int(sizes.sum()), curve, diversities)
+
+
+def too_small(sizes: Integers) -> NDArray[np.bool_]:
+    """One mistyped instruction would weigh as much as a whole sub-dataset."""
+    return np.asarray((sizes < SMALLEST) & ((sizes >= SMALLEST).sum() > 1))
 
 
 def _even_sample(groups: Column, most: int) -> dict[str, Integers]:

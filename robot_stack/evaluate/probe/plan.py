@@ -51,6 +51,13 @@ class ProbePlan:
                 "These demos show the target alone, so a swapped instruction names an object that is not "
                 "there. A sound policy may ignore it, which raises its figure."
             )
+        nuisances, base_cells = self.design.names("nuisance"), self.design.base_cells
+        if len({tuple(cell[name] for name in nuisances) for cell in base_cells}) < len(base_cells):
+            cautions.append(
+                "Some base cells differ only in their task, "
+                "so a swapped instruction may be one that the policy "
+                "has seen there. That lowers its figure."
+            )
         return cautions
 
 
@@ -62,7 +69,9 @@ def plan_probe(study: Study) -> ProbePlan:
     not_swapped = {name: swaps.obstacle(name) for name in design.factors if name not in factors}
     if not factors:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in not_swapped.items())
-        raise InputError(f"No factor can be swapped ({reasons}); add demos of a second task.")
+        raise InputError(
+            f"No factor can be swapped ({reasons}); add demos of a second task to the base cells."
+        )
     complete = [(demo, offer) for demo, offer in offers if list(offer) == factors]
     most = _MOST_REQUESTS // _requests_per_demo(factors)
     cases = list(itertools.islice(_cases(complete, design.rate_hz), most))

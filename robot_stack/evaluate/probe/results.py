@@ -28,16 +28,25 @@ class ProbeResult:
 
     @property
     def effects_mm(self) -> dict[str, float]:
-        """Each factor's mean shift beyond the noise floor, the largest first."""
+        """Each factor's mean shift beyond the noise floor, the largest first. Distances add as squares."""
         floor = self.noise_floor_mm
-        effects = {name: max(0.0, float(shifts.mean()) - floor) for name, shifts in self.shifts_mm.items()}
+        effects = {
+            name: math.sqrt(max(0.0, shifts.mean() ** 2 - floor**2))
+            for name, shifts in self.shifts_mm.items()
+        }
         return dict(sorted(effects.items(), key=lambda item: -item[1]))
 
     @property
     def threshold_mm(self) -> float:
-        """What an effect must exceed to be a reaction. Noise alone makes it a difference of two means."""
+        """What an effect must exceed to be a reaction."""
+        return max(_LEAST_MM, self._chance_mm)
+
+    @property
+    def _chance_mm(self) -> float:
+        """The most that noise alone is likely to give, through the difference of two means."""
         standard_error = float(self.noise_mm.std()) * math.sqrt(2 / self.noise_mm.size)
-        return max(_LEAST_MM, _STANDARD_ERRORS * standard_error)
+        floor = self.noise_floor_mm
+        return math.sqrt((floor + _STANDARD_ERRORS * standard_error) ** 2 - floor**2)
 
     @property
     def figure(self) -> float | None:
@@ -59,6 +68,8 @@ class ProbeResult:
             )
         if self.shifts_mm[self.design.camera_factor or ""].max() < _BLIND_MM:
             return "The view changes nothing at all, so the policy may be blind."
+        if self._view_mm <= self._chance_mm:
+            return "The view moves the path no more than its noise does, so the policy may be blind."
         return None
 
     @property
