@@ -28,6 +28,9 @@ Rig = Annotated[
 OptionalRig = Annotated[
     str | None, typer.Option(metavar="sim|emulated|FILE", help="The twin, emulated devices, or a rig file.")
 ]
+Manifests = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=FILE", help="For a server that sends none. Repeatable.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Steps = Annotated[
     int | None,

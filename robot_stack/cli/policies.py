@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from robot_stack.cli.options import MAX_SEED, Rig, Steps, StudyFolder
+from robot_stack.cli.options import MAX_SEED, Manifests, Rig, Steps, StudyFolder
 from robot_stack.core.errors import InputError, RobotStackError, unknown
 
 DEFAULT_HOST = "127.0.0.1"
@@ -144,9 +144,7 @@ def evaluate(
             help="A server to try. A bare NAME serves that checkpoint of the study. Repeatable.",
         ),
     ],
-    manifest: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=FILE", help="For a server that sends none. Repeatable.")
-    ] = None,
+    manifest: Manifests = None,
 ) -> None:
     """Run in-distribution and OOD trials. Run it again to resume."""
     from robot_stack.cli import output

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from robot_stack.cli.options import Json, StudyFolder
+from robot_stack.cli.options import Json, Manifests, StudyFolder
 
 
 def probe(
@@ -16,9 +16,7 @@ def probe(
             help="A server to probe. A bare NAME serves that checkpoint of the study. Repeatable.",
         ),
     ],
-    manifest: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=FILE", help="For a server that sends none. Repeatable.")
-    ] = None,
+    manifest: Manifests = None,
     as_json: Json = False,
 ) -> None:
     """Screen policies for shortcuts on recorded demos, with no robot."""

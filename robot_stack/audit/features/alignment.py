@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import false_discovery_control
 
 from robot_stack.core.types import Integers
-from robot_stack.design.association import nmi
+from robot_stack.design.association import entropy_bits, nmi
 
 SHUFFLES = 999
 LEVEL = 0.05
@@ -60,5 +60,4 @@ def beyond_chance(alignments: Sequence[Alignment | None]) -> list[bool]:
 
 
 def _entropy(codes: Integers) -> float:
-    shares = np.unique(codes, return_counts=True)[1] / len(codes)
-    return float(-(shares * np.log2(shares)).sum())
+    return entropy_bits(np.unique(codes, return_counts=True)[1])
