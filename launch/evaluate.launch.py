@@ -3,7 +3,7 @@
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument
 
-from robot_stack_ros.launching import describe, rig_argument, study_argument
+from robot_stack_ros.launching import console_arguments, describe, rig_argument, study_argument
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -20,4 +20,5 @@ def generate_launch_description() -> LaunchDescription:
             default_value="",
             description="NAME=FILE for a server that sends none; commas between several",
         ),
+        *console_arguments(),
     )

@@ -66,7 +66,7 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
 
 
 def _install_python_packages(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool) -> None:
-    extras = ["sim", "policy", "pi0", "features", "lerobot", *(["test"] if testing else [])]
+    extras = ["sim", "policy", "pi0", "features", "lerobot", "console", *(["test"] if testing else [])]
     if sourced_ros is None and (sys.platform, platform.machine()) == ("linux", "x86_64"):
         extras.append("ros")
     # -E hides a sourced ROS's packages, which pip would take for ours.
@@ -150,7 +150,7 @@ def _install_browser() -> None:
     if sys.platform == "linux" and not any(
         map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
     ):
-        _apt_install("chromium", "to test the report in a browser")
+        _apt_install("chromium", "to test the pages in a browser")
 
 
 def _apt_install(package: str, purpose: str) -> None:

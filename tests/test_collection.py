@@ -8,6 +8,7 @@ from robot_stack.collect.session import CollectionSession
 from robot_stack.core.errors import RobotStackError
 from robot_stack.data.take import Sitting
 from robot_stack.graph.direct import run_directly
+from robot_stack.operate.keyboard import Keyboard
 from robot_stack.robot.rig import SIM_RIG
 
 
@@ -87,7 +88,7 @@ def test_typed_lines_start_redo_and_keep(study):
     reader, writer = os.pipe()
     messages = []
     session = session_of(study, auto=False, count=1, listener=messages.append)
-    keys = Keys(session, messages.append, reader)
+    keys = Keys(session, messages.append, Keyboard(reader))
     typed = {5: b"\n", 10: b"what\n", 15: b"R\n\n", 80: b"\n"}
 
     def operate(step):

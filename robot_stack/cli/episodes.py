@@ -174,9 +174,8 @@ def undo(
     from robot_stack.data.study import Study
 
     change = curation.undo(Study.open(folder), only_import=only_import)
-    deed = getattr(change, "how", change.event).replace("reject", "rejection")
     when = f"{change.at.astimezone():%Y-%m-%d %H:%M}"
-    print(f"Undid the {deed} of {output.count(len(change.episodes), 'episode')}, from {when}.")
+    print(f"Undid the {change.deed} of {output.count(len(change.episodes), 'episode')}, from {when}.")
 
 
 def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[Entry | Unreadable]]":

@@ -31,6 +31,11 @@ def graph(kind: str, arguments: str) -> None:
         run = planning.plan_evaluation(study, rig, _items(given["policy"]), _items(given["manifest"]))
     else:
         run = planning.plan_bringup(rig)
+    if kind != "bringup":
+        console = planning.plan_console(
+            given.get("host") or None, _number(given, "port"), wanted=given.get("console") != "false"
+        )
+        run = run.model_copy(update={"console": console})
     print(processes.graph_of(run).model_dump_json())
 
 

@@ -39,6 +39,7 @@ for _command in (
     studies.init,
     studies.plan,
     studies.collect,
+    studies.console,
     episodes.verify,
     audit.audit,
     bridge.bridge,

@@ -36,3 +36,11 @@ Steps = Annotated[
     int | None,
     typer.Option(min=10, max=10**7, metavar="N", help="Training steps, in place of the recipe's own."),
 ]
+ConsoleHost = Annotated[
+    str | None, typer.Option(metavar="H", help="The console's address. Any but 127.0.0.1 takes a token.")
+]
+ConsolePort = Annotated[
+    int | None,
+    typer.Option(min=0, max=65535, metavar="P", help="The console's. The default is 8765, or any free one."),
+]
+NoConsole = Annotated[bool, typer.Option("--no-console", help="Serve no page.")]

@@ -9,7 +9,16 @@ from typing import Annotated
 
 import typer
 
-from robot_stack.cli.options import MAX_SEED, Manifests, Rig, Steps, StudyFolder
+from robot_stack.cli.options import (
+    MAX_SEED,
+    ConsoleHost,
+    ConsolePort,
+    Manifests,
+    NoConsole,
+    Rig,
+    Steps,
+    StudyFolder,
+)
 from robot_stack.core.errors import InputError, RobotStackError, unknown
 
 DEFAULT_HOST = "127.0.0.1"
@@ -145,17 +154,22 @@ def evaluate(
         ),
     ],
     manifest: Manifests = None,
+    host: ConsoleHost = None,
+    port: ConsolePort = None,
+    no_console: NoConsole = False,
 ) -> None:
     """Run in-distribution and OOD trials. Run it again to resume."""
     from robot_stack.cli import output
     from robot_stack.data.study import Study
     from robot_stack.evaluate.assessment import Assessment
+    from robot_stack.graph.planning import plan_console
     from robot_stack.robot.loading import load_rig
     from robot_stack.workflows import sessions
 
     study, rig_spec = Study.open(folder), load_rig(rig)
+    console = plan_console(host, port, wanted=not no_console)
     with output.stage("Evaluate", records=True) as listener:
-        sessions.evaluate(study, rig_spec, policy, manifest or (), listener)
+        sessions.evaluate(study, rig_spec, policy, manifest or (), listener, console)
     from robot_stack.cli.results import print_assessment
 
     print_assessment(Assessment.of_study(study))

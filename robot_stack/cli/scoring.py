@@ -1,6 +1,5 @@
 """The commands around an evaluation: how many trials, where things stood, and what people saw."""
 
-import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -63,7 +62,6 @@ def mark(
     from robot_stack.data import choosing
     from robot_stack.data.study import Study
     from robot_stack.evaluate import marks
-    from robot_stack.evaluate.scoring import PLATE
     from robot_stack.evaluate.trials import TrialEpisode
     from robot_stack.report.sheets import marking_picture
 
@@ -81,28 +79,16 @@ def mark(
     if pixels:
         marked = marks.mark(trial.episode, camera, pixels, height_m)
         study.record(marked)
-        planned = {PLATE: trial.scene.plate, **trial.scene.objects}
+        offsets_m = marks.offsets_m(trial.scene, marked)
         output.print_table(
             ("Object", "Ahead, cm", "Left, cm", "From its spot, cm"),
             (
-                (
-                    thing,
-                    f"{100 * x:.1f}",
-                    f"{100 * y:.1f}",
-                    f"{100 * math.dist((x, y), (planned[thing].x_m, planned[thing].y_m)):.1f}",
-                )
-                for thing, (x, y) in marked.places_m.items()
+                (thing, *(f"{100 * each:.1f}" for each in (*place, offsets_m[thing])))
+                for thing, place in marked.places_m.items()
             ),
         )
-        for thing, (x, y) in marked.places_m.items():
-            nearest = min(planned, key=lambda each: math.dist((x, y), (planned[each].x_m, planned[each].y_m)))
-            if nearest != thing:
-                print(
-                    output.plain(
-                        f"Caution: {thing} is nearest to the spot of {nearest}. "
-                        "`episodes undo` takes this back."
-                    )
-                )
+        for caution in marks.cautions(trial.scene, marked):
+            print(output.plain(f"Caution: {caution} `episodes undo` takes this back."))
     picture = study.reports_dir / "marks" / f"{chosen[0].name}.png"
     write_atomically(picture, marking_picture(trial, camera, height_m, pixels))
     print(f"Picture: {picture}")

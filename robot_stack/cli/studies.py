@@ -1,10 +1,11 @@
 """The commands that make a study, and fill it."""
 
+from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
 
-from robot_stack.cli.options import MAX_SEED, Json, Rig, StudyFolder
+from robot_stack.cli.options import MAX_SEED, ConsoleHost, ConsolePort, Json, NoConsole, Rig, StudyFolder
 
 
 def init(
@@ -82,17 +83,37 @@ def collect(
         int | None,
         typer.Option(min=0, metavar="N", help="Stop when the study holds N demos that are not rejected."),
     ] = None,
+    host: ConsoleHost = None,
+    port: ConsolePort = None,
+    no_console: NoConsole = False,
 ) -> None:
     """Record the plan's demos. Run it again to resume."""
     from robot_stack.cli import output
     from robot_stack.data.study import Study
+    from robot_stack.graph.planning import plan_console
     from robot_stack.robot.loading import load_rig
     from robot_stack.workflows import sessions
 
     study, rig_spec = Study.open(folder), load_rig(rig)
+    console = plan_console(host, port, wanted=not no_console)
     with output.stage("Collect", records=True) as listener:
-        sessions.collect(study, rig_spec, auto=auto, count=count, listener=listener)
+        sessions.collect(study, rig_spec, auto=auto, count=count, listener=listener, console=console)
     progress = study.plan()
     print(f"{progress.done} of {progress.total} demos are recorded.")
     if count is not None and count > progress.total:
         output.say(f"The plan ends before --count {count}; raise the counts in study.yaml to record more.")
+
+
+def console(folder: StudyFolder, host: ConsoleHost = None, port: ConsolePort = None) -> None:
+    """Review, audit, mark and score a study in the browser, with no robot."""
+    from robot_stack.core import extras
+    from robot_stack.data.study import Study
+
+    study = Study.open(folder)
+    extras.require("console")
+    from robot_stack.console.app import serve
+    from robot_stack.console.door import LOOPBACK, open_door
+
+    with closing(open_door(host or LOOPBACK, port)) as door, suppress(KeyboardInterrupt):
+        print(f"{door.notice}\nCtrl-C closes it.", flush=True)
+        serve(door, study.root.absolute(), run_id=None)

@@ -5,16 +5,15 @@ from collections import deque
 
 from robot_stack.collect.session import CollectionSession
 from robot_stack.core.progress import Listener, Progress
-from robot_stack.operate.keyboard import Keyboard
-from robot_stack.robot.controls import Key
+from robot_stack.robot.controls import Control, Key
 
 HELP = "Press Enter to start a take, and again to keep it. Press r to redo it."
 
 
 class Keys:
-    def __init__(self, session: CollectionSession, listener: Listener, descriptor: int = 0) -> None:
+    def __init__(self, session: CollectionSession, listener: Listener, keyboard: Control) -> None:
         self._session, self._listener = session, listener
-        self._keyboard = Keyboard(descriptor)
+        self._keyboard = keyboard
         self._keys: deque[Key] = deque()
         self._tell(HELP)
 

@@ -11,6 +11,7 @@ from robot_stack.data.take import Sitting, Take, check_room, set_aside_leftovers
 from robot_stack.data.verdict import figures, flaws
 from robot_stack.design.outlook import look_ahead
 from robot_stack.design.plan import Plan, Slot
+from robot_stack.robot.status import Verdict
 
 
 class Ledger:
@@ -27,6 +28,7 @@ class Ledger:
             self._tell(f"Caution: {caution}")
         self.in_doubt: Episode | None = None
         """A flawed take. It is saved already, so that nothing is lost while the operator decides."""
+        self.verdict: Verdict | None = None
         if leftovers := set_aside_leftovers(study, "demo"):
             self._tell(
                 f"Takes that an earlier run left unfinished are now in {study.set_aside_dir}: {leftovers}."
@@ -65,6 +67,12 @@ class Ledger:
         self._tell(
             f"Kept {info.cell} as {episode.path.stem}: {outcome}, {figures(info.measurements)}. {verdict}"
         )
+        doubts = found + ["the task was not done"] * (outcome == "failure")
+        self.verdict = Verdict(
+            grade="flawed" if doubts else "good",
+            text="; ".join(doubts) or f"saved as {episode.path.stem}",
+            figures=figures(info.measurements),
+        )
         self.in_doubt = episode if found and self._attended else None
 
     def settle(self, *, keep: bool) -> None:
@@ -72,11 +80,13 @@ class Ledger:
         if episode is not None and not keep:
             reason = "; ".join(flaws(episode.info, self._study.design.takes))
             self._study.record(log.Rejected(episodes=(episode.info.id,), reason=reason))
+            self.verdict = Verdict(grade="not_kept", text=reason)
             self._tell(f"Rejected {episode.path.stem}. Its slot is back in the plan.")
 
     def set_aside(self, take: Take | None, reason: str) -> None:
         stored = take is not None and take.set_aside(reason)
         where = f", and is set aside as {take.id[:SHORT_ID]}" if take and stored else ""
+        self.verdict = Verdict(grade="not_kept", text=f"{reason}{where}")
         self._tell(f"The take was not kept{where}.")
 
     def _plan_again(self) -> tuple[Plan, tuple[int, int]]:

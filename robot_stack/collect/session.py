@@ -1,6 +1,7 @@
 """Records the plan's demos, one take at a time."""
 
 from collections import deque
+from dataclasses import replace
 
 from robot_stack.collect.ledger import Ledger
 from robot_stack.core.clock import NS_PER_S
@@ -12,12 +13,18 @@ from robot_stack.design.scene import demo_scene
 from robot_stack.robot.control import Fault
 from robot_stack.robot.messages import Cue, Orders, Readings
 from robot_stack.robot.protocols import Request
+from robot_stack.robot.status import Brief, Stage
 from robot_stack.robot.success import SuccessWatch
 
 _MAX_MISSES = 5
 _SHORTEST_TAKE_S = 0.5
 """A `keep` that comes sooner is a key that bounced."""
 _OFFER = "Press r to redo it, or Enter to keep it all the same."
+_KEYS: dict[Stage, tuple[Request, ...]] = {
+    "ready": ("start",),
+    "running": ("keep", "redo"),
+    "deciding": ("keep", "redo"),
+}
 
 
 class CollectionSession:
@@ -71,6 +78,31 @@ class CollectionSession:
             f'Take {self._ledger.done + 1} of {self._ledger.goal}: {self._slot.cell}: "{instruction}"\n'
             f"{changes}Lay out {self._scene.describe()}."
         )
+
+    @property
+    def brief(self) -> Brief:
+        ledger, stage = self._ledger, self._stage
+        progress = Brief(
+            activity="collect", done=ledger.done, total=ledger.goal, stage=stage, verdict=ledger.verdict
+        )
+        if stage == "done":
+            return progress
+        spec, cell = self._sitting.study.spec, self._slot.cell
+        return progress.model_copy(
+            update={
+                "keys": () if self._auto else _KEYS.get(stage, ()),
+                "tags": dict(cell),
+                "instruction": spec.instruction_for(cell),
+                "camera": cell[spec.camera_factor],
+                "scene": self._scene,
+                "changes": tuple(ledger.changes_for(self._slot)),
+                "length_s": self._length_s,
+            }
+        )
+
+    def hand_over(self, operator: str | None) -> None:
+        """Names who drives the coming takes, if not the rig's own teleop."""
+        self._sitting = replace(self._sitting, operator=operator)
 
     def request(self, request: Request) -> str | None:
         """Accepts the operator's request for a coming step, or says why not."""
@@ -145,6 +177,20 @@ class CollectionSession:
             self._end(None if self._watch.succeeded else "the scripted operator missed")
         elif self._requests:
             self._end(None if self._requests.popleft() == "keep" else "the operator redid it")
+
+    @property
+    def _stage(self) -> Stage:
+        if not self._running:
+            return "done"
+        if self._ended:
+            return "saving"
+        return (
+            "deciding"
+            if self._ledger.in_doubt
+            else "running"
+            if self.recording or self._cue.source
+            else "ready"
+        )
 
     @property
     def _outcome(self) -> Outcome:

@@ -36,6 +36,11 @@ def encode_depth(depth_mm: Depth) -> bytes:
     return cv2.imencode(".png", depth_mm, [cv2.IMWRITE_PNG_COMPRESSION, 1])[1].tobytes()
 
 
+def fit_width(image: Image, width: int) -> Image:
+    height = max(1, round(image.shape[0] * width / image.shape[1]))
+    return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA), dtype=np.uint8)
+
+
 def fit_square(image: Image, size: int) -> Image:
     """Scales the picture to fit `size` pixels a side, centred on black."""
     height, width = image.shape[:2]

@@ -93,6 +93,10 @@ class Episode:
         with reading(self.path) as file:
             return np.asarray(file[f"cameras/{camera}/stamp_ns"])
 
+    def jpeg(self, camera: str, row: int) -> bytes:
+        with reading(self.path) as file:
+            return next(checked_rows(file[f"cameras/{camera}"], "jpeg", [row]))
+
     def images(self, camera: str, rows: Iterable[int]) -> Iterator[Image]:
         with reading(self.path) as file:
             rows = list(rows)

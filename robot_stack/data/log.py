@@ -52,6 +52,11 @@ class Change(_Line):
     episodes: tuple[str, ...]
     taggings: dict[str, Tagging] = Field(default_factory=dict)
 
+    @property
+    def deed(self) -> str:
+        """What it was, as a noun."""
+        return str(getattr(self, "how", self.event)).replace("reject", "rejection")
+
 
 class Retagged(Change):
     event: Literal["retag"] = "retag"

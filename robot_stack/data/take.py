@@ -35,6 +35,8 @@ class Sitting:
     clock: ClockDomain
     equipment: Equipment = field(default_factory=Equipment)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    operator: str | None = None
+    """In place of the rig's."""
 
 
 class Take:
@@ -61,7 +63,7 @@ class Take:
             outcome="unknown",
             scene=scene,
             sitting=sitting.id,
-            operator="policy" if trial else rig.operator,
+            operator="policy" if trial else sitting.operator or rig.operator,
             trial=trial,
             robot=rig.robot,
             columns=JOINT_NAMES,

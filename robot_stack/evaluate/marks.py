@@ -9,6 +9,7 @@ import numpy as np
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.data import log
 from robot_stack.data.episode import Episode
+from robot_stack.design.scene import Scene
 from robot_stack.evaluate.scoring import PLATE
 from robot_stack.robot.calibration import Calibration
 
@@ -45,16 +46,31 @@ def mark(trial: Episode, camera: str, pixels: Mapping[str, Point], height_m: flo
             )
         if (place := _on_plane(calibration, (u, v), height_m)) is None:
             raise InputError(
-                f"--at {name}: that pixel is not on the table within the arm's reach; check the order, "
-                "across and then down."
+                f"The mark of {name} is not on the table within the arm's reach; check it. "
+                "With --at, the order is across and then down."
             )
         for other, taken in places.items():
             if math.dist(place, taken) < _APART_M:
-                raise InputError(f"--at: {name} and {other} are in one place; check their pixels.")
+                raise InputError(f"The marks of {name} and {other} are in one place; check them.")
         places[name] = place
     return log.Marked(
         episodes=(trial.info.id,), camera=camera, pixels=dict(pixels), places_m=places, height_m=height_m
     )
+
+
+def offsets_m(scene: Scene, marked: log.Marked) -> dict[str, float]:
+    """How far each mark is from its spot in the plan."""
+    return {name: math.dist(place, _spots(scene)[name]) for name, place in marked.places_m.items()}
+
+
+def cautions(scene: Scene, marked: log.Marked) -> list[str]:
+    """For marks that may have been mixed up."""
+    spots = _spots(scene)
+    nearest = {
+        name: min(spots, key=lambda each: math.dist(place, spots[each]))
+        for name, place in marked.places_m.items()
+    }
+    return [f"{name} is nearest to the spot of {other}." for name, other in nearest.items() if other != name]
 
 
 def pixel_of(calibration: Calibration, point_m: tuple[float, float, float]) -> Point:
@@ -63,6 +79,10 @@ def pixel_of(calibration: Calibration, point_m: tuple[float, float, float]) -> P
         seen, np.zeros(3), np.zeros(3), calibration.matrix, np.array(calibration.distortion)
     )[0].ravel()
     return float(u), float(v)
+
+
+def _spots(scene: Scene) -> dict[str, Point]:
+    return {name: (place.x_m, place.y_m) for name, place in {PLATE: scene.plate, **scene.objects}.items()}
 
 
 def _on_plane(calibration: Calibration, pixel: Point, height_m: float) -> Point | None:

@@ -64,14 +64,16 @@ def queue(study: Study, rater: str) -> list[TrialEpisode]:
     return sorted(due, key=lambda each: hashlib.sha256(f"{rater} {each.episode.info.id}".encode()).digest())
 
 
-def record(study: Study, rater: str, scores: Sequence[tuple[TrialEpisode, Score]]) -> None:
+def record(study: Study, rater: str, scores: Sequence[tuple[TrialEpisode, Score]]) -> str:
+    """Gives the id of the change."""
     study.record(
-        log.Scored(
+        change := log.Scored(
             episodes=tuple(trial.episode.info.id for trial, _ in scores),
             rater=rater,
             scores=tuple(None if score == DID_NOTHING else score for _, score in scores),
         )
     )
+    return change.id
 
 
 def read_sheet(

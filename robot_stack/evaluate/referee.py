@@ -11,6 +11,7 @@ from robot_stack.evaluate import statistics
 from robot_stack.evaluate.comparisons import compare
 from robot_stack.evaluate.rows import rows_by_policy
 from robot_stack.evaluate.trials import TrialEpisode, outcome_row
+from robot_stack.robot.status import Stopping
 
 
 class Referee:
@@ -22,7 +23,7 @@ class Referee:
             all(each.label(slot.cell) != "seen" for each in manifests.values())
             for slot in trial_slots(study.spec)
         )
-        self._settled = 0
+        self._settled, self.stopping = 0, self._standing()[1]
 
     def forecast(self) -> str | None:
         if not self._comparisons:
@@ -40,12 +41,23 @@ class Referee:
 
     def ruling(self) -> str | None:
         """After a scene, if it has settled a further comparison."""
+        before = self._settled
+        self._settled, self.stopping = self._standing()
+        return self.stopping.text if self.stopping and self._settled > before else None
+
+    def _standing(self) -> tuple[int, Stopping | None]:
+        """How many comparisons are settled, and what follows from that."""
+        if not self._comparisons:
+            return 0, None
         ours = [
             each for each in compare(rows_by_policy(self._rows)) if {each.first, each.second} & self._names
         ]
-        before, self._settled = self._settled, sum(each.may_stop for each in ours)
-        if self._settled <= before:
-            return None
-        if self._settled < len(ours):
-            return f"{self._settled} of the {len(ours)} comparisons are settled."
-        return "You may stop here: the policies' OOD success differs, by a test that allows for looking."
+        settled = sum(each.may_stop for each in ours)
+        if not settled:
+            return 0, Stopping(may_stop=False, text="No difference in OOD success is settled yet.")
+        if settled < (total := max(len(ours), math.comb(len(self._names), 2))):
+            return settled, Stopping(
+                may_stop=False, text=f"{settled} of the {total} comparisons are settled."
+            )
+        text = "You may stop here: the policies' OOD success differs, by a test that allows for looking."
+        return settled, Stopping(may_stop=True, text=text)

@@ -58,6 +58,10 @@ class Rollout:
     def is_whole(self) -> bool:
         return self._take is not None and self._take.has_all_streams
 
+    @property
+    def length_s(self) -> float:
+        return (self._now_ns - self._take.start_ns) / NS_PER_S if self._take else 0.0
+
     def step(self, readings: Readings) -> Joints | None:
         if self.void is not None or (self.ended and self.is_whole):
             return None

@@ -18,8 +18,13 @@ from robot_stack.policy.protocol import Policy
 from robot_stack.robot.control import Fault
 from robot_stack.robot.messages import Cue, Orders, Readings
 from robot_stack.robot.protocols import Request
+from robot_stack.robot.status import Brief, Stage, Verdict
 
 _VERDICT = "Did it succeed? Press y or n, or r to void the trial and run it again."
+_KEYS: dict[Stage, tuple[Request, ...]] = {
+    "running": ("keep", "success", "failure", "redo"),
+    "deciding": ("success", "failure", "redo"),
+}
 
 
 class EvaluationSession:
@@ -40,6 +45,7 @@ class EvaluationSession:
         self._referee = Referee(study, manifests)
         self._cue = Cue()
         self._laid_out: Slot | None = None
+        self._verdict: Verdict | None = None
         self._tell(self._referee.forecast())
         self._rollout = self._next("Starting")
 
@@ -52,6 +58,33 @@ class EvaluationSession:
         return (
             f'Trial {number} of {self._total}, for {rollout.code}: {rollout.slot.cell}: "{instruction}"\n'
             f"{verb} {rollout.scene.describe()}."
+        )
+
+    @property
+    def brief(self) -> Brief:
+        rollout, stage = self._rollout, self._stage
+        progress = Brief(
+            activity="evaluate",
+            done=self._total - len(self._remaining),
+            total=self._total,
+            stage=stage,
+            verdict=self._verdict,
+            stopping=self._referee.stopping,
+        )
+        if rollout is None:
+            return progress
+        spec, cell = self._sitting.study.spec, rollout.slot.cell
+        return progress.model_copy(
+            update={
+                "keys": _KEYS.get(stage, ()) if self._sitting.rig.is_attended else (),
+                "tags": dict(cell),
+                "instruction": spec.instruction_for(cell),
+                "camera": cell[spec.camera_factor],
+                "scene": rollout.scene,
+                "code": rollout.code,
+                "is_repeat": rollout.slot == self._laid_out,
+                "length_s": rollout.length_s,
+            }
         )
 
     def request(self, request: Request) -> str | None:
@@ -108,13 +141,21 @@ class EvaluationSession:
         if self._worker is not None:
             self._worker.shutdown(wait=False, cancel_futures=True)
 
+    @property
+    def _stage(self) -> Stage:
+        if (rollout := self._rollout) is None:
+            return "done"
+        return "saving" if rollout.outcome or rollout.void else "deciding" if rollout.ended else "running"
+
     def _store(self, rollout: Rollout) -> str:
         self._laid_out = rollout.slot
         if rollout.void is not None:
             rollout.set_aside(rollout.void)
+            self._verdict = Verdict(grade="not_kept", text=f"{rollout.void}, so it is run again")
             return f"Not counted, as {rollout.void}. This trial will be run again."
         self._referee.add(rollout.keep())
         self._remaining.popleft()
+        self._verdict = Verdict(grade="good", text=f"{rollout.code}: {rollout.outcome}")
         if self._remaining and self._remaining[0][1] != rollout.slot:
             self._tell(self._referee.ruling())
         return f"{rollout.code}: {rollout.outcome} at {rollout.slot.cell}"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from robot_stack.core.clock import Clock
 from robot_stack.hardware.piper.port import Port
+from robot_stack.operate.desk import Desk, SpareKeyboard
 from robot_stack.operate.keyboard import Keyboard
 from robot_stack.robot.camera_spec import RealSenseSpec
 from robot_stack.robot.controls import Control
@@ -107,12 +108,20 @@ def open_leader(rig: RigSpec, clock: Clock, world: LiveWorld | None) -> Iterator
         yield leader
 
 
+def open_keyboard(desk: Desk | None, step_m: float = 0.0) -> Control:
+    keyboard = Keyboard(step_m=step_m)
+    return SpareKeyboard(keyboard, desk) if desk else keyboard
+
+
 @contextmanager
-def open_controls(rig: RigSpec, *, keyboard: bool, teleop: bool) -> Iterator[list[Control]]:
+def open_controls(
+    rig: RigSpec, desk: Desk | None = None, *, keyboard: bool, teleop: bool
+) -> Iterator[list[Control]]:
     """What the operator has in their hands and under their feet."""
     with ExitStack() as stack:
         step_m = rig.teleop.step_m if teleop and rig.teleop.driver == "keyboard" else 0.0
-        controls: list[Control] = [Keyboard(step_m=step_m)] if keyboard else []
+        controls: list[Control] = [open_keyboard(desk, step_m)] if keyboard else []
+        controls += [desk] if desk else []
         if rig.pedal:
             from robot_stack.hardware.inputs import Pedal
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from robot_stack.console.door import open_door
+from robot_stack.core import extras
 from robot_stack.core.clock import unix_offset_ns
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.data.episode import Episode
@@ -16,7 +18,7 @@ from robot_stack.data.study import Study, check_policy_name
 from robot_stack.design.cell import Cell
 from robot_stack.design.suite import trial_slots
 from robot_stack.evaluate.schedule import check_admissible
-from robot_stack.graph.run import Collection, Evaluation, PolicyAddress, Replay, Run
+from robot_stack.graph.run import Collection, Console, Evaluation, PolicyAddress, Replay, Run
 from robot_stack.hardware.piper.port import Port
 from robot_stack.operate.replay import check_replayable
 from robot_stack.policy.client import RemotePolicy, check_url
@@ -69,6 +71,21 @@ def plan_evaluation(
     check_admissible(study, rig, known)
     run = _run_on(rig, study.spec.rate_hz, real_time=False)
     return run.model_copy(update={"evaluation": Evaluation(study=study.root.absolute(), policies=addresses)})
+
+
+def plan_console(host: str | None, port: int | None, *, wanted: bool = True) -> Console | None:
+    """Without its extra there is none, unless an address asks for one."""
+    is_asked_for = host is not None or port is not None
+    if is_asked_for and not wanted:
+        raise InputError(
+            "A host or a port is for the console, which is switched off; leave out one or the other."
+        )
+    if not (wanted and (is_asked_for or extras.installed("console"))):
+        return None
+    extras.require("console")
+    console = Console(port=port) if host is None else Console(host=host, port=port)
+    open_door(console.host, console.port).close()
+    return console
 
 
 def plan_replay(path: Path, rig: RigSpec, speed: float) -> Run:

@@ -1,5 +1,6 @@
 """The processes of a run. `ros2 launch` and the `robot-stack` command both start exactly these."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -22,6 +23,8 @@ class Process(Record):
     command: tuple[str, ...]
     ends_run: bool = False
     """The run is over when this one finishes. Any other is expected to outlive it."""
+    is_spare: bool = False
+    """The run goes on without this one."""
 
 
 class Graph(Record):
@@ -51,7 +54,15 @@ def graph_of(run: Run) -> Graph:
     if run.rig.emulation or any(camera.driver == "twin" for camera in run.rig.cameras.values()):
         environment["MUJOCO_GL"] = gl.find_backend()
     notice = f"Topics are under {run.namespace} on ROS_DOMAIN_ID={run.domain_id}"
-    return Graph(processes=(*servers, *nodes), environment=environment, notice=notice)
+    return Graph(processes=(*servers, *nodes, *_consoles(run)), environment=environment, notice=notice)
+
+
+def _consoles(run: Run) -> list[Process]:
+    if run.console is None or (job := run.collection or run.evaluation) is None:
+        return []
+    order = {"study": str(job.study), "run_id": run.id, "supervised": run.supervised, **dict(run.console)}
+    command = (sys.executable, "-m", "robot_stack.console", json.dumps(order))
+    return [Process(name="console", command=command, is_spare=True)]
 
 
 def needed_extras(rig: RigSpec) -> list[extras.Extra]:

@@ -44,6 +44,12 @@ class Replay(Record):
     speed: float
 
 
+class Console(Record):
+    host: str = "127.0.0.1"
+    port: int | None = None
+    """None takes the usual one or, if that is busy, any."""
+
+
 class Run(Record):
     id: str = Field(default_factory=lambda: f"run_{secrets.token_hex(4)}")
     """Part of each private topic's name, so that two runs in one namespace cannot order each other about."""
@@ -58,6 +64,7 @@ class Run(Record):
     evaluation: Evaluation | None = None
     replay: Replay | None = None
     calibration: Showing | None = None
+    console: Console | None = None
     supervised: bool = False
     """The `robot-stack` command runs the nodes: progress goes to it as JSON, and keys come from it."""
 

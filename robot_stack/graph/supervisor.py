@@ -22,38 +22,46 @@ _LOG_TAIL_LINES = 15
 
 class _Child:
     def __init__(self, process: Process, environment: dict[str, str], log_dir: Path) -> None:
-        self.name, self.ends_run = process.name, process.ends_run
-        self._log = log_dir / f"{process.name}.log"
-        with self._log.open("wb") as log:
+        self.name, self.ends_run, self.is_spare = process.name, process.ends_run, process.is_spare
+        self._unfinished = b""
+        self.log = log_dir / f"{process.name}.log"
+        with self.log.open("wb") as log:
             self.handle = subprocess.Popen(
                 process.command,
                 env={**environment, PARENT_VARIABLE: str(os.getpid())},
                 cwd=log_dir,  # MuJoCo writes its warnings to a file there.
                 stdin=None if process.ends_run else subprocess.DEVNULL,
-                stdout=subprocess.PIPE if process.ends_run else log,
+                stdout=subprocess.PIPE if process.ends_run or process.is_spare else log,
                 stderr=log,
                 start_new_session=True,  # Ctrl-C reaches only us, and we pass it on once.
             )
 
+    def hear(self) -> list[Progress] | None:
+        """Reads what is waiting. None once it has closed its output."""
+        assert self.handle.stdout is not None
+        received = os.read(self.handle.stdout.fileno(), 65536)
+        *lines, self._unfinished = (self._unfinished + received).split(b"\n")
+        return _parse(lines) if received else None
+
     def failure(self) -> RobotStackError:
         """Says why this process ended early."""
         status = self.handle.returncode
-        lines = self._log.read_text(errors="replace").splitlines()
+        lines = self.log.read_text(errors="replace").splitlines()
         reasons = [line.removeprefix(ERROR_PREFIX) for line in lines if line.startswith(ERROR_PREFIX)]
         if reasons and status == InputError.exit_status:
             return InputError(reasons[-1])
         if reasons:
-            return RobotStackError(f"The node {self.name} stopped: {reasons[-1]}\nIts log is {self._log}")
-        if free_mb(self._log.parent) < 1:  # Then it could not even log why.
+            return RobotStackError(f"The node {self.name} stopped: {reasons[-1]}\nIts log is {self.log}")
+        if free_mb(self.log.parent) < 1:  # Then it could not even log why.
             return RobotStackError(
-                f"The node {self.name} stopped, and the disk of {self._log.parent} is full. "
+                f"The node {self.name} stopped, and the disk of {self.log.parent} is full. "
                 "The saved takes are safe; make room, and run the command again."
             )
         how = f"was ended by signal {-status}" if status < 0 else f"ended early with status {status}"
         tail = "".join(f"\n  {line}" for line in lines[-_LOG_TAIL_LINES:])
         return RobotStackError(
             f"The node {self.name} {how}. Finished takes are safe; run the command again to resume.\n"
-            f"Its log is {self._log}{tail}"
+            f"Its log is {self.log}{tail}"
         )
 
 
@@ -72,21 +80,21 @@ def supervise(graph: Graph, log_dir: Path, listener: Listener) -> None:
 
 def _watch(children: list[_Child], listener: Listener) -> None:
     session = next(child for child in children if child.ends_run)
-    assert session.handle.stdout is not None
-    pipe = session.handle.stdout.fileno()
-    unfinished, complete, listening = b"", False, [pipe]
+    needed = [child for child in children if child is not session and not child.is_spare]
+    speaking = {child.handle.stdout: child for child in children if child.handle.stdout}
+    complete = False
     while True:
-        if select.select(listening, [], [], _POLL_S)[0]:
-            received = os.read(pipe, 65536)
-            listening = listening if received else []
-            *lines, unfinished = (unfinished + received).split(b"\n")
-            for progress in _parse(lines):
+        for pipe in select.select(list(speaking), [], [], _POLL_S)[0]:
+            if (news := speaking[pipe].hear()) is None and (child := speaking.pop(pipe)).is_spare:
+                message = f"The {child.name} has stopped, and the run goes on without it; see {child.log}"
+                listener(Progress(0, 0, message, is_record=True))
+            for progress in news or ():
                 complete = progress.done >= progress.total if progress.total else complete
                 listener(progress)
-        for child in children:
-            if child is not session and child.handle.poll() is not None and not complete:
+        for child in needed:
+            if child.handle.poll() is not None and not complete:
                 raise child.failure()
-        if not listening and (status := session.handle.poll()) is not None:
+        if session.handle.stdout not in speaking and (status := session.handle.poll()) is not None:
             if status == 0 and complete:
                 return
             raise session.failure()

@@ -28,7 +28,9 @@ class Crew:
         self._listener, self.auto = listener, auto
         self.now_ns, self.arm = 0, ArmStatus()
         self.question: str | None = None
-        self._choices: tuple[Key, ...] = ()
+        self.choices: tuple[Key, ...] = ()
+        self.complaint = ""
+        """Until the next answer."""
         self._answer: Key | None = None
         self._outbox: list[Order] = []
         self._last_id = self._alive_ns = 0
@@ -46,20 +48,21 @@ class Crew:
         self._outbox.append(order.model_copy(update={"id": self._last_id}))
         return self._last_id
 
-    def say(self, message: str) -> None:
-        self._listener(Progress(0, 0, message, needs_operator=True))
+    def say(self, message: str, *, is_record: bool = False) -> None:
+        self._listener(Progress(0, 0, message, needs_operator=True, is_record=is_record))
 
     def complain(self, message: str) -> None:
         """With nobody there to mend it, a problem ends the run."""
         if self.auto:
             raise RobotStackError(message)
+        self.complaint = message
         self.say(message)
 
     def answer(self, key: Key) -> bool:
         """Whether this key answers the open question."""
-        if self.question is None or self._answer is not None or key not in self._choices:
+        if self.question is None or self._answer is not None or key not in self.choices:
             return False
-        self._answer = key
+        self._answer, self.complaint = key, ""
         return True
 
     def ask(
@@ -72,7 +75,7 @@ class Crew:
         if self.auto:
             return "start"
         self.say(question)
-        self.question, self._choices, self._answer = question, ("start", *others), None
+        self.question, self.choices, self._answer = question, ("start", *others), None
         try:
             while self._answer is None:
                 yield

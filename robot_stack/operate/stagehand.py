@@ -20,6 +20,7 @@ from robot_stack.robot.jog import Jog
 from robot_stack.robot.messages import Cue, Readings
 from robot_stack.robot.protocols import StagedSession
 from robot_stack.robot.rig import RigSpec
+from robot_stack.robot.status import Brief, Prompt
 from robot_stack.robot.watcher import UNGUARDED
 
 _THERE = 0.02
@@ -28,6 +29,7 @@ _SETTLE_S = 0.3
 _PICTURE_TIMEOUT_S = 3
 _AUTO_PATIENCE_S = 5
 _MAX_AUTO_FAULTS = 3
+_START = "Stand clear, then press Enter to start."
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,21 @@ class Stagehand:
         self.is_done = self._rolling = self._teleoperated = False
         self._faults_in_a_row = 0
         self._told: Fault | None = None
+        self._advice = ""
         self._script = self._run()
+
+    def prompt(self, brief: Brief) -> Prompt:
+        crew, by_hand = self._crew, self._teleoperated and self._rig.teleop.driver == "keyboard"
+        if self._rolling:
+            return Prompt(stage=brief.stage, keys=brief.keys, by_hand=by_hand)
+        is_ready = crew.question is not None and crew.question.endswith(_START)
+        return Prompt(
+            stage="done" if self.is_done else "ready" if is_ready else "preparing",
+            keys=crew.choices if crew.question else (),
+            question=_START if is_ready else crew.question or self._advice,
+            complaint=crew.complaint,
+            by_hand=by_hand,
+        )
 
     def press(self, key: Key) -> str | None:
         """Acts on a key, or says why not."""
@@ -85,7 +101,7 @@ class Stagehand:
         self._setpoint = readings.commands[-1].position if readings.commands else self._setpoint
         for key in gesture.keys:
             if refusal := self.press(key):
-                crew.say(refusal)
+                crew.say(refusal, is_record=self._rolling)
         if arm.fault and arm.fault != self._told:
             self._report(arm.fault)
         self._told = arm.fault
@@ -93,9 +109,7 @@ class Stagehand:
         orders = self._session.step(replace(readings, cue=self._in_force))
         self._wanted = orders.cue if orders else None
         if self._jog is not None:
-            self._jog.nudge(gesture.twist_m, self._setpoint)
-            if gesture.grip:
-                self._jog.toggle_gripper()
+            self._jog.obey(gesture, self._setpoint)
             self._target = self._jog.target
         elif self._target is not None and orders and orders.target is not None:
             self._target = orders.target  # Without one, the last is repeated, and the arm holds.
@@ -139,7 +153,7 @@ class Stagehand:
                 yield from self._prepare(cue)
                 yield from self._engage(cue)
                 yield from self._roll(cue)
-            self._target = self._jog = None
+            self._target, self._jog, self._advice = None, None, ""
             yield
         self.is_done = True
         while not (self._crew.auto or self._shares_bus):
@@ -189,7 +203,7 @@ class Stagehand:
         while True:
             if is_placed():
                 self._shown = cue.at_rest()
-                question = f"{self._session.briefing}\nStand clear, then press Enter to start."
+                question = f"{self._session.briefing}\n{_START}"
                 key = yield from crew.ask(question, *moves, "accept_view")
             else:
                 key = yield from crew.ask(
@@ -203,7 +217,7 @@ class Stagehand:
             elif key == "park":
                 yield from crew.carry_out(Order(action="park"))
             elif key == "accept_view":
-                crew.say(self._lookout.accept())
+                crew.complain(self._lookout.accept())
             elif problems := (yield from self._inspect(cue)):
                 crew.complain("\n".join(problems))
             elif is_placed():  # A service may have moved it meanwhile.
@@ -231,10 +245,9 @@ class Stagehand:
         if not self._teleoperated or self._rig.is_jogged:
             self._target = self._setpoint
         elif not crew.auto:
-            crew.say(
-                "Move the leader and its trigger a little."
-                + " The arm closes in on it slowly." * (not self._shares_bus)
-            )
+            closing_in = " The arm closes in on it slowly." * (not self._shares_bus)
+            self._advice = f"Move the leader and its trigger a little.{closing_in}"
+            crew.say(self._advice)
         holds_board = bool(cue.showing) and not (crew.auto or self._rig.is_jogged)
         yield from crew.carry_out(Order(action="follow", source=cue.source, keep_grip=holds_board))
         if self._teleoperated and self._rig.is_jogged:

@@ -9,7 +9,19 @@ import numpy as np
 from robot_stack.core.types import Floats
 
 Key = Literal[
-    "go", "start", "keep", "redo", "success", "failure", "stop", "home", "park", "accept_view", "help"
+    "go",
+    "start",
+    "keep",
+    "redo",
+    "success",
+    "failure",
+    "stop",
+    "home",
+    "park",
+    "accept_view",
+    "help",
+    "by_hand",
+    "by_script",
 ]
 """`go` is `start` or `keep`, whichever is due."""
 
@@ -21,6 +33,8 @@ class Gesture:
     """A nudge of the tool, as `Jog` takes it."""
     grip: bool = False
     """Opens a closed gripper, and closes an open one."""
+    halt: bool = False
+    """Whatever nudged the tool is gone, so what is left of its motion is dropped."""
 
 
 class Control(Protocol):
@@ -35,4 +49,5 @@ def combined(gestures: Sequence[Gesture]) -> Gesture:
         [key for each in gestures for key in each.keys],
         sum((each.twist_m for each in gestures), np.zeros(6)),
         any(each.grip for each in gestures),
+        any(each.halt for each in gestures),
     )

@@ -5,6 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from robot_stack.core.types import Floats, Joints
 from robot_stack.robot.arm_spec import PiperArmSpec
+from robot_stack.robot.controls import Gesture
 from robot_stack.robot.kinematics import UnreachableError, solve_ik, tool_pose
 from robot_stack.robot.workspace import Workspace
 
@@ -24,6 +25,13 @@ class Jog:
         self._arm, self._workspace = arm, Workspace.of(arm)
         self.target: Joints = start.copy()
         self._pose = tool_pose(start)
+
+    def obey(self, gesture: Gesture, setpoint: Joints) -> None:
+        if gesture.halt:
+            self.target, self._pose = np.append(setpoint[:6], self.target[6]), tool_pose(setpoint)
+        self.nudge(gesture.twist_m, setpoint)
+        if gesture.grip:
+            self.toggle_gripper()
 
     def nudge(self, twist_m: Floats, setpoint: Joints) -> None:
         """`twist_m` is a shift along, then a turn about, the base's x, y and z."""

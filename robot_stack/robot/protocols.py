@@ -6,6 +6,7 @@ from robot_stack.core.types import Joints
 from robot_stack.robot.calibration import Intrinsics
 from robot_stack.robot.control import Fault, Feedback, Limits
 from robot_stack.robot.messages import Cue, Frame, Orders, Readings, Snapshot
+from robot_stack.robot.status import Brief
 
 Request = Literal["start", "keep", "redo", "success", "failure"]
 """What an operator may ask of a session."""
@@ -85,3 +86,10 @@ class StagedSession(Session, Protocol):
 
     def interrupt(self, fault: Fault) -> None:
         """The arm has stopped in the middle of a take."""
+
+
+class BriefedSession(StagedSession, Protocol):
+    """One that has a console."""
+
+    @property
+    def brief(self) -> Brief: ...

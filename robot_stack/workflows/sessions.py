@@ -14,7 +14,7 @@ from robot_stack.data.take import check_room
 from robot_stack.evaluate.schedule import remaining_trials
 from robot_stack.graph.planning import plan_calibration, plan_collection, plan_evaluation, plan_replay
 from robot_stack.graph.processes import graph_of
-from robot_stack.graph.run import Run
+from robot_stack.graph.run import Console, Run
 from robot_stack.graph.supervisor import supervise
 from robot_stack.operate.keyboard import single_keys
 from robot_stack.robot.messages import Showing
@@ -22,7 +22,13 @@ from robot_stack.robot.rig import RigSpec
 
 
 def collect(
-    study: Study, rig: RigSpec, *, auto: bool, count: int | None = None, listener: Listener = ignore
+    study: Study,
+    rig: RigSpec,
+    *,
+    auto: bool,
+    count: int | None = None,
+    listener: Listener = ignore,
+    console: Console | None = None,
 ) -> None:
     """Records until the plan is complete, or the study holds `count` demos."""
     run = plan_collection(study, rig, auto=auto, count=count)
@@ -33,7 +39,7 @@ def collect(
         plan = study.plan()
     if plan.done < plan.goal(count):
         check_room(study)
-        _launch(run, study, "collect", listener)
+        _launch(run, study, "collect", listener, console)
 
 
 def evaluate(
@@ -42,12 +48,13 @@ def evaluate(
     policies: Sequence[str],
     manifests: Sequence[str] = (),
     listener: Listener = ignore,
+    console: Console | None = None,
 ) -> None:
     """Runs the trials that these policies have not had yet."""
     run = plan_evaluation(study, rig, policies, manifests)
     assert run.evaluation is not None
     if remaining_trials(study, [address.name for address in run.evaluation.policies]):
-        _launch(run, study, "evaluate", listener)
+        _launch(run, study, "evaluate", listener, console)
 
 
 def replay(episode: Path, rig: RigSpec, speed: float, listener: Listener = ignore) -> None:
@@ -59,10 +66,10 @@ def calibrate(rig: RigSpec, showing: Showing, listener: Listener = ignore) -> No
     _launch_without_study(plan_calibration(rig, showing), listener)
 
 
-def _launch(run: Run, study: Study, activity: str, listener: Listener) -> None:
+def _launch(run: Run, study: Study, activity: str, listener: Listener, console: Console | None) -> None:
     with study.exclusively(activity):
         pass  # The session's node takes the lock. Trying it here spares a running session its logs.
-    _supervise(run, study.logs_dir / activity, listener)
+    _supervise(run.model_copy(update={"console": console}), study.logs_dir / activity, listener)
 
 
 def _launch_without_study(run: Run, listener: Listener) -> None:

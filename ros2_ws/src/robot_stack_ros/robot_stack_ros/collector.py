@@ -1,4 +1,4 @@
-"""The collector node. Services, keys or a pedal start, keep and redo its takes."""
+"""The collector node. Services, keys, a pedal or the console start, keep and redo its takes."""
 
 from functools import partial
 
@@ -6,11 +6,13 @@ from robot_stack.collect.keys import Keys
 from robot_stack.collect.session import CollectionSession
 from robot_stack.data.study import Study
 from robot_stack.data.take import Sitting
+from robot_stack.graph.devices import open_keyboard
+from robot_stack.operate.twinhand import Twinhand
 from robot_stack.robot.messages import Equipment
 from robot_stack.robot.protocols import Request
 from robot_stack_ros.link import Link
 from robot_stack_ros.lockstep import session as lockstep
-from robot_stack_ros.session import drive, progress_printer
+from robot_stack_ros.session import drive, reach_operator
 
 _REQUESTS: tuple[Request, ...] = ("start", "keep", "redo")
 
@@ -18,17 +20,19 @@ _REQUESTS: tuple[Request, ...] = ("start", "keep", "redo")
 def run(link: Link) -> None:
     job = link.run.collection
     assert job is not None
-    study, listener = Study.open(job.study), progress_printer(link.run)
+    study = Study.open(job.study)
+    with study.exclusively("collect"), reach_operator(link.run) as (listener, desk):
 
-    def begin(equipment: Equipment) -> CollectionSession:
-        sitting = Sitting(study, link.run.rig, link.run.clock_domain, equipment)
-        return CollectionSession(sitting, auto=job.auto, count=job.count, listener=listener)
+        def begin(equipment: Equipment) -> CollectionSession:
+            sitting = Sitting(study, link.run.rig, link.run.clock_domain, equipment)
+            return CollectionSession(sitting, auto=job.auto, count=job.count, listener=listener)
 
-    with study.exclusively("collect"):
         if link.run.rig.is_free_running:
-            drive(link, begin, (*_REQUESTS, "accept_view"), study.views)
+            drive(link, begin, (*_REQUESTS, "accept_view"), study.views, desk)
             return
         session = begin(Equipment())
         for request in _REQUESTS:
             link.serve(f"collector/{request}", partial(session.request, request))
-        lockstep.drive(link, session, Keys(session, listener).poll if link.run.hears_keys else lambda: None)
+        hand = Twinhand(session, desk, None if job.auto else session.hand_over) if desk else None
+        poll = Keys(session, listener, open_keyboard(desk)).poll if link.run.hears_keys else lambda: None
+        lockstep.drive(link, session, hand, poll)

@@ -10,21 +10,21 @@ from robot_stack.graph.run import PolicyAddress
 from robot_stack.policy.client import RemotePolicy
 from robot_stack.robot.messages import Equipment
 from robot_stack_ros.link import START_TIMEOUT_S, Link
-from robot_stack_ros.session import drive, progress_printer
+from robot_stack_ros.session import drive, reach_operator
 
 
 def run(link: Link) -> None:
     job = link.run.evaluation
     assert job is not None
     study = Study.open(job.study)
-    with study.exclusively("evaluate"), ExitStack() as stack:
+    with study.exclusively("evaluate"), reach_operator(link.run) as (listener, desk), ExitStack() as stack:
         policies = {each.name: stack.enter_context(closing(_connect(each))) for each in job.policies}
 
         def begin(equipment: Equipment) -> EvaluationSession:
             sitting = Sitting(study, link.run.rig, link.run.clock_domain, equipment)
-            return EvaluationSession(sitting, policies, progress_printer(link.run))
+            return EvaluationSession(sitting, policies, listener)
 
-        drive(link, begin, ("start", "success", "failure", "redo", "accept_view"), study.views)
+        drive(link, begin, ("start", "success", "failure", "redo", "accept_view"), study.views, desk)
 
 
 def _connect(address: PolicyAddress) -> RemotePolicy:

@@ -30,6 +30,21 @@ def rig_argument() -> Any:
     )
 
 
+def console_arguments() -> list[Any]:
+    return [
+        DeclareLaunchArgument(
+            "console",
+            default_value="true",
+            choices=["true", "false"],
+            description="Serve the operator's page",
+        ),
+        DeclareLaunchArgument(
+            "host", default_value="", description="The console's; any but 127.0.0.1 takes a token"
+        ),
+        DeclareLaunchArgument("port", default_value="", description="The console's; 8765, or any free one"),
+    ]
+
+
 def describe(kind: str, *arguments: Any) -> Any:
     """The launch description of the graph `kind`, which takes the declared arguments."""
 
@@ -47,6 +62,8 @@ def _action(process: dict[str, Any], environment: dict[str, str]) -> Any:
     def on_exit(event: Any, context: Any) -> list[Any]:
         if context.is_shutdown:
             return []
+        if process["is_spare"]:
+            return [LogInfo(msg=f"The {process['name']} has stopped, and the run goes on without it.")]
         if event.returncode != 0:  # Only an exception makes `ros2 launch` itself fail.
             raise RuntimeError(f"The node {process['name']} ended with status {event.returncode}; see above.")
         return [Shutdown(reason=f"{process['name']} has finished")]

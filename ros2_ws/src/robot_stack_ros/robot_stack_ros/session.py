@@ -1,15 +1,21 @@
 """What the nodes that run a session have in common."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict
+from typing import cast
 
+from robot_stack.core.clock import HostClock
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.data.views import Views
 from robot_stack.graph.run import Run
+from robot_stack.operate.desk import Desk
+from robot_stack.operate.line import Line
+from robot_stack.operate.twinhand import Twinhand
 from robot_stack.robot.controls import Key
 from robot_stack.robot.messages import Equipment
-from robot_stack.robot.protocols import StagedSession
+from robot_stack.robot.protocols import BriefedSession, StagedSession
 from robot_stack_ros.link import Link
 
 
@@ -24,18 +30,31 @@ def progress_printer(run: Run) -> Listener:
     return show
 
 
+@contextmanager
+def reach_operator(run: Run) -> Iterator[tuple[Listener, Desk | None]]:
+    """The run's listener, and its desk if it has a console."""
+    printer = progress_printer(run)
+    if run.console is None:
+        yield printer, None
+        return
+    with closing(Desk(Line(run.id), run.rig, HostClock(0), printer, is_automatic=run.is_automatic)) as desk:
+        yield desk.tell, desk
+
+
 def drive(
     link: Link,
     begin: Callable[[Equipment], StagedSession],
     services: tuple[Key, ...],
     views: Views | None = None,
+    desk: Desk | None = None,
 ) -> None:
     """Makes a session, and steps it until it ends. A free-running rig offers the `services` for its keys."""
     if link.run.rig.is_free_running:
         from robot_stack_ros.live import session as live
 
-        live.drive(link, begin, services, views, progress_printer(link.run))
+        live.drive(link, begin, services, views, desk.tell if desk else progress_printer(link.run), desk)
     else:
         from robot_stack_ros.lockstep import session as lockstep
 
-        lockstep.drive(link, begin(Equipment()))
+        session = begin(Equipment())
+        lockstep.drive(link, session, Twinhand(cast(BriefedSession, session), desk) if desk else None)

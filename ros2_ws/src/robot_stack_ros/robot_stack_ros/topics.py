@@ -55,6 +55,8 @@ class Tick(Record):
     cue: Cue
     snapshot: Snapshot
     fault: str | None
+    hand: tuple[float, ...] = ()
+    """Where a person wants the arm, if one has taken the scripted operator's place."""
 
 
 class Ack(Record):
@@ -69,6 +71,8 @@ class Ack(Record):
     """Cameras: each frame that was published."""
     cue: Cue | None = None
     """Collector, evaluator: the new cue, if there is one."""
+    hand: tuple[float, ...] = ()
+    """Collector: for the next tick."""
     setpoint: tuple[float, ...] = ()
     """Arm: what the guard let through."""
     fault: str | None = None

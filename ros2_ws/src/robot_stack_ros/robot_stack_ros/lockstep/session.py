@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from robot_stack.graph.run import CAMERA_PREFIX, TELEOP
+from robot_stack.operate.twinhand import Twinhand
 from robot_stack.robot.messages import JointSample, Readings
 from robot_stack.robot.protocols import Session
 from robot_stack_ros import topics
@@ -47,18 +48,26 @@ class _Senses:
         )
 
 
-def drive(link: Link, session: Session, before_step: Callable[[], None] = lambda: None) -> None:
-    """Steps the session once a tick, until it ends."""
+def drive(
+    link: Link, session: Session, hand: Twinhand | None = None, before_step: Callable[[], None] = lambda: None
+) -> None:
+    """Steps the session once a tick, until it ends. With a console, it does so through `hand`."""
     member, senses = Member(link), _Senses(link)
     publish = None if link.run.has_teleop else link.outbox(topics.commands(link.run.source), readers=1)
     with closing(session):
         for tick in member.ticks():
             readings = senses.read(tick)
             before_step()
-            orders = session.step(readings)
+            orders = (hand or session).step(readings)
             if orders is None:
                 return
             if publish is not None and orders.target is not None:
                 publish(JointSample(tick.stamp_ns, orders.target))
-            cue = orders.cue if orders.cue.serial != tick.cue.serial else None
-            member.acknowledge(Ack(stamp_ns=tick.stamp_ns, commanded=orders.target is not None, cue=cue))
+            member.acknowledge(
+                Ack(
+                    stamp_ns=tick.stamp_ns,
+                    commanded=orders.target is not None,
+                    cue=orders.cue if orders.cue.serial != tick.cue.serial else None,
+                    hand=hand.target if hand else (),
+                )
+            )

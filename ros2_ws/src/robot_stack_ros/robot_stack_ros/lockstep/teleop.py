@@ -1,5 +1,7 @@
 """The teleop node: it publishes where the operator wants the arm."""
 
+import numpy as np
+
 from robot_stack.robot.messages import JointSample
 from robot_stack.robot.protocols import Teleop
 from robot_stack.sim.operator import ScriptedOperator
@@ -14,9 +16,13 @@ def run(link: Link) -> None:
     operator: Teleop = ScriptedOperator()
     publish = link.outbox(topics.commands("teleop"), readers=1)
     for tick in member.ticks():
-        target = operator.target(tick.stamp_ns, tick.cue)
+        target = np.array(tick.hand) if tick.hand else operator.target(tick.stamp_ns, tick.cue)
         if target is not None:
             publish(JointSample(tick.stamp_ns, target))
         member.acknowledge(
-            Ack(stamp_ns=tick.stamp_ns, commanded=target is not None, playing=operator.playing)
+            Ack(
+                stamp_ns=tick.stamp_ns,
+                commanded=target is not None,
+                playing=operator.playing and not tick.hand,
+            )
         )

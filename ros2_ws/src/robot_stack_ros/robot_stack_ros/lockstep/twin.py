@@ -25,10 +25,12 @@ def run(link: Link) -> None:
     gather(READY_STAMP_NS, START_TIMEOUT_S)
     print("Every node is connected.", flush=True)
     now_ns, fault = clock.now_ns(), None
+    hand: tuple[float, ...] = ()
     while True:
-        announce(Tick(stamp_ns=now_ns, cue=twin.cue, snapshot=twin.snapshot(), fault=fault))
+        announce(Tick(stamp_ns=now_ns, cue=twin.cue, snapshot=twin.snapshot(), fault=fault, hand=hand))
         acks = gather(now_ns, TICK_TIMEOUT_S)
         cue = next((ack.cue for ack in acks.values() if ack.cue), twin.cue)
+        hand = next((ack.hand for ack in acks.values() if ack.hand), ())
         clock.sleep_until(now_ns + link.run.period_ns)
         before_ns, now_ns, fault = now_ns, clock.now_ns(), acks[ARM].fault
         twin.advance(np.array(acks[ARM].setpoint), now_ns - before_ns, cue)

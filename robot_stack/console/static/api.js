@@ -1,0 +1,33 @@
+// Requests to the console's server. Each ends in time, and a failure has the server's own words.
+
+import { toast } from "./dom.js";
+
+const TIMEOUT_MS = 60000;
+
+export function address(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null);
+  return `_api/${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
+}
+
+async function request(url, options = {}) {
+  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => {
+    throw new Error("The console does not answer. Is its command still running?");
+  });
+  if (response.ok) return response;
+  const isJson = response.headers.get("content-type") === "application/json";
+  throw new Error(isJson ? (await response.json()).error : await response.text());
+}
+
+export const get = async (path, query) => (await request(address(path, query))).json();
+export const getPicture = async (path, query) => createImageBitmap(await (await request(address(path, query))).blob());
+
+/** Gives null if it was refused, and has then said why. */
+export async function post(path, body) {
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  try {
+    return await (await request(address(path), options)).json();
+  } catch (error) {
+    toast(error.message, true);
+    return null;
+  }
+}

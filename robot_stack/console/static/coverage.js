@@ -1,0 +1,28 @@
+// Which cells have demos, and how far a nuisance gives the task away.
+
+import { count, h, words } from "./dom.js";
+
+function cell(found) {
+  if (!found) return h("td", "·");
+  const { role, recorded, planned } = found;
+  if (role === "held_out") return h("td.held_out", recorded ? `${recorded}, held out` : "held out");
+  const element = h(`td.${role}`, planned ? `${recorded} / ${planned}` : recorded, planned > 0 && recorded >= planned && " ✓", role === "bridge" && h("small", "bridge"));
+  element.style.setProperty("--full", `${planned ? Math.min(100, (100 * recorded) / planned) : 100}%`);
+  return element;
+}
+
+export function coverageGrid({ corner, columns, rows }) {
+  return h(".scroll", h("table.coverage",
+    h("tr", h("th.note", words(corner)), columns.map((values) => h("th", { scope: "col" }, words(values.join(", "))))),
+    rows.map((row) => h("tr", h("th", { scope: "row" }, words(row.name)), row.cells.map(cell)))));
+}
+
+export function nmiGauge({ now, whenComplete }) {
+  const pair = now ?? whenComplete;
+  if (!pair) return null;
+  return h(".nmi",
+    h("p.grade", "NMI ", now ? now.nmi.toFixed(2) : "–"),
+    h("meter", { value: now?.nmi ?? 0, "aria-label": "NMI" }),
+    h("p.note", `${words(pair.task)} with ${words(pair.nuisance)}`, now?.components > 1 && `, in ${count(now.components, "group")}`),
+    h("p.note", `${whenComplete.nmi.toFixed(2)} when the plan is done`));
+}

@@ -1,0 +1,60 @@
+// The keys that answer a session. They are the terminal's, and the session says which are on offer.
+
+import { h, isTyping } from "./dom.js";
+import { link } from "./link.js";
+
+const LETTERS = { redo: "r", success: "y", failure: "n", home: "h", park: "p", accept_view: "v" };
+const LABELS = {
+  start: "Start",
+  keep: "Keep",
+  redo: "Redo",
+  success: "Success",
+  failure: "Failure",
+  home: "Home",
+  park: "Park",
+  accept_view: "Accept view",
+  by_hand: "Drive it myself",
+  by_script: "Let the script drive",
+};
+const TRIAL_LABELS = { ...LABELS, keep: "End", redo: "Void" };
+const REPEAT_MS = 700;
+const LATE_MS = 500;
+
+let wentAt = -Infinity;
+let redoAskedAt = -Infinity;
+
+/** "go" is start or keep, whichever is due. A pedal or a click that bounces counts once. */
+export function press(wanted) {
+  const keys = link.state.status?.prompt.keys ?? [];
+  const key = wanted === "go" ? keys.find((each) => each === "start" || each === "keep") : wanted;
+  if (!link.mayCommand || !keys.includes(key)) return;
+  if (key === "start" || key === "keep") {
+    if (performance.now() - wentAt < REPEAT_MS) return;
+    wentAt = performance.now();
+  }
+  link.command({ key });
+}
+
+export function keyButtons(keys, stage, isTrial, isEnabled) {
+  return keys.map((key) => {
+    const isGo = key === "start" || key === "keep";
+    const label = key === "start" && stage !== "ready" ? "Go on" : (isTrial ? TRIAL_LABELS : LABELS)[key];
+    const shortcut = isGo ? "Enter" : LETTERS[key];
+    const attributes = { disabled: !isEnabled, "data-key": key, onclick: (event) => event.detail < 2 && press(key) };
+    return h(isGo ? "button.primary" : "button", attributes, label, shortcut && h("kbd", shortcut));
+  });
+}
+
+export function listenForKeys(signal) {
+  addEventListener("keydown", (event) => {
+    if (event.repeat || isTyping(event) || performance.now() - event.timeStamp > LATE_MS) return;
+    if (event.key === "Enter") return event.target.matches("a, button") || press("go");
+    const key = Object.keys(LETTERS).find((each) => LETTERS[each] === event.key.toLowerCase());
+    if (key === "redo" && link.state.status?.prompt.by_hand) { // It lies next to a key that moves the arm.
+      const isSecond = event.timeStamp - redoAskedAt < REPEAT_MS;
+      redoAskedAt = isSecond ? -Infinity : event.timeStamp;
+      if (!isSecond) return;
+    }
+    if (key) press(key);
+  }, { signal });
+}

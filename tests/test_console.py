@@ -1,0 +1,207 @@
+"""The console on a study with no robot: who may use it, and what it shows."""
+
+import http.client
+import http.server
+import json
+import re
+import socket
+import threading
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import pytest
+from browser import chromium, click, console, sees, tab
+from helpers import ROOT, collect_directly, edit, replace_text, small_study
+from playwright.sync_api import expect
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+from robot_stack.console.door import TOKEN_VARIABLE, open_door, token_for
+from robot_stack.console.gate import MAX_MESSAGE_BYTES
+from robot_stack.core import extras
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.data import log
+from robot_stack.data.study import Study
+from robot_stack.graph.planning import plan_console
+
+MARKUP = "<img src=x onerror=\"document.title='hit'\"><b>"
+JSON = {"Content-Type": "application/json"}
+
+
+def ask(url, path, body=None, **headers):
+    """Sends the path as it is written."""
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)) as line:
+        headers = (JSON if body is not None else {}) | {
+            name.replace("_", "-"): text for name, text in headers.items()
+        }
+        line.request(
+            "GET" if body is None else "POST", path, None if body is None else json.dumps(body), headers
+        )
+        answer = line.getresponse()
+        answer.text = answer.read().decode(errors="replace")
+        return answer
+
+
+def opens_socket(url, host=None, **options):
+    address = urlsplit(url)
+    try:
+        with (
+            socket.create_connection((address.hostname, address.port), 30) as line,
+            connect(f"ws://{host or address.netloc}/_api/live", sock=line, **options),
+        ):
+            return True
+    except InvalidStatus:
+        return False
+
+
+def test_other_origins_and_other_names_are_refused(trained):
+    order = {"ids": [trained.kept()[0].id]}
+    with console(trained) as url:
+        port = urlsplit(url).port
+        for origin in ("http://elsewhere.example", "null", f"http://127.0.0.1:{port + 1}", f"{url}.example"):
+            assert ask(url, "/_api/reject", order, Origin=origin).status == 403
+            assert not opens_socket(url, origin=origin)
+        for host in (f"elsewhere.example:{port}", "127.0.0.1.example", "x@localhost", "["):
+            assert ask(url, "/", Host=host).status == 403
+            assert ask(url, "/_api/reject", order, Host=host, Origin=f"http://{host}").status == 403
+        assert not opens_socket(url, "elsewhere.example", origin="http://elsewhere.example")
+        assert ask(url, "/_api/episodes", Sec_Fetch_Site="same-site").status == 403
+        assert ask(url, "/_api/reject", order, Content_Type="text/plain").status == 415
+        assert ask(url, "/_api/reject", order, Content_Length=str(MAX_MESSAGE_BYTES + 1)).status == 413
+        assert len(trained.kept()) == 4
+        assert opens_socket(url, origin=url)
+        assert ask(url, "/", Host="localhost:9000").status == 200
+        assert ask(url, "/_api/reject", order, Origin=url).status == 200
+    assert len(trained.kept()) == 3
+
+
+def test_a_token_is_needed_beyond_this_machine(study, monkeypatch):
+    assert (token_for("127.0.0.1"), token_for("::1")) == (None, None)
+    assert len({token_for("0.0.0.0"), token_for("0.0.0.0"), token_for("192.0.2.1"), None}) == 4
+    monkeypatch.setenv(TOKEN_VARIABLE, "short")
+    with pytest.raises(InputError, match="too weak"):
+        token_for("0.0.0.0")
+    monkeypatch.setenv(TOKEN_VARIABLE, token := "made-up-for-this-test")
+    with console(study) as url:
+        for path in (
+            "/",
+            "/main.js",
+            "/_api/episodes",
+            "/?token=wrong",
+            "/?token=%C3%A9",
+            f"/_api/episodes?token={token}",
+        ):
+            assert ask(url, path).status == 401
+        assert ask(url, "/_api/undo", {"change": "x"}).status == 401
+        assert not opens_socket(url, origin=url)
+        cookie, *flags = ask(url, f"/?token={token}").headers["Set-Cookie"].split("; ")
+        assert "HttpOnly" in flags
+        assert ask(url, "/_api/episodes", Cookie=cookie, Host="lab-pc:8765").status == 200
+        assert opens_socket(url, origin=url, additional_headers={"Cookie": cookie})
+        assert not opens_socket(url, origin="http://elsewhere.example", additional_headers={"Cookie": cookie})
+
+
+def test_no_request_reaches_a_file_and_bad_ones_are_explained(trained, tmp_path):
+    entry = trained.kept()[0]
+    (outside := tmp_path / "outside.h5").write_bytes(entry.path.read_bytes())
+    (tmp_path / "0001.jpg").write_text("private")
+    with console(trained) as url:
+        for path in (
+            "/../app.py",
+            "/%2e%2e/app.py",
+            f"/{outside}",
+            "/_api/episodes/../../../outside.h5",
+            "/_api/episodes/..%2F..%2Foutside.h5",
+            "/_api/episodes/outside",
+            "/_api/reference?camera=../..",
+            f"/_api/episodes/{entry.id}/frame?camera=../state&row=0",
+            f"/_api/episodes/{entry.id}/frame?camera=left&row=-1",
+            f"/_api/trials/{entry.id}/views",
+            "/_api/bridge?budget=1000000000",
+        ):
+            assert ask(url, path).status in (400, 404), path
+        assert "no episode" in ask(url, "/_api/reject", {"ids": [str(outside)]}).text
+        assert (
+            "unknown object value"
+            in ask(url, "/_api/retag", {"ids": [entry.id], "tags": {"object": "cup"}}).text
+        )
+        assert "no longer" in ask(url, "/_api/undo", {"change": "x"}).text
+        proposal = json.loads(ask(url, "/_api/bridge?budget=6").text) | {"budget": 6}
+        assert [ask(url, "/_api/bridge", proposal).status for _ in range(2)] == [200, 409]
+        entry.path.write_bytes(b"cut")
+        assert "is damaged" in json.loads(ask(url, "/_api/episodes").text)["problems"][0]
+    assert (trained.bridges().total(), trained.decisions().in_force) == (6, [])
+
+
+def test_the_address_is_checked_before_a_run_starts(cli, study, monkeypatch):
+    with closing(open_door("localhost", 0)) as door:
+        for command in (("console",), ("collect", "--rig", "sim")):
+            result = cli(*command, study.root, "--port", door.port)
+            assert (result.status, "already in use" in result.err) == (2, True)
+        monkeypatch.setattr("robot_stack.console.door.USUAL_PORT", door.port)
+        with closing(open_door("localhost", None)) as other:
+            assert other.port != door.port
+    assert "give an IP address" in cli("console", study.root, "--host", "lab pc").err
+    assert "switched off" in cli("collect", study.root, "--rig", "sim", "--no-console", "--port", 1).err
+    monkeypatch.setattr(extras, "installed", lambda extra: False)
+    assert plan_console(None, None) is None
+    with pytest.raises(RobotStackError, match=r"\[console\]"):
+        plan_console(None, 0)
+
+
+def test_the_page_has_no_way_to_turn_text_into_markup_or_to_reach_another_host():
+    for path in (ROOT / "robot_stack" / "console" / "static").iterdir():
+        text = path.read_text().replace("http://www.w3.org/2000/svg", "")
+        assert [word for word in ("innerHTML", "insertAdjacentHTML", "://") if word in text] == [], path
+
+
+def test_review_in_the_browser_with_hostile_words_and_a_hostile_neighbour(tmp_path):
+    study = small_study(tmp_path / "s")
+    replace_text(study, "snack_bag", json.dumps(MARKUP))
+    study = edit(Study.open(study.root), instruction="<script>alert(1)</script> {object}")
+    collect_directly(study, 3)
+    study = edit(study, takes={"min_brightness": 0.99})
+    first, *_ = entries = study.kept()
+    study.record(log.Rejected(episodes=(first.id,), reason=MARKUP))
+    neighbour = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)
+    threading.Thread(target=neighbour.handle_request, daemon=True).start()
+    with console(study) as url, chromium() as window, closing(neighbour.socket):
+        page = tab(window, url)
+        sees(page, f"Rejected: {MARKUP}")
+        sees(page, "was dark")
+        hostile = next(entry for entry in entries if entry.tags["object"] == MARKUP)
+        click(page, f"Play {hostile.name}")
+        assert page.get_by_label("instruction").input_value().startswith("<script>")
+        page.locator(".traces svg").first.click()
+        expect(page.locator(".transport output")).to_have_text(re.compile(r"2\.[45] / 4\.9 s"))
+        assert page.evaluate("[...document.querySelectorAll('canvas')].map(each => each.dataset.row)") == [
+            "24",
+            "24",
+        ]
+        click(page, "Close")
+        for box in page.locator(".take.kept input").all():
+            box.check()
+        click(page, "✕ Reject")
+        sees(page, "Rejected 2 episodes", "#toast")
+        assert study.kept() == []
+        click(page, "Undo the rejection of 2")
+        sees(page, "Not counted 1")
+        page.get_by_role("link", name="Audit").click()
+        sees(page, MARKUP, ".coverage")
+        assert (page.locator("main :is(img, b, script)").count(), page.title()) == (0, "s · robot-stack")
+
+        attempts = tab(window, f"http://127.0.0.1:{neighbour.server_port}").evaluate(
+            """async ([url, id]) => {
+                const body = JSON.stringify({ids: [id]});
+                await fetch(`${url}/_api/reject`, {method: "POST", mode: "no-cors", body}).catch(() => {});
+                const line = new WebSocket(`${url.replace("http", "ws")}/_api/live`);
+                const image = new Image();
+                image.src = `${url}/_api/episodes/${id}/strip?camera=left`;
+                const outcome = (each) => new Promise((done) => {
+                    each.onopen = each.onload = each.onerror = (event) => done(event.type);
+                });
+                return Promise.all([line, image].map(outcome));
+            }""",
+            [url, hostile.id],
+        )
+        assert (attempts, len(study.kept())) == (["error", "error"], 2)
