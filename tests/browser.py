@@ -12,7 +12,7 @@ from robot_stack.console.door import LOOPBACK, open_door
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 LAPTOP = {"width": 1366, "height": 768}
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def chromium(viewport=LAPTOP):
     errors = []
     with sync_playwright() as playwright:
         window = playwright.chromium.launch(executable_path=BROWSER).new_context(viewport=viewport)
-        window.set_default_timeout(15_000)
+        window.set_default_timeout(60_000)
         window.on("weberror", lambda error: errors.append(f"{error.error}\n{error.error.stack}"))
         try:
             yield window

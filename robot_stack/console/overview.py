@@ -109,7 +109,7 @@ def _worst_pair(study: Study, counts: dict[Cell, int]) -> dict[str, Any] | None:
     """As the audit counts: without the held-out cells."""
     tasks, nuisances = study.design.names("task"), study.design.names("nuisance")
     counts = {cell: count for cell, count in counts.items() if cell not in study.design.held_out_cells}
-    if not (counts and tasks and nuisances):
+    if not (sum(map(bool, counts.values())) > 1 and tasks and nuisances):  # One cell has no NMI to speak of.
         return None
     columns = Demos.counted(counts, tasks, nuisances).columns
     joints = {

@@ -35,7 +35,7 @@ export function auditScreen() {
     return [
       add.map((each) => h(".row.addition", h("strong", `+${each.count}`), chips(each.factors))),
       h("p.grade", `NMI ${before.nmi.toFixed(2)} → ${after.nmi.toFixed(2)}`),
-      h("p", `From ${count(before.components, "group")} of demos to ${after.components}. A lower NMI is no promise of a cure; only trials show that.`),
+      h("p", before.components > after.components && `It joins ${before.components} groups of demos into ${after.components}. `, `A lower NMI is no promise of a cure; only trials show that.`),
       cautions.map(warning),
       canAccept ? button(`Accept: add ${count(after.demos, "demo")} to the plan`, null, accept, "primary") : h("p.note", "This study has no plan to add them to."),
     ];

@@ -45,9 +45,10 @@ function view(name) {
   return { element, canvas, update };
 }
 
-export function cameraViews(names, signal) {
+export function cameraViews(names, isReal, signal) {
   const views = names.map(view);
-  const box = h("input", { type: "checkbox", checked: localStorage.ghost !== "no" });
+  // A simulated camera cannot be bumped, so there the ghost starts off.
+  const box = h("input", { type: "checkbox", checked: localStorage.ghost ? localStorage.ghost === "yes" : isReal });
   const show = (number) => views[number] && paint(views[number].canvas, link.pictures.get(number));
   const applyGhost = () => views.forEach(({ element }) => element.classList.toggle("haunted", box.checked));
   box.addEventListener("change", () => {

@@ -24,5 +24,5 @@ export function nmiGauge({ now, whenComplete }) {
     h("p.grade", "NMI ", now ? now.nmi.toFixed(2) : "–"),
     h("meter", { value: now?.nmi ?? 0, "aria-label": "NMI" }),
     h("p.note", `${words(pair.task)} with ${words(pair.nuisance)}`, now?.components > 1 && `, in ${count(now.components, "group")}`),
-    h("p.note", `${whenComplete.nmi.toFixed(2)} when the plan is done`));
+    whenComplete && h("p.note", `${whenComplete.nmi.toFixed(2)} when the plan is done`));
 }

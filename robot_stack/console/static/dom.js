@@ -60,9 +60,11 @@ export const isTyping = (event) =>
 
 let toastTimer;
 
-export function toast(text, isError = false) {
+export function notice(text, isError = false) {
   const element = document.getElementById("toast");
-  fill(element, h(isError ? "p.error" : "p", isError ? "✕ " : "✓ ", text));
+  fill(element, h(isError ? "p.error" : "p", text));
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => fill(element), isError ? 12000 : 4000);
 }
+
+export const toast = (text, isError = false) => notice(`${isError ? "✕" : "✓"} ${text}`, isError);

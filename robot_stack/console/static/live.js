@@ -3,23 +3,23 @@
 import { get } from "./api.js";
 import { cameraViews } from "./cameras.js";
 import { coverageGrid, nmiGauge } from "./coverage.js";
-import { chips, empty, fill, h, sentence, slot, warning } from "./dom.js";
+import { chips, empty, fill, h, notice, sentence, slot, warning } from "./dom.js";
 import { keyButtons, listenForKeys } from "./keys.js";
 import { link } from "./link.js";
 import { marker } from "./marking.js";
 import { speechSwitch } from "./speech.js";
 import { tableMap } from "./table.js";
-import { TELEOP_HELP, listenForTeleop } from "./teleop.js";
+import { listenForTeleop, teleopHelp } from "./teleop.js";
 
 const STAGES = {
   preparing: "… Getting ready",
   ready: "▶ Ready",
   running: "● Recording",
-  deciding: "? Keep it or redo it",
+  deciding: "◆ Keep it or redo it?",
   saving: "… Saving",
   done: "✓ Done",
 };
-const TRIAL_STAGES = { ...STAGES, running: "● Running", deciding: "? Did it succeed" };
+const TRIAL_STAGES = { ...STAGES, running: "● Running", deciding: "◆ Did it succeed?" };
 const GRADES = { good: "✓ Kept", flawed: "⚠ Flawed", not_kept: "✕ Not kept" };
 const REFRESH_MS = 5000;
 
@@ -74,13 +74,13 @@ function running({ setup, status }, signal) {
     ".title", ".actions", ".question", "section.task", "figure.map", "section.card.verdict", "section.card.standing", "section.card", "ul.messages",
   ].map((selector) => h(selector));
   const banner = h("section.banner", title, question, buttons);
-  const cameras = cameraViews(setup.cameras, signal);
+  const cameras = cameraViews(setup.cameras, setup.robot === "piper", signal);
   const marking = isTrial && marker(signal, { follows: true });
 
   const drawTitle = slot(title, (stage, progress) => [h("strong", stage), h("span", progress)]);
   const drawButtons = slot(buttons, keyButtons);
   const drawQuestion = slot(question, (asked, complaint, isDriven) => [
-    complaint && warning(complaint), asked && h("p", asked), isDriven && h("p.note", TELEOP_HELP),
+    complaint && warning(complaint), asked && h("p", asked), isDriven && teleopHelp(),
   ]);
   const drawTask = slot(task, setUp);
   const drawMap = slot(map, tableMap);
@@ -90,6 +90,7 @@ function running({ setup, status }, signal) {
   const drawMessages = slot(messages, (lines) => lines.map((line) => h("li", line)).reverse());
 
   let study, counted, askedAt, isAsking;
+  let latest = null;
   async function refresh(brief, stage) {
     const isDue = counted !== `${brief.done}/${brief.total}` || (stage !== "running" && performance.now() - askedAt > REFRESH_MS);
     if (isAsking || !isDue || link.health !== "live") return;
@@ -112,6 +113,8 @@ function running({ setup, status }, signal) {
     drawStanding(isTrial ? brief.stopping : study);
     drawHealth(now.health, study && { freeMb: Math.round(study.freeMb / 100) * 100, leastFreeMb: study.leastFreeMb });
     drawMessages(now.messages);
+    if (now.messages.at(-1) !== latest && latest !== null) notice(now.messages.at(-1));
+    latest = now.messages.at(-1);
     cameras.update(brief, spots, ["ready", "preparing"].includes(prompt.stage), now.health.slice(1));
   }
 

@@ -28,7 +28,7 @@ const drawNavigation = slot(document.querySelector("nav"), (current, activity) =
 
 const drawBadges = slot(document.getElementById("badges"), (robot, isOnlyWatching, isRunning) => [
   isRunning && h("a.badge.running", { href: "#live" }, "● A take is running"),
-  isOnlyWatching && [h("span.badge", "Watching only"), button("Take control", null, () => link.claim())],
+  isOnlyWatching && [h("span.badge.watching", "Watching only"), button("Take control", null, () => link.claim())],
   robot && h(robot === "piper" ? "span.badge.real" : "span.badge", ROBOTS[robot]),
 ]);
 

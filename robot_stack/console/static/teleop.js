@@ -1,11 +1,24 @@
 // Drives the arm from keys and sticks. It sends small pushes, so the arm stops when this page does.
 
-import { isTyping } from "./dom.js";
+import { h, isTyping } from "./dom.js";
 import { press } from "./keys.js";
 import { link } from "./link.js";
 
-export const TELEOP_HELP =
-  "w s ahead · a d left · e q up · u o, i k, j l turn · g grips · Shift is slow · r twice redoes. On a gamepad, hold LB.";
+const HELP = {
+  "w s": "ahead, back",
+  "a d": "left, right",
+  "e q": "up, down",
+  "u o": "roll",
+  "i k": "pitch",
+  "j l": "yaw",
+  g: "grip",
+  Shift: "slow",
+  "r r": "redo",
+  LB: "held, for a gamepad",
+};
+
+export const teleopHelp = () =>
+  h("p.note", Object.entries(HELP).map(([keys, effect]) => h("span", keys.split(" ").map((key) => h("kbd", key)), effect)));
 
 // For each part of a twist, the key that adds to it and the one that takes away.
 const PAIRS = ["ws", "ad", "eq", "ou", "ki", "jl"];

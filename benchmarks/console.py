@@ -1,0 +1,123 @@
+"""What a browser costs the recorder, and how soon Review shows a large study.
+
+python benchmarks/console.py [SECONDS]
+"""
+
+import re
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+from listing import COMMAND, fill
+from long_take import answer_until, write_rig
+from playwright.sync_api import sync_playwright
+
+from robot_stack.data.study import Study
+
+
+@contextmanager
+def command(*arguments):
+    """Gives the process and its console's address."""
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen([*COMMAND, *arguments, "--port", "0"], **pipes) as run:
+        try:
+            yield run, next(found[0] for line in run.stderr if (found := re.search(r"http://\S+", line)))
+        finally:
+            run.send_signal(signal.SIGINT)
+            run.communicate(timeout=30)
+
+
+@contextmanager
+def frozen(processes):
+    for each in processes:
+        each.suspend()
+    try:
+        yield
+    finally:
+        for each in processes:
+            each.resume()
+
+
+def children(word):
+    return [each for each in psutil.Process().children(recursive=True) if word in " ".join(each.cmdline())]
+
+
+def takes(folder, browser, seconds):
+    study = Study.create(folder / "takes")
+    page = browser.new_page()
+
+    @contextmanager
+    def slowed(rate):
+        page.context.new_cdp_session(page).send("Emulation.setCPUThrottlingRate", {"rate": rate})
+        yield
+
+    conditions = {
+        "no page": lambda: frozen([]),
+        "a page": lambda: frozen([]),
+        "a frozen browser": lambda: frozen(children("chrom")),
+        "a frozen console": lambda: frozen(children("robot_stack.console")),
+        "a page slowed 20 times": lambda: slowed(20),
+    }
+    with command("collect", study.root, "--rig", write_rig(folder)) as (run, url):
+        for name, condition in conditions.items():
+            if name == "a page":
+                page.goto(url)
+                page.wait_for_selector(".camera")
+            answer_until(run, "Recording.")
+            with condition():
+                time.sleep(seconds)
+                run.stdin.write("\n")
+                answer_until(run, "Kept")
+    page.close()
+    alone = None
+    for name, episode in zip(conditions, study.episodes(), strict=True):
+        found = episode.info.measurements
+        rate = sum(each.samples for each in found.cameras.values()) / found.duration_s
+        lost, alone = sum(each.lost for each in found.cameras.values()), alone or rate
+        print(f"{name:24} {rate:.2f} frames a second, ratio {rate / alone:.3f}, {lost} lost")
+
+
+def review(folder, browser):
+    study = Study.create(folder / "review")
+    subprocess.run([*COMMAND, "collect", study.root, "--rig", "sim", "--auto", "--count", "1"], timeout=120)
+    info, have, times = study.episodes()[0].info, 1, []
+
+    def seconds(url):
+        page = browser.new_page()
+        start_s = time.monotonic()
+        page.goto(url)
+        page.wait_for_selector(f"text=All {have}")
+        taken_s = time.monotonic() - start_s
+        page.close()
+        return taken_s
+
+    for count in (20, 2000):
+        fill(study, info, range(have, count))
+        have = count
+        shutil.rmtree(study.root / ".cache")
+        with command("console", study.root) as (_, url):
+            time.sleep(3)
+            unindexed_s = seconds(url)
+        with command("console", study.root) as (_, url):
+            time.sleep(3)
+            first_s, *later_s = (seconds(url) for _ in range(6))
+        times.append(first_s)
+        print(
+            f"{count:5} episodes: {first_s:.2f} s from a new console, then {statistics.median(later_s):.2f} s; "
+            f"{unindexed_s:.2f} s with the index deleted"
+        )
+    print(f"A hundred times the episodes cost {times[1] / times[0]:.1f} times as much")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(dir=".") as name, sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        review(Path(name), chromium)
+        takes(Path(name), chromium, float((sys.argv[1:] or [20])[0]))
