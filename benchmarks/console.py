@@ -110,8 +110,8 @@ def review(folder, browser):
             first_s, *later_s = (seconds(url) for _ in range(6))
         times.append(first_s)
         print(
-            f"{count:5} episodes: {first_s:.2f} s from a new console, then {statistics.median(later_s):.2f} s; "
-            f"{unindexed_s:.2f} s with the index deleted"
+            f"{count:5} episodes: {first_s:.2f} s from a new console, "
+            f"then {statistics.median(later_s):.2f} s; {unindexed_s:.2f} s with the index deleted"
         )
     print(f"A hundred times the episodes cost {times[1] / times[0]:.1f} times as much")
 

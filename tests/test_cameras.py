@@ -55,7 +55,7 @@ def test_real_footage_comes_back_with_every_frame_in_order_and_in_colour(study, 
 )
 def test_a_file_of_another_kind_is_bad_input(cli, study, tmp_path, driver, expected):
     rig = write_rig(tmp_path / "rig.yaml", driver=driver, path="rig.yaml")
-    result = cli("collect", study.root, "--rig", rig, "--auto")
+    result = cli("collect", study.root, "--rig", rig, "--auto", "--no-console")
     assert (result.status, result.err.count("\n"), expected in result.err) == (2, 1, True)
 
 

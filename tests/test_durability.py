@@ -29,7 +29,7 @@ def digests(study):
 
 def kill_one(study, rig, folder, draw, *, window_s, victim=None):
     """Collects until a process is killed. Gives its name, and the takes that were reported saved."""
-    with background(folder, *COMMAND, "collect", study.root, "--rig", rig, "--auto") as job:
+    with background(folder, *COMMAND, "collect", study.root, "--rig", rig, "--auto", "--no-console") as job:
         job.until(lambda: len(job.children()) == 6)
         if victim or draw.random() < 0.9:  # The others strike while the nodes start.
             job.says(KEPT)

@@ -42,7 +42,7 @@ def test_ctrl_c_stops_every_node_cleanly_and_a_second_collector_is_refused(cli, 
         second = cli("collect", study.root, "--rig", "sim", "--auto")
         os.killpg(job.handle.pid, signal.SIGINT)
         assert job.wait() == 130
-        assert (len(nodes), any(map(is_alive, nodes))) == (6, False)
+        assert (len(nodes), any(map(is_alive, nodes))) == (7, False)
     assert (second.status, "Another `collect`" in second.err) == (1, True)
     logs = [path.read_text() for path in (study.logs_dir / "collect").glob("*.log")]
     assert not any("Traceback" in text or "Error" in text for text in [job.output, *logs])
@@ -66,7 +66,7 @@ def test_the_nodes_do_not_outlive_a_killed_command(trained, tmp_path):
         job.until(study.trials)
         nodes = job.children()
         job.handle.kill()
-        assert len(nodes) == 6
+        assert len(nodes) == 7
         wait_for(lambda: not any(map(is_alive, nodes)), timeout_s=60)
 
 

@@ -60,11 +60,9 @@ export const isTyping = (event) =>
 
 let toastTimer;
 
-export function notice(text, isError = false) {
+export function toast(text, isError = false) {
   const element = document.getElementById("toast");
-  fill(element, h(isError ? "p.error" : "p", text));
+  fill(element, h(isError ? "p.error" : "p", isError ? "✕ " : "✓ ", text));
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => fill(element), isError ? 12000 : 4000);
 }
-
-export const toast = (text, isError = false) => notice(`${isError ? "✕" : "✓"} ${text}`, isError);

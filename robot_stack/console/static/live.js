@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { cameraViews } from "./cameras.js";
 import { coverageGrid, nmiGauge } from "./coverage.js";
-import { chips, empty, fill, h, notice, sentence, slot, warning } from "./dom.js";
+import { chips, empty, fill, h, sentence, slot, warning } from "./dom.js";
 import { keyButtons, listenForKeys } from "./keys.js";
 import { link } from "./link.js";
 import { marker } from "./marking.js";
@@ -90,7 +90,6 @@ function running({ setup, status }, signal) {
   const drawMessages = slot(messages, (lines) => lines.map((line) => h("li", line)).reverse());
 
   let study, counted, askedAt, isAsking;
-  let latest = null;
   async function refresh(brief, stage) {
     const isDue = counted !== `${brief.done}/${brief.total}` || (stage !== "running" && performance.now() - askedAt > REFRESH_MS);
     if (isAsking || !isDue || link.health !== "live") return;
@@ -113,8 +112,6 @@ function running({ setup, status }, signal) {
     drawStanding(isTrial ? brief.stopping : study);
     drawHealth(now.health, study && { freeMb: Math.round(study.freeMb / 100) * 100, leastFreeMb: study.leastFreeMb });
     drawMessages(now.messages);
-    if (now.messages.at(-1) !== latest && latest !== null) notice(now.messages.at(-1));
-    latest = now.messages.at(-1);
     cameras.update(brief, spots, ["ready", "preparing"].includes(prompt.stage), now.health.slice(1));
   }
 
