@@ -28,9 +28,9 @@ LISTENING = """
 """
 
 
-def collecting(folder, study, rig="sim", *flags):
+def collecting(folder, study, *flags):
     return background(
-        folder, *COMMAND, "collect", study.root, "--rig", rig, "--port", 0, *flags, stdin=subprocess.DEVNULL
+        folder, *COMMAND, "collect", study.root, "--rig", "sim", "--port", 0, *flags, stdin=subprocess.PIPE
     )
 
 
@@ -75,6 +75,16 @@ def test_record_redo_retag_and_bridge(tmp_path):
         sees(other, "Recording")
         click(other, "Hold")
         sees(page, "the operator stopped it", ".verdict")
+        other.get_by_role("link", name="Audit").click()
+        other.get_by_label("At most").focus()
+        for hold in (
+            lambda: other.keyboard.press("Space"),
+            lambda: other.evaluate("pad.buttons[1].pressed = true"),
+        ):
+            go(page)
+            sees(page, "Recording")
+            hold()
+            sees(page, "Ready", ".banner")
         other.close()
 
         page.get_by_role("link", name="Review").click()
@@ -100,14 +110,14 @@ def test_record_redo_retag_and_bridge(tmp_path):
 
 def test_keys_and_sticks_drive_the_twin_and_a_page_that_is_left_lets_go(tmp_path):
     study = small_study(tmp_path / "s")
-    with collecting(tmp_path, study, "sim", "--count", 1) as job, chromium() as window:
+    with collecting(tmp_path, study, "--count", 1) as job, chromium() as window:
         window.add_init_script(LISTENING)
         page = tab(window, url_of(job))
         click(page, "Drive it myself")
         sees(page, "Let the script drive")
         go(page)
         sees(page, "Recording")
-        page.evaluate("pad.axes[3] = 1")  # Without the bumper, a stick does nothing.
+        page.evaluate("pad.axes[3] = 1; pad.buttons[0].pressed = true")  # These need the bumper.
         page.keyboard.down("w")
         page.wait_for_timeout(600)
         page.evaluate("dispatchEvent(new Event('blur'))")
@@ -130,6 +140,7 @@ def test_keys_and_sticks_drive_the_twin_and_a_page_that_is_left_lets_go(tmp_path
     assert (episode.info.operator, episode.info.outcome) == ("console", "failure")
     assert (path[-1, :2] > 0.02).all()
     assert np.abs(path[:, 2]).max() < 0.003
+    assert np.ptp(episode.commands().values[:, 6]) < 0.001
     ahead, left = (np.flatnonzero(np.abs(np.diff(path[:, axis])) > 0.001) for axis in (0, 1))
     assert ahead[-1] + 4 < left[0] <= left[-1] < len(path) - 8
 

@@ -195,20 +195,24 @@ def test_the_page_drives_a_piper_through_the_guard_and_letting_go_keeps_the_take
         assert (stage.status.fault, stage.session.brief.stage) == (None, "running")
 
 
-def test_a_closed_terminal_ends_the_run_unless_a_page_is_opened(tmp_path):
+@pytest.mark.parametrize("ending", ["never opened", "tab closed", "console died"])
+def test_a_closed_input_ends_the_run_unless_a_page_is_open(tmp_path, ending):
     (tmp_path / "empty").touch()
-    for is_opened in (True, False):
-        with closing(Wired()) as wired, (tmp_path / "empty").open() as closed:
-            keyboard = SpareKeyboard(Keyboard(closed.fileno()), wired.desk)
-            assert keyboard.read(0).keys == ()
-            wired.far.send(msgpack.packb({"watched": False} if is_opened else {}))
-            wired.read()
-            wired.wait(31)
-            if is_opened:
-                assert keyboard.read(0).keys == ()
-            else:
-                with pytest.raises(RobotStackError, match="input was closed"):
-                    keyboard.read(0)
+    with closing(Wired()) as wired, (tmp_path / "empty").open() as closed:
+        keyboard = SpareKeyboard(Keyboard(closed.fileno()), wired.desk)
+        wired.far.send(msgpack.packb({"watched": False, "attended": ending != "never opened"}))
+        wired.read()
+        wired.wait(26 if ending == "never opened" else 600)
+        if ending == "console died":
+            wired.far.close()
+        else:
+            wired.far.send(msgpack.packb({"attended": False}))
+        wired.read()
+        wired.wait(3)
+        assert keyboard.read(0).keys == ()
+        wired.wait(3)
+        with pytest.raises(RobotStackError, match="input was closed"):
+            keyboard.read(0)
 
 
 def test_a_break_hardly_changes_the_time_that_is_left():

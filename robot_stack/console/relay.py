@@ -56,7 +56,7 @@ class Relay:
         self._in_control: _Tab | None = None
         self._state: dict[str, Any] = {"run": run_id}
         self._pictures: dict[str, bytes] = {}
-        self._is_watched: bool | None = None
+        self._told: Command | None = None
 
     async def follow(self) -> None:
         """Reads the session's line for as long as the console lives."""
@@ -83,13 +83,13 @@ class Relay:
             self._tabs.discard(tab)
             if tab is self._in_control:
                 self._give_control(None)
-            self._ask_for_pictures()
+            self._tell_of_tabs()
 
     async def _listen(self, line: socket.socket) -> None:
         reader, self._session = await asyncio.open_unix_connection(sock=line)
-        unpacker, self._is_watched = msgpack.Unpacker(), None
+        unpacker, self._told = msgpack.Unpacker(), None
         try:
-            self._ask_for_pictures()
+            self._tell_of_tabs()
             while received := await reader.read(1 << 20):
                 unpacker.feed(received)
                 for update in unpacker:
@@ -127,9 +127,9 @@ class Relay:
         if message.ready:
             tab.is_watching = message.watching
             tab.is_ready.set()
-            self._ask_for_pictures()
+            self._tell_of_tabs()
         if message.command is not None and tab is self._in_control:
-            self._tell(message.command.model_copy(update={"watched": None}))
+            self._tell(message.command.model_copy(update={"watched": None, "attended": None}))
         elif message.command is not None and message.command.key == "stop":
             self._tell(Command(key="stop"))
 
@@ -156,10 +156,11 @@ class Relay:
             self._in_control = tab
             self._tell(Command(let_go=True))
 
-    def _ask_for_pictures(self) -> None:
-        if self._session and (wanted := any(tab.is_watching for tab in self._tabs)) != self._is_watched:
-            self._is_watched = wanted
-            self._tell(Command(watched=wanted))
+    def _tell_of_tabs(self) -> None:
+        news = Command(watched=any(tab.is_watching for tab in self._tabs), attended=bool(self._tabs))
+        if self._session and news != self._told:
+            self._told = news
+            self._tell(news)
 
     def _tell(self, command: Command) -> None:
         if self._session is not None:

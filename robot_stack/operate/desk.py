@@ -25,7 +25,8 @@ _MOST_PUSH_S = 0.15
 _STEPS_PER_S = 20
 """Of a rig's `step_m`, while a key is down."""
 _TWIN_SPEED_M_S = 0.12
-_PAGE_AWAITED_S = 30
+_PAGE_AWAITED_NS = to_ns(30)
+_RELOAD_NS = to_ns(5)
 _LET_GO = "The arm holds, as the page that drove it was left. The take goes on."
 
 
@@ -57,9 +58,10 @@ class Desk:
         self._status: Callable[[], Status] | None = None
         self._push_s = np.zeros(6)
         self._driven_ns: int | None = None
-        self._opened_ns = self._read_ns = clock.now_ns()
+        self._read_ns = clock.now_ns()
+        self._excused_until_ns = self._read_ns + _PAGE_AWAITED_NS
         self._sent_ns: int | None = None
-        self._is_watched = self._was_visited = False
+        self._is_watched = self._is_attended = False
 
     def tell(self, progress: Progress) -> None:
         """The run's listener."""
@@ -71,8 +73,9 @@ class Desk:
         now_ns, keys, grip, let_go = self._clock.now_ns(), [], False, False
         is_driving = self._prompt.by_hand and self._prompt.stage == "running"
         for command in self._line.receive():
-            if command.watched is not None:
-                self._is_watched, self._was_visited = command.watched, True
+            self._is_watched = self._is_watched if command.watched is None else command.watched
+            if command.attended is not None and command.attended != self._is_attended:
+                self._is_attended, self._excused_until_ns = command.attended, now_ns + _RELOAD_NS
             keys += self._keys_of(command, now_ns)
             if command.let_go:
                 self._push_s[:], let_go = 0, True
@@ -116,8 +119,8 @@ class Desk:
             self._send(now_ns)
 
     def excuses(self) -> bool:
-        """Whether the run can do without a terminal: a page has been opened, or may yet be."""
-        return self._was_visited or self._clock.now_ns() - self._opened_ns < to_ns(_PAGE_AWAITED_S)
+        """Whether the run can do without a terminal: a page is open, or is about to be."""
+        return self._is_attended or self._clock.now_ns() < self._excused_until_ns
 
     def close(self) -> None:
         self._is_watched = False
@@ -145,7 +148,7 @@ class Desk:
 
 
 class SpareKeyboard:
-    """A terminal that may be closed, as long as the operator has the page."""
+    """A standard input that may be at its end, as long as the operator has the page."""
 
     def __init__(self, keyboard: Control, desk: Desk) -> None:
         self._keyboard, self._desk = keyboard, desk

@@ -28,6 +28,8 @@ class Command(Record):
     let_go: bool = False
     watched: bool | None = None
     """Whether some page wants the cameras' pictures."""
+    attended: bool | None = None
+    """Whether any page is open."""
 
 
 def address_of(run_id: str) -> str:
@@ -72,7 +74,7 @@ class Line:
             pass
         peer.close()
         self._peer = None
-        return [Command(let_go=True, watched=False)]
+        return [Command(let_go=True, watched=False, attended=False)]
 
     def send(self, message: dict[str, Any]) -> None:
         """Only while it `is_free`."""

@@ -23,16 +23,16 @@ const LATE_MS = 500;
 let wentAt = -Infinity;
 let redoAskedAt = -Infinity;
 
-/** "go" is start or keep, whichever is due. A pedal or a click that bounces counts once. */
+/** "go" is start or keep, whichever is due. A pedal or a click that bounces or repeats counts once. */
 export function press(wanted) {
   const keys = link.state.status?.prompt.keys ?? [];
   const key = wanted === "go" ? keys.find((each) => each === "start" || each === "keep") : wanted;
-  if (!link.mayCommand || !keys.includes(key)) return;
-  if (key === "start" || key === "keep") {
-    if (performance.now() - wentAt < REPEAT_MS) return;
+  if (["go", "start", "keep"].includes(wanted)) {
+    const isRepeat = performance.now() - wentAt < REPEAT_MS;
     wentAt = performance.now();
+    if (isRepeat) return;
   }
-  link.command({ key });
+  if (link.mayCommand && keys.includes(key)) link.command({ key });
 }
 
 export function keyButtons(keys, stage, isTrial, isEnabled) {

@@ -2,12 +2,13 @@
 
 import { get } from "./api.js";
 import { auditScreen } from "./audit.js";
-import { button, fill, h, isTyping, sentence, slot } from "./dom.js";
+import { button, fill, h, sentence, slot } from "./dom.js";
 import { link } from "./link.js";
 import { liveScreen } from "./live.js";
 import { markScreen } from "./marking.js";
 import { reviewScreen } from "./review.js";
 import { scoreScreen } from "./scoring.js";
+import { onPadHold } from "./teleop.js";
 
 const SCREENS = { live: liveScreen, review: reviewScreen, audit: auditScreen, mark: markScreen, score: scoreScreen };
 const ROBOTS = { piper: "Real arm", "piper-emulated": "Emulated arm", "piper-twin": "Twin" };
@@ -71,10 +72,15 @@ function update() {
 
 // A hold ends an automatic run, which a stray key should not.
 const hasHoldKeys = () => Boolean(link.state.run) && !link.state.setup?.is_automatic;
-const isHoldKey = (event) => hasHoldKeys() && (event.key === "Escape" || (event.key === " " && !isTyping(event)));
+const takesSpaces = (element) => element.matches("input") && element.type === "text";
+const isHoldKey = (event) => hasHoldKeys() && (event.key === "Escape" || (event.key === " " && !takesSpaces(event.target)));
 const hold = () => link.command({ key: "stop" });
 
-holdButton.addEventListener("pointerdown", hold);
+holdButton.addEventListener("pointerdown", (event) => {
+  event.preventDefault(); // With the focus, it would take the pedal's Enter for its own.
+  hold();
+});
+onPadHold(() => hasHoldKeys() && hold());
 holdButton.addEventListener("click", (event) => event.detail || hold());
 addEventListener("keydown", (event) => {
   if (!isHoldKey(event)) return;

@@ -31,6 +31,18 @@ const [A, B, LB, BACK, START, UP, DOWN, LEFT, RIGHT] = [0, 1, 4, 8, 9, 12, 13, 1
 
 const deflection = (axis) => (Math.sign(axis) * Math.max(0, Math.abs(axis) - DEAD_ZONE)) / (1 - DEAD_ZONE);
 
+const gamepad = () => [...(navigator.getGamepads?.() ?? [])].find((each) => each?.mapping === "standard");
+
+/** On every screen, and whoever drives the arm. */
+export function onPadHold(hold) {
+  let wasPressed = false;
+  setInterval(() => {
+    const isPressed = Boolean(gamepad()?.buttons[B]?.pressed);
+    if (isPressed && !wasPressed) hold();
+    wasPressed = isPressed;
+  }, PERIOD_MS);
+}
+
 export function listenForTeleop(signal) {
   const held = new Map();
   let [isSlow, grips, hasFocus, sentAt] = [false, false, true, performance.now()];
@@ -47,14 +59,13 @@ export function listenForTeleop(signal) {
   }
 
   function readPad() {
-    const pad = [...(navigator.getGamepads?.() ?? [])].find((each) => each?.mapping === "standard");
+    const pad = gamepad();
     if (!pad || !isByHand()) return [];
     const now = pad.buttons.map((each) => each.pressed);
     const isNew = (number) => now[number] && padBefore && !padBefore[number];
-    if (isNew(B)) link.command({ key: "stop" });
     if (isNew(START)) press("go");
     if (isNew(BACK)) press("redo");
-    if (isNew(A)) grips = !grips;
+    if (isNew(A) && isPadArmed && now[LB]) grips = !grips;
     padBefore = now;
     isPadArmed ||= !now[LB];
     if (!(isPadArmed && now[LB])) return [];
