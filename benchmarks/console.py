@@ -25,10 +25,11 @@ from robot_stack.data.study import Study
 @contextmanager
 def command(*arguments):
     """Gives the process and its console's address."""
-    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "bufsize": 1}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | {"text": True, "bufsize": 1}
     with subprocess.Popen([*COMMAND, *arguments, "--port", "0"], **pipes) as run:
         try:
-            yield run, next(found[0] for line in run.stderr if (found := re.search(r"http://\S+", line)))
+            lines = run.stdout if arguments[0] == "console" else run.stderr
+            yield run, next(found[0] for line in lines if (found := re.search(r"http://\S+", line)))
         finally:
             run.send_signal(signal.SIGINT)
             run.communicate(timeout=30)
@@ -65,7 +66,8 @@ def takes(folder, browser, seconds):
         "a frozen console": lambda: frozen(children("robot_stack.console")),
         "a page slowed 20 times": lambda: slowed(20),
     }
-    with command("collect", study.root, "--rig", write_rig(folder)) as (run, url):
+    rig = write_rig(folder, width=320, height=240, rate_hz=15)  # Drawing the twin is not what is measured.
+    with command("collect", study.root, "--rig", rig) as (run, url):
         for name, condition in conditions.items():
             if name == "a page":
                 page.goto(url)
@@ -119,5 +121,5 @@ def review(folder, browser):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=".") as name, sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        review(Path(name), chromium)
         takes(Path(name), chromium, float((sys.argv[1:] or [20])[0]))
+        review(Path(name), chromium)

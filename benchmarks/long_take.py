@@ -18,11 +18,11 @@ from robot_stack.data.study import Study
 from robot_stack.robot.rig import EMULATED_RIG
 
 
-def write_rig(folder):
+def write_rig(folder, **cameras):
     content = EMULATED_RIG.model_dump(mode="json", exclude={"folder", "measured"}, exclude_none=True)
     content["emulation"]["attended"] = True
     for camera in content["cameras"].values():
-        camera["rate_hz"] = 30
+        camera.update({"rate_hz": 30} | cameras)
     (folder / "rig.yaml").write_text(yaml.safe_dump(content))
     return folder / "rig.yaml"
 
