@@ -22,16 +22,17 @@ import yaml
 
 from robot_stack.audit.features import audit_features
 from robot_stack.audit.features.analysis import analyse
-from robot_stack.audit.features.cache import digest
 from robot_stack.audit.features.clustering import cluster
-from robot_stack.audit.features.extraction import Extractor, side_by_side
+from robot_stack.audit.features.extraction import side_by_side
 from robot_stack.audit.features.labels import Demos, tasks_of
 from robot_stack.core.progress import ignore
 from robot_stack.data.study import Study
 from robot_stack.design.association import nmi
 from robot_stack.design.columns import Column
 from robot_stack.report.features import feature_section
+from robot_stack.vision.cache import digest
 from robot_stack.vision.encoders import Encoder
+from robot_stack.vision.vectors import Vectoriser
 
 OBJECTS, CAMERAS = ("tissue_bag", "snack_bag"), ("left", "right")
 WIDTHS = (384, 768)
@@ -103,16 +104,17 @@ def memory(count=50_000, scenes=54, tasks=1080):
     scene = task % scenes
     keys = [digest(b"%d" % row) for row in range(count)]
     with tempfile.TemporaryDirectory() as folder:
-        extractor = Extractor(Path(folder), ignore)
-        caches = [extractor.cache(Encoder("", Path(), str(width)), "frames") for width in WIDTHS]
-        for cache, width in zip(caches, WIDTHS, strict=True):
+        vectoriser = Vectoriser(Path(folder), ignore)
+        encoders = [Encoder("", Path(), str(width)) for width in WIDTHS]
+        for encoder, width in zip(encoders, WIDTHS, strict=True):
+            cache = vectoriser.cache(encoder, "frames")
             centres = random.normal(size=(scenes, width))
             for rows in np.array_split(np.arange(count), count // 16):
                 vectors = unit(centres[scene[rows]] + 0.3 * random.normal(size=(len(rows), width)))
                 cache.add([keys[row] for row in rows], vectors.astype(np.float32))
 
         start_s = time.monotonic()
-        frames = side_by_side([extractor.vectors(keys, None, None, cache) for cache in caches])
+        frames = side_by_side([vectoriser.vectors(keys, None, each, "frames") for each in encoders])
     demos = Demos(keys, tasks_of(f"task {each}" for each in task), Column.of(map(str, scene // 2)))
     texts = unit(random.normal(size=(tasks, 768))).astype(np.float32)[task]
     audit = analyse(demos, "given", texts, frames, np.arange(count))

@@ -66,7 +66,7 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
 
 
 def _install_python_packages(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool) -> None:
-    extras = ["sim", "policy", "pi0", "features", "lerobot", "console", *(["test"] if testing else [])]
+    extras = ["sim", "policy", "pi0", "features", "lerobot", "console", "ray", *(["test"] if testing else [])]
     if sourced_ros is None and (sys.platform, platform.machine()) == ("linux", "x86_64"):
         extras.append("ros")
     # -E hides a sourced ROS's packages, which pip would take for ours.
@@ -95,7 +95,8 @@ def _install_python_packages(root: Path, folder: Path, sourced_ros: str | None, 
             f"Mend what pip says above, delete {folder / '.installed'}, and run this again."
         )
     # pip would do this on one core, and for hundreds of models and test suites that are never imported.
-    unused = r"/(tests?|transformers/models/(?!auto|bit/|clip/|dinov2/|gemma/|paligemma/|pi0/|siglip/)\w+)/"
+    used = "auto|bit|clip|dinov2|gemma|owlvit|paligemma|pi0|sam2|siglip"
+    unused = rf"/(tests?|ray|transformers/models/(?!({used})/)\w+)/"
     _succeeds(
         folder / "bin" / "python", "-m", "compileall", "-qq", "-j0", "-x", unused, folder / "lib", quiet=True
     )

@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 
 import pytest
-import torch  # noqa: F401 (before the twin, for the reason in robot_stack.sim)
+import torch  # Before the twin, for the reason in robot_stack.sim.
 
 # isort: split
 from helpers import LAB, collect_directly, small_study
@@ -79,3 +79,25 @@ def links(tmp_path, monkeypatch):
 
     store.write_text("[]")
     return links
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """Folders with a tiny DINOv2 and a tiny CLIP, of random weights."""
+    import transformers
+
+    dino, clip = tmp_path_factory.mktemp("dino"), tmp_path_factory.mktemp("clip")
+    torch.manual_seed(0)
+    tiny = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    vision = tiny | {"image_size": 16, "patch_size": 8}
+    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz" for end in ("", "</w>")]
+    vocabulary = {token: code for code, token in enumerate(["<|startoftext|>", "<|endoftext|>", *letters])}
+    text = tiny | {"vocab_size": len(vocabulary), "bos_token_id": 0, "eos_token_id": 1}
+    sizes = {"size": {"shortest_edge": 20}, "crop_size": {"height": 16, "width": 16}}
+    transformers.Dinov2Model(transformers.Dinov2Config(**vision)).save_pretrained(dino)
+    transformers.BitImageProcessorPil(**sizes).save_pretrained(dino)
+    config = transformers.CLIPConfig(text_config=text, vision_config=vision, projection_dim=8)
+    transformers.CLIPModel(config).save_pretrained(clip)
+    transformers.CLIPImageProcessorPil(**sizes).save_pretrained(clip)
+    transformers.CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(clip)
+    return str(dino), str(clip)

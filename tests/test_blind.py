@@ -132,6 +132,7 @@ def test_a_trial_that_ends_before_its_streams_begin_is_void(tmp_path):
     assert (study.trials(), len(Assessment.of_study(study).voided)) == ([], 1)
 
 
+@pytest.mark.slow
 def test_an_evaluation_that_is_killed_and_resumed_has_each_trial_once(tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=1, rate_hz=10)
     with (

@@ -34,6 +34,7 @@ def test_a_video_faster_and_longer_than_the_take_arrives_whole_in_every_take(stu
 
 
 @pytest.mark.skipif(not FOOTAGE.exists(), reason="the sample footage is not beside the checkout")
+@pytest.mark.slow
 def test_real_footage_comes_back_with_every_frame_in_order_and_in_colour(study, tmp_path):
     rig = write_rig(tmp_path / "rig.yaml", driver="video", path=str(FOOTAGE))
     run(*COMMAND, "collect", study.root, "--rig", rig, "--auto", "--count", 1)

@@ -95,11 +95,12 @@ def test_the_api_page_lists_exactly_the_commands_and_flags():
         r"^\| `([a-z]+(?: [a-z][a-z-]+)?)([^`]*)` \|", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE
     )
     commands = dict(typer.main.get_command(app).commands)
-    for group in ("calibrate", "episodes"):
+    for group in ("augment", "calibrate", "episodes"):
         commands |= {f"{group} {name}": each for name, each in commands.pop(group).commands.items()}
     board = "--board --dictionary --square-mm --marker-mm"
+    scope = "--only --include-held-out --preview --jobs --ray --json"
     documented = {
-        name: set(re.findall(r"--[a-z-]+", usage.replace("BOARD", board)))
+        name: set(re.findall(r"--[a-z-]+", usage.replace("BOARD", board).replace("SCOPE", scope)))
         for name, usage in rows
         if name in commands
     }

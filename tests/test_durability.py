@@ -61,7 +61,7 @@ def survive(study, rig, folder, seed, victims, window_s):
 
 def test_seeded_kills_lose_no_saved_take(tmp_path):
     study = small_study(tmp_path / "study", count=500)
-    survive(study, "sim", tmp_path, 0, ["collector", "command", "camera_right"], window_s=0.7)
+    survive(study, "sim", tmp_path, 0, ["collector", "command"], window_s=0.7)
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from helpers import FIXTURE, edit
 from robot_stack.core import files
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import encode_jpeg, fit_square_as_openpi
+from robot_stack.core.workers import Workers
 from robot_stack.data.manifest import read_manifest
 from robot_stack.data.steps import align
 from robot_stack.data.study import Study
@@ -177,7 +178,8 @@ def test_a_stopped_export_is_not_loadable_and_resumes(demos, out, tmp_path, kind
 
 def test_processes_write_the_same_files(demos, tmp_path):
     for jobs in (1, 2):
-        export(demos, tmp_path / str(jobs), "lerobot", images=True, jobs=jobs)
+        with Workers(jobs) as workers:
+            export(demos, tmp_path / str(jobs), "lerobot", images=True, workers=workers)
     assert contents(tmp_path / "1") == contents(tmp_path / "2")
     assert table_of(tmp_path / "2", 1)[COLUMN][-1]["bytes"].startswith(b"\x89PNG")
 

@@ -8,8 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
-import transformers
 from helpers import FIXTURE, collect_directly, edit
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -23,7 +21,7 @@ from robot_stack.audit.features.alignment import (
 )
 from robot_stack.audit.features.analysis import analyse, choose_groups
 from robot_stack.audit.features.clustering import cluster
-from robot_stack.audit.features.extraction import Extractor, first_frame
+from robot_stack.audit.features.extraction import first_frame, frame_vectors
 from robot_stack.audit.features.labels import Demos, tasks_of
 from robot_stack.audit.features.overlap import Overlap, task_overlap
 from robot_stack.audit.features.spread import measure_spread
@@ -39,6 +37,7 @@ from robot_stack.design.columns import Column
 from robot_stack.report.features import feature_section
 from robot_stack.robot.messages import Frame, JointSample
 from robot_stack.vision.encoders import Encoder
+from robot_stack.vision.vectors import Vectoriser
 
 MARKUP = "<script>alert(1)</script> $\\frac$ [bold]\x1b[2J"
 
@@ -212,26 +211,6 @@ def test_equal_pictures_get_no_map(count):
     assert analysed(["a"] * count, blobs([0] * count, noise=0)).points == []
 
 
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    """Folders with a tiny DINOv2 and a tiny CLIP, of random weights."""
-    dino, clip = tmp_path_factory.mktemp("dino"), tmp_path_factory.mktemp("clip")
-    torch.manual_seed(0)
-    tiny = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    vision = tiny | {"image_size": 16, "patch_size": 8}
-    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz" for end in ("", "</w>")]
-    vocabulary = {token: code for code, token in enumerate(["<|startoftext|>", "<|endoftext|>", *letters])}
-    text = tiny | {"vocab_size": len(vocabulary), "bos_token_id": 0, "eos_token_id": 1}
-    sizes = {"size": {"shortest_edge": 20}, "crop_size": {"height": 16, "width": 16}}
-    transformers.Dinov2Model(transformers.Dinov2Config(**vision)).save_pretrained(dino)
-    transformers.BitImageProcessorPil(**sizes).save_pretrained(dino)
-    config = transformers.CLIPConfig(text_config=text, vision_config=vision, projection_dim=8)
-    transformers.CLIPModel(config).save_pretrained(clip)
-    transformers.CLIPImageProcessorPil(**sizes).save_pretrained(clip)
-    transformers.CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(clip)
-    return str(dino), str(clip)
-
-
 def add_demo(study, name, camera, instruction, *, pictures=True):
     """The left camera sees red, and the right one blue."""
     number = len(study.kept())
@@ -346,8 +325,8 @@ def test_an_interrupted_run_resumes(models, tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        Extractor(tmp_path, interrupt).instructions(texts, encoder)
-    resumed = Extractor(tmp_path, heard.append).instructions(texts, encoder)
+        Vectoriser(tmp_path, interrupt).texts(texts, encoder)
+    resumed = Vectoriser(tmp_path, heard.append).texts(texts, encoder)
     assert 0 < heard[-1].total < len(texts)
     assert resumed == pytest.approx(encoder.for_texts()(texts), abs=1e-5)
 
@@ -358,7 +337,7 @@ def test_each_encoder_has_half_of_a_vector_and_its_own_preprocessing(audited, mo
     path = changed / "preprocessor_config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"image_mean": [0, 1, 0]}))
     encoders = [Encoder.find(str(folder), "--x") for folder in (models[0], changed)]
-    usual, other = np.split(Extractor(tmp_path, ignore).frames([entry], encoders)[0], 2)
+    usual, other = np.split(frame_vectors([entry], encoders, Vectoriser(tmp_path, ignore))[0], 2)
     assert usual == pytest.approx(encoders[0].for_images()([first_frame(entry)])[0] / 2**0.5, abs=1e-6)
     assert other @ other == pytest.approx(0.5)
     assert other != pytest.approx(usual, abs=0.01)

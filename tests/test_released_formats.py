@@ -115,3 +115,22 @@ def test_a_study_with_checksums_and_a_log_of_changes(cli, tmp_path):
     assert (row.ratings, void.reason, study.plan().total) == ({"model": "did nothing"}, "wrong scene", 5)
     (trial,) = assessment.trials["still"]
     assert trial.scene.objects["tissue_bag"] != trial.episode.info.scene.objects["tissue_bag"]
+
+
+def test_an_augmented_study_and_the_policies_of_its_release(tmp_path, monkeypatch):
+    study = Study.open(shutil.copytree(FIXTURE.with_name("augmented-v1"), tmp_path / "study"))
+    source, made = study.episodes()
+    assert (made.info.derivation.source, made.info.label, study.plan().done) == (
+        source.info.id,
+        "synthetic",
+        1,
+    )
+    assert not study.protects(made.info.tags, made.info.derivation)
+    assert [key for key in made.info.derivation.model_dump() if f"`{key}`" not in FORMATS] == []
+    features = np.linspace(-1, 1, 32, dtype=np.float32).reshape(4, 8)
+    monkeypatch.setattr("robot_stack.policy.checkpoint._look", lambda *_: lambda picture: features)
+    observation, _ = next(aligned_steps(made, 5, 16))
+    for name, expected in json.loads((study.root / "first-actions.json").read_text()).items():
+        policy = load_checkpoint(study.checkpoint_dir(name))
+        assert policy.manifest.label(made.info.cell) == "synthetic"
+        assert policy.infer(observation)[0] == pytest.approx(expected, abs=1e-3)

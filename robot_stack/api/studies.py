@@ -88,8 +88,12 @@ def open_study(
     """Steps come at the study's own rate, unless `rate_hz` gives another."""
     _check_range("rate_hz", rate_hz, _MAX_RATE_HZ)
     study = stored.Study.open(Path(folder).absolute())
-    protected = [] if include_held_out else study.design.held_out_cells
-    entries = [entry for entry in study.kept() if entry.tags not in protected]
+    entries = [
+        entry
+        for entry in study.kept()
+        if include_held_out
+        or not (study.protects(entry.tags) or study.protects(entry.tags, entry.derivation))
+    ]
     return Study(entries, rate_hz or study.design.rate_hz)
 
 

@@ -15,12 +15,27 @@ from robot_stack.data.catalogue import Entry
 from robot_stack.data.study import Study
 from robot_stack.data.tables import Table, read_table
 from robot_stack.data.tables.spelling import name_key
+from robot_stack.design.association import Joint
 from robot_stack.design.columns import Column, Demos
 
 MAX_FACTORS = 32
 
 _TABLE_CIRCUMSTANCES = ("sitting", "session", "operator")
 _GROUPINGS = ("role", "sitting", "operator", "source")
+
+
+@dataclass(frozen=True)
+class Change:
+    """What augmented episodes do to one pair."""
+
+    task: str
+    nuisance: str
+    nmi_before: float
+    nmi_after: float
+
+    def __str__(self) -> str:
+        before, after = f"{self.nmi_before:.3f}", f"{self.nmi_after:.3f}"
+        return f"NMI of {self.task} with {self.nuisance}: {before} as recorded, {after} with augmentation."
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,7 @@ class Source:
     """Each demo's sub-dataset."""
     camera_factor: str | None = None
     notes: list[str] = field(default_factory=list)
+    augmentation: Sequence[Change] = ()
 
 
 def is_table(path: Path) -> bool:
@@ -53,8 +69,8 @@ def of_study(
     tasks = tasks or [name for name in design.names("task") if name not in nuisances]
     nuisances = nuisances or [name for name in design.names("nuisance") if name not in tasks]
     _check_roles(tasks, nuisances)
-    kept, held_out = study.kept(), design.held_out_cells
-    entries = [entry for entry in kept if entry.tags not in held_out]
+    kept = study.kept()
+    entries = [entry for entry in kept if not study.protects(entry.tags, entry.derivation)]
     notes = [f"Left out the {len(kept) - len(entries)} demos in held-out cells."] * (len(entries) < len(kept))
     if not entries:
         wanted = study.plan().wanted
@@ -71,7 +87,28 @@ def of_study(
     )
     groups = Column.of(groups_of(study, entries, by)) if by else None
     unplanned = [each for each in found if each.name not in demos.columns]
-    return Source(demos, "recorded", unplanned, groups, design.camera_factor, notes)
+    changes = _changes(entries, tasks, nuisances)
+    if made := sum(entry.derivation is not None for entry in entries):
+        notes.append(f"{made} of the {len(entries)} demos are augmented, and p counts each as new evidence.")
+        notes += map(str, changes)
+    return Source(demos, "recorded", unplanned, groups, design.camera_factor, notes, changes)
+
+
+def nmi_by_augmenting(study: Study) -> list[Change]:
+    entries = [entry for entry in study.kept() if not study.protects(entry.tags, entry.derivation)]
+    return _changes(entries, study.design.names("task"), study.design.names("nuisance"))
+
+
+def _changes(entries: Sequence[Entry], tasks: Sequence[str], nuisances: Sequence[str]) -> list[Change]:
+    takes = [entry for entry in entries if entry.derivation is None]
+    if not 0 < len(takes) < len(entries):
+        return []
+    stages = [Demos.of([entry.tags for entry in each], tasks, nuisances).columns for each in (takes, entries)]
+    return [
+        Change(task, nuisance, *(Joint.of(each[task].codes, each[nuisance].codes).nmi() for each in stages))
+        for task in tasks
+        for nuisance in nuisances
+    ]
 
 
 def groups_of(study: Study, entries: Sequence[Entry], by: str) -> list[str]:

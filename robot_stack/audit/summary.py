@@ -66,6 +66,7 @@ class Audit:
                 for each in self.findings
             ],
             **(self.subsets or Subsets([], [])).as_json(),
+            "augmentation": [vars(each) for each in self.source.augmentation],
             "notes": self.source.notes,
         }
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from robot_stack.cli.options import Json, Nuisances, StudyOrTable, Tasks
+from robot_stack.cli.options import Jobs, Json, Nuisances, Ray, StudyOrTable, Tasks
 from robot_stack.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ def audit(
         Path | None,
         typer.Option(metavar="FILE", help="Where the page goes. A study's is reports/audit.html."),
     ] = None,
+    jobs: Jobs = None,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Measure which shortcuts a study or a table of episodes invites."""
@@ -55,11 +57,17 @@ def audit(
         raise InputError(
             "--features needs pictures, and a table has none; bring them in with `robot-stack import`."
         )
+    if (jobs or ray is not None) and not features:
+        raise InputError("--jobs and --ray are for --features; add that, or leave them out.")
     if html and html.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--html {html} is not the name of a page; end it in .html.")
     roles = task or (), nuisance or (), by
     found = Audit.of(sources.of_study(study, *roles) if study else sources.of_table(source, *roles))
-    seen = _audit_features(study, by, image_encoder or [], text_encoder) if study and features else None
+    seen = (
+        _audit_features(study, by, image_encoder or [], text_encoder, jobs, ray)
+        if study and features
+        else None
+    )
     page = _write_page(html, source, found, study, seen)
     if as_json:
         output.print_json(
@@ -86,16 +94,27 @@ def audit(
 
 
 def _audit_features(
-    study: "Study", by: str | None, image_encoders: list[str], text_encoder: str | None
+    study: "Study",
+    by: str | None,
+    image_encoders: list[str],
+    text_encoder: str | None,
+    jobs: int | None,
+    ray: str | None,
 ) -> "FeatureAudit":
     from robot_stack.audit.features import audit_features
     from robot_stack.audit.source import groups_of
     from robot_stack.cli import output
+    from robot_stack.core.workers import Workers
 
     groups = groups_of(study, study.kept(), by) if by else None
-    with output.stage("Features") as listener:
+    with Workers.of(jobs, ray) as workers, output.stage("Features") as listener:
         return audit_features(
-            study, groups, image_encoders=image_encoders, text_encoder=text_encoder, listener=listener
+            study,
+            groups,
+            image_encoders=image_encoders,
+            text_encoder=text_encoder,
+            listener=listener,
+            workers=workers,
         )
 
 

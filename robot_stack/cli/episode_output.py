@@ -7,8 +7,9 @@ from typing import Any
 
 from robot_stack.cli import output
 from robot_stack.core.clock import NS_PER_S
-from robot_stack.data.catalogue import Entry, Unreadable
+from robot_stack.data.catalogue import SHORT_ID, Entry, Unreadable
 from robot_stack.data.episode import reading
+from robot_stack.data.info import Derivation
 from robot_stack.data.measurements import Measurements, Timing, measure
 from robot_stack.data.study import Study
 from robot_stack.data.verdict import flaws
@@ -60,6 +61,7 @@ def print_details(study: Study, entry: Entry, *, as_json: bool) -> None:
         "Recorded": f"{datetime.fromtimestamp(info.anchor_unix_ns / NS_PER_S):%Y-%m-%d %H:%M:%S}, "
         f"{found.duration_s:.1f} s, robot {info.robot}, operator {info.operator}",
         "Imported": info.origin and f"{info.origin.name} of {info.origin.source} ({info.origin.layout})",
+        "Augmented": info.derivation and _made(info.derivation),
         "Verdict": "; ".join(broken) or "good",
     }
     for label, fact in facts.items():
@@ -81,13 +83,20 @@ def _describe(entry: Entry) -> dict[str, Any]:
         "outcome": entry.recorded.outcome,
         "duration_s": entry.recorded.duration_s,
         "flaws": entry.recorded.flaws,
+        "source": entry.derivation and entry.derivation.source,
+        "method": entry.derivation and entry.derivation.method,
     }
+
+
+def _made(derivation: Derivation) -> str:
+    return f"from {derivation.source[:SHORT_ID]}, by {derivation.method}"
 
 
 def _row(entry: Entry, factors: Sequence[str]) -> list[str]:
     recorded = entry.recorded
     notes = [
         entry.reason,
+        _made(entry.derivation) if entry.derivation else "",
         *recorded.flaws,
         "retagged" * (entry.tags != recorded.tags),
         "failed" * (recorded.outcome == "failure"),

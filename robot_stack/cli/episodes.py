@@ -195,6 +195,9 @@ def _tell(study: "Study", deed: str, changed: int, chosen: "Sequence[Entry | Unr
     news = f"{deed} {output.count(changed, noun)}"
     news += f"; {len(chosen) - changed} needed no change." if changed < len(chosen) else "."
     print(f"{news} To take that back: {output.command('episodes', 'undo', study.root)}" if changed else news)
-    ids, held_out = {each.id for each in chosen}, study.design.held_out_cells
-    if protected := sum(entry.id in ids and entry.tags in held_out for entry in study.catalogue().kept):
+    ids = {each.id for each in chosen}
+    held_out = [each for each in study.catalogue().kept if each.id in ids and study.protects(each.tags)]
+    if protected := sum(study.protects(each.tags, each.derivation) for each in held_out):
         print(f"In held-out cells, and so not trained on: {protected}.")
+    if filling := len(held_out) - protected:
+        print(f"Augmented to fill held-out cells, and trained on: {filling}.")

@@ -1,16 +1,14 @@
 """The command that writes a study's demos for another trainer."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from robot_stack.cli.options import Json, StudyFolder
+from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder
 from robot_stack.core.errors import InputError, unknown
 
 _VIEWS = ("tagged", "all")
-_MOST_DEFAULT_JOBS = 8
 
 
 def export(
@@ -30,14 +28,13 @@ def export(
     ] = False,
     images: Annotated[bool, typer.Option("--images", help="For LeRobot, PNG images and no video.")] = False,
     keep_idle: Annotated[bool, typer.Option("--keep-idle", help="Keep each demo's idle ends.")] = False,
-    jobs: Annotated[
-        int | None,
-        typer.Option(min=1, max=256, metavar="N", help="Processes. The default is one a core, to 8."),
-    ] = None,
+    jobs: Jobs = None,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Write the demos for openpi, LeRobot or ACT. Run it again to resume."""
     from robot_stack.cli import output
+    from robot_stack.core.workers import Workers
     from robot_stack.data.study import Study
     from robot_stack.design.cell import Cell
     from robot_stack.export import dataset
@@ -49,10 +46,17 @@ def export(
     if images and kind != "lerobot":
         raise InputError("--images is for --format lerobot, as ALOHA has no video; leave it out.")
     selection = Selection([Cell.parse(text) for text in only or ()], views == "all", include_held_out)
-    study, jobs = Study.open(folder), jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS)
-    with output.stage("Export") as listener:
+    study = Study.open(folder)
+    with Workers.of(jobs, ray, folder, out) as workers, output.stage("Export") as listener:
         done = dataset.export(
-            study, out, kind, selection, images=images, keep_idle=keep_idle, jobs=jobs, listener=listener
+            study,
+            out,
+            kind,
+            selection,
+            images=images,
+            keep_idle=keep_idle,
+            workers=workers,
+            listener=listener,
         )
     origins, still = done.sidecar.episodes, done.sidecar.nearly_constant
     trimmed = sum(origin.source_steps for origin in origins) - done.steps

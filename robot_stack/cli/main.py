@@ -10,6 +10,7 @@ import typer
 from robot_stack import __version__
 from robot_stack.cli import (
     audit,
+    augment,
     bridge,
     calibrate,
     episodes,
@@ -18,6 +19,7 @@ from robot_stack.cli import (
     launch,
     policies,
     probe,
+    reproduce,
     results,
     rigs,
     scoring,
@@ -52,12 +54,14 @@ for _command in (
     scoring.mark,
     scoring.score,
     results.report,
+    reproduce.reproduce,
     rigs.doctor,
     rigs.replay,
 ):
     app.command()(_command)
 app.command("import")(imports.import_)
 app.add_typer(episodes.app, name="episodes")
+app.add_typer(augment.app, name="augment")
 app.add_typer(calibrate.app, name="calibrate")
 app.command("_graph", hidden=True)(launch.graph)
 

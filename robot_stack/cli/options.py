@@ -44,3 +44,7 @@ ConsolePort = Annotated[
     typer.Option(min=0, max=65535, metavar="P", help="The console's. The default is 8765, or any free one."),
 ]
 NoConsole = Annotated[bool, typer.Option("--no-console", help="Serve no page.")]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, max=256, metavar="N", help="Processes. The default is one a core, to 8.")
+]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on the Ray cluster at HOST:PORT.")]

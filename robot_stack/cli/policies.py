@@ -13,8 +13,10 @@ from robot_stack.cli.options import (
     MAX_SEED,
     ConsoleHost,
     ConsolePort,
+    Jobs,
     Manifests,
     NoConsole,
+    Ray,
     Rig,
     Steps,
     StudyFolder,
@@ -45,10 +47,24 @@ def train(
         typer.Option(metavar="NAME|DIR|tiny", help="The pi0 to start from: a hub name or a folder."),
     ] = None,
     tokenizer: Tokenizer = None,
+    originals: Annotated[bool, typer.Option("--originals", help="Leave out what `augment` made.")] = False,
+    encoder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Learn from this model's frozen features: SigLIP, say.")
+    ] = None,
+    describe: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="One variant of a bias, to augment by. Repeatable."),
+    ] = None,
+    alpha: Annotated[
+        float | None, typer.Option(metavar="X", help="How strongly to augment by those.")
+    ] = None,
+    jobs: Jobs = None,
+    ray: Ray = None,
 ) -> None:
     """Train a policy on the study's demos."""
     from robot_stack.cli import output
     from robot_stack.core import extras
+    from robot_stack.core.workers import Workers
     from robot_stack.data.study import Study
     from robot_stack.policy.curriculum import trainable
     from robot_stack.policy.pi0.recipe import Pi0Recipe
@@ -60,19 +76,30 @@ def train(
         raise InputError(
             "--blind is for the small policy, and --base and --tokenizer for pi0; leave one out."
         )
+    if encoder is None and (describe or any(each is not None for each in (alpha, jobs, ray))):
+        raise InputError("--describe, --alpha, --jobs and --ray are for frozen features; add --encoder.")
+    if encoder is not None and (blind or policy == "pi0"):
+        raise InputError("--encoder is for a small policy that sees; leave it out, or --blind and --policy.")
     study = Study.open(folder)
-    extras.require("pi0" if policy == "pi0" else "policy")
-    episodes, seed = trainable(study, name, study.episodes()), study.design.seed if seed is None else seed
-    with output.stage(f"Train {name}") as listener:
+    extras.require("pi0" if policy == "pi0" else "policy" if encoder is None else "features")
+    seed = study.design.seed if seed is None else seed
+    recipe = Recipe.with_steps(steps, seed=seed, blind=blind)
+    recipe = recipe if encoder is None else recipe.on_features(encoder, describe or (), alpha)
+    episodes = trainable(
+        study, name, list(map(study.open_entry, study.takes() if originals else study.kept()))
+    )
+    with Workers.of(jobs, ray) as workers, output.stage(f"Train {name}") as listener:
         if policy == "pi0":
             from robot_stack.policy.pi0.training import train_pi0
 
-            train_pi0(study, name, Pi0Recipe.of(base, seed, steps), tokenizer, listener, output.say)
+            train_pi0(study, name, Pi0Recipe.of(base, seed, steps), tokenizer, episodes, listener, output.say)
         else:
             from robot_stack.policy import training
 
-            training.train(study, name, Recipe.with_steps(steps, seed=seed, blind=blind), episodes, listener)
-    print(f"Wrote {study.checkpoint_dir(name)}, trained on {len(episodes)} demos.")
+            training.train(study, name, recipe, episodes, listener, workers)
+    made = sum(each.info.derivation is not None for each in episodes)
+    share = f", {made} of them augmented" * bool(made)
+    print(f"Wrote {study.checkpoint_dir(name)}, trained on {len(episodes)} demos{share}.")
     print(f"Try it: {output.command('evaluate', folder, '--rig', 'sim', '--policy', name)}")
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from robot_stack.core.errors import RobotStackError
 
-Extra = Literal["ros", "hardware", "sim", "policy", "pi0", "features", "lerobot", "console"]
+Extra = Literal["ros", "hardware", "sim", "policy", "pi0", "features", "lerobot", "console", "ray"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
     "ros": ("rclpy", "sensor_msgs", "std_srvs", "diagnostic_msgs"),
@@ -16,6 +16,7 @@ _MODULES: dict[Extra, tuple[str, ...]] = {
     "features": ("torch", "safetensors", "transformers", "sentencepiece", "sklearn"),
     "lerobot": ("av", "pyarrow"),
     "console": ("fastapi", "uvicorn"),
+    "ray": ("ray",),
 }
 
 

@@ -26,15 +26,15 @@ def sync(path: Path) -> None:
 def commit(draft: Path, final: Path) -> None:
     """Gives a finished file or folder its final name, durably and in one step."""
     sync(draft)
-    _make_folder(final.parent)
+    make_folder(final.parent)
     draft.replace(final)
     sync(final.parent)
 
 
-def _make_folder(folder: Path) -> None:
+def make_folder(folder: Path) -> None:
     """A power cut must not take a new folder away with the files in it."""
     if not folder.is_dir():
-        _make_folder(folder.parent)
+        make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync(folder.parent)
 
@@ -44,7 +44,7 @@ def free_mb(folder: Path) -> float:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    _make_folder(path.parent)
+    make_folder(path.parent)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
         draft.write_bytes(content)

@@ -36,6 +36,13 @@ def encode_depth(depth_mm: Depth) -> bytes:
     return cv2.imencode(".png", depth_mm, [cv2.IMWRITE_PNG_COMPRESSION, 1])[1].tobytes()
 
 
+def decode_depth(png: bytes) -> Depth:
+    depth_mm = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED) if png else None
+    if depth_mm is None or depth_mm.ndim != 2:
+        raise RobotStackError("A depth frame is not a valid PNG.")
+    return np.asarray(depth_mm, np.uint16)
+
+
 def fit_width(image: Image, width: int) -> Image:
     height = max(1, round(image.shape[0] * width / image.shape[1]))
     return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA), dtype=np.uint8)

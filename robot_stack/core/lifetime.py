@@ -32,4 +32,6 @@ def worker_pool(workers: int) -> ProcessPoolExecutor:
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ[PARENT_VARIABLE] = str(parent)
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(name, "1")  # Each worker is meant to have one core.
     stop_with_parent()

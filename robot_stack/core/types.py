@@ -16,5 +16,8 @@ Integers: TypeAlias = NDArray[np.int64]
 Image: TypeAlias = NDArray[np.uint8]
 """(height, width, 3), in RGB order."""
 
+Mask: TypeAlias = NDArray[np.bool_]
+"""(height, width)."""
+
 Depth: TypeAlias = NDArray[np.uint16]
 """(height, width): millimetres along the camera's axis, and 0 where that is unknown."""

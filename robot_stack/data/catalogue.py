@@ -10,9 +10,11 @@ from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.data import log
 from robot_stack.data.episode import Episode
 from robot_stack.data.index import Summary
+from robot_stack.data.info import Derivation
 
 Status = Literal["kept", "rejected", "undone", "set_aside"]
-"""Only a kept demo counts. An undone one came by an import, a merge or a restore that was taken back."""
+"""Only a kept demo counts. An undone one came by a change that was taken back, or is an augmented one that
+its source or a later one has outdated."""
 
 SHORT_ID = 8
 
@@ -24,12 +26,16 @@ class Decisions:
         undone = {event.of for event in events if isinstance(event, log.Undone)}
         self.in_force: list[log.Change] = []
         self.taggings: dict[str, log.Tagging] = {}
+        self.arrivals: dict[str, int] = {}
+        """Higher for an episode that was added later."""
         self._standings: dict[str, tuple[int, Status, str]] = {}
         self._turns = itertools.count()
         for change in (event for event in events if isinstance(event, log.Change)):
             if change.id not in undone:
                 self.in_force.append(change)
                 self.taggings |= change.taggings
+                if isinstance(change, log.Added):
+                    self.arrivals |= dict.fromkeys(change.episodes, len(self.in_force))
                 if isinstance(change, log.Rejected):
                     self._set(change.episodes, "rejected", change.reason)
                 elif isinstance(change, log.Added | log.Restored):
@@ -94,6 +100,10 @@ class Entry:
     def camera(self) -> str:
         return (self.tagging or self.recorded).camera
 
+    @property
+    def derivation(self) -> Derivation | None:
+        return self.recorded.derivation
+
     def open(self, target_factor: str | None = None) -> Episode:
         """With the tags that it has now."""
         episode = Episode.open(self.path)
@@ -147,7 +157,7 @@ class Catalogue:
             else:
                 tagging = decisions.taggings.get(found.id)
                 entries.append(Entry(folder, file, found, *decisions.standing(found.id), tagging))
-        return cls(entries, unreadable)
+        return cls(_with_outdated(entries, decisions) if decisions else entries, unreadable)
 
     @property
     def kept(self) -> list[Entry]:
@@ -160,3 +170,31 @@ class Catalogue:
             for entry in self.kept
             if (first := firsts.setdefault(entry.fingerprint, entry)) is not entry
         ]
+
+
+def _with_outdated(entries: list[Entry], decisions: Decisions) -> list[Entry]:
+    """An augmented episode stands and falls with its source, and gives way to a later one of its kind."""
+    derived = [(each, each.derivation) for each in entries if each.derivation and each.status != "undone"]
+    if not derived:
+        return entries
+    sources = {entry.id: entry for entry in entries}
+    reasons, kinds = {}, set()
+    for entry, made in sorted(derived, key=lambda pair: -decisions.arrivals.get(pair[0].id, -1)):
+        source, kind = (
+            sources.get(made.source),
+            (made.source, made.method, frozenset(entry.recorded.tags.items())),
+        )
+        if entry.status == "rejected":  # The one before it was worse, or it would not have been made.
+            kinds.add(kind)
+        elif source and source.status != "kept":
+            reasons[entry.file] = f"its source {source.name} does not count"
+        elif source and (source.tags, source.instruction) != (made.source_tags, made.source_instruction):
+            reasons[entry.file] = f"its source {source.name} was retagged"
+        elif kind in kinds:
+            reasons[entry.file] = "it was made again with other options"
+        else:
+            kinds.add(kind)
+    return [
+        replace(each, status="undone", reason=reasons[each.file]) if each.file in reasons else each
+        for each in entries
+    ]

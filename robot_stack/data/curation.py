@@ -23,9 +23,13 @@ def retag(study: Study, entries: Sequence[Entry], tags: Mapping[str, str], instr
         raise InputError(f"--tag: a value has at most {MAX_NAME_LENGTH} characters; shorten it.")
     known, taggings = study.known_values(), {}
     tags = {name: Spelling(known.get(name, ()))(value) for name, value in tags.items()}
-    for entry in entries:
+    for entry in [entry for entry in entries if entry.derivation is None] or entries:
         if entry.status == "set_aside":
             raise InputError(f"{entry.name} is set aside; restore it first.")
+        if entry.derivation:
+            raise InputError(
+                f"{entry.name} is augmented; retag its source, and run `robot-stack augment` again."
+            )
         if entry.recorded.policy:
             raise InputError(f"{entry.name} is a trial, and keeps its tags; reject it to have it run again.")
         tagging = _tagging(study, entry, tags, instruction)
@@ -49,6 +53,10 @@ def restore(study: Study, entries: Sequence[Entry]) -> int:
     aside = [entry for entry in entries if entry.status == "set_aside"]
     counted = {entry.fingerprint: entry for entry in study.catalogue().kept}
     for entry in entries:
+        if entry.derivation and entry.status == "undone":
+            raise InputError(
+                f"{entry.name} is augmented, and {entry.reason}; run `robot-stack augment` again."
+            )
         if (twin := counted.setdefault(entry.fingerprint, entry)) is not entry:
             raise InputError(f"{entry.name} is the same demo as {twin.name}, and only one may count.")
     study.check_robots(entry.recorded.robot for entry in entries if not entry.recorded.policy)

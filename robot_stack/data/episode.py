@@ -1,17 +1,18 @@
 """Reads an episode file. docs/formats.md is the specification."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.core.images import decode_jpeg
+from robot_stack.core.images import decode_depth, decode_jpeg
 from robot_stack.core.records import check_version, parse_record
 from robot_stack.core.types import Floats, Image, Integers
 from robot_stack.data.info import EpisodeInfo
@@ -20,6 +21,7 @@ from robot_stack.robot.kinematics import JOINT_NAMES
 FORMAT = "robot-stack/episode"
 FORMAT_VERSION = 1
 
+_BLOCK_ROWS = 16
 _CAUSES = {
     "truncated file": "it is truncated",
     "signature not found": "it is not an HDF5 file",
@@ -97,9 +99,26 @@ class Episode:
         with reading(self.path) as file:
             return next(checked_rows(file[f"cameras/{camera}"], "jpeg", [row]))
 
-    def images(self, camera: str, rows: Iterable[int]) -> Iterator[Image]:
+    def frame_count(self, camera: str) -> int:
+        return len(self.frame_stamps_ns(camera))
+
+    def jpegs(self, camera: str) -> Iterator[bytes]:
         with reading(self.path) as file:
-            rows = list(rows)
+            yield from checked_rows(file[f"cameras/{camera}"], "jpeg", range(self.frame_count(camera)))
+
+    def has_depth(self, camera: str) -> bool:
+        with reading(self.path) as file:
+            return f"cameras/{camera}/depth_png" in file
+
+    def depths_m(self, camera: str) -> Iterator[Floats]:
+        with reading(self.path) as file:
+            for png in checked_rows(file[f"cameras/{camera}"], "depth_png", range(self.frame_count(camera))):
+                yield decode_depth(png) / 1000
+
+    def images(self, camera: str, rows: Iterable[int] | None = None) -> Iterator[Image]:
+        """With no `rows`, all."""
+        with reading(self.path) as file:
+            rows = list(range(self.frame_count(camera)) if rows is None else rows)
             for row, jpeg in zip(rows, checked_rows(file[f"cameras/{camera}"], "jpeg", rows), strict=True):
                 try:
                     yield decode_jpeg(jpeg)
@@ -119,8 +138,13 @@ def checked_rows(camera: h5py.Group, name: str, rows: Iterable[int]) -> Iterator
     """HDF5's own checksums do not reach rows of varying length, so each has one of ours."""
     dataset = camera[name]
     sums = camera[f"{name}_crc32"][:] if f"{name}_crc32" in camera else None
-    for row in rows:
-        content = dataset[row].tobytes()
+    rows, start = list(rows), 0
+    block: Sequence[NDArray[np.uint8]] = []
+    for place, row in enumerate(rows):
+        if not start <= row < start + len(block):  # A read costs much the same for one row as for a few.
+            is_run = rows[place + 1 : place + 2] == [row + 1] and 0 <= row < len(dataset)
+            start, block = row, dataset[row : row + _BLOCK_ROWS] if is_run else [dataset[row]]
+        content = block[row - start].tobytes()
         if sums is not None and checksum(content) != sums[row]:
             raise ValueError(f"row {row} of {dataset.name[1:]} fails its checksum")
         yield content

@@ -12,7 +12,7 @@ from robot_stack.core import files
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.records import Record
 from robot_stack.data.episode import Episode, checksum
-from robot_stack.data.info import EpisodeInfo, view_fingerprint
+from robot_stack.data.info import Derivation, EpisodeInfo, view_fingerprint
 from robot_stack.data.verdict import flaws
 from robot_stack.design.limits import TakeLimits
 
@@ -41,9 +41,11 @@ class Summary:
     source: str | None
     start: tuple[float, ...]
     objects: tuple[str, ...]
+    derivation: Derivation | None = None
 
     @classmethod
     def of(cls, info: EpisodeInfo, limits: TakeLimits) -> "Summary":
+        shown = info.derivation.objects if info.derivation else ()
         return cls(
             id=info.id,
             tags=info.tags,
@@ -62,7 +64,8 @@ class Summary:
             fingerprint=info.origin.fingerprint if info.origin else view_fingerprint(info.id, info.camera),
             source=info.origin.source if info.origin else None,
             start=info.measurements.start if info.measurements else (),
-            objects=tuple(sorted(info.scene.objects)) if info.scene else (),
+            objects=tuple(sorted(info.scene.objects if info.scene else shown)),
+            derivation=info.derivation,
         )
 
 

@@ -80,6 +80,25 @@ class Origin(Record):
     options: dict[str, JsonValue] = Field(default_factory=dict)
 
 
+SECOND_VIEW = "second_view"
+
+
+class Derivation(Record):
+    """What makes an episode an augmented one."""
+
+    source: str
+    """The id of the demo that it was made from."""
+    method: str
+    source_tags: dict[str, str]
+    source_instruction: str
+    """It counts only while its source has these two."""
+    held_out: bool = False
+    """Its cell was held out, and was filled on purpose."""
+    objects: tuple[str, ...] = ()
+    """What its pictures show on the table, where that is not its scene's."""
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+
 class EpisodeInfo(Record):
     id: str
     tags: dict[str, str]
@@ -110,6 +129,14 @@ class EpisodeInfo(Record):
     set_aside: str | None = None
     """Why the take was not kept when it was recorded."""
     origin: Origin | None = None
+    derivation: Derivation | None = None
+
+    @property
+    def label(self) -> CellLabel:
+        """What training on it makes of its cell."""
+        if self.derivation is None:
+            return "seen"
+        return "second_view" if self.derivation.method == SECOND_VIEW else "synthetic"
 
     @property
     def cell(self) -> Cell:

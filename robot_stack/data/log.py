@@ -76,7 +76,7 @@ class Added(Change):
     """It is logged before the files arrive, so none can be left out of it."""
 
     event: Literal["add"] = "add"
-    how: Literal["import", "merge"]
+    how: Literal["import", "merge", "augmentation"]
     source: str
 
 

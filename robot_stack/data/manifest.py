@@ -3,8 +3,10 @@
 People write these for other servers, so an unknown key is an error.
 """
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field, JsonValue
 
@@ -12,6 +14,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.records import parse_record
 from robot_stack.core.settings import Settings
 from robot_stack.design.cell import Cell
+from robot_stack.design.spec import Design
 from robot_stack.robot.kinematics import JOINT_NAMES
 
 FORMAT_VERSION = 1
@@ -37,6 +40,21 @@ class LabelledCell(Settings):
     label: CellLabel
     count: int = Field(default=0, ge=0)
     """Pairs of an episode and a view that the policy was trained on."""
+
+
+def label_cells(design: Design, views: Iterable[tuple[Cell, CellLabel]]) -> tuple[LabelledCell, ...]:
+    """Each cell gets the label of the most real view that it has."""
+    found: defaultdict[Cell, Counter[CellLabel]] = defaultdict(Counter)
+    for cell, label in views:
+        found[cell][label] += 1
+    return tuple(
+        LabelledCell(
+            factors=dict(cell),
+            label=min(found[cell], key=get_args(CellLabel).index, default="unseen"),
+            count=found[cell].total(),
+        )
+        for cell in dict.fromkeys([*design.base_cells, *found, *design.held_out_cells])
+    )
 
 
 class Manifest(Settings):

@@ -64,11 +64,11 @@ def align(episode: Episode, rate_hz: float, camera: str) -> Alignment:
 
 
 def aligned_steps(
-    episode: Episode, rate_hz: float, image_size: int, resize: Resize = "area"
+    episode: Episode, rate_hz: float, image_size: int, resize: Resize = "area", *, stride: int = 1
 ) -> Iterator[tuple[Observation, Joints]]:
     """Each step's observation from the tagged camera, and its action."""
     info = episode.info
     steps = align(episode, rate_hz, info.camera)
-    pictures = episode.images(info.camera, steps.frame_rows)
-    for picture, state, action in zip(pictures, steps.states, steps.actions, strict=True):
+    pictures = episode.images(info.camera, steps.frame_rows[::stride])
+    for picture, state, action in zip(pictures, steps.states[::stride], steps.actions[::stride], strict=True):
         yield build_observation(picture, state, info.instruction, image_size, resize), action

@@ -16,7 +16,7 @@ from robot_stack.core.yaml_file import YamlFile
 from robot_stack.data import index, log
 from robot_stack.data.catalogue import SHORT_ID, Catalogue, Decisions, Entry
 from robot_stack.data.episode import Episode
-from robot_stack.data.info import OTHER_ROBOT, EpisodeInfo, kind_of_arm
+from robot_stack.data.info import OTHER_ROBOT, Derivation, EpisodeInfo, kind_of_arm
 from robot_stack.data.manifest import MANIFEST_FILE, Manifest, read_manifest
 from robot_stack.data.views import Views
 from robot_stack.data.writer import EpisodeWriter
@@ -112,6 +112,10 @@ class Study:
         return self.root / "logs"
 
     @property
+    def features_dir(self) -> Path:
+        return self.root / ".cache" / "features"
+
+    @property
     def views(self) -> Views:
         return Views(self.root / "views")
 
@@ -165,6 +169,17 @@ class Study:
     def episodes(self) -> list[Episode]:
         return [self.open_entry(entry) for entry in self.kept()]
 
+    def takes(self) -> list[Entry]:
+        """The kept demos that were recorded or imported, and not made by `augment`."""
+        return [entry for entry in self.kept() if entry.derivation is None]
+
+    def protects(self, tags: Mapping[str, str], derivation: Derivation | None = None) -> bool:
+        """Whether a demo is kept from training: it comes from a held-out cell, or is in one by no request."""
+        held_out = self.design.held_out
+        if derivation is None:
+            return tags in held_out
+        return derivation.source_tags in held_out or (tags in held_out and not derivation.held_out)
+
     def trials(self) -> list[Episode]:
         return [self.open_entry(entry) for entry in self.kept(self.trials_dir)]
 
@@ -195,7 +210,7 @@ class Study:
         for cell, count in self.bridges(with_surplus=True).items():
             if not cell.matches_any([*self.design.held_out, *self.design.impossible]):  # It may be, since.
                 wanted[cell] += count
-        slots = [Slot(self.design.cell(entry.tags), entry.index) for entry in self.kept()]
+        slots = [Slot(self.design.cell(entry.tags), entry.index) for entry in self.takes()]
         return Plan(wanted, slots, {name: factor.change_s for name, factor in self.design.factors.items()})
 
     def known_values(self) -> dict[str, list[str]]:

@@ -106,6 +106,11 @@ class EpisodeWriter:
     def add_objects(self, stamp_ns: int, poses: list[Pose]) -> None:
         self._add("objects", stamp_ns=stamp_ns, pose=poses)
 
+    def copy(self, group: h5py.Group) -> None:
+        """Takes a whole stream of another episode, under the same name."""
+        with self._writing():
+            self._file.copy(group, group.name)
+
     def has(self, stream: str) -> bool:
         return stream in self._streams
 

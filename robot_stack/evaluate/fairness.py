@@ -84,7 +84,7 @@ def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[
     """What a reader must know before comparing these policies' figures."""
     if not trials:
         return []
-    demos = study.episodes()
+    demos = [study.open_entry(entry) for entry in study.takes()]
     return [
         *_uneven_suites(study.spec, trials),
         *_uneven_set_ups(trials),
@@ -111,6 +111,9 @@ def _leaks(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Ite
             not each.trial.ood and each.episode.info.cell not in spec.base_cells for each in group
         ):
             yield f"{name} was trained on the cells of {leaked} trials that were meant to be OOD."
+        for label, words in (("second_view", "second views"), ("synthetic", "synthetic pictures")):
+            if filled := sum(each.trial.label == label for each in group):
+                yield f"{name} was trained on {words} of the cells of {filled} of its OOD trials."
         slots = Counter(each.episode.info.slot for each in group)
         if repeats := len(group) - len(slots):
             yield f"{repeats} trials of {name} repeat a scene; void the extra ones with `episodes reject`."

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 
-import cv2
 import numpy as np
 
 from robot_stack.core.errors import InputError, unknown
@@ -12,6 +11,7 @@ from robot_stack.data.episode import Episode
 from robot_stack.design.scene import Scene
 from robot_stack.evaluate.scoring import PLATE
 from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.projection import project, rays
 
 Point = tuple[float, float]
 
@@ -74,10 +74,7 @@ def cautions(scene: Scene, marked: log.Marked) -> list[str]:
 
 
 def pixel_of(calibration: Calibration, point_m: tuple[float, float, float]) -> Point:
-    seen = (np.linalg.inv(calibration.camera_to_base) @ [*point_m, 1])[None, :3]
-    u, v = cv2.projectPoints(
-        seen, np.zeros(3), np.zeros(3), calibration.matrix, np.array(calibration.distortion)
-    )[0].ravel()
+    ((u, v),), _ = project(calibration, np.array([point_m]))
     return float(u), float(v)
 
 
@@ -86,11 +83,8 @@ def _spots(scene: Scene) -> dict[str, Point]:
 
 
 def _on_plane(calibration: Calibration, pixel: Point, height_m: float) -> Point | None:
-    flat = cv2.undistortPoints(
-        np.array([[pixel]], np.float64), calibration.matrix, np.array(calibration.distortion)
-    )
     frame = np.array(calibration.camera_to_base)
-    ray, eye = frame[:3, :3] @ [*flat.ravel(), 1], frame[:3, 3]
+    ray, eye = frame[:3, :3] @ rays(calibration, np.array(pixel, np.float64))[0], frame[:3, 3]
     if (height_m - eye[2]) * ray[2] <= 0:
         return None
     x, y, _ = eye + ray * (height_m - eye[2]) / ray[2]

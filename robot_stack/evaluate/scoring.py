@@ -1,13 +1,13 @@
 """What the gripper's path says of a trial: which object it went for, how near it came, and how directly."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from robot_stack.core.clock import to_ns
 from robot_stack.core.types import Floats, Joints
 from robot_stack.data.episode import Series
 from robot_stack.data.steps import latest_rows
 from robot_stack.design.scene import PLATE_RADIUS_M, Scene
+from robot_stack.robot.grasp import CLOSING_M, is_closed
 from robot_stack.robot.kinematics import tool_path
 
 PLATE = "plate"
@@ -16,14 +16,8 @@ USUAL_HEIGHT_M = 0.02
 
 _PATH_STEP_NS = to_ns(0.1)
 """At the arm's own rate, the noise of its encoders would add to the path."""
-_CLOSING_M = 0.01
-"""The gripper is closing once it is this much narrower than it has been."""
 _NEAR_M = 0.1
 """Further than this from the line between the two objects, the gripper is attempting neither."""
-
-
-def is_closed(widths_m: Floats) -> NDArray[np.bool_]:
-    return np.asarray(np.maximum.accumulate(widths_m) - widths_m > _CLOSING_M)
 
 
 def attempt(states: Joints, scene: Scene, decoy: str | None, floor_m: float = 0) -> tuple[int, float] | None:
@@ -66,7 +60,7 @@ def path_efficiency(states: Series, scene: Scene, floor_m: float) -> float:
     instants = np.arange(states.stamps_ns[0], states.stamps_ns[-1] + 1, _PATH_STEP_NS)
     joints = states.values[latest_rows(states.stamps_ns, instants)]
     path, plate = tool_path(joints) - (0, 0, floor_m), np.array([scene.plate.x_m, scene.plate.y_m, 0])
-    opened = joints[:, 6] - np.minimum.accumulate(joints[:, 6]) > _CLOSING_M
+    opened = joints[:, 6] - np.minimum.accumulate(joints[:, 6]) > CLOSING_M
     released = np.flatnonzero(opened & (np.linalg.norm((path - plate)[:, :2], axis=1) < PLATE_RADIUS_M))
     taken = _length(path[: released[0] + 1] if len(released) else path)
     shortest = _length(np.array([path[0], _position(scene, scene.target), plate]))

@@ -10,13 +10,14 @@ import numpy as np
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.core.progress import Listener, ignore
-from robot_stack.data.manifest import MANIFEST_FILE, Manifest
+from robot_stack.core.workers import IN_PROCESS, Workers
+from robot_stack.data.manifest import MANIFEST_FILE, Manifest, label_cells
 from robot_stack.data.study import SPEC_FILE, Study
 from robot_stack.export import aloha, folder
 from robot_stack.export.canvas import common_size
 from robot_stack.export.clip import Clip
 from robot_stack.export.layout import Layout, Piece
-from robot_stack.export.selection import Selection, View, label_cells, select
+from robot_stack.export.selection import Selection, View, select
 from robot_stack.export.sidecar import Format, Origin, Sidecar
 from robot_stack.policy.pi0 import boundary
 
@@ -50,10 +51,10 @@ def export(
     *,
     images: bool = False,
     keep_idle: bool = False,
-    jobs: int = 1,
+    workers: Workers = IN_PROCESS,
     listener: Listener = ignore,
 ) -> Export:
-    """Writes what `out` lacks. With several `jobs`, a calling script needs the usual `__main__` guard."""
+    """Writes what `out` lacks."""
     rate_hz, video = study.design.rate_hz, kind == "lerobot" and not images
     if kind == "lerobot" and rate_hz != round(rate_hz):
         raise InputError(
@@ -79,7 +80,7 @@ def export(
     layout = _layout(sidecar, clips, stats)
     described = Piece.holding(MANIFEST_FILE, manifest.model_dump_json(indent=2).encode() + b"\n")
     written = folder.fill(
-        out, sidecar, replace(layout, metadata=[*layout.metadata, described]), jobs, listener
+        out, sidecar, replace(layout, metadata=[*layout.metadata, described]), workers, listener
     )
     return Export(sidecar, manifest, sum(map(len, clips)), skipped, written)
 
@@ -107,7 +108,7 @@ def _manifest(study: Study, views: Sequence[View], export_id: str, stroke_m: flo
         image_size=boundary.IMAGE_SIZE,
         resize="openpi",
         replan_steps=boundary.replan_steps(study.design.rate_hz, boundary.HORIZON),
-        cells=label_cells(study, views),
+        cells=label_cells(study.design, ((view.cell, view.label) for view in views)),
         episodes=tuple(dict.fromkeys(view.episode.info.id for view in views)),
         recipe={"stroke_m": stroke_m, "horizon": boundary.HORIZON},
     )

@@ -1,17 +1,16 @@
 """Fills an export's folder. Files wait under other names until all are whole, so a rerun can resume."""
 
-import os
 import shutil
-from collections.abc import Generator, Sequence
-from concurrent.futures import as_completed
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing
+import uuid
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from robot_stack.core import files, lifetime
-from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core import files
+from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.records import parse_record
+from robot_stack.core.workers import Workers
 from robot_stack.export.layout import Layout, Piece
 from robot_stack.export.sidecar import FORMAT_VERSION, SIDECAR_FILE, Sidecar
 
@@ -20,7 +19,7 @@ STAGE = ".unfinished"
 _LOCK = ".export.lock"
 
 
-def fill(out: Path, sidecar: Sidecar, layout: Layout, jobs: int, listener: Listener) -> int:
+def fill(out: Path, sidecar: Sidecar, layout: Layout, workers: Workers, listener: Listener) -> int:
     """Writes the files that are missing, and returns how many those were."""
     _check_ours(out, sidecar)  # Before the lock too, which would leave a file in a stranger's folder.
     out.mkdir(parents=True, exist_ok=True)
@@ -37,9 +36,9 @@ def fill(out: Path, sidecar: Sidecar, layout: Layout, jobs: int, listener: Liste
         if (episodes or metadata) and (out / layout.entrance).exists():
             files.commit(out / layout.entrance, _staged(stage, layout.entrance))
         total = len(layout.episodes)
-        with closing(_write_all(episodes, stage, jobs)) as written:
-            for done, name in enumerate(written, total - len(episodes) + 1):
-                listener(Progress(done, total, name))
+        written = workers.map(partial(_write, stage=stage), episodes)
+        for done, name in enumerate(written, total - len(episodes) + 1):
+            listener(Progress(done, total, name))
         for piece in metadata:
             _write(piece, stage)
         for piece in sorted(layout, key=lambda piece: piece.name == layout.entrance):
@@ -73,24 +72,7 @@ def _staged(stage: Path, name: str) -> Path:
 
 
 def _write(piece: Piece, stage: Path) -> str:
-    draft = stage / f"{os.getpid()}.draft"
+    draft = stage / f"{uuid.uuid4().hex}.draft"
     piece.write(draft)
     files.commit(draft, _staged(stage, piece.name))
     return piece.name
-
-
-def _write_all(pieces: Sequence[Piece], stage: Path, jobs: int) -> Generator[str, None, None]:
-    workers = min(jobs, len(pieces))
-    if workers <= 1:
-        yield from (_write(piece, stage) for piece in pieces)
-        return
-    pool = lifetime.worker_pool(workers)
-    try:
-        for future in as_completed([pool.submit(_write, piece, stage) for piece in pieces]):
-            yield future.result()
-    except BrokenProcessPool:
-        raise RobotStackError(
-            "A worker died, perhaps for want of memory; run the command again with fewer --jobs."
-        ) from None
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -1,12 +1,11 @@
 """Which pairs of an episode and a camera leave the study, and what that makes of each cell."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.data.episode import Episode
-from robot_stack.data.manifest import CellLabel, LabelledCell
+from robot_stack.data.manifest import CellLabel
 from robot_stack.data.study import Study
 from robot_stack.design.cell import Cell
 
@@ -26,8 +25,14 @@ class View:
     cell: Cell
 
     @property
-    def is_second(self) -> bool:
-        return self.camera != self.episode.info.camera
+    def cells(self) -> list[Mapping[str, str]]:
+        """Its own and, if it is augmented, its source's."""
+        made = self.episode.info.derivation
+        return [self.cell, made.source_tags] if made else [self.cell]
+
+    @property
+    def label(self) -> CellLabel:
+        return "second_view" if self.camera != self.episode.info.camera else self.episode.info.label
 
 
 def select(study: Study, selection: Selection) -> tuple[list[View], int]:
@@ -35,14 +40,21 @@ def select(study: Study, selection: Selection) -> tuple[list[View], int]:
     known = study.known_values()
     _check_patterns(selection.only, known)
     cameras = known.get(study.design.camera_factor or "", []) if selection.all_views else []
-    views = [view for episode in study.episodes() for view in _views(study, episode, cameras)]
+    episodes = study.episodes()
+    made = {  # Second views that `augment` has made episodes of.
+        (each.info.derivation.source, each.info.camera)
+        for each in episodes
+        if each.info.derivation and each.info.label == "second_view"
+    }
+    views = [view for episode in episodes for view in _views(study, episode, cameras)]
+    views = [view for view in views if (view.episode.info.id, view.camera) not in made]
     if not views:
         raise InputError(f"{study.root} has no demos to export; record some with `robot-stack collect`.")
     matching = [view for view in views if not selection.only or view.cell.matches_any(selection.only)]
     if not matching:
         raise InputError("No demo matches --only; `robot-stack plan` shows which cells have some.")
     protected = [] if selection.include_held_out else study.design.held_out_cells
-    chosen = [view for view in matching if view.cell not in protected]
+    chosen = [view for view in matching if not any(tags in protected for tags in view.cells)]
     if not chosen:
         raise InputError(
             "All that is selected is in held-out cells; select more, or give --include-held-out."
@@ -50,19 +62,6 @@ def select(study: Study, selection: Selection) -> tuple[list[View], int]:
     for view in chosen:
         view.episode.check_piper("exported")
     return chosen, len(matching) - len(chosen)
-
-
-def label_cells(study: Study, views: Sequence[View]) -> tuple[LabelledCell, ...]:
-    counts = Counter(view.cell for view in views)
-    seen = {view.cell for view in views if not view.is_second}
-
-    def label(cell: Cell) -> CellLabel:
-        return "seen" if cell in seen else "second_view" if counts[cell] else "unseen"
-
-    return tuple(
-        LabelledCell(factors=dict(cell), label=label(cell), count=counts[cell])
-        for cell in dict.fromkeys([*study.design.base_cells, *counts, *study.design.held_out_cells])
-    )
 
 
 def _views(study: Study, episode: Episode, cameras: Sequence[str]) -> list[View]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from robot_stack.core.records import Record
+from robot_stack.data.info import Derivation
 from robot_stack.export.clip import Clip
 
 SIDECAR_FILE = "export.json"
@@ -18,7 +19,7 @@ Format = Literal["lerobot", "aloha"]
 _FOR_IMPORT: dict[str, Any] = {
     "factors": True,
     "camera_factor": True,
-    "episodes": {"__all__": {"robot", "actions_crc32"}},
+    "episodes": {"__all__": {"robot", "actions_crc32", "derivation"}},
 }
 """Earlier exports lack these keys, and must keep their ids."""
 
@@ -36,6 +37,7 @@ class Origin(Record):
     source_steps: int
     robot: str | None = None
     actions_crc32: int | None = None
+    derivation: Derivation | None = None
 
     @classmethod
     def of(cls, index: int, clip: Clip) -> "Origin":
@@ -43,13 +45,14 @@ class Origin(Record):
             episode_index=index,
             source=clip.view.episode.info.id,
             camera=clip.view.camera,
-            second_view=clip.view.is_second,
+            second_view=clip.view.label == "second_view",
             tags=dict(clip.view.cell),
             instruction=clip.instruction,
             trim=(clip.kept.start, clip.kept.stop),
             source_steps=clip.source_steps,
             robot=clip.view.episode.info.robot,
             actions_crc32=_checksum(clip.actions),
+            derivation=clip.view.episode.info.derivation,
         )
 
     def describes(self, actions: NDArray[Any]) -> bool:

@@ -44,7 +44,7 @@ def open_camera(
             from robot_stack.sim.camera import TwinCamera
 
             assert ticking is not None
-            camera = TwinCamera(spec.calibration, ticking)
+            camera = TwinCamera(spec.calibration, ticking, depth=spec.depth)
         elif spec.driver == "realsense":
             camera = _open_realsense(rig, name, spec, clock, world, stack)
         else:

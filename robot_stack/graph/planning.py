@@ -43,7 +43,7 @@ def plan_collection(study: Study, rig: RigSpec, *, auto: bool, count: int | None
         raise InputError(
             "The scripted operator needs a leader arm to hold; set teleop to leader, or leave out --auto."
         )
-    for entry in study.kept():
+    for entry in study.takes():
         if (theirs := kind_of_arm(entry.recorded.robot)) != (ours := kind_of_arm(rig.robot)):
             raise InputError(
                 f"{entry.path} is from {theirs}, and its demos and those of {ours} must not fill one plan; "

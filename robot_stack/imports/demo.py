@@ -46,6 +46,7 @@ class Demo:
             clock="nominal",
             anchor_stamp_ns=0,
             anchor_unix_ns=time.time_ns(),
+            derivation=recording.exported.origin.derivation if recording.exported else None,
             origin=Origin(
                 layout=recording.layout.name,
                 source=printable(recording.place.path.absolute()),

@@ -11,6 +11,7 @@ from pathlib import Path
 from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.data import log
+from robot_stack.data.info import EpisodeInfo, view_fingerprint
 from robot_stack.data.study import SPEC_FILE, Study
 from robot_stack.data.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
@@ -120,17 +121,31 @@ def _add(proposal: Proposal, demos: Sequence[Demo], drafts: Path, result: Result
                 source, ids = printable(proposal.source.absolute()), tuple(each.id for each in demos)
                 study.record(log.Added(how="import", source=source, episodes=ids))
             index = next(index for index in itertools.count() if index not in taken[demo.cell])
-            study.admit(writer, demo.info(index, sitting, proposal.options))
+            study.admit(writer, _relinked(demo.info(index, sitting, proposal.options), study))
         taken[demo.cell].add(index)
         result.imported.append(demo)
         listener(Progress(done, len(demos), place.name))
 
 
+def _relinked(info: EpisodeInfo, study: Study) -> EpisodeInfo:
+    """An augmented episode's source has a new id here. An export has it first."""
+    if (made := info.derivation) is None:
+        return info
+    for entry in study.catalogue().entries:
+        if entry.status != "undone" and entry.fingerprint == view_fingerprint(made.source, entry.camera):
+            link = {"source": entry.id, "source_tags": entry.tags, "source_instruction": entry.instruction}
+            return info.model_copy(update={"derivation": made.model_copy(update=link)})
+    return info
+
+
 def _cautions(study: Study, demos: Sequence[Demo]) -> Iterator[str]:
     design = study.design
-    if held_out := sum(demo.cell in design.held_out_cells for demo in demos):
-        yield f"Held-out cells got {held_out} of the episodes; audits, training and exports leave those out."
     ids = {demo.id for demo in demos}
+    held_out = [each for each in study.catalogue().kept if each.id in ids and study.protects(each.tags)]
+    if protected := sum(study.protects(each.tags, each.derivation) for each in held_out):
+        yield f"Held-out cells got {protected} of the episodes; audits, training and exports leave those out."
+    if filling := len(held_out) - protected:
+        yield f"{filling} episodes were augmented to fill held-out cells, and training uses them."
     if flawed := [entry for entry in study.catalogue().kept if entry.id in ids and entry.recorded.flaws]:
         yield (
             f"{len(flawed)} episodes are flawed, as in {flawed[0].name}: {flawed[0].recorded.flaws[0]}. "

@@ -150,5 +150,9 @@ def _cautions(reading: Reading, options: Options) -> Iterator[str]:
         yield "In some episodes the gripper never opens by a centimetre; check --gripper-scale."
     if recording.exported and options.gripper_scale:
         yield "An export of robot-stack's is in metres, so --gripper-scale is not used there."
-    if recording.exported and recording.exported.origin.second_view:
+    if (
+        recording.exported
+        and recording.exported.origin.second_view
+        and not recording.exported.origin.derivation
+    ):
         yield "Each second view becomes an episode of its own, and counts as a demo."

@@ -3,15 +3,21 @@
 import hashlib
 import shutil
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import safetensors.torch
 
-from robot_stack.core import files
+from robot_stack.core import extras, files
 from robot_stack.core.errors import InputError
+from robot_stack.core.progress import ignore
+from robot_stack.core.types import Image
 from robot_stack.data.manifest import MANIFEST_FILE, Manifest, read_checkpoint_manifest
 from robot_stack.policy.recipe import Recipe
 from robot_stack.policy.small import Network, SmallPolicy
+from robot_stack.vision.encoders import Encoder, Vectors
+from robot_stack.vision.vectors import Vectoriser, encode, picture_key
 
 KIND = "small"
 WEIGHTS_FILE = "model.safetensors"
@@ -36,7 +42,8 @@ def save_checkpoint(folder: Path, drafts: Path, weights: bytes, manifest: Manife
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def load_checkpoint(folder: Path) -> SmallPolicy:
+def load_checkpoint(folder: Path, features_dir: Path | None = None) -> SmallPolicy:
+    """With `features_dir`, a frozen encoder sees each picture once, for every policy that is shown it."""
     manifest = read_checkpoint_manifest(folder)
     if manifest.kind != KIND:
         raise InputError(
@@ -46,11 +53,35 @@ def load_checkpoint(folder: Path) -> SmallPolicy:
     weights = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(weights).hexdigest() != manifest.id:
         raise InputError(f"{path} is missing or is not the file that its manifest names; copy it again.")
-    network = Network(Recipe.of_checkpoint(folder))
+    network = Network(recipe := Recipe.of_checkpoint(folder))
     try:
         network.load_state_dict(safetensors.torch.load(weights))
     except (RuntimeError, safetensors.SafetensorError):
         raise InputError(
             f"{path} does not fit the recipe in its manifest; copy the checkpoint again."
         ) from None
-    return SmallPolicy(network, manifest)
+    return SmallPolicy(
+        network, manifest, _look(recipe, features_dir) if recipe.encoder and not recipe.blind else None
+    )
+
+
+def _look(recipe: Recipe, features_dir: Path | None) -> Callable[[Image], Vectors]:
+    extras.require("features")
+    encoder = Encoder.find(recipe.encoder or "", "the manifest's `encoder`")
+    if encoder.revision != recipe.revision:
+        raise InputError(
+            f"This policy was trained on revision {recipe.revision} of {encoder.name}, which is now at "
+            f"{encoder.revision}; train it again."
+        )
+    cache = Vectoriser(features_dir, ignore).cache(encoder, "patches") if features_dir else None
+    known = dict(cache.read()) if cache else {}
+
+    def look(picture: Image) -> Vectors:
+        if (key := picture_key(picture)) in known:
+            return known[key]
+        vectors = encode((encoder, "patches", [picture]))
+        if cache:
+            cache.add([key], vectors)
+        return np.asarray(vectors[0])
+
+    return look

@@ -32,7 +32,7 @@ _PANELS_ACROSS = 3
 
 
 @contextmanager
-def _canvas(width_in: float, height_in: float) -> Iterator[Figure]:
+def canvas(width_in: float, height_in: float) -> Iterator[Figure]:
     with mpl.rc_context(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The page's own text shows such names right.
         mpl.rcdefaults()
@@ -42,22 +42,22 @@ def _canvas(width_in: float, height_in: float) -> Iterator[Figure]:
         yield Figure(figsize=(width_in, height_in), dpi=120, layout="constrained")
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", metadata={"Software": None})
     return buffer.getvalue()
 
 
 def results_chart(results: Mapping[str, PolicyResult]) -> bytes:
-    with _canvas(9, 1.1 + 0.45 * len(results)) as figure:
+    with canvas(9, 1.1 + 0.45 * len(results)) as figure:
         _draw_results(figure.subplots(1, 3, sharey=True), results)
-        return _png(figure)
+        return png(figure)
 
 
 def summary_picture(results: Mapping[str, PolicyResult], examples: Sequence[Example]) -> bytes:
     """The examples above the results: one picture for a slide."""
     chart_in = 1.1 + 0.35 * len(results)
-    with _canvas(9, 4 + chart_in) as figure:
+    with canvas(9, 4 + chart_in) as figure:
         rows = figure.add_gridspec(2, 1, height_ratios=(4, chart_in))
         top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
         for axes, example in zip(top.subplots(1, len(examples), squeeze=False)[0], examples, strict=True):
@@ -68,7 +68,7 @@ def summary_picture(results: Mapping[str, PolicyResult], examples: Sequence[Exam
             axes.set_xlabel(f"{told}\nShown: the {info.camera} camera")
             axes.set(xticks=[], yticks=[], frame_on=False)
         _draw_results(bottom.subplots(1, 3, sharey=True), results)
-        return _png(figure)
+        return png(figure)
 
 
 def _draw_results(panels: Sequence[Axes], results: Mapping[str, PolicyResult]) -> None:
@@ -110,7 +110,7 @@ def paths_chart(trials: Mapping[str, Sequence[TrialEpisode]]) -> bytes | None:
         return None
     across = min(len(trials), _PANELS_ACROSS + 1) if len(trials) > 1 else min(len(panels), _PANELS_ACROSS)
     down = -(-len(panels) // across)
-    with _canvas(9, 0.5 + down * min(3.6, 0.6 + 7.2 / across)) as figure:
+    with canvas(9, 0.5 + down * min(3.6, 0.6 + 7.2 / across)) as figure:
         grid = figure.subplots(down, across, squeeze=False, sharex=True, sharey=True).ravel()
         for axes, (title, group) in zip(grid, panels.items(), strict=False):
             _draw_paths(axes, title, group)
@@ -124,7 +124,7 @@ def paths_chart(trials: Mapping[str, Sequence[TrialEpisode]]) -> bytes | None:
         figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), frameon=False)
         figure.supxlabel("y (m), positive to the arm's left", fontsize=9)
         figure.supylabel("x (m), ahead of the arm", fontsize=9)
-        return _png(figure)
+        return png(figure)
 
 
 def _draw_paths(axes: Axes, title: str, trials: Sequence[TrialEpisode]) -> None:

@@ -32,6 +32,7 @@ class TwinCameraSpec(Viewpoint):
     driver: Literal["twin"]
     width: Pixels = 320
     height: Pixels = 240
+    depth: bool = False
 
     @property
     def calibration(self) -> Calibration:

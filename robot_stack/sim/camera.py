@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_stack.core.images import encode_jpeg
-from robot_stack.core.types import Floats, Image
+from robot_stack.core.images import encode_depth, encode_jpeg
+from robot_stack.core.types import Floats, Image, Mask
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.messages import Cue, Frame, Snapshot
 from robot_stack.robot.protocols import World
@@ -44,6 +44,11 @@ class Painter:
         buffer = np.empty((self._calibration.height, self._calibration.width), np.float32)
         image = self._read(snapshot, buffer)
         return image, NEAR_M / (1 - buffer[::-1].astype(np.float64) * (1 - NEAR_M / FAR_M))
+
+    def mask_of(self, name: str, snapshot: Snapshot) -> Mask:
+        """The pixels that show this object: those that are further away without it."""
+        gone = snapshot.model_copy(update={"objects": {**snapshot.objects, name: (0, 0, -100, 1, 0, 0, 0)}})
+        return np.asarray(self.draw_with_depth(gone)[1] > self.draw_with_depth(snapshot)[1])
 
     def _read(self, snapshot: Snapshot, depth: NDArray[np.float32] | None) -> Image:
         self._gl.make_current()
@@ -102,15 +107,19 @@ class TwinCamera:
 
     playing = False
 
-    def __init__(self, calibration: Calibration, world: World) -> None:
-        self.intrinsics = calibration
+    def __init__(self, calibration: Calibration, world: World, *, depth: bool = False) -> None:
+        self.intrinsics, self._depth = calibration, depth
         self._painter = Painter(calibration)
         self._world = world
         self._number = -1
 
     def capture(self, now_ns: int, cue: Cue) -> list[Frame]:
         self._number += 1
-        return [Frame(now_ns, self._number, encode_jpeg(self._painter.draw(self._world.snapshot())))]
+        if not self._depth:
+            return [Frame(now_ns, self._number, encode_jpeg(self._painter.draw(self._world.snapshot())))]
+        picture, depth_m = self._painter.draw_with_depth(self._world.snapshot())
+        depth_png = encode_depth(np.round(1000 * depth_m).astype(np.uint16))
+        return [Frame(now_ns, self._number, encode_jpeg(picture), None, depth_png)]
 
     def close(self) -> None:
         self._painter.close()

@@ -14,7 +14,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.types import Image
 
 Vectors: TypeAlias = NDArray[np.float32]
-"""(n, width), each row of unit length."""
+"""(n, ..., width), each of unit length."""
 
 IMAGE_ENCODERS = ("facebook/dinov2-small", "google/siglip-base-patch16-224")
 TEXT_ENCODER = "google/siglip-base-patch16-224"
@@ -46,10 +46,24 @@ class Encoder:
             )
         return cls(name, folder, _digest(folder) if is_local else folder.name)
 
+    def here(self) -> "Encoder":
+        """On another machine, which keeps its downloads elsewhere."""
+        found = self if self.folder.is_dir() else Encoder.find(self.name, "the command")
+        if found.revision != self.revision:
+            raise InputError(
+                f"A node has another revision of {self.name}; give a folder that all nodes share."
+            )
+        return found
+
     def for_images(self) -> Callable[[Sequence[Image]], Vectors]:
         from robot_stack.vision.networks import ImageNetwork
 
         return ImageNetwork(self.name, self.folder).encode
+
+    def for_patches(self) -> Callable[[Sequence[Image]], Vectors]:
+        from robot_stack.vision.networks import ImageNetwork
+
+        return ImageNetwork(self.name, self.folder).encode_patches
 
     def for_texts(self) -> Callable[[Sequence[str]], Vectors]:
         from robot_stack.vision.networks import TextNetwork
@@ -65,7 +79,7 @@ def _download(name: str, flag: str) -> Path:
         return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(_FILES)))
     except Exception as error:  # The hub's client has many kinds, and they differ between its releases.
         raise InputError(
-            f"The encoder {name!r:.120} is no folder, and the model hub does not give it "
+            f"The model {name!r:.120} is no folder, and the model hub does not give it "
             f"({type(error).__name__}); check the name and your connection, or give {flag} another "
             "name or a model's folder."
         ) from None

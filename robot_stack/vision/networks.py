@@ -1,5 +1,6 @@
 """Runs an encoder with transformers, on input prepared as the model's own files say."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,36 +15,58 @@ from numpy.typing import NDArray
 from robot_stack.core.errors import InputError
 from robot_stack.core.types import Image
 
+_MOST_CELLS_ACROSS = 10
+
 
 class ImageNetwork:
     def __init__(self, name: str, folder: Path) -> None:
         self._complaint = f"{name} does not work as an image encoder"
-        with _explaining(self._complaint):
-            self._model = _load(folder)
+        with explaining(self._complaint):
+            self._model = load(folder)
             # Always Pillow, as torchvision resizes a little differently where it happens to be installed.
             self._processor = transformers.AutoImageProcessor.from_pretrained(
                 folder, backend="pil", trust_remote_code=False
             )
 
     def encode(self, images: Sequence[Image]) -> NDArray[np.float32]:
-        with _explaining(self._complaint), torch.inference_mode():
+        with explaining(self._complaint), torch.inference_mode():
             inputs = self._processor([PIL.Image.fromarray(image) for image in images], return_tensors="pt")
             tower = getattr(self._model, "get_image_features", self._model)
             return _unit(tower(**inputs.to(self._model.device)).pooler_output.flatten(1))
+
+    def encode_patches(self, images: Sequence[Image]) -> NDArray[np.float32]:
+        """(n, cells, width), for square pictures of any size. A pooled vector does not say where things are.
+
+        Each cell goes through the model's own last layer, which puts it in the space of its texts.
+        """
+        with explaining(self._complaint), torch.inference_mode():
+            pictures = [PIL.Image.fromarray(image) for image in images]
+            inputs = self._processor(pictures, do_resize=False, do_center_crop=False, return_tensors="pt")
+            tower = getattr(self._model, "vision_model", self._model)
+            tokens = tower(**inputs.to(self._model.device), interpolate_pos_encoding=True).last_hidden_state
+            side = math.isqrt(tokens.shape[1])
+            grid = tokens[:, -side * side :].mT.unflatten(2, (side, side))
+            cells = torch.nn.functional.avg_pool2d(grid, math.ceil(side / _MOST_CELLS_ACROSS), ceil_mode=True)
+            cells = cells.flatten(2).mT.flatten(0, 1)
+            if hasattr(tower, "head"):
+                cells = tower.head(cells[:, None])
+            elif hasattr(self._model, "visual_projection"):
+                cells = self._model.visual_projection(tower.post_layernorm(cells))
+            return _unit(cells).reshape(len(images), -1, cells.shape[1])
 
 
 class TextNetwork:
     def __init__(self, name: str, folder: Path) -> None:
         self._complaint = f"{name} does not work as a text encoder"
-        with _explaining(self._complaint):
-            self._model = _load(folder)
+        with explaining(self._complaint):
+            self._model = load(folder)
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             # Without its files a tokenizer still loads, and gives every text the same tokens.
             if len(self._tokenizer) <= len(self._tokenizer.all_special_tokens):
                 raise ValueError("it has no vocabulary")
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        with _explaining(self._complaint), torch.inference_mode():
+        with explaining(self._complaint), torch.inference_mode():
             if hasattr(self._model, "get_text_features"):
                 # SigLIP reads its last position, so it needs the full padding that it was trained with.
                 inputs = self._tokens(texts, padding="max_length")
@@ -60,11 +83,16 @@ class TextNetwork:
         ).to(self._model.device)
 
 
-def _load(folder: Path) -> Any:
+def load(folder: Path, kind: Any = transformers.AutoModel, **options: Any) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    model, report = transformers.AutoModel.from_pretrained(
-        folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+    model, report = kind.from_pretrained(
+        folder,
+        use_safetensors=True,
+        trust_remote_code=False,
+        dtype=torch.float32,
+        output_loading_info=True,
+        **options,
     )
     if report["missing_keys"]:  # They would be drawn at random.
         raise ValueError(f"its weights lack {min(report['missing_keys'])}")
@@ -79,7 +107,18 @@ def _unit(features: torch.Tensor) -> NDArray[np.float32]:
 
 
 @contextmanager
-def _explaining(complaint: str) -> Iterator[None]:
+def one_thread() -> Iterator[None]:
+    """Sums then have one order, so every process gets the same numbers."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def explaining(complaint: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # A model of the wrong kind can fail in any way.

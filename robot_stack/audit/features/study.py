@@ -7,16 +7,18 @@ import numpy as np
 import PIL.Image
 
 from robot_stack.audit.features.analysis import analyse, choose_groups
-from robot_stack.audit.features.extraction import Extractor, first_frame
+from robot_stack.audit.features.extraction import first_frame, frame_vectors
 from robot_stack.audit.features.labels import Demos, tasks_of
 from robot_stack.audit.features.results import FeatureAudit
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Image
+from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.data.catalogue import Entry
 from robot_stack.data.study import Study
 from robot_stack.vision.encoders import IMAGE_ENCODERS, TEXT_ENCODER, Encoder
+from robot_stack.vision.vectors import Vectoriser
 
 _THUMBNAIL_PX = 160
 
@@ -28,14 +30,14 @@ def audit_features(
     image_encoders: Sequence[str] = (),
     text_encoder: str | None = None,
     listener: Listener,
+    workers: Workers = IN_PROCESS,
 ) -> FeatureAudit:
     """Audits the kept demos outside held-out cells. `groups` names each of `study.kept()`'s sub-dataset."""
     extras.require("features")
     kept = study.kept()
     if groups is not None and len(groups) != len(kept):
         raise InputError(f"{len(groups)} sub-dataset names were given for {len(kept)} demos; give one each.")
-    held_out = set(study.design.held_out_cells)
-    rows = [row for row, entry in enumerate(kept) if study.design.cell(entry.tags) not in held_out]
+    rows = [row for row, entry in enumerate(kept) if not study.protects(entry.tags, entry.derivation)]
     if not rows:
         raise InputError(f"{study.root} has no demos to take features from; collect or import some.")
     entries = [kept[row] for row in rows]
@@ -48,9 +50,9 @@ def audit_features(
     names = dict.fromkeys(image_encoders or IMAGE_ENCODERS) if filmed else {}
     viewers = [Encoder.find(name, "--image-encoder") for name in names]
     reader = Encoder.find(text_encoder or TEXT_ENCODER, "--text-encoder")
-    extractor = Extractor(study.root / ".cache" / "features", listener)
-    texts = extractor.instructions(tasks.values, reader)[tasks.codes]
-    frames = extractor.frames(filmed, viewers) if filmed else None
+    vectoriser = Vectoriser(study.features_dir, listener, workers)
+    texts = vectoriser.texts(tasks.values, reader)[tasks.codes]
+    frames = frame_vectors(filmed, viewers, vectoriser) if filmed else None
 
     listener(Progress(0, 0, "comparing the features"))
     demos = Demos([entry.name for entry in entries], tasks, labels)

@@ -10,7 +10,7 @@ from robot_stack.data.manifest import Manifest
 from robot_stack.data.steps import Observation, align, build_observation
 from robot_stack.data.trim import active_steps
 from robot_stack.evaluate.probe.swaps import Input
-from robot_stack.evaluate.scoring import is_closed
+from robot_stack.robot.grasp import is_closed
 
 SHARES = (0, 1 / 6, 1 / 3, 1 / 2)
 """Of the approach. Later, the joints give the target away, and a policy needs neither words nor view."""

@@ -85,7 +85,7 @@ def plan_probe(study: Study) -> ProbePlan:
 
 def _candidates(study: Study) -> list[Episode]:
     """The base cells' demos, if there are any: a swap then leads where the OOD trials are."""
-    demos, base_cells = study.episodes(), study.design.base_cells
+    demos, base_cells = [study.open_entry(entry) for entry in study.takes()], study.design.base_cells
     demos = [demo for demo in demos if study.cell_of(demo) in base_cells] or demos
     if not demos:
         raise InputError(f"{study.root} has no demos to probe with; record some with `robot-stack collect`.")

@@ -40,11 +40,12 @@ def train_pi0(
     name: str,
     recipe: Pi0Recipe,
     tokenizer: Path | None = None,
+    episodes: Sequence[Episode] | None = None,
     listener: Listener = ignore,
     warn: Callable[[str], None] = warnings.warn,
 ) -> Manifest:
     """Goes on from its last saved step, if the recipe and the demos are the same as then."""
-    episodes = trainable(study, name, study.episodes())
+    episodes = trainable(study, name, study.episodes() if episodes is None else episodes)
     with study.exclusively(f"train-{name}"), networks.explaining_memory("18 GB and room for activations"):
         torch.manual_seed(recipe.seed)
         network, prompter = _start_from(recipe.base, tokenizer, episodes, study.design.rate_hz)

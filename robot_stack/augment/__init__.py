@@ -1,0 +1,1 @@
+"""Makes new episodes from recorded ones, with other pictures and the same actions."""

@@ -1,0 +1,85 @@
+"""A user's own novel-view model."""
+
+import functools
+import importlib
+import runpy
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.types import Floats, Image
+from robot_stack.robot.calibration import Calibration
+
+Camera = tuple[str, Calibration | None]
+
+_SIDES_PX = range(16, 4097)
+
+
+@dataclass(frozen=True)
+class NovelView:
+    """It goes to workers by its name, and each loads it once."""
+
+    name: str
+
+    @classmethod
+    def named(cls, text: str) -> "NovelView":
+        place, _, function = text.rpartition(":")
+        if not (place and function.isidentifier()):
+            raise InputError(f"--model {text!r:.120} names no function; give MODULE:NAME or FILE.py:NAME.")
+        _load(text)
+        return cls(text)
+
+    def between(self, source: Camera, target: Camera) -> Callable[[Image, Floats | None], Image]:
+        def paint(picture: Image, depth_m: Floats | None) -> Image:
+            function = _load(self.name)
+            try:
+                view = np.asarray(function(picture, depth_m, _described(*source), _described(*target)))
+            except Exception as error:  # It is the user's code.
+                raise InputError(
+                    f"--model {self.name} raised {error!r:.200}; mend it, and run this again."
+                ) from None
+            if (
+                view.dtype != np.uint8
+                or view.shape[2:] != (3,)
+                or not all(n in _SIDES_PX for n in view.shape[:2])
+            ):
+                raise InputError(
+                    f"--model {self.name} gave {view.dtype} of shape {view.shape}; "
+                    "it must give RGB as uint8 (height, width, 3), of 16 to 4,096 pixels a side."
+                )
+            return view
+
+        return paint
+
+
+def _described(name: str, calibration: Calibration | None) -> dict[str, Any]:
+    if calibration is None:
+        return {"name": name}
+    return {
+        "name": name,
+        "width": calibration.width,
+        "height": calibration.height,
+        "matrix": calibration.matrix,
+        "distortion": np.array(calibration.distortion),
+        "camera_to_base": np.array(calibration.camera_to_base),
+    }
+
+
+@functools.cache
+def _load(text: str) -> Callable[..., object]:
+    place, _, name = text.rpartition(":")
+    try:
+        is_file = Path(place).suffix == ".py"
+        found = (runpy.run_path(place) if is_file else vars(importlib.import_module(place))).get(name)
+    except Exception as error:  # It is the user's code.
+        raise InputError(
+            f"--model: {place} does not load ({error!r:.200}); check its name and its imports."
+        ) from None
+    if not callable(found):
+        raise InputError(f"--model: {place} has no function {name!r}; check the name.")
+    function: Callable[..., object] = found
+    return function

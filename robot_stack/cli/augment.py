@@ -1,0 +1,227 @@
+"""The commands that make new episodes from recorded ones."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder
+
+if TYPE_CHECKING:
+    from robot_stack.augment.run import Method, Outcome, Scope
+    from robot_stack.data.study import Study
+
+app = typer.Typer(no_args_is_help=True, help="Break a shortcut with edited pictures, and no robot.")
+
+_MOST_PROBLEMS = 10
+
+Only = Annotated[
+    list[str] | None, typer.Option(metavar="DEMOS", help="A number, a range, an id or tags. Repeatable.")
+]
+HeldOut = Annotated[bool, typer.Option("--include-held-out", help="Also fill held-out cells.")]
+Preview = Annotated[bool, typer.Option("--preview", help="Draw a contact sheet of a few, and add none.")]
+Factor = Annotated[str | None, typer.Option(metavar="NAME", help="Which to swap, if the study does not say.")]
+Click = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[DEMOS@]U,V", help="A pixel of it in the first frame. Repeatable."),
+]
+Sam = Annotated[str | None, typer.Option(metavar="NAME", help="A SAM 2's name or folder.")]
+SamSize = Annotated[
+    int | None,
+    typer.Option(min=128, max=1024, metavar="PX", help="The side of what SAM 2 sees. The default is 256."),
+]
+
+
+@app.command()
+def viewpoint(
+    folder: StudyFolder,
+    method: Annotated[
+        str,
+        typer.Option(
+            metavar="auto|depth|plane", help="`auto` takes the true second view where there is one."
+        ),
+    ] = "auto",
+    model: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="Your own novel-view function.")
+    ] = None,
+    rig: Annotated[
+        str | None,
+        typer.Option(
+            metavar="sim|FILE", help="For the table's height, and in place of the demos' calibrations."
+        ),
+    ] = None,
+    only: Only = None,
+    include_held_out: HeldOut = False,
+    preview: Preview = False,
+    jobs: Jobs = None,
+    ray: Ray = None,
+    as_json: Json = False,
+) -> None:
+    """Add each demo as the other cameras see it. Run it again to resume."""
+    from robot_stack.augment.run import Scope
+    from robot_stack.augment.viewpoint import Viewpoints
+    from robot_stack.robot.loading import load_rig
+
+    def make(study: "Study") -> "Method":
+        spec = load_rig(rig, check_devices=False) if rig else None
+        table_m = spec.piper.table_height_m if spec and spec.is_free_running else 0.0
+        return Viewpoints(
+            study, method, model=model, calibration=spec.calibration if spec else None, table_m=table_m
+        )
+
+    _run(folder, make, Scope(only or (), include_held_out, preview), jobs, ray, as_json)
+
+
+@app.command()
+def objects(
+    folder: StudyFolder,
+    click: Click = None,
+    detector: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Finds objects by name: a model such as OWL-ViT.")
+    ] = None,
+    gripper: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[DEMOS@]U,V", help="For a moving camera, a finger. Repeatable."),
+    ] = None,
+    keyframes: Annotated[
+        int | None,
+        typer.Option(min=1, max=10_000, metavar="N", help="SAM 2's frames in a demo. The default is 4."),
+    ] = None,
+    swap_only: Annotated[
+        bool, typer.Option("--swap-only", help="Make no copy that keeps the target.")
+    ] = False,
+    factor: Factor = None,
+    sam: Sam = None,
+    sam_size: SamSize = None,
+    only: Only = None,
+    include_held_out: HeldOut = False,
+    preview: Preview = False,
+    jobs: Jobs = None,
+    ray: Ray = None,
+    as_json: Json = False,
+) -> None:
+    """Put another demo's object in the target's place. Run it again to resume."""
+    from robot_stack.augment.masking import Models
+    from robot_stack.augment.objects import Objects, Prompting
+    from robot_stack.augment.prompts import Clicks
+    from robot_stack.augment.run import Scope
+
+    def make(study: "Study") -> "Method":
+        clicks, fingers = (
+            Clicks.parse(study, click or (), "--click"),
+            Clicks.parse(study, gripper or (), "--gripper"),
+        )
+        prompting = Prompting(Models.find(sam, sam_size, keyframes, detector), clicks, fingers)
+        return Objects(study, prompting, factor=factor, swap_only=swap_only)
+
+    _run(folder, make, Scope(only or (), include_held_out, preview), jobs, ray, as_json)
+
+
+@app.command()
+def background(
+    folder: StudyFolder,
+    click: Click = None,
+    factor: Factor = None,
+    sam: Sam = None,
+    sam_size: SamSize = None,
+    only: Only = None,
+    include_held_out: HeldOut = False,
+    preview: Preview = False,
+    jobs: Jobs = None,
+    ray: Ray = None,
+    as_json: Json = False,
+) -> None:
+    """Put each demo on the other demos' cloths. Run it again to resume."""
+    from robot_stack.augment.background import Backgrounds
+    from robot_stack.augment.masking import Models
+    from robot_stack.augment.prompts import Clicks
+    from robot_stack.augment.run import Scope
+
+    def make(study: "Study") -> "Method":
+        clicks = Clicks.parse(study, click or (), "--click")
+        return Backgrounds(study, Models.find(sam, sam_size), clicks, factor=factor)
+
+    _run(folder, make, Scope(only or (), include_held_out, preview), jobs, ray, as_json)
+
+
+def _run(
+    folder: Path,
+    make: Callable[["Study"], "Method"],
+    scope: "Scope",
+    jobs: int | None,
+    ray: str | None,
+    as_json: bool,
+) -> None:
+    from robot_stack.augment.run import augment
+    from robot_stack.cli import output
+    from robot_stack.core.errors import RobotStackError
+    from robot_stack.core.files import write_atomically
+    from robot_stack.core.workers import Workers
+    from robot_stack.data.study import Study
+    from robot_stack.report.contact import contact_sheet
+
+    study = Study.open(folder)
+    method = make(study)
+    with Workers.of(jobs, ray, folder) as workers, output.stage("Augment") as listener:
+        done = augment(study, method, scope, workers, listener)
+    sheet = study.reports_dir / f"augment-{method.name}.png" if done.samples else None
+    if sheet:
+        write_atomically(sheet, contact_sheet(done.samples))
+    for problem in done.problems[:_MOST_PROBLEMS]:
+        output.say(output.plain(f"Skipped {problem}"))
+    _print(study, done, scope.preview, sheet, as_json)
+    if done.problems:
+        raise RobotStackError(
+            f"{output.count(len(done.problems), 'demo')} could not be augmented; the others were."
+        )
+
+
+def _print(study: "Study", done: "Outcome", is_preview: bool, sheet: Path | None, as_json: bool) -> None:
+    from robot_stack.audit.source import nmi_by_augmenting
+    from robot_stack.cli import output
+
+    counts = Counter((each.method, each.cell, each.held_out) for each in ([] if is_preview else done.made))
+    pairs = nmi_by_augmenting(study)
+    if done.held_out_skipped:
+        output.say(f"Left out {done.held_out_skipped} in held-out cells; --include-held-out adds them.")
+    if done.alongside:
+        output.say(
+            f"Caution: another method made {done.alongside} episodes of these demos for the same cells. "
+            "They count too; `robot-stack episodes list` shows them, and `episodes reject` takes them out."
+        )
+    if as_json:
+        cells = [
+            {"factors": dict(cell), "method": method, "count": count, "held_out": held_out}
+            for (method, cell, held_out), count in counts.items()
+        ]
+        output.print_json(
+            {
+                "added": counts.total(),
+                "already_there": done.already_there,
+                "held_out_skipped": done.held_out_skipped,
+                "cells": cells,
+                "pairs": [vars(each) for each in pairs],
+                "problems": done.problems,
+                "sheet": sheet and str(sheet),
+            }
+        )
+        return
+    if counts:
+        output.print_table(
+            (*study.design.factors, "Method", "Added", ""),
+            (
+                (*cell.values(), method, count, "held out" * held)
+                for (method, cell, held), count in counts.items()
+            ),
+        )
+        print()
+    if is_preview:
+        print("This was a preview, and nothing was added.")
+    else:
+        print(f"Added {output.count(counts.total(), 'episode')}; {done.already_there} were there already.")
+        for each in pairs:
+            print(output.plain(each))
+    if sheet:
+        print(f"Look at them before you train: {sheet}")

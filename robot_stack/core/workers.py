@@ -1,0 +1,118 @@
+"""Runs jobs in this process, in local ones or on a Ray cluster, and gives their results in order.
+
+A job is a function at a module's top level. It may be run twice, as Ray repeats that of a worker that died.
+"""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import TimeoutError as FutureTimeoutError
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from robot_stack.core import lifetime
+from robot_stack.core.errors import InputError, RobotStackError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_MOST_DEFAULT_JOBS = 8
+_JOB_TIMEOUT_S = 4 * 3600
+_WAITING_PER_WORKER = 4
+
+
+class Pool(Protocol):
+    size: int
+
+    def submit(self, job: Callable[[Any], Any], item: Any) -> Callable[[float], Any]:
+        """Gives a function that waits for the result, for at most so many seconds."""
+
+    def close(self) -> None: ...
+
+
+class Workers:
+    """Its processes start with the first work that needs them, and serve until it is closed."""
+
+    def __init__(self, jobs: int = 1, pool: Pool | None = None) -> None:
+        self._jobs, self._pool = jobs, pool
+
+    @classmethod
+    def of(cls, jobs: int | None, ray_address: str | None, *folders: Path) -> "Workers":
+        """As a command's flags ask. Every node of a cluster must see `folders`."""
+        if ray_address is None:
+            return cls(jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS))
+        if jobs is not None:
+            raise InputError("--jobs counts local processes, and Ray has its own; leave out one of the two.")
+        from robot_stack.core.cluster import RayPool
+
+        return cls(pool=RayPool(ray_address, folders))
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.close()
+
+    def map(self, job: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+        """`items` is read only a little ahead of the results."""
+        rest = iter(items)
+        first = list(itertools.islice(rest, 2))
+        if self._pool is None and (self._jobs == 1 or len(first) < 2):
+            yield from map(job, itertools.chain(first, rest))
+            return
+        pool = self._pool = self._pool or _LocalPool(self._jobs)
+        waiting: deque[Callable[[float], _Result]] = deque()
+        for item in itertools.chain(first, rest):
+            waiting.append(pool.submit(job, item))
+            if len(waiting) >= _WAITING_PER_WORKER * pool.size:
+                yield _result(waiting.popleft())
+        while waiting:
+            yield _result(waiting.popleft())
+
+
+IN_PROCESS = Workers()
+
+
+def _result(wait: Callable[[float], _Result]) -> _Result:
+    try:
+        return wait(_JOB_TIMEOUT_S)
+    except (TimeoutError, FutureTimeoutError):
+        raise RobotStackError(
+            f"A job has taken over {_JOB_TIMEOUT_S // 3600} hours; check its machine, and run this again."
+        ) from None
+
+
+class _LocalPool:
+    _DIED = "A worker died, perhaps for want of memory; run the command again with fewer --jobs."
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._executor: ProcessPoolExecutor = lifetime.worker_pool(size)
+
+    def submit(self, job: Callable[[Any], Any], item: Any) -> Callable[[float], Any]:
+        try:
+            future = self._executor.submit(job, item)
+        except BrokenProcessPool:
+            raise RobotStackError(self._DIED) from None
+
+        def wait(timeout_s: float) -> Any:
+            try:
+                return future.result(timeout_s)
+            except BrokenProcessPool:
+                raise RobotStackError(self._DIED) from None
+
+        return wait
+
+    def close(self) -> None:
+        """A job's files appear whole or not at all, so one that still runs is not waited for."""
+        workers = list(self._executor._processes.values())  # Python 3.14 is the first to offer this.
+        self._executor.shutdown(wait=False, cancel_futures=True)
+        for worker in workers:
+            worker.terminate()
+        for worker in workers:
+            worker.join(10)

@@ -1,0 +1,77 @@
+"""Turns pictures and texts into vectors, encoding only what the cache lacks."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.core.types import Image
+from robot_stack.core.workers import IN_PROCESS, Workers
+from robot_stack.vision.cache import Cache, digest
+from robot_stack.vision.encoders import Encoder, Vectors
+
+Kind = Literal["frames", "patches", "instructions"]
+
+_BATCH = 16
+_RECIPE = 1
+"""Raise it when the same model would give other vectors, which retires the caches."""
+
+
+def picture_key(picture: Image) -> str:
+    return digest(repr(picture.shape).encode() + picture.tobytes())
+
+
+@dataclass(frozen=True)
+class Vectoriser:
+    folder: Path
+    listener: Listener
+    workers: Workers = IN_PROCESS
+
+    def texts(self, texts: Sequence[str], encoder: Encoder) -> Vectors:
+        keys = [digest(text.encode()) for text in texts]
+        return self.vectors(keys, dict(zip(keys, texts, strict=True)).__getitem__, encoder, "instructions")
+
+    def patches(self, pictures: Sequence[Image], encoder: Encoder) -> Vectors:
+        keys = list(map(picture_key, pictures))
+        return self.vectors(keys, dict(zip(keys, pictures, strict=True)).__getitem__, encoder, "patches")
+
+    def cache(self, encoder: Encoder, kind: str) -> Cache:
+        return Cache(self.folder / f"{kind}-v{_RECIPE}-{encoder.revision}")
+
+    def vectors(
+        self, keys: Sequence[str], item: Callable[[str], Any], encoder: Encoder, kind: Kind
+    ) -> Vectors:
+        wanted, cache = dict.fromkeys(keys), self.cache(encoder, kind)
+        known = {key: vector for key, vector in cache.read() if key in wanted}
+        if missing := [key for key in wanted if key not in known]:
+            self.listener(Progress(0, len(missing), "loading an encoder"))
+            batches = [missing[start : start + _BATCH] for start in range(0, len(missing), _BATCH)]
+            jobs = ((encoder, kind, [item(key) for key in batch]) for batch in batches)
+            for batch, vectors in zip(batches, self.workers.map(encode, jobs), strict=True):
+                cache.add(batch, vectors)
+                known.update(zip(batch, vectors, strict=True))
+                self.listener(Progress(len(missing) - len(wanted) + len(known), len(missing), "encoding"))
+        return np.stack([known[key] for key in keys])
+
+
+def encode(job: tuple[Encoder, Kind, Sequence[Any]]) -> Vectors:
+    from robot_stack.vision.networks import one_thread
+
+    encoder, kind, items = job
+    with one_thread():
+        return _network(encoder, kind)(items)
+
+
+@functools.lru_cache(maxsize=1)
+def _network(encoder: Encoder, kind: Kind) -> Callable[[Sequence[Any]], Vectors]:
+    found = encoder.here()
+    loaders: dict[Kind, Callable[[], Callable[[Sequence[Any]], Vectors]]] = {
+        "frames": found.for_images,
+        "patches": found.for_patches,
+        "instructions": found.for_texts,
+    }
+    return loaders[kind]()
