@@ -81,6 +81,8 @@ def _install_python_packages(root: Path, folder: Path, sourced_ros: str | None, 
         "--disable-pip-version-check",
     ]
     pins = root / "constraints.txt"
+    # The pip that comes with Python 3.10 backtracks into packages that no longer build.
+    _succeeds(*pip, "--constraint", str(pins), "pip")
     _prefer_cpu_torch(pip, pins)
     limits = ["numpy<2"] if sourced_ros in _ROS_WITH_NUMPY_1 else ["--constraint", str(pins)]
     if not _succeeds(*pip, *limits, "--editable", f"{root}[{','.join(extras)}]"):

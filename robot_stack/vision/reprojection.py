@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from robot_stack.core.types import Floats, Image, Integers, Mask
 from robot_stack.robot.calibration import Calibration
@@ -58,7 +59,7 @@ class Reprojection:
         grid = corners.reshape(height + 1, width + 1)
         return np.asarray(np.minimum.reduce([grid[:-1, :-1], grid[:-1, 1:], grid[1:, :-1], grid[1:, 1:]]))
 
-    def _through_plane(self, source: Calibration) -> tuple[np.typing.NDArray[np.float32], Mask]:
+    def _through_plane(self, source: Calibration) -> tuple[NDArray[np.float32], Mask]:
         eye, directions = _rays_in_base(self._target)
         with np.errstate(divide="ignore", invalid="ignore"):
             lengths = np.nan_to_num((self._table_m - eye[2]) / directions[:, 2], posinf=0, neginf=0)
