@@ -1,4 +1,6 @@
+import itertools
 import json
+import math
 from collections import Counter
 from dataclasses import replace
 
@@ -6,9 +8,12 @@ import pytest
 
 from robot_stack.data.manifest import read_checkpoint_manifest
 from robot_stack.data.study import Study
+from robot_stack.design.scene import Placement, Scene
 from robot_stack.design.spec import StudySpec
 from robot_stack.design.suite import grade_of, trial_cells, trial_slots
 from robot_stack.report.reproduction import Figure
+from robot_stack.robot.messages import Cue
+from robot_stack.sim.operator import ScriptedOperator
 from robot_stack.workflows.reproduce import catalogue, findings
 from robot_stack.workflows.reproduce.conditions import Entry, Panel, Reproduction
 
@@ -70,6 +75,17 @@ def test_every_study_has_one_recipe_a_blind_policy_and_unseen_trials(name):
         assert {
             cell["viewpoint"] for cell in (*cells, *trial_cells(spec))
         } <= condition.setting.cameras.keys()
+
+
+@pytest.mark.parametrize("name", catalogue.NAMES)
+def test_the_arm_reaches_every_corner_of_every_table(name):
+    conditions = catalogue.reproduction_named(name).conditions
+    for layout in {StudySpec.model_validate(each.setting.spec).scene for each in conditions}:
+        shifts, turn = (-layout.jitter_m, layout.jitter_m), math.radians(layout.jitter_deg)
+        for spot, dx, dy, yaw in itertools.product(layout.spots_m, shifts, shifts, (-turn, turn)):
+            item, plate = (Placement(x_m=x + dx, y_m=y + dy, yaw_rad=yaw) for x, y in (spot, layout.plate_m))
+            cue = Cue().next(Scene(target="it", objects={"it": item}, plate=plate), "teleop")
+            assert ScriptedOperator().target(0, cue) is not None
 
 
 def test_a_name_stands_for_one_condition_in_all_studies():

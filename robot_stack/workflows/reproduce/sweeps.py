@@ -24,8 +24,8 @@ _SIX = {
     "red_block": [0.24, -0.21],
     "green_block": [0.23, 0.07],
     "yellow_block": [0.23, -0.07],
-    "white_block": [0.38, 0.19],
-    "black_block": [0.38, -0.19],
+    "white_block": [0.36, 0.19],
+    "black_block": [0.36, -0.19],
 }
 _SEPARATED = (("blue_block", "green_block", "white_block"), ("red_block", "yellow_block", "black_block"))
 _INTERTWINED = (("blue_block", "yellow_block", "black_block"), ("red_block", "green_block", "white_block"))
