@@ -126,8 +126,11 @@ def _plot(sections: Sequence[Section]) -> bytes:
         marks = [
             Line2D([], [], color=_OURS, marker="o", label="all seeds, with a 95% interval"),
             Line2D([], [], color=_SEED, marker=".", linestyle="", label="one seed"),
-            Line2D([], [], color=_PAPER, marker="D", fillstyle="none", linestyle="", label="the paper"),
         ]
+        if any(line.paper for section in sections for line in section.lines):
+            marks.append(
+                Line2D([], [], color=_PAPER, marker="D", fillstyle="none", linestyle="", label="the paper")
+            )
         figure.legend(handles=marks, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
         return png(figure)
 
