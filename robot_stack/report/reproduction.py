@@ -78,6 +78,7 @@ def write_reproduction(
     }
     method = (
         f"\nTrials of the seeds {', '.join(map(str, seeds))} are pooled, and brackets hold 95% intervals. "
+        "A shortcut degree leaves out the trials that have no score, and the JSON has each count. "
         f"The plot also has each seed's figure.\n\n![The same figures as a plot]({name}.png)\n"
     )
     write_atomically(out / f"{name}.md", as_markdown(tables_of(sections), []) + method.encode())
