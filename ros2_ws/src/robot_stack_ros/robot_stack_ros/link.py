@@ -22,7 +22,7 @@ TICK_TIMEOUT_S = 30.0
 
 _SPIN_S = 0.05
 _MOST_DRAINED = 200
-"""At one time, so that a flood of messages cannot hold up a node's own work."""
+"""Of one topic at one time, so that a flood of messages cannot hold up a node's own work."""
 
 
 class Stamped(Protocol):
@@ -43,6 +43,7 @@ class Link:
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self.node)
         self._matched: dict[str, Callable[[], bool]] = {}
+        self._subscriptions: list[Any] = []
         self._handled = 0
 
     def outbox(self, topic: Topic[M], *, readers: int) -> Callable[[M], None]:
@@ -57,6 +58,7 @@ class Link:
             hear(topic.decode(message))
 
         subscription = self.node.create_subscription(topic.kind, self._name_of(topic), receive, topic.qos)
+        self._subscriptions.append(subscription)
         self._matched[f"the writer of {topic.name}"] = lambda: self._writers(subscription) > 0
 
     def inbox(self, topic: Topic[T]) -> "Inbox[T]":
@@ -77,7 +79,9 @@ class Link:
 
     def drain(self) -> None:
         """Handles the messages and service calls that are waiting."""
-        idle = 0
+        for subscription in self._subscriptions:
+            _empty(subscription)
+        idle = 1
         for _ in range(_MOST_DRAINED):
             self._stop.check()
             before = self._handled
@@ -123,6 +127,16 @@ class Link:
         if hasattr(subscription, "get_publisher_count"):
             return int(subscription.get_publisher_count())
         return int(self.node.count_publishers(subscription.topic_name))  # Humble
+
+
+def _empty(subscription: Any) -> None:
+    """rclpy's executor would build a wait set for each message, and fall behind a 200 Hz arm."""
+    for _ in range(_MOST_DRAINED):
+        with subscription.handle:
+            taken = subscription.handle.take_message(subscription.msg_type, False)
+        if taken is None:
+            return
+        subscription.callback(taken[0])
 
 
 class Inbox(Generic[T]):
