@@ -77,7 +77,7 @@ def _install_python_packages(root: Path, folder: Path, sourced_ros: str | None, 
         "pip",
         "install",
         "--quiet",
-        "--no-compile",
+        "--no-compile",  # Most of what is installed is never imported.
         "--disable-pip-version-check",
     ]
     pins = root / "constraints.txt"
@@ -85,23 +85,23 @@ def _install_python_packages(root: Path, folder: Path, sourced_ros: str | None, 
     _succeeds(*pip, "--constraint", str(pins), "pip")
     _prefer_cpu_torch(pip, pins)
     limits = ["numpy<2"] if sourced_ros in _ROS_WITH_NUMPY_1 else ["--constraint", str(pins)]
-    if not _succeeds(*pip, *limits, "--editable", f"{root}[{','.join(extras)}]"):
-        sys.exit("robot-stack: pip failed; mend what it says above, then run this again.")
+
+    def installs(*more: str) -> bool:
+        return _succeeds(*pip, *limits, "--editable", f"{root}[{','.join([*extras, *more])}]")
+
+    # evdev is compiled here, and pyrealsense2 has no wheel for some machines. The twin needs neither.
+    if not (sys.platform == "linux" and installs("hardware")):
+        _say("installing without the drivers for real devices")
+        if not installs():
+            sys.exit("robot-stack: pip failed; mend what it says above, then run this again.")
+        if sys.platform == "linux":
+            _say(
+                "the drivers for real devices did not install, so only `--rig sim` will work. "
+                f"Mend what pip says above, delete {folder / '.installed'}, and run this again."
+            )
     # The tests' peer. Its pin of NumPy below 2 is needless, and would hold everything else back.
     if testing and not _succeeds(*pip, "--no-deps", "openpi-client==0.1.2"):
         sys.exit("robot-stack: pip failed on openpi-client; mend what it says above, then run this again.")
-    # evdev is compiled here, and pyrealsense2 has no wheel for some machines. The twin needs neither.
-    if sys.platform == "linux" and not _succeeds(*pip, *limits, "--editable", f"{root}[hardware]"):
-        _say(
-            "the drivers for real devices did not install, so only `--rig sim` will work. "
-            f"Mend what pip says above, delete {folder / '.installed'}, and run this again."
-        )
-    # pip would do this on one core, and for hundreds of models and test suites that are never imported.
-    used = "auto|bit|clip|dinov2|gemma|owlvit|paligemma|pi0|sam2|siglip"
-    unused = rf"/(tests?|ray|transformers/models/(?!({used})/)\w+)/"
-    _succeeds(
-        folder / "bin" / "python", "-m", "compileall", "-qq", "-j0", "-x", unused, folder / "lib", quiet=True
-    )
 
 
 def _make_environment(folder: Path, sourced_ros: str | None) -> None:

@@ -16,9 +16,16 @@ from robot_stack.cli.main import main
 from robot_stack.data.study import Study
 from robot_stack.policy.recipe import Recipe
 from robot_stack.policy.training import train
+from robot_stack.sim import gl
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_probe():
+    """Each command would spend a second on finding the back end again."""
+    os.environ["MUJOCO_GL"] = gl.find_backend()
 
 
 @dataclass

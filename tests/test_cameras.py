@@ -52,7 +52,8 @@ def test_real_footage_comes_back_with_every_frame_in_order_and_in_colour(study, 
 
 
 @pytest.mark.parametrize(
-    ("driver", "expected"), [("video", "is not a video"), ("v4l2", "does not open as a V4L2")]
+    ("driver", "expected"),
+    [("video", "is not a video"), pytest.param("v4l2", "does not open as a V4L2", marks=pytest.mark.slow)],
 )
 def test_a_file_of_another_kind_is_bad_input(cli, study, tmp_path, driver, expected):
     rig = write_rig(tmp_path / "rig.yaml", driver=driver, path="rig.yaml")
@@ -85,6 +86,7 @@ def test_a_v4l2_camera_is_recorded_on_the_host_clock_until_it_is_unplugged(study
     assert images.mean(axis=(0, 1, 2)) == pytest.approx([255, 0, 0], abs=3)
 
 
+@pytest.mark.slow
 def test_a_picture_size_that_the_device_lacks_is_refused(study, tmp_path, v4l2):
     rig = write_rig(tmp_path / "rig.yaml", driver="v4l2", path="video0")
     with background(tmp_path, *COMMAND, "collect", study.root, "--rig", rig, "--auto", env=v4l2) as job:

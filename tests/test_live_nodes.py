@@ -17,7 +17,7 @@ from helpers import LAB, ROOT, edit, obedient_and_contrary, small_study, write_p
 from running import COMMAND, background, is_alive, run
 
 from robot_stack.graph.planning import plan_bringup
-from robot_stack.graph.processes import graph_of, ros_environment
+from robot_stack.graph.processes import ros_environment
 from robot_stack.hardware.piper import ids
 from robot_stack.policy.server import serving
 from robot_stack.robot.kinematics import HOME, tool_pose
@@ -69,7 +69,6 @@ def lab(tmp_path, links, monkeypatch):
         "PYTHONPATH", os.pathsep.join([str(LAB), *filter(None, [os.environ.get("PYTHONPATH")])])
     )
     monkeypatch.setenv("ROS_DOMAIN_ID", "214")
-    monkeypatch.setenv("MUJOCO_GL", graph_of(plan_bringup(load_rig("sim"))).environment["MUJOCO_GL"])
     arm = {"interface": interface, "gentle_speed_rad_s": 1.0}
     return write_piper_rig(
         tmp_path / "rig.yaml", arm=arm, camera={"depth": True}, emulation=False, namespace=interface

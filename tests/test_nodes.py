@@ -60,6 +60,7 @@ def test_a_frozen_node_is_named_when_the_tick_times_out(study, tmp_path):
     assert "in vain for the node camera_left" in job.output
 
 
+@pytest.mark.slow
 def test_the_nodes_do_not_outlive_a_killed_command(trained, tmp_path):
     study = edit(trained, trials_per_cell=500)
     with background(tmp_path, *COMMAND, "evaluate", study.root, "--rig", "sim", "--policy", "tiny") as job:

@@ -1,5 +1,6 @@
 """`python -m robot_stack_ros NODE RUN` runs one node. Both launchers start every node this way."""
 
+import gc
 import importlib
 import sys
 from contextlib import closing
@@ -10,6 +11,7 @@ from robot_stack_ros.stopping import StopRequest
 
 
 def _run(name: str, run_json: str, stop: StopRequest) -> None:
+    gc.disable()  # Imports leave little garbage, and looking for it slows every node's start and end.
     from robot_stack.graph.run import CAMERA_PREFIX, Run
     from robot_stack_ros.link import Link
 
@@ -19,6 +21,8 @@ def _run(name: str, run_json: str, stop: StopRequest) -> None:
     module = importlib.import_module(
         f"robot_stack_ros.{name if name == run.session_node else f'{pace}.{device}'}"
     )
+    gc.freeze()
+    gc.enable()
     with closing(Link(name, run, stop)) as link:
         module.run(link)
 
