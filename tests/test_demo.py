@@ -4,26 +4,24 @@ import signal
 import sys
 
 import pytest
-from helpers import ROOT, small_study
+from helpers import ROOT, collect_directly, evaluate_directly, small_study
 from running import COMMAND, background, run
+
+from robot_stack.core.errors import RobotStackError
+from robot_stack.policy.checkpoint import load_checkpoint
 
 
 def policies(folder):
     return json.loads((folder / "reports" / "report.json").read_text())["policies"]
 
 
-def test_a_small_demo_survives_an_interruption_and_then_has_nothing_left_to_do(tmp_path):
-    study = small_study(tmp_path / "demo", count=1, rate_hz=5)
-    demo = (*COMMAND, "demo", "--out", study.root)
-    with background(tmp_path, *demo, "--steps", 20) as job:
-        job.until(lambda: len(study.episodes()) > 2)
-        os.killpg(job.handle.pid, signal.SIGINT)
-        assert job.wait() == 130
+def shorten_the_bridge(study):
     log = study.root / "log.jsonl"
     assert log.read_text().count('"count":20') == 2
-    log.write_text(log.read_text().replace('"count":20', '"count":3'))  # The rest would only take time.
-    run(*demo)
+    log.write_text(log.read_text().replace('"count":20', '"count":3'))
 
+
+def assert_is_finished(study):
     assert {name: each["ood"]["n"] for name, each in policies(study.root).items()} == {
         "baseline": 2,
         "blind": 2,
@@ -35,6 +33,42 @@ def test_a_small_demo_survives_an_interruption_and_then_has_nothing_left_to_do(t
     )
     assert (len(baseline["episodes"]), len(bridge["episodes"])) == (2, 8)
     assert baseline["recipe"] == bridge["recipe"]
+
+
+def test_the_demo_resumes_at_the_stage_where_it_stopped(cli, tmp_path, monkeypatch):
+    """The sessions run in this process, which gives the same bytes as the nodes."""
+
+    def collect(study, rig, *, auto, count, listener):
+        if study.plan().total > 8:
+            raise RobotStackError("Stopped before the bridge.")
+        if count is None or study.plan().done < count:
+            collect_directly(study, count)
+
+    def evaluate(study, rig, names, *, listener):
+        evaluate_directly(study, **{name: load_checkpoint(study.checkpoint_dir(name)) for name in names})
+
+    monkeypatch.setattr("robot_stack.workflows.demo.collect", collect)
+    monkeypatch.setattr("robot_stack.workflows.demo.evaluate", evaluate)
+    study = small_study(tmp_path / "demo", count=1, rate_hz=5, trial_limit_s=1)
+    assert "Stopped before the bridge" in cli("demo", "--out", study.root, "--steps", 20).err
+    stored = {path: path.stat().st_mtime_ns for path in study.root.rglob("*.h5")}
+    shorten_the_bridge(study)
+    assert "report.html" in cli("demo", "--out", study.root).out
+    assert_is_finished(study)
+    assert stored.items() < {path: path.stat().st_mtime_ns for path in study.root.rglob("*.h5")}.items()
+
+
+@pytest.mark.slow
+def test_a_small_demo_survives_an_interruption_and_then_has_nothing_left_to_do(tmp_path):
+    study = small_study(tmp_path / "demo", count=1, rate_hz=5)
+    demo = (*COMMAND, "demo", "--out", study.root)
+    with background(tmp_path, *demo, "--steps", 20) as job:
+        job.until(lambda: len(study.episodes()) > 2)
+        os.killpg(job.handle.pid, signal.SIGINT)
+        assert job.wait() == 130
+    shorten_the_bridge(study)
+    run(*demo)
+    assert_is_finished(study)
 
     stored = {path: path.stat().st_mtime_ns for path in study.root.rglob("*.h5")}
     assert "report.html" in run(*demo)
