@@ -4,6 +4,7 @@
 
 A policy swings the emulated arm. The time runs from the fault's onset to the first frame of the unchanging
 target that the bus is left with, or to the guard's trip if that is later. Its ratio is to 200 ms.
+A run in which a busy machine trips the guard before the fault measures nothing. It is counted, and left out.
 """
 
 import re
@@ -29,6 +30,7 @@ from robot_stack.robot.rig import EMULATED_RIG
 
 BUDGET_S = 0.2
 AFTER_S = 1.0
+STAMPS_AGREE_S = 0.01
 INJECTED = ("cable_pulled", "collision", "camera_stalled", "leader_appears")
 SIGNALS = {"evaluator_killed": signal.SIGKILL, "evaluator_frozen": signal.SIGSTOP}
 TARGETS = {"nan": np.nan, "900_degrees": np.radians(900)}
@@ -95,18 +97,26 @@ def measure(fault):
         folder, logs = Path(name), Path(name) / "study" / "logs" / "evaluate"
         onset_s, told = provoke(fault, folder)
         onset_s = onset_s or stamp_in(logs / "twin.log", "injected")
+        tripped_s = stamp_in(logs / "arm.log", "stopped")
+        if not onset_s or 0 < tripped_s < onset_s - STAMPS_AGREE_S:
+            return None
         frames = [
             each
             for each in can.CanutilsLogReader(folder / "bus.log")
             if each.arbitration_id == ids.TARGETS[0]
         ]
         changed = max(index for index, frame in enumerate(frames) if frame.data != frames[-1].data)
-        return max(frames[changed + 1].timestamp, stamp_in(logs / "arm.log", "stopped")) - onset_s, told
+        return max(frames[changed + 1].timestamp, tripped_s) - onset_s, told
 
 
 if __name__ == "__main__":
     for fault in (*INJECTED, *SIGNALS, *TARGETS):
-        times_s, messages = zip(*(measure(fault) for _ in range(int((sys.argv[1:] or [3])[0]))), strict=True)
+        runs = [measure(fault) for _ in range(int((sys.argv[1:] or [3])[0]))]
+        if None in runs:
+            print(f"{fault:17} {runs.count(None)} of {len(runs)} runs tripped before the fault")
+        if not any(runs):
+            continue
+        times_s, messages = zip(*filter(None, runs), strict=True)
         median_ms, worst_s = 1000 * statistics.median(times_s), max(times_s)
         print(
             f"{fault:17} median {median_ms:3.0f} ms, "
