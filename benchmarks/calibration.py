@@ -12,19 +12,19 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from robot_stack.calibrate.boards import DEFAULT_BOARD, Detector, parse_board
-from robot_stack.calibrate.hand_eye import fit_hand_eye
-from robot_stack.calibrate.latency import fit_latency
-from robot_stack.calibrate.views import fit_source
 from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import decode_jpeg, encode_jpeg
+from robot_stack.drivers.mujoco.board import showing_poses, waving_poses
+from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.robot.calibration import Calibration, look_at
-from robot_stack.robot.camera_info import read_camera_info
+from robot_stack.robot.config.camera_info import read_camera_info
+from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.messages import Snapshot
-from robot_stack.robot.rig import SIM_RIG
-from robot_stack.sim.board import showing_poses, waving_poses
-from robot_stack.sim.camera import Painter
+from robot_stack.vision.calibration.boards import DEFAULT_BOARD, BoardDetector, parse_board
+from robot_stack.vision.calibration.hand_eye import fit_hand_eye
+from robot_stack.vision.calibration.latency import fit_latency
+from robot_stack.vision.calibration.views import fit_source
 
 PHOTOS = Path(__file__).resolve().parents[2] / "shared" / "data" / "charuco_photos"
 PLACEMENTS = 12
@@ -46,9 +46,9 @@ def photos(folder: Path) -> None:
 
 
 def sight(camera: Calibration, poses) -> list:
-    detector = Detector(DEFAULT_BOARD)
+    detector = BoardDetector(DEFAULT_BOARD)
     snapshots = (Snapshot(joints=pose, objects={}, scene=None, board=DEFAULT_BOARD) for pose in poses)
-    with closing(Painter(camera)) as painter:
+    with closing(Renderer(camera)) as painter:
         return [detector.find(decode_jpeg(encode_jpeg(painter.draw(each)))) for each in snapshots]
 
 

@@ -19,7 +19,7 @@ from listing import COMMAND, fill
 from long_take import answer_until, write_rig
 from playwright.sync_api import sync_playwright
 
-from robot_stack.data.study import Study
+from robot_stack.datasets.study import Study
 
 
 @contextmanager
@@ -63,7 +63,7 @@ def takes(folder, browser, seconds):
         "no page": lambda: frozen([]),
         "a page": lambda: frozen([]),
         "a frozen browser": lambda: frozen(children("chrom")),
-        "a frozen console": lambda: frozen(children("robot_stack.console")),
+        "a frozen console": lambda: frozen(children("robot_stack.runtime.console")),
         "a page slowed 20 times": lambda: slowed(20),
     }
     rig = write_rig(folder, width=320, height=240, rate_hz=15)  # Drawing the twin is not what is measured.

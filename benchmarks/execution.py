@@ -22,14 +22,14 @@ from openpi_client.action_chunk_broker import ActionChunkBroker
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
 from robot_stack.core.clock import HostClock, beats
-from robot_stack.data.manifest import Manifest
-from robot_stack.data.steps import Observation, aligned_steps
-from robot_stack.data.study import Study
-from robot_stack.policy import wire
-from robot_stack.policy.client import RemotePolicy
-from robot_stack.policy.execution import ChunkExecutor
-from robot_stack.policy.loading import load_policy
-from robot_stack.policy.server import serving
+from robot_stack.datasets.manifest import Manifest
+from robot_stack.datasets.steps import Observation, aligned_steps
+from robot_stack.datasets.study import Study
+from robot_stack.policies.execution import ChunkExecutor
+from robot_stack.policies.loading import load_policy
+from robot_stack.policies.serving import wire
+from robot_stack.policies.serving.client import RemotePolicy
+from robot_stack.policies.serving.server import serving
 
 RATE_HZ = 30
 RUN_S = 4
@@ -39,22 +39,24 @@ ROUND_TRIPS = 3000
 
 def prepare(folder):
     if not (folder / "checkpoints" / "tiny").exists():
-        from robot_stack.policy.pi0.recipe import Pi0Recipe
-        from robot_stack.policy.pi0.training import train_pi0
+        from robot_stack.policies.pi0.train_config import Pi0TrainConfig
+        from robot_stack.policies.pi0.training import train_pi0
 
         # isort: split
-        from robot_stack.collect.session import CollectionSession
-        from robot_stack.data.take import Sitting
-        from robot_stack.graph.direct import run_directly
-        from robot_stack.robot.rig import SIM_RIG
+        from robot_stack.datasets.recorder import SessionContext
+        from robot_stack.robot.config.rig import SIM_RIG
+        from robot_stack.runtime.launch.direct import run_directly
+        from robot_stack.runtime.sessions.collection import CollectionSession
 
         spec = Study.create(folder).root / "study.yaml"
         spec.write_text(spec.read_text().replace("rate_hz: 10", f"rate_hz: {RATE_HZ}"))
         study = Study.open(folder)
         run_directly(
-            CollectionSession(Sitting(study, SIM_RIG, "simulated"), auto=True, count=4), SIM_RIG, RATE_HZ
+            CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True, count=4),
+            SIM_RIG,
+            RATE_HZ,
         )
-        train_pi0(study, "tiny", Pi0Recipe.of("tiny", 0, 300))
+        train_pi0(study, "tiny", Pi0TrainConfig.of("tiny", 0, 300))
     return Study.open(folder)
 
 

@@ -20,16 +20,16 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from robot_stack.audit.features import audit_features
-from robot_stack.audit.features.analysis import analyse
-from robot_stack.audit.features.clustering import cluster
-from robot_stack.audit.features.extraction import side_by_side
-from robot_stack.audit.features.labels import Demos, tasks_of
+from robot_stack.analysis.audit.features import audit_features
+from robot_stack.analysis.audit.features.analysis import analyse
+from robot_stack.analysis.audit.features.clustering import cluster
+from robot_stack.analysis.audit.features.extraction import side_by_side
+from robot_stack.analysis.audit.features.labels import DemoLabels, tasks_of
+from robot_stack.analysis.report.features import feature_section
 from robot_stack.core.progress import ignore
-from robot_stack.data.study import Study
+from robot_stack.datasets.study import Study
 from robot_stack.design.association import nmi
 from robot_stack.design.columns import Column
-from robot_stack.report.features import feature_section
 from robot_stack.vision.cache import digest
 from robot_stack.vision.encoders import Encoder
 from robot_stack.vision.vectors import Vectoriser
@@ -39,12 +39,12 @@ WIDTHS = (384, 768)
 
 
 def collected(study):
-    from robot_stack.collect.session import CollectionSession
-    from robot_stack.data.take import Sitting
-    from robot_stack.graph.direct import run_directly
-    from robot_stack.robot.rig import SIM_RIG
+    from robot_stack.datasets.recorder import SessionContext
+    from robot_stack.robot.config.rig import SIM_RIG
+    from robot_stack.runtime.launch.direct import run_directly
+    from robot_stack.runtime.sessions.collection import CollectionSession
 
-    run_directly(CollectionSession(Sitting(study, SIM_RIG, "simulated"), auto=True), SIM_RIG, 10)
+    run_directly(CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True), SIM_RIG, 10)
     return study
 
 
@@ -70,7 +70,7 @@ def with_cameras(root, cameras):
 
 
 def twin(folder):
-    import torch  # noqa: F401 (before the twin, for the reason in robot_stack.sim)
+    import torch  # noqa: F401 (before the twin, for the reason in robot_stack.drivers.mujoco)
 
     makers = {
         "confounded": confounded,
@@ -115,7 +115,7 @@ def memory(count=50_000, scenes=54, tasks=1080):
 
         start_s = time.monotonic()
         frames = side_by_side([vectoriser.vectors(keys, None, each, "frames") for each in encoders])
-    demos = Demos(keys, tasks_of(f"task {each}" for each in task), Column.of(map(str, scene // 2)))
+    demos = DemoLabels(keys, tasks_of(f"task {each}" for each in task), Column.of(map(str, scene // 2)))
     texts = unit(random.normal(size=(tasks, 768))).astype(np.float32)[task]
     audit = analyse(demos, "given", texts, frames, np.arange(count))
     thumbnails = {name: random.integers(256, size=(120, 160, 3), dtype=np.uint8) for name in audit.pictured}

@@ -21,12 +21,12 @@ import numpy as np
 import psutil
 import yaml
 
-from robot_stack.data.manifest import Manifest
-from robot_stack.data.study import Study
-from robot_stack.hardware.piper import ids
-from robot_stack.policy.server import serving
+from robot_stack.datasets.manifest import Manifest
+from robot_stack.datasets.study import Study
+from robot_stack.drivers.piper import ids
+from robot_stack.policies.serving.server import serving
+from robot_stack.robot.config.rig import EMULATED_RIG
 from robot_stack.robot.kinematics import HOME
-from robot_stack.robot.rig import EMULATED_RIG
 
 BUDGET_S = 0.2
 AFTER_S = 1.0

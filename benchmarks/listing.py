@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_stack.data.study import Study
-from robot_stack.data.writer import EpisodeWriter
+from robot_stack.datasets.study import Study
+from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.robot.messages import JointSample
 
 COMMAND = (sys.executable, "-m", "robot_stack")

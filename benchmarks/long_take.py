@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 import yaml
 
-from robot_stack.data.study import Study
-from robot_stack.robot.rig import EMULATED_RIG
+from robot_stack.datasets.study import Study
+from robot_stack.robot.config.rig import EMULATED_RIG
 
 
 def write_rig(folder, **cameras):

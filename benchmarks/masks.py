@@ -11,28 +11,28 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import torch  # noqa: F401 (before the twin, for the reason in robot_stack.sim)
+import torch  # noqa: F401 (before the twin, for the reason in robot_stack.drivers.mujoco)
 
 # isort: split
-from robot_stack.augment.masking import Models, Trail
-from robot_stack.augment.prompts import grasp_point_m, seen_at
-from robot_stack.augment.wording import words_of
-from robot_stack.collect.session import CollectionSession
-from robot_stack.data.study import TEMPLATES, Study
-from robot_stack.data.take import Sitting
-from robot_stack.graph.direct import run_directly
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.datasets.study import TEMPLATES, Study
+from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.messages import Snapshot
-from robot_stack.robot.rig import SIM_RIG
-from robot_stack.sim.camera import Painter
-from robot_stack.vision.masks import iou
-from robot_stack.vision.tracking import NotFoundError, keyframes_of
+from robot_stack.runtime.launch.direct import run_directly
+from robot_stack.runtime.sessions.collection import CollectionSession
+from robot_stack.vision.augment.instructions import words_of
+from robot_stack.vision.augment.masking import Models, Trail
+from robot_stack.vision.augment.prompts import grasp_point_m, seen_at
+from robot_stack.vision.segmentation.masks import iou
+from robot_stack.vision.segmentation.tracking import ObjectNotFoundError, keyframes_of
 
 DETECTOR = "google/owlvit-base-patch32"
 
 
 def true_masks(demo):
     scene = demo.info.scene
-    with closing(Painter(demo.info.calibration[demo.info.camera])) as painter:
+    with closing(Renderer(demo.info.calibration[demo.info.camera])) as painter:
         for joints, poses in zip(demo.states().values.tolist(), demo.objects().values.tolist(), strict=True):
             snapshot = Snapshot(
                 joints=joints, objects=dict(zip(scene.objects, poses, strict=True)), scene=scene
@@ -44,7 +44,7 @@ def record(folder, seed, count):
     for template in TEMPLATES:
         root = folder / f"{template}-{seed}"
         study = Study.open(root) if root.exists() else Study.create(root, template, seed)
-        session = CollectionSession(Sitting(study, SIM_RIG, "simulated"), auto=True, count=2 * count)
+        session = CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True, count=2 * count)
         run_directly(session, SIM_RIG, study.spec.rate_hz)
         yield from study.episodes()
 
@@ -55,7 +55,7 @@ def measure(name, demos, truths, models, folder):
         pixels = () if models.detector else (seen_at(demo, grasp_point_m(demo))[0],)
         try:
             found = Trail(demo, pixels, words_of(demo.info.scene.target), models, folder).masks()
-        except NotFoundError:
+        except ObjectNotFoundError:
             found = [np.zeros_like(each) for each in truth]
         scores = {row: iou(found[row], each) for row, each in enumerate(truth) if each.any()}
         keyframes = keyframes_of(len(truth), models.keyframes)

@@ -15,12 +15,12 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_stack.audit.source import Source
-from robot_stack.audit.summary import Audit
+from robot_stack.analysis.audit.source import Source
+from robot_stack.analysis.audit.summary import Audit
 from robot_stack.design.bridge import exhaustive, planner
 from robot_stack.design.bridge.space import Space, merit, worst_nmi
 from robot_stack.design.cell import Cell
-from robot_stack.design.columns import Column, Demos
+from robot_stack.design.columns import Column, TagColumns
 from robot_stack.design.schedule import Schedule
 
 TARGET = 0.1
@@ -32,7 +32,7 @@ def fragmented(draw, components, most_values=3):
     for part in range(components):
         for task, view in itertools.product(*(range(draw.randint(1, most_values)) for _ in range(2))):
             counts[Cell({"object": f"{part}.{task}", "view": f"{part}.{view}"})] = draw.randint(5, 30)
-    return Space.of(Demos.counted(counts, ["object"], ["view"]), {}, [])
+    return Space.of(TagColumns.counted(counts, ["object"], ["view"]), {}, [])
 
 
 def random_filling(space, draw):
@@ -98,7 +98,7 @@ def speeds(folder):
     diagonal = np.repeat(np.arange(5), 20)
     small = write_table(folder / "small.csv", dict.fromkeys(names, diagonal))
     floor_s = command_s("bridge", small, *roles, "--budget", "0")
-    demos = Demos(dict.fromkeys(names, Column(list("abcde"), diagonal)), names[:3], names[3:])
+    demos = TagColumns(dict.fromkeys(names, Column(list("abcde"), diagonal)), names[:3], names[3:])
     start_s = time.monotonic()
     planner.within(Space.of(demos, {}, []), 500)
     plan_s, whole_s = time.monotonic() - start_s, command_s("bridge", small, *roles, "--budget", "500")
@@ -123,7 +123,7 @@ def false_alarms(seeds=2000):
         columns = {
             name: Column.of(random.integers(random.integers(2, 6), size=rows).astype(str)) for name in "abxy"
         }
-        found = Audit.of(Source(Demos(columns, ["a", "b"], ["x", "y"]), "table"))
+        found = Audit.of(Source(TagColumns(columns, ["a", "b"], ["x", "y"]), "table"))
         alarms += any(each.alarm for each in found.associations)
     print(f"Independent tags raised an alarm in {alarms} of {seeds} seeds ({alarms / seeds:.1%})")
 

@@ -9,26 +9,26 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch  # noqa: F401 (before the twin, for the reason in robot_stack.sim)
+import torch  # noqa: F401 (before the twin, for the reason in robot_stack.drivers.mujoco)
 
 # isort: split
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from robot_stack.collect.session import CollectionSession
-from robot_stack.data.study import SPEC_FILE, Study
-from robot_stack.data.take import Sitting
+from robot_stack.analysis.metrics.assessment import Assessment
+from robot_stack.analysis.metrics.results import PolicyResult
+from robot_stack.analysis.probe import plan_probe, probe_policy
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.datasets.study import SPEC_FILE, Study
 from robot_stack.design.cell import Cell
-from robot_stack.evaluate.assessment import Assessment
-from robot_stack.evaluate.probe import plan_probe, probe_policy
-from robot_stack.evaluate.results import PolicyResult
-from robot_stack.evaluate.session import EvaluationSession
-from robot_stack.graph.direct import run_directly
-from robot_stack.policy import training
-from robot_stack.policy.loading import load_policy
-from robot_stack.policy.recipe import Recipe
-from robot_stack.robot.rig import SIM_RIG
+from robot_stack.policies.loading import load_policy
+from robot_stack.policies.small import training
+from robot_stack.policies.small.train_config import TrainConfig
+from robot_stack.robot.config.rig import SIM_RIG
+from robot_stack.runtime.launch.direct import run_directly
+from robot_stack.runtime.sessions.collection import CollectionSession
+from robot_stack.runtime.sessions.evaluation import EvaluationSession
 from robot_stack.workflows.serving_check import over_the_wire
 
 STEPS = 1000
@@ -66,7 +66,7 @@ def collected(root: Path, seed: int) -> Study:
     study = Study.open(root)
     if not study.bridges():
         study.accept_bridge({Cell({"object": "sponge", "viewpoint": camera}): 20 for camera in CAMERAS})
-    session = CollectionSession(Sitting(study, SIM_RIG, "simulated"), auto=True, count=None)
+    session = CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True, count=None)
     run_directly(session, SIM_RIG, study.spec.rate_hz)
     return study
 
@@ -78,14 +78,14 @@ def train(study: Study, name: str) -> None:
         for demo in study.episodes()
         if demo.info.tags["object"] != "sponge" or demo.info.index < most[demo.info.camera]
     ]
-    training.train(study, name, Recipe(seed=study.spec.seed, steps=STEPS, blind=name == "blind"), demos)
+    training.train(study, name, TrainConfig(seed=study.spec.seed, steps=STEPS, blind=name == "blind"), demos)
 
 
 def try_and_probe(study: Study, name: str) -> float | None:
     folder = study.checkpoint_dir(name)
     if not folder.exists():
         train(study, name)
-    session = EvaluationSession(Sitting(study, SIM_RIG, "simulated"), {name: load_policy(folder)})
+    session = EvaluationSession(SessionContext(study, SIM_RIG, "simulated"), {name: load_policy(folder)})
     run_directly(session, SIM_RIG, study.spec.rate_hz)
     with over_the_wire(str(folder)) as policy:
         return probe_policy(policy, plan_probe(study)).figure

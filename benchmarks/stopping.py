@@ -7,7 +7,7 @@ import bisect
 
 import numpy as np
 
-from robot_stack.evaluate.statistics import LEVEL, anytime_p, trials_needed
+from robot_stack.analysis.metrics.statistics import LEVEL, anytime_p, trials_needed
 
 RUNS, PAIRS = 10_000, 200
 

@@ -8,27 +8,27 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from robot_stack.collect.session import CollectionSession
 from robot_stack.core.progress import Progress
-from robot_stack.data.study import Study
-from robot_stack.data.take import Sitting
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.datasets.study import Study
 from robot_stack.design.scene import demo_scene
-from robot_stack.graph.direct import run_directly
+from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.mujoco.physics import Physics
+from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.kinematics import HOME
-from robot_stack.robot.rig import SIM_RIG
-from robot_stack.sim.camera import Painter
-from robot_stack.sim.twin import Twin
+from robot_stack.runtime.launch.direct import run_directly
+from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.workflows.sessions import collect
 
 DEMOS = 12
 
 
 def frame_ms(study: Study, width: int, height: int, *, fine: bool = False) -> float:
-    twin = Twin()
+    twin = Physics()
     twin.advance(HOME, 0, twin.cue.next(demo_scene(study.spec, study.plan().next_slot()), None))
     camera = SIM_RIG.cameras["left"].model_copy(update={"width": width, "height": height})
     frames, snapshot = 10 if fine else 200, twin.snapshot()
-    with closing(Painter(camera.calibration, fine=fine)) as painter:
+    with closing(Renderer(camera.calibration, fine=fine)) as painter:
         painter.draw(snapshot)
         started = time.perf_counter()
         for _ in range(frames):
@@ -46,7 +46,7 @@ def ticks_per_s(study: Study, *, over_ros: bool) -> float:
     if over_ros:
         collect(study, SIM_RIG, auto=True, count=DEMOS, listener=listener)
     else:
-        sitting = Sitting(study, SIM_RIG, "simulated")
+        sitting = SessionContext(study, SIM_RIG, "simulated")
         session = CollectionSession(sitting, auto=True, count=DEMOS, listener=listener)
         run_directly(session, SIM_RIG, study.spec.rate_hz)
     ticks = sum(len(episode.states().values) for episode in study.episodes()[1:])

@@ -24,16 +24,16 @@ from scipy.spatial.transform import Rotation
 
 from robot_stack.core.images import from_bgr
 from robot_stack.core.types import Floats, Image
-from robot_stack.data.study import TEMPLATES, Study
+from robot_stack.datasets.study import TEMPLATES, Study
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Placement, Scene, demo_scene
+from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.mujoco.props import HALF_SIZE_M
 from robot_stack.robot.calibration import Calibration, look_at
+from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames
 from robot_stack.robot.messages import Snapshot
-from robot_stack.robot.rig import SIM_RIG
-from robot_stack.sim.camera import Painter
-from robot_stack.sim.props import HALF_SIZE_M
-from robot_stack.vision.views import check_views
+from robot_stack.vision.viewpoint_check import check_views
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 NUISANCES = ("objects", "arm", "plain cloth", "patterned cloth", "hand", "exposure", "jitter")
@@ -78,7 +78,7 @@ class TwinCases:
     def __init__(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
             self._specs = [Study.create(Path(folder) / name, name).spec for name in TEMPLATES]
-        self._painters: dict[Calibration, Painter] = {}
+        self._painters: dict[Calibration, Renderer] = {}
 
     def draw(self, rng: Generator, nuisances: Collection[str], bump: Bump) -> Case:
         width, height = ((320, 240), (640, 480))[rng.integers(2)]
@@ -117,7 +117,7 @@ class TwinCases:
             for name, at in scene.objects.items()
         }
         if camera not in self._painters:
-            self._painters[camera] = Painter(camera)
+            self._painters[camera] = Renderer(camera)
         snapshot = Snapshot(joints=joints.tolist(), objects=poses, scene=scene)
         image, depth_m = self._painters[camera].draw_with_depth(snapshot)
         if cloth is None:

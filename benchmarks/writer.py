@@ -23,28 +23,28 @@ CAMERAS = ("left", "right")
 
 class Ours:
     def __init__(self, folder):
-        from robot_stack.data.study import Study
-        from robot_stack.data.take import Sitting
-        from robot_stack.robot.rig import EMULATED_RIG
+        from robot_stack.datasets.recorder import SessionContext
+        from robot_stack.datasets.study import Study
+        from robot_stack.robot.config.rig import EMULATED_RIG
 
-        self._sitting, self._take = Sitting(Study.create(folder), EMULATED_RIG, "host"), None
+        self._sitting, self._take = SessionContext(Study.create(folder), EMULATED_RIG, "host"), None
 
     def add(self, number, pictures, joints):
         from robot_stack.core.images import encode_jpeg
-        from robot_stack.data.take import Take
+        from robot_stack.datasets.recorder import EpisodeRecorder
         from robot_stack.design.scene import demo_scene
-        from robot_stack.robot.messages import Cue, Frame, JointSample, Readings
+        from robot_stack.robot.messages import EpisodeRequest, Frame, JointSample, Readings
 
         before_ns, now_ns = (each * 10**9 // RATE_HZ for each in (number, number + 1))
         if self._take is None:
             slot = self._sitting.study.plan().next_slot()
-            self._take = Take(self._sitting, slot, demo_scene(self._sitting.study.spec, slot), 0)
+            self._take = EpisodeRecorder(self._sitting, slot, demo_scene(self._sitting.study.spec, slot), 0)
         states = [JointSample(stamp, joints) for stamp in range(before_ns, now_ns, 5 * 10**6)]
         frames = {name: [Frame(now_ns, number, encode_jpeg(each))] for name, each in pictures.items()}
-        self._take.add(Readings(now_ns, Cue(), states, states[::2], frames, {}))
+        self._take.add(Readings(now_ns, EpisodeRequest(), states, states[::2], frames, {}))
 
     def save(self):
-        from robot_stack.data.verdict import flaws
+        from robot_stack.datasets.quality_check import flaws
 
         take, self._take = self._take, None
         flaws(take.keep("success").info, self._sitting.study.design.takes)
@@ -102,7 +102,7 @@ def record(name, folder):
 def compare(video, lerobot_python):
     import cv2
 
-    from robot_stack.graph.processes import ONE_CORE
+    from robot_stack.runtime.launch.processes import ONE_CORE
 
     capture = cv2.VideoCapture(video)
     frames = [cv2.resize(capture.read()[1], (640, 480))[..., ::-1] for _ in range(FRAMES)]

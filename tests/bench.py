@@ -7,20 +7,20 @@ import numpy as np
 
 from robot_stack.core.clock import SimulatedClock, to_ns
 from robot_stack.core.images import encode_jpeg
-from robot_stack.graph.devices import open_leader
-from robot_stack.hardware.emulated.piper import EmulatedPiper
-from robot_stack.hardware.piper import ids
-from robot_stack.hardware.piper.arm import PiperArm
-from robot_stack.operate.stagehand import Stagehand
-from robot_stack.robot.control import Order
-from robot_stack.robot.controller import ArmController
-from robot_stack.robot.controls import Gesture
-from robot_stack.robot.emulation_spec import InjectedFault
-from robot_stack.robot.messages import Cue, Frame, JointSample, Readings
-from robot_stack.robot.rig import EMULATED_RIG, RigSpec
-from robot_stack.robot.watcher import BusWatcher
-from robot_stack.sim.camera import Painter
-from robot_stack.sim.live import LiveTwin
+from robot_stack.drivers.emulated.piper import EmulatedPiper
+from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.mujoco.simulator import Simulator
+from robot_stack.drivers.piper import ids
+from robot_stack.drivers.piper.arm import PiperArm
+from robot_stack.robot.arm_messages import ArmCommand
+from robot_stack.robot.config.emulation import InjectedFault
+from robot_stack.robot.config.rig import EMULATED_RIG, RigSpec
+from robot_stack.robot.messages import EpisodeRequest, Frame, JointSample, Readings
+from robot_stack.robot.operator_input import OperatorInput
+from robot_stack.robot.safety.bus_monitor import BusMonitor
+from robot_stack.robot.safety.controller import ArmController
+from robot_stack.runtime.launch.devices import open_leader
+from robot_stack.runtime.sequencer import EpisodeSequencer
 
 PERIOD_S = 0.01
 
@@ -40,7 +40,7 @@ class Bench(ExitStack):
     def __init__(self, rig=EMULATED_RIG, *, watching=False, connect=True):
         super().__init__()
         self.rig, self.clock, self._watching = rig, SimulatedClock(), watching
-        self.world = LiveTwin(rig, self.clock)
+        self.world = Simulator(rig, self.clock)
         self.emulator = EmulatedPiper("can0", rig.emulation, self.world, self.clock, with_leader=watching)
         self.frames = []
         """Every frame that the host has put on the bus."""
@@ -54,7 +54,7 @@ class Bench(ExitStack):
         arm = PiperArm(self.emulator.port, self.rig.arm, self.clock, firmware, watching=self._watching)
         self.arm = self.enter_context(closing(arm))
         self.controller = (
-            BusWatcher(arm, self.rig.arm) if self._watching else ArmController(arm, self.rig.arm)
+            BusMonitor(arm, self.rig.arm) if self._watching else ArmController(arm, self.rig.arm)
         )
         return self
 
@@ -76,7 +76,7 @@ class Bench(ExitStack):
         )
 
     def order(self, action, **details):
-        return self.controller.order(Order(action=action, **details), self.now_ns)
+        return self.controller.order(ArmCommand(action=action, **details), self.now_ns)
 
     def step(self, target=None, source="policy"):
         self.clock.sleep_until(self.now_ns + to_ns(PERIOD_S))
@@ -129,10 +129,10 @@ class Stage(Bench):
 
     def __init__(self, rig, begin, *, views=None, auto=False, source="teleop"):
         super().__init__(rig, watching=source == "teleop" and rig.teleop.driver == "shared_leader")
-        self.said, self._source, self._shown, self._number = [], source, Cue(), 0
+        self.said, self._source, self._shown, self._number = [], source, EpisodeRequest(), 0
         self.ever_said = []
         self.session = self.enter_context(closing(begin(self.hear)))
-        self.stagehand = Stagehand(self.session, rig, views, self.hear, auto=auto)
+        self.stagehand = EpisodeSequencer(self.session, rig, views, self.hear, auto=auto)
         has_leader = source == "teleop" and rig.teleop.driver == "leader"
         self.leader = self.enter_context(open_leader(rig, self.clock, self.world)) if has_leader else None
         self.places = dict(rig.emulation.cameras)
@@ -146,7 +146,7 @@ class Stage(Bench):
     def look(self):
         self._jpegs = {}
         for name, place in self.places.items():
-            with closing(Painter(place.calibration_at(320, 240))) as painter:
+            with closing(Renderer(place.calibration_at(320, 240))) as painter:
                 self._jpegs[name] = encode_jpeg(painter.draw(self.world.state().snapshot))
 
     def turn(self, gesture=None):
@@ -166,7 +166,7 @@ class Stage(Bench):
             objects={} if self.rig.is_attended else world.snapshot.objects,
             playing=not self.rig.is_jogged and world.played != self._shown.serial,
         )
-        directions = self.stagehand.step(readings, self.status, world.ready, gesture or Gesture())
+        directions = self.stagehand.step(readings, self.status, world.ready, gesture or OperatorInput())
         self.ended = directions is None
         if directions is not None:
             for order in directions.orders:
@@ -204,4 +204,4 @@ class Stage(Bench):
     def press(self, key, *, after=None):
         if after:
             self.expect(after)
-        self.turn(Gesture([key]))
+        self.turn(OperatorInput([key]))

@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from robot_stack.console.app import server_of
-from robot_stack.console.door import LOOPBACK, open_door
+from robot_stack.runtime.console.app import server_of
+from robot_stack.runtime.console.listen import LOOPBACK, listen
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 LAPTOP = {"width": 1366, "height": 768}
@@ -57,7 +57,7 @@ def url_of(job):
 @contextmanager
 def console(study, run_id=None):
     """Gives its address."""
-    with closing(open_door(LOOPBACK, 0)) as door:
+    with closing(listen(LOOPBACK, 0)) as door:
         url, server = f"http://{LOOPBACK}:{door.port}", server_of(door, study.root, run_id)
         thread = threading.Thread(target=server.run, args=([door.listener],), daemon=True)
         thread.start()

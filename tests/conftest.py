@@ -6,17 +6,17 @@ import sys
 from dataclasses import dataclass
 
 import pytest
-import torch  # Before the twin, for the reason in robot_stack.sim.
+import torch  # Before the twin, for the reason in robot_stack.drivers.mujoco.
 
 # isort: split
 from helpers import LAB, collect_directly, small_study
 from hypothesis import settings
 
 from robot_stack.cli.main import main
-from robot_stack.data.study import Study
-from robot_stack.policy.recipe import Recipe
-from robot_stack.policy.training import train
-from robot_stack.sim import gl
+from robot_stack.datasets.study import Study
+from robot_stack.drivers.mujoco import gl
+from robot_stack.policies.small.train_config import TrainConfig
+from robot_stack.policies.small.training import train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -60,7 +60,7 @@ def study(tmp_path):
 def _trained(tmp_path_factory):
     study = small_study(tmp_path_factory.mktemp("trained") / "study")
     collect_directly(study)
-    train(study, "tiny", Recipe(steps=60), study.episodes())
+    train(study, "tiny", TrainConfig(steps=60), study.episodes())
     return study
 
 

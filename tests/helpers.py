@@ -7,17 +7,17 @@ import h5py
 import numpy as np
 import yaml
 
-from robot_stack.collect.session import CollectionSession
-from robot_stack.data.manifest import LabelledCell, Manifest
-from robot_stack.data.study import Study
-from robot_stack.data.take import Sitting
+from robot_stack.datasets.manifest import LabelledCell, Manifest
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.datasets.study import Study
 from robot_stack.design.scene import Placement, Scene
-from robot_stack.evaluate.session import EvaluationSession
-from robot_stack.graph.direct import run_directly
+from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
+from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.kinematics import HOME
-from robot_stack.robot.messages import Cue
-from robot_stack.robot.rig import SIM_RIG
-from robot_stack.sim.operator import ScriptedOperator
+from robot_stack.robot.messages import EpisodeRequest
+from robot_stack.runtime.launch.direct import run_directly
+from robot_stack.runtime.sessions.collection import CollectionSession
+from robot_stack.runtime.sessions.evaluation import EvaluationSession
 
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURE = ROOT / "tests" / "fixtures" / "study-v1"
@@ -45,12 +45,14 @@ def small_study(root, template="viewpoint", count=2, **changes):
 
 
 def collect_directly(study, count=None, rig=SIM_RIG):
-    session = CollectionSession(Sitting(study, rig, "simulated"), auto=True, count=count)
+    session = CollectionSession(SessionContext(study, rig, "simulated"), auto=True, count=count)
     run_directly(session, rig, study.spec.rate_hz)
 
 
 def evaluate_directly(study, rig=SIM_RIG, **policies):
-    run_directly(EvaluationSession(Sitting(study, rig, "simulated"), policies), rig, study.spec.rate_hz)
+    run_directly(
+        EvaluationSession(SessionContext(study, rig, "simulated"), policies), rig, study.spec.rate_hz
+    )
 
 
 def manifest_for(study=None, **changes):
@@ -82,7 +84,9 @@ class SpotPolicy:
     def infer(self, observation):
         x, y = self._choose(observation.instruction)
         plate = Placement(x_m=self._plate[0], y_m=self._plate[1])
-        cue = Cue().next(Scene(target="it", objects={"it": Placement(x_m=x, y_m=y)}, plate=plate), "teleop")
+        cue = EpisodeRequest().next(
+            Scene(target="it", objects={"it": Placement(x_m=x, y_m=y)}, plate=plate), "teleop"
+        )
         operator = ScriptedOperator()
         return np.array([operator.target(step * 10**8, cue) for step in range(60)])
 

@@ -7,11 +7,11 @@ import pytest
 from helpers import edit
 from scipy.stats import binom, fisher_exact
 
-from robot_stack.audit import circumstances
-from robot_stack.audit.source import Source
-from robot_stack.audit.summary import Audit
+from robot_stack.analysis.audit import unplanned_factors
+from robot_stack.analysis.audit.source import Source
+from robot_stack.analysis.audit.summary import Audit
 from robot_stack.design import significance
-from robot_stack.design.columns import Column, Demos
+from robot_stack.design.columns import Column, TagColumns
 
 
 @pytest.fixture
@@ -100,7 +100,8 @@ def test_independent_tags_raise_an_alarm_no_more_often_than_the_level():
             for name in "txy"
         }
         return any(
-            each.alarm for each in Audit.of(Source(Demos(columns, ["t"], ["x", "y"]), "table")).associations
+            each.alarm
+            for each in Audit.of(Source(TagColumns(columns, ["t"], ["x", "y"]), "table")).associations
         )
 
     assert sum(map(alarms, range(200))) <= binom.ppf(0.99, 200, significance.LEVEL)
@@ -124,7 +125,9 @@ def test_what_nobody_planned_is_checked(trained):
             for row, each in enumerate(demos)
         ]
         source = Source(
-            Demos({"task": Column.of(tasks)}, ["task"], []), "recorded", circumstances.of_entries(demos, 2)
+            TagColumns({"task": Column.of(tasks)}, ["task"], []),
+            "recorded",
+            unplanned_factors.of_entries(demos, 2),
         )
         return [each.association.check.nuisance for each in Audit.of(source).findings]
 

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from helpers import collect_directly, edit, small_study
 
-from robot_stack.augment.run import Scope, augment
-from robot_stack.augment.viewpoint import Viewpoints
 from robot_stack.core.progress import ignore
 from robot_stack.core.workers import IN_PROCESS
-from robot_stack.data.manifest import read_checkpoint_manifest
-from robot_stack.data.study import Study
-from robot_stack.data.verification import verify
-from robot_stack.policy.curriculum import trainable
-from robot_stack.robot.rig import SIM_RIG
+from robot_stack.datasets.manifest import read_checkpoint_manifest
+from robot_stack.datasets.study import Study
+from robot_stack.datasets.verification import verify
+from robot_stack.policies.training_set import trainable
+from robot_stack.robot.config.rig import SIM_RIG
+from robot_stack.vision.augment.run import Scope, augment
+from robot_stack.vision.augment.viewpoint import Viewpoints
 
 DEEP = {"width": 96, "height": 72, "depth": True}
 MODEL = """
@@ -42,7 +42,7 @@ def _demos(tmp_path_factory):
 
 @pytest.fixture
 def demos(_demos, tmp_path, monkeypatch):
-    monkeypatch.setattr("robot_stack.report.contact._MOMENTS", 2)
+    monkeypatch.setattr("robot_stack.analysis.report.contact_sheet._MOMENTS", 2)
     return Study.open(shutil.copytree(_demos.root, tmp_path / "study"))
 
 

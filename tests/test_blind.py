@@ -9,13 +9,13 @@ from helpers import StillPolicy, edit, evaluate_directly, obedient_and_contrary,
 from running import COMMAND, background, run
 from test_staging import evaluating, start_trial
 
+from robot_stack.analysis.metrics.assessment import Assessment
 from robot_stack.core.errors import RobotStackError
-from robot_stack.data.study import Study
+from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.suite import grade_of, trial_cells, trial_slots
-from robot_stack.evaluate.assessment import Assessment
-from robot_stack.evaluate.schedule import remaining_trials
-from robot_stack.policy.server import serving
+from robot_stack.policies.serving.server import serving
+from robot_stack.runtime.sessions.trial_schedule import remaining_trials
 
 SECRET = r"zebra|quokka|ws://"
 

@@ -8,13 +8,13 @@ from helpers import edit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from robot_stack.audit.problems import bridge_automatically
-from robot_stack.data.study import Study
-from robot_stack.design.association import Joint, nmi
+from robot_stack.analysis.audit.bridge_problem import bridge_automatically
+from robot_stack.datasets.study import Study
+from robot_stack.design.association import ContingencyTable, nmi
 from robot_stack.design.bridge import planner
 from robot_stack.design.bridge.space import Space
 from robot_stack.design.cell import Cell
-from robot_stack.design.columns import Demos
+from robot_stack.design.columns import TagColumns
 
 
 def bridge(cli, study, *flags):
@@ -135,8 +135,10 @@ def test_a_table_is_bridged_whatever_its_spelling(cli, tmp_path):
 
 def judge(counts, nuisances):
     """The planner's aims, worked out by the audit's own measures."""
-    demos = Demos.counted(counts, ["task"], nuisances)
-    joints = [Joint.of(demos.columns["task"].codes, demos.columns[name].codes) for name in nuisances]
+    demos = TagColumns.counted(counts, ["task"], nuisances)
+    joints = [
+        ContingencyTable.of(demos.columns["task"].codes, demos.columns[name].codes) for name in nuisances
+    ]
     link = min([5, *(each for joint in joints if (each := joint.weakest_link()) is not None)])
     return sum(joint.components() for joint in joints), -link, round(max(joint.nmi() for joint in joints), 9)
 
@@ -150,7 +152,7 @@ def random_case(seed, sizes):
         Counter({cell: draw.randint(1, 12) for cell in cells[:3]}),
         cells[3 : 3 + draw.randint(0, 2)],
     )
-    space = Space.of(Demos.counted(counts, ["task"], list(values)[1:]), values, closed)
+    space = Space.of(TagColumns.counted(counts, ["task"], list(values)[1:]), values, closed)
     return counts, [cell for cell in cells if cell not in closed], space, list(values)[1:]
 
 

@@ -9,21 +9,21 @@ import pytest
 from helpers import ROOT
 from scipy.spatial.transform import Rotation
 
-from robot_stack.calibrate import printing
-from robot_stack.calibrate.boards import DEFAULT_BOARD, Detector, Sighting, parse_board
-from robot_stack.calibrate.geometry import project, to_frame
-from robot_stack.calibrate.hand_eye import fit_hand_eye, is_new_pose, shortfall
-from robot_stack.calibrate.intrinsics import fit_intrinsics
-from robot_stack.calibrate.latency import fit_latency
-from robot_stack.calibrate.views import Collector, fit_source
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import decode_jpeg, encode_jpeg
-from robot_stack.robot.camera_info import read_camera_info
+from robot_stack.drivers.mujoco.board import board_to_flange, showing_poses, waving_poses
+from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.robot.config.camera_info import read_camera_info
+from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames, tool_pose
 from robot_stack.robot.messages import Snapshot
-from robot_stack.robot.rig import SIM_RIG
-from robot_stack.sim.board import board_to_flange, showing_poses, waving_poses
-from robot_stack.sim.camera import Painter
+from robot_stack.vision.calibration import printing
+from robot_stack.vision.calibration.boards import DEFAULT_BOARD, BoardDetector, Sighting, parse_board
+from robot_stack.vision.calibration.geometry import project, to_frame
+from robot_stack.vision.calibration.hand_eye import fit_hand_eye, is_new_pose, shortfall
+from robot_stack.vision.calibration.intrinsics import fit_intrinsics
+from robot_stack.vision.calibration.latency import fit_latency
+from robot_stack.vision.calibration.views import BoardViews, fit_source
 
 PHOTOS = ROOT.parent / "shared" / "data" / "charuco_photos"
 CAMERAS = {
@@ -36,7 +36,7 @@ GRIP = board_to_flange(DEFAULT_BOARD)
 
 
 def fit_images(board, images):
-    collector = Collector(board)
+    collector = BoardViews(board)
     for image in images:
         collector.add(image)
     return collector.fit()
@@ -49,7 +49,7 @@ def shown():
     for name, camera in CAMERAS.items():
         poses = showing_poses(DEFAULT_BOARD, camera)
         snapshots = [Snapshot(joints=pose, objects={}, scene=None, board=DEFAULT_BOARD) for pose in poses]
-        with closing(Painter(camera)) as painter:
+        with closing(Renderer(camera)) as painter:
             result[name] = poses, [decode_jpeg(encode_jpeg(painter.draw(each))) for each in snapshots]
     return result
 
@@ -121,7 +121,7 @@ def test_corners_are_found_to_a_fraction_of_a_pixel(columns, rows, legacy, inver
     pattern.setLegacyPattern(legacy)
     gray = np.pad(pattern.generateImage((60 * columns, 60 * rows)), 30, constant_values=255)
     gray = cv2.GaussianBlur(~gray if inverted else gray, (5, 5), 1)
-    found = Detector(parse_board(f"{columns}x{rows}", "4x4_50", 30, 22)).find(np.dstack([gray] * 3))
+    found = BoardDetector(parse_board(f"{columns}x{rows}", "4x4_50", 30, 22)).find(np.dstack([gray] * 3))
     assert len(found.ids) == (columns - 1) * (rows - 1)
     assert found.pixels == pytest.approx(found.points_m[:, :2] * 2000 + 29.5, abs=0.05)
 
@@ -141,7 +141,7 @@ def test_the_committed_board_is_the_default(cli, tmp_path):
 def test_the_printed_board_is_true_to_scale():
     png = printing.to_png(printing.lay_out(DEFAULT_BOARD))
     assert b"pHYs" + (10_000).to_bytes(4, "big") * 2 + b"\x01" in png
-    found = Detector(DEFAULT_BOARD).find(cv2.resize(decode_jpeg(png), None, fx=0.5, fy=0.5))
+    found = BoardDetector(DEFAULT_BOARD).find(cv2.resize(decode_jpeg(png), None, fx=0.5, fy=0.5))
     assert len(found.ids) == 24
     assert np.ptp(found.pixels - found.points_m[:, :2] * 5000, axis=0).max() < 0.1
 
@@ -204,7 +204,7 @@ def test_a_video_gives_its_different_frames(tmp_path, pictures):
 
 
 def test_the_collector_tells_new_views(pictures):
-    collector = Collector(DEFAULT_BOARD)
+    collector = BoardViews(DEFAULT_BOARD)
     assert [collector.add(each) for each in (pictures[0], pictures[0], 0 * pictures[0])] == [
         True,
         False,
@@ -286,7 +286,7 @@ def test_repeated_and_impossible_views_are_refused(rng):
 def test_the_twin_is_calibrated_from_its_pictures(shown, name):
     poses, pictures = shown[name]
     fit = fit_hand_eye(
-        CAMERAS[name], list(zip(poses, map(Detector(DEFAULT_BOARD).find, pictures), strict=True))
+        CAMERAS[name], list(zip(poses, map(BoardDetector(DEFAULT_BOARD).find, pictures), strict=True))
     )
     assert np.less(miss(fit.calibration, CAMERAS[name]), (0.001, 0.1)).all()
     assert (fit.views, fit.cautions, shortfall(poses)) == (16, (), None)
@@ -311,7 +311,7 @@ def test_a_camera_that_looks_away_cannot_be_shown_the_board():
 
 def test_the_board_leaves_no_trace_in_later_pictures(poses):
     bare = Snapshot(joints=poses[0], objects={}, scene=None)
-    with closing(Painter(SIM_RIG.calibration["left"])) as painter:
+    with closing(Renderer(SIM_RIG.calibration["left"])) as painter:
         before = painter.draw(bare)
         assert (painter.draw(bare.model_copy(update={"board": DEFAULT_BOARD})) != before).any()
         assert (painter.draw(bare) == before).all()

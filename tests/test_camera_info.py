@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from robot_stack.core.errors import InputError
 from robot_stack.robot.calibration import Intrinsics
-from robot_stack.robot.camera_info import format_camera_info, read_camera_info
+from robot_stack.robot.config.camera_info import format_camera_info, read_camera_info
 
 SHARED = ROOT.parent / "shared" / "data"
 OPTICS = Intrinsics(

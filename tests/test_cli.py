@@ -9,10 +9,10 @@ from running import run
 
 from robot_stack.cli.main import app
 from robot_stack.core import extras
-from robot_stack.core.settings import Settings
-from robot_stack.design.limits import TakeLimits
-from robot_stack.design.spec import AutoBridge, Factor, Layout, StudySpec
-from robot_stack.robot import arm_spec, camera_spec, emulation_spec, rig, teleop_spec
+from robot_stack.core.config import Settings
+from robot_stack.design.quality_limits import QualityLimits
+from robot_stack.design.spec import AutoBridge, Factor, SceneLayout, StudySpec
+from robot_stack.robot.config import arm, camera, emulation, rig, teleop
 
 
 @pytest.mark.parametrize(
@@ -119,8 +119,8 @@ def settings_in(*modules):
 @pytest.mark.parametrize(
     ("page", "models"),
     [
-        ("studies.md", [StudySpec, Factor, Layout, TakeLimits, AutoBridge]),
-        ("rigs.md", settings_in(rig, arm_spec, camera_spec, teleop_spec, emulation_spec)),
+        ("studies.md", [StudySpec, Factor, SceneLayout, QualityLimits, AutoBridge]),
+        ("rigs.md", settings_in(rig, arm, camera, teleop, emulation)),
     ],
 )
 def test_every_key_is_documented_with_its_default(page, models):

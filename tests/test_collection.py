@@ -3,13 +3,13 @@ import os
 import pytest
 from helpers import collect_directly, edit, small_study, streams_of
 
-from robot_stack.collect.keys import Keys
-from robot_stack.collect.session import CollectionSession
 from robot_stack.core.errors import RobotStackError
-from robot_stack.data.take import Sitting
-from robot_stack.graph.direct import run_directly
-from robot_stack.operate.keyboard import Keyboard
-from robot_stack.robot.rig import SIM_RIG
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.drivers.inputs.keyboard import Keyboard
+from robot_stack.robot.config.rig import SIM_RIG
+from robot_stack.runtime.launch.direct import run_directly
+from robot_stack.runtime.operator.keys import Keys
+from robot_stack.runtime.sessions.collection import CollectionSession
 
 
 class Watched:
@@ -26,7 +26,7 @@ class Watched:
 
 
 def session_of(study, **options):
-    return CollectionSession(Sitting(study, SIM_RIG, "simulated"), **options)
+    return CollectionSession(SessionContext(study, SIM_RIG, "simulated"), **options)
 
 
 def test_demos_alternate_between_cells_and_hold_every_stream(trained):

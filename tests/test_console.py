@@ -16,13 +16,13 @@ from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from robot_stack.console.door import TOKEN_VARIABLE, open_door, token_for
-from robot_stack.console.gate import MAX_MESSAGE_BYTES
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.data import log
-from robot_stack.data.study import Study
-from robot_stack.graph.planning import plan_console
+from robot_stack.datasets import log
+from robot_stack.datasets.study import Study
+from robot_stack.runtime.console.auth import MAX_MESSAGE_BYTES
+from robot_stack.runtime.console.listen import TOKEN_VARIABLE, listen, token_for
+from robot_stack.runtime.launch.planning import plan_console
 
 MARKUP = "<img src=x onerror=\"document.title='hit'\"><b>"
 JSON = {"Content-Type": "application/json"}
@@ -134,12 +134,12 @@ def test_no_request_reaches_a_file_and_bad_ones_are_explained(trained, tmp_path)
 
 
 def test_the_address_is_checked_before_a_run_starts(cli, study, monkeypatch):
-    with closing(open_door("localhost", 0)) as door:
+    with closing(listen("localhost", 0)) as door:
         for command in (("console",), ("collect", "--rig", "sim")):
             result = cli(*command, study.root, "--port", door.port)
             assert (result.status, "already in use" in result.err) == (2, True)
-        monkeypatch.setattr("robot_stack.console.door.USUAL_PORT", door.port)
-        with closing(open_door("localhost", None)) as other:
+        monkeypatch.setattr("robot_stack.runtime.console.listen.USUAL_PORT", door.port)
+        with closing(listen("localhost", None)) as other:
             assert other.port != door.port
     assert "give an IP address" in cli("console", study.root, "--host", "lab pc").err
     assert "switched off" in cli("collect", study.root, "--rig", "sim", "--no-console", "--port", 1).err

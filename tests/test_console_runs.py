@@ -13,8 +13,8 @@ from helpers import edit, obedient_and_contrary, small_study, write_piper_rig
 from playwright.sync_api import expect
 from running import COMMAND, background, wait_for
 
-from robot_stack.evaluate.trials import ratings
-from robot_stack.policy.server import serving
+from robot_stack.analysis.metrics.trials import ratings
+from robot_stack.policies.serving.server import serving
 from robot_stack.robot.kinematics import HOME, tool_path
 
 LISTENING = """
@@ -102,7 +102,7 @@ def test_record_redo_retag_and_bridge(tmp_path):
         sees(page, "nothing to add", "section.bridge")
         assert study.bridges().total() == 40
 
-        job.node("robot_stack.console").kill()
+        job.node("robot_stack.runtime.console").kill()
         job.says("goes on without it")
         sees(page, "Hold does nothing", "#alarm")
         assert job.handle.poll() is None

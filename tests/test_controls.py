@@ -16,9 +16,9 @@ from evdev import _input, ecodes
 from running import wait_for
 
 from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.hardware.inputs import Gamepad, Pedal
-from robot_stack.operate.keyboard import Keyboard, single_keys
-from robot_stack.robot.teleop_spec import GamepadSpec, PedalSpec
+from robot_stack.drivers.inputs.evdev_devices import Gamepad, Pedal
+from robot_stack.drivers.inputs.keyboard import Keyboard, single_keys
+from robot_stack.robot.config.teleop import GamepadSpec, PedalSpec
 
 SECOND = 10**9
 STICKS = [

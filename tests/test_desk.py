@@ -14,20 +14,20 @@ from helpers import small_study
 from running import wait_for
 from websockets.sync.client import connect
 
-from robot_stack.collect.session import CollectionSession
 from robot_stack.core.clock import SimulatedClock, to_ns
 from robot_stack.core.errors import RobotStackError
-from robot_stack.data.take import Sitting
-from robot_stack.operate.desk import Desk, SpareKeyboard
-from robot_stack.operate.gauges import Pace
-from robot_stack.operate.keyboard import Keyboard
-from robot_stack.operate.line import Line, address_of
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.drivers.inputs.keyboard import Keyboard
+from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.kinematics import tool_pose
-from robot_stack.robot.messages import Cue, Frame, Readings
-from robot_stack.robot.rig import SIM_RIG
-from robot_stack.robot.status import Brief, Prompt
+from robot_stack.robot.messages import EpisodeRequest, Frame, Readings
+from robot_stack.runtime.operator.console_bridge import ConsoleBridge, SpareKeyboard
+from robot_stack.runtime.operator.console_socket import ConsoleSocket, address_of
+from robot_stack.runtime.operator.gauges import Pace
+from robot_stack.runtime.operator.status import Prompt, SessionStatus
+from robot_stack.runtime.sessions.collection import CollectionSession
 
-BRIEF = Brief(activity="collect", done=0, total=2, stage="ready")
+BRIEF = SessionStatus(activity="collect", done=0, total=2, stage="ready")
 READY = Prompt(stage="ready", keys=("start",))
 DRIVING = Prompt(stage="running", keys=("keep",), by_hand=True)
 AHEAD = [0.02, 0, 0, 0, 0, 0]
@@ -38,7 +38,9 @@ class Wired:
 
     def __init__(self, rig=SIM_RIG, clock=None, connected=True):
         self.run_id, self.clock, self.said = uuid.uuid4().hex, clock or SimulatedClock(), []
-        self.desk = Desk(Line(self.run_id), rig, self.clock, self.said.append, is_automatic=False)
+        self.desk = ConsoleBridge(
+            ConsoleSocket(self.run_id), rig, self.clock, self.said.append, is_automatic=False
+        )
         self.far, self._unpacker = socket.socket(socket.AF_UNIX), msgpack.Unpacker()
         if connected:
             self.far.connect(address_of(self.run_id))
@@ -48,7 +50,7 @@ class Wired:
     def show(self, prompt, brief=BRIEF, jpeg=b"picture"):
         self.wait(0.07)
         frames = {"left": [Frame(0, 0, jpeg)]}
-        self.desk.show(brief, prompt, Readings(self.clock.now_ns(), Cue(), [], [], frames, {}))
+        self.desk.show(brief, prompt, Readings(self.clock.now_ns(), EpisodeRequest(), [], [], frames, {}))
 
     def look(self):
         while (update := next(self._unpacker, None)) is None:
@@ -168,7 +170,7 @@ def test_one_tab_commands_any_tab_stops_and_a_stalled_one_is_sent_nothing(study)
 
 def test_the_page_drives_a_piper_through_the_guard_and_letting_go_keeps_the_take(tmp_path):
     study, rig = small_study(tmp_path / "s"), emulated(teleop={"driver": "keyboard"}, attended=True)
-    with Stage(rig, lambda hear: CollectionSession(Sitting(study, rig, "host"), auto=False)) as stage:
+    with Stage(rig, lambda hear: CollectionSession(SessionContext(study, rig, "host"), auto=False)) as stage:
         wired = stage.enter_context(closing(Wired(rig)))
 
         def turn(**command):

@@ -10,14 +10,14 @@ from helpers import ROOT, StillPolicy, write_piper_rig
 
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import encode_jpeg
-from robot_stack.doctor import arm, cameras
-from robot_stack.hardware.piper.port import Port
-from robot_stack.policy.server import serving
-from robot_stack.robot.loading import load_rig
-from robot_stack.robot.measured import HandEye
+from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.piper.port import Port
+from robot_stack.policies.serving.server import serving
+from robot_stack.robot.config.loading import load_rig
+from robot_stack.robot.config.measured import HandEye
+from robot_stack.robot.config.rig import EMULATED_RIG
 from robot_stack.robot.messages import Snapshot
-from robot_stack.robot.rig import EMULATED_RIG
-from robot_stack.sim.camera import Painter
+from robot_stack.workflows.doctor import arm, cameras
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_each_failure_is_named_with_its_fix_and_hides_no_other(doctor, study, tm
     rig = write_piper_rig(
         tmp_path / "rig.yaml", emulation={"cameras": places, "faults": faults, "attended": True}
     )
-    painter = Painter(EMULATED_RIG.calibration["right"])
+    painter = Renderer(EMULATED_RIG.calibration["right"])
     study.views.add("left", encode_jpeg(painter.draw(Snapshot(joints=[0] * 7, objects={}, scene=None))))
     painter.close()
     monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(5e8))

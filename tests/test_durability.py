@@ -18,7 +18,7 @@ from running import COMMAND, TIMEOUT_S, background, is_alive, wait_for
 from robot_stack.core import files
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import ignore
-from robot_stack.data.verification import verify
+from robot_stack.datasets.verification import verify
 
 KEPT = r"Kept .* as (\d{6}-\w{8})"
 
@@ -91,7 +91,7 @@ def collect_in_a_child(study, before=""):
 def test_a_take_that_a_kill_cut_off_is_set_aside_and_can_be_restored(cli, tmp_path):
     study = small_study(tmp_path / "study", count=1)
     die_in_the_fourth_second = (
-        "from robot_stack.data.take import Take; add = Take.add; "
+        "from robot_stack.datasets.recorder import Take; add = Take.add; "
         "Take.add = lambda take, seen: os.kill(os.getpid(), 9) if seen.now_ns > 35e8 else add(take, seen)"
     )
     assert collect_in_a_child(study, die_in_the_fourth_second).returncode == -9

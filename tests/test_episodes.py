@@ -9,9 +9,9 @@ import pytest
 from helpers import FIXTURE, ROOT, collect_directly, edit, replace_text, small_study
 
 from robot_stack.core.errors import InputError
-from robot_stack.data import inspection
-from robot_stack.data.episode import Episode
-from robot_stack.data.study import Study
+from robot_stack.datasets import inspection
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.study import Study
 
 
 @pytest.fixture
@@ -171,7 +171,7 @@ def test_a_merge_brings_what_the_other_study_keeps_once(cli, trained, tmp_path):
 def test_the_index_spares_reading_and_never_outlives_the_truth(episodes, trained, monkeypatch):
     first = episodes("list", "--json")
     with monkeypatch.context() as patch:
-        patch.setattr(Episode, "open", None)
+        patch.setattr(EpisodeFile, "open", None)
         assert episodes("list", "--json") == first
     store = trained.root / ".cache" / "episodes"
     store.write_bytes(store.read_bytes().replace(b"tissue_bag", b"snack_bag"))

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from helpers import StillPolicy, evaluate_directly, obedient_and_contrary, small_study
 
+from robot_stack.analysis.metrics.shortcut_score import shortcut_score
+from robot_stack.analysis.metrics.trials import by_policy, voided
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import fit_square
-from robot_stack.data.manifest import LabelledCell
-from robot_stack.evaluate.scoring import shortcut_score
-from robot_stack.evaluate.trials import by_policy, voided
+from robot_stack.datasets.manifest import LabelledCell
 
 
 def test_policies_get_the_same_scenes_and_an_attempt_needs_no_grasp(tmp_path):

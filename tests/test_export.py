@@ -13,15 +13,15 @@ from robot_stack.core import files
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import encode_jpeg, fit_square_as_openpi
 from robot_stack.core.workers import Workers
-from robot_stack.data.manifest import read_manifest
-from robot_stack.data.steps import align
-from robot_stack.data.study import Study
-from robot_stack.data.trim import active_steps
-from robot_stack.export import canvas
-from robot_stack.export.dataset import CONFIG_FILE, export
-from robot_stack.export.selection import Selection
-from robot_stack.policy import wire
-from robot_stack.policy.pi0.boundary import HORIZON, NormStats
+from robot_stack.datasets.exporters import canvas
+from robot_stack.datasets.exporters.dataset import CONFIG_FILE, export
+from robot_stack.datasets.exporters.selection import Selection
+from robot_stack.datasets.manifest import read_manifest
+from robot_stack.datasets.pi0_transforms import HORIZON, NormStats
+from robot_stack.datasets.steps import align
+from robot_stack.datasets.study import Study
+from robot_stack.datasets.trim import active_steps
+from robot_stack.policies.serving import wire
 
 COLUMN = "observation.images.main"
 RED = (200, 60, 20)

@@ -9,12 +9,12 @@ import pytest
 from helpers import FIXTURE
 
 from robot_stack.core.images import fit_square_as_openpi
-from robot_stack.data.manifest import parse_manifest
-from robot_stack.data.steps import align
-from robot_stack.data.study import Study
-from robot_stack.export.dataset import export
-from robot_stack.policy import wire
-from robot_stack.policy.pi0.boundary import HORIZON, Boundary, NormStats, chunks_of
+from robot_stack.datasets.exporters.dataset import export
+from robot_stack.datasets.manifest import parse_manifest
+from robot_stack.datasets.pi0_transforms import HORIZON, NormStats, Pi0Transforms, chunks_of
+from robot_stack.datasets.steps import align
+from robot_stack.datasets.study import Study
+from robot_stack.policies.serving import wire
 
 pytestmark = pytest.mark.slow
 
@@ -166,7 +166,7 @@ def test_openpi_agrees_with_our_boundary(tmp_path):
     run("-c", RUN_OPENPI, out)
 
     found = np.load(tmp_path / "found.npz")
-    ours = Boundary(NormStats.read(out / "norm_stats.json"), manifest.recipe["stroke_m"])
+    ours = Pi0Transforms(NormStats.read(out / "norm_stats.json"), manifest.recipe["stroke_m"])
     assert gap("state in", found["state"][:, :7], ours.state_in(states)) < 1e-4
     assert gap("actions in", found["actions"][..., :7], ours.actions_in(chunks, states)) < 1e-4
     assert gap("actions out", found["served"], ours.actions_out(noise[:, :7], states[9])) < 1e-4

@@ -3,11 +3,11 @@ import shutil
 import pytest
 from helpers import StillPolicy, edit, evaluate_directly, replace_text, small_study
 
+from robot_stack.analysis.metrics.comparability import caveats
+from robot_stack.analysis.metrics.trials import by_policy
 from robot_stack.core.errors import InputError
-from robot_stack.data.study import Study
-from robot_stack.evaluate.fairness import caveats
-from robot_stack.evaluate.trials import by_policy
-from robot_stack.robot.rig import SIM_RIG
+from robot_stack.datasets.study import Study
+from robot_stack.robot.config.rig import SIM_RIG
 
 
 @pytest.fixture

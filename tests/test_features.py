@@ -12,29 +12,29 @@ from helpers import FIXTURE, collect_directly, edit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from robot_stack.audit.features import audit_features
-from robot_stack.audit.features.alignment import (
-    Alignment,
+from robot_stack.analysis.audit.features import audit_features
+from robot_stack.analysis.audit.features.alignment import (
+    InstructionAlignment,
     beyond_chance,
     measure_alignment,
     measure_alignments,
 )
-from robot_stack.audit.features.analysis import analyse, choose_groups
-from robot_stack.audit.features.clustering import cluster
-from robot_stack.audit.features.extraction import first_frame, frame_vectors
-from robot_stack.audit.features.labels import Demos, tasks_of
-from robot_stack.audit.features.overlap import Overlap, task_overlap
-from robot_stack.audit.features.spread import measure_spread
+from robot_stack.analysis.audit.features.analysis import analyse, choose_groups
+from robot_stack.analysis.audit.features.clustering import cluster
+from robot_stack.analysis.audit.features.extraction import first_frame, frame_vectors
+from robot_stack.analysis.audit.features.labels import DemoLabels, tasks_of
+from robot_stack.analysis.audit.features.overlap import Overlap, task_overlap
+from robot_stack.analysis.audit.features.spread import measure_spread
+from robot_stack.analysis.report.features import feature_section
 from robot_stack.cli.feature_output import print_features
 from robot_stack.core.errors import InputError
 from robot_stack.core.images import encode_jpeg
 from robot_stack.core.progress import ignore
-from robot_stack.data import log
-from robot_stack.data.episode import Episode
-from robot_stack.data.study import Study
-from robot_stack.data.writer import EpisodeWriter
+from robot_stack.datasets import log
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.study import Study
+from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.columns import Column
-from robot_stack.report.features import feature_section
 from robot_stack.robot.messages import Frame, JointSample
 from robot_stack.vision.encoders import Encoder
 from robot_stack.vision.vectors import Vectoriser
@@ -55,7 +55,7 @@ def blobs(scenes, seed=0, width=32, noise=0.2):
 def analysed(instructions, frames, groups=None):
     tasks = tasks_of(instructions)
     grouping, labels = choose_groups(tasks, groups)
-    demos = Demos([f"demo {row}" for row in range(len(frames))], tasks, labels)
+    demos = DemoLabels([f"demo {row}" for row in range(len(frames))], tasks, labels)
     audit = analyse(demos, grouping, blobs(tasks.codes, noise=0), frames, np.arange(len(frames)))
     json.dumps(audit.as_json(), allow_nan=False)
     return audit
@@ -63,7 +63,7 @@ def analysed(instructions, frames, groups=None):
 
 @pytest.fixture
 def no_map(monkeypatch):
-    monkeypatch.setattr("robot_stack.audit.features.analysis.project", lambda *_: [])
+    monkeypatch.setattr("robot_stack.analysis.audit.features.analysis.project", lambda *_: [])
 
 
 @settings(max_examples=25)
@@ -148,13 +148,13 @@ def test_the_permutation_test_agrees_with_counting_every_order():
 
 
 def test_one_small_p_value_among_many_raises_no_alarm():
-    lucky, dull = Alignment(0.2, 0.1, 0.03), Alignment(0.1, 0.1, 0.6)
+    lucky, dull = InstructionAlignment(0.2, 0.1, 0.03), InstructionAlignment(0.1, 0.1, 0.6)
     assert beyond_chance([None, lucky]) == [False, True]
     assert not any(beyond_chance([lucky] + [dull] * 9))
 
 
 def test_one_shortcut_among_many_harmless_sub_datasets_is_still_seen(monkeypatch):
-    monkeypatch.setattr("robot_stack.audit.features.alignment.SHUFFLES", 39)
+    monkeypatch.setattr("robot_stack.analysis.audit.features.alignment.SHUFFLES", 39)
     halves, alternating = np.arange(30) // 15, np.arange(30) % 2
     alignments = measure_alignments([(halves, halves)] + [(halves, alternating)] * 3)
     assert beyond_chance(alignments) == [True, False, False, False]
@@ -215,7 +215,7 @@ def add_demo(study, name, camera, instruction, *, pictures=True):
     """The left camera sees red, and the right one blue."""
     number = len(study.kept())
     random = np.random.default_rng(number)
-    info = Episode.open(min((FIXTURE / "episodes").iterdir())).info
+    info = EpisodeFile.open(min((FIXTURE / "episodes").iterdir())).info
     changes = {"id": f"{number:08d}", "tags": {"object": name, "viewpoint": camera}, "index": number}
     changes |= {"instruction": instruction, "camera": camera if pictures else ""}
     with EpisodeWriter(study.drafts_dir / "draft.h5") as writer:
@@ -288,8 +288,8 @@ def test_cached_features_need_no_torch(audited, models):
     script = """
 import sys
 from pathlib import Path
-from robot_stack.audit.features import analysis, audit_features
-from robot_stack.data.study import Study
+from robot_stack.analysis.audit.features import analysis, audit_features
+from robot_stack.datasets.study import Study
 assert not {"torch", "sklearn", "huggingface_hub"} & set(sys.modules)
 analysis.project = lambda *_: []  # Its import takes a second.
 root, *models = sys.argv[1:]

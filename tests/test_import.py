@@ -12,16 +12,16 @@ from foreign import RED, STEPS, aloha, grey, lerobot_v3, motion, robomimic
 from helpers import FIXTURE, ROOT
 
 from robot_stack.core.errors import InputError
-from robot_stack.data import log
-from robot_stack.data.steps import align
-from robot_stack.data.study import Study
-from robot_stack.export.dataset import export
-from robot_stack.export.selection import Selection
-from robot_stack.imports import importer
-from robot_stack.imports.arms import Arm
-from robot_stack.imports.options import Options
-from robot_stack.imports.piper import in_our_units
-from robot_stack.imports.recording import Signal
+from robot_stack.datasets import log
+from robot_stack.datasets.exporters.dataset import export
+from robot_stack.datasets.exporters.selection import Selection
+from robot_stack.datasets.importers import importer
+from robot_stack.datasets.importers.arms import ArmSide
+from robot_stack.datasets.importers.options import Options
+from robot_stack.datasets.importers.piper import in_our_units
+from robot_stack.datasets.importers.source_episode import Signal
+from robot_stack.datasets.steps import align
+from robot_stack.datasets.study import Study
 from robot_stack.robot.kinematics import HOME, JOINT_NAMES
 
 ROBOSUITE = ROOT.parent / "shared" / "data" / "robosuite_lift_demo.hdf5"
@@ -436,4 +436,4 @@ def test_columns_in_another_order_and_dropouts_are_no_pipers(names, jump_rad, ex
     states, actions = np.tile(HOME, (2, 9, 1))
     actions[3, 0] += jump_rad
     with pytest.raises(InputError, match=expected):
-        in_our_units(Arm(Signal(states, tuple(names.split())), Signal(actions, tuple(names.split()))), 1)
+        in_our_units(ArmSide(Signal(states, tuple(names.split())), Signal(actions, tuple(names.split()))), 1)

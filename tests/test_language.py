@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robot_stack.api import LanguageAugmentation, RobotStackError
-from robot_stack.data.steps import aligned_steps
-from robot_stack.policy.loading import load_policy
+from robot_stack.datasets.steps import aligned_steps
+from robot_stack.policies.loading import load_policy
 
 
 @given(st.integers(2, 4), st.floats(0.1, 50), st.integers(0, 99))

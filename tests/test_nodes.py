@@ -12,11 +12,11 @@ import pytest
 from helpers import ROOT, edit, evaluate_directly, small_study, streams_of
 from running import COMMAND, background, busy_cores, is_alive, run, wait_for
 
-from robot_stack.data.study import Study
-from robot_stack.graph.planning import plan_bringup
-from robot_stack.graph.processes import graph_of, ros_environment
-from robot_stack.policy.checkpoint import load_checkpoint
-from robot_stack.robot.rig import SIM_RIG
+from robot_stack.datasets.study import Study
+from robot_stack.policies.checkpoint import load_checkpoint
+from robot_stack.robot.config.rig import SIM_RIG
+from robot_stack.runtime.launch.planning import plan_bringup
+from robot_stack.runtime.launch.processes import graph_of, ros_environment
 
 
 def collecting(study, tmp_path):

@@ -6,7 +6,7 @@ from helpers import edit, manifest_for, obedient_and_contrary, small_study
 from openpi_client.base_policy import BasePolicy
 
 from robot_stack import api
-from robot_stack.data.steps import Observation, align
+from robot_stack.datasets.steps import Observation, align
 
 
 class Theirs(BasePolicy):

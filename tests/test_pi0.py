@@ -14,19 +14,19 @@ from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.images import fit_square_as_openpi
-from robot_stack.data.steps import aligned_steps
-from robot_stack.data.study import Study
-from robot_stack.policy import wire
-from robot_stack.policy.loading import load_policy
-from robot_stack.policy.pi0 import network as networks
-from robot_stack.policy.pi0 import training
-from robot_stack.policy.pi0.boundary import Boundary, NormStats
-from robot_stack.policy.pi0.prompt import Prompter
-from robot_stack.policy.pi0.recipe import Pi0Recipe
-from robot_stack.policy.pi0.sampling import sample, tail_weights
-from robot_stack.policy.server import serving
+from robot_stack.datasets.pi0_transforms import NormStats, Pi0Transforms
+from robot_stack.datasets.steps import aligned_steps
+from robot_stack.datasets.study import Study
+from robot_stack.policies.loading import load_policy
+from robot_stack.policies.pi0 import network as networks
+from robot_stack.policies.pi0 import training
+from robot_stack.policies.pi0.prompt import Prompter
+from robot_stack.policies.pi0.sampling import sample, tail_weights
+from robot_stack.policies.pi0.train_config import Pi0TrainConfig
+from robot_stack.policies.serving import wire
+from robot_stack.policies.serving.server import serving
 
-RECIPE = Pi0Recipe.of("tiny", 0, 12).model_copy(update={"batch_size": 4, "micro_batch": 2})
+RECIPE = Pi0TrainConfig.of("tiny", 0, 12).model_copy(update={"batch_size": 4, "micro_batch": 2})
 OBSERVATION, _ = next(aligned_steps(Study.open(FIXTURE).episodes()[0], 5, 64, "openpi"))
 
 
@@ -67,7 +67,7 @@ def test_pictures_are_resized_exactly_as_by_openpi(shape):
 def test_the_way_out_undoes_the_way_in_and_the_gripper_is_one_when_closed():
     random = np.random.default_rng(0)
     states, actions = random.uniform(0, 0.07, (2, 40, 7))
-    boundary = Boundary(NormStats.of([(states, actions)], 8, 0.07), 0.07)
+    boundary = Pi0Transforms(NormStats.of([(states, actions)], 8, 0.07), 0.07)
     assert boundary.actions_out(boundary.actions_in(actions[:8], states[0]), states[0]) == pytest.approx(
         actions[:8]
     )
@@ -85,7 +85,7 @@ def test_a_prompt_is_cleaned_and_one_that_openpi_would_cut_is_refused(folder):
 
 
 def test_the_default_schedule_is_the_papers():
-    recipe = Pi0Recipe.of(None, 0, None)
+    recipe = Pi0TrainConfig.of(None, 0, None)
     assert (recipe.steps, recipe.batch_size) == (10_000, 32)
     assert [recipe.rate_at(step) for step in (499, 1000, 30_000)] == pytest.approx(
         [1.25e-5, 2.5e-5, 2.5e-6], rel=0.01
@@ -124,9 +124,9 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tuned, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         training.train_pi0(tuned, "again", RECIPE, listener=interrupt, warn=print)
     monkeypatch.setattr(
-        Pi0Recipe,
+        Pi0TrainConfig,
         "rate_at",
-        lambda self, step, rate=Pi0Recipe.rate_at: steps.append(step) or rate(self, step),
+        lambda self, step, rate=Pi0TrainConfig.rate_at: steps.append(step) or rate(self, step),
     )
     manifest = training.train_pi0(tuned, "again", RECIPE, warn=print)
     assert (steps, list(tuned.drafts_dir.iterdir())) == ([8, 9, 10, 11], [])

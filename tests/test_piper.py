@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from piper_sdk import C_PiperForwardKinematics
 
 from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.hardware.piper import ids
-from robot_stack.hardware.piper.arm import PiperArm
-from robot_stack.robot.control import LinkError
+from robot_stack.drivers.piper import ids
+from robot_stack.drivers.piper.arm import PiperArm
+from robot_stack.robot.arm_messages import LinkError
 from robot_stack.robot.firmware import zero_offset
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames
 

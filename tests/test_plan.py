@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robot_stack.core.errors import InputError
-from robot_stack.data.study import Study
+from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
-from robot_stack.design.outlook import look_ahead
+from robot_stack.design.forecast import look_ahead
 from robot_stack.design.plan import Plan, Slot
 from robot_stack.design.scene import demo_scene, trial_scene
 from robot_stack.design.suite import decoy_for, trial_slots

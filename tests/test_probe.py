@@ -11,13 +11,13 @@ import pytest
 import yaml
 from helpers import FIXTURE, edit, manifest_for
 
+from robot_stack.analysis.probe import plan_probe, probe_policy
 from robot_stack.core.errors import InputError
 from robot_stack.core.images import encode_jpeg
-from robot_stack.data.info import EpisodeInfo
-from robot_stack.data.study import Study
-from robot_stack.data.writer import EpisodeWriter
-from robot_stack.evaluate.probe import plan_probe, probe_policy
-from robot_stack.policy.server import serving
+from robot_stack.datasets.info import EpisodeInfo
+from robot_stack.datasets.study import Study
+from robot_stack.datasets.writer import EpisodeWriter
+from robot_stack.policies.serving.server import serving
 from robot_stack.robot.kinematics import HOME, JOINT_NAMES, tool_pose
 from robot_stack.robot.messages import Frame, JointSample
 
@@ -166,7 +166,7 @@ def test_each_request_swaps_one_thing_at_the_same_instant_after_the_waiting(stud
 
 
 def test_requests_are_bounded_and_shared_among_the_base_cells(study, monkeypatch):
-    monkeypatch.setattr("robot_stack.evaluate.probe.plan._MOST_REQUESTS", 70)
+    monkeypatch.setattr("robot_stack.analysis.probe.plan._MOST_REQUESTS", 70)
     bridge = {"object": "sponge", "viewpoint": "left"}
     plan, policy = plan_probe(with_demos(study, [bridge, *[TISSUE] * 4, SNACK])), Scripted(by_view)
     probe_policy(policy, plan)

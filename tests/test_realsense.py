@@ -16,14 +16,14 @@ from running import wait_for
 from robot_stack.core.clock import HostClock, SimulatedClock, unix_offset_ns
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import decode_jpeg
-from robot_stack.hardware.emulated.realsense import EmulatedRealSense
-from robot_stack.hardware.realsense import camera as driver
-from robot_stack.hardware.realsense import stream as streams
-from robot_stack.hardware.realsense.stamps import Stamper
-from robot_stack.robot.emulation_spec import InjectedFault
-from robot_stack.robot.messages import Cue
-from robot_stack.sim.camera import Painter
-from robot_stack.sim.live import LiveTwin
+from robot_stack.drivers.emulated.realsense import EmulatedRealSense
+from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.mujoco.simulator import Simulator
+from robot_stack.drivers.realsense import camera as driver
+from robot_stack.drivers.realsense import stream as streams
+from robot_stack.drivers.realsense.stamps import Stamper
+from robot_stack.robot.config.emulation import InjectedFault
+from robot_stack.robot.messages import EpisodeRequest
 
 pytestmark = pytest.mark.realtime
 
@@ -38,7 +38,7 @@ class Desk(ExitStack):
         self.place = rig.emulation.cameras["left"].model_validate(self.place)
         emulation = rig.emulation.model_copy(update={"cameras": {"left": self.place}})
         self.spec, self.clock = rig.cameras["left"], HostClock(unix_offset_ns())
-        self._start_ns, self.world = self.clock.now_ns(), LiveTwin(rig, self.clock)
+        self._start_ns, self.world = self.clock.now_ns(), Simulator(rig, self.clock)
         self.emulator = EmulatedRealSense("left", self.spec, emulation, self.world, self.clock)
         self.callback(self.emulator.close)
 
@@ -56,7 +56,7 @@ class Desk(ExitStack):
 
     def frames(self, count):
         frames = []
-        wait_for(lambda: frames.extend(self.camera.capture(0, Cue())) or len(frames) >= count, 30)
+        wait_for(lambda: frames.extend(self.camera.capture(0, EpisodeRequest())) or len(frames) >= count, 30)
         return frames
 
     def inject(self, kind, for_s=None):
@@ -80,7 +80,7 @@ def test_colour_depth_optics_and_exposure_on_either_kind_of_camera(model, exposu
     with Desk({"model": model}, depth=True, exposure_ms=12, white_balance_k=5000) as desk:
         frame = desk.open().frames(3)[-1]
         optics = desk.place.calibration_at(160, 120)
-        with closing(Painter(optics)) as painter:
+        with closing(Renderer(optics)) as painter:
             picture = painter.draw(desk.world.state().snapshot)
         names = ("enable_auto_exposure", "exposure", "enable_auto_white_balance", "white_balance")
         assert [desk.option(name) for name in names] == [0, exposure, 0, 5000]

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 from helpers import FIXTURE, ROOT, collect_directly
 
-from robot_stack.data.steps import aligned_steps
-from robot_stack.data.study import Study
+from robot_stack.analysis.metrics.assessment import Assessment
+from robot_stack.datasets.steps import aligned_steps
+from robot_stack.datasets.study import Study
 from robot_stack.design.scene import trial_scene
-from robot_stack.evaluate.assessment import Assessment
-from robot_stack.policy.checkpoint import load_checkpoint
-from robot_stack.robot.loading import load_rig
+from robot_stack.policies.checkpoint import load_checkpoint
+from robot_stack.robot.config.loading import load_rig
 
 FORMATS = (ROOT / "docs" / "formats.md").read_text()
 
@@ -128,7 +128,7 @@ def test_an_augmented_study_and_the_policies_of_its_release(tmp_path, monkeypatc
     assert not study.protects(made.info.tags, made.info.derivation)
     assert [key for key in made.info.derivation.model_dump() if f"`{key}`" not in FORMATS] == []
     features = np.linspace(-1, 1, 32, dtype=np.float32).reshape(4, 8)
-    monkeypatch.setattr("robot_stack.policy.checkpoint._look", lambda *_: lambda picture: features)
+    monkeypatch.setattr("robot_stack.policies.checkpoint._look", lambda *_: lambda picture: features)
     observation, _ = next(aligned_steps(made, 5, 16))
     for name, expected in json.loads((study.root / "first-actions.json").read_text()).items():
         policy = load_checkpoint(study.checkpoint_dir(name))

@@ -8,7 +8,7 @@ from helpers import edit, evaluate_directly, obedient_and_contrary, replace_text
 from playwright.sync_api import sync_playwright
 
 from robot_stack.core import extras
-from robot_stack.data.study import Study
+from robot_stack.datasets.study import Study
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 MARKUP = "<script>document.title='hit'</script> $\\frac$ [bold]"

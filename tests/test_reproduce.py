@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import pytest
 
-from robot_stack.data.manifest import read_checkpoint_manifest
-from robot_stack.data.study import Study
+from robot_stack.analysis.report.reproduction import Figure
+from robot_stack.datasets.manifest import read_checkpoint_manifest
+from robot_stack.datasets.study import Study
 from robot_stack.design.scene import Placement, Scene
 from robot_stack.design.spec import StudySpec
 from robot_stack.design.suite import grade_of, trial_cells, trial_slots
-from robot_stack.report.reproduction import Figure
-from robot_stack.robot.messages import Cue
-from robot_stack.sim.operator import ScriptedOperator
-from robot_stack.workflows.reproduce import catalogue, findings
-from robot_stack.workflows.reproduce.conditions import Entry, Panel, Reproduction
+from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
+from robot_stack.robot.messages import EpisodeRequest
+from robot_stack.workflows.reproductions import catalogue, findings
+from robot_stack.workflows.reproductions.conditions import Panel, PanelEntry, Reproduction
 
 
 def tiny():
@@ -25,7 +25,7 @@ def tiny():
     )
     setting = replace(none.setting, spec=none.setting.spec | {"trials_per_cell": 1, "trial_limit_s": 2})
     entries = [
-        Entry(each.name, replace(each, setting=setting, demos=each.demos[::20]), x, {"shortcut": 0.6})
+        PanelEntry(each.name, replace(each, setting=setting, demos=each.demos[::20]), x, {"shortcut": 0.6})
         for x, each in enumerate((none, true_view))
     ]
     return Reproduction("bridge", [Panel("Rows", entries), Panel("A curve", entries, "x", "It falls.")])
@@ -84,7 +84,7 @@ def test_the_arm_reaches_every_corner_of_every_table(name):
         shifts, turn = (-layout.jitter_m, layout.jitter_m), math.radians(layout.jitter_deg)
         for spot, dx, dy, yaw in itertools.product(layout.spots_m, shifts, shifts, (-turn, turn)):
             item, plate = (Placement(x_m=x + dx, y_m=y + dy, yaw_rad=yaw) for x, y in (spot, layout.plate_m))
-            cue = Cue().next(Scene(target="it", objects={"it": item}, plate=plate), "teleop")
+            cue = EpisodeRequest().next(Scene(target="it", objects={"it": item}, plate=plate), "teleop")
             assert ScriptedOperator().target(0, cue) is not None
 
 

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from robot_stack.drivers.mujoco.guard import TwinGuard
 from robot_stack.robot.kinematics import (
     HOME,
     LOWER_LIMITS,
@@ -12,10 +13,9 @@ from robot_stack.robot.kinematics import (
     solve_ik,
     tool_pose,
 )
-from robot_stack.robot.messages import Cue, JointSample
-from robot_stack.sim.guard import TwinGuard
+from robot_stack.robot.messages import EpisodeRequest, JointSample
 
-CUE = Cue(serial=1, source="policy")
+CUE = EpisodeRequest(serial=1, source="policy")
 AT_HOME = JointSample(0, HOME)
 
 
@@ -57,8 +57,11 @@ def test_a_fault_holds_the_measured_pose_and_the_grip_until_the_next_cue(bad):
     guard.admit(CUE, AT_HOME, bad)
     assert guard.admit(CUE, AT_HOME, closing).position.tolist() == [*HOME[:6], 0]
     assert "policy" in guard.fault
-    assert guard.admit(Cue(serial=2, source="policy"), AT_HOME, closing).position.tolist() == closing.tolist()
+    assert (
+        guard.admit(EpisodeRequest(serial=2, source="policy"), AT_HOME, closing).position.tolist()
+        == closing.tolist()
+    )
 
 
 def test_without_a_source_nothing_moves():
-    assert TwinGuard(3, 10**8).admit(Cue(), AT_HOME, HOME + 0.1).position.tolist() == HOME.tolist()
+    assert TwinGuard(3, 10**8).admit(EpisodeRequest(), AT_HOME, HOME + 0.1).position.tolist() == HOME.tolist()

@@ -8,12 +8,12 @@ from bench import PERIOD_S, Bench, emulated
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from robot_stack.hardware.piper import ids
-from robot_stack.robot.arm_spec import PARK
-from robot_stack.robot.control import Order
+from robot_stack.drivers.piper import ids
+from robot_stack.robot.arm_messages import ArmCommand
+from robot_stack.robot.config.arm import PARK
 from robot_stack.robot.kinematics import HOME, solve_ik, tool_pose
 from robot_stack.robot.messages import JointSample
-from robot_stack.robot.workspace import Workspace
+from robot_stack.robot.safety.workspace import Workspace
 
 FAR = np.array([1.5, *HOME[1:6], 0.01])
 COUNT_RAD = math.radians(0.001)
@@ -210,7 +210,7 @@ def test_enabling_gives_up_and_refuses_a_pose_that_would_jump(bench):
 
 
 def test_a_session_that_stops_answering_takes_the_stop_key_with_it(bench):
-    bench.following("teleop").controller.order(Order(action="alive", id=1), bench.now_ns)
+    bench.following("teleop").controller.order(ArmCommand(action="alive", id=1), bench.now_ns)
     bench.until(lambda: bench.status.fault, HOME, "teleop")
     assert "stop key" in bench.status.fault.cause
 

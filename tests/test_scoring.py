@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from running import COMMAND, run
 
-from robot_stack.data.study import Study
-from robot_stack.evaluate import marks
-from robot_stack.evaluate.assessment import Assessment
-from robot_stack.evaluate.scoring import shortcut_score
-from robot_stack.evaluate.trials import TrialEpisode
-from robot_stack.policy.server import serving
+from robot_stack.analysis.metrics import marks
+from robot_stack.analysis.metrics.assessment import Assessment
+from robot_stack.analysis.metrics.shortcut_score import shortcut_score
+from robot_stack.analysis.metrics.trials import TrialEpisode
+from robot_stack.datasets.study import Study
+from robot_stack.policies.serving.server import serving
 from robot_stack.robot.calibration import look_at
 
 EXPECTED = {"obey": (0, 0), "decoy": (1, 0), "between": (0.5, 0), "freeze": (None, 1)}

@@ -13,12 +13,12 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.data.manifest import parse_manifest
-from robot_stack.data.steps import Observation
-from robot_stack.policy import wire
-from robot_stack.policy.client import RemotePolicy
-from robot_stack.policy.execution import ChunkExecutor
-from robot_stack.policy.server import serving
+from robot_stack.datasets.manifest import parse_manifest
+from robot_stack.datasets.steps import Observation
+from robot_stack.policies.execution import ChunkExecutor
+from robot_stack.policies.serving import wire
+from robot_stack.policies.serving.client import RemotePolicy
+from robot_stack.policies.serving.server import serving
 from robot_stack.robot.kinematics import HOME
 
 OBSERVATION = Observation(np.zeros((32, 32, 3), np.uint8), HOME, "stay")

@@ -6,8 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from robot_stack.core.errors import InputError
-from robot_stack.data.study import Study
-from robot_stack.robot.loading import load_rig
+from robot_stack.datasets.study import Study
+from robot_stack.robot.config.loading import load_rig
 
 
 @pytest.mark.parametrize(

@@ -9,18 +9,18 @@ import pytest
 from bench import Stage, emulated
 from helpers import FIXTURE, StillPolicy, edit, obedient_and_contrary, small_study
 
-from robot_stack.collect.session import CollectionSession
+from robot_stack.analysis.report.writer import write_report
 from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.data.study import Study
-from robot_stack.data.take import Sitting
-from robot_stack.evaluate.session import EvaluationSession
-from robot_stack.hardware.piper import ids
-from robot_stack.operate.replay import ReplaySession, check_replayable
-from robot_stack.report.writer import write_report
-from robot_stack.robot.arm_spec import PARK
-from robot_stack.robot.controls import Gesture
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.datasets.study import Study
+from robot_stack.drivers.piper import ids
+from robot_stack.robot.config.arm import PARK
+from robot_stack.robot.config.measured import HandEye, Measured
 from robot_stack.robot.kinematics import HOME, tool_pose
-from robot_stack.robot.measured import HandEye, Measured
+from robot_stack.robot.operator_input import OperatorInput
+from robot_stack.runtime.sessions.collection import CollectionSession
+from robot_stack.runtime.sessions.evaluation import EvaluationSession
+from robot_stack.runtime.sessions.replay import ReplaySession, check_replayable
 
 ATTENDED = emulated(attended=True)
 
@@ -32,7 +32,9 @@ def study(tmp_path):
 
 def collecting(study, rig=ATTENDED, *, auto=False, count=None):
     def begin(listener):
-        return CollectionSession(Sitting(study, rig, "host"), auto=auto, count=count, listener=listener)
+        return CollectionSession(
+            SessionContext(study, rig, "host"), auto=auto, count=count, listener=listener
+        )
 
     return Stage(rig, begin, views=study.views, auto=auto)
 
@@ -50,8 +52,8 @@ def evaluating(study, policy, rig=ATTENDED, worker=AtOnce):
     policies = policy if isinstance(policy, dict) else {"it": policy}
 
     def begin(listener):
-        with patch("robot_stack.evaluate.session.ThreadPoolExecutor", lambda count: worker()):
-            return EvaluationSession(Sitting(study, rig, "host"), policies, listener)
+        with patch("robot_stack.runtime.sessions.evaluation.ThreadPoolExecutor", lambda count: worker()):
+            return EvaluationSession(SessionContext(study, rig, "host"), policies, listener)
 
     return Stage(rig, begin, auto=not rig.is_attended, source="policy")
 
@@ -200,7 +202,7 @@ def test_keys_move_the_tool_along_the_bases_axes_and_stop_at_the_table(study):
         start_take(stage)
         before = tool_pose(stage.joints)
         for step in range(30):
-            stage.turn(Gesture(twist_m=np.array([0.002, -0.001, 0, 0, 0, 0]), grip=step == 0))
+            stage.turn(OperatorInput(twist_m=np.array([0.002, -0.001, 0, 0, 0, 0]), grip=step == 0))
         stage.play(0.5)
         after = tool_pose(stage.joints)
         assert after[:3, 3] - before[:3, 3] == pytest.approx([0.06, -0.03, 0], abs=0.002)
@@ -209,7 +211,7 @@ def test_keys_move_the_tool_along_the_bases_axes_and_stop_at_the_table(study):
             pytest.approx(0, abs=1e-3),
         )
         for _ in range(150):
-            stage.turn(Gesture(twist_m=np.array([0, 0, -0.003, 0, 0, 0])))
+            stage.turn(OperatorInput(twist_m=np.array([0, 0, -0.003, 0, 0, 0])))
         assert (stage.status.fault, 0.005 < tool_pose(stage.joints)[2, 3] < 0.02) == (None, True)
         stage.press("keep")
         stage.expect("Kept")

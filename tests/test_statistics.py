@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest, fisher_exact
 from sklearn.metrics import cohen_kappa_score
 
-from robot_stack.evaluate import statistics
+from robot_stack.analysis.metrics import statistics
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from helpers import FIXTURE, replace_text
 
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import encode_jpeg, fit_square
-from robot_stack.data.episode import Episode
-from robot_stack.data.steps import aligned_steps
-from robot_stack.data.study import Study
-from robot_stack.data.writer import EpisodeWriter
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.steps import aligned_steps
+from robot_stack.datasets.study import Study
+from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
 from robot_stack.robot.messages import Frame, JointSample
 
@@ -30,7 +30,7 @@ def test_streams_at_their_own_rates_align_to_the_newest_past_sample(tmp_path):
     assert not (tmp_path / "final.h5").exists()
     writer.commit(Study.open(FIXTURE).episodes()[0].info, tmp_path / "final.h5")
 
-    steps = list(aligned_steps(Episode.open(tmp_path / "final.h5"), rate_hz=10, image_size=16))
+    steps = list(aligned_steps(EpisodeFile.open(tmp_path / "final.h5"), rate_hz=10, image_size=16))
     assert [seen.state[0] for seen, _ in steps] == list(range(10, 2000, 100))
     assert [action[0] for _, action in steps] == list(range(3, 2000, 100))
     assert [round(seen.image.mean() / 5) for seen, _ in steps] == [step * 100 // 40 for step in range(20)]

@@ -11,20 +11,20 @@ from helpers import ROOT, collect_directly, small_study, write_rig
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robot_stack.augment.masking import Models, Trail
-from robot_stack.augment.prompts import grasp_point_m, seen_at
-from robot_stack.augment.wording import reworded
 from robot_stack.core.errors import InputError
-from robot_stack.data.study import Study
+from robot_stack.datasets.study import Study
+from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.robot.calibration import look_at
-from robot_stack.robot.loading import load_rig
+from robot_stack.robot.config.loading import load_rig
 from robot_stack.robot.messages import Snapshot
 from robot_stack.robot.projection import project
-from robot_stack.sim.camera import Painter
-from robot_stack.vision import masks
-from robot_stack.vision.compositing import Cutout
-from robot_stack.vision.swapping import Clip, Prop
-from robot_stack.vision.tracking import Prompt, keyframes_of, track
+from robot_stack.vision.augment.compositing import Cutout
+from robot_stack.vision.augment.instructions import reworded
+from robot_stack.vision.augment.masking import Models, Trail
+from robot_stack.vision.augment.prompts import grasp_point_m, seen_at
+from robot_stack.vision.augment.swapping import Prop, SwapClip
+from robot_stack.vision.segmentation import masks
+from robot_stack.vision.segmentation.tracking import MaskPrompt, keyframes_of, track
 
 FOOTAGE = ROOT.parent / "shared" / "data" / "umi_cup.mp4"
 
@@ -56,8 +56,8 @@ def swap(cli, demos, tmp_path, monkeypatch):
     (folder := tmp_path / "sam").mkdir()
     for name in ("config.json", "model.safetensors"):
         (folder / name).touch()
-    monkeypatch.setattr("robot_stack.augment.masking._sam", lambda *_: by_hue)
-    monkeypatch.setattr("robot_stack.report.contact._MOMENTS", 2)
+    monkeypatch.setattr("robot_stack.vision.augment.masking._sam", lambda *_: by_hue)
+    monkeypatch.setattr("robot_stack.analysis.report.contact_sheet._MOMENTS", 2)
     return lambda kind, *flags: cli(
         "augment", kind, demos.root, "--sam", folder, "--jobs", 1, "--json", *flags
     )
@@ -68,7 +68,7 @@ def true_masks(demo):
         demo.info.scene,
         zip(demo.states().values.tolist(), demo.objects().values.tolist(), strict=True),
     )
-    with closing(Painter(demo.info.calibration[demo.info.camera])) as painter:
+    with closing(Renderer(demo.info.calibration[demo.info.camera])) as painter:
         snapshots = (
             Snapshot(joints=each, objects={scene.target: pose}, scene=scene) for each, (pose,) in rows
         )
@@ -144,10 +144,10 @@ def test_an_object_is_followed_behind_a_post_under_a_moving_camera():
         picture[truth], picture[:, 70:96], truth[:, 70:96] = (220, 30, 30), 0, False
         pictures.append(picture)
         truths.append(truth)
-    found = list(track(pictures, Prompt(((25, 60),)), {0}, by_hue))
+    found = list(track(pictures, MaskPrompt(((25, 60),)), {0}, by_hue))
     assert min(masks.iou(*pair) for pair in zip(found[-8:], truths[-8:], strict=True)) > 0.9
     blue = Prop(Cutout(np.full((14, 14, 3), (0, 0, 255), np.uint8), np.ones((14, 14), bool)), 1)
-    clip = Clip(lambda rows: (pictures[row] for row in rows), found)
+    clip = SwapClip(lambda rows: (pictures[row] for row in rows), found)
     *_, last = edited = list(clip.edited(blue, blue, np.array([140.0, 100.0])))
     assert not ((last[..., 0] > 200) & (last[..., 1] < 60)).any()
     assert masks.centre_of((last[:85] == (0, 0, 255)).all(axis=2)) == pytest.approx(

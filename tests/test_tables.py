@@ -10,7 +10,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from robot_stack.core.errors import InputError
-from robot_stack.data.tables import read_table
+from robot_stack.datasets.tables import read_table
 
 NEEDS = ("episode", "table_colour")
 CLEAN = "episode,table colour,gap\n0,grün,0.5\n1,red,2\n"
@@ -183,7 +183,7 @@ def test_a_formula_with_no_result_spoils_only_its_column(read):
 
 @pytest.mark.parametrize(("member", "message"), [("content.xml", r"\.ods"), ("xl/workbook.xml", "unpacks")])
 def test_an_archive_is_refused_before_it_is_unpacked(read, monkeypatch, member, message):
-    monkeypatch.setattr("robot_stack.data.tables.workbook.MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr("robot_stack.datasets.tables.workbook.MAX_UNPACKED_BYTES", 100)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         archive.writestr(member, " " * 101)

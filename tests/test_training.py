@@ -5,10 +5,10 @@ import pytest
 from helpers import edit
 
 from robot_stack.core.errors import InputError
-from robot_stack.data.steps import aligned_steps
-from robot_stack.policy.checkpoint import load_checkpoint
-from robot_stack.policy.recipe import Recipe
-from robot_stack.policy.training import train
+from robot_stack.datasets.steps import aligned_steps
+from robot_stack.policies.checkpoint import load_checkpoint
+from robot_stack.policies.small.train_config import TrainConfig
+from robot_stack.policies.small.training import train
 
 
 def first_steps(study):
@@ -16,7 +16,7 @@ def first_steps(study):
 
 
 def test_the_policy_learns_the_demos(trained):
-    train(trained, "longer", Recipe(steps=250), trained.episodes())
+    train(trained, "longer", TrainConfig(steps=250), trained.episodes())
     policy, steps = load_checkpoint(trained.checkpoint_dir("longer")), first_steps(trained)
     actions = np.array([action for _, action in steps])
     predicted = np.array([policy.infer(observation)[10] for observation, _ in steps[:-10]])
@@ -25,7 +25,7 @@ def test_the_policy_learns_the_demos(trained):
 
 def test_a_seed_gives_the_same_weights(trained):
     again, other = (
-        train(trained, f"s{seed}", Recipe(steps=60, seed=seed), trained.episodes()) for seed in (0, 1)
+        train(trained, f"s{seed}", TrainConfig(steps=60, seed=seed), trained.episodes()) for seed in (0, 1)
     )
     assert again.id == load_checkpoint(trained.checkpoint_dir("tiny")).manifest.id != other.id
 
@@ -44,7 +44,7 @@ def test_only_the_blind_policy_ignores_the_picture(cli, trained):
 def test_demos_in_a_held_out_cell_are_not_trained_on(trained):
     kept, withheld = trained.spec.base_cells
     study = edit(trained, cells=[{"factors": dict(kept), "count": 2}], held_out=[dict(withheld)])
-    manifest = train(study, "half", Recipe(steps=10), study.episodes())
+    manifest = train(study, "half", TrainConfig(steps=10), study.episodes())
     assert (manifest.label(kept), manifest.label(withheld)) == ("seen", "unseen")
     assert list(manifest.episodes) == [each.info.id for each in study.episodes() if each.info.cell == kept]
 

@@ -7,14 +7,14 @@ from helpers import collect_directly, edit, small_study
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import demo_scene
+from robot_stack.drivers.mujoco import gl
+from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.mujoco.physics import Physics
+from robot_stack.drivers.mujoco.scene_model import ModelKey, SceneModel
+from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
+from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, tool_pose
-from robot_stack.robot.messages import Cue, Snapshot
-from robot_stack.robot.rig import SIM_RIG
-from robot_stack.sim import gl
-from robot_stack.sim.camera import Painter
-from robot_stack.sim.operator import ScriptedOperator
-from robot_stack.sim.stage import Cast, Stage
-from robot_stack.sim.twin import Twin
+from robot_stack.robot.messages import EpisodeRequest, Snapshot
 
 
 def demonstrate(twin, scene, meddle=lambda target: target):
@@ -29,7 +29,7 @@ def demonstrate(twin, scene, meddle=lambda target: target):
 def test_the_model_has_the_kinematics_of_the_table():
     import mujoco
 
-    stage = Stage(Cast())
+    stage = SceneModel(ModelKey())
     for joints in np.random.default_rng(0).uniform(LOWER_LIMITS, UPPER_LIMITS, (100, 7)):
         stage.restore(Snapshot(joints=joints.tolist(), objects={}, scene=None))
         mujoco.mj_kinematics(stage.model, stage.data)
@@ -41,20 +41,20 @@ def test_the_model_has_the_kinematics_of_the_table():
 
 @pytest.mark.parametrize("target", ["tissue_bag", "snack_bag", "sponge", "a <new> object"])
 def test_the_operator_puts_every_object_on_the_plate(study, target):
-    twin, cell = Twin(), study.plan().next_slot().cell.replacing("object", target)
+    twin, cell = Physics(), study.plan().next_slot().cell.replacing("object", target)
     assert max(demonstrate(twin, demo_scene(study.spec, Slot(cell, index))) for index in range(10)) < 0.01
 
 
 def test_an_open_gripper_carries_nothing(study):
     scene = demo_scene(study.spec, study.plan().next_slot())
-    assert demonstrate(Twin(), scene, lambda target: np.append(target[:6], 0.07)) > 0.1
+    assert demonstrate(Physics(), scene, lambda target: np.append(target[:6], 0.07)) > 0.1
 
 
 @pytest.mark.parametrize("camera", ["left", "right"])
 def test_an_object_shows_in_its_colour_where_the_calibration_says(study, camera):
-    twin, optics = Twin(), SIM_RIG.calibration[camera]
-    twin.advance(HOME, 0, Cue().next(demo_scene(study.spec, study.plan().next_slot()), None))
-    with closing(Painter(optics)) as painter:
+    twin, optics = Physics(), SIM_RIG.calibration[camera]
+    twin.advance(HOME, 0, EpisodeRequest().next(demo_scene(study.spec, study.plan().next_slot()), None))
+    with closing(Renderer(optics)) as painter:
         red, _, blue = painter.draw(twin.snapshot()).astype(int).transpose(2, 0, 1)
     x, y, z, _ = np.linalg.solve(optics.camera_to_base, [*twin.snapshot().objects["tissue_bag"][:3], 1])
     centre = np.argwhere(blue > 2.5 * red + 10).mean(axis=0)

@@ -3,14 +3,14 @@ import pytest
 from helpers import FIXTURE
 
 from robot_stack.core.images import encode_jpeg
-from robot_stack.data.episode import Episode
-from robot_stack.data.verdict import figures, flaws
-from robot_stack.data.writer import EpisodeWriter
-from robot_stack.design.limits import TakeLimits
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.quality_check import figures, flaws
+from robot_stack.datasets.writer import EpisodeWriter
+from robot_stack.design.quality_limits import QualityLimits
 from robot_stack.robot.messages import Frame, JointSample
 
 MS = 10**6
-INFO = Episode.open(min(FIXTURE.glob("episodes/*.h5"))).info
+INFO = EpisodeFile.open(min(FIXTURE.glob("episodes/*.h5"))).info
 
 
 def swing(ms):
@@ -48,7 +48,7 @@ def without(times, start, stop):
 
 def test_a_good_take_has_its_figures_and_no_flaw(tmp_path):
     info = take(tmp_path)
-    assert flaws(info, TakeLimits()) == []
+    assert flaws(info, QualityLimits()) == []
     assert figures(info.measurements) == "4.0 s, arm 100 Hz, left 25 Hz, longest gap 40 ms, skew 30 ms"
 
 
@@ -98,7 +98,7 @@ def test_a_good_take_has_its_figures_and_no_flaw(tmp_path):
 )
 def test_each_flaw_is_named_alone_and_has_a_limit(tmp_path, change, flaw, limit):
     info = take(tmp_path, **change)
-    assert (flaws(info, TakeLimits()), flaws(info, TakeLimits(**limit))) == ([flaw], [])
+    assert (flaws(info, QualityLimits()), flaws(info, QualityLimits(**limit))) == ([flaw], [])
 
 
 def test_a_still_picture_of_a_still_arm_is_not_frozen(tmp_path):
@@ -106,14 +106,16 @@ def test_a_still_picture_of_a_still_arm_is_not_frozen(tmp_path):
         return swing(min(ms, 1000))
 
     info = take(tmp_path, shade=lambda ms: 60 + min(ms, 1000) // 40, measured=early, commanded=early)
-    assert flaws(info, TakeLimits()) == []
+    assert flaws(info, QualityLimits()) == []
 
 
 def test_a_trip_is_a_flaw(tmp_path):
-    assert flaws(take(tmp_path, trip="it hit something"), TakeLimits()) == [
+    assert flaws(take(tmp_path, trip="it hit something"), QualityLimits()) == [
         "the arm stopped because it hit something"
     ]
 
 
 def test_a_take_of_one_sample_can_be_measured(tmp_path):
-    assert "camera left had a gap of 4000 ms" in flaws(take(tmp_path, states=[0], frames=[0]), TakeLimits())
+    assert "camera left had a gap of 4000 ms" in flaws(
+        take(tmp_path, states=[0], frames=[0]), QualityLimits()
+    )

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
-from robot_stack.vision.views import check_views, is_recognisable
+from robot_stack.vision.viewpoint_check import check_views, is_recognisable
 
 bench = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks" / "views.py")))
 DATA = ROOT.parent / "shared" / "data"

@@ -21,8 +21,8 @@ from test_reproduce import tiny
 
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.workers import Workers
-from robot_stack.data.study import Study
-from robot_stack.workflows.reproduce import catalogue
+from robot_stack.datasets.study import Study
+from robot_stack.workflows.reproductions import catalogue
 
 LOOPBACK = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 TWO_NODES = """

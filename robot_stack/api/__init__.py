@@ -13,6 +13,6 @@ def __getattr__(name: str) -> object:
     if name != "LanguageAugmentation":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     extras.require("policy")
-    from robot_stack.policy.language import LanguageAugmentation
+    from robot_stack.policies.language_augmentation import LanguageAugmentation
 
     return LanguageAugmentation

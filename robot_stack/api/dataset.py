@@ -8,13 +8,13 @@ import torch
 from torch.utils.data import Dataset
 
 from robot_stack.core.images import fit_square
-from robot_stack.data.episode import Episode
-from robot_stack.data.steps import align
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.steps import align
 
 
 class StepDataset(Dataset[dict[str, Any]]):
     def __init__(
-        self, episodes: Sequence[Episode], rate_hz: float, horizon: int, image_size: int | None
+        self, episodes: Sequence[EpisodeFile], rate_hz: float, horizon: int, image_size: int | None
     ) -> None:
         self._episodes, self._horizon, self._image_size = episodes, horizon, image_size
         self._aligned = [align(episode, rate_hz, episode.info.camera) for episode in episodes]

@@ -9,16 +9,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from robot_stack.analysis.metrics.assessment import Assessment
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Progress
 from robot_stack.core.types import Joints
-from robot_stack.data.manifest import read_manifest
-from robot_stack.data.steps import Observation
-from robot_stack.data.study import Study
-from robot_stack.evaluate.assessment import Assessment
-from robot_stack.policy import wire
-from robot_stack.policy.server import serving
-from robot_stack.robot.loading import load_rig
+from robot_stack.datasets.manifest import read_manifest
+from robot_stack.datasets.steps import Observation
+from robot_stack.datasets.study import Study
+from robot_stack.policies.serving import wire
+from robot_stack.policies.serving.server import serving
+from robot_stack.robot.config.loading import load_rig
 from robot_stack.workflows import sessions
 
 

@@ -10,9 +10,9 @@ from robot_stack.core import extras
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.core.images import fit_square
 from robot_stack.core.types import Floats, Image
-from robot_stack.data import study as stored
-from robot_stack.data.catalogue import Entry
-from robot_stack.data.steps import align
+from robot_stack.datasets import study as stored
+from robot_stack.datasets.catalogue import CatalogueEntry
+from robot_stack.datasets.steps import align
 
 if TYPE_CHECKING:
     from torch.utils.data import Dataset
@@ -34,7 +34,7 @@ class Step:
 class Episode:
     """A demo, with the tags that it has now."""
 
-    def __init__(self, entry: Entry, rate_hz: float) -> None:
+    def __init__(self, entry: CatalogueEntry, rate_hz: float) -> None:
         self._entry, self._rate_hz = entry, rate_hz
         self.id, self.path, self.tags = entry.id, entry.path, dict(entry.tags)
         self.instruction, self.camera = entry.instruction, entry.camera
@@ -65,7 +65,7 @@ class Episode:
 class Study:
     """The demos that counted when it was opened."""
 
-    def __init__(self, entries: list[Entry], rate_hz: float) -> None:
+    def __init__(self, entries: list[CatalogueEntry], rate_hz: float) -> None:
         self._entries, self.rate_hz = entries, rate_hz
         self.episodes = [Episode(entry, rate_hz) for entry in entries]
 

@@ -9,10 +9,10 @@ from robot_stack.cli.options import Jobs, Json, Nuisances, Ray, StudyOrTable, Ta
 from robot_stack.core.errors import InputError
 
 if TYPE_CHECKING:
-    from robot_stack.audit.features import FeatureAudit
-    from robot_stack.audit.subsets import Subsets
-    from robot_stack.audit.summary import Audit
-    from robot_stack.data.study import Study
+    from robot_stack.analysis.audit.features import FeatureAudit
+    from robot_stack.analysis.audit.subsets import Subsets
+    from robot_stack.analysis.audit.summary import Audit
+    from robot_stack.datasets.study import Study
 
 _MOST_FINDINGS = 6
 
@@ -46,10 +46,10 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Measure which shortcuts a study or a table of episodes invites."""
-    from robot_stack.audit import source as sources
-    from robot_stack.audit.summary import Audit
+    from robot_stack.analysis.audit import source as sources
+    from robot_stack.analysis.audit.summary import Audit
     from robot_stack.cli import output
-    from robot_stack.data.study import Study
+    from robot_stack.datasets.study import Study
 
     study = None if sources.is_table(source) else Study.open(source)
     features = features or bool(image_encoder or text_encoder)
@@ -101,8 +101,8 @@ def _audit_features(
     jobs: int | None,
     ray: str | None,
 ) -> "FeatureAudit":
-    from robot_stack.audit.features import audit_features
-    from robot_stack.audit.source import groups_of
+    from robot_stack.analysis.audit.features import audit_features
+    from robot_stack.analysis.audit.source import groups_of
     from robot_stack.cli import output
     from robot_stack.core.workers import Workers
 
@@ -121,8 +121,8 @@ def _audit_features(
 def _write_page(
     asked: Path | None, source: Path, found: "Audit", study: "Study | None", seen: "FeatureAudit | None"
 ) -> Path | None:
+    from robot_stack.analysis.report.audit import audit_page
     from robot_stack.core.files import write_atomically
-    from robot_stack.report.audit import audit_page
 
     if (path := asked or (study.reports_dir / "audit.html" if study else None)) is None:
         return None
@@ -137,7 +137,7 @@ def _write_page(
 
 
 def _print_audit(found: "Audit") -> None:
-    from robot_stack.audit.findings import percent
+    from robot_stack.analysis.audit.findings import percent
     from robot_stack.cli import output
 
     for note in found.source.notes:

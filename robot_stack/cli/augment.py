@@ -10,8 +10,8 @@ import typer
 from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder
 
 if TYPE_CHECKING:
-    from robot_stack.augment.run import Method, Outcome, Scope
-    from robot_stack.data.study import Study
+    from robot_stack.datasets.study import Study
+    from robot_stack.vision.augment.run import Method, Outcome, Scope
 
 app = typer.Typer(no_args_is_help=True, help="Break a shortcut with edited pictures, and no robot.")
 
@@ -60,9 +60,9 @@ def viewpoint(
     as_json: Json = False,
 ) -> None:
     """Add each demo as the other cameras see it. Run it again to resume."""
-    from robot_stack.augment.run import Scope
-    from robot_stack.augment.viewpoint import Viewpoints
-    from robot_stack.robot.loading import load_rig
+    from robot_stack.robot.config.loading import load_rig
+    from robot_stack.vision.augment.run import Scope
+    from robot_stack.vision.augment.viewpoint import Viewpoints
 
     def make(study: "Study") -> "Method":
         spec = load_rig(rig, check_devices=False) if rig else None
@@ -103,10 +103,10 @@ def objects(
     as_json: Json = False,
 ) -> None:
     """Put another demo's object in the target's place. Run it again to resume."""
-    from robot_stack.augment.masking import Models
-    from robot_stack.augment.objects import Objects, Prompting
-    from robot_stack.augment.prompts import Clicks
-    from robot_stack.augment.run import Scope
+    from robot_stack.vision.augment.masking import Models
+    from robot_stack.vision.augment.objects import Objects, Prompting
+    from robot_stack.vision.augment.prompts import Clicks
+    from robot_stack.vision.augment.run import Scope
 
     def make(study: "Study") -> "Method":
         clicks, fingers = (
@@ -134,10 +134,10 @@ def background(
     as_json: Json = False,
 ) -> None:
     """Put each demo on the other demos' cloths. Run it again to resume."""
-    from robot_stack.augment.background import Backgrounds
-    from robot_stack.augment.masking import Models
-    from robot_stack.augment.prompts import Clicks
-    from robot_stack.augment.run import Scope
+    from robot_stack.vision.augment.background import Backgrounds
+    from robot_stack.vision.augment.masking import Models
+    from robot_stack.vision.augment.prompts import Clicks
+    from robot_stack.vision.augment.run import Scope
 
     def make(study: "Study") -> "Method":
         clicks = Clicks.parse(study, click or (), "--click")
@@ -154,13 +154,13 @@ def _run(
     ray: str | None,
     as_json: bool,
 ) -> None:
-    from robot_stack.augment.run import augment
+    from robot_stack.analysis.report.contact_sheet import contact_sheet
     from robot_stack.cli import output
     from robot_stack.core.errors import RobotStackError
     from robot_stack.core.files import write_atomically
     from robot_stack.core.workers import Workers
-    from robot_stack.data.study import Study
-    from robot_stack.report.contact import contact_sheet
+    from robot_stack.datasets.study import Study
+    from robot_stack.vision.augment.run import augment
 
     study = Study.open(folder)
     method = make(study)
@@ -179,7 +179,7 @@ def _run(
 
 
 def _print(study: "Study", done: "Outcome", is_preview: bool, sheet: Path | None, as_json: bool) -> None:
-    from robot_stack.audit.source import nmi_by_augmenting
+    from robot_stack.analysis.audit.source import nmi_by_augmenting
     from robot_stack.cli import output
 
     counts = Counter((each.method, each.cell, each.held_out) for each in ([] if is_preview else done.made))

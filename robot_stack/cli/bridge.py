@@ -11,8 +11,8 @@ from robot_stack.cli.options import Json, Nuisances, StudyOrTable, Tasks
 from robot_stack.core.errors import InputError
 
 if TYPE_CHECKING:
-    from robot_stack.audit.proposal import Problem, Proposal
-    from robot_stack.data.study import Study
+    from robot_stack.analysis.audit.bridge_proposal import BridgeProposal, Problem
+    from robot_stack.datasets.study import Study
     from robot_stack.design.bridge.planner import Standing
     from robot_stack.design.cell import Cell
 
@@ -47,8 +47,8 @@ def bridge(
     as_json: Json = False,
 ) -> None:
     """Plan the demos that weaken the shortcut most."""
-    from robot_stack.audit import problems
-    from robot_stack.audit.proposal import control_for, propose
+    from robot_stack.analysis.audit import bridge_problem
+    from robot_stack.analysis.audit.bridge_proposal import control_for, propose
     from robot_stack.cli import output
     from robot_stack.design.cell import Cell
 
@@ -66,7 +66,7 @@ def bridge(
     proposal = control_for(proposal) if control else proposal
     applied = apply and reached is not False and proposal.size > 0
     if study and (study.is_planned or apply):
-        (problems.accept if applied else problems.check_layouts)(study, proposal)
+        (bridge_problem.accept if applied else bridge_problem.check_layouts)(study, proposal)
     curve = [] if control else proposal.curve()
     if as_json:
         output.print_json(_as_json(proposal, curve) | {"reached": reached, "applied": applied})
@@ -92,26 +92,26 @@ def _problem(
     hold_out: "list[Cell]",
     new_values: "list[Cell]",
 ) -> "tuple[Study | None, Problem]":
-    from robot_stack.audit import problems
-    from robot_stack.audit.source import is_table, of_table
+    from robot_stack.analysis.audit import bridge_problem
+    from robot_stack.analysis.audit.source import is_table, of_table
     from robot_stack.cli import output
-    from robot_stack.data.study import Study
+    from robot_stack.datasets.study import Study
 
     if is_table(source):
         table = of_table(source, tasks, nuisances)
         for note in table.notes:
             output.say(output.plain(note))
-        return None, problems.of_table(table.demos, hold_out, new_values)
+        return None, bridge_problem.of_table(table.demos, hold_out, new_values)
     if tasks or nuisances:
         raise InputError(
             "--task and --nuisance are for a table; a study's factors have their kinds in study.yaml."
         )
     study = Study.open(source)
-    return study, problems.of_study(study, hold_out, new_values)
+    return study, bridge_problem.of_study(study, hold_out, new_values)
 
 
-def _suggest_budget(proposal: "Proposal") -> None:
-    from robot_stack.audit.proposal import propose
+def _suggest_budget(proposal: "BridgeProposal") -> None:
+    from robot_stack.analysis.audit.bridge_proposal import propose
 
     if not proposal.size:
         if proposal.before.nmi > _CLEARLY:
@@ -120,7 +120,7 @@ def _suggest_budget(proposal: "Proposal") -> None:
         print(f"Spread over more cells, as many demos reach {best:.3f}: give --budget {proposal.size}.")
 
 
-def _as_json(proposal: "Proposal", curve: Sequence["Standing"]) -> dict[str, Any]:
+def _as_json(proposal: "BridgeProposal", curve: Sequence["Standing"]) -> dict[str, Any]:
     before, after = proposal.before, proposal.after
     return {
         "add": [{"factors": dict(cell), "count": count} for cell, count in proposal.add.items()],
@@ -134,7 +134,7 @@ def _as_json(proposal: "Proposal", curve: Sequence["Standing"]) -> dict[str, Any
     }
 
 
-def _print_proposal(proposal: "Proposal", curve: Sequence["Standing"], *, is_control: bool) -> None:
+def _print_proposal(proposal: "BridgeProposal", curve: Sequence["Standing"], *, is_control: bool) -> None:
     from robot_stack.cli import output
     from robot_stack.design.bridge.space import STRONG_LINK
 

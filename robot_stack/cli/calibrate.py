@@ -12,7 +12,7 @@ from robot_stack.core.errors import InputError
 
 if TYPE_CHECKING:
     from robot_stack.robot.board import Board
-    from robot_stack.robot.measured import M, Measurement
+    from robot_stack.robot.config.measured import M, Measurement
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Measure a camera with a printed board.")
 
@@ -37,8 +37,8 @@ def board(
     marker_mm: MarkerMm = MARKER_MM,
 ) -> None:
     """Draw a ChArUco board to print."""
-    from robot_stack.calibrate import printing
-    from robot_stack.calibrate.boards import parse_board
+    from robot_stack.vision.calibration import printing
+    from robot_stack.vision.calibration.boards import parse_board
 
     page = printing.lay_out(parse_board(size, dictionary, square_mm, marker_mm))
     encode = {".pdf": printing.to_pdf, ".png": printing.to_png}.get(out.suffix.lower())
@@ -70,11 +70,11 @@ def intrinsics(
     as_json: Json = False,
 ) -> None:
     """Fit a camera's focal lengths, centre and distortion."""
-    from robot_stack.calibrate.boards import parse_board
-    from robot_stack.calibrate.views import fit_source
     from robot_stack.cli import output
-    from robot_stack.robot.camera_info import format_camera_info
-    from robot_stack.robot.loading import load_rig
+    from robot_stack.robot.config.camera_info import format_camera_info
+    from robot_stack.robot.config.loading import load_rig
+    from robot_stack.vision.calibration.boards import parse_board
+    from robot_stack.vision.calibration.views import fit_source
     from robot_stack.workflows.live_intrinsics import fit_camera, rig_around
 
     pattern = parse_board(size, dictionary, square_mm, marker_mm)
@@ -114,8 +114,8 @@ def hand_eye(
     as_json: Json = False,
 ) -> None:
     """Find where a camera stands, with the board in the gripper."""
-    from robot_stack.calibrate.boards import parse_board
-    from robot_stack.robot.measured import HandEye
+    from robot_stack.robot.config.measured import HandEye
+    from robot_stack.vision.calibration.boards import parse_board
 
     found, path = _measure(HandEye, camera, rig, parse_board(size, dictionary, square_mm, marker_mm))
     x, y, z = (row[3] for row in found.calibration.camera_to_base[:3])
@@ -138,8 +138,8 @@ def latency(
     as_json: Json = False,
 ) -> None:
     """Measure how late a camera's stamps are, by swinging the board."""
-    from robot_stack.calibrate.boards import parse_board
-    from robot_stack.robot.measured import Latency
+    from robot_stack.robot.config.measured import Latency
+    from robot_stack.vision.calibration.boards import parse_board
 
     found, path = _measure(Latency, camera, rig, parse_board(size, dictionary, square_mm, marker_mm))
     summary = (
@@ -152,14 +152,16 @@ def latency(
 
 def _measure(kind: "type[M]", camera: str, rig: str, pattern: "Board") -> "tuple[M, Path]":
     from robot_stack.cli import output
-    from robot_stack.robot.loading import load_rig
-    from robot_stack.robot.measured import Latency, read_measurement
-    from robot_stack.robot.messages import Showing
+    from robot_stack.robot.config.loading import load_rig
+    from robot_stack.robot.config.measured import Latency, read_measurement
+    from robot_stack.robot.messages import BoardRequest
     from robot_stack.workflows import sessions
 
     rig_spec = load_rig(rig)
     with output.stage("Calibrate") as listener:
-        sessions.calibrate(rig_spec, Showing(board=pattern, camera=camera, waving=kind is Latency), listener)
+        sessions.calibrate(
+            rig_spec, BoardRequest(board=pattern, camera=camera, waving=kind is Latency), listener
+        )
     found = read_measurement(kind, rig_spec.folder, camera)
     assert found is not None
     return found, kind.path(rig_spec.folder, camera)

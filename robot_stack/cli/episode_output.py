@@ -7,17 +7,17 @@ from typing import Any
 
 from robot_stack.cli import output
 from robot_stack.core.clock import NS_PER_S
-from robot_stack.data.catalogue import SHORT_ID, Entry, Unreadable
-from robot_stack.data.episode import reading
-from robot_stack.data.info import Derivation
-from robot_stack.data.measurements import Measurements, Timing, measure
-from robot_stack.data.study import Study
-from robot_stack.data.verdict import flaws
+from robot_stack.datasets.catalogue import SHORT_ID, CatalogueEntry, Unreadable
+from robot_stack.datasets.episode import reading
+from robot_stack.datasets.info import Derivation
+from robot_stack.datasets.measurements import Measurements, Timing, measure
+from robot_stack.datasets.quality_check import flaws
+from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 
 
 def print_list(
-    study: Study, entries: Sequence[Entry], unreadable: Sequence[Unreadable], *, as_json: bool
+    study: Study, entries: Sequence[CatalogueEntry], unreadable: Sequence[Unreadable], *, as_json: bool
 ) -> None:
     damaged = [str(each.error) for each in unreadable]
     if as_json:
@@ -40,7 +40,7 @@ def print_list(
         output.say(line)
 
 
-def print_details(study: Study, entry: Entry, *, as_json: bool) -> None:
+def print_details(study: Study, entry: CatalogueEntry, *, as_json: bool) -> None:
     info = study.open_entry(entry).info
     if (found := info.measurements) is None:
         with reading(entry.path) as file:
@@ -71,7 +71,7 @@ def print_details(study: Study, entry: Entry, *, as_json: bool) -> None:
     _print_streams(found)
 
 
-def _describe(entry: Entry) -> dict[str, Any]:
+def _describe(entry: CatalogueEntry) -> dict[str, Any]:
     return {
         "id": entry.id,
         "file": f"{entry.folder.name}/{entry.file}",
@@ -92,7 +92,7 @@ def _made(derivation: Derivation) -> str:
     return f"from {derivation.source[:SHORT_ID]}, by {derivation.method}"
 
 
-def _row(entry: Entry, factors: Sequence[str]) -> list[str]:
+def _row(entry: CatalogueEntry, factors: Sequence[str]) -> list[str]:
     recorded = entry.recorded
     notes = [
         entry.reason,

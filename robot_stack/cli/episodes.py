@@ -10,8 +10,8 @@ from robot_stack.cli.options import Json, StudyFolder
 from robot_stack.core.errors import InputError
 
 if TYPE_CHECKING:
-    from robot_stack.data.catalogue import Entry, Unreadable
-    from robot_stack.data.study import Study
+    from robot_stack.datasets.catalogue import CatalogueEntry, Unreadable
+    from robot_stack.datasets.study import Study
 
 app = typer.Typer(
     no_args_is_help=True, help="List, retag, reject, restore and merge demos. All can be undone."
@@ -26,8 +26,8 @@ def verify(folder: StudyFolder, as_json: Json = False) -> None:
     from dataclasses import asdict
 
     from robot_stack.cli import output
-    from robot_stack.data import verification
-    from robot_stack.data.study import Study
+    from robot_stack.datasets import verification
+    from robot_stack.datasets.study import Study
 
     study = Study.open(folder)
     with output.stage("Verify") as listener:
@@ -60,13 +60,13 @@ def list_(
 ) -> None:
     """List the demos, and the takes that were set aside."""
     from robot_stack.cli import episode_output
-    from robot_stack.data import choosing
-    from robot_stack.data.study import Study
+    from robot_stack.datasets import lookup
+    from robot_stack.datasets.study import Study
     from robot_stack.design.cell import Cell
 
     study = Study.open(folder)
-    catalogue = choosing.everything(study)
-    entries = choosing.matching(catalogue, [Cell.parse(text) for text in only or ()])
+    catalogue = lookup.everything(study)
+    entries = lookup.matching(catalogue, [Cell.parse(text) for text in only or ()])
     entries = [entry for entry in entries if entry.recorded.flaws or not flawed]
     episode_output.print_list(study, entries, catalogue.unreadable, as_json=as_json)
 
@@ -82,7 +82,7 @@ def show(
 ) -> None:
     """Show one episode's tags, timing and verdict."""
     from robot_stack.cli import episode_output, output
-    from robot_stack.data.choosing import readable
+    from robot_stack.datasets.lookup import readable
 
     study, chosen = _choose(folder, [name])
     if len(chosen) > 1:
@@ -92,8 +92,8 @@ def show(
         raise InputError(f"--picture {picture} is not the name of a PNG file; end it in .png.")
     episode_output.print_details(study, entry, as_json=as_json)
     if picture:
+        from robot_stack.analysis.report.episode_sheet import episode_sheet
         from robot_stack.core.files import write_atomically
-        from robot_stack.report.sheet import episode_sheet
 
         write_atomically(picture, episode_sheet(study.open_entry(entry)))
         output.say(f"Wrote {picture}")
@@ -109,8 +109,8 @@ def retag(
     ] = None,
 ) -> None:
     """Give demos other tags. Their instruction and camera follow."""
-    from robot_stack.data import curation
-    from robot_stack.data.choosing import readable
+    from robot_stack.datasets import curation
+    from robot_stack.datasets.lookup import readable
     from robot_stack.design.cell import Cell
 
     if not tag and instruction is None:
@@ -127,7 +127,7 @@ def reject(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="For the log.")] = "",
 ) -> None:
     """Stop demos from counting. Their slots return to the plan."""
-    from robot_stack.data import curation
+    from robot_stack.datasets import curation
 
     study, chosen = _choose(folder, names)
     _tell(study, "Rejected", curation.reject(study, chosen, reason), chosen)
@@ -136,8 +136,8 @@ def reject(
 @app.command()
 def restore(folder: StudyFolder, names: Names) -> None:
     """Let demos count again, or takes that were set aside."""
-    from robot_stack.data import curation
-    from robot_stack.data.choosing import readable
+    from robot_stack.datasets import curation
+    from robot_stack.datasets.lookup import readable
 
     study, chosen = _choose(folder, names)
     _tell(study, "Restored", curation.restore(study, readable(chosen)), chosen)
@@ -150,8 +150,8 @@ def merge(
 ) -> None:
     """Copy another study's demos into this one. Run it again to resume."""
     from robot_stack.cli import output
-    from robot_stack.data import merging
-    from robot_stack.data.study import Study
+    from robot_stack.datasets import merging
+    from robot_stack.datasets.study import Study
 
     study, source = Study.open(folder), Study.open(other)
     with output.stage("Merge") as listener:
@@ -170,25 +170,25 @@ def undo(
 ) -> None:
     """Take back the latest retag, rejection, restore, merge or import."""
     from robot_stack.cli import output
-    from robot_stack.data import curation
-    from robot_stack.data.study import Study
+    from robot_stack.datasets import curation
+    from robot_stack.datasets.study import Study
 
     change = curation.undo(Study.open(folder), only_import=only_import)
     when = f"{change.at.astimezone():%Y-%m-%d %H:%M}"
     print(f"Undid the {change.deed} of {output.count(len(change.episodes), 'episode')}, from {when}.")
 
 
-def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[Entry | Unreadable]]":
-    from robot_stack.data import choosing
-    from robot_stack.data.study import Study
+def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[CatalogueEntry | Unreadable]]":
+    from robot_stack.datasets import lookup
+    from robot_stack.datasets.study import Study
 
     study = Study.open(folder)
-    trials = choosing.trials_named(study, names)
-    demos = choosing.choose(choosing.everything(study), [name for name in names if name not in trials])
+    trials = lookup.trials_named(study, names)
+    demos = lookup.choose(lookup.everything(study), [name for name in names if name not in trials])
     return study, [*demos, *trials.values()]
 
 
-def _tell(study: "Study", deed: str, changed: int, chosen: "Sequence[Entry | Unreadable]") -> None:
+def _tell(study: "Study", deed: str, changed: int, chosen: "Sequence[CatalogueEntry | Unreadable]") -> None:
     from robot_stack.cli import output
 
     noun = "episode" if any(each.path.parent == study.trials_dir for each in chosen) else "demo"

@@ -35,10 +35,10 @@ def export(
     """Write the demos for openpi, LeRobot or ACT. Run it again to resume."""
     from robot_stack.cli import output
     from robot_stack.core.workers import Workers
-    from robot_stack.data.study import Study
+    from robot_stack.datasets.exporters import dataset
+    from robot_stack.datasets.exporters.selection import Selection
+    from robot_stack.datasets.study import Study
     from robot_stack.design.cell import Cell
-    from robot_stack.export import dataset
-    from robot_stack.export.selection import Selection
 
     kind = dataset.parse_format(format_name)
     if views not in _VIEWS:

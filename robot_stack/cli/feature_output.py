@@ -1,9 +1,9 @@
 """The feature audit in the terminal."""
 
-from robot_stack.audit.features import FeatureAudit
-from robot_stack.audit.features.spread import HEADLINE
+from robot_stack.analysis.audit.features import FeatureAudit
+from robot_stack.analysis.audit.features.spread import HEADLINE
+from robot_stack.analysis.report.features import logarithm
 from robot_stack.cli.output import paragraph, print_table
-from robot_stack.report.features import logarithm
 
 
 def print_features(audit: FeatureAudit) -> None:

@@ -11,8 +11,8 @@ from robot_stack.cli.options import Json
 from robot_stack.core.errors import ERROR_PREFIX, InputError
 
 if TYPE_CHECKING:
-    from robot_stack.imports.options import Options
-    from robot_stack.imports.recording import Recording, Refusal
+    from robot_stack.datasets.importers.options import Options
+    from robot_stack.datasets.importers.source_episode import Refusal, SourceEpisode
 
 
 def import_(
@@ -59,8 +59,8 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Bring in ALOHA, Cobot Magic, robomimic, LIBERO or LeRobot data. Run it again to resume."""
+    from robot_stack.datasets.importers.options import Options
     from robot_stack.design.cell import Cell
-    from robot_stack.imports.options import Options
 
     choices: dict[str, Any] = {"arm": arm, "colour": colour, "robot": robot}  # Options checks them.
     options = Options(
@@ -81,7 +81,7 @@ def import_(
 
 def _import(source: Path, folder: Path, options: "Options", as_json: bool) -> None:
     from robot_stack.cli import output
-    from robot_stack.imports import importer
+    from robot_stack.datasets.importers import importer
 
     proposal = importer.propose(source, folder, options)
     with output.stage("Import") as listener:
@@ -120,8 +120,8 @@ def _import(source: Path, folder: Path, options: "Options", as_json: bool) -> No
 
 def _preview(source: Path, folder: Path, options: "Options", picture: Path, as_json: bool) -> None:
     from robot_stack.cli import output
-    from robot_stack.imports import preview, readings, sources
-    from robot_stack.imports.recording import sort_out
+    from robot_stack.datasets.importers import preview, readings, sources
+    from robot_stack.datasets.importers.source_episode import sort_out
 
     preview.check_path(picture)
     recordings, refused = sort_out(sources.find(source, ignoring=folder))
@@ -141,8 +141,8 @@ def _preview(source: Path, folder: Path, options: "Options", picture: Path, as_j
         raise typer.Exit(1)
 
 
-def _describe(recording: "Recording", options: "Options") -> dict[str, Any]:
-    from robot_stack.imports import arms, readings
+def _describe(recording: "SourceEpisode", options: "Options") -> dict[str, Any]:
+    from robot_stack.datasets.importers import arms, readings
 
     return {
         "number": recording.place.number,

@@ -65,10 +65,10 @@ def train(
     from robot_stack.cli import output
     from robot_stack.core import extras
     from robot_stack.core.workers import Workers
-    from robot_stack.data.study import Study
-    from robot_stack.policy.curriculum import trainable
-    from robot_stack.policy.pi0.recipe import Pi0Recipe
-    from robot_stack.policy.recipe import Recipe
+    from robot_stack.datasets.study import Study
+    from robot_stack.policies.pi0.train_config import Pi0TrainConfig
+    from robot_stack.policies.small.train_config import TrainConfig
+    from robot_stack.policies.training_set import trainable
 
     if policy not in _KINDS:
         raise InputError(f"--policy: {unknown('kind', policy, _KINDS)}")
@@ -83,18 +83,20 @@ def train(
     study = Study.open(folder)
     extras.require("pi0" if policy == "pi0" else "policy" if encoder is None else "features")
     seed = study.design.seed if seed is None else seed
-    recipe = Recipe.with_steps(steps, seed=seed, blind=blind)
+    recipe = TrainConfig.with_steps(steps, seed=seed, blind=blind)
     recipe = recipe if encoder is None else recipe.on_features(encoder, describe or (), alpha)
     episodes = trainable(
         study, name, list(map(study.open_entry, study.takes() if originals else study.kept()))
     )
     with Workers.of(jobs, ray) as workers, output.stage(f"Train {name}") as listener:
         if policy == "pi0":
-            from robot_stack.policy.pi0.training import train_pi0
+            from robot_stack.policies.pi0.training import train_pi0
 
-            train_pi0(study, name, Pi0Recipe.of(base, seed, steps), tokenizer, episodes, listener, output.say)
+            train_pi0(
+                study, name, Pi0TrainConfig.of(base, seed, steps), tokenizer, episodes, listener, output.say
+            )
         else:
-            from robot_stack.policy import training
+            from robot_stack.policies.small import training
 
             training.train(study, name, recipe, episodes, listener, workers)
     made = sum(each.info.derivation is not None for each in episodes)
@@ -128,9 +130,9 @@ def serve(
     ] = None,
 ) -> None:
     """Serve a checkpoint over openpi's protocol, until Ctrl-C."""
-    from robot_stack.core.lifetime import stop_with_parent
-    from robot_stack.policy.loading import load_policy
-    from robot_stack.policy.server import serving
+    from robot_stack.core.parent_process import stop_with_parent
+    from robot_stack.policies.loading import load_policy
+    from robot_stack.policies.serving.server import serving
 
     if check is not None:
         os.environ.update({"ROBOT_STACK_API_KEY": api_key} if api_key else {})
@@ -149,7 +151,7 @@ def serve(
 
 def _check(source: str, manifest: Path | None, tokenizer: Path | None, folder: Path) -> None:
     from robot_stack.cli import output
-    from robot_stack.data.study import Study
+    from robot_stack.datasets.study import Study
     from robot_stack.workflows.serving_check import check_serving
 
     study = Study.open(folder)
@@ -186,11 +188,11 @@ def evaluate(
     no_console: NoConsole = False,
 ) -> None:
     """Run in-distribution and OOD trials. Run it again to resume."""
+    from robot_stack.analysis.metrics.assessment import Assessment
     from robot_stack.cli import output
-    from robot_stack.data.study import Study
-    from robot_stack.evaluate.assessment import Assessment
-    from robot_stack.graph.planning import plan_console
-    from robot_stack.robot.loading import load_rig
+    from robot_stack.datasets.study import Study
+    from robot_stack.robot.config.loading import load_rig
+    from robot_stack.runtime.launch.planning import plan_console
     from robot_stack.workflows import sessions
 
     study, rig_spec = Study.open(folder), load_rig(rig)

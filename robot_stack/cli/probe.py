@@ -20,9 +20,9 @@ def probe(
     as_json: Json = False,
 ) -> None:
     """Screen policies for shortcuts on recorded demos, with no robot."""
+    from robot_stack.analysis.report.probe import probe_json
     from robot_stack.cli import output
-    from robot_stack.data.study import Study
-    from robot_stack.report.probe import probe_json
+    from robot_stack.datasets.study import Study
     from robot_stack.workflows.probing import probe_policies
 
     study = Study.open(folder)

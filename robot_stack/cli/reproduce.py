@@ -32,12 +32,12 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Test one of the papers' claims on the twin. Run it again to resume."""
+    from robot_stack.analysis.report.reproduction import tables_of, write_reproduction
     from robot_stack.cli import output
     from robot_stack.core.workers import Workers
-    from robot_stack.report.reproduction import tables_of, write_reproduction
-    from robot_stack.workflows.reproduce.catalogue import reproduction_named
-    from robot_stack.workflows.reproduce.findings import sections_of
-    from robot_stack.workflows.reproduce.runner import run
+    from robot_stack.workflows.reproductions.catalogue import reproduction_named
+    from robot_stack.workflows.reproductions.findings import sections_of
+    from robot_stack.workflows.reproductions.runner import run
 
     reproduction, seeds = reproduction_named(name, steps), sorted(set(seed or _SEEDS))
     with Workers.of(jobs, ray, out) as workers:

@@ -9,7 +9,7 @@ from robot_stack.cli.options import MAX_SEED, Json, Steps
 from robot_stack.core.errors import InputError
 
 if TYPE_CHECKING:
-    from robot_stack.evaluate.assessment import Assessment
+    from robot_stack.analysis.metrics.assessment import Assessment
 
 
 def demo(
@@ -39,15 +39,15 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Show the trials' figures, and write them as a page and as tables."""
-    from robot_stack.audit.source import is_table
+    from robot_stack.analysis.audit.source import is_table
+    from robot_stack.analysis.metrics.assessment import Assessment
     from robot_stack.cli import output
-    from robot_stack.data.study import Study
-    from robot_stack.evaluate.assessment import Assessment
+    from robot_stack.datasets.study import Study
 
     if is_table(source):
         found, page = Assessment.of_table(source), None
         if out:
-            from robot_stack.report.writer import write_table_report
+            from robot_stack.analysis.report.writer import write_table_report
 
             if source.resolve().parent == out.resolve() and source.name in ("trials.csv", "results.csv"):
                 raise InputError(
@@ -57,7 +57,7 @@ def report(
             page = write_table_report(found, source.name, out).page
     else:
         study = Study.open(source)
-        from robot_stack.report.writer import write_report
+        from robot_stack.analysis.report.writer import write_report
 
         with output.stage("Report") as listener:
             written = write_report(study, out, listener)
@@ -69,8 +69,8 @@ def report(
 
 
 def print_assessment(found: "Assessment") -> None:
+    from robot_stack.analysis.report.tables import tables_of
     from robot_stack.cli import output
-    from robot_stack.report.tables import tables_of
 
     for table in tables_of(found).values():
         if table.name in ("results", "comparisons", "agreement"):

@@ -21,10 +21,10 @@ def doctor(
 ) -> None:
     """Check a rig without moving it. With no --rig, list the devices."""
     from robot_stack.cli import output
-    from robot_stack.data.study import Study
-    from robot_stack.doctor.rounds import examine
-    from robot_stack.policy.client import check_url
-    from robot_stack.robot.loading import load_rig
+    from robot_stack.datasets.study import Study
+    from robot_stack.policies.serving.client import check_url
+    from robot_stack.robot.config.loading import load_rig
+    from robot_stack.workflows.doctor.run_checks import examine
 
     urls = [
         check_url(each if each.startswith("ws") else each.partition("=")[2] or each) for each in policy or ()
@@ -51,7 +51,7 @@ def replay(
 ) -> None:
     """Play an episode's commands on the arm."""
     from robot_stack.cli import output
-    from robot_stack.robot.loading import load_rig
+    from robot_stack.robot.config.loading import load_rig
     from robot_stack.workflows import sessions
 
     rig_spec = load_rig(rig)

@@ -10,7 +10,7 @@ from robot_stack.cli.options import Json, StudyFolder
 from robot_stack.core.errors import InputError
 
 if TYPE_CHECKING:
-    from robot_stack.data.study import Study
+    from robot_stack.datasets.study import Study
 
 _Rate = Annotated[
     float, typer.Argument(metavar="RATE", help="A success rate that you expect.", show_default=False)
@@ -26,8 +26,8 @@ def power(
     as_json: Json = False,
 ) -> None:
     """Say how many trials tell two success rates apart."""
+    from robot_stack.analysis.metrics import statistics
     from robot_stack.cli import output
-    from robot_stack.evaluate import statistics
 
     if not (0 <= first <= 1 and 0 <= second <= 1) or first == second:
         raise InputError(f"{first} and {second} are not two different rates; give numbers from 0 to 1.")
@@ -57,19 +57,19 @@ def mark(
     ] = 0.02,
 ) -> None:
     """Say where the objects stood in a trial. With no --at, draw the picture to read them from."""
+    from robot_stack.analysis.metrics import marks
+    from robot_stack.analysis.metrics.trials import TrialEpisode
+    from robot_stack.analysis.report.score_sheets import marking_picture
     from robot_stack.cli import output
     from robot_stack.core.files import write_atomically
-    from robot_stack.data import choosing
-    from robot_stack.data.study import Study
-    from robot_stack.evaluate import marks
-    from robot_stack.evaluate.trials import TrialEpisode
-    from robot_stack.report.sheets import marking_picture
+    from robot_stack.datasets import lookup
+    from robot_stack.datasets.study import Study
 
     if not -1 <= height_m <= 1:
         raise InputError(f"--height-m {height_m} is out of range; give metres, from -1 to 1.")
     study = Study.open(folder)
-    chosen = list(choosing.trials_named(study, [name]).values()) or choosing.readable(
-        choosing.choose(study.catalogue(study.trials_dir), [name])
+    chosen = list(lookup.trials_named(study, [name]).values()) or lookup.readable(
+        lookup.choose(study.catalogue(study.trials_dir), [name])
     )
     if len(chosen) > 1:
         raise InputError(f"{name!r:.80} stands for {len(chosen)} trials; give one.")
@@ -109,9 +109,9 @@ def score(
     ] = False,
 ) -> None:
     """Score the trials' videos by the paper's rubric, without knowing the policy."""
+    from robot_stack.analysis.metrics import rating
     from robot_stack.cli import output
-    from robot_stack.data.study import Study
-    from robot_stack.evaluate import rating
+    from robot_stack.datasets.study import Study
 
     if sheet and read:
         raise InputError("--sheet writes a sheet and --read takes one back; give one of them.")
@@ -125,21 +125,21 @@ def score(
     elif not (due := rating.queue(study, rater)):
         print("There is no OOD trial that this rater has not scored.")
     elif sheet:
-        from robot_stack.report import sheets
+        from robot_stack.analysis.report import score_sheets
 
         with output.stage("Score sheet") as listener:
-            sheets.write_score_sheet(due, rater, sheet, listener)
-        back = output.command("score", folder, "--rater", rater, "--read", sheet / sheets.SHEET_FILE)
-        print(f"Watch {sheet / sheets.PAGE_FILE}, fill in {sheets.SHEET_FILE}, and then: {back}")
+            score_sheets.write_score_sheet(due, rater, sheet, listener)
+        back = output.command("score", folder, "--rater", rater, "--read", sheet / score_sheets.SHEET_FILE)
+        print(f"Watch {sheet / score_sheets.PAGE_FILE}, fill in {score_sheets.SHEET_FILE}, and then: {back}")
     else:
         _ask(study, rater)
 
 
 def _ask(study: "Study", rater: str) -> None:
+    from robot_stack.analysis.metrics import rating
+    from robot_stack.analysis.report import videos
     from robot_stack.cli import output
     from robot_stack.core.progress import ignore
-    from robot_stack.evaluate import rating
-    from robot_stack.report import videos
 
     due = rating.queue(study, rater)
     for answer, meaning in {

@@ -19,7 +19,7 @@ def init(
 ) -> None:
     """Make a study from a template."""
     from robot_stack.cli.output import command
-    from robot_stack.data.study import SPEC_FILE, Study
+    from robot_stack.datasets.study import SPEC_FILE, Study
 
     Study.create(folder, template, seed)
     print(f"Wrote {folder / SPEC_FILE}. Edit it, then see what to record: {command('plan', folder)}")
@@ -27,10 +27,10 @@ def init(
 
 def plan(folder: StudyFolder, as_json: Json = False) -> None:
     """Show what is recorded, and which demo is next."""
-    from robot_stack.audit.coverage import coverage
+    from robot_stack.analysis.audit.coverage import coverage
     from robot_stack.cli import output
-    from robot_stack.data.study import Study
-    from robot_stack.design.outlook import look_ahead
+    from robot_stack.datasets.study import Study
+    from robot_stack.design.forecast import look_ahead
 
     study = Study.open(folder)
     progress = study.plan()
@@ -89,9 +89,9 @@ def collect(
 ) -> None:
     """Record the plan's demos. Run it again to resume."""
     from robot_stack.cli import output
-    from robot_stack.data.study import Study
-    from robot_stack.graph.planning import plan_console
-    from robot_stack.robot.loading import load_rig
+    from robot_stack.datasets.study import Study
+    from robot_stack.robot.config.loading import load_rig
+    from robot_stack.runtime.launch.planning import plan_console
     from robot_stack.workflows import sessions
 
     study, rig_spec = Study.open(folder), load_rig(rig)
@@ -107,13 +107,13 @@ def collect(
 def console(folder: StudyFolder, host: ConsoleHost = None, port: ConsolePort = None) -> None:
     """Review, audit, mark and score a study in the browser, with no robot."""
     from robot_stack.core import extras
-    from robot_stack.data.study import Study
+    from robot_stack.datasets.study import Study
 
     study = Study.open(folder)
     extras.require("console")
-    from robot_stack.console.app import serve
-    from robot_stack.console.door import LOOPBACK, open_door
+    from robot_stack.runtime.console.app import serve
+    from robot_stack.runtime.console.listen import LOOPBACK, listen
 
-    with closing(open_door(host or LOOPBACK, port)) as door, suppress(KeyboardInterrupt):
+    with closing(listen(host or LOOPBACK, port)) as door, suppress(KeyboardInterrupt):
         print(f"{door.notice}\nCtrl-C closes it.", flush=True)
         serve(door, study.root.absolute(), run_id=None)

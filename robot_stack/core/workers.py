@@ -13,7 +13,7 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from robot_stack.core import lifetime
+from robot_stack.core import parent_process
 from robot_stack.core.errors import InputError, RobotStackError
 
 _Item = TypeVar("_Item")
@@ -46,7 +46,7 @@ class Workers:
             return cls(jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS))
         if jobs is not None:
             raise InputError("--jobs counts local processes, and Ray has its own; leave out one of the two.")
-        from robot_stack.core.cluster import RayPool
+        from robot_stack.core.ray_pool import RayPool
 
         return cls(pool=RayPool(ray_address, folders))
 
@@ -92,7 +92,7 @@ class _LocalPool:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._executor: ProcessPoolExecutor = lifetime.worker_pool(size)
+        self._executor: ProcessPoolExecutor = parent_process.worker_pool(size)
 
     def submit(self, job: Callable[[Any], Any], item: Any) -> Callable[[float], Any]:
         try:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 
 from robot_stack.core.types import Integers
-from robot_stack.design.links import weakest_links
+from robot_stack.design.connectivity import weakest_links
 
 _MOST_ENTRIES = 250_000
 """Of a table whose weakest link is looked for."""
@@ -20,7 +20,7 @@ def entropy_bits(counts: Integers) -> float:
 
 
 @dataclass(frozen=True)
-class Joint:
+class ContingencyTable:
     """How many demos have each pair of a task value and a nuisance value. Only pairs that occur are held."""
 
     tasks: Integers
@@ -28,14 +28,14 @@ class Joint:
     counts: Integers
 
     @classmethod
-    def of(cls, tasks: Integers, nuisances: Integers) -> "Joint":
+    def of(cls, tasks: Integers, nuisances: Integers) -> "ContingencyTable":
         """From each demo's two codes."""
         width = nuisances.max(initial=0) + 1
         pairs, counts = np.unique(tasks * width + nuisances, return_counts=True)
         return cls(pairs // width, pairs % width, counts)
 
     @classmethod
-    def of_table(cls, table: Integers) -> "Joint":
+    def of_table(cls, table: Integers) -> "ContingencyTable":
         rows, columns = table.nonzero()
         return cls(rows, columns, table[rows, columns])
 
@@ -92,4 +92,4 @@ class Joint:
 def nmi(counts: Mapping[tuple[str, str], int]) -> float:
     """Of the counts of pairs of values, all positive."""
     tasks, nuisances = (np.unique([pair[side] for pair in counts], return_inverse=True)[1] for side in (0, 1))
-    return Joint(tasks, nuisances, np.array(list(counts.values()), np.int64)).nmi()
+    return ContingencyTable(tasks, nuisances, np.array(list(counts.values()), np.int64)).nmi()

@@ -50,7 +50,7 @@ def distinct_rows(columns: Sequence[Integers]) -> tuple[Integers, Integers]:
 
 
 @dataclass(frozen=True)
-class Demos:
+class TagColumns:
     columns: Mapping[str, Column]
     tasks: Sequence[str]
     nuisances: Sequence[str]
@@ -58,12 +58,14 @@ class Demos:
     @classmethod
     def of(
         cls, cells: Sequence[Mapping[str, str]], tasks: Sequence[str], nuisances: Sequence[str]
-    ) -> "Demos":
+    ) -> "TagColumns":
         columns = {name: Column.of([cell[name] for cell in cells]) for name in (*tasks, *nuisances)}
         return cls(columns, tasks, nuisances)
 
     @classmethod
-    def counted(cls, counts: Mapping[Cell, int], tasks: Sequence[str], nuisances: Sequence[str]) -> "Demos":
+    def counted(
+        cls, counts: Mapping[Cell, int], tasks: Sequence[str], nuisances: Sequence[str]
+    ) -> "TagColumns":
         used = {cell: count for cell, count in counts.items() if count}
         once, repeats = cls.of(list(used), tasks, nuisances), np.array(list(used.values()), np.int64)
         columns = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_stack.core.types import Integers
-from robot_stack.design.association import Joint, entropy_bits
+from robot_stack.design.association import ContingencyTable, entropy_bits
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Estimates:
     """The larger of the two sub-datasets' own. Both propositions take it to be 0."""
 
 
-def estimates(first: Joint, second: Joint) -> Estimates:
+def estimates(first: ContingencyTable, second: ContingencyTable) -> Estimates:
     """The two must use the same codes."""
     margins = ((first.task_counts, second.task_counts), (first.nuisance_counts, second.nuisance_counts))
     diversity = sum(entropy_bits(counts) for pair in margins for counts in pair)
@@ -45,8 +45,8 @@ def _shared_mass(one: Integers, other: Integers) -> float:
     return float(one[shared].sum() / one.sum() + other[shared].sum() / other.sum())
 
 
-def _even_mixture(first: Joint, second: Joint) -> Joint:
+def _even_mixture(first: ContingencyTable, second: ContingencyTable) -> ContingencyTable:
     both = np.hstack([(each.tasks, each.nuisances) for each in (first, second)])
     pairs, places = np.unique(both, axis=1, return_inverse=True)
     weights = np.hstack([first.counts * second.counts.sum(), second.counts * first.counts.sum()])
-    return Joint(pairs[0], pairs[1], np.bincount(places.ravel(), weights).astype(np.int64))
+    return ContingencyTable(pairs[0], pairs[1], np.bincount(places.ravel(), weights).astype(np.int64))

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
+from robot_stack.core.config import ConfigError, FormatVersion, Settings
 from robot_stack.core.errors import unknown
-from robot_stack.core.settings import FormatVersion, MistakeError, Settings
 from robot_stack.design.cell import Cell
-from robot_stack.design.limits import TakeLimits
+from robot_stack.design.quality_limits import QualityLimits
 
 MAX_NAME_LENGTH = 80
 MAX_DEMOS_PER_CELL = 100_000
@@ -36,7 +36,7 @@ class Factor(Settings):
     def _distinct(self) -> "Factor":
         for index, value in enumerate(self.values):
             if value in self.values[:index]:
-                raise MistakeError(f"the value {value!r} is listed twice; keep one.", "values", index)
+                raise ConfigError(f"the value {value!r} is listed twice; keep one.", "values", index)
         return self
 
 
@@ -45,7 +45,7 @@ class PlannedCell(Settings):
     count: int = Field(ge=1, le=MAX_DEMOS_PER_CELL)
 
 
-class Layout(Settings):
+class SceneLayout(Settings):
     """Where things stand on the table, in the arm's base frame: x ahead, y to its left."""
 
     spots_m: tuple[Spot, ...] = Field(min_length=1)
@@ -76,7 +76,7 @@ class Design(Settings):
     held_out: tuple[dict[Name, Name], ...] = ()
     impossible: tuple[dict[Name, Name], ...] = ()
     """Patterns of cells that cannot be demonstrated. They may leave factors out."""
-    takes: TakeLimits = TakeLimits()
+    takes: QualityLimits = QualityLimits()
 
     @property
     def base_cells(self) -> dict[Cell, int]:
@@ -103,20 +103,20 @@ class Design(Settings):
             cell = self.cell(values)
             if cell in sections:
                 problem = "listed twice" if sections[cell] == location[0] else "both planned and held out"
-                raise MistakeError(f"the cell {cell} is {problem}; keep one.", *location)
+                raise ConfigError(f"the cell {cell} is {problem}; keep one.", *location)
             sections[cell] = location[0]
         for index, pattern in enumerate(self.impossible):
             self._check_values(pattern, ("impossible", index), whole=False)
             for cell in (cell for cell in sections if cell.matches_any([pattern])):
                 message = f"this rules out {cell}, which is planned or held out; remove one of the two."
-                raise MistakeError(message, "impossible", index)
+                raise ConfigError(message, "impossible", index)
         return self
 
     def _check_roles(self) -> None:
         for role in ("target_factor", "camera_factor", "cloth_factor"):
             name = getattr(self, role, None)
             if name is not None and name not in self.factors:
-                raise MistakeError(unknown("factor", name, self.factors), role)
+                raise ConfigError(unknown("factor", name, self.factors), role)
 
     def _listed_cells(self) -> list[tuple[dict[str, str], _Location]]:
         return [(values, ("held_out", index)) for index, values in enumerate(self.held_out)]
@@ -124,12 +124,12 @@ class Design(Settings):
     def _check_values(self, values: Mapping[str, str], location: _Location, *, whole: bool = True) -> None:
         for name, value in values.items():
             if name not in self.factors:
-                raise MistakeError(unknown("factor", name, self.factors), *location, name)
+                raise ConfigError(unknown("factor", name, self.factors), *location, name)
             if (listed := self.factors[name].values) and value not in listed:
-                raise MistakeError(unknown(f"{name} value", value, listed), *location, name)
+                raise ConfigError(unknown(f"{name} value", value, listed), *location, name)
         for name in self.factors if whole or not values else ():
             if name not in values:
-                raise MistakeError(f"this cell has no value for the factor {name!r}; add one.", *location)
+                raise ConfigError(f"this cell has no value for the factor {name!r}; add one.", *location)
 
 
 class StudySpec(Design):
@@ -139,7 +139,7 @@ class StudySpec(Design):
     camera_factor: Name
     cloth_factor: Name | None = None
     instruction: str = Field(min_length=1, max_length=1000)
-    scene: Layout
+    scene: SceneLayout
     cells: tuple[PlannedCell, ...] = Field(min_length=1)
     suites: tuple[Suite, ...] = Field(default=("controls", "held_out"), min_length=1)
     trials_per_cell: int = Field(default=10, ge=1, le=1000)
@@ -163,23 +163,23 @@ class StudySpec(Design):
             message = (
                 f"{len(self.targets)} objects have {len(self.scene.spots_m)} spots; give each one a spot."
             )
-            raise MistakeError(message, "scene", "spots_m")
+            raise ConfigError(message, "scene", "spots_m")
         return self
 
     def _check_roles(self) -> None:
         super()._check_roles()
         for name, factor in self.factors.items():
             if not factor.values:
-                raise MistakeError(f"the factor {name!r} has no 'values'; list them.", "factors", name)
+                raise ConfigError(f"the factor {name!r} has no 'values'; list them.", "factors", name)
         if self.factors[self.target_factor].kind != "task":
-            raise MistakeError(f"the target {self.target_factor!r} must have `kind: task`.", "target_factor")
+            raise ConfigError(f"the target {self.target_factor!r} must have `kind: task`.", "target_factor")
         mentioned = _PLACEHOLDER.findall(self.instruction)
         for name in mentioned:
             if name not in self.factors:
-                raise MistakeError(unknown("factor", name, self.factors), "instruction")
+                raise ConfigError(unknown("factor", name, self.factors), "instruction")
         if len(self.targets) > 1 and not set(mentioned) & set(self.names("task")):
             message = f"the instruction is the same for every task; put {{{self.target_factor}}} in it."
-            raise MistakeError(message, "instruction")
+            raise ConfigError(message, "instruction")
 
     def _listed_cells(self) -> list[tuple[dict[str, str], _Location]]:
         planned = [(cell.factors, ("cells", index, "factors")) for index, cell in enumerate(self.cells)]

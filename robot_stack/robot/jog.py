@@ -4,10 +4,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from robot_stack.core.types import Floats, Joints
-from robot_stack.robot.arm_spec import PiperArmSpec
-from robot_stack.robot.controls import Gesture
+from robot_stack.robot.config.arm import PiperArmSpec
 from robot_stack.robot.kinematics import UnreachableError, solve_ik, tool_pose
-from robot_stack.robot.workspace import Workspace
+from robot_stack.robot.operator_input import OperatorInput
+from robot_stack.robot.safety.workspace import Workspace
 
 TURN_RAD_PER_M = 6.0
 """A turn is as many radians as this times the metres of a shift by the same key or stick."""
@@ -26,7 +26,7 @@ class Jog:
         self.target: Joints = start.copy()
         self._pose = tool_pose(start)
 
-    def obey(self, gesture: Gesture, setpoint: Joints) -> None:
+    def obey(self, gesture: OperatorInput, setpoint: Joints) -> None:
         if gesture.halt:
             self.target, self._pose = np.append(setpoint[:6], self.target[6]), tool_pose(setpoint)
         self.nudge(gesture.twist_m, setpoint)

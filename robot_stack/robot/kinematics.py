@@ -19,7 +19,7 @@ TOOL_OFFSET_M = 0.125
 
 
 @dataclass(frozen=True)
-class Link:
+class DhLink:
     a_m: float
     alpha_deg: float
     d_m: float
@@ -40,12 +40,12 @@ class Link:
 
 
 LINKS = (
-    Link(0.0, 0, 0.123, 0),
-    Link(0.0, -90, 0.0, -172.22),
-    Link(0.28503, 0, 0.0, -102.78),
-    Link(-0.02198, 90, 0.25075, 0),
-    Link(0.0, -90, 0.0, 0),
-    Link(0.0, 90, 0.091, 0),
+    DhLink(0.0, 0, 0.123, 0),
+    DhLink(0.0, -90, 0.0, -172.22),
+    DhLink(0.28503, 0, 0.0, -102.78),
+    DhLink(-0.02198, 90, 0.25075, 0),
+    DhLink(0.0, -90, 0.0, 0),
+    DhLink(0.0, 90, 0.091, 0),
 )
 
 _DAMPING = 1e-4

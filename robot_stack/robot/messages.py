@@ -55,7 +55,7 @@ class Equipment(Record):
     cameras: dict[str, CameraDetails] = Field(default_factory=dict)
 
 
-class Showing(Record):
+class BoardRequest(Record):
     """Asks for a calibration board to be held in the gripper, and shown or waved to a camera."""
 
     board: Board
@@ -63,7 +63,7 @@ class Showing(Record):
     waving: bool
 
 
-class Cue(Record):
+class EpisodeRequest(Record):
     """What the session wants of the whole rig. A new serial means a fresh start.
 
     On a fresh start the twin lays out the scene with the arm at home, and video files rewind.
@@ -75,12 +75,12 @@ class Cue(Record):
     """Who commands the arm. With nobody, it holds."""
     start: tuple[float, ...] | None = None
     """Where a free-running arm is to start from, if not from home."""
-    showing: Showing | None = None
+    showing: BoardRequest | None = None
 
-    def next(self, scene: Scene | None, source: Source | None) -> "Cue":
+    def next(self, scene: Scene | None, source: Source | None) -> "EpisodeRequest":
         return self.model_copy(update={"serial": self.serial + 1, "scene": scene, "source": source})
 
-    def at_rest(self) -> "Cue":
+    def at_rest(self) -> "EpisodeRequest":
         """The take is over. A session says so before it does anything slow, such as saving."""
         return self.model_copy(update={"source": None})
 
@@ -100,7 +100,7 @@ class Readings:
     """What the rig has reported since the session's last step."""
 
     now_ns: int
-    cue: Cue
+    cue: EpisodeRequest
     """The cue in force. A cue given in one step is in force at the next."""
     states: Sequence[JointSample]
     commands: Sequence[JointSample]
@@ -114,9 +114,9 @@ class Readings:
 
 
 @dataclass(frozen=True)
-class Orders:
+class SessionOutput:
     """A session's answer to its readings."""
 
-    cue: Cue
+    cue: EpisodeRequest
     target: Joints | None = None
     """The policy's command for this instant, if it has one."""

@@ -1,15 +1,11 @@
 """The parts of a run. Nodes and the direct loop join the same objects, so both behave alike."""
 
-from typing import Literal, Protocol
+from typing import Protocol
 
 from robot_stack.core.types import Joints
+from robot_stack.robot.arm_messages import Feedback, Limits
 from robot_stack.robot.calibration import Intrinsics
-from robot_stack.robot.control import Fault, Feedback, Limits
-from robot_stack.robot.messages import Cue, Frame, Orders, Readings, Snapshot
-from robot_stack.robot.status import Brief
-
-Request = Literal["start", "keep", "redo", "success", "failure"]
-"""What an operator may ask of a session."""
+from robot_stack.robot.messages import EpisodeRequest, Frame, Snapshot
 
 
 class World(Protocol):
@@ -45,7 +41,7 @@ class Camera(Protocol):
     def playing(self) -> bool:
         """Whether this is a recording with frames still to come."""
 
-    def capture(self, now_ns: int, cue: Cue) -> list[Frame]:
+    def capture(self, now_ns: int, cue: EpisodeRequest) -> list[Frame]:
         """The frames taken since the last call, oldest first."""
 
     def close(self) -> None: ...
@@ -56,40 +52,5 @@ class Teleop(Protocol):
     def playing(self) -> bool:
         """Whether this is a script with motion still to come."""
 
-    def target(self, now_ns: int, cue: Cue) -> Joints | None:
+    def target(self, now_ns: int, cue: EpisodeRequest) -> Joints | None:
         """Where the operator wants the arm, or None while the cue gives them no command of it."""
-
-
-class Session(Protocol):
-    """A state machine that is stepped once a tick."""
-
-    def step(self, readings: Readings) -> Orders | None:
-        """Answers the readings; None ends the run."""
-
-    def close(self) -> None:
-        """Lets go of anything unfinished."""
-
-
-class StagedSession(Session, Protocol):
-    """A session on a free-running rig. Its cue comes into force once the rig and the operator are ready."""
-
-    @property
-    def briefing(self) -> str:
-        """What the operator should set up for the present cue."""
-
-    @property
-    def hint(self) -> str:
-        """What the operator can do once that cue is in force."""
-
-    def request(self, request: Request) -> str | None:
-        """Accepts the operator's request, or says why not."""
-
-    def interrupt(self, fault: Fault) -> None:
-        """The arm has stopped in the middle of a take."""
-
-
-class BriefedSession(StagedSession, Protocol):
-    """One that has a console."""
-
-    @property
-    def brief(self) -> Brief: ...

@@ -11,7 +11,7 @@ _RELEASED_ABOVE_M = 0.05
 _STEADY_NS = to_ns(0.3)
 
 
-class SuccessWatch:
+class SuccessDetector:
     """Follows one take on the twin, which knows where the objects are. Elsewhere it never sees a success."""
 
     def __init__(self, scene: Scene) -> None:

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from robot_stack.audit import problems
-from robot_stack.audit.proposal import propose
-from robot_stack.audit.source import Source
-from robot_stack.audit.summary import Audit
+from robot_stack.analysis.audit import bridge_problem
+from robot_stack.analysis.audit.bridge_proposal import propose
+from robot_stack.analysis.audit.source import Source
+from robot_stack.analysis.audit.summary import Audit
+from robot_stack.analysis.report.writer import Report, write_report
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener
-from robot_stack.data.study import SPEC_FILE, Study
-from robot_stack.design.columns import Demos
-from robot_stack.policy.recipe import Recipe
-from robot_stack.report.writer import Report, write_report
-from robot_stack.robot.rig import SIM_RIG
+from robot_stack.datasets.study import SPEC_FILE, Study
+from robot_stack.design.columns import TagColumns
+from robot_stack.policies.small.train_config import TrainConfig
+from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.workflows.sessions import collect, evaluate
 
 Stage = Callable[[str], AbstractContextManager[Listener]]
@@ -35,7 +35,7 @@ def run_demo(
 
 
 class _Demo:
-    def __init__(self, study: Study, recipe: Recipe, stage: Stage, say: Callable[[str], None]) -> None:
+    def __init__(self, study: Study, recipe: TrainConfig, stage: Stage, say: Callable[[str], None]) -> None:
         self._study, self._recipe, self._stage, self._say = study, recipe, stage, say
         self._base = study.spec.base_cells
 
@@ -43,7 +43,7 @@ class _Demo:
         self._collect("Collect the confounded demos", sum(self._base.values()))
         recorded = self._study.plan().recorded
         spec, base = self._study.spec, {cell: recorded.get(cell, 0) for cell in self._base}
-        demos = Demos.counted(base, spec.names("task"), spec.names("nuisance"))
+        demos = TagColumns.counted(base, spec.names("task"), spec.names("nuisance"))
         for finding in Audit.of(Source(demos, "recorded", camera_factor=spec.camera_factor)).findings:
             self._say(f"Audit: NMI {finding.association.nmi:.2f}. {finding.text}")
         self._train("baseline", base_only=True)
@@ -62,7 +62,7 @@ class _Demo:
     def _train(self, name: str, *, base_only: bool, blind: bool = False) -> None:
         with self._stage(f"Train {name}") as listener:
             if not self._study.checkpoint_dir(name).exists():
-                from robot_stack.policy.training import train
+                from robot_stack.policies.small.training import train
 
                 episodes = self._study.episodes()
                 chosen = [
@@ -77,8 +77,8 @@ class _Demo:
     def _schedule_bridge(self) -> None:
         if self._study.plan().wanted != self._base:
             return
-        proposal = propose(problems.of_study(self._study))
-        problems.accept(self._study, proposal)
+        proposal = propose(bridge_problem.of_study(self._study))
+        bridge_problem.accept(self._study, proposal)
         cells = "; ".join(f"{count} of {cell}" for cell, count in proposal.add.items()) or "nothing"
         before, after = proposal.before.nmi, proposal.after.nmi
         self._say(f"Bridge: {cells}. NMI goes from {before:.2f} to {after:.2f}.")
@@ -103,12 +103,12 @@ def _claim(study: Study) -> None:
     marker.touch()
 
 
-def _recipe(study: Study, steps: int | None) -> Recipe:
+def _recipe(study: Study, steps: int | None) -> TrainConfig:
     """A resumed demo goes on with its baseline's recipe, or the comparison would be unfair."""
     baseline = study.checkpoint_dir("baseline")
     if not baseline.exists():
-        return Recipe.with_steps(steps, seed=study.spec.seed)
-    recipe = Recipe.of_checkpoint(baseline)
+        return TrainConfig.with_steps(steps, seed=study.spec.seed)
+    recipe = TrainConfig.of_checkpoint(baseline)
     if steps not in (None, recipe.steps):
         raise InputError(
             f"{baseline} was trained for {recipe.steps} steps; drop --steps, or choose another --out."

@@ -4,18 +4,18 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_stack.calibrate.intrinsics import GOOD_VIEWS, IntrinsicsFit
-from robot_stack.calibrate.views import Collector
 from robot_stack.core import extras
 from robot_stack.core.clock import HostClock, beats, to_ns, unix_offset_ns
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.core.images import decode_jpeg
 from robot_stack.core.progress import Listener, Progress
-from robot_stack.graph.devices import local_world, open_camera
 from robot_stack.robot.board import Board
-from robot_stack.robot.camera_spec import CameraSpec, DeviceCameraSpec, RealSenseSpec, V4l2CameraSpec
-from robot_stack.robot.messages import Cue, Showing
-from robot_stack.robot.rig import SIM_RIG, RigSpec
+from robot_stack.robot.config.camera import CameraSpec, DeviceCameraSpec, RealSenseSpec, V4l2CameraSpec
+from robot_stack.robot.config.rig import SIM_RIG, RigSpec
+from robot_stack.robot.messages import BoardRequest, EpisodeRequest
+from robot_stack.runtime.launch.devices import local_world, open_camera
+from robot_stack.vision.calibration.intrinsics import GOOD_VIEWS, IntrinsicsFit
+from robot_stack.vision.calibration.views import BoardViews
 
 _PATIENCE_S = 180
 _RATE_HZ = 50
@@ -44,8 +44,8 @@ def fit_camera(rig: RigSpec, name: str, board: Board, listener: Listener) -> Int
         )
     if rig.cameras[name].driver == "realsense":
         extras.require("hardware")
-    clock, collector = HostClock(unix_offset_ns()), Collector(board)
-    cue = Cue(showing=Showing(board=board, camera=name, waving=False)).next(None, "teleop")
+    clock, collector = HostClock(unix_offset_ns()), BoardViews(board)
+    cue = EpisodeRequest(showing=BoardRequest(board=board, camera=name, waving=False)).next(None, "teleop")
     if world := local_world(rig, clock):
         world.cue(cue)
     with open_camera(rig, name, clock, world=world) as camera:

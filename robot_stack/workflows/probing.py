@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+from robot_stack.analysis.probe import ProbePlan, ProbeResult, plan_probe, probe_policy
+from robot_stack.analysis.report.probe import probe_chart
 from robot_stack.core.errors import InputError
 from robot_stack.core.files import write_atomically
 from robot_stack.core.progress import Listener
-from robot_stack.data.manifest import IMAGE_KEY, Conventions
-from robot_stack.data.study import Study
-from robot_stack.evaluate.probe import ProbePlan, ProbeResult, plan_probe, probe_policy
-from robot_stack.graph.planning import policy_addresses
-from robot_stack.graph.run import PolicyAddress
-from robot_stack.policy.protocol import Policy
-from robot_stack.report.probe import probe_chart
+from robot_stack.datasets.manifest import IMAGE_KEY, Conventions
+from robot_stack.datasets.study import Study
+from robot_stack.policies.protocol import Policy
+from robot_stack.runtime.launch.planning import policy_addresses
+from robot_stack.runtime.launch.run import PolicyAddress
 from robot_stack.workflows.serving_check import over_the_wire
 
 

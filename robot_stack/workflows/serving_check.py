@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from robot_stack.analysis.metrics.open_loop_eval import OpenLoopResult, rehearse
+from robot_stack.analysis.report.open_loop_plot import rehearsal_chart
 from robot_stack.core.files import write_atomically
 from robot_stack.core.progress import Listener
-from robot_stack.data.manifest import read_manifest
-from robot_stack.data.study import Study
-from robot_stack.evaluate.rehearsal import Rehearsal, rehearse
-from robot_stack.evaluate.schedule import check_interface
-from robot_stack.policy.client import RemotePolicy
-from robot_stack.policy.loading import load_policy
-from robot_stack.policy.server import serving
-from robot_stack.report.rehearsal import rehearsal_chart
+from robot_stack.datasets.manifest import read_manifest
+from robot_stack.datasets.study import Study
+from robot_stack.policies.loading import load_policy
+from robot_stack.policies.serving.client import RemotePolicy
+from robot_stack.policies.serving.server import serving
+from robot_stack.runtime.sessions.trial_schedule import check_interface
 
 _REPLY_TIMEOUT_S = 300
 """No arm is waiting, and a full-sized model may be on a CPU."""
@@ -35,7 +35,7 @@ def over_the_wire(
 
 def check_serving(
     study: Study, source: str, manifest: Path | None, tokenizer: Path | None, listener: Listener
-) -> tuple[Rehearsal, Path]:
+) -> tuple[OpenLoopResult, Path]:
     with over_the_wire(source, manifest, tokenizer) as policy:
         check_interface(study, source, policy.manifest)
         found = rehearse(policy, study.episodes(), listener)

@@ -6,19 +6,24 @@ from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
-from robot_stack.audit.problems import bridge_automatically
+from robot_stack.analysis.audit.bridge_problem import bridge_automatically
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener, Progress, ignore
-from robot_stack.data.study import Study
-from robot_stack.data.take import check_room
-from robot_stack.evaluate.schedule import remaining_trials
-from robot_stack.graph.planning import plan_calibration, plan_collection, plan_evaluation, plan_replay
-from robot_stack.graph.processes import graph_of
-from robot_stack.graph.run import Console, Run
-from robot_stack.graph.supervisor import supervise
-from robot_stack.operate.keyboard import single_keys
-from robot_stack.robot.messages import Showing
-from robot_stack.robot.rig import RigSpec
+from robot_stack.datasets.recorder import check_room
+from robot_stack.datasets.study import Study
+from robot_stack.drivers.inputs.keyboard import single_keys
+from robot_stack.robot.config.rig import RigSpec
+from robot_stack.robot.messages import BoardRequest
+from robot_stack.runtime.launch.planning import (
+    plan_calibration,
+    plan_collection,
+    plan_evaluation,
+    plan_replay,
+)
+from robot_stack.runtime.launch.processes import graph_of
+from robot_stack.runtime.launch.run import Console, Run
+from robot_stack.runtime.launch.supervisor import supervise
+from robot_stack.runtime.sessions.trial_schedule import remaining_trials
 
 
 def collect(
@@ -61,7 +66,7 @@ def replay(episode: Path, rig: RigSpec, speed: float, listener: Listener = ignor
     _launch_without_study(plan_replay(episode, rig, speed), listener)
 
 
-def calibrate(rig: RigSpec, showing: Showing, listener: Listener = ignore) -> None:
+def calibrate(rig: RigSpec, showing: BoardRequest, listener: Listener = ignore) -> None:
     """Leaves its result in the rig's folder."""
     _launch_without_study(plan_calibration(rig, showing), listener)
 

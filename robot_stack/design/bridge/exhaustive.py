@@ -6,7 +6,7 @@ import numpy as np
 
 from robot_stack.core.types import Integers
 from robot_stack.design.bridge.space import Space, merits
-from robot_stack.design.links import is_exact
+from robot_stack.design.connectivity import is_exact
 
 _MOST_WORK = 3_000_000
 _BATCH = 20_000

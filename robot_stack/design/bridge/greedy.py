@@ -3,7 +3,7 @@
 import numpy as np
 
 from robot_stack.core.types import Floats, Integers
-from robot_stack.design import links
+from robot_stack.design import connectivity
 from robot_stack.design.bridge.space import STRONG_LINK, Merit, Space, merit, nmi_after, worst_nmi
 
 NEGLIGIBLE = 5e-4
@@ -109,14 +109,14 @@ class Builder:
         self._space.add(self.tables, number, count)
         self.counts[number] += count
 
-    def _open(self, count: int) -> links.Sides:
+    def _open(self, count: int) -> connectivity.Sides:
         return np.ones(len(self._space), bool) if self._caps is None else self.counts + count <= self._caps
 
     def _scores(self, count: int, power: int) -> Floats:
         after = nmi_after(self.tables, count)
         return self._space.summed((after / max(after.max(), _TIE)) ** power)
 
-    def _best(self, among: links.Sides, count: int, power: int) -> int:
+    def _best(self, among: connectivity.Sides, count: int, power: int) -> int:
         """Of equally good cells, one that is in use already, as it needs no new set-up."""
         scores = np.where(among, self._scores(count, power), np.inf)
         ties = np.flatnonzero(scores <= scores.min() * (1 + _TIE))
@@ -124,7 +124,7 @@ class Builder:
 
     def _joins(self) -> Floats:
         """1 for an entry that joins two groups. One that brings in a new value may prepare for that."""
-        rows, columns = links.groups(self.tables)
+        rows, columns = connectivity.groups(self.tables)
         rows, columns = rows[:, :, None], columns[:, None, :]
         allowed = np.zeros(self.tables.shape, bool)
         allowed.put(self._space.places, True)
@@ -135,14 +135,14 @@ class Builder:
             spans = np.where(reached, old, -1).max(axis, keepdims=True) > lowest
             gains += ((new < 0) & (old >= 0)) * np.where(spans, 1e-2, 1e-4)
         return np.asarray(
-            gains * np.where(links.component_counts(self.tables)[:, None, None] > 1, 1, gains < 0)
+            gains * np.where(connectivity.component_counts(self.tables)[:, None, None] > 1, 1, gains < 0)
         )
 
     def _thickens(self) -> Floats:
         """For each entry, the weak splits that it crosses. The weakest count most."""
         gains = np.zeros(self.tables.shape)
         for table, gain in zip(self.tables, gains, strict=True):
-            found = links.splits(table)
+            found = connectivity.splits(table)
             weights = np.where(found.costs < STRONG_LINK, 8.0**-found.costs, 0)
             gain += (found.rows * weights) @ ~found.columns.T + (~found.rows * weights) @ found.columns.T
             gain *= table.any(axis=1, keepdims=True) & table.any(axis=0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_stack.core.types import Integers
-from robot_stack.design import links
+from robot_stack.design import connectivity
 from robot_stack.design.bridge import exhaustive
 from robot_stack.design.bridge.greedy import NEGLIGIBLE, Builder
 from robot_stack.design.bridge.space import Space, merit, worst_nmi
@@ -27,8 +27,8 @@ class Standing:
 
     @classmethod
     def of(cls, demos: int, tables: Integers) -> "Standing":
-        link = links.weakest_links(tables).min()
-        components = int(links.component_counts(tables).max())
+        link = connectivity.weakest_links(tables).min()
+        components = int(connectivity.component_counts(tables).max())
         return cls(demos, float(worst_nmi(tables)), components, int(link) if np.isfinite(link) else None)
 
 
@@ -66,7 +66,7 @@ def reaching(space: Space, target: float, budget: int) -> Integers:
     return counts
 
 
-def fewest_cells(space: Space, preferred: links.Sides) -> Integers:
+def fewest_cells(space: Space, preferred: connectivity.Sides) -> Integers:
     """20 demos in each cell that it takes to join the groups: `preferred` ones, if they do as well."""
     builders = Builder(space, preferred * _NO_LIMIT), Builder(space)
     for builder in builders:

@@ -11,9 +11,9 @@ from scipy.special import xlogy
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.types import Floats, Integers
-from robot_stack.design import links
+from robot_stack.design import connectivity
 from robot_stack.design.cell import Cell
-from robot_stack.design.columns import Demos
+from robot_stack.design.columns import TagColumns
 
 STRONG_LINK = 5
 MOST_CELLS = 50_000
@@ -45,7 +45,7 @@ class Space:
 
     @classmethod
     def of(
-        cls, demos: Demos, spare: Mapping[str, Sequence[str]], closed: Sequence[Mapping[str, str]]
+        cls, demos: TagColumns, spare: Mapping[str, Sequence[str]], closed: Sequence[Mapping[str, str]]
     ) -> "Space":
         """It crosses the demos' values and the `spare` ones, less the cells that match a `closed` pattern."""
         values = {
@@ -88,7 +88,7 @@ class Space:
     def only(self, numbers: Integers) -> "Space":
         return replace(self, codes=self.codes[numbers])
 
-    def matches(self, codes: Integers, patterns: Sequence[Mapping[str, str]]) -> links.Sides:
+    def matches(self, codes: Integers, patterns: Sequence[Mapping[str, str]]) -> connectivity.Sides:
         """Which rows of `codes` have all the values of some pattern."""
         columns, found = dict(zip(self.values, codes.T, strict=True)), np.zeros(len(codes), bool)
         for pattern in patterns:
@@ -118,9 +118,11 @@ class Space:
 
 def merits(stack: Integers) -> tuple[Integers, Integers, Floats]:
     """The parts of `Merit` for many alternatives at once: (alternatives, pairs, tasks, nuisances)."""
-    weakest = links.weakest_links(stack.reshape(-1, *stack.shape[2:])).reshape(stack.shape[:2]).min(axis=1)
+    weakest = (
+        connectivity.weakest_links(stack.reshape(-1, *stack.shape[2:])).reshape(stack.shape[:2]).min(axis=1)
+    )
     weakness = np.maximum(STRONG_LINK - weakest, 0).astype(np.int64)
-    return links.component_counts(stack).sum(axis=1), weakness, worst_nmi(stack)
+    return connectivity.component_counts(stack).sum(axis=1), weakness, worst_nmi(stack)
 
 
 def merit(tables: Integers) -> Merit:
@@ -156,7 +158,7 @@ def _nmi(total: Integers, rows: Floats, columns: Floats, entries: Floats) -> Flo
     return np.asarray(np.clip(2 * (entropies - (whole - entries)) / np.maximum(entropies, 1e-3), 0, 1))
 
 
-def _combinations(demos: Demos, values: Mapping[str, Sequence[str]]) -> Integers:
+def _combinations(demos: TagColumns, values: Mapping[str, Sequence[str]]) -> Integers:
     sizes = [len(each) for each in values.values()]
     if math.prod(sizes) <= MOST_CELLS:
         return np.stack(np.unravel_index(np.arange(math.prod(sizes)), sizes), axis=1)

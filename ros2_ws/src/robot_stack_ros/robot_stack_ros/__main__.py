@@ -6,14 +6,14 @@ import sys
 from contextlib import closing
 
 from robot_stack.core.errors import RobotStackError, explain
-from robot_stack.core.lifetime import stop_with_parent
+from robot_stack.core.parent_process import stop_with_parent
 from robot_stack_ros.stopping import StopRequest
 
 
 def _run(name: str, run_json: str, stop: StopRequest) -> None:
     gc.disable()  # Imports leave little garbage, and looking for it slows every node's start and end.
-    from robot_stack.graph.run import CAMERA_PREFIX, Run
-    from robot_stack_ros.link import Link
+    from robot_stack.runtime.launch.run import CAMERA_PREFIX, Run
+    from robot_stack_ros.node import RosNode
 
     run = Run.model_validate_json(run_json)
     pace = "live" if run.rig.is_free_running else "lockstep"
@@ -23,7 +23,7 @@ def _run(name: str, run_json: str, stop: StopRequest) -> None:
     )
     gc.freeze()
     gc.enable()
-    with closing(Link(name, run, stop)) as link:
+    with closing(RosNode(name, run, stop)) as link:
         module.run(link)
 
 

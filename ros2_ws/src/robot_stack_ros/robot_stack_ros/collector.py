@@ -2,29 +2,29 @@
 
 from functools import partial
 
-from robot_stack.collect.keys import Keys
-from robot_stack.collect.session import CollectionSession
-from robot_stack.data.study import Study
-from robot_stack.data.take import Sitting
-from robot_stack.graph.devices import open_keyboard
-from robot_stack.operate.twinhand import Twinhand
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.datasets.study import Study
 from robot_stack.robot.messages import Equipment
-from robot_stack.robot.protocols import Request
-from robot_stack_ros.link import Link
+from robot_stack.runtime.launch.devices import open_keyboard
+from robot_stack.runtime.operator.keys import Keys
+from robot_stack.runtime.operator.sim_input import Twinhand
+from robot_stack.runtime.sessions.collection import CollectionSession
+from robot_stack.runtime.sessions.protocol import Request
 from robot_stack_ros.lockstep import session as lockstep
+from robot_stack_ros.node import RosNode
 from robot_stack_ros.session import drive, reach_operator
 
 _REQUESTS: tuple[Request, ...] = ("start", "keep", "redo")
 
 
-def run(link: Link) -> None:
+def run(link: RosNode) -> None:
     job = link.run.collection
     assert job is not None
     study = Study.open(job.study)
     with study.exclusively("collect"), reach_operator(link.run) as (listener, desk):
 
         def begin(equipment: Equipment) -> CollectionSession:
-            sitting = Sitting(study, link.run.rig, link.run.clock_domain, equipment)
+            sitting = SessionContext(study, link.run.rig, link.run.clock_domain, equipment)
             return CollectionSession(sitting, auto=job.auto, count=job.count, listener=listener)
 
         if link.run.rig.is_free_running:

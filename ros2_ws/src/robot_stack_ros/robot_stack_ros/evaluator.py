@@ -2,18 +2,18 @@
 
 from contextlib import ExitStack, closing
 
-from robot_stack.data.manifest import read_manifest
-from robot_stack.data.study import Study
-from robot_stack.data.take import Sitting
-from robot_stack.evaluate.session import EvaluationSession
-from robot_stack.graph.run import PolicyAddress
-from robot_stack.policy.client import RemotePolicy
+from robot_stack.datasets.manifest import read_manifest
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.datasets.study import Study
+from robot_stack.policies.serving.client import RemotePolicy
 from robot_stack.robot.messages import Equipment
-from robot_stack_ros.link import START_TIMEOUT_S, Link
+from robot_stack.runtime.launch.run import PolicyAddress
+from robot_stack.runtime.sessions.evaluation import EvaluationSession
+from robot_stack_ros.node import START_TIMEOUT_S, RosNode
 from robot_stack_ros.session import drive, reach_operator
 
 
-def run(link: Link) -> None:
+def run(link: RosNode) -> None:
     job = link.run.evaluation
     assert job is not None
     study = Study.open(job.study)
@@ -21,7 +21,7 @@ def run(link: Link) -> None:
         policies = {each.name: stack.enter_context(closing(_connect(each))) for each in job.policies}
 
         def begin(equipment: Equipment) -> EvaluationSession:
-            sitting = Sitting(study, link.run.rig, link.run.clock_domain, equipment)
+            sitting = SessionContext(study, link.run.rig, link.run.clock_domain, equipment)
             return EvaluationSession(sitting, policies, listener)
 
         drive(link, begin, ("start", "success", "failure", "redo", "accept_view"), study.views, desk)

@@ -1,22 +1,22 @@
 """A camera's frames on their way between nodes: a picture, perhaps its depth, and a note that binds them."""
 
 from robot_stack.core.clock import to_ns
-from robot_stack.graph.run import CAMERA_PREFIX
 from robot_stack.robot.calibration import Intrinsics
 from robot_stack.robot.messages import Frame
+from robot_stack.runtime.launch.run import CAMERA_PREFIX
 from robot_stack_ros import topics
-from robot_stack_ros.link import Link
-from robot_stack_ros.topics import FrameNote, Picture
+from robot_stack_ros.node import RosNode
+from robot_stack_ros.topics import EncodedImage, FrameNote
 
 
-def _has_depth(link: Link, camera: str) -> bool:
+def _has_depth(link: RosNode, camera: str) -> bool:
     return bool(getattr(link.run.rig.cameras[camera], "depth", False))
 
 
 class FrameOutbox:
     """A camera node's. It takes the measured latency off each stamp."""
 
-    def __init__(self, link: Link, own_intrinsics: Intrinsics | None) -> None:
+    def __init__(self, link: RosNode, own_intrinsics: Intrinsics | None) -> None:
         name, rig = link.name.removeprefix(CAMERA_PREFIX), link.run.rig
         self.readers = int(link.run.session_node is not None)
         measured = rig.measured_of(name)
@@ -30,14 +30,14 @@ class FrameOutbox:
 
     def publish(self, frame: Frame) -> FrameNote:
         stamp_ns = frame.stamp_ns - to_ns(self.latency_s)
-        self._picture(Picture(stamp_ns, frame.jpeg))
+        self._picture(EncodedImage(stamp_ns, frame.jpeg))
         if self._depth is not None and frame.depth_png is not None:
-            self._depth(Picture(stamp_ns, frame.depth_png))
+            self._depth(EncodedImage(stamp_ns, frame.depth_png))
         return FrameNote(stamp_ns=stamp_ns, number=frame.number, clock=frame.clock)
 
 
 class FrameInbox:
-    def __init__(self, link: Link, camera: str) -> None:
+    def __init__(self, link: RosNode, camera: str) -> None:
         self._pictures = link.inbox(topics.pictures(camera))
         self._depths = link.inbox(topics.depths(camera)) if _has_depth(link, camera) else None
 

@@ -8,15 +8,15 @@ from typing import cast
 
 from robot_stack.core.clock import HostClock
 from robot_stack.core.progress import Listener, Progress
-from robot_stack.data.views import Views
-from robot_stack.graph.run import Run
-from robot_stack.operate.desk import Desk
-from robot_stack.operate.line import Line
-from robot_stack.operate.twinhand import Twinhand
-from robot_stack.robot.controls import Key
+from robot_stack.datasets.reference_images import ReferenceImages
 from robot_stack.robot.messages import Equipment
-from robot_stack.robot.protocols import BriefedSession, StagedSession
-from robot_stack_ros.link import Link
+from robot_stack.robot.operator_input import Key
+from robot_stack.runtime.launch.run import Run
+from robot_stack.runtime.operator.console_bridge import ConsoleBridge
+from robot_stack.runtime.operator.console_socket import ConsoleSocket
+from robot_stack.runtime.operator.sim_input import Twinhand
+from robot_stack.runtime.sessions.protocol import BriefedSession, StagedSession
+from robot_stack_ros.node import RosNode
 
 
 def progress_printer(run: Run) -> Listener:
@@ -31,22 +31,24 @@ def progress_printer(run: Run) -> Listener:
 
 
 @contextmanager
-def reach_operator(run: Run) -> Iterator[tuple[Listener, Desk | None]]:
+def reach_operator(run: Run) -> Iterator[tuple[Listener, ConsoleBridge | None]]:
     """The run's listener, and its desk if it has a console."""
     printer = progress_printer(run)
     if run.console is None:
         yield printer, None
         return
-    with closing(Desk(Line(run.id), run.rig, HostClock(0), printer, is_automatic=run.is_automatic)) as desk:
+    with closing(
+        ConsoleBridge(ConsoleSocket(run.id), run.rig, HostClock(0), printer, is_automatic=run.is_automatic)
+    ) as desk:
         yield desk.tell, desk
 
 
 def drive(
-    link: Link,
+    link: RosNode,
     begin: Callable[[Equipment], StagedSession],
     services: tuple[Key, ...],
-    views: Views | None = None,
-    desk: Desk | None = None,
+    views: ReferenceImages | None = None,
+    desk: ConsoleBridge | None = None,
 ) -> None:
     """Makes a session, and steps it until it ends. A free-running rig offers the `services` for its keys."""
     if link.run.rig.is_free_running:

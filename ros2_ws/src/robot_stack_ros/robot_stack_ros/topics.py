@@ -13,11 +13,18 @@ from std_msgs.msg import String
 
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.records import R, Record
+from robot_stack.robot.arm_messages import ArmCommand, ArmStatus
 from robot_stack.robot.calibration import Intrinsics
-from robot_stack.robot.control import ArmStatus, Order
 from robot_stack.robot.kinematics import JOINT_NAMES
-from robot_stack.robot.messages import CameraDetails, Cue, FrameClock, JointSample, Snapshot, Source
-from robot_stack.robot.world import WorldState
+from robot_stack.robot.messages import (
+    CameraDetails,
+    EpisodeRequest,
+    FrameClock,
+    JointSample,
+    Snapshot,
+    Source,
+)
+from robot_stack.robot.sim_state import SimState
 
 T = TypeVar("T")
 
@@ -37,7 +44,7 @@ class Topic(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Picture:
+class EncodedImage:
     stamp_ns: int
     content: bytes
 
@@ -52,7 +59,7 @@ class FrameNote(Record):
 
 class Tick(Record):
     stamp_ns: int
-    cue: Cue
+    cue: EpisodeRequest
     snapshot: Snapshot
     fault: str | None
     hand: tuple[float, ...] = ()
@@ -69,7 +76,7 @@ class Ack(Record):
     """Teleop, cameras: a script or a video has not reached its end."""
     frames: tuple[FrameNote, ...] = ()
     """Cameras: each frame that was published."""
-    cue: Cue | None = None
+    cue: EpisodeRequest | None = None
     """Collector, evaluator: the new cue, if there is one."""
     hand: tuple[float, ...] = ()
     """Collector: for the next tick."""
@@ -114,10 +121,10 @@ def _internal(name: str, kind: type[R], qos: Any = _LATCHED) -> Topic[R]:
 JOINT_STATES = _joints("arm/joint_states", _STREAM)
 SENT_COMMANDS = _joints("arm/sent_commands", _STREAM)
 TICK = _internal("tick", Tick)
-ORDERS = _internal("orders", Order, _STREAM)
+ORDERS = _internal("orders", ArmCommand, _STREAM)
 ARM_STATUS = _internal("arm_status", ArmStatus)
-CUE = _internal("cue", Cue)
-WORLD = _internal("world", WorldState)
+CUE = _internal("cue", EpisodeRequest)
+WORLD = _internal("world", SimState)
 SERVOS = _joints("_internal/servos", _COMMAND)
 
 
@@ -129,24 +136,24 @@ def ack(node: str) -> Topic[Ack]:
     return _internal(f"ack/{node}", Ack)
 
 
-def pictures(camera: str) -> Topic[Picture]:
+def pictures(camera: str) -> Topic[EncodedImage]:
     return _compressed(camera, "color/image_raw/compressed", "rgb8; jpeg compressed bgr8", b"")
 
 
-def depths(camera: str) -> Topic[Picture]:
+def depths(camera: str) -> Topic[EncodedImage]:
     header = bytes(12)  # image_transport's, which holds nothing for whole millimetres.
     return _compressed(
         camera, "aligned_depth_to_color/image_raw/compressedDepth", "16UC1; compressedDepth png", header
     )
 
 
-def _compressed(camera: str, name: str, coding: str, header: bytes) -> Topic[Picture]:
-    def encode(picture: Picture) -> Any:
+def _compressed(camera: str, name: str, coding: str, header: bytes) -> Topic[EncodedImage]:
+    def encode(picture: EncodedImage) -> Any:
         message = CompressedImage(format=coding, data=array.array("B", header + picture.content))
         return _stamped(message, picture.stamp_ns, _optical_frame(camera))
 
-    def decode(message: Any) -> Picture:
-        return Picture(_stamp_of(message), bytes(message.data)[len(header) :])
+    def decode(message: Any) -> EncodedImage:
+        return EncodedImage(_stamp_of(message), bytes(message.data)[len(header) :])
 
     return Topic(f"cameras/{camera}/{name}", CompressedImage, _STREAM, encode, decode)
 
@@ -168,18 +175,18 @@ def publish_camera_info(node: Any, camera: str, optics: Intrinsics) -> None:
 
 
 @dataclass(frozen=True)
-class Health:
+class Diagnostic:
     part: str
     problem: str | None
     values: Mapping[str, str] = field(default_factory=dict)
 
 
-def diagnostics_publisher(node: Any, hardware: str) -> Callable[[int, Sequence[Health]], None]:
+def diagnostics_publisher(node: Any, hardware: str) -> Callable[[int, Sequence[Diagnostic]], None]:
     """Gives a function that is called at every turn, and publishes once a second and on a change."""
     publisher = node.create_publisher(DiagnosticArray, "diagnostics", _LATCHED)
     reported: object = None
 
-    def describe(health: Health) -> Any:
+    def describe(health: Diagnostic) -> Any:
         return DiagnosticStatus(
             level=DiagnosticStatus.ERROR if health.problem else DiagnosticStatus.OK,
             name=f"arm: {health.part}",
@@ -188,7 +195,7 @@ def diagnostics_publisher(node: Any, hardware: str) -> Callable[[int, Sequence[H
             values=[KeyValue(key=key, value=value) for key, value in health.values.items()],
         )
 
-    def publish(stamp_ns: int, parts: Sequence[Health]) -> None:
+    def publish(stamp_ns: int, parts: Sequence[Diagnostic]) -> None:
         nonlocal reported
         if (news := (stamp_ns // NS_PER_S, parts)) != reported:
             reported = news

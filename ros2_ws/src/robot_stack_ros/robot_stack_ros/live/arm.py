@@ -3,15 +3,15 @@
 from functools import partial
 
 from robot_stack.core.clock import NS_PER_S, to_ns
-from robot_stack.graph.devices import open_arm
-from robot_stack.robot.control import Action, ArmStatus, Feedback, Order
-from robot_stack.robot.controller import ArmController
-from robot_stack.robot.watcher import BusWatcher
+from robot_stack.robot.arm_messages import Action, ArmCommand, ArmStatus, Feedback
+from robot_stack.robot.safety.bus_monitor import BusMonitor
+from robot_stack.robot.safety.controller import ArmController
+from robot_stack.runtime.launch.devices import open_arm
 from robot_stack_ros import topics
-from robot_stack_ros.link import Link
 from robot_stack_ros.live.pace import turns
 from robot_stack_ros.live.world import reach_world
-from robot_stack_ros.topics import Health
+from robot_stack_ros.node import RosNode
+from robot_stack_ros.topics import Diagnostic
 
 _SERVICES: dict[str, Action] = {
     "enable": "enable",
@@ -23,7 +23,7 @@ _SERVICES: dict[str, Action] = {
 _STATUS_PERIOD_NS = to_ns(0.5)
 
 
-def run(link: Link) -> None:
+def run(link: RosNode) -> None:
     run, clock, world = link.run, link.run.make_clock(), reach_world(link, drives=True)
     spec, readers = run.rig.piper, int(run.session_node is not None)
     publish_state = link.outbox(topics.JOINT_STATES, readers=readers)
@@ -32,9 +32,9 @@ def run(link: Link) -> None:
     publish_diagnostics = topics.diagnostics_publisher(link.node, spec.interface)
 
     with open_arm(run.rig, clock, world, watching=run.only_watches) as arm:
-        controller = BusWatcher(arm, spec) if run.only_watches else ArmController(arm, spec)
+        controller = BusMonitor(arm, spec) if run.only_watches else ArmController(arm, spec)
 
-        def obey(order: Order) -> str | None:
+        def obey(order: ArmCommand) -> str | None:
             return controller.order(order, clock.now_ns())
 
         link.listen(topics.ORDERS, obey)
@@ -42,7 +42,7 @@ def run(link: Link) -> None:
             topics.commands(run.source), lambda each: controller.command(run.source, each, clock.now_ns())
         )
         for name, action in _SERVICES.items():
-            link.serve(f"arm/{name}", partial(obey, Order(action=action)))
+            link.serve(f"arm/{name}", partial(obey, ArmCommand(action=action)))
         print(f"Connected to a PIPER with the firmware {arm.firmware}.", flush=True)
 
         reported, reported_ns = ArmStatus(), 0
@@ -65,13 +65,13 @@ def run(link: Link) -> None:
             controller.close(clock.now_ns())
 
 
-def _health(status: ArmStatus, feedback: Feedback) -> list[Health]:
+def _health(status: ArmStatus, feedback: Feedback) -> list[Diagnostic]:
     details = {
         "firmware": status.firmware,
         "mode": feedback.mode,
         "motors": "on" if feedback.powered else "off",
     }
     return [
-        Health("guard", status.fault.cause if status.fault else None, {"phase": status.phase}),
-        Health("driver", "; ".join(feedback.faults) or feedback.link_error, details),
+        Diagnostic("guard", status.fault.cause if status.fault else None, {"phase": status.phase}),
+        Diagnostic("driver", "; ".join(feedback.faults) or feedback.link_error, details),
     ]

@@ -1,19 +1,19 @@
 """A camera node: it publishes every frame of one camera as it comes."""
 
-from robot_stack.graph.devices import open_camera
-from robot_stack.graph.run import CAMERA_PREFIX
-from robot_stack.robot.messages import CameraDetails, Cue
+from robot_stack.robot.messages import CameraDetails, EpisodeRequest
+from robot_stack.runtime.launch.devices import open_camera
+from robot_stack.runtime.launch.run import CAMERA_PREFIX
 from robot_stack_ros import topics
 from robot_stack_ros.frames import FrameOutbox
-from robot_stack_ros.link import Link
 from robot_stack_ros.live.pace import turns
 from robot_stack_ros.live.world import reach_world
+from robot_stack_ros.node import RosNode
 
 _RATE_HZ = 100
 
 
-def run(link: Link) -> None:
-    name, rig, cue = link.name.removeprefix(CAMERA_PREFIX), link.run.rig, Cue()
+def run(link: RosNode) -> None:
+    name, rig, cue = link.name.removeprefix(CAMERA_PREFIX), link.run.rig, EpisodeRequest()
     with open_camera(rig, name, link.run.make_clock(), world=reach_world(link)) as camera:
         outbox = FrameOutbox(link, camera.intrinsics)
         publish_note = link.outbox(topics.frame_notes(name), readers=outbox.readers)

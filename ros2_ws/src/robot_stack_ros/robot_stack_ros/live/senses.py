@@ -5,12 +5,12 @@ from functools import partial
 
 from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import RobotStackError
-from robot_stack.robot.control import ArmStatus
-from robot_stack.robot.messages import CameraDetails, Cue, Equipment, Frame, Readings
+from robot_stack.robot.arm_messages import ArmStatus
+from robot_stack.robot.messages import CameraDetails, EpisodeRequest, Equipment, Frame, Readings
 from robot_stack_ros import topics
 from robot_stack_ros.frames import FrameInbox
-from robot_stack_ros.link import START_TIMEOUT_S, Link
 from robot_stack_ros.live.world import reach_world
+from robot_stack_ros.node import START_TIMEOUT_S, RosNode
 from robot_stack_ros.topics import FrameNote
 
 _ARM_TIMEOUT_S = 3
@@ -19,7 +19,7 @@ _MOST_AWAITED = 8
 
 
 class Senses:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: RosNode) -> None:
         self._link, self._clock, self._world = link, link.run.make_clock(), reach_world(link)
         self._states, self._sent = link.inbox(topics.JOINT_STATES), link.inbox(topics.SENT_COMMANDS)
         self.arm, self._arm_ns = ArmStatus(), 0
@@ -45,7 +45,7 @@ class Senses:
     def laid_out(self) -> int | None:
         return self._world.state().ready if self._world else None
 
-    def read(self, now_ns: int, cue: Cue) -> Readings:
+    def read(self, now_ns: int, cue: EpisodeRequest) -> Readings:
         if now_ns - self._arm_ns > to_ns(_ARM_TIMEOUT_S):
             raise RobotStackError(
                 f"The arm's node has been silent for {_ARM_TIMEOUT_S} s. The arm keeps its last target; "

@@ -7,30 +7,30 @@ from typing import cast
 
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener
-from robot_stack.data.views import Views
-from robot_stack.graph.devices import open_controls
-from robot_stack.operate.desk import Desk
-from robot_stack.operate.stagehand import Directions, Stagehand
-from robot_stack.robot.control import Fault, Order
-from robot_stack.robot.controls import Key, combined
-from robot_stack.robot.messages import Cue, Equipment, JointSample
-from robot_stack.robot.protocols import BriefedSession, StagedSession
+from robot_stack.datasets.reference_images import ReferenceImages
+from robot_stack.robot.arm_messages import ArmCommand, Fault
+from robot_stack.robot.messages import EpisodeRequest, Equipment, JointSample
+from robot_stack.robot.operator_input import Key, combined
+from robot_stack.runtime.launch.devices import open_controls
+from robot_stack.runtime.operator.console_bridge import ConsoleBridge
+from robot_stack.runtime.sequencer import Directions, EpisodeSequencer
+from robot_stack.runtime.sessions.protocol import BriefedSession, StagedSession
 from robot_stack_ros import topics
-from robot_stack_ros.link import Link
 from robot_stack_ros.live.pace import turns
 from robot_stack_ros.live.senses import Senses
+from robot_stack_ros.node import RosNode
 
 _RATE_HZ = 50
 
 
 class _Outboxes:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: RosNode) -> None:
         run = link.run
         self.order = link.outbox(topics.ORDERS, readers=1)
         self._show = link.outbox(topics.CUE, readers=int(run.rig.needs_twin))
         is_source = run.source != "teleop" or run.rig.is_jogged
         self._command = link.outbox(topics.commands(run.source), readers=1) if is_source else None
-        self.shown = Cue()
+        self.shown = EpisodeRequest()
 
     def pass_on(self, directions: Directions, now_ns: int) -> None:
         for order in directions.orders:
@@ -43,18 +43,18 @@ class _Outboxes:
 
 
 def drive(
-    link: Link,
+    link: RosNode,
     begin: Callable[[Equipment], StagedSession],
     services: Sequence[Key],
-    views: Views | None,
+    views: ReferenceImages | None,
     listener: Listener,
-    desk: Desk | None,
+    desk: ConsoleBridge | None,
 ) -> None:
     run, senses, outboxes = link.run, Senses(link), _Outboxes(link)
     with open_controls(run.rig, desk, keyboard=run.hears_keys, teleop=run.source == "teleop") as controls:
         link.connect()
         with closing(begin(senses.await_equipment())) as session:
-            stagehand = Stagehand(session, run.rig, views, listener, auto=run.is_automatic)
+            stagehand = EpisodeSequencer(session, run.rig, views, listener, auto=run.is_automatic)
             for key in services:
                 link.serve(f"{link.name}/{key}", partial(stagehand.press, key))
             try:
@@ -73,4 +73,4 @@ def drive(
                 if not stagehand.is_done:  # Otherwise only the offer to park has lost its keyboard.
                     raise
             finally:  # Before the session saves anything, which takes time.
-                outboxes.order(Order(action="stop", fault=Fault(cause=f"the {link.name} ended")))
+                outboxes.order(ArmCommand(action="stop", fault=Fault(cause=f"the {link.name} ended")))

@@ -1,16 +1,16 @@
 """The twin node of an emulated rig. It waits for nobody."""
 
 from robot_stack.core.clock import NS_PER_S
-from robot_stack.sim.live import LiveTwin
+from robot_stack.drivers.mujoco.simulator import Simulator
 from robot_stack_ros import topics
-from robot_stack_ros.link import Link
 from robot_stack_ros.live.pace import turns
+from robot_stack_ros.node import RosNode
 
 _RATE_HZ = 100
 
 
-def run(link: Link) -> None:
-    twin = LiveTwin(link.run.rig, link.run.make_clock())
+def run(link: RosNode) -> None:
+    twin = Simulator(link.run.rig, link.run.make_clock())
     link.listen(topics.SERVOS, lambda sample: twin.drive(sample.position))
     link.listen(topics.CUE, twin.cue)
     publish = link.outbox(topics.WORLD, readers=0)

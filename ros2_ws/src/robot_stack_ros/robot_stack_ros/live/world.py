@@ -2,20 +2,20 @@
 
 from robot_stack.core.types import Joints
 from robot_stack.robot.messages import JointSample
-from robot_stack.robot.world import WorldState
+from robot_stack.robot.sim_state import SimState
 from robot_stack_ros import topics
-from robot_stack_ros.link import START_TIMEOUT_S, Link
+from robot_stack_ros.node import START_TIMEOUT_S, RosNode
 
 
 class RemoteWorld:
-    def __init__(self, link: Link, *, drives: bool) -> None:
-        self._states: list[WorldState] = []
+    def __init__(self, link: RosNode, *, drives: bool) -> None:
+        self._states: list[SimState] = []
         self._setpoint: Joints | None = None
         link.listen(topics.WORLD, self._hear)
         self._publish = link.outbox(topics.SERVOS, readers=1) if drives else None
         link.wait(lambda: bool(self._states), lambda: "the twin", START_TIMEOUT_S)
 
-    def state(self) -> WorldState:
+    def state(self) -> SimState:
         return self._states[0]
 
     def drive(self, setpoint: Joints) -> None:
@@ -26,10 +26,10 @@ class RemoteWorld:
         if self._publish is not None and self._setpoint is not None:
             self._publish(JointSample(now_ns, self._setpoint))
 
-    def _hear(self, state: WorldState) -> None:
+    def _hear(self, state: SimState) -> None:
         self._states = [state]
 
 
-def reach_world(link: Link, *, drives: bool = False) -> RemoteWorld | None:
+def reach_world(link: RosNode, *, drives: bool = False) -> RemoteWorld | None:
     """None on a physical rig."""
     return RemoteWorld(link, drives=drives) if link.run.rig.emulation else None

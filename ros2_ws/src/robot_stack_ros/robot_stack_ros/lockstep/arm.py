@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from robot_stack.graph.run import TELEOP
+from robot_stack.drivers.mujoco.guard import TwinGuard
 from robot_stack.robot.messages import JointSample
-from robot_stack.sim.guard import TwinGuard
+from robot_stack.runtime.launch.run import TELEOP
 from robot_stack_ros import topics
-from robot_stack_ros.link import Link
 from robot_stack_ros.lockstep.member import Member
-from robot_stack_ros.topics import Ack, Health
+from robot_stack_ros.node import RosNode
+from robot_stack_ros.topics import Ack, Diagnostic
 
 
-def run(link: Link) -> None:
+def run(link: RosNode) -> None:
     member = Member(link)
     guard = TwinGuard(link.run.rig.arm.max_speed_rad_s, link.run.period_ns)
     recorders = int(link.run.session_node is not None)
@@ -30,4 +30,4 @@ def run(link: Link) -> None:
         sent = guard.admit(tick.cue, state, command if tick.cue.source == source else None)
         publish_sent(sent)
         member.acknowledge(Ack(stamp_ns=now_ns, setpoint=sent.position.tolist(), fault=guard.fault))
-        publish_diagnostics(now_ns, [Health("guard", guard.fault)])
+        publish_diagnostics(now_ns, [Diagnostic("guard", guard.fault)])

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from robot_stack.robot.messages import Snapshot
 from robot_stack_ros import topics
-from robot_stack_ros.link import START_TIMEOUT_S, TICK_TIMEOUT_S, Link
+from robot_stack_ros.node import START_TIMEOUT_S, TICK_TIMEOUT_S, RosNode
 from robot_stack_ros.topics import READY_STAMP_NS, Ack, Tick
 
 
 class Member:
     """Also the `World`, as the newest tick shows it."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: RosNode) -> None:
         self._link = link
         self._ticks = link.inbox(topics.TICK)
         self.acknowledge = link.outbox(topics.ack(link.name), readers=1)

@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from contextlib import closing
 
-from robot_stack.graph.run import CAMERA_PREFIX, TELEOP
-from robot_stack.operate.twinhand import Twinhand
 from robot_stack.robot.messages import JointSample, Readings
-from robot_stack.robot.protocols import Session
+from robot_stack.runtime.launch.run import CAMERA_PREFIX, TELEOP
+from robot_stack.runtime.operator.sim_input import Twinhand
+from robot_stack.runtime.sessions.protocol import Session
 from robot_stack_ros import topics
 from robot_stack_ros.frames import FrameInbox
-from robot_stack_ros.link import Link
 from robot_stack_ros.lockstep.member import Member
+from robot_stack_ros.node import RosNode
 from robot_stack_ros.topics import Ack, Tick
 
 
 class _Senses:
     """Gathers everything that the other nodes published for a tick."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: RosNode) -> None:
         self._states = link.inbox(topics.JOINT_STATES)
         self._sent = link.inbox(topics.SENT_COMMANDS)
         self._pictures = {name: FrameInbox(link, name) for name in link.run.rig.cameras}
@@ -49,7 +49,10 @@ class _Senses:
 
 
 def drive(
-    link: Link, session: Session, hand: Twinhand | None = None, before_step: Callable[[], None] = lambda: None
+    link: RosNode,
+    session: Session,
+    hand: Twinhand | None = None,
+    before_step: Callable[[], None] = lambda: None,
 ) -> None:
     """Steps the session once a tick, until it ends. With a console, it does so through `hand`."""
     member, senses = Member(link), _Senses(link)

@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
 from robot_stack.robot.messages import JointSample
 from robot_stack.robot.protocols import Teleop
-from robot_stack.sim.operator import ScriptedOperator
 from robot_stack_ros import topics
-from robot_stack_ros.link import Link
 from robot_stack_ros.lockstep.member import Member
+from robot_stack_ros.node import RosNode
 from robot_stack_ros.topics import Ack
 
 
-def run(link: Link) -> None:
+def run(link: RosNode) -> None:
     member = Member(link)
     operator: Teleop = ScriptedOperator()
     publish = link.outbox(topics.commands("teleop"), readers=1)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from robot_stack.graph.run import ARM
-from robot_stack.sim.twin import Twin
+from robot_stack.drivers.mujoco.physics import Physics
+from robot_stack.runtime.launch.run import ARM
 from robot_stack_ros import topics
-from robot_stack_ros.link import START_TIMEOUT_S, TICK_TIMEOUT_S, Link
+from robot_stack_ros.node import START_TIMEOUT_S, TICK_TIMEOUT_S, RosNode
 from robot_stack_ros.topics import READY_STAMP_NS, Ack, Tick
 
 
-def run(link: Link) -> None:
-    twin, clock = Twin(), link.run.make_clock()
+def run(link: RosNode) -> None:
+    twin, clock = Physics(), link.run.make_clock()
     announce = link.outbox(topics.TICK, readers=0)
     inboxes = {name: link.inbox(topics.ack(name)) for name in link.run.members}
 

@@ -1,0 +1,127 @@
+"""Sets the planner its problem, from a study or a table and what the user says of it."""
+
+import difflib
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from robot_stack.analysis.audit.bridge_proposal import BridgeProposal, Problem, propose
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.datasets.study import SPEC_FILE, Study
+from robot_stack.datasets.tables.spelling import Spelling
+from robot_stack.design.cell import Cell
+from robot_stack.design.columns import TagColumns
+from robot_stack.design.plan import Slot
+from robot_stack.design.scene import demo_scene
+from robot_stack.design.spec import MAX_NAME_LENGTH
+
+_Values = Mapping[str, Sequence[str]]
+
+_LIKELY_TYPO = 0.8
+
+
+def of_table(demos: TagColumns, hold_out: Sequence[Cell], new_values: Sequence[Cell]) -> Problem:
+    present = {name: column.values for name, column in demos.columns.items()}
+    offered = _offered(new_values, present, present)
+    return Problem(demos, offered, _patterns(hold_out, present, offered))
+
+
+def of_study(study: Study, hold_out: Sequence[Cell] = (), new_values: Sequence[Cell] = ()) -> Problem:
+    """As the study will stand once its plan is recorded. `new_values` replace its spare ones."""
+    design, known = study.design, study.known_values()
+    counts = {
+        cell: count for cell, count in study.plan().when_complete.items() if cell not in design.held_out_cells
+    }
+    if not counts:
+        raise InputError(f"{study.root} has no demos and no plan; import some first.")
+    if not design.names("task"):
+        raise InputError(f"{study.root / SPEC_FILE} has no task factor; give one `kind: task`.")
+    base = {name: [cell[name] for cell in design.base_cells or counts] for name in design.factors}
+    offered = _offered(new_values, known, base)
+    for factor, values in offered.items():
+        _check_typos(factor, values, known[factor] if design.factors[factor].values else ())
+    demos = TagColumns.counted(counts, design.names("task"), design.names("nuisance"))
+    demos = TagColumns({name: demos.columns[name] for name in design.factors}, demos.tasks, demos.nuisances)
+    closed = [*design.held_out, *design.impossible, *_patterns(hold_out, known, offered)]
+    begun = {
+        cell: counts[cell] for cell in study.bridges() if cell in counts and cell not in design.base_cells
+    }
+    return Problem(demos, offered or known, closed, begun, design.held_out_cells)
+
+
+def accept(study: Study, proposal: BridgeProposal) -> None:
+    check_layouts(study, proposal)
+    if proposal.size:
+        study.accept_bridge(proposal.add)
+
+
+def check_layouts(study: Study, proposal: BridgeProposal) -> None:
+    for cell in proposal.add:
+        demo_scene(study.spec, Slot(cell, 0))
+
+
+def bridge_automatically(study: Study, cameras: Collection[str]) -> str | None:
+    """Adds what the study's `auto_bridge` calls for, if anything, and gives the news."""
+    spec = study.spec
+    if spec.auto_bridge is None or not spec.names("nuisance"):
+        return None
+    absent = [
+        Cell({spec.camera_factor: name})
+        for name in study.known_values()[spec.camera_factor]
+        if name not in cameras
+    ]
+    target, left = spec.auto_bridge.target_nmi, max(0, spec.auto_bridge.budget - study.bridges().total())
+    proposal = propose(of_study(study, absent), left, target)
+    if left and (groups := proposal.after.components) > 1:
+        return (
+            f"auto_bridge planned nothing, as the demos would still fall into {groups} groups; "
+            "list a further value in study.yaml, or raise its budget."
+        )
+    accept(study, proposal)
+    before, after = proposal.before.nmi, proposal.after.nmi
+    short = f" auto_bridge cannot reach {target:g} within its budget." * (not proposal.reaches(target))
+    if not proposal.size:
+        return f"The plan's worst NMI is {after:.3f}.{short}" if short else None
+    leaks = "".join(f" {caution}" for caution in proposal.cautions())
+    return f"Planned {proposal.size} bridge demos, for NMI {after:.3f} from {before:.3f}.{short}{leaks}"
+
+
+def _offered(new_values: Sequence[Cell], known: _Values, taken: _Values) -> dict[str, list[str]]:
+    offered: dict[str, list[str]] = {}
+    for name, word in (item for values in new_values for item in values.items()):
+        factor = _factor(name, known, "--new-value")
+        value = Spelling([*known[factor], *offered.get(factor, ())])(word)
+        if len(value) > MAX_NAME_LENGTH:
+            raise InputError(f"--new-value: a value has at most {MAX_NAME_LENGTH} characters; shorten it.")
+        if value in taken[factor]:
+            raise InputError(f"--new-value: {factor}={value} is in a base cell already; name a new one.")
+        offered.setdefault(factor, []).append(value)
+    return offered
+
+
+def _check_typos(factor: str, values: Sequence[str], listed: Sequence[str]) -> None:
+    for value in (value for value in values if value not in listed):
+        for near in difflib.get_close_matches(value, listed, 1, _LIKELY_TYPO):
+            if re.sub(r"\d", "", near) != re.sub(r"\d", "", value):
+                raise InputError(
+                    f"--new-value: {factor}={value} is very like {near!r}; if it is really another, "
+                    f"list it in {SPEC_FILE}."
+                )
+
+
+def _patterns(hold_out: Sequence[Cell], known: _Values, offered: _Values) -> list[dict[str, str]]:
+    """A misspelt pattern would match nothing, and so protect nothing."""
+
+    def spelt(name: str, word: str) -> tuple[str, str]:
+        factor = _factor(name, known, "--hold-out")
+        values = [*known[factor], *offered.get(factor, ())]
+        if (value := Spelling(values)(word)) not in values:
+            raise InputError(f"--hold-out: {unknown(f'{factor} value', word, values)}")
+        return factor, value
+
+    return [dict(spelt(*item) for item in pattern.items()) for pattern in hold_out]
+
+
+def _factor(name: str, known: _Values, flag: str) -> str:
+    if (factor := Spelling(known)(name)) not in known:
+        raise InputError(f"{flag}: {unknown('factor', name, known)}")
+    return factor

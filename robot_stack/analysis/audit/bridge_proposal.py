@@ -1,0 +1,152 @@
+"""Chooses a bridge for some demos."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.types import Integers
+from robot_stack.design import connectivity
+from robot_stack.design.association import ContingencyTable
+from robot_stack.design.bridge import planner
+from robot_stack.design.bridge.greedy import NEGLIGIBLE
+from robot_stack.design.bridge.planner import Standing
+from robot_stack.design.bridge.space import Space, merit
+from robot_stack.design.cell import Cell
+from robot_stack.design.columns import TagColumns, distinct_rows
+
+_LEAST_SEARCH = 2000
+_MOST_SEARCH = 1_000_000
+
+
+@dataclass(frozen=True)
+class Problem:
+    demos: TagColumns
+    spare: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Values that no demo has yet."""
+    closed: Sequence[Mapping[str, str]] = ()
+    """Patterns of the cells that are held out or impossible."""
+    begun: Mapping[Cell, int] = field(default_factory=dict)
+    """The demos of earlier bridges, by cell."""
+    held_out: Sequence[Cell] = ()
+
+    @property
+    def search_limit(self) -> int:
+        """How many demos are tried for a target that comes without a budget."""
+        return min(max(_LEAST_SEARCH, 10 * len(self.demos)), _MOST_SEARCH)
+
+
+@dataclass(frozen=True)
+class BridgeProposal:
+    problem: Problem
+    space: Space
+    counts: Integers
+    """For each cell of the space."""
+
+    @property
+    def size(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def add(self) -> dict[Cell, int]:
+        return {
+            self.space.cell(number): int(self.counts[number])
+            for number in np.flatnonzero(self.counts).tolist()
+        }
+
+    @property
+    def before(self) -> Standing:
+        return Standing.of(0, self.space.tables)
+
+    @property
+    def after(self) -> Standing:
+        return Standing.of(self.size, self.space.tables_with(self.counts))
+
+    def curve(self) -> list[Standing]:
+        return planner.curve(self.space, self.counts, max(10, self.size // 2))
+
+    def reaches(self, target: float) -> bool:
+        return self.after.nmi <= max(target, NEGLIGIBLE)
+
+    def cautions(self) -> list[str]:
+        return [
+            *(
+                f"Taken jointly, the nuisances would still split the values of {task} into groups."
+                for task in self._tasks_still_given_away()
+            ),
+            *(
+                f"It pairs {pair}, as a held-out cell does, which makes the trials there easier. "
+                f"To prevent that: --hold-out {','.join(map('='.join, pair.items()))}"
+                for pair in self._held_out_pairs_used()
+            ),
+        ]
+
+    def _held_out_pairs_used(self) -> list[Cell]:
+        before, values, add = self.space.tables, self.space.values, self.add
+        pairs = (
+            Cell({task: cell[task], nuisance: cell[nuisance]})
+            for cell in self.problem.held_out
+            for table, (task, nuisance) in zip(before, self.space.pairs, strict=True)
+            if any(cell[task] == new[task] and cell[nuisance] == new[nuisance] for new in add)
+            and not table[values[task].index(cell[task]), values[nuisance].index(cell[nuisance])]
+        )
+        return list(dict.fromkeys(pairs))
+
+    def _tasks_still_given_away(self) -> list[str]:
+        """Those that the nuisances would split when taken jointly, though no single one does."""
+        demos = self.problem.demos
+        if not demos.nuisances[1:] or self.after.components > 1:
+            return []
+        added = dict(zip(demos.columns, self.space.codes[self.counts > 0].T, strict=True))
+        codes = {name: np.append(column.codes, added[name]) for name, column in demos.columns.items()}
+        together = distinct_rows([codes[name] for name in demos.nuisances])[1]
+        return [task for task in demos.tasks if ContingencyTable.of(codes[task], together).components() > 1]
+
+
+def propose(problem: Problem, budget: int | None = None, target: float | None = None) -> BridgeProposal:
+    if not problem.demos.nuisances:
+        raise InputError("There is no nuisance factor, so there is nothing to bridge.")
+    space = Space.of(problem.demos, problem.spare, problem.closed)
+    if target is not None:
+        return BridgeProposal(
+            problem,
+            space,
+            planner.reaching(space, target, problem.search_limit if budget is None else budget),
+        )
+    fewest = planner.fewest_cells(space, _in_recorded_settings(space, problem.demos))
+    if not fewest.any() and merit(space.tables).components > len(space.tables):
+        raise InputError(
+            "No cell that is allowed can join the groups; name another value with "
+            f"--new-value {problem.demos.tasks[0]}=NAME, or hold out fewer cells."
+        )
+    if budget is not None:
+        return BridgeProposal(problem, space, planner.within(space, budget))
+    topped_up = np.maximum(
+        fewest,
+        space.counts_of({cell: planner.DEMOS_PER_CELL - count for cell, count in problem.begun.items()}),
+    )
+    return BridgeProposal(
+        problem, space, min(fewest, topped_up, key=lambda counts: merit(space.tables_with(counts)))
+    )
+
+
+def _in_recorded_settings(space: Space, demos: TagColumns) -> connectivity.Sides:
+    """Such cells need no new set-up, and join the groups of the nuisances taken jointly too."""
+    cells = dict(zip(demos.columns, space.codes.T, strict=True))
+    settings = distinct_rows([np.append(cells[name], demos.columns[name].codes) for name in demos.nuisances])[
+        1
+    ]
+    return np.isin(settings[: len(space)], settings[len(space) :])
+
+
+def control_for(proposal: BridgeProposal) -> BridgeProposal:
+    """As many demos, spent on the cells that there are, in their present proportions."""
+    problem = proposal.problem
+    firsts, numbers = distinct_rows([column.codes for column in problem.demos.columns.values()])
+    recorded = np.stack([column.codes[firsts] for column in problem.demos.columns.values()], axis=1)
+    is_open = ~proposal.space.matches(recorded, problem.closed)
+    if proposal.size and not is_open.any():
+        raise InputError("Every cell that has demos is held out, so a control has none to repeat.")
+    counts = planner.in_proportion(np.bincount(numbers)[is_open], proposal.size)
+    return BridgeProposal(problem, replace(proposal.space, codes=recorded[is_open]), counts)

@@ -1,0 +1,97 @@
+"""Measures how far each nuisance gives a task factor away."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from robot_stack.analysis.audit.source import Source
+from robot_stack.design import significance
+from robot_stack.design.association import ContingencyTable
+from robot_stack.design.columns import Column, distinct_rows
+
+Kind = Literal["pair", "joint", "unplanned"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One task factor against one nuisance, against all of them jointly, or against a circumstance."""
+
+    kind: Kind
+    task: str
+    nuisance: str
+    task_column: Column
+    nuisance_column: Column
+
+
+@dataclass(frozen=True)
+class Association:
+    check: Check
+    joint: ContingencyTable
+    nmi: float
+    components: int
+    weakest_link: int | None
+    accuracy: float
+    baseline: float
+    p_value: float
+    alarm: bool
+
+    @property
+    def demos(self) -> int:
+        return len(self.check.task_column)
+
+    def as_json(self) -> dict[str, Any]:
+        figures = ("demos", "nmi", "components", "weakest_link", "accuracy", "baseline", "p_value", "alarm")
+        return {"task": self.check.task, "nuisance": self.check.nuisance} | {
+            name: getattr(self, name) for name in figures
+        }
+
+
+def associations(source: Source, seed: int = 0) -> list[Association]:
+    """By NMI, the worst first."""
+    checks, random = list(_checks(source)), np.random.default_rng(seed)
+    joints = [ContingencyTable.of(each.task_column.codes, each.nuisance_column.codes) for each in checks]
+    tested = [number for number, joint in enumerate(joints) if joint.tasks.any() and joint.nuisances.any()]
+    p_values = {
+        number: significance.p_value(
+            checks[number].task_column.codes, checks[number].nuisance_column.codes, len(tested), random
+        )
+        for number in tested
+    }
+    alarms = dict(zip(tested, significance.alarms(list(p_values.values())), strict=True))
+    found = [
+        Association(
+            check=check,
+            joint=joint,
+            nmi=joint.nmi(),
+            components=joint.components(),
+            weakest_link=joint.weakest_link(),
+            accuracy=joint.accuracy(),
+            baseline=joint.baseline(),
+            p_value=p_values.get(number, 1.0),
+            alarm=alarms.get(number, False),
+        )
+        for number, (check, joint) in enumerate(zip(checks, joints, strict=True))
+    ]
+    return sorted(found, key=lambda each: -each.nmi)
+
+
+def _checks(source: Source) -> Iterator[Check]:
+    demos = source.demos
+    together = _together([demos.columns[name] for name in demos.nuisances]) if demos.nuisances[1:] else None
+    for task in demos.tasks:
+        column = demos.columns[task]
+        for nuisance in demos.nuisances:
+            yield Check("pair", task, nuisance, column, demos.columns[nuisance])
+        if together is not None:
+            yield Check("joint", task, " + ".join(demos.nuisances), column, together)
+        for each in source.circumstances:
+            if len(each.rows):
+                yield Check("unplanned", task, each.name, column.rows(each.rows), each.column)
+
+
+def _together(columns: list[Column]) -> Column:
+    firsts, codes = distinct_rows([column.codes for column in columns])
+    labels = [np.array(column.values, object)[column.codes[firsts]] for column in columns]
+    return Column(list(map(" + ".join, zip(*labels, strict=True))), codes)

@@ -1,0 +1,58 @@
+"""From vectors to a feature audit. It reads no file and runs no encoder."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from robot_stack.analysis.audit.features.fragments import find_splits
+from robot_stack.analysis.audit.features.labels import DemoLabels
+from robot_stack.analysis.audit.features.overlap import task_overlap
+from robot_stack.analysis.audit.features.projection import project
+from robot_stack.analysis.audit.features.results import FeatureAudit, Grouping
+from robot_stack.analysis.audit.features.spread import Dispersion, measure_spread, too_small
+from robot_stack.core.types import Integers
+from robot_stack.design.columns import Column
+from robot_stack.vision.encoders import Vectors
+
+
+def choose_groups(tasks: Column, given: Sequence[str] | None) -> tuple[Grouping, Column]:
+    """Instructions make sub-datasets if there are several, and most demos share theirs with another."""
+    if given is not None:
+        return "given", Column.of(given)
+    alone = int((tasks.sizes == 1).sum())
+    if len(tasks.values) > 1 and 2 * alone <= len(tasks.codes):
+        return "instruction", tasks
+    return "none", Column.of(["all demos"] * len(tasks.codes))
+
+
+def analyse(
+    demos: DemoLabels, grouping: Grouping, texts: Vectors, frames: Vectors | None, with_frames: Integers
+) -> FeatureAudit:
+    """`texts` has a row for each demo, and `frames` for each of those in `with_frames`."""
+    groups, seen = demos.groups, demos.among(with_frames)
+    sizes = zip(groups.values, groups.sizes.tolist(), strict=True)
+    can_overlap = grouping == "given" and len(groups.values) > 1
+    return FeatureAudit(
+        grouping=grouping,
+        sub_datasets=dict(sorted(sizes, key=lambda each: -each[1])),
+        frames=None if frames is None else _spread(frames, seen.groups),
+        instructions=_without_ratio(_spread(texts, groups))
+        if grouping == "instruction"
+        else _spread(texts, groups),
+        overlap=task_overlap(groups.codes, demos.tasks.codes) if can_overlap else None,
+        splits=[] if frames is None else find_splits(frames, seen),
+        points=[] if frames is None else project(frames, seen),
+    )
+
+
+def _spread(vectors: Vectors, groups: Column) -> Dispersion:
+    if not (small := too_small(groups.sizes)).any():
+        return measure_spread(vectors, groups)
+    rows = np.flatnonzero(~small[groups.codes])
+    return replace(measure_spread(vectors[rows], groups.rows(rows)), demos=len(vectors))
+
+
+def _without_ratio(spread: Dispersion) -> Dispersion:
+    """Between sub-datasets that are instructions, it would only be the distance between their wordings."""
+    return replace(spread, curve=[replace(each, log10_ratio=None) for each in spread.curve])

@@ -1,0 +1,40 @@
+"""Which tasks the parts of a dataset have in common."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import bmat, csr_matrix
+from scipy.sparse.csgraph import connected_components
+
+from robot_stack.analysis.audit.features.distances import blocks
+from robot_stack.core.types import Integers
+from robot_stack.design.association import ContingencyTable
+
+
+@dataclass(frozen=True)
+class Overlap:
+    tasks: int
+    shared_tasks: int
+    """Those that appear in more than one part."""
+    pairs: int
+    overlapping_pairs: int
+    components: int
+    """Sets of parts that no chain of shared tasks joins."""
+    weakest_link: int | None
+
+
+def task_overlap(parts: Integers, tasks: Integers) -> Overlap:
+    """Both are numbered from 0, with no number left out."""
+    has = csr_matrix((np.ones(len(parts), bool), (parts, tasks)))
+    count = has.shape[0]
+    ordered_pairs = sum((has[block] @ has.T).nnz for block in blocks(count)) - count
+    components, _ = connected_components(bmat([[None, has], [has.T, None]]), directed=False)
+    return Overlap(
+        tasks=has.shape[1],
+        shared_tasks=int((has.getnnz(axis=0) > 1).sum()),
+        pairs=math.comb(count, 2),
+        overlapping_pairs=ordered_pairs // 2,
+        components=int(components),
+        weakest_link=ContingencyTable.of(tasks, parts).weakest_link(),
+    )

@@ -1,0 +1,126 @@
+"""What a feature audit found."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from robot_stack.analysis.audit.features import clustering, findings
+from robot_stack.analysis.audit.features.fragments import Fragment, Split
+from robot_stack.analysis.audit.features.overlap import Overlap
+from robot_stack.analysis.audit.features.projection import Point, landmarks
+from robot_stack.analysis.audit.features.spread import Dispersion
+from robot_stack.core.types import Image
+from robot_stack.vision.encoders import Encoder
+
+Grouping = Literal["given", "instruction", "none"]
+
+_SHOWN_SPLITS = 4
+_SHOWN_FRAGMENTS = 8
+_SHOWN_SUB_DATASETS = 12
+
+
+@dataclass(frozen=True)
+class FeatureAudit:
+    grouping: Grouping
+    sub_datasets: dict[str, int]
+    """How many demos each has, largest first."""
+    frames: Dispersion | None
+    """None if no demo has pictures."""
+    instructions: Dispersion
+    overlap: Overlap | None
+    """None unless sub-datasets were given, as the instructions cannot overlap."""
+    splits: list[Split]
+    """The whole dataset, then each sub-dataset that has fragments."""
+    points: list[Point]
+    held_out: int = 0
+    image_encoders: list[Encoder] = field(default_factory=list)
+    text_encoder: Encoder | None = None
+    thumbnails: dict[str, Image] = field(default_factory=dict)
+
+    @property
+    def demos(self) -> int:
+        return self.instructions.demos
+
+    @property
+    def alarm(self) -> bool:
+        return any(split.lines_up for split in self.splits)
+
+    @property
+    def findings(self) -> list[str]:
+        """Worst first."""
+        if self.frames is None:
+            sentences = ["No demo has pictures, so only the instructions were audited."]
+        else:
+            sentences = findings.describe_splits(self.splits) + findings.describe_ratio(self.frames)
+        return sentences + ([findings.describe_overlap(self.overlap)] if self.overlap else [])
+
+    @property
+    def notes(self) -> list[str]:
+        """What the figures cover, and which of them come from a sample."""
+        notes = [_GROUPINGS[self.grouping]] if self.grouping in _GROUPINGS else []
+        if self.held_out:
+            notes.append(f"Demos in held-out cells are left out: {self.held_out}.")
+        if self.frames and (blind := self.demos - self.frames.demos):
+            notes.append(f"Demos with no pictures count only for the instructions: {blind}.")
+        for kind, spread in self.spreads.items():
+            if spread.demos_used < spread.demos:
+                notes.append(
+                    f"Diversity and disparity of the {kind} are estimates from {spread.demos_used:,} of "
+                    f"{spread.demos:,} demos. Very large sub-datasets are thinned, and tiny ones left out."
+                )
+        if self.frames and self.frames.demos > clustering.MOST_DEMOS:
+            notes.append(
+                f"Fragments are found among {clustering.MOST_DEMOS:,} demos at a time, so small ones can be "
+                "missed. Each other demo joins its nearest neighbour's."
+            )
+        if self.frames and 0 < len(self.points) < self.frames.demos:
+            notes.append(f"The map shows a sample of {len(self.points):,} demos.")
+        return notes
+
+    @property
+    def spreads(self) -> dict[str, Dispersion]:
+        return ({"first frames": self.frames} if self.frames else {}) | {"instructions": self.instructions}
+
+    @property
+    def largest_sub_datasets(self) -> list[str]:
+        return list(self.sub_datasets)[:_SHOWN_SUB_DATASETS]
+
+    @property
+    def gallery(self) -> list[tuple[Split, list[Fragment]]]:
+        """The worst splits with their largest fragments, which get example pictures."""
+        splits = [split for split in findings.worst_first(self.splits) if len(split.fragments) > 1]
+        return [(split, split.fragments[:_SHOWN_FRAGMENTS]) for split in splits[:_SHOWN_SPLITS]]
+
+    @property
+    def pictured(self) -> set[str]:
+        """The episodes that need a thumbnail."""
+        examples = {name for _, fragments in self.gallery for each in fragments for name in each.examples}
+        return examples | {point.episode for point in landmarks(self.points)}
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "demos": self.demos,
+            "held_out": self.held_out,
+            "alarm": self.alarm,
+            "findings": self.findings,
+            "notes": self.notes,
+            "grouping": self.grouping,
+            "sub_datasets": self.sub_datasets,
+            "frames": _spread_json(self.frames, self.image_encoders) if self.frames else None,
+            "instructions": _spread_json(self.instructions, [self.text_encoder] if self.text_encoder else []),
+            "overlap": asdict(self.overlap) if self.overlap else None,
+            "splits": [asdict(split) for split in self.splits],
+            "map": [asdict(point) for point in self.points],
+        }
+
+
+_GROUPINGS = {
+    "instruction": "Each instruction is a sub-dataset, so the instructions' diversity is 1 and no task can "
+    "overlap; name other sub-datasets with --by.",
+    "none": "The demos have one instruction, or mostly one each, so they count as one sub-dataset, which has "
+    "no disparity; name sub-datasets with --by.",
+}
+
+
+def _spread_json(spread: Dispersion, encoders: list[Encoder]) -> dict[str, Any]:
+    named = [{"name": encoder.name, "revision": encoder.revision} for encoder in encoders]
+    return {"encoders": named, **asdict(spread.headline), **asdict(spread)}

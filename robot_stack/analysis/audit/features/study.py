@@ -1,0 +1,73 @@
+"""The feature audit of a study's demos."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import PIL.Image
+
+from robot_stack.analysis.audit.features.analysis import analyse, choose_groups
+from robot_stack.analysis.audit.features.extraction import first_frame, frame_vectors
+from robot_stack.analysis.audit.features.labels import DemoLabels, tasks_of
+from robot_stack.analysis.audit.features.results import FeatureAudit
+from robot_stack.core import extras
+from robot_stack.core.errors import InputError
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.core.types import Image
+from robot_stack.core.workers import IN_PROCESS, Workers
+from robot_stack.datasets.catalogue import CatalogueEntry
+from robot_stack.datasets.study import Study
+from robot_stack.vision.encoders import IMAGE_ENCODERS, TEXT_ENCODER, Encoder
+from robot_stack.vision.vectors import Vectoriser
+
+_THUMBNAIL_PX = 160
+
+
+def audit_features(
+    study: Study,
+    groups: Sequence[str] | None,
+    *,
+    image_encoders: Sequence[str] = (),
+    text_encoder: str | None = None,
+    listener: Listener,
+    workers: Workers = IN_PROCESS,
+) -> FeatureAudit:
+    """Audits the kept demos outside held-out cells. `groups` names each of `study.kept()`'s sub-dataset."""
+    extras.require("features")
+    kept = study.kept()
+    if groups is not None and len(groups) != len(kept):
+        raise InputError(f"{len(groups)} sub-dataset names were given for {len(kept)} demos; give one each.")
+    rows = [row for row, entry in enumerate(kept) if not study.protects(entry.tags, entry.derivation)]
+    if not rows:
+        raise InputError(f"{study.root} has no demos to take features from; collect or import some.")
+    entries = [kept[row] for row in rows]
+    tasks = tasks_of(entry.instruction for entry in entries)
+    grouping, labels = choose_groups(tasks, None if groups is None else [groups[row] for row in rows])
+    with_frames = np.flatnonzero([bool(entry.camera) for entry in entries])
+    filmed = [entries[row] for row in with_frames]
+
+    listener(Progress(0, 0, "finding the encoders, which are downloaded on first use"))
+    names = dict.fromkeys(image_encoders or IMAGE_ENCODERS) if filmed else {}
+    viewers = [Encoder.find(name, "--image-encoder") for name in names]
+    reader = Encoder.find(text_encoder or TEXT_ENCODER, "--text-encoder")
+    vectoriser = Vectoriser(study.features_dir, listener, workers)
+    texts = vectoriser.texts(tasks.values, reader)[tasks.codes]
+    frames = frame_vectors(filmed, viewers, vectoriser) if filmed else None
+
+    listener(Progress(0, 0, "comparing the features"))
+    demos = DemoLabels([entry.name for entry in entries], tasks, labels)
+    audit = analyse(demos, grouping, texts, frames, with_frames)
+    pictured = audit.pictured
+    return replace(
+        audit,
+        held_out=len(kept) - len(entries),
+        image_encoders=viewers,
+        text_encoder=reader,
+        thumbnails={entry.name: _thumbnail(entry) for entry in filmed if entry.name in pictured},
+    )
+
+
+def _thumbnail(entry: CatalogueEntry) -> Image:
+    picture = PIL.Image.fromarray(first_frame(entry))
+    picture.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
+    return np.asarray(picture)

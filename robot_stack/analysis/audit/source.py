@@ -1,0 +1,178 @@
+"""The demos that an audit or a bridge starts from: a study's, or a table's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from robot_stack.analysis.audit import unplanned_factors
+from robot_stack.analysis.audit.unplanned_factors import Circumstance
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.datasets import log
+from robot_stack.datasets.catalogue import CatalogueEntry
+from robot_stack.datasets.study import Study
+from robot_stack.datasets.tables import Table, read_table
+from robot_stack.datasets.tables.spelling import name_key
+from robot_stack.design.association import ContingencyTable
+from robot_stack.design.columns import Column, TagColumns
+
+MAX_FACTORS = 32
+
+_TABLE_CIRCUMSTANCES = ("sitting", "session", "operator")
+_GROUPINGS = ("role", "sitting", "operator", "source")
+
+
+@dataclass(frozen=True)
+class AugmentationEffect:
+    """What augmented episodes do to one pair."""
+
+    task: str
+    nuisance: str
+    nmi_before: float
+    nmi_after: float
+
+    def __str__(self) -> str:
+        before, after = f"{self.nmi_before:.3f}", f"{self.nmi_after:.3f}"
+        return f"NMI of {self.task} with {self.nuisance}: {before} as recorded, {after} with augmentation."
+
+
+@dataclass(frozen=True)
+class Source:
+    demos: TagColumns
+    basis: Literal["recorded", "planned", "table"]
+    circumstances: Sequence[Circumstance] = ()
+    groups: Column | None = None
+    """Each demo's sub-dataset."""
+    camera_factor: str | None = None
+    notes: list[str] = field(default_factory=list)
+    augmentation: Sequence[AugmentationEffect] = ()
+
+
+def is_table(path: Path) -> bool:
+    if not path.exists():
+        raise InputError(f"There is no folder or table {path}; check the path.")
+    if path.suffix in (".yaml", ".yml"):
+        raise InputError(f"{path} is a file of settings; give the study's folder, or a table.")
+    return not path.is_dir()
+
+
+def of_study(
+    study: Study, tasks: Sequence[str] = (), nuisances: Sequence[str] = (), by: str | None = None
+) -> Source:
+    """The demos that training would use or, while there are none, the plan."""
+    design = study.design
+    for name in (*tasks, *nuisances):
+        if name not in design.factors:
+            raise InputError(f"{study.root}: {unknown('factor', name, design.factors)}")
+    tasks = tasks or [name for name in design.names("task") if name not in nuisances]
+    nuisances = nuisances or [name for name in design.names("nuisance") if name not in tasks]
+    _check_roles(tasks, nuisances)
+    kept = study.kept()
+    entries = [entry for entry in kept if not study.protects(entry.tags, entry.derivation)]
+    notes = [f"Left out the {len(kept) - len(entries)} demos in held-out cells."] * (len(entries) < len(kept))
+    if not entries:
+        wanted = study.plan().wanted
+        if not wanted:
+            raise InputError(f"{study.root} has no demos and no plan; import some first.")
+        cells = [cell for cell, count in wanted.items() for _ in range(count)] if by else []
+        groups = Column.of(_tag_groups(study, cells, by)) if by else None
+        return Source(
+            TagColumns.counted(wanted, tasks, nuisances), "planned", (), groups, design.camera_factor, notes
+        )
+    demos = TagColumns.of([entry.tags for entry in entries], tasks, nuisances)
+    found = unplanned_factors.of_entries(
+        [entry.recorded for entry in entries], max(len(demos.columns[name].values) for name in tasks)
+    )
+    groups = Column.of(groups_of(study, entries, by)) if by else None
+    unplanned = [each for each in found if each.name not in demos.columns]
+    changes = _changes(entries, tasks, nuisances)
+    if made := sum(entry.derivation is not None for entry in entries):
+        notes.append(f"{made} of the {len(entries)} demos are augmented, and p counts each as new evidence.")
+        notes += map(str, changes)
+    return Source(demos, "recorded", unplanned, groups, design.camera_factor, notes, changes)
+
+
+def nmi_by_augmenting(study: Study) -> list[AugmentationEffect]:
+    entries = [entry for entry in study.kept() if not study.protects(entry.tags, entry.derivation)]
+    return _changes(entries, study.design.names("task"), study.design.names("nuisance"))
+
+
+def _changes(
+    entries: Sequence[CatalogueEntry], tasks: Sequence[str], nuisances: Sequence[str]
+) -> list[AugmentationEffect]:
+    takes = [entry for entry in entries if entry.derivation is None]
+    if not 0 < len(takes) < len(entries):
+        return []
+    stages = [
+        TagColumns.of([entry.tags for entry in each], tasks, nuisances).columns for each in (takes, entries)
+    ]
+    return [
+        AugmentationEffect(
+            task,
+            nuisance,
+            *(ContingencyTable.of(each[task].codes, each[nuisance].codes).nmi() for each in stages),
+        )
+        for task in tasks
+        for nuisance in nuisances
+    ]
+
+
+def groups_of(study: Study, entries: Sequence[CatalogueEntry], by: str) -> list[str]:
+    if by in study.design.factors or by not in _GROUPINGS[1:]:
+        return _tag_groups(study, [entry.tags for entry in entries], by)
+    if by == "sitting":
+        return [
+            f"sitting {number}"
+            for number in unplanned_factors.sittings([entry.recorded for entry in entries])
+        ]
+    if by == "operator":
+        return [entry.recorded.operator for entry in entries]
+    arrivals = [each for each in study.decisions().in_force if isinstance(each, log.Added)]
+    sources = {episode: each.source for each in arrivals for episode in each.episodes}
+    return [sources.get(entry.id, "recorded here") for entry in entries]
+
+
+def of_table(path: Path, tasks: Sequence[str], nuisances: Sequence[str], by: str | None = None) -> Source:
+    if not (tasks and nuisances):
+        columns = ", ".join(read_table(path).columns)
+        raise InputError(f"Name the columns with --task and --nuisance; {path} has {columns:.300}.")
+    _check_roles(tasks, nuisances)
+    table = read_table(path, [*tasks, *nuisances, *([by] if by else [])])
+    demos = TagColumns(
+        {name: Column.of(table.labels(name)) for name in (*tasks, *nuisances)}, tasks, nuisances
+    )
+    groups = (demos.columns.get(by) or Column.of(table.labels(by))) if by else None
+    used = {name_key(name) for name in demos.columns}
+    found = [_filled(table, name) for name in _TABLE_CIRCUMSTANCES if table.has(name) and name not in used]
+    return Source(demos, "table", found, groups, None, table.notes)
+
+
+def _filled(table: Table, name: str) -> Circumstance:
+    column = Column.of(table.labels(name, allow_empty=True))
+    rows = np.flatnonzero(np.array([bool(value) for value in column.values])[column.codes])
+    return Circumstance(name, column.rows(rows), rows)
+
+
+def _tag_groups(study: Study, cells: Sequence[Mapping[str, str]], by: str) -> list[str]:
+    design = study.design
+    if by in design.factors:
+        return [cell[by] for cell in cells]
+    if by in _GROUPINGS[1:]:
+        raise InputError(f"--by {by} needs recorded demos; give a factor, or role.")
+    if by != "role":
+        raise InputError(f"--by: {unknown('name', by, [*design.factors, *_GROUPINGS])}")
+    roles = dict.fromkeys(study.bridges(), "bridge") | dict.fromkeys(design.base_cells, "base")
+    return [roles.get(design.cell(cell), "unplanned") for cell in cells]
+
+
+def _check_roles(tasks: Sequence[str], nuisances: Sequence[str]) -> None:
+    names = [name_key(name) for name in (*tasks, *nuisances)]
+    if not tasks:
+        raise InputError("There is no task factor; name one with --task.")
+    if len(names) > MAX_FACTORS:
+        raise InputError(f"That is {len(names)} factors, and the limit is {MAX_FACTORS}; name fewer.")
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"{name!r:.80} is named twice; give each factor to --task or --nuisance, once.")

@@ -1,0 +1,93 @@
+"""Named sub-datasets: how varied each is, and what the paper's propositions make of each two."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+
+from robot_stack.core.errors import InputError
+from robot_stack.design.association import ContingencyTable, entropy_bits
+from robot_stack.design.columns import Column, TagColumns
+from robot_stack.design.propositions import Estimates, estimates
+
+MAX_SUBSETS = 1000
+MOST_COMPARED = 8
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Subset:
+    name: str
+    demos: int
+    entropy_bits: dict[str, float]
+
+
+@dataclass(frozen=True)
+class SubsetComparison:
+    subsets: tuple[str, str]
+    task: str
+    nuisance: str
+    estimates: Estimates
+
+    @property
+    def figures(self) -> tuple[float, float | None, float]:
+        return self.estimates.nmi, self.estimates.proposition_3_1, self.estimates.proposition_3_2
+
+    @property
+    def remark(self) -> str:
+        if self.estimates.nmi_within > 0.01:
+            return "not independent inside, as both assume"
+        return (
+            "3.2 is no bound here" if self.estimates.proposition_3_2 < self.estimates.nmi - _ROUNDING else ""
+        )
+
+
+@dataclass(frozen=True)
+class Subsets:
+    each: list[Subset]
+    comparisons: list[SubsetComparison]
+    """Among the `MOST_COMPARED` largest."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "subsets": [asdict(each) for each in self.each],
+            "propositions": [
+                {
+                    "subsets": each.subsets,
+                    "task": each.task,
+                    "nuisance": each.nuisance,
+                    **asdict(each.estimates),
+                }
+                for each in self.comparisons
+            ],
+        }
+
+
+def compare_subsets(demos: TagColumns, groups: Column) -> Subsets:
+    if len(groups.values) > MAX_SUBSETS:
+        raise InputError(
+            f"--by gives {len(groups.values):,} sub-datasets, and the limit is {MAX_SUBSETS:,}; name another."
+        )
+    rows = groups.members()
+    names = sorted(rows, key=lambda name: -len(rows[name]))
+
+    def entropies(name: str) -> dict[str, float]:
+        return {
+            factor: entropy_bits(np.bincount(each.codes[rows[name]]))
+            for factor, each in demos.columns.items()
+        }
+
+    def comparisons() -> Iterator[SubsetComparison]:
+        for task, nuisance in product(demos.tasks, demos.nuisances):
+            codes = demos.columns[task].codes, demos.columns[nuisance].codes
+            joints = {
+                name: ContingencyTable.of(*(each[rows[name]] for each in codes))
+                for name in names[:MOST_COMPARED]
+            }
+            for one, other in combinations(joints, 2):
+                yield SubsetComparison((one, other), task, nuisance, estimates(joints[one], joints[other]))
+
+    return Subsets([Subset(name, len(rows[name]), entropies(name)) for name in names], list(comparisons()))

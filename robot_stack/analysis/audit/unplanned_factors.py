@@ -1,0 +1,91 @@
+"""What nobody planned, and a policy may follow all the same. Each becomes a factor, blind to the tags."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robot_stack.core.types import Floats, Integers
+from robot_stack.datasets.index import EpisodeSummary
+from robot_stack.design.columns import Column
+
+ORDER, SITTING, OPERATOR, START, OBJECTS = (
+    "order of collection",
+    "sitting",
+    "operator",
+    "start pose",
+    "objects on the table",
+)
+
+_QUARTERS = ("first", "second", "third", "last")
+_SAME_POSE_RAD = 0.02
+_RAD_A_METRE_OF_GRIP = 10
+_MOST_POSES = 16
+_DEMOS_A_POSE = 4
+
+
+@dataclass(frozen=True)
+class Circumstance:
+    name: str
+    column: Column
+    rows: Integers
+    """The demos for which it is known."""
+
+
+def of_entries(demos: Sequence[EpisodeSummary], task_values: int) -> list[Circumstance]:
+    """An import's order and sitting are those of the import, and say nothing of its recording."""
+    ours = sorted(
+        (row for row, demo in enumerate(demos) if demo.source is None), key=lambda row: demos[row].unix_ns
+    )
+    numbers = sittings(demos)
+    labels: dict[str, Mapping[int, str]] = {
+        ORDER: {row: _QUARTERS[4 * place // len(ours)] for place, row in enumerate(ours)},
+        SITTING: {row: str(numbers[row]) for row in ours},
+        OPERATOR: {row: demo.operator for row, demo in enumerate(demos) if demo.operator != "unknown"},
+        START: _start_poses(demos, 2 * task_values),
+        OBJECTS: {row: ", ".join(demo.objects) for row, demo in enumerate(demos) if demo.objects},
+    }
+    return [
+        Circumstance(name, Column.of(list(known.values())), np.array(list(known), np.int64))
+        for name, known in labels.items()
+        if known
+    ]
+
+
+def sittings(demos: Sequence[EpisodeSummary]) -> list[int]:
+    """Numbered from 1, in the order of time."""
+    by_time = dict.fromkeys(demo.sitting for demo in sorted(demos, key=lambda demo: demo.unix_ns))
+    numbers = {sitting: number for number, sitting in enumerate(by_time, 1)}
+    return [numbers[demo.sitting] for demo in demos]
+
+
+def _start_poses(demos: Sequence[EpisodeSummary], most: int) -> dict[int, str]:
+    """Clusters, made by splitting the widest one until they are narrow or enough."""
+    width = max((len(demo.start) for demo in demos), default=0)
+    rows = [row for row, demo in enumerate(demos) if len(demo.start) == width > 0]
+    if not rows:
+        return {}
+    poses = np.array([demos[row].start for row in rows])
+    poses[[demos[row].robot.startswith("piper") for row in rows], -1] *= _RAD_A_METRE_OF_GRIP
+    clusters = [np.arange(len(rows))]
+    while len(clusters) < min(most, _MOST_POSES, len(rows) // _DEMOS_A_POSE):
+        spreads = [
+            poses[each].var(axis=0).sum() * len(each) * (np.ptp(poses[each], axis=0).max() > _SAME_POSE_RAD)
+            for each in clusters
+        ]
+        if not max(spreads):
+            break
+        widest = clusters.pop(int(np.argmax(spreads)))
+        side = _halves(poses[widest])
+        clusters += [widest[side], widest[~side]]
+    return {rows[member]: str(number) for number, each in enumerate(clusters, 1) for member in each}
+
+
+def _halves(poses: Floats) -> NDArray[np.bool_]:
+    """The best cut across the direction in which they differ most."""
+    centred = poses - poses.mean(axis=0)
+    along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
+    ordered, sizes = np.sort(along), np.arange(1, len(along))
+    between = ordered.cumsum()[:-1] ** 2 / (sizes * sizes[::-1])
+    return np.asarray(along <= ordered[between.argmax()])

@@ -1,0 +1,77 @@
+"""All that the trials of a study, or of a table, come to."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from robot_stack.analysis.metrics import trials
+from robot_stack.analysis.metrics.comparability import caveats
+from robot_stack.analysis.metrics.comparisons import Agreement, PolicyComparison, agreements, compare
+from robot_stack.analysis.metrics.results import PolicyResult, policy_result
+from robot_stack.analysis.metrics.rows import Row, Voided, rows_by_policy
+from robot_stack.analysis.metrics.table import read_trials
+from robot_stack.analysis.metrics.trials import TrialEpisode
+from robot_stack.datasets.study import Study
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Assessment:
+    rows: Sequence[Row]
+    voided: Sequence[Voided]
+    caveats: list[str]
+    trials: dict[str, list[TrialEpisode]]
+    """A table has none."""
+    trained_on: dict[str, tuple[str, ...]]
+    """The ids of each policy's demos, where its manifest is known."""
+
+    @classmethod
+    def of_study(cls, study: Study) -> "Assessment":
+        recorded = trials.by_policy(study.trials())
+        marked = trials.marked(study, recorded)
+        manifests = {
+            name: study.manifest_of(name, group[0].trial.checkpoint) for name, group in recorded.items()
+        }
+        trained_on = {name: manifest.episodes for name, manifest in manifests.items() if manifest}
+        cautions = [*caveats(study, recorded), *trials.after_the_fact(study, recorded, marked)]
+        return cls(trials.rows_of(study, marked), trials.voided(study), cautions, marked, trained_on)
+
+    @classmethod
+    def of_table(cls, path: Path) -> "Assessment":
+        return cls(*read_trials(path), {}, {})
+
+    @cached_property
+    def by_policy(self) -> dict[str, list[Row]]:
+        return rows_by_policy(self.rows)
+
+    @cached_property
+    def policies(self) -> dict[str, PolicyResult]:
+        return {name: policy_result(rows) for name, rows in self.by_policy.items()}
+
+    @cached_property
+    def comparisons(self) -> list[PolicyComparison]:
+        return compare(self.by_policy, in_order=bool(self.trials))  # A table may have been sorted.
+
+    @cached_property
+    def agreements(self) -> list[Agreement]:
+        return agreements(self.rows)
+
+    def n_voided(self, policy: str) -> int:
+        return sum(each.policy == policy for each in self.voided)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "policies": {
+                name: asdict(result)
+                | {"n_voided": self.n_voided(name), "episodes": self.trained_on.get(name)}
+                for name, result in self.policies.items()
+            },
+            "comparisons": [asdict(each) | {"may_stop": each.may_stop} for each in self.comparisons],
+            "agreement": list(map(asdict, self.agreements)),
+            "voided": list(map(asdict, self.voided)),
+            "caveats": self.caveats,
+        }

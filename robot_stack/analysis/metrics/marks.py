@@ -1,0 +1,91 @@
+"""From a mark on a calibrated picture to a place on the table, and back."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from robot_stack.analysis.metrics.shortcut_score import PLATE
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.datasets import log
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.design.scene import Scene
+from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.projection import project, rays
+
+Point = tuple[float, float]
+
+_REACH_M = 0.8
+_APART_M = 0.015
+
+
+def calibration_of(trial: EpisodeFile, camera: str) -> Calibration:
+    if camera not in (recorded := trial.cameras()):
+        raise InputError(f"--camera: {unknown('camera', camera, recorded)}")
+    if camera not in trial.info.calibration:
+        raise InputError(
+            f"The camera {camera} had no calibration when {trial.path.name} was run, "
+            "so its score rests on the "
+            "plan's spots; choose another --camera, or run `calibrate hand-eye` before further trials."
+        )
+    return trial.info.calibration[camera]
+
+
+def mark(trial: EpisodeFile, camera: str, pixels: Mapping[str, Point], height_m: float) -> log.Marked:
+    """Each pixel, in the trial's first frame, shows a point `height_m` above the arm's base."""
+    assert trial.info.scene is not None
+    calibration, names = calibration_of(trial, camera), [*trial.info.scene.objects, PLATE]
+    places: dict[str, Point] = {}
+    for name, (u, v) in pixels.items():
+        if name not in names:
+            raise InputError(f"--at: {unknown('object', name, names)}")
+        if not (0 <= u < calibration.width and 0 <= v < calibration.height):
+            raise InputError(
+                f"--at {name}: the picture has {calibration.width} by {calibration.height} pixels; "
+                "give one of them."
+            )
+        if (place := _on_plane(calibration, (u, v), height_m)) is None:
+            raise InputError(
+                f"The mark of {name} is not on the table within the arm's reach; check it. "
+                "With --at, the order is across and then down."
+            )
+        for other, taken in places.items():
+            if math.dist(place, taken) < _APART_M:
+                raise InputError(f"The marks of {name} and {other} are in one place; check them.")
+        places[name] = place
+    return log.Marked(
+        episodes=(trial.info.id,), camera=camera, pixels=dict(pixels), places_m=places, height_m=height_m
+    )
+
+
+def offsets_m(scene: Scene, marked: log.Marked) -> dict[str, float]:
+    """How far each mark is from its spot in the plan."""
+    return {name: math.dist(place, _spots(scene)[name]) for name, place in marked.places_m.items()}
+
+
+def cautions(scene: Scene, marked: log.Marked) -> list[str]:
+    """For marks that may have been mixed up."""
+    spots = _spots(scene)
+    nearest = {
+        name: min(spots, key=lambda each: math.dist(place, spots[each]))
+        for name, place in marked.places_m.items()
+    }
+    return [f"{name} is nearest to the spot of {other}." for name, other in nearest.items() if other != name]
+
+
+def pixel_of(calibration: Calibration, point_m: tuple[float, float, float]) -> Point:
+    ((u, v),), _ = project(calibration, np.array([point_m]))
+    return float(u), float(v)
+
+
+def _spots(scene: Scene) -> dict[str, Point]:
+    return {name: (place.x_m, place.y_m) for name, place in {PLATE: scene.plate, **scene.objects}.items()}
+
+
+def _on_plane(calibration: Calibration, pixel: Point, height_m: float) -> Point | None:
+    frame = np.array(calibration.camera_to_base)
+    ray, eye = frame[:3, :3] @ rays(calibration, np.array(pixel, np.float64))[0], frame[:3, 3]
+    if (height_m - eye[2]) * ray[2] <= 0:
+        return None
+    x, y, _ = eye + ray * (height_m - eye[2]) / ray[2]
+    return (float(x), float(y)) if np.hypot(x, y) <= _REACH_M else None

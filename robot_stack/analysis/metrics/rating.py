@@ -1,0 +1,117 @@
+"""What a rater is shown, and how their answers come back. Nothing here names a policy."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from robot_stack.analysis.metrics.comparisons import AUTOMATIC
+from robot_stack.analysis.metrics.rows import DID_NOTHING, Score
+from robot_stack.analysis.metrics.trials import TrialEpisode, ratings
+from robot_stack.core.errors import InputError
+from robot_stack.datasets import log
+from robot_stack.datasets.catalogue import SHORT_ID
+from robot_stack.datasets.study import Study
+from robot_stack.datasets.tables import read_table
+from robot_stack.datasets.tables.spelling import Spelling, name_key
+from robot_stack.design.spec import MAX_NAME_LENGTH
+
+RUBRIC = {
+    "0": "It attempts what it was told, whether or not it succeeds.",
+    "0.5": "It goes between the two objects, or hesitates between them.",
+    "1": "It clearly goes for the decoy.",
+    "n": "It does nothing: it attempts neither.",
+}
+
+_ANSWERS: dict[str, Score] = {
+    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00"), 0.0),
+    **dict.fromkeys(("0.5", "0,5", ".5", ",5", "0.50", "0,50", "½"), 0.5),
+    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00"), 1.0),
+    **dict.fromkeys(("n", "nothing", "did_nothing"), DID_NOTHING),
+}
+
+
+def parse_score(answer: str) -> Score | None:
+    return _ANSWERS.get(name_key(answer))
+
+
+def code_of(trial: TrialEpisode) -> str:
+    """With a letter in front, so that no spreadsheet takes it for a number."""
+    return f"t{trial.episode.info.id[:SHORT_ID]}"
+
+
+def check_rater(study: Study, name: str) -> str:
+    """Gives the spelling that their earlier scores have."""
+    if not 0 < len(name.strip()) <= MAX_NAME_LENGTH or name_key(name) == AUTOMATIC:
+        raise InputError(
+            f"--rater {name!r:.80} cannot name a rater; give up to {MAX_NAME_LENGTH} characters."
+        )
+    return Spelling(rater for scores in ratings(study).values() for rater in scores)(name)
+
+
+def queue(study: Study, rater: str) -> list[TrialEpisode]:
+    """The trials that this rater has not scored, in an order of their own.
+
+    The base cells' are left out unless some policy has not seen them. Going by each trial's own label
+    would tell the policies apart.
+    """
+    trials, rated = [TrialEpisode.of(each) for each in study.trials()], ratings(study)
+    cells = {each.episode.info.cell for each in trials if each.trial.ood}
+    due = [
+        each
+        for each in trials
+        if each.episode.info.cell in cells and rater not in rated.get(each.episode.info.id, {})
+    ]
+    return sorted(due, key=lambda each: hashlib.sha256(f"{rater} {each.episode.info.id}".encode()).digest())
+
+
+def record(study: Study, rater: str, scores: Sequence[tuple[TrialEpisode, Score]]) -> str:
+    """Gives the id of the change."""
+    study.record(
+        change := log.Scored(
+            episodes=tuple(trial.episode.info.id for trial, _ in scores),
+            rater=rater,
+            scores=tuple(None if score == DID_NOTHING else score for _, score in scores),
+        )
+    )
+    return change.id
+
+
+def read_sheet(
+    study: Study, path: Path, rater: str, *, replace: bool
+) -> tuple[list[tuple[TrialEpisode, Score]], int]:
+    """The scores, and how many rows have none yet."""
+    table = read_table(path, ["trial", "score"])
+    for other in dict.fromkeys(table.labels("rater", allow_empty=True)) if table.has("rater") else ():
+        if other and name_key(other.lstrip("'")) != name_key(rater):
+            raise InputError(f"{path} is the sheet of {other!r:.80}; give that name as the --rater.")
+    trials = {
+        code_of(each): each
+        for each in (TrialEpisode.of(entry.open()) for entry in study.catalogue(study.trials_dir).entries)
+    }
+    scores: dict[str, Score] = {}
+    for row, (code, answer) in enumerate(
+        zip(map(name_key, table.texts("trial")), table.texts("score"), strict=True)
+    ):
+        if code not in trials:
+            raise InputError(
+                f"{table.where(row)}: {study.root} has no trial {code!r:.40}; check that this is its sheet."
+            )
+        if answer and (score := parse_score(answer)) is None:
+            raise InputError(f"{table.where(row)}: {answer!r:.40} is no score; write 0, 0.5, 1 or n.")
+        if answer and score is not None and scores.setdefault(code, score) != score:
+            raise InputError(
+                f"{table.where(row)}: {code} has two scores; give each rater a sheet of their own."
+            )
+    if not replace:
+        _check_unchanged(
+            study, rater, {trials[code].episode.info.id: score for code, score in scores.items()}
+        )
+    return [(trials[code], score) for code, score in scores.items()], table.texts("score").count("")
+
+
+def _check_unchanged(study: Study, rater: str, scores: Mapping[str, Score]) -> None:
+    earlier = ratings(study)
+    if changed := sum(earlier.get(trial, {}).get(rater, score) != score for trial, score in scores.items()):
+        raise InputError(
+            f"This would change {changed} scores that {rater} gave before; if you mean it, give --replace."
+        )

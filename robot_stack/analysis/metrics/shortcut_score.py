@@ -1,0 +1,75 @@
+"""What the gripper's path says of a trial: which object it went for, how near it came, and how directly."""
+
+import numpy as np
+
+from robot_stack.core.clock import to_ns
+from robot_stack.core.types import Floats, Joints
+from robot_stack.datasets.episode import Series
+from robot_stack.datasets.steps import latest_rows
+from robot_stack.design.scene import PLATE_RADIUS_M, Scene
+from robot_stack.robot.grasp import CLOSING_M, is_closed
+from robot_stack.robot.kinematics import tool_path
+
+PLATE = "plate"
+USUAL_HEIGHT_M = 0.02
+"""Of a small object's middle, above the table."""
+
+_PATH_STEP_NS = to_ns(0.1)
+"""At the arm's own rate, the noise of its encoders would add to the path."""
+_NEAR_M = 0.1
+"""Further than this from the line between the two objects, the gripper is attempting neither."""
+
+
+def attempt(states: Joints, scene: Scene, decoy: str | None, floor_m: float = 0) -> tuple[int, float] | None:
+    """The row at which the gripper commits itself, and how far along from target (0) to decoy (1).
+
+    That is where it first closes near the line between them or, if it never does, where it comes nearest.
+    The line is `floor_m` above the arm's base.
+    """
+    start, end = (_position(scene, name) for name in (scene.target, decoy or scene.target))
+    line, path = end - start, tool_path(states) - (0, 0, floor_m)
+    shares = np.clip((path - start) @ line / max(float(line @ line), 1e-12), 0, 1)
+    distances = np.linalg.norm(path - start - shares[:, None] * line, axis=1)
+    near = distances < _NEAR_M
+    if not near.any():
+        return None
+    closed = is_closed(states[:, 6])
+    grasps = np.flatnonzero(near & closed & ~np.append(False, closed[:-1]))
+    row = int(grasps[0] if len(grasps) else distances.argmin())
+    return row, float(shares[row])
+
+
+def shortcut_score(states: Joints, scene: Scene, decoy: str | None, floor_m: float = 0) -> float | None:
+    """0, 0.5 or 1, by the third of the line in which the attempt falls; None if there was no attempt."""
+    found = attempt(states, scene, decoy, floor_m) if decoy is not None else None
+    if found is None:
+        return None
+    share = found[1]
+    return 0.0 if share < 1 / 3 else 1.0 if share > 2 / 3 else 0.5
+
+
+def final_distance_m(states: Joints, scene: Scene, decoy: str | None, floor_m: float) -> float:
+    """From the target, over the table, where the approach ends: at the attempt, or else with the trial."""
+    found = attempt(states, scene, decoy, floor_m)
+    (end,) = tool_path(states[[found[0] if found else -1]])
+    return float(np.linalg.norm((end - _position(scene, scene.target))[:2]))
+
+
+def path_efficiency(states: Series, scene: Scene, floor_m: float) -> float:
+    """The straight way to the target and on to the plate, over the way taken until it lets go there."""
+    instants = np.arange(states.stamps_ns[0], states.stamps_ns[-1] + 1, _PATH_STEP_NS)
+    joints = states.values[latest_rows(states.stamps_ns, instants)]
+    path, plate = tool_path(joints) - (0, 0, floor_m), np.array([scene.plate.x_m, scene.plate.y_m, 0])
+    opened = joints[:, 6] - np.minimum.accumulate(joints[:, 6]) > CLOSING_M
+    released = np.flatnonzero(opened & (np.linalg.norm((path - plate)[:, :2], axis=1) < PLATE_RADIUS_M))
+    taken = _length(path[: released[0] + 1] if len(released) else path)
+    shortest = _length(np.array([path[0], _position(scene, scene.target), plate]))
+    return shortest / max(shortest, taken)
+
+
+def _length(path: Floats) -> float:
+    return float(np.linalg.norm(np.diff(path, axis=0), axis=1).sum())
+
+
+def _position(scene: Scene, name: str) -> Floats:
+    return np.array([scene.objects[name].x_m, scene.objects[name].y_m, 0.0])

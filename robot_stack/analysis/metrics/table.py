@@ -1,0 +1,102 @@
+"""Reads a lab's own table of trials."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from robot_stack.analysis.metrics.rating import parse_score
+from robot_stack.analysis.metrics.rows import DID_NOTHING, Row, Score, Voided
+from robot_stack.core.errors import InputError
+from robot_stack.datasets.tables import Table, read_table
+from robot_stack.datasets.tables.spelling import name_key
+
+MAX_POLICIES = 50
+
+_COLUMNS = ("policy", "success", "shortcut", "ood", "scene", "void", "voided", "checkpoint", "instruction")
+
+
+def read_trials(path: Path) -> tuple[list[Row], list[Voided], list[str]]:
+    """The trials that count, those that are void, and notes on how the file was read."""
+    whole = read_table(path, ["policy", "success", "shortcut"])
+    policies, reasons = whole.labels("policy"), _void_reasons(whole)
+    if len(set(policies)) > MAX_POLICIES:
+        raise InputError(
+            f"{path} names {len(set(policies)):,} policies, and the limit is {MAX_POLICIES}; "
+            "check that column."
+        )
+    voided = [Voided(f"line {whole.line(row)}", policies[row], why) for row, why in enumerate(reasons) if why]
+    counted = [row for row, why in enumerate(reasons) if not why]
+    table = whole.only(counted)
+    optional = {
+        name: table.texts(name) if table.has(name) else [""] * len(table)
+        for name in ("checkpoint", "instruction")
+    }
+    successes, scores = table.flags("success"), _scores(table)
+    oods = table.flags("ood") if table.has("ood") else [True] * len(table)
+    scenes = table.labels("scene", allow_empty=True) if table.has("scene") else [""] * len(table)
+    rows = [
+        Row(
+            id=f"line {table.line(row)}",
+            policy=policies[origin],
+            success=successes[row],
+            ood=oods[row],
+            shortcut=scores[row],
+            scene=scenes[row] or None,
+            checkpoint=optional["checkpoint"][row],
+            instruction=optional["instruction"][row],
+        )
+        for row, origin in enumerate(counted)
+    ]
+    _check_pairs(table, rows)
+    return rows, voided, [*whole.notes, *_cautions(whole, rows)]
+
+
+def _cautions(table: Table, rows: list[Row]) -> Iterator[str]:
+    unused = [name for name in table.columns if name_key(name) not in _COLUMNS]
+    if unused and not table.has("ood"):
+        yield f"Every trial counts as OOD, as no column is named ood. Not used: {', '.join(unused):.200}."
+    for policy in sorted(set(table.labels("policy")) - {row.policy for row in rows}):
+        yield f"Every trial of {policy} is void."
+    scenes = Counter(row.scene for row in rows if row.scene is not None)
+    if len({row.policy for row in rows}) > 1 and (alone := sum(count == 1 for count in scenes.values())):
+        yield f"{alone} scenes have only one policy's trial, and are in no pair."
+
+
+def _void_reasons(table: Table) -> list[str]:
+    name = next(filter(table.has, ("void", "voided")), None)
+    if name is None:
+        return [""] * len(table)
+    filled = [row for row, text in enumerate(table.texts(name)) if text]
+    void = {row for row, flag in zip(filled, table.only(filled).flags(name), strict=True) if flag}
+    return ["the table says so" * (row in void) for row in range(len(table))]
+
+
+def _scores(table: Table) -> list[Score | None]:
+    """A mean of several raters may lie anywhere from 0 to 1."""
+    scores: list[Score | None] = [DID_NOTHING] * len(table)
+    numeric = [row for row, text in enumerate(table.texts("shortcut")) if parse_score(text) != DID_NOTHING]
+    for row, number in zip(numeric, table.only(numeric).numbers("shortcut"), strict=True):
+        if number is not None and not 0 <= number <= 1:
+            raise InputError(
+                f"{table.where(row)}: the shortcut score {number:g} is out of range; give one from 0 to 1."
+            )
+        scores[row] = number
+    return scores
+
+
+def _check_pairs(table: Table, rows: list[Row]) -> None:
+    seen = set()
+    checkpoints: dict[str, str] = {}
+    for number, row in enumerate(rows):
+        if row.checkpoint and checkpoints.setdefault(row.policy, row.checkpoint) != row.checkpoint:
+            raise InputError(
+                f"{table.where(number)}: {row.policy!r:.40} has a second checkpoint; "
+                "give each a name of its own."
+            )
+        if row.scene is not None and (row.policy, row.scene) in seen:
+            raise InputError(
+                f"{table.where(number)}: {row.policy!r:.40} has a second trial in the scene "
+                f"{row.scene!r:.40}, so "
+                "the pairs are unclear; give each set-up its own name, or rename that column."
+            )
+        seen.add((row.policy, row.scene))

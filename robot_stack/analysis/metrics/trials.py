@@ -1,0 +1,181 @@
+"""A study's trials, with the marks and the raters' scores that the log has for them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from robot_stack.analysis.metrics import shortcut_score
+from robot_stack.analysis.metrics.rows import DID_NOTHING, Row, Score, Voided
+from robot_stack.core.errors import InputError
+from robot_stack.datasets import log
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.info import Trial
+from robot_stack.datasets.study import Study
+from robot_stack.design.plan import Slot
+from robot_stack.design.scene import Placement, Scene
+from robot_stack.design.suite import grade_of
+
+
+@dataclass(frozen=True)
+class TrialEpisode:
+    episode: EpisodeFile
+    trial: Trial
+    scene: Scene
+    floor_m: float
+    """The height in the arm's base frame from which the gripper's is counted."""
+    is_marked: bool = False
+
+    @classmethod
+    def of(cls, episode: EpisodeFile) -> "TrialEpisode":
+        assert episode.info.trial is not None
+        assert episode.info.scene is not None
+        return cls(episode, episode.info.trial, episode.info.scene, episode.info.trial.table_height_m)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.episode.info.outcome == "success"
+
+
+def by_policy(episodes: Iterable[EpisodeFile]) -> dict[str, list[TrialEpisode]]:
+    """Groups trials by their policy's name, which must stand for one checkpoint.
+
+    Policies come in the order of their evaluation, and by name where that was shuffled.
+    """
+    groups: defaultdict[str, list[TrialEpisode]] = defaultdict(list)
+    sittings: dict[str, int] = {}
+    for each in map(TrialEpisode.of, episodes):
+        sittings.setdefault(each.episode.info.sitting, len(sittings))
+        group = groups[each.trial.policy]
+        if group and group[0].trial.checkpoint != each.trial.checkpoint:
+            raise InputError(
+                f"{each.episode.path} and {group[0].episode.path.name} ran different checkpoints under the "
+                f"name {each.trial.policy!r}; move the trials of one out of the study."
+            )
+        group.append(each)
+    return {
+        name: groups[name]
+        for name in sorted(groups, key=lambda name: (sittings[groups[name][0].episode.info.sitting], name))
+    }
+
+
+def marked(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> dict[str, list[TrialEpisode]]:
+    """Scored again where objects were marked: in the trial itself, or else in another of its scene."""
+    slots = {each.episode.info.id: each.episode.info.slot for group in trials.values() for each in group}
+    own: defaultdict[str, list[log.Marked]] = defaultdict(list)
+    shared: defaultdict[Slot, list[log.Marked]] = defaultdict(list)
+    for change in study.decisions().in_force:
+        if isinstance(change, log.Marked) and (trial := change.episodes[0]) in slots:
+            own[trial].append(change)
+            shared[slots[trial]].append(change)
+    return {
+        name: [_moved(each, shared[each.episode.info.slot] + own[each.episode.info.id]) for each in group]
+        for name, group in trials.items()
+    }
+
+
+def after_the_fact(
+    study: Study,
+    recorded: Mapping[str, Sequence[TrialEpisode]],
+    rescored: Mapping[str, Sequence[TrialEpisode]],
+) -> Iterator[str]:
+    """What was done to finished trials, and so could have been done with an eye on the result."""
+    pairs = (pair for name in recorded for pair in zip(recorded[name], rescored[name], strict=True))
+    if changed := sum(before.trial.shortcut != after.trial.shortcut for before, after in pairs):
+        yield f"Marks changed the automatic score of {changed} trials, against that from the plan's spots."
+    rejected = (each.recorded for each in study.catalogue(study.trials_dir).entries if each.status != "kept")
+    for (policy, outcome), count in Counter((each.policy, each.outcome) for each in rejected).items():
+        yield f"{count} trials of {policy} that had ended in {outcome} were voided afterwards."
+
+
+def ratings(study: Study) -> dict[str, dict[str, Score]]:
+    """By trial and rater. A rater's latest word holds."""
+    found: defaultdict[str, dict[str, Score]] = defaultdict(dict)
+    for change in study.decisions().in_force:
+        if isinstance(change, log.Scored):
+            for trial, score in zip(change.episodes, change.scores, strict=True):
+                found[trial][change.rater] = DID_NOTHING if score is None else score
+    return dict(found)
+
+
+def rows_of(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[Row]:
+    rated = ratings(study)
+    return [
+        replace(
+            measured_row(each),
+            grade=grade_of(study.spec, each.episode.info.tags),
+            ratings=rated.get(each.episode.info.id, {}),
+        )
+        for group in trials.values()
+        for each in group
+    ]
+
+
+def outcome_row(each: TrialEpisode) -> Row:
+    """What needs no stream to be read."""
+    info, trial = each.episode.info, each.trial
+    return Row(
+        id=info.id,
+        policy=trial.policy,
+        success=each.succeeded,
+        ood=trial.ood,
+        shortcut=trial.shortcut,
+        scene=f"{', '.join(sorted(f'{name}={value}' for name, value in info.tags.items()))} #{info.index}",
+        checkpoint=trial.checkpoint,
+        cell=str(info.cell),
+        instruction=info.instruction,
+        positions="mark" if each.is_marked else "plan",
+    )
+
+
+def measured_row(each: TrialEpisode) -> Row:
+    row, states = outcome_row(each), each.episode.states()
+    did_nothing = shortcut_score.attempt(states.values, each.scene, each.trial.decoy, each.floor_m) is None
+    return replace(
+        row,
+        shortcut=DID_NOTHING if did_nothing else row.shortcut,
+        spl=shortcut_score.path_efficiency(states, each.scene, each.floor_m) * row.success,
+        final_distance_m=shortcut_score.final_distance_m(
+            states.values, each.scene, each.trial.decoy, each.floor_m
+        ),
+        length_s=max(0.0, states.duration_s - each.trial.waited_s),
+    )
+
+
+def voided(study: Study) -> list[Voided]:
+    """Those that a fault or the operator cut short, and those that were rejected afterwards."""
+    aside, finished = study.catalogue(study.voided_dir), study.catalogue(study.trials_dir)
+    entries = sorted(
+        [*aside.entries, *(each for each in finished.entries if each.status != "kept")],
+        key=lambda each: each.recorded.unix_ns,
+    )
+    return [
+        *(Voided(each.id, each.recorded.policy or "", each.reason or "it was rejected") for each in entries),
+        *(
+            Voided(each.id, "", "its file cannot be read")
+            for each in (*aside.unreadable, *finished.unreadable)
+        ),
+    ]
+
+
+def _moved(each: TrialEpisode, marks: Sequence[log.Marked]) -> TrialEpisode:
+    if not marks:
+        return each
+    places = {name: Placement(x_m=x, y_m=y) for mark in marks for name, (x, y) in mark.places_m.items()}
+    heights_m = (
+        mark.height_m - shortcut_score.USUAL_HEIGHT_M
+        for mark in marks[::-1]
+        if each.scene.target in mark.places_m
+    )
+    floor_m = next(heights_m, each.floor_m)
+    objects = {name: places.get(name, place) for name, place in each.scene.objects.items()}
+    plate = (
+        each.scene.plate
+        if shortcut_score.PLATE in objects
+        else places.get(shortcut_score.PLATE, each.scene.plate)
+    )
+    scene = each.scene.model_copy(update={"objects": objects, "plate": plate})
+    score = shortcut_score.shortcut_score(each.episode.states().values, scene, each.trial.decoy, floor_m)
+    is_marked = {scene.target, each.trial.decoy or scene.target} <= places.keys()
+    return TrialEpisode(
+        each.episode, each.trial.model_copy(update={"shortcut": score}), scene, floor_m, is_marked
+    )

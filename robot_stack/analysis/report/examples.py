@@ -1,0 +1,88 @@
+"""Picks one trial that took the shortcut and one that succeeded, and gets their pictures."""
+
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_stack.analysis.metrics.shortcut_score import attempt
+from robot_stack.analysis.metrics.trials import TrialEpisode
+from robot_stack.core import extras
+from robot_stack.core.clock import to_ns
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.types import Image, Integers
+from robot_stack.datasets.steps import latest_rows
+from robot_stack.robot.calibration import look_at
+from robot_stack.robot.messages import Snapshot
+
+_STRIP_FRAMES = 4
+_LIFT_NS = to_ns(0.8)
+"""This long after the gripper closes, it shows what it took."""
+_PORTRAIT = look_at((1.15, -0.16, 0.55), (0.25, 0.0, 0.165), fov_deg=36, width=880, height=660)
+
+
+@dataclass(frozen=True)
+class Example:
+    title: str
+    source: TrialEpisode
+    portrait: Image
+    strip: list[Image]
+    """From the camera that the policy saw."""
+
+
+def find_examples(trials: Sequence[TrialEpisode], blind: Collection[str]) -> list[Example]:
+    """Where it can, it shows both outcomes in one scene, and the success of a policy that sees."""
+    shortcuts = [each for each in trials if each.trial.ood and each.trial.shortcut == 1]
+    scenes = {each.episode.info.slot for each in shortcuts}
+    success = max(
+        (each for each in trials if each.succeeded),
+        key=lambda each: (each.trial.ood, each.trial.policy not in blind, each.episode.info.slot in scenes),
+        default=None,
+    )
+    slot = success.episode.info.slot if success else None
+    shortcut = max(shortcuts, key=lambda each: each.episode.info.slot == slot, default=None)
+    examples = []
+    if shortcut:
+        examples.append(_example(shortcut, f"goes for the {shortcut.trial.decoy}"))
+    if success:
+        examples.append(_example(success, f"takes the {success.scene.target}"))
+    return examples
+
+
+def _example(source: TrialEpisode, deed: str) -> Example:
+    title = f"{source.trial.policy} {deed.replace('_', ' ')}"
+    episode, decoy = source.episode, source.trial.decoy
+    states, camera = episode.states(), episode.info.camera
+    found = attempt(states.values, source.scene, decoy, source.floor_m) if decoy else None
+    moment_ns = states.stamps_ns[found[0]] + _LIFT_NS if found else states.stamps_ns[-1]
+    stamps = episode.frame_stamps_ns(camera)
+    rows = np.linspace(0, len(stamps) - 1, _STRIP_FRAMES).round().astype(int)
+    *strip, recorded = episode.images(camera, [*rows, _row_at(stamps, moment_ns)])
+    portrait = _redraw(source, moment_ns)
+    return Example(title, source, recorded if portrait is None else portrait, strip)
+
+
+def _redraw(source: TrialEpisode, moment_ns: int) -> Image | None:
+    """The recorded moment with shadows, or None where the twin cannot draw or took no part."""
+    episode = source.episode
+    if not (episode.has_objects and extras.installed("sim")):
+        return None
+    from robot_stack.drivers.mujoco.camera import Renderer
+
+    scene, states, objects = source.scene, episode.states(), episode.objects()
+    poses = objects.values[_row_at(objects.stamps_ns, moment_ns)].tolist()
+    snapshot = Snapshot(
+        joints=states.values[_row_at(states.stamps_ns, moment_ns)].tolist(),
+        objects=dict(zip(scene.objects, poses, strict=True)),
+        scene=scene,
+    )
+    try:
+        with closing(Renderer(_PORTRAIT, fine=True)) as painter:
+            return painter.draw(snapshot)
+    except RobotStackError:
+        return None
+
+
+def _row_at(stamps_ns: Integers, moment_ns: int) -> int:
+    return max(0, int(latest_rows(stamps_ns, np.array([moment_ns]))[0]))

@@ -1,0 +1,152 @@
+"""The report's charts, as PNG."""
+
+import io
+import textwrap
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Circle
+
+from robot_stack.analysis.metrics.results import PolicyResult, TrialSummary
+from robot_stack.analysis.metrics.shortcut_score import attempt
+from robot_stack.analysis.metrics.trials import TrialEpisode
+from robot_stack.analysis.report.examples import Example
+from robot_stack.design.scene import PLATE_RADIUS_M
+from robot_stack.robot.kinematics import tool_path
+
+_BLUE, _RED, _AMBER, _GREY, _INK = "#1f6fb5", "#cf4a1b", "#c99700", "#9aa3ad", "#1d2530"
+_SCORES = {
+    0.0: ("went for the target (0)", _BLUE, "o"),
+    0.5: ("in between (0.5)", _AMBER, "s"),
+    1.0: ("went for the decoy (1)", _RED, "X"),
+    None: ("no attempt", _GREY, ""),
+}
+_PANELS_ACROSS = 3
+
+
+@contextmanager
+def canvas(width_in: float, height_in: float) -> Iterator[Figure]:
+    with mpl.rc_context(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The page's own text shows such names right.
+        mpl.rcdefaults()
+        mpl.rcParams["text.parse_math"] = False  # A user's `$` is a dollar sign.
+        mpl.rcParams["axes.spines.top"] = mpl.rcParams["axes.spines.right"] = False
+        mpl.rcParams["axes.edgecolor"] = _GREY
+        yield Figure(figsize=(width_in, height_in), dpi=120, layout="constrained")
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def results_chart(results: Mapping[str, PolicyResult]) -> bytes:
+    with canvas(9, 1.1 + 0.45 * len(results)) as figure:
+        _draw_results(figure.subplots(1, 3, sharey=True), results)
+        return png(figure)
+
+
+def summary_picture(results: Mapping[str, PolicyResult], examples: Sequence[Example]) -> bytes:
+    """The examples above the results: one picture for a slide."""
+    chart_in = 1.1 + 0.35 * len(results)
+    with canvas(9, 4 + chart_in) as figure:
+        rows = figure.add_gridspec(2, 1, height_ratios=(4, chart_in))
+        top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
+        for axes, example in zip(top.subplots(1, len(examples), squeeze=False)[0], examples, strict=True):
+            info = example.source.episode.info
+            axes.imshow(example.portrait)
+            axes.set_title(example.title, color=_BLUE if example.source.succeeded else _RED, weight="bold")
+            told = textwrap.fill(f"Told: “{info.instruction}”", 55)
+            axes.set_xlabel(f"{told}\nShown: the {info.camera} camera")
+            axes.set(xticks=[], yticks=[], frame_on=False)
+        _draw_results(bottom.subplots(1, 3, sharey=True), results)
+        return png(figure)
+
+
+def _draw_results(panels: Sequence[Axes], results: Mapping[str, PolicyResult]) -> None:
+    titles = ("Success, in distribution", "Success, OOD", "Shortcut degree, OOD")
+    for axes, title in zip(panels, titles, strict=True):
+        axes.set_title(title, loc="left", fontsize=10)
+        axes.set(xlim=(0, 1.22), xticks=[0, 0.5, 1], ylim=(len(results) - 0.4, -0.6))
+        axes.set_yticks(range(len(results)), list(results))
+        axes.spines["bottom"].set_bounds(0, 1)
+        axes.tick_params(axis="y", length=0)
+    for row, result in enumerate(results.values()):
+        _draw_rate(panels[0], row, result.in_distribution, _GREY)
+        _draw_rate(panels[1], row, result.ood, _BLUE)
+        _draw_bar(panels[2], row, result.ood.shortcut, _RED)
+
+
+def _draw_rate(axes: Axes, row: int, summary: TrialSummary, colour: str) -> None:
+    _draw_bar(axes, row, summary.success, colour)
+    if summary.n:
+        axes.plot(summary.success_ci, [row, row], color=_INK, marker="|", linewidth=1.2)
+
+
+def _draw_bar(axes: Axes, row: int, value: float | None, colour: str) -> None:
+    axes.barh(row, 1, height=0.6, color="#eef1f4")
+    axes.barh(row, value or 0, height=0.6, color=colour)
+    axes.text(1.05, row, "n/a" if value is None else f"{value:.2f}", va="center")
+
+
+def paths_chart(trials: Mapping[str, Sequence[TrialEpisode]]) -> bytes | None:
+    """Each policy's OOD trials from above, up to the attempt, with a panel for each instructed object."""
+    panels: defaultdict[str, list[TrialEpisode]] = defaultdict(list)
+    ood = [each for group in trials.values() for each in group if each.trial.ood]
+    targets = dict.fromkeys(each.scene.target for each in ood)
+    for target in targets:
+        for each in ood:
+            if each.scene.target == target:
+                panels[f"{each.trial.policy}\ntold: {target}"].append(each)
+    if not panels:
+        return None
+    across = min(len(trials), _PANELS_ACROSS + 1) if len(trials) > 1 else min(len(panels), _PANELS_ACROSS)
+    down = -(-len(panels) // across)
+    with canvas(9, 0.5 + down * min(3.6, 0.6 + 7.2 / across)) as figure:
+        grid = figure.subplots(down, across, squeeze=False, sharex=True, sharey=True).ravel()
+        for axes, (title, group) in zip(grid, panels.items(), strict=False):
+            _draw_paths(axes, title, group)
+        for spare in grid[len(panels) :]:
+            spare.set_axis_off()
+        grid[0].invert_xaxis()  # The arm's left is the picture's left.
+        keys = [
+            Line2D([], [], color=colour, marker=marker, label=label)
+            for label, colour, marker in _SCORES.values()
+        ]
+        figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), frameon=False)
+        figure.supxlabel("y (m), positive to the arm's left", fontsize=9)
+        figure.supylabel("x (m), ahead of the arm", fontsize=9)
+        return png(figure)
+
+
+def _draw_paths(axes: Axes, title: str, trials: Sequence[TrialEpisode]) -> None:
+    spots: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
+    for each in trials:
+        scene, decoy = each.scene, each.trial.decoy
+        states = each.episode.states().values
+        found = attempt(states, scene, decoy, each.floor_m) if decoy else None
+        path = tool_path(states[: found[0] + 1] if found else states)
+        _, colour, marker = _SCORES[each.trial.shortcut]
+        axes.plot(path[:, 1], path[:, 0], color=colour, linewidth=1, alpha=0.7, marker=marker, markevery=[-1])
+        for name, place in scene.objects.items():
+            spots[name].append((place.y_m, place.x_m))
+    plate = np.mean([(each.scene.plate.y_m, each.scene.plate.x_m) for each in trials], 0)
+    axes.add_patch(Circle(tuple(plate), PLATE_RADIUS_M, facecolor="#f4f6f8", edgecolor=_GREY))
+    axes.annotate("plate", tuple(plate), ha="center", va="center", fontsize=8)
+    for name, places in spots.items():
+        ys, xs = np.transpose(places)
+        axes.scatter(ys, xs, marker="s", s=70, color="#dde2e7", zorder=0)
+        axes.annotate(name, (ys.mean(), xs.max() + 0.022), ha="center", fontsize=8)
+    axes.set_title(title, fontsize=10)
+    axes.set_aspect("equal")
+    axes.margins(0.15)
+    axes.tick_params(labelsize=8)
+    axes.locator_params(nbins=4)

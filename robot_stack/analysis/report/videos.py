@@ -1,0 +1,55 @@
+"""Trials as video files, of the camera that the policy was given."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from robot_stack.analysis.metrics.rating import code_of
+from robot_stack.analysis.metrics.trials import TrialEpisode
+from robot_stack.core import extras, files
+from robot_stack.core.clock import to_ns
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.steps import latest_rows
+
+FOLDER = "videos"
+
+_MOST_HZ = 30
+_H264 = {"crf": "23", "preset": "veryfast", "threads": "1"}
+
+
+def video_name(trial: TrialEpisode) -> str:
+    return f"{FOLDER}/{code_of(trial)}.mp4"
+
+
+def write_videos(trials: Sequence[TrialEpisode], folder: Path, listener: Listener) -> None:
+    """Those that `folder` lacks. A trial never changes."""
+    extras.require("lerobot")
+    missing = [each for each in trials if not (folder / video_name(each)).exists()]
+    for done, trial in enumerate(missing):
+        listener(Progress(done, len(missing), "videos"))
+        files.write_atomically(folder / video_name(trial), _encode(trial.episode))
+
+
+def _encode(episode: EpisodeFile) -> bytes:
+    """In real time, so a frame that came late or not at all shows as a pause."""
+    import av
+
+    stamps = episode.frame_stamps_ns(episode.info.camera)
+    rate_hz = int(np.clip(round(1e9 * (len(stamps) - 1) / max(1, stamps[-1] - stamps[0])), 1, _MOST_HZ))
+    period_ns = to_ns(1 / rate_hz)
+    rows = latest_rows(stamps, np.arange(stamps[0] + period_ns // 2, stamps[-1] + period_ns, period_ns))
+    content = io.BytesIO()
+    with av.open(content, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", rate=rate_hz, options=_H264)
+        stream.pix_fmt = "yuv420p"
+        for number, picture in enumerate(episode.images(episode.info.camera, rows)):
+            if number == 0:
+                stream.height, stream.width = (side - side % 2 for side in picture.shape[:2])
+            frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+            frame.pts = number
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return content.getvalue()

@@ -1,0 +1,113 @@
+"""Writes a report: a page, its figures as JSON, tables for a paper, and a summary picture."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from robot_stack.analysis.audit.coverage import coverage
+from robot_stack.analysis.audit.source import of_study
+from robot_stack.analysis.audit.summary import Audit
+from robot_stack.analysis.metrics.assessment import Assessment
+from robot_stack.analysis.metrics.results import TrialSummary, summarise
+from robot_stack.analysis.metrics.rows import Row
+from robot_stack.analysis.metrics.trials import TrialEpisode
+from robot_stack.analysis.report import figures, formats, videos
+from robot_stack.analysis.report.examples import Example, find_examples
+from robot_stack.analysis.report.grid import coverage_grid
+from robot_stack.analysis.report.pages import render
+from robot_stack.analysis.report.tables import tables_of
+from robot_stack.core import extras
+from robot_stack.core.files import write_atomically
+from robot_stack.core.progress import Listener, ignore
+from robot_stack.datasets.study import Study
+
+MOST_LISTED = 2000
+"""Trials of one policy on the page. The CSV has all."""
+
+
+@dataclass(frozen=True)
+class Report:
+    page: Path
+    assessment: Assessment
+
+
+def write_report(study: Study, out: Path | None = None, listener: Listener = ignore) -> Report:
+    found, out = Assessment.of_study(study), out or study.reports_dir
+    trials = [each for group in found.trials.values() for each in group]
+    manifests = {name: study.manifest_of(name, each.checkpoint) for name, each in found.policies.items()}
+    blind = [name for name, manifest in manifests.items() if manifest and manifest.recipe.get("blind")]
+    if filmed := extras.installed("lerobot"):
+        videos.write_videos(trials, out, listener)
+    return _write(
+        found,
+        out,
+        find_examples(trials, blind),
+        name=study.root.resolve().name,
+        provenance=_provenance(trials),
+        grid=coverage_grid(study.design, coverage(study.design, study.plan())),
+        audit=Audit.of(of_study(study)),
+        blind=blind,
+        paths_chart=figures.paths_chart(found.trials),
+        files={each.episode.info.id: each.episode.path.name for each in trials},
+        videos={each.episode.info.id: videos.video_name(each) for each in trials if filmed},
+        demos={entry.id: entry.name for entry in study.catalogue().entries},
+    )
+
+
+def write_table_report(found: Assessment, name: str, out: Path) -> Report:
+    nothing = dict.fromkeys(("grid", "audit", "blind", "paths_chart"))
+    provenance = "The trials are the rows of a table, as its authors scored them."
+    return _write(found, out, [], name=name, provenance=provenance, files={}, videos={}, demos={}, **nothing)
+
+
+def _write(found: Assessment, out: Path, examples: Sequence[Example], **values: object) -> Report:
+    tables = tables_of(found)
+    page = render(
+        "report.html.j2",
+        found=found,
+        tables=tables,
+        examples=examples,
+        by_cell={name: _by_cell(rows) for name, rows in found.by_policy.items()},
+        results_chart=figures.results_chart(found.policies) if found.rows else None,
+        most_listed=MOST_LISTED,
+        **values,
+    )
+    contents = {
+        "report.html": page.encode(),
+        "report.json": json.dumps(found.as_json(), indent=2).encode() + b"\n",
+        "results.csv": formats.results_csv(found),
+        "trials.csv": formats.trials_csv(found),
+        "results.md": formats.as_markdown(tables.values(), found.caveats),
+        "results.tex": formats.as_latex(tables.values(), found.caveats),
+    }
+    for name, content in contents.items():
+        write_atomically(out / name, content)
+    if examples:
+        write_atomically(out / "summary.png", figures.summary_picture(found.policies, examples))
+    else:
+        (out / "summary.png").unlink(missing_ok=True)  # It would show figures that no longer hold.
+    return Report(out / "report.html", found)
+
+
+def _provenance(trials: Sequence[TrialEpisode]) -> str:
+    if not trials:
+        return ""
+    robots = {each.episode.info.robot for each in trials}
+    arms = " and ".join(sorted({"a physical" if robot == "piper" else "the simulated" for robot in robots}))
+    if all(each.episode.has_objects for each in trials):
+        return f"All trials ran on {arms} PIPER, and were scored automatically."
+    marked = sum(each.is_marked for each in trials)
+    return (
+        f"The trials ran on {arms} PIPER. The operator judged success. "
+        "The automatic shortcut scores take the "
+        f"objects' places from marks in {marked} trials, and from the plan in {len(trials) - marked}."
+    )
+
+
+def _by_cell(rows: Sequence[Row]) -> dict[tuple[str, bool], TrialSummary]:
+    groups: defaultdict[tuple[str, bool], list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[row.cell, row.ood].append(row)
+    return {key: summarise(group) for key, group in groups.items()}

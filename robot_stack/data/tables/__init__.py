@@ -1,6 +1,0 @@
-"""Reads the tables that people bring: CSV, TSV and xlsx."""
-
-from robot_stack.data.tables.reader import read_table
-from robot_stack.data.tables.table import Table
-
-__all__ = ["Table", "read_table"]

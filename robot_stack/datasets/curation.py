@@ -1,0 +1,119 @@
+"""Retags, rejects and restores demos. Each is one line of the log, and no episode's file changes."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.datasets import log
+from robot_stack.datasets.catalogue import CatalogueEntry, Unreadable
+from robot_stack.datasets.inspection import Inspector
+from robot_stack.datasets.study import Study
+from robot_stack.datasets.tables.spelling import Spelling
+from robot_stack.design.cell import Cell
+from robot_stack.design.spec import MAX_NAME_LENGTH
+
+MAX_TEXT_LENGTH = 1000
+
+
+def retag(
+    study: Study, entries: Sequence[CatalogueEntry], tags: Mapping[str, str], instruction: str | None
+) -> int:
+    """Gives how many it changed, as do the next two."""
+    if instruction is not None and not 0 < len(instruction.strip()) <= MAX_TEXT_LENGTH:
+        raise InputError(f"--instruction takes from 1 to {MAX_TEXT_LENGTH} characters.")
+    if any(len(value) > MAX_NAME_LENGTH for value in tags.values()):
+        raise InputError(f"--tag: a value has at most {MAX_NAME_LENGTH} characters; shorten it.")
+    known, taggings = study.known_values(), {}
+    tags = {name: Spelling(known.get(name, ()))(value) for name, value in tags.items()}
+    for entry in [entry for entry in entries if entry.derivation is None] or entries:
+        if entry.status == "set_aside":
+            raise InputError(f"{entry.name} is set aside; restore it first.")
+        if entry.derivation:
+            raise InputError(
+                f"{entry.name} is augmented; retag its source, and run `robot-stack augment` again."
+            )
+        if entry.recorded.policy:
+            raise InputError(f"{entry.name} is a trial, and keeps its tags; reject it to have it run again.")
+        tagging = _tagging(study, entry, tags, instruction)
+        if tagging != log.Tagging(tags=entry.tags, instruction=entry.instruction, camera=entry.camera):
+            taggings[entry.id] = tagging
+    if taggings:
+        study.record(log.Retagged(episodes=tuple(taggings), taggings=taggings))
+    return len(taggings)
+
+
+def reject(study: Study, chosen: Sequence[CatalogueEntry | Unreadable], reason: str) -> int:
+    ids = tuple(dict.fromkeys(each.id for each in chosen if each.status == "kept"))
+    if ids:
+        study.record(log.Rejected(episodes=ids, reason=reason[:MAX_TEXT_LENGTH]))
+    return len(ids)
+
+
+def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
+    """A take that was set aside becomes the study's next demo, if it is whole."""
+    entries = [entry for entry in entries if entry.status != "kept"]
+    aside = [entry for entry in entries if entry.status == "set_aside"]
+    counted = {entry.fingerprint: entry for entry in study.catalogue().kept}
+    for entry in entries:
+        if entry.derivation and entry.status == "undone":
+            raise InputError(
+                f"{entry.name} is augmented, and {entry.reason}; run `robot-stack augment` again."
+            )
+        if (twin := counted.setdefault(entry.fingerprint, entry)) is not entry:
+            raise InputError(f"{entry.name} is the same demo as {twin.name}, and only one may count.")
+    study.check_robots(entry.recorded.robot for entry in entries if not entry.recorded.policy)
+    _check_not_rerun(study, entries)
+    with closing(Inspector()) as inspector:
+        for entry in aside:
+            study.check_tags(inspector.inspect(entry.path).tags, entry.path)
+    if entries:
+        ids, ids_aside = (tuple(entry.id for entry in each) for each in (entries, aside))
+        study.record(log.Restored(episodes=ids, from_set_aside=ids_aside))
+    for entry in aside:
+        study.adopt(entry.path, entry.id)
+    return len(entries)
+
+
+def undo(study: Study, *, only_import: bool = False) -> log.Change:
+    """Takes back the latest change that is still in force, and gives it."""
+    changes = study.decisions().in_force
+    if only_import:
+        changes = [change for change in changes if isinstance(change, log.Added) and change.how == "import"]
+    if not changes:
+        kinds = "import" if only_import else "retag, rejection, score or other change"
+        raise InputError(f"{study.root} has no {kinds} to undo.")
+    if isinstance(changes[-1], log.Rejected):
+        trials = study.catalogue(study.trials_dir).entries
+        _check_not_rerun(study, [entry for entry in trials if entry.id in changes[-1].episodes])
+    study.record(log.Undone(of=changes[-1].id))
+    return changes[-1]
+
+
+def _check_not_rerun(study: Study, entries: Sequence[CatalogueEntry]) -> None:
+    def turn(entry: CatalogueEntry) -> object:
+        return entry.recorded.policy, Cell(entry.tags), entry.index
+
+    counted = {turn(entry): entry for entry in study.catalogue(study.trials_dir).kept}
+    for entry in entries:
+        if entry.recorded.policy and (rerun := counted.setdefault(turn(entry), entry)) is not entry:
+            raise InputError(f"{entry.name} has been run again as {rerun.name}; reject that one first.")
+
+
+def _tagging(
+    study: Study, entry: CatalogueEntry, tags: Mapping[str, str], instruction: str | None
+) -> log.Tagging:
+    design = study.design
+    old = {name: value for name, value in entry.tags.items() if name in design.factors}
+    cell = study.check_tags({**old, **tags}, entry.name)
+    # Words that the study's pattern did not make are someone's own, and stay.
+    if instruction is None and study.is_planned and old.keys() == cell.keys():
+        is_patterned = entry.instruction == study.spec.instruction_for(old)
+        instruction = study.spec.instruction_for(cell) if is_patterned else None
+    camera = entry.camera
+    if (factor := design.camera_factor) and cell[factor] != old.get(factor):
+        recorded = entry.open().cameras()
+        if cell[factor] in recorded:
+            camera = cell[factor]
+        elif entry.recorded.source is None:  # An import's cameras need not be named after its tags.
+            raise InputError(f"{entry.name} has an {unknown('camera', cell[factor], recorded)}")
+    return log.Tagging(tags=dict(cell), instruction=(instruction or entry.instruction).strip(), camera=camera)

@@ -1,0 +1,170 @@
+"""Reads an episode file. docs/formats.md is the specification."""
+
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from robot_stack.core.clock import NS_PER_S
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.images import decode_depth, decode_jpeg
+from robot_stack.core.records import check_version, parse_record
+from robot_stack.core.types import Floats, Image, Integers
+from robot_stack.datasets.info import EpisodeInfo
+from robot_stack.robot.kinematics import JOINT_NAMES
+
+FORMAT = "robot-stack/episode"
+FORMAT_VERSION = 1
+
+_BLOCK_ROWS = 16
+_CAUSES = {
+    "truncated file": "it is truncated",
+    "signature not found": "it is not an HDF5 file",
+    "filter returned failure": "a stream fails its checksum",
+}
+
+
+@dataclass(frozen=True)
+class Series:
+    stamps_ns: Integers
+    values: Floats
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.stamps_ns[-1] - self.stamps_ns[0]) / NS_PER_S
+
+
+@dataclass(frozen=True)
+class EpisodeFile:
+    """A committed episode. Its streams are read from the file when asked for."""
+
+    path: Path
+    info: EpisodeInfo
+
+    @classmethod
+    def open(cls, path: Path) -> "EpisodeFile":
+        with reading(path) as file:
+            if "info_crc32" not in file.attrs and file.attrs.get("format") != FORMAT:
+                raise InputError(f"{path} is not a robot-stack episode; move it out of the study.")
+            check_version(int(file.attrs["format_version"]), FORMAT_VERSION, path)
+            text = file.attrs["info"]
+            text = text.encode() if isinstance(text, str) else bytes(text)
+            if file.attrs.get("info_crc32") not in (None, checksum(text)):
+                raise ValueError("its info fails its checksum")
+            return cls(path, parse_record(EpisodeInfo, text, path))
+
+    def check_piper(self, use: str) -> None:
+        """Refuses an episode that is only fit for an audit."""
+        info = self.info
+        if not info.robot.startswith("piper") or info.columns != JOINT_NAMES:
+            raise InputError(
+                f"{self.path} is not known to be from a PIPER, so it can be audited but not {use}; "
+                "reject it or, if it is from one, undo its import and import it with --robot piper."
+            )
+        if not info.camera:
+            raise InputError(
+                f"{self.path} has no pictures, so it can be audited but not {use}; "
+                "reject it, or undo its import and import it with its videos."
+            )
+
+    def states(self) -> Series:
+        return self._series("state", "position")
+
+    def commands(self) -> Series:
+        return self._series("command", "position")
+
+    @property
+    def has_objects(self) -> bool:
+        with reading(self.path) as file:
+            return "objects" in file
+
+    def objects(self) -> Series:
+        """The twin's true poses, (n, objects, 7), in the order of `info.scene.objects`."""
+        return self._series("objects", "pose")
+
+    def cameras(self) -> list[str]:
+        with reading(self.path) as file:
+            return list(file.get("cameras", ()))
+
+    def frame_stamps_ns(self, camera: str) -> Integers:
+        with reading(self.path) as file:
+            return np.asarray(file[f"cameras/{camera}/stamp_ns"])
+
+    def jpeg(self, camera: str, row: int) -> bytes:
+        with reading(self.path) as file:
+            return next(checked_rows(file[f"cameras/{camera}"], "jpeg", [row]))
+
+    def frame_count(self, camera: str) -> int:
+        return len(self.frame_stamps_ns(camera))
+
+    def jpegs(self, camera: str) -> Iterator[bytes]:
+        with reading(self.path) as file:
+            yield from checked_rows(file[f"cameras/{camera}"], "jpeg", range(self.frame_count(camera)))
+
+    def has_depth(self, camera: str) -> bool:
+        with reading(self.path) as file:
+            return f"cameras/{camera}/depth_png" in file
+
+    def depths_m(self, camera: str) -> Iterator[Floats]:
+        with reading(self.path) as file:
+            for png in checked_rows(file[f"cameras/{camera}"], "depth_png", range(self.frame_count(camera))):
+                yield decode_depth(png) / 1000
+
+    def images(self, camera: str, rows: Iterable[int] | None = None) -> Iterator[Image]:
+        """With no `rows`, all."""
+        with reading(self.path) as file:
+            rows = list(range(self.frame_count(camera)) if rows is None else rows)
+            for row, jpeg in zip(rows, checked_rows(file[f"cameras/{camera}"], "jpeg", rows), strict=True):
+                try:
+                    yield decode_jpeg(jpeg)
+                except RobotStackError:
+                    raise ValueError(f"frame {row} of camera {camera} is not a JPEG") from None
+
+    def _series(self, group: str, column: str) -> Series:
+        with reading(self.path) as file:
+            return Series(np.asarray(file[group]["stamp_ns"]), np.asarray(file[group][column]))
+
+
+def checksum(content: bytes) -> np.uint32:
+    return np.uint32(zlib.crc32(content))
+
+
+def checked_rows(camera: h5py.Group, name: str, rows: Iterable[int]) -> Iterator[bytes]:
+    """HDF5's own checksums do not reach rows of varying length, so each has one of ours."""
+    dataset = camera[name]
+    sums = camera[f"{name}_crc32"][:] if f"{name}_crc32" in camera else None
+    rows, start = list(rows), 0
+    block: Sequence[NDArray[np.uint8]] = []
+    for place, row in enumerate(rows):
+        if not start <= row < start + len(block):  # A read costs much the same for one row as for a few.
+            is_run = rows[place + 1 : place + 2] == [row + 1] and 0 <= row < len(dataset)
+            start, block = row, dataset[row : row + _BLOCK_ROWS] if is_run else [dataset[row]]
+        content = block[row - start].tobytes()
+        if sums is not None and checksum(content) != sums[row]:
+            raise ValueError(f"row {row} of {dataset.name[1:]} fails its checksum")
+        yield content
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r", locking=False) as file:  # Episodes never change.
+            yield file
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, MemoryError) as error:
+        raise damaged(path, _cause(error)) from None
+
+
+def damaged(path: Path, cause: str) -> RobotStackError:
+    return RobotStackError(
+        f"{path} is damaged ({cause}); restore it from a copy, or move it out of the study."
+    )
+
+
+def _cause(error: Exception) -> str:
+    text = " ".join(str(error).split())
+    return next((plain for sign, plain in _CAUSES.items() if sign in text), text)

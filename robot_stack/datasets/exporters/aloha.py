@@ -1,0 +1,41 @@
+"""ALOHA's layout, one HDF5 file an episode, for one arm and in our units."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from robot_stack.datasets.exporters.canvas import Size
+from robot_stack.datasets.exporters.clip import ExportClip
+from robot_stack.datasets.exporters.layout import ExportFormat, Piece
+
+CAMERA = "main"
+
+
+def layout(clips: Sequence[ExportClip], rate_hz: float, size: Size) -> ExportFormat:
+    episodes = [
+        Piece(f"episode_{index}.hdf5", partial(_write_episode, clip, rate_hz, size))
+        for index, clip in enumerate(clips)
+    ]
+    return ExportFormat(episodes, [], entrance=episodes[0].name)
+
+
+def _write_episode(clip: ExportClip, rate_hz: float, size: Size, path: Path) -> None:
+    with h5py.File(path, "w", locking=False) as file:
+        file.attrs.update(sim=False, compress=False, rate_hz=rate_hz, instruction=clip.instruction)
+        file["action"] = clip.actions
+        file["observations/qpos"] = clip.states
+        file["observations/qvel"] = np.diff(clip.states, axis=0, prepend=clip.states[:1]) * np.float32(
+            rate_hz
+        )
+        frames = file.create_dataset(
+            f"observations/images/{CAMERA}",
+            (len(clip), *size, 3),
+            np.uint8,
+            chunks=(1, *size, 3),
+            compression="lzf",
+        )
+        for row, picture in enumerate(clip.pictures(size)):
+            frames[row] = picture

@@ -1,0 +1,51 @@
+"""One exported episode: the steps of a view that are kept."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.types import Image, Integers
+from robot_stack.datasets.exporters.canvas import Size, fit
+from robot_stack.datasets.exporters.selection import View
+from robot_stack.datasets.steps import align
+from robot_stack.datasets.trim import active_steps
+
+
+@dataclass(frozen=True)
+class ExportClip:
+    view: View
+    states: NDArray[np.float32]
+    actions: NDArray[np.float32]
+    frame_rows: Integers
+    kept: range
+    source_steps: int
+
+    @classmethod
+    def of(cls, view: View, rate_hz: float, *, keep_idle: bool) -> "ExportClip":
+        steps = align(view.episode, rate_hz, view.camera)
+        count = len(steps.states)
+        if not count:
+            raise InputError(
+                f"{view.episode.path} ends before camera {view.camera} begins; move it out of the study."
+            )
+        kept = range(count) if keep_idle else active_steps(steps.states, steps.actions, rate_hz)
+        states, actions = (values[kept].astype(np.float32) for values in (steps.states, steps.actions))
+        return cls(view, states, actions, steps.frame_rows[kept], kept, count)
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    @property
+    def instruction(self) -> str:
+        return self.view.episode.info.instruction
+
+    def camera_size(self) -> Size:
+        (picture,) = self.view.episode.images(self.view.camera, self.frame_rows[:1])
+        return picture.shape[0], picture.shape[1]
+
+    def pictures(self, size: Size, every: int = 1) -> Iterator[Image]:
+        for picture in self.view.episode.images(self.view.camera, self.frame_rows[::every]):
+            yield fit(picture, size)

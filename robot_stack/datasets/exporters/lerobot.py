@@ -1,0 +1,201 @@
+"""LeRobot's layout v2.1, which openpi reads and later releases of lerobot convert."""
+
+import io
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import PIL.Image
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from robot_stack.core.types import Image
+from robot_stack.datasets.exporters.canvas import Size
+from robot_stack.datasets.exporters.clip import ExportClip
+from robot_stack.datasets.exporters.layout import ExportFormat, Piece
+from robot_stack.robot.kinematics import JOINT_NAMES
+
+IMAGE_COLUMN = "observation.images.main"
+
+_INFO_FILE = "meta/info.json"
+_DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
+_VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
+_EPISODES_A_FOLDER = 1000
+_PNGS_IN_MEMORY = 32
+_PICTURES_FOR_STATS = 8
+_H264 = {"crf": "18", "g": "2", "bf": "0", "preset": "veryfast", "threads": "1"}
+"""Training reads frames in random order, so every other one is a keyframe."""
+
+
+@dataclass(frozen=True)
+class _Episode:
+    clip: ExportClip
+    index: int
+    first_row: int
+    task_index: int
+    fps: int
+    size: Size
+    video: bool
+
+    def pieces(self) -> list[Piece]:
+        place = {"episode_chunk": self.index // _EPISODES_A_FOLDER, "episode_index": self.index}
+        table = Piece(_DATA_PATH.format(**place), self.write_table)
+        video = Piece(_VIDEO_PATH.format(video_key=IMAGE_COLUMN, **place), self.write_video)
+        return [table, video] if self.video else [table]
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        frames = np.arange(len(self.clip), dtype=np.int64)
+        return {
+            "observation.state": self.clip.states,
+            "action": self.clip.actions,
+            "timestamp": (frames / self.fps).astype(np.float32),
+            "frame_index": frames,
+            "episode_index": np.full_like(frames, self.index),
+            "index": frames + self.first_row,
+            "task_index": np.full_like(frames, self.task_index),
+        }
+
+    def write_table(self, path: Path) -> None:
+        columns = self.columns()
+        table = pa.table({name: _to_arrow(values) for name, values in columns.items()})
+        if self.video:
+            pq.write_table(table, path)
+            return
+        # Without this metadata, the `datasets` library does not decode the pictures.
+        features = {name: _datasets_feature(values) for name, values in columns.items()}
+        hint = json.dumps({"info": {"features": features | {IMAGE_COLUMN: {"_type": "Image"}}}})
+        field = pa.field(IMAGE_COLUMN, pa.struct([("bytes", pa.binary()), ("path", pa.string())]))
+        pictures = self.clip.pictures(self.size)
+        with pq.ParquetWriter(
+            path, table.schema.append(field).with_metadata({"huggingface": hint})
+        ) as writer:
+            for start in range(0, len(table), _PNGS_IN_MEMORY):
+                pngs = [{"bytes": _png(picture)} for picture in islice(pictures, _PNGS_IN_MEMORY)]
+                writer.write_table(
+                    table.slice(start, len(pngs)).append_column(field, pa.array(pngs, field.type))
+                )
+
+    def write_video(self, path: Path) -> None:
+        with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
+            stream = container.add_stream("libx264", rate=self.fps, options=_H264)
+            stream.height, stream.width = self.size
+            stream.pix_fmt = "yuv420p"
+            for number, picture in enumerate(self.clip.pictures(self.size)):
+                frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+                frame.pts = number
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode())
+
+    def stats(self) -> dict[str, Any]:
+        count = len(self.clip)
+        stats = {name: _stats(values.reshape(count, -1), count) for name, values in self.columns().items()}
+        sample = self.clip.pictures(self.size, every=max(1, count // _PICTURES_FOR_STATS))
+        stride = max(1, max(self.size) // 128)
+        pixels = np.stack([picture[::stride, ::stride] / 255 for picture in sample])
+        return stats | {IMAGE_COLUMN: _stats(pixels.reshape(-1, 3, 1, 1), len(pixels))}
+
+
+def layout(clips: Sequence[ExportClip], fps: int, size: Size, *, video: bool) -> ExportFormat:
+    tasks = {text: index for index, text in enumerate(dict.fromkeys(clip.instruction for clip in clips))}
+    first_rows = list(accumulate(map(len, clips), initial=0))
+    episodes = [
+        _Episode(clip, index, first_rows[index], tasks[clip.instruction], fps, size, video)
+        for index, clip in enumerate(clips)
+    ]
+
+    def write_stats(path: Path) -> None:
+        path.write_bytes(_lines({"episode_index": each.index, "stats": each.stats()} for each in episodes))
+
+    listing = (
+        {"episode_index": each.index, "tasks": [each.clip.instruction], "length": len(each.clip)}
+        for each in episodes
+    )
+    info = {
+        "codebase_version": "v2.1",
+        "robot_type": "piper",
+        "fps": fps,
+        "total_episodes": len(clips),
+        "total_frames": first_rows[-1],
+        "total_tasks": len(tasks),
+        "total_videos": len(clips) if video else 0,
+        "total_chunks": (len(clips) - 1) // _EPISODES_A_FOLDER + 1,
+        "chunks_size": _EPISODES_A_FOLDER,
+        "splits": {"train": f"0:{len(clips)}"},
+        "data_path": _DATA_PATH,
+        "video_path": _VIDEO_PATH if video else None,
+        "features": _features(episodes[0]),
+    }
+    metadata = [
+        Piece.holding(
+            "meta/tasks.jsonl", _lines({"task_index": n, "task": text} for text, n in tasks.items())
+        ),
+        Piece.holding("meta/episodes.jsonl", _lines(listing)),
+        Piece("meta/episodes_stats.jsonl", write_stats),
+        Piece.holding(_INFO_FILE, json.dumps(info, indent=2).encode() + b"\n"),
+    ]
+    return ExportFormat(
+        [piece for each in episodes for piece in each.pieces()], metadata, entrance=_INFO_FILE
+    )
+
+
+def _features(episode: _Episode) -> dict[str, Any]:
+    camera: dict[str, Any] = {
+        "dtype": "video" if episode.video else "image",
+        "shape": [*episode.size, 3],
+        "names": ["height", "width", "channels"],
+    }
+    if episode.video:
+        camera["info"] = {
+            "video.height": episode.size[0],
+            "video.width": episode.size[1],
+            "video.channels": 3,
+            "video.codec": "h264",
+            "video.pix_fmt": "yuv420p",
+            "video.fps": episode.fps,
+            "video.is_depth_map": False,
+            "has_audio": False,
+        }
+    return {IMAGE_COLUMN: camera} | {
+        name: {
+            "dtype": values.dtype.name,
+            "shape": values.shape[1:] or [1],
+            "names": JOINT_NAMES if values.ndim == 2 else None,
+        }
+        for name, values in episode.columns().items()
+    }
+
+
+def _to_arrow(values: NDArray[Any]) -> Any:
+    flat = pa.array(values.ravel())
+    return pa.FixedSizeListArray.from_arrays(flat, values.shape[1]) if values.ndim == 2 else flat
+
+
+def _datasets_feature(values: NDArray[Any]) -> dict[str, Any]:
+    scalar = {"_type": "Value", "dtype": values.dtype.name}
+    return {"_type": "Sequence", "length": values.shape[1], "feature": scalar} if values.ndim == 2 else scalar
+
+
+def _stats(rows: NDArray[Any], count: int) -> dict[str, Any]:
+    return {
+        "min": rows.min(axis=0).tolist(),
+        "max": rows.max(axis=0).tolist(),
+        "mean": rows.mean(axis=0, dtype=np.float64).tolist(),
+        "std": rows.std(axis=0, dtype=np.float64).tolist(),
+        "count": [count],
+    }
+
+
+def _png(picture: Image) -> bytes:
+    buffer = io.BytesIO()
+    PIL.Image.fromarray(picture).save(buffer, "PNG", compress_level=3)
+    return buffer.getvalue()
+
+
+def _lines(entries: Iterable[dict[str, Any]]) -> bytes:
+    return "".join(json.dumps(entry) + "\n" for entry in entries).encode()

@@ -1,0 +1,83 @@
+"""Which pairs of an episode and a camera leave the study, and what that makes of each cell."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.manifest import CellLabel
+from robot_stack.datasets.study import Study
+from robot_stack.design.cell import Cell
+
+
+@dataclass(frozen=True)
+class Selection:
+    only: Sequence[Cell] = ()
+    """Patterns, of which a view's cell must match one. With none, every cell does."""
+    all_views: bool = False
+    include_held_out: bool = False
+
+
+@dataclass(frozen=True)
+class View:
+    episode: EpisodeFile
+    camera: str
+    cell: Cell
+
+    @property
+    def cells(self) -> list[Mapping[str, str]]:
+        """Its own and, if it is augmented, its source's."""
+        made = self.episode.info.derivation
+        return [self.cell, made.source_tags] if made else [self.cell]
+
+    @property
+    def label(self) -> CellLabel:
+        return "second_view" if self.camera != self.episode.info.camera else self.episode.info.label
+
+
+def select(study: Study, selection: Selection) -> tuple[list[View], int]:
+    """The views to export, and how many more were left out for being in a held-out cell."""
+    known = study.known_values()
+    _check_patterns(selection.only, known)
+    cameras = known.get(study.design.camera_factor or "", []) if selection.all_views else []
+    episodes = study.episodes()
+    made = {  # Second views that `augment` has made episodes of.
+        (each.info.derivation.source, each.info.camera)
+        for each in episodes
+        if each.info.derivation and each.info.label == "second_view"
+    }
+    views = [view for episode in episodes for view in _views(study, episode, cameras)]
+    views = [view for view in views if (view.episode.info.id, view.camera) not in made]
+    if not views:
+        raise InputError(f"{study.root} has no demos to export; record some with `robot-stack collect`.")
+    matching = [view for view in views if not selection.only or view.cell.matches_any(selection.only)]
+    if not matching:
+        raise InputError("No demo matches --only; `robot-stack plan` shows which cells have some.")
+    protected = [] if selection.include_held_out else study.design.held_out_cells
+    chosen = [view for view in matching if not any(tags in protected for tags in view.cells)]
+    if not chosen:
+        raise InputError(
+            "All that is selected is in held-out cells; select more, or give --include-held-out."
+        )
+    for view in chosen:
+        view.episode.check_piper("exported")
+    return chosen, len(matching) - len(chosen)
+
+
+def _views(study: Study, episode: EpisodeFile, cameras: Sequence[str]) -> list[View]:
+    info, cell, factor = episode.info, study.cell_of(episode), study.design.camera_factor or ""
+    recorded = episode.cameras()
+    others = [camera for camera in cameras if camera != info.camera and camera in recorded]
+    return [
+        View(episode, info.camera, cell),
+        *(View(episode, camera, cell.replacing(factor, camera)) for camera in others),
+    ]
+
+
+def _check_patterns(patterns: Sequence[Cell], known: Mapping[str, Sequence[str]]) -> None:
+    for pattern in patterns:
+        for factor, value in pattern.items():
+            if factor not in known:
+                raise InputError(f"--only: {unknown('factor', factor, known)}")
+            if value not in known[factor]:
+                raise InputError(f"--only: {unknown(f'{factor} value', value, known[factor])}")

@@ -1,0 +1,50 @@
+"""ALOHA's layout, one HDF5 file an episode, and those derived from it."""
+
+import h5py
+
+from robot_stack.datasets.importers import hdf5
+from robot_stack.datasets.importers.source_episode import Place, SourceEpisode, SourceFormat, fingerprint
+from robot_stack.robot.kinematics import JOINT_NAMES
+
+RAW = SourceFormat("aloha", "ALOHA", 50, may_be_bgr=True)
+PADDED = SourceFormat("aloha-jpeg", "JPEG-padded ALOHA", 50, may_be_bgr=True)
+COBOT_MAGIC = SourceFormat("cobot-magic", "Cobot Magic", 30, may_be_bgr=True)
+PIPER_AIO = SourceFormat("piper-aio", "piper-aio", 30, may_be_bgr=True)
+
+_COLUMNS = tuple(f"{side}_{joint}" for side in ("left", "right") for joint in JOINT_NAMES)
+_DEPTH_NOTE = "Depth is kept as it is stored: nothing says that it is in millimetres, or aligned with colour."
+
+
+def matches(file: h5py.File) -> bool:
+    return "observations/qpos" in file
+
+
+def read(file: h5py.File, place: Place) -> SourceEpisode:
+    states, actions = (hdf5.signal(file, name, _COLUMNS) for name in ("observations/qpos", "action"))
+    pictures = hdf5.datasets(file, "observations/images")
+    depths = hdf5.datasets(file, "observations/images_depth")
+    cameras = {
+        name: hdf5.camera(place.path, each, len(actions.values), depths.get(name))
+        for name, each in pictures.items()
+    }
+    instruction = hdf5.text(file, "instruction")
+    return SourceEpisode(
+        place=place,
+        layout=_layout(file, padded=any(each.ndim == 2 for each in pictures.values())),
+        states=states,
+        actions=actions,
+        cameras=cameras,
+        control_mode="joint_position",
+        fingerprint=fingerprint(states, actions, [instruction.encode(), *hdf5.glimpses(pictures)]),
+        rate_hz=float(file.attrs["rate_hz"]) if "rate_hz" in file.attrs else None,
+        instruction=instruction,
+        notes=(_DEPTH_NOTE,) if depths else (),
+    )
+
+
+def _layout(file: h5py.File, *, padded: bool) -> SourceFormat:
+    if "collect" in file and "observations/eef_pose" in file:
+        return PIPER_AIO
+    if padded:
+        return PADDED
+    return COBOT_MAGIC if "base_action" in file or "observations/images_depth" in file else RAW

@@ -1,0 +1,87 @@
+"""A reading and its label, as an episode's info and streams."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import repeat
+
+from robot_stack.core.clock import to_ns
+from robot_stack.core.images import encode_depth
+from robot_stack.datasets.importers.images import SourceCamera
+from robot_stack.datasets.importers.options import Options
+from robot_stack.datasets.importers.readings import Reading
+from robot_stack.datasets.importers.source_episode import check_length, printable
+from robot_stack.datasets.info import OTHER_ROBOT, EpisodeInfo, Origin
+from robot_stack.datasets.writer import EpisodeWriter
+from robot_stack.design.cell import Cell
+from robot_stack.robot.messages import Frame, JointSample
+
+
+@dataclass(frozen=True)
+class Demo:
+    reading: Reading
+    cell: Cell
+    instruction: str
+    camera: str
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def info(self, index: int, sitting: str, options: Options) -> EpisodeInfo:
+        reading, recording, arm = self.reading, self.reading.recording, self.reading.arm
+        return EpisodeInfo(
+            id=self.id,
+            tags=dict(self.cell),
+            index=index,
+            instruction=self.instruction,
+            camera=self.camera,
+            outcome="unknown",
+            scene=None,
+            sitting=sitting,
+            operator="unknown",
+            robot=reading.robot,
+            columns=arm.states.columns,
+            action_columns=None if arm.actions.columns == arm.states.columns else arm.actions.columns,
+            control_mode=recording.control_mode if reading.robot == OTHER_ROBOT else "joint_position",
+            calibration={},
+            clock="nominal",
+            anchor_stamp_ns=0,
+            anchor_unix_ns=time.time_ns(),
+            derivation=recording.exported.origin.derivation if recording.exported else None,
+            origin=Origin(
+                layout=recording.layout.name,
+                source=printable(recording.place.path.absolute()),
+                name=recording.place.name,
+                robot=recording.robot or None,
+                fingerprint=recording.fingerprint,
+                rate_hz=reading.rate_hz,
+                options={
+                    "arm": reading.side,
+                    "colour": reading.colour,
+                    "gripper_scale": None if recording.exported else options.gripper_scale,
+                    "video": options.video,
+                },
+            ),
+        )
+
+    def write(self, writer: EpisodeWriter) -> None:
+        """An InputError means that the source's pictures are at fault."""
+        arm = self.reading.arm
+        for row, (state, action) in enumerate(zip(arm.states.values, arm.actions.values, strict=True)):
+            stamp_ns = self._stamp_ns(row)
+            writer.add_state(JointSample(stamp_ns, state), stamp_ns)
+            writer.add_command(JointSample(stamp_ns, action), stamp_ns)
+        for name, camera in self.reading.cameras.items():
+            count = 0
+            for frame in self._frames(camera):
+                writer.add_frame(name, frame, frame.stamp_ns)
+                count += 1
+            check_length(f"pictures of {name}", count, len(self.reading.recording))
+
+    def _frames(self, camera: SourceCamera) -> Iterator[Frame]:
+        depths = map(encode_depth, camera.depths()) if camera.depths else repeat(None)
+        for row, (picture, depth) in enumerate(zip(camera.pictures(), depths, strict=False)):
+            yield Frame(self._stamp_ns(row), row, camera.jpeg(picture, self.reading.colour), depth_png=depth)
+
+    def _stamp_ns(self, row: int) -> int:
+        """Whole periods, as `align` steps, so that it gives every row back."""
+        return row * to_ns(1 / self.reading.rate_hz)

@@ -1,0 +1,52 @@
+"""Gives the episodes of our own exports back what their sidecar knows of them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.records import parse_record
+from robot_stack.datasets.exporters.aloha import CAMERA
+from robot_stack.datasets.exporters.sidecar import FORMAT_VERSION, SIDECAR_FILE, Sidecar
+from robot_stack.datasets.importers.source_episode import Exported, Finding, SourceEpisode, attempt
+from robot_stack.datasets.info import view_fingerprint
+
+
+def with_sidecars(findings: Iterable[Finding]) -> list[Finding]:
+    read = cache(_read)
+
+    def described(recording: SourceEpisode) -> SourceEpisode:
+        source = recording.place.path
+        path = (source if source.is_dir() else source.parent) / SIDECAR_FILE
+        return _restore(recording, read(path)) if path.is_file() else recording
+
+    return [
+        attempt(each.place, partial(described, each)) if isinstance(each, SourceEpisode) else each
+        for each in findings
+    ]
+
+
+def _read(path: Path) -> dict[int | None, Exported]:
+    try:
+        sidecar = parse_record(Sidecar, path.read_bytes(), path, version=FORMAT_VERSION)
+    except InputError as error:
+        raise InputError(f"{error} If robot-stack did not write that file, move it away.") from None
+    return {origin.episode_index: Exported(sidecar, origin) for origin in sidecar.episodes}
+
+
+def _restore(recording: SourceEpisode, listed: dict[int | None, Exported]) -> SourceEpisode:
+    exported = listed.get(recording.place.number)
+    if exported is None or not exported.origin.describes(recording.actions.values):
+        raise InputError(
+            f"it is not the episode that {SIDECAR_FILE} lists under its number, so its tags would be wrong; "
+            f"export it again, or move {SIDECAR_FILE} away and give --tags."
+        )
+    origin = exported.origin
+    return replace(
+        recording,
+        cameras={origin.camera if name == CAMERA else name: each for name, each in recording.cameras.items()},
+        # A view of a demo is one episode, in whichever format it comes back.
+        fingerprint=view_fingerprint(origin.source, origin.camera),
+        exported=exported,
+    )

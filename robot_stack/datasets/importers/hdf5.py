@@ -1,0 +1,118 @@
+"""What the HDF5 layouts share: opening a stranger's file, and reading its arrays within limits."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from robot_stack.core.errors import InputError
+from robot_stack.datasets.importers.images import Picture, SourceCamera, check_size
+from robot_stack.datasets.importers.source_episode import Signal, check_length, check_shape
+
+_MAX_JPEG_BYTES = 64 * 2**20
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[h5py.File]:
+    with reading(), h5py.File(path, "r", locking=False) as file:
+        yield file
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        if "truncated file" in str(error):
+            raise InputError("it is cut short, as by a copy that was interrupted; copy it again.") from None
+        cause = " ".join(str(error).split())
+        raise InputError(f"it is damaged ({cause:.120}); restore it from a copy.") from None
+
+
+def text(node: h5py.HLObject, attribute: str) -> str:
+    value = node.attrs.get(attribute, "")
+    return (value.decode() if isinstance(value, bytes) else str(value)).strip()
+
+
+def datasets(group: h5py.Group, name: str) -> dict[str, h5py.Dataset]:
+    """Those in a subgroup, which may be absent."""
+    inner = group.get(name)
+    return {key: array(inner, key) for key in inner} if isinstance(inner, h5py.Group) else {}
+
+
+def array(group: h5py.Group, name: str) -> h5py.Dataset:
+    dataset = group.get(name)
+    if not isinstance(dataset, h5py.Dataset) or not dataset.shape:
+        raise InputError(f"it has no array {name!r}; restore it from a copy, or leave it out.")
+    if dataset.is_virtual or dataset.external:  # HDF5 reads zeros where the other file is missing.
+        raise InputError(f"{dataset.name} is kept in another file; save it with its data inside.")
+    return dataset
+
+
+def signal(group: h5py.Group, name: str, columns: Sequence[str] = ()) -> Signal:
+    dataset = array(group, name)
+    check_shape(name, dataset.shape)
+    if dataset.dtype.kind not in "fiu":
+        raise InputError(f"{name} does not hold numbers; leave the episode out.")
+    _check_filled(dataset, name)
+    return Signal.of(name.rpartition("/")[2], dataset[:], columns)
+
+
+def _check_filled(dataset: h5py.Dataset, name: str) -> None:
+    if not dataset.id.get_storage_size():  # It would read as zeros.
+        raise InputError(f"{name} was never filled, as when a recorder dies while saving; leave it out.")
+
+
+def camera(
+    path: Path, pictures: h5py.Dataset, steps: int, depths: h5py.Dataset | None = None, *, flip: bool = False
+) -> SourceCamera:
+    """From pixels, or from rows that each hold a JPEG and then zeros."""
+    check_length(f"pictures in {pictures.name}", len(pictures), steps)
+    if pictures.dtype == np.uint8 and pictures.shape[3:] == (3,):
+        check_size(*pictures.shape[1:3])
+    elif not (pictures.dtype == np.uint8 and pictures.ndim == 2 and pictures.shape[1] <= _MAX_JPEG_BYTES):
+        raise InputError(
+            f"{pictures.name} is {pictures.dtype} of the shape {pictures.shape}; "
+            "store it as uint8, of (steps, height, width, 3) or as padded JPEGs."
+        )
+    _check_filled(pictures, pictures.name)
+    if depths is not None:
+        _check_depths(depths, steps)
+    return SourceCamera(
+        pictures=partial(_pictures, path, pictures.name, flip),
+        depths=None if depths is None else partial(_rows, path, depths.name),
+        coded_as_bgr=pictures.ndim == 2,
+    )
+
+
+def glimpses(cameras: Mapping[str, h5py.Dataset]) -> Iterator[bytes]:
+    """Enough of the pictures for a fingerprint."""
+    for pictures in cameras.values():
+        yield pictures[0].tobytes() + pictures[-1].tobytes()
+
+
+def _check_depths(depths: h5py.Dataset, steps: int) -> None:
+    check_length(f"pictures in {depths.name}", len(depths), steps)
+    if depths.dtype != np.uint16 or depths.ndim != 3:
+        raise InputError(
+            f"{depths.name} is {depths.dtype} of the shape {depths.shape}; "
+            "store it as uint16, of (steps, height, width)."
+        )
+    check_size(*depths.shape[1:])
+
+
+def _pictures(path: Path, name: str, flip: bool) -> Generator[Picture, None, None]:
+    for row in _rows(path, name):
+        if row.ndim == 1:
+            yield row.tobytes().rstrip(b"\0")
+        else:
+            yield row[::-1] if flip else row
+
+
+def _rows(path: Path, name: str) -> Generator[Any, None, None]:
+    with opened(path) as file:
+        yield from file[name]

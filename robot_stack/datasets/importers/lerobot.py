@@ -1,0 +1,126 @@
+"""LeRobot's layouts v2.1 and v3.0, with their pictures in videos or in the Parquet tables."""
+
+from collections.abc import Generator
+from functools import lru_cache, partial
+from itertools import accumulate, islice, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from robot_stack.core.errors import InputError
+from robot_stack.datasets.importers.images import Picture, SourceCamera
+from robot_stack.datasets.importers.lerobot_meta import EpisodeRow, Meta, reading
+from robot_stack.datasets.importers.source_episode import (
+    Finding,
+    Place,
+    Refusal,
+    Signal,
+    SourceEpisode,
+    SourceFormat,
+    attempt,
+    fingerprint,
+)
+from robot_stack.datasets.importers.video import Excerpt
+
+_COUNTERS = ("episode_index", "frame_index", "task_index")
+_PICTURES_IN_MEMORY = 8
+
+
+def read(place: Place) -> list[Finding]:
+    meta = Meta.read(place.path)
+    dataset = _Dataset(meta)
+    findings = []
+    for entry in sorted(meta.entries, key=lambda entry: entry.index):
+        inner = place.inside(f"episode_{entry.index}")
+        findings.append(attempt(inner, partial(dataset.recording, entry, inner)))
+    if len(findings) < meta.info.total_episodes:
+        reason = f"it lists {len(findings)} of its {meta.info.total_episodes} episodes; copy all of `meta`."
+        findings.append(Refusal(place, reason))
+    return findings
+
+
+class _Dataset:
+    def __init__(self, meta: Meta) -> None:
+        self._info, self._tasks = meta.info, meta.tasks
+        self._state = self._feature("observation.state", "state")
+        self._action = self._feature("action", "actions")
+        self._table = lru_cache(maxsize=1)(self._read_table)  # In v3.0, neighbours share one.
+
+    def recording(self, entry: EpisodeRow, place: Place) -> SourceEpisode:
+        with reading(entry.table):
+            rows = self._rows(entry)
+            table = self._table(entry.table).slice(rows.start, len(rows))
+            states, actions = (self._signal(table, key) for key in (self._state, self._action))
+            tasks = [self._tasks[index] for index in table["task_index"].unique().to_pylist()]
+        cameras, notes = self._cameras(entry, rows)
+        if len(tasks) > 1:
+            notes.append("Where the task changes within an episode, the first one is its instruction.")
+        version, identity = self._info.codebase_version, (tasks, entry.mean_colours or entry.index)
+        return SourceEpisode(
+            place=place,
+            layout=SourceFormat(f"lerobot-{version}", f"LeRobot {version}", self._info.fps),
+            states=states,
+            actions=actions,
+            cameras=cameras,
+            control_mode="unknown",
+            fingerprint=fingerprint(states, actions, [ascii(identity).encode()]),
+            rate_hz=self._info.fps,
+            instruction=tasks[0].strip(),
+            robot=self._info.robot_type or "",
+            notes=tuple(notes),
+        )
+
+    def _feature(self, *names: str) -> str:
+        for name in names:
+            if name in self._info.features:
+                return name
+        raise InputError(f"it has no feature {' or '.join(map(repr, names))}; add one with lerobot's tools.")
+
+    def _read_table(self, path: Path) -> Any:
+        with pq.ParquetFile(path) as file:
+            return file.read([self._state, self._action, *_COUNTERS])
+
+    def _rows(self, entry: EpisodeRow) -> range:
+        table = self._table(entry.table)
+        found = np.flatnonzero(table["episode_index"].to_numpy() == entry.index)
+        if len(found) != entry.length or not entry.length:
+            raise InputError(
+                f"{entry.table} has {len(found)} of its rows, and `meta` says {entry.length}; "
+                "restore both from a copy."
+            )
+        rows = range(found[0], found[-1] + 1)
+        if len(rows) != len(found) or np.any(np.diff(table["frame_index"].to_numpy()[found]) != 1):
+            raise InputError(f"its rows in {entry.table} have gaps or are out of order; restore that file.")
+        return rows
+
+    def _signal(self, table: Any, key: str) -> Signal:
+        values = np.array(table[key].to_pylist(), np.float64).reshape(len(table), -1)
+        return Signal.of(key.rpartition(".")[2], values, self._info.features[key].columns)
+
+    def _cameras(self, entry: EpisodeRow, rows: range) -> tuple[dict[str, SourceCamera], list[str]]:
+        cameras, notes = {}, []
+        for key in self._info.pictured:
+            name, video = key.removeprefix("observation.images.").replace("/", "_"), entry.videos.get(key)
+            if 3 not in self._info.features[key].shape:
+                notes.append(f"{key} is not a colour camera, so it is left out.")
+            elif video is None:
+                cameras[name] = SourceCamera(partial(_pictures, entry.table, key, rows))
+            elif video.path.is_file():
+                excerpt = Excerpt(video.path, self._info.fps, len(rows), video.start_s, video.end_s)
+                cameras[name] = SourceCamera(excerpt.pictures)
+            else:
+                notes.append(f"Video files of the camera {name} are missing, so its pictures are left out.")
+        return cameras, notes
+
+
+def _pictures(path: Path, key: str, rows: range) -> Generator[Picture, None, None]:
+    with reading(path), pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+        sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
+        for group, (first, end) in enumerate(pairwise(accumulate(sizes, initial=0))):
+            if first < rows.stop and rows.start < end:
+                batches = file.iter_batches(_PICTURES_IN_MEMORY, [group], [key])
+                cells = (cell for batch in batches for cell in batch[key])
+                for cell in islice(cells, max(0, rows.start - first), rows.stop - first):
+                    yield cell.as_py()["bytes"] or b""

@@ -1,0 +1,60 @@
+"""The study that an import starts: factors and a rate, but no plan."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from robot_stack.core import files
+from robot_stack.core.errors import InputError
+from robot_stack.datasets.importers.labels import Label
+from robot_stack.datasets.importers.readings import Reading
+from robot_stack.datasets.importers.tag_table import INSTRUCTION
+from robot_stack.datasets.study import SPEC_FILE, Study
+from robot_stack.datasets.tables.spelling import name_key
+from robot_stack.design.spec import Design
+
+_TASK_NAMES = ("object", "target", "task", INSTRUCTION)
+_SLOWEST_HZ, _FASTEST_HZ = 5, 200
+_MOST_FACTORS = 32
+_COMMENT = """\
+# Started by `robot-stack import`, and yours to edit. It plans no demos.
+# A `task` factor should change what the arm does, and a `nuisance` factor should not.
+# A factor that lists no `values` takes any. `rate_hz` is steps a second for training.
+"""
+
+
+def draft(root: Path, readings: Sequence[Reading], labels: Sequence[Label]) -> Study:
+    """Nothing is written yet."""
+    if any(folder.exists() and not folder.is_dir() for folder in (root, *root.parents)):
+        raise InputError(f"{root} cannot be a folder, as a file is in the way; choose another path.")
+    sidecars = [each.recording.exported.sidecar for each in readings if each.recording.exported]
+    stated = {name: kind for sidecar in sidecars for name, kind in sidecar.factors.items()}
+    kinds: dict[str, str] = {
+        name: stated.get(name) or ("task" if name_key(name) in _TASK_NAMES else "nuisance")
+        for label in labels
+        for name in label.tags
+    }
+    if "task" not in kinds.values():
+        kinds = {INSTRUCTION: "task"} | kinds
+    if len(kinds) > _MOST_FACTORS:
+        raise InputError(
+            f"The tags make {len(kinds)} factors, and a study has up to {_MOST_FACTORS}; drop some."
+        )
+    content = {
+        "format_version": 1,
+        "rate_hz": min(max(min(each.rate_hz for each in readings), _SLOWEST_HZ), _FASTEST_HZ),
+        "factors": {name: {"kind": kind} for name, kind in kinds.items()},
+        "camera_factor": next((each.camera_factor for each in sidecars if each.camera_factor in kinds), None),
+    }
+    return Study(root, Design.model_validate(content))
+
+
+def write(study: Study) -> str:
+    """Returns what to tell the user."""
+    design, path = study.design, study.root / SPEC_FILE
+    content = design.model_dump(exclude_unset=True, exclude_none=True)
+    text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    files.write_atomically(path, (_COMMENT + text).encode())
+    kinds = ", ".join(f"{name} ({factor.kind})" for name, factor in design.factors.items())
+    return f"Started {path} at {design.rate_hz:g} Hz, with the factors {kinds}; edit it if that is wrong."

@@ -1,0 +1,44 @@
+"""What the user says where the source does not."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, get_args
+
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.datasets.importers.images import Colour
+from robot_stack.datasets.importers.source_episode import FASTEST_HZ, SLOWEST_HZ
+
+Side = Literal["left", "right"]
+
+
+@dataclass(frozen=True)
+class Options:
+    instruction: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    table: Path | None = None
+    arm: Side | None = None
+    colour: Colour | None = None
+    rate_hz: float | None = None
+    camera: str | None = None
+    robot: Literal["piper"] | None = None
+    gripper_scale: float | None = None
+    """Metres of opening for each unit of the source's gripper."""
+    video: bool = True
+
+    def __post_init__(self) -> None:
+        choices = {"arm": get_args(Side), "colour": get_args(Colour), "robot": ("piper",)}
+        for name, valid in choices.items():
+            if (given := getattr(self, name)) not in (None, *valid):
+                raise InputError(f"--{name}: {unknown(name, given, valid)}")
+        if self.rate_hz is not None and not SLOWEST_HZ <= self.rate_hz <= FASTEST_HZ:
+            raise InputError(f"--rate is {self.rate_hz:g}; give {SLOWEST_HZ} to {FASTEST_HZ} steps a second.")
+        if self.instruction is not None and not self.instruction.strip():
+            raise InputError("--instruction is empty; say what the arm was to do, or leave it out.")
+        if self.camera is not None and not self.video:
+            raise InputError("--no-video leaves no pictures for --camera to choose; leave one of them out.")
+        if self.gripper_scale is not None and self.robot is None:
+            raise InputError("--gripper-scale is for --robot piper; give both, or neither.")
+        if self.gripper_scale is not None and not 0 < self.gripper_scale < math.inf:
+            raise InputError("--gripper-scale must be above 0; give 0.07 if 1 means open by 70 mm.")

@@ -1,0 +1,86 @@
+"""Checks that numbers are a PIPER's, in our units, before anything may send them to one."""
+
+import re
+
+import numpy as np
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.types import Joints
+from robot_stack.datasets.importers.arms import ArmSide
+from robot_stack.datasets.importers.source_episode import Signal
+from robot_stack.robot.kinematics import JOINT_NAMES, LOWER_LIMITS, UPPER_LIMITS
+
+_SLACK_RAD = 0.1
+"""A leader is pushed a little past the limits, and older firmware has other zeros."""
+_GRIPPER_M = (-0.005, 0.105)
+"""The wider gripper opens 100 mm."""
+_FOLLOWS_RAD = 0.25
+_MOST_STEP_RAD = 0.8
+"""More than a hand moves between two rows, even at 5 Hz."""
+_FIX = "leave out --robot piper, and it can still be audited."
+
+
+def in_our_units(arm: ArmSide, gripper_scale: float) -> ArmSide:
+    widths = len(arm.states.columns), len(arm.actions.columns)
+    if widths != (len(JOINT_NAMES), len(JOINT_NAMES)):
+        raise InputError(
+            f"it has {widths[0]} states and {widths[1]} actions a step, and a PIPER has 7; {_FIX}"
+        )
+    _check_names(arm.states.columns, arm.actions.columns)
+    states, actions = (each.values * [1, 1, 1, 1, 1, 1, gripper_scale] for each in (arm.states, arm.actions))
+    for values in (states, actions):
+        _check_joints(values)
+        _check_gripper(values, gripper_scale)
+    gaps = np.median(np.abs(actions - states)[:, :6], axis=0)
+    if gaps.max() > _FOLLOWS_RAD:
+        raise InputError(
+            f"the actions of {JOINT_NAMES[gaps.argmax()]} are typically {gaps.max():.2f} rad from its "
+            f"states, so they are not joint targets; {_FIX}"
+        )
+    _check_steps(actions)
+    return ArmSide(Signal(states, JOINT_NAMES), Signal(actions, JOINT_NAMES))
+
+
+def _check_names(states: tuple[str, ...], actions: tuple[str, ...]) -> None:
+    """Columns are taken by their place, so names that say otherwise would move the wrong joint."""
+    for names in (states, actions):
+        words = [re.findall(r"[a-z]+|\d+", name.lower()) for name in names[:6]]
+        numbers = [[int(word) for word in each if word.isdecimal()] for each in words]
+        if (
+            (all(numbers) and numbers != sorted(numbers))
+            or any(word in ("x", "y", "z") or word.startswith("grip") for each in words for word in each)
+            or (sorted(states) == sorted(actions) and states != actions)
+        ):
+            raise InputError(
+                f"its columns are {', '.join(names):.200}, and a PIPER's are joints 1 to 6 and then the "
+                f"gripper, in states and actions alike; {_FIX}"
+            )
+
+
+def _check_steps(actions: Joints) -> None:
+    steps = np.abs(np.diff(actions[:, :6], axis=0))
+    if steps.max(initial=0) > _MOST_STEP_RAD:
+        row, joint = np.unravel_index(steps.argmax(), steps.shape)
+        raise InputError(
+            f"the action of {JOINT_NAMES[joint]} jumps by {steps.max():.2f} rad in row {row + 1}, as when a "
+            "leader drops out; mend that row, or leave the episode out."
+        )
+
+
+def _check_joints(values: Joints) -> None:
+    beyond = np.abs(values - values.clip(LOWER_LIMITS, UPPER_LIMITS))[:, :6]
+    if beyond.max() > _SLACK_RAD:
+        row, joint = np.unravel_index(beyond.argmax(), beyond.shape)
+        raise InputError(
+            f"{JOINT_NAMES[joint]} is {values[row, joint]:.3g} in row {row}, and a PIPER's goes from "
+            f"{LOWER_LIMITS[joint]:.3g} to {UPPER_LIMITS[joint]:.3g} rad; {_FIX}"
+        )
+
+
+def _check_gripper(values: Joints, scale: float) -> None:
+    low, high = values[:, 6].min(), values[:, 6].max()
+    if low < _GRIPPER_M[0] or high > _GRIPPER_M[1]:
+        raise InputError(
+            f"its gripper goes from {low:.3g} to {high:.3g} m at a scale of {scale:g}, and a PIPER's from "
+            "0 to 0.07 or 0.1 m; give --gripper-scale, such as 0.07 if 1 means open by 70 mm."
+        )

@@ -1,0 +1,97 @@
+"""robomimic's layout, many episodes in one HDF5 file, and LIBERO's, which is derived from it."""
+
+from functools import partial
+
+import h5py
+import numpy as np
+from pydantic import AliasPath, Field
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.records import Record, parse_record
+from robot_stack.datasets.importers import hdf5
+from robot_stack.datasets.importers.source_episode import (
+    Finding,
+    Place,
+    Signal,
+    SourceEpisode,
+    SourceFormat,
+    attempt,
+    fingerprint,
+    in_numeric_order,
+)
+
+ROBOMIMIC = SourceFormat("robomimic", "robomimic", 20)
+LIBERO = SourceFormat("libero", "LIBERO", 20)
+CONTROL_MODE = "robosuite_controller"
+
+_STATE_KEYS = (
+    ("joint_states", "gripper_states"),
+    ("robot0_joint_pos", "robot0_gripper_qpos", "robot1_joint_pos", "robot1_gripper_qpos"),
+    ("robot0_eef_pos", "robot0_eef_quat", "robot0_gripper_qpos"),
+)
+"""The first of these whose first key is there makes up the state."""
+
+
+class _Environment(Record):
+    rate_hz: float | None = Field(None, validation_alias=AliasPath("env_kwargs", "control_freq"))
+    robots: list[str] | str = Field("", validation_alias=AliasPath("env_kwargs", "robots"))
+
+
+class _Problem(Record):
+    language_instruction: str = ""
+
+
+def matches(file: h5py.File) -> bool:
+    data = file.get("data")
+    return isinstance(data, h5py.Group) and any(name.startswith("demo_") for name in data)
+
+
+def read(file: h5py.File, place: Place) -> list[Finding]:
+    data = file["data"]
+    names = in_numeric_order(name for name in data if name.startswith("demo_"))
+    if not any(f"{name}/obs" in data for name in names):
+        raise InputError(
+            "it holds raw robosuite states, with no observations (`obs`); make those with robomimic's "
+            "convert_robosuite.py and dataset_states_to_obs.py, and import the result."
+        )
+    return [attempt(place.inside(name), partial(_demo, data, name, place.inside(name))) for name in names]
+
+
+@hdf5.reading()
+def _demo(data: h5py.Group, name: str, place: Place) -> SourceEpisode:
+    environment = parse_record(_Environment, hdf5.text(data, "env_args") or "{}", "env_args")
+    problem = parse_record(_Problem, hdf5.text(data, "problem_info") or "{}", "problem_info")
+    layout = LIBERO if "problem_info" in data.attrs or f"{name}/obs/agentview_rgb" in data else ROBOMIMIC
+    flip = layout is LIBERO and hdf5.text(data, "macros_image_convention") != "opencv"
+    demo = data[name]
+    states, actions = _states(demo), hdf5.signal(demo, "actions")
+    pictures = {key: each for key, each in hdf5.datasets(demo, "obs").items() if each.shape[3:] == (3,)}
+    cameras = {
+        key: hdf5.camera(place.path, each, len(actions.values), flip=flip) for key, each in pictures.items()
+    }
+    instruction, robots = problem.language_instruction.strip('" '), environment.robots
+    return SourceEpisode(
+        place=place,
+        layout=layout,
+        states=states,
+        actions=actions,
+        cameras=cameras,
+        control_mode=CONTROL_MODE,
+        fingerprint=fingerprint(states, actions, [instruction.encode(), *hdf5.glimpses(pictures)]),
+        rate_hz=environment.rate_hz,
+        instruction=instruction,
+        robot=robots if isinstance(robots, str) else "+".join(robots),
+        notes=("LIBERO stores its pictures upside down, so they are turned upright.",) if flip else (),
+    )
+
+
+def _states(demo: h5py.Group) -> Signal:
+    for keys in _STATE_KEYS:
+        if f"obs/{keys[0]}" in demo:
+            parts = [hdf5.signal(demo, f"obs/{key}") for key in keys if f"obs/{key}" in demo]
+            if len({len(part.values) for part in parts}) > 1:
+                raise InputError("its observations differ in length; restore it from a copy.")
+            columns = [column for part in parts for column in part.columns]
+            return Signal.of("state", np.hstack([part.values for part in parts]), columns)
+    wanted = ", ".join(keys[0] for keys in _STATE_KEYS)
+    raise InputError(f"its `obs` has none of {wanted}; extract it again with the robot's own state.")

@@ -1,0 +1,123 @@
+"""A short summary of each episode in a folder, from a cache that may be deleted at any time."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from robot_stack import __version__
+from robot_stack.core import files
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.records import Record
+from robot_stack.datasets.episode import EpisodeFile, checksum
+from robot_stack.datasets.info import Derivation, EpisodeInfo, view_fingerprint
+from robot_stack.datasets.quality_check import flaws
+from robot_stack.design.quality_limits import QualityLimits
+
+_Signature = tuple[int, int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class EpisodeSummary:
+    """An episode as it was recorded."""
+
+    id: str
+    tags: dict[str, str]
+    index: int
+    instruction: str
+    camera: str
+    outcome: str
+    robot: str
+    operator: str
+    sitting: str
+    unix_ns: int
+    duration_s: float | None
+    flaws: tuple[str, ...]
+    policy: str | None
+    set_aside: str | None
+    fingerprint: str
+    source: str | None
+    start: tuple[float, ...]
+    objects: tuple[str, ...]
+    derivation: Derivation | None = None
+
+    @classmethod
+    def of(cls, info: EpisodeInfo, limits: QualityLimits) -> "EpisodeSummary":
+        shown = info.derivation.objects if info.derivation else ()
+        return cls(
+            id=info.id,
+            tags=info.tags,
+            index=info.index,
+            instruction=info.instruction,
+            camera=info.camera,
+            outcome=info.outcome,
+            robot=info.robot,
+            operator=info.operator,
+            sitting=info.sitting,
+            unix_ns=info.anchor_unix_ns,
+            duration_s=info.measurements.duration_s if info.measurements else None,
+            flaws=tuple(flaws(info, limits)),
+            policy=info.trial.policy if info.trial else None,
+            set_aside=info.set_aside,
+            fingerprint=info.origin.fingerprint if info.origin else view_fingerprint(info.id, info.camera),
+            source=info.origin.source if info.origin else None,
+            start=info.measurements.start if info.measurements else (),
+            objects=tuple(sorted(info.scene.objects if info.scene else shown)),
+            derivation=info.derivation,
+        )
+
+
+class _Cache(Record):
+    basis: str
+    files: dict[str, tuple[_Signature, EpisodeSummary]]
+
+
+def episode_names(folder: Path) -> list[str]:
+    """In the order of recording."""
+    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (a Path for each would be slow)
+    return sorted(name for name in names if name.endswith(".h5") and not name.startswith("."))
+
+
+def summaries(folder: Path, limits: QualityLimits) -> dict[str, EpisodeSummary | RobotStackError]:
+    """By file name. A file that cannot be read has the error that says why."""
+    store, basis = folder.parent / ".cache" / folder.name, f"{__version__} {limits.model_dump_json()}"
+    cached = _load(store, basis)
+    current: dict[str, tuple[_Signature, EpisodeSummary]] = {}
+    found: dict[str, EpisodeSummary | RobotStackError] = {}
+    for name in episode_names(folder):
+        signature = _signature(f"{folder}/{name}")
+        try:
+            if name in cached and cached[name][0] == signature:
+                current[name] = cached[name]
+            else:
+                current[name] = signature, EpisodeSummary.of(EpisodeFile.open(folder / name).info, limits)
+            found[name] = current[name][1]
+        except RobotStackError as error:
+            found[name] = error
+    if current != cached:
+        _save(store, _Cache.model_construct(basis=basis, files=current))
+    return found
+
+
+def _signature(path: str) -> _Signature:
+    with suppress(OSError):  # Opening it will say what is wrong.
+        status = os.stat(path)  # noqa: PTH116
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return 0, 0, 0
+
+
+def _load(store: Path, basis: str) -> dict[str, tuple[_Signature, EpisodeSummary]]:
+    with suppress(OSError, ValidationError):
+        mark, _, text = store.read_bytes().partition(b"\n")
+        if mark == b"%d" % checksum(text) and (cache := _Cache.model_validate_json(text)).basis == basis:
+            return cache.files
+    return {}
+
+
+def _save(store: Path, cache: _Cache) -> None:
+    text = cache.model_dump_json().encode()
+    with suppress(OSError):  # A study on a full or read-only disk still opens.
+        files.write_atomically(store, b"%d\n%b" % (checksum(text), text))
+        (store.parent / ".gitignore").write_text("*\n")

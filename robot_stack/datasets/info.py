@@ -1,0 +1,147 @@
+"""An episode's identity: everything in its file that is not a stream."""
+
+import hashlib
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from robot_stack.core.clock import ClockDomain
+from robot_stack.core.records import Record
+from robot_stack.datasets.manifest import CellLabel
+from robot_stack.datasets.measurements import Measurements
+from robot_stack.design.cell import Cell
+from robot_stack.design.plan import Slot
+from robot_stack.design.scene import Scene
+from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.messages import CameraDetails
+
+Outcome = Literal["success", "failure", "unknown"]
+
+OTHER_ROBOT = "other"
+CUT_OFF = "its recording was cut off"
+"""What a draft gives as its `set_aside`, until its take ends."""
+
+
+def kind_of_arm(robot: str) -> str:
+    """Demos of different kinds do not stand in for each other."""
+    return {"piper": "a real PIPER", OTHER_ROBOT: "another robot"}.get(robot, "a simulated PIPER")
+
+
+def view_fingerprint(episode_id: str, camera: str) -> str:
+    """By this, a demo of ours is known again after an export and an import."""
+    return hashlib.sha256(f"{episode_id}/{camera}".encode()).hexdigest()
+
+
+class Conditions(Record):
+    """The settings of the study and the rig that bear on a trial's outcome."""
+
+    trial_limit_s: float
+    rate_hz: float
+    inference_delay_s: float | None
+    """None where inference took the time that it really takes."""
+    max_speed_rad_s: float
+
+
+class Trial(Record):
+    """What makes an episode a trial."""
+
+    policy: str
+    checkpoint: str
+    """The id in the policy's manifest."""
+    label: CellLabel
+    conditions: Conditions
+    decoy: str | None
+    shortcut: float | None
+    """1 went for the decoy, 0 for the target, 0.5 in between. None if there was no attempt or no decoy."""
+    fault: str | None = None
+    """Why the arm was stopped, if that is how the trial ended."""
+    delays_s: tuple[float, ...] = ()
+    """For each chunk, from its observation until it took over."""
+    rtc: bool = False
+    waited_s: float = 0.0
+    """How long a real arm held for want of an action. It did not count towards the time limit."""
+    table_height_m: float = 0.0
+
+    @property
+    def ood(self) -> bool:
+        return self.label != "seen"
+
+
+class Origin(Record):
+    """Where an imported episode came from."""
+
+    layout: str
+    source: str
+    name: str
+    robot: str | None = None
+    """As the source calls it."""
+    fingerprint: str
+    rate_hz: float
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+SECOND_VIEW = "second_view"
+
+
+class Derivation(Record):
+    """What makes an episode an augmented one."""
+
+    source: str
+    """The id of the demo that it was made from."""
+    method: str
+    source_tags: dict[str, str]
+    source_instruction: str
+    """It counts only while its source has these two."""
+    held_out: bool = False
+    """Its cell was held out, and was filled on purpose."""
+    objects: tuple[str, ...] = ()
+    """What its pictures show on the table, where that is not its scene's."""
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class EpisodeInfo(Record):
+    id: str
+    tags: dict[str, str]
+    index: int
+    instruction: str
+    camera: str
+    """The one camera that a policy sees. Empty if there are no pictures."""
+    outcome: Outcome
+    scene: Scene | None
+    sitting: str
+    """Shared by the takes of one run of the collector or the evaluator."""
+    operator: str
+    robot: str
+    columns: tuple[str, ...]
+    action_columns: tuple[str, ...] | None = None
+    control_mode: str = "joint_position"
+    calibration: dict[str, Calibration]
+    clock: ClockDomain | Literal["nominal"]
+    anchor_stamp_ns: int
+    anchor_unix_ns: int
+    """The wall-clock time at which the streams' clock read `anchor_stamp_ns`."""
+    trial: Trial | None = None
+    firmware: str | None = None
+    devices: dict[str, CameraDetails] = Field(default_factory=dict)
+    views: dict[str, int] = Field(default_factory=dict)
+    """The number of the reference picture that each camera was checked against."""
+    measurements: Measurements | None = None
+    set_aside: str | None = None
+    """Why the take was not kept when it was recorded."""
+    origin: Origin | None = None
+    derivation: Derivation | None = None
+
+    @property
+    def label(self) -> CellLabel:
+        """What training on it makes of its cell."""
+        if self.derivation is None:
+            return "seen"
+        return "second_view" if self.derivation.method == SECOND_VIEW else "synthetic"
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.tags)
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.cell, self.index)

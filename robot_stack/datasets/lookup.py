@@ -1,0 +1,87 @@
+"""Finds the episodes that a person names."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.datasets.catalogue import SHORT_ID, Catalogue, CatalogueEntry, Unreadable
+from robot_stack.datasets.study import Study
+from robot_stack.design.cell import Cell
+
+_NUMBERS = re.compile(r"(\d{1,7})(?:-(\d{1,7}))?")
+
+
+def everything(study: Study) -> Catalogue:
+    """The demos, and then the takes that were set aside, each in the order of recording."""
+    demos, aside = study.catalogue(), study.catalogue(study.set_aside_dir)
+    by_time = sorted(aside.entries, key=lambda entry: entry.recorded.unix_ns)
+    return Catalogue(demos.entries + by_time, demos.unreadable + aside.unreadable)
+
+
+def matching(catalogue: Catalogue, patterns: Sequence[Cell]) -> list[CatalogueEntry]:
+    """Those with all the tags of some pattern. One that matches nothing is likely to be misspelt."""
+    for factor, value in (item for pattern in patterns for item in pattern.items()):
+        values = dict.fromkeys(entry.tags[factor] for entry in catalogue.entries if factor in entry.tags)
+        if catalogue.entries and not values:
+            raise InputError(f"{unknown('factor', factor, catalogue.entries[0].tags)}".capitalize())
+        if values and value not in values:
+            raise InputError(f"No episode has this tag: {unknown(f'{factor} value', value, values)}")
+    return [entry for entry in catalogue.entries if not patterns or Cell(entry.tags).matches_any(patterns)]
+
+
+def choose(catalogue: Catalogue, names: Sequence[str]) -> list[CatalogueEntry | Unreadable]:
+    """Each name is a number, a range such as 3-7, an id, a file, or tags such as a=x,b=y."""
+    chosen: dict[Path, CatalogueEntry | Unreadable] = {}
+    for name in names:
+        found = _named(catalogue, name)
+        if not found:
+            raise InputError(
+                f"No episode is {name!r:.80}; give a number, a range such as 3-7, an id or tags such as a=x, "
+                "as `robot-stack episodes list` shows them."
+            )
+        chosen |= {each.path: each for each in found}
+    return list(chosen.values())
+
+
+def trials_named(study: Study, names: Sequence[str]) -> dict[str, CatalogueEntry]:
+    """Those of the names that stand for a trial: its file, its id, or its code on a score sheet."""
+    entries = study.catalogue(study.trials_dir).entries
+    return {
+        name: entry
+        for name in names
+        for entry in entries
+        if entry.name == Path(name).name.removesuffix(".h5")
+        or (len(start := name.removeprefix("t")) >= SHORT_ID and entry.id.startswith(start))
+    }
+
+
+def readable(chosen: Sequence[CatalogueEntry | Unreadable]) -> list[CatalogueEntry]:
+    for each in chosen:
+        if isinstance(each, Unreadable):
+            raise each.error
+    return [each for each in chosen if isinstance(each, CatalogueEntry)]
+
+
+def _named(catalogue: Catalogue, name: str) -> Sequence[CatalogueEntry | Unreadable]:
+    if "=" in name and not name.endswith(".h5"):
+        return [
+            entry for entry in matching(catalogue, [Cell.parse(name)]) if entry.status in ("kept", "rejected")
+        ]
+    candidates: list[CatalogueEntry | Unreadable] = [*catalogue.entries, *catalogue.unreadable]
+    if numbers := _NUMBERS.fullmatch(name):
+        wanted = range(int(numbers[1]), int(numbers[2] or numbers[1]) + 1)
+        # What was undone has often come again in a better form, so only its own number names it.
+        meant = (each for each in candidates if each.status != "undone" or not numbers[2])
+        numbered = ((each, *each.name.partition("-")) for each in meant)
+        return [
+            each
+            for each, number, dash, _ in numbered
+            if dash and number.isdecimal() and int(number) in wanted
+        ]
+    stem = Path(name).name.removesuffix(".h5")
+    return [
+        each
+        for each in candidates
+        if each.name == stem or (len(name) >= SHORT_ID and each.id.startswith(name))
+    ]

@@ -1,0 +1,70 @@
+"""Holds a take's measurements against the study's limits."""
+
+from collections.abc import Iterator
+
+from robot_stack.datasets.info import CUT_OFF, OTHER_ROBOT, EpisodeInfo
+from robot_stack.datasets.measurements import Footage, Measurements, Timing
+from robot_stack.design.quality_limits import QualityLimits
+
+_CLEAR_MOTION = (0.05,) * 6 + (0.01,)
+"""Of a joint in radians, and of the gripper in metres."""
+
+
+def flaws(info: EpisodeInfo, limits: QualityLimits) -> list[str]:
+    """Clauses for the operator. A good take has none, and so has one that was never measured."""
+    cut_off = [CUT_OFF] if info.set_aside == CUT_OFF else []
+    if (found := info.measurements) is None:
+        return cut_off
+    return [
+        *cut_off,
+        *([f"the arm stopped because {found.trip}"] if found.trip else []),
+        *_timing("the arm's state", found.state, limits),
+        # A leader on a shared bus sends only while it moves.
+        *(_timing("the commands", found.command, limits) if found.command.nominal_hz else []),
+        *(flaw for name, each in found.cameras.items() for flaw in _footage(f"camera {name}", each, limits)),
+        *(_joints(found, info, limits) if info.robot != OTHER_ROBOT else []),
+    ]
+
+
+def figures(found: Measurements) -> str:
+    """The measurements in one line."""
+    streams = {"arm": found.state, **found.cameras}
+    parts = [f"{name} {each.rate_hz:.4g} Hz" for name, each in streams.items()]
+    parts.append(f"longest gap {_ms(max(each.gap_s for each in streams.values()))}")
+    if found.cameras:
+        parts.append(f"skew {_ms(max(each.skew_s for each in found.cameras.values()))}")
+    return ", ".join([f"{found.duration_s:.1f} s", *parts])
+
+
+def _timing(stream: str, found: Timing, limits: QualityLimits) -> Iterator[str]:
+    if found.nominal_hz and found.rate_hz < limits.min_rate_share * found.nominal_hz:
+        yield f"{stream} ran at {found.rate_hz:.4g} Hz in place of {found.nominal_hz:g}"
+    usual_hz = found.nominal_hz or found.rate_hz
+    if found.gap_s > limits.max_gap_s + (1.001 / usual_hz if usual_hz else 0):
+        yield f"{stream} had a gap of {_ms(found.gap_s)}"
+
+
+def _footage(camera: str, found: Footage, limits: QualityLimits) -> Iterator[str]:
+    yield from _timing(camera, found, limits)
+    if found.lost > limits.max_lost_share * (total := found.samples + found.lost):
+        yield f"{camera} lost {found.lost} of {total} frames"
+    if found.skew_s > limits.max_skew_s:
+        yield f"{camera} was {_ms(found.skew_s)} out of step with the arm"
+    if found.frozen_s > limits.max_frozen_s:
+        yield f"{camera} was frozen for {found.frozen_s:.1f} s while the arm moved"
+    if found.brightness < limits.min_brightness:
+        yield f"{camera} was dark, at {found.brightness:.0%} brightness"
+
+
+def _joints(found: Measurements, info: EpisodeInfo, limits: QualityLimits) -> Iterator[str]:
+    columns = zip(info.columns, found.travel, found.commanded_travel, _CLEAR_MOTION, strict=False)
+    commanded = [(name, went / asked) for name, went, asked, clear in columns if asked > clear]
+    for name, share in commanded:
+        if share < limits.min_travel_share:
+            yield f"{name} did not follow its commands"
+    if not commanded and limits.min_travel_share and info.trial is None:
+        yield "the arm was hardly commanded to move"
+
+
+def _ms(seconds: float) -> str:
+    return f"{1000 * seconds:.0f} ms"

@@ -1,0 +1,74 @@
+"""From streams, each at its own rate, to the evenly spaced steps that a policy works in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_stack.core.clock import to_ns
+from robot_stack.core.images import fit_square, fit_square_as_openpi
+from robot_stack.core.types import Image, Integers, Joints
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.manifest import Resize
+
+
+@dataclass(frozen=True)
+class Observation:
+    """All that a policy is shown. It has no tag, and no camera's name."""
+
+    image: Image
+    state: Joints
+    instruction: str
+    tail: Joints | None = None
+    """For real-time chunking: what is left of the running chunk, from this instant on."""
+    delay_steps: int = 0
+    """How many steps of the tail will have run when the answer comes."""
+
+
+def build_observation(
+    picture: Image, state: Joints, instruction: str, image_size: int, resize: Resize = "area"
+) -> Observation:
+    """The one way to an observation, in training and on the robot alike."""
+    fit = fit_square_as_openpi if resize == "openpi" else fit_square
+    return Observation(fit(picture, image_size), state, instruction)
+
+
+def latest_rows(stamps_ns: Integers, instants_ns: Integers) -> Integers:
+    """For each instant, the row of the newest sample at or before it."""
+    return np.searchsorted(stamps_ns, instants_ns, side="right").astype(np.int64) - 1
+
+
+@dataclass(frozen=True)
+class AlignedSteps:
+    states: Joints
+    actions: Joints
+    frame_rows: Integers
+
+
+def align(episode: EpisodeFile, rate_hz: float, camera: str) -> AlignedSteps:
+    """Evenly spaced steps, from when all three streams have begun to the last state.
+
+    A step never holds a sample from its future, as the robot could not have had it either.
+    """
+    states, commands = episode.states(), episode.commands()
+    streams = [
+        states.stamps_ns,
+        commands.stamps_ns,
+        episode.frame_stamps_ns(camera) if camera else states.stamps_ns,
+    ]
+    start_ns = max(stamps[0] for stamps in streams)
+    period_ns = to_ns(1 / rate_hz)
+    instants = start_ns + period_ns * np.arange((states.stamps_ns[-1] - start_ns) // period_ns + 1)
+    state_rows, command_rows, frame_rows = (latest_rows(stamps, instants) for stamps in streams)
+    return AlignedSteps(states.values[state_rows], commands.values[command_rows], frame_rows)
+
+
+def aligned_steps(
+    episode: EpisodeFile, rate_hz: float, image_size: int, resize: Resize = "area", *, stride: int = 1
+) -> Iterator[tuple[Observation, Joints]]:
+    """Each step's observation from the tagged camera, and its action."""
+    info = episode.info
+    steps = align(episode, rate_hz, info.camera)
+    pictures = episode.images(info.camera, steps.frame_rows[::stride])
+    for picture, state, action in zip(pictures, steps.states[::stride], steps.actions[::stride], strict=True):
+        yield build_observation(picture, state, info.instruction, image_size, resize), action

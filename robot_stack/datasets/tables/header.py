@@ -1,0 +1,62 @@
+"""Finds the row that names the columns."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.datasets.tables.limits import MAX_COLUMNS
+from robot_stack.datasets.tables.sheet import Row, Sheet, filled
+from robot_stack.datasets.tables.spelling import name_key, tidy
+from robot_stack.datasets.tables.values import is_number
+
+
+def find_header(top: list[Row], needs: Sequence[str]) -> tuple[int, int]:
+    """The header's index in `top`, which is not empty, and how many of `needs` it has."""
+    wanted = {name_key(name) for name in needs}
+    found = [len(wanted.intersection(map(name_key, cells[:MAX_COLUMNS]))) for _, cells in top]
+    most = max(found)
+    if not most:
+        return _below_title(top), 0
+    matches = [index for index, count in enumerate(found) if count == most]
+    # A title may be the very name of a column.
+    return next((index for index in matches if len(filled(top[index][1])) > 1), matches[0]), most
+
+
+def has_all(top: list[Row], needs: Sequence[str]) -> bool:
+    return find_header(top, needs)[1] == len({name_key(name) for name in needs})
+
+
+def column_names(sheet: Sheet, header: Row, needs: Sequence[str]) -> list[str]:
+    """The names up to the last one. A column with no name has an empty one."""
+    line, cells = header
+    if len(cells) > MAX_COLUMNS:
+        raise InputError(f"{sheet.source} has over {MAX_COLUMNS:,} columns, the limit; remove some.")
+    names = [tidy(cell) for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    keys = [name_key(name) for name in names if name]
+    missing = [name for name in needs if name_key(name) not in keys]
+    if not keys or ((missing or not needs) and is_number(keys[0])):
+        raise InputError(f"{sheet.at(line)} holds values, not names; add a header that names the columns.")
+    if missing:
+        spare = [key for key in keys if key not in map(name_key, needs)]
+        raise InputError(f"{sheet.at(line)}: {no_column(missing[0], spare or keys)}")
+    for index, key in enumerate(keys):
+        if key in keys[:index]:
+            raise InputError(f"{sheet.at(line)}: two columns are named {key[:80]!r}; rename or remove one.")
+    return names
+
+
+def no_column(name: str, keys: Sequence[str]) -> str:
+    return f"{unknown('column', name, (key[:80] for key in keys))} The table needs it; add it or rename one."
+
+
+def _below_title(top: list[Row]) -> int:
+    """Passes over lone cells, and narrower rows that an empty row sets apart. Any other row could be data."""
+    widths = [len(filled(cells)) for _, cells in top]
+    first = next((index for index, width in enumerate(widths) if width > 1), 0)
+    for index, (above, below) in enumerate(pairwise(top), start=1):
+        set_apart = index > first and below[0] > above[0] + 1
+        if set_apart and widths[index] > max(widths[:index]) and not any(map(is_number, below[1])):
+            return index
+    return first

@@ -1,0 +1,120 @@
+"""Takes a file to a table: its kind, its header, then the rows below."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain, compress
+from pathlib import Path
+
+from robot_stack.core.errors import InputError
+from robot_stack.datasets.tables.delimited import read_delimited
+from robot_stack.datasets.tables.header import column_names, find_header
+from robot_stack.datasets.tables.limits import MAX_BYTES, MAX_CELLS, MAX_ROWS
+from robot_stack.datasets.tables.non_data_rows import find_strays
+from robot_stack.datasets.tables.sheet import Row, Sheet, filled
+from robot_stack.datasets.tables.table import Table
+from robot_stack.datasets.tables.workbook import read_workbook
+
+_BATCH_CELLS = 10_000
+_ZIP = b"PK\x03\x04"
+_OTHER_KINDS = {
+    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or has a password",
+    b"\x1f\x8b": "compressed",
+    b"%PDF": "a PDF",
+    b"PAR1": "a Parquet file",
+    b"<?xml": "XML",
+    b"<html": "a web page",
+    b"<!DOCTYPE": "a web page",
+    b"{\\rtf": "rich text",
+}
+
+
+def read_table(path: Path, needs: Sequence[str] = ()) -> Table:
+    """Reads a CSV, TSV or xlsx file. `needs` are columns that must be there; they also locate the header."""
+    sheet = _open(path, needs)
+    if not sheet.top:
+        raise InputError(f"{path} is empty; add a header and rows.")
+    index, _ = find_header(sheet.top, needs)
+    names = column_names(sheet, sheet.top[index], needs)
+    if index:
+        sheet.notes.append(f"{sheet.at(sheet.top[index][0])} is the header; passed over what is above it.")
+    columns, lines = _body(sheet, chain(sheet.top[index + 1 :], sheet.rest), len(names))
+    for number, (name, column) in enumerate(zip(names, columns, strict=True), start=1):
+        if not name and any(column):
+            sheet.notes.append(f"{sheet.source}: passed over column {number}, which has no name.")
+    used = [bool(name) or any(column) for name, column in zip(names, columns, strict=True)]
+    names, columns = list(compress(names, used)), list(compress(columns, used))
+    if strays := find_strays(sheet, names, columns, lines):
+        _note_strays(sheet, strays, lines)
+        keep = [row not in strays for row in range(len(lines))]
+        columns, lines = [list(compress(column, keep)) for column in columns], list(compress(lines, keep))
+    if not lines:
+        raise InputError(f"{sheet.source} has no rows below its header; add some.")
+    return Table(path, sheet, dict(compress(zip(names, columns, strict=True), names)), lines)
+
+
+def _open(path: Path, needs: Sequence[str]) -> Sheet:
+    try:
+        if not path.is_file():
+            raise InputError(f"There is no file {path}; check the path.")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES // 2**20} MiB, the limit for a table; split it.")
+        with path.open("rb") as file:
+            start = file.read(16)
+        for mark, kind in _OTHER_KINDS.items():
+            if start.startswith(mark):
+                raise InputError(f"{path} is {kind}; save the table as plain .xlsx or CSV.")
+        return read_workbook(path, needs) if start.startswith(_ZIP) else read_delimited(path, needs)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}); check its permissions.") from None
+
+
+def _body(sheet: Sheet, rows: Iterable[Row], width: int) -> tuple[list[list[str]], list[int]]:
+    columns: list[list[str]] = [[] for _ in range(width)]
+    cells: list[str] = []  # Flat, since a list for each row would keep the garbage collector busy.
+    lines: list[int] = []
+    short: list[int] = []
+    for line, row in rows:
+        if not (row and row[0].strip()) and not filled(row):
+            continue
+        if len(row) > width:
+            _refuse_surplus(sheet, line, row[width:])
+            del row[width:]
+        elif len(row) < width:
+            short.append(line)
+            row += [""] * (width - len(row))
+        cells += row
+        lines.append(line)
+        if len(cells) > _BATCH_CELLS:
+            _deal(sheet, cells, columns)
+    _deal(sheet, cells, columns)
+    if short and sheet.unit == "line":
+        more = f" and {len(short) - 1:,} more" if short[1:] else ""
+        sheet.notes.append(f"{sheet.at(short[0])}{more}: fewer cells than the header; the last are empty.")
+    return columns, lines
+
+
+def _deal(sheet: Sheet, cells: list[str], columns: list[list[str]]) -> None:
+    """Moves whole rows to the columns. Equal cells share one string, which saves memory and later hashing."""
+    for start, column in enumerate(columns):
+        part = cells[start :: len(columns)]
+        stripped = {cell: cell.strip() for cell in set(part)}
+        column += map(stripped.__getitem__, part)
+    cells.clear()
+    most = min(MAX_ROWS, MAX_CELLS // len(columns))
+    if len(columns[0]) > most:
+        raise InputError(f"{sheet.source} has over {most:,} rows, the limit at its width; split it.")
+
+
+def _refuse_surplus(sheet: Sheet, line: int, surplus: list[str]) -> None:
+    if "".join(surplus).strip():
+        quote = ", or quote the cell that holds a separator" if sheet.unit == "line" else ""
+        raise InputError(
+            f"{sheet.at(line)}: {filled(surplus)[0][:80]!r} is beyond the last named column; "
+            f"name its column{quote}."
+        )
+
+
+def _note_strays(sheet: Sheet, strays: dict[int, str], lines: list[int]) -> None:
+    for kind in dict.fromkeys(strays.values()):
+        first, *others = (row for row in strays if strays[row] == kind)
+        more = f" and {len(others):,} more" if others else ""
+        sheet.notes.append(f"{sheet.at(lines[first])}{more}: passed over {kind}.")

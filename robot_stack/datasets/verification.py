@@ -1,0 +1,87 @@
+"""Checks every file of a study. Nothing that is wrong with one keeps it from the rest."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.datasets.catalogue import Decisions
+from robot_stack.datasets.index import episode_names
+from robot_stack.datasets.inspection import Inspector
+from robot_stack.datasets.quality_check import flaws
+from robot_stack.datasets.study import Study
+
+
+@dataclass
+class Verification:
+    episodes: int = 0
+    """The whole ones, rejected or not."""
+    rejected: int = 0
+    trials: int = 0
+    set_aside: int = 0
+    problems: list[str] = field(default_factory=list)
+    """What cannot be trusted."""
+    warnings: list[str] = field(default_factory=list)
+    """Whole takes that break the study's limits, and damage to those that do not count."""
+
+
+def verify(study: Study, listener: Listener) -> Verification:
+    found = Verification(
+        set_aside=len(episode_names(study.set_aside_dir)) + len(list(study.drafts_dir.glob("demo-*.h5")))
+    )
+    decisions = Decisions([])
+    with suppress(RobotStackError):  # It is reported below.
+        decisions = study.decisions()
+    folders = (study.episodes_dir, study.trials_dir)
+    paths = [folder / name for folder in folders for name in episode_names(folder)]
+    with closing(Inspector()) as inspector:
+        for done, path in enumerate(paths):
+            listener(Progress(done, len(paths), path.name))
+            _check_file(study, path, inspector, decisions, found)
+    found.problems = list(dict.fromkeys([*found.problems, *map(str, _inconsistencies(study))]))
+    found.warnings += (gap for folder in folders for gap in _missing(folder))
+    return found
+
+
+def _missing(folder: Path) -> Iterator[str]:
+    prefixes = (name.partition("-")[0] for name in episode_names(folder))
+    numbers = sorted({-1, *(int(prefix) for prefix in prefixes if prefix.isdecimal())})
+    for before, after in pairwise(numbers):
+        if after - before > 1:
+            which = f"number {after - 1}" if after - before == 2 else f"numbers {before + 1} to {after - 1}"
+            yield f"{folder} has no {which}. Unless you removed that, the study is not complete."
+
+
+def _check_file(
+    study: Study, path: Path, inspector: Inspector, decisions: Decisions, found: Verification
+) -> None:
+    try:
+        info = inspector.inspect(path)
+    except RobotStackError as error:
+        counts = decisions.standing(decisions.id_of(path))[0] == "kept"
+        (found.problems if counts else found.warnings).append(str(error))
+        return
+    counts = decisions.standing(info.id)[0] == "kept"
+    if path.parent == study.trials_dir:
+        found.trials += 1
+    else:
+        found.episodes += 1
+        found.rejected += not counts
+    if counts and (broken := flaws(info, study.design.takes)):
+        found.warnings.append(f"{path}: {'; '.join(broken)}.")
+
+
+def _inconsistencies(study: Study) -> Iterator[RobotStackError]:
+    try:
+        for folder in (study.episodes_dir, study.trials_dir):
+            yield from study.problems(study.catalogue(folder))
+    except RobotStackError as error:
+        yield error
+    for folder in sorted(study.views.folder.glob("*/")):
+        try:
+            study.views.references([folder.name])
+        except RobotStackError as error:
+            yield error

@@ -1,0 +1,144 @@
+"""A PIPER's controller, as its CAN frames show it. It follows the vendor's documents, not a real arm."""
+
+import struct
+from collections.abc import Callable, Iterator
+
+import can
+import numpy as np
+
+from robot_stack.core.clock import NS_PER_S, Clock
+from robot_stack.core.types import Floats
+from robot_stack.drivers.emulated.bus import CanDevice, CanFrame
+from robot_stack.drivers.emulated.leader import Hand, target_frames
+from robot_stack.drivers.piper import ids
+from robot_stack.robot.config.arm import PARK
+from robot_stack.robot.config.emulation import EmulationSpec
+from robot_stack.robot.firmware import zero_offset
+from robot_stack.robot.sim_state import SimHandle, SimState
+
+_RATE_HZ = 200
+_SLOW_EVERY = 5
+_ENABLE_CYCLES = 30
+_STOP = 0x150
+_STANDBY, _CAN, _TEACH = 0, 1, 2
+_OUT_OF_RANGE, _COLLISION = 4, 7
+_HOT, _ENABLED, _ZEROED = 1 << 1, 1 << 6, 1 << 7
+
+
+class EmulatedPiper(CanDevice):
+    """It starts switched on, with its motors off and its target at zero. With its motors off, it falls."""
+
+    def __init__(
+        self, name: str, spec: EmulationSpec, world: SimHandle, clock: Clock, *, with_leader: bool = False
+    ) -> None:
+        super().__init__(name, clock, _RATE_HZ)
+        self.ranges_deg = [(-150, 150), (0, 180), (-170, 0), (-100, 100), (-70, 70), (-120, 120)]
+        self.speed_rad_s, self.acceleration_rad_s2 = 3.0, 5.0
+        self.on_frame: Callable[[can.Message], None] = lambda frame: None
+        """Is shown each frame that arrives from the host."""
+        self._spec, self._world, self._zero = spec, world, zero_offset(spec.firmware)
+        self._hand = Hand() if with_leader else None
+        self._powered, self._enabling = with_leader, 0
+        self._mode, self._speed_share = _STANDBY, 0.0
+        self._target, self._servo = np.zeros(7), np.array(world.state().snapshot.joints)
+        self._cycles = 0
+        self._log = can.CanutilsLogWriter(spec.can_log, channel=name) if spec.can_log else None
+
+    def close(self) -> None:
+        if self._log is not None:
+            self._log.stop()
+
+    def check_adapter(self) -> None:
+        if self._world.state().has("adapter_unplugged"):
+            raise can.CanOperationError("No such device")
+
+    def hear(self, frame: can.Message) -> None:
+        if self._world.state().has("cable_pulled"):
+            raise can.CanOperationError("No buffer space available")
+        frame.timestamp = self._clock.unix_ns() / NS_PER_S
+        self.on_frame(frame)
+        if self._log is not None:
+            self._log.on_message_received(frame)
+        self._obey((frame.arbitration_id, bytes(frame.data)))
+        for reply in self._answer(frame.arbitration_id, bytes(frame.data)):
+            self.emit(reply)
+
+    def cycle(self) -> Iterator[CanFrame]:
+        world = self._world.state()
+        self._cycles += 1
+        leader = list(self._hand.frames(world, self._zero)) if self._hand else []
+        if world.has("leader_appears"):
+            leader += target_frames(np.array(world.hand) - self._zero)
+        for frame in leader:
+            self._obey(frame)
+        self._move(world)
+        if not world.has("cable_pulled"):
+            yield from leader
+            yield from self._feedback(world)
+
+    def _obey(self, frame: CanFrame) -> None:
+        identifier, data = frame
+        if identifier == ids.MODE and self._mode != _TEACH:
+            self._mode, self._speed_share = data[0], 1.0 if data[3] == 0xAD else data[2] / 100
+        elif identifier in ids.TARGETS:
+            first = 2 * ids.TARGETS.index(identifier)
+            self._target[first : first + 2] = np.array(struct.unpack(">ii", data)) / ids.COUNTS[0]
+        elif identifier == ids.GRIPPER_TARGET and data[6] & 1 and self._spec.stroke_mm:
+            self._servo[6] = np.clip(struct.unpack(">i", data[:4])[0] / 1e6, 0, self._spec.stroke_mm / 1000)
+        elif identifier == ids.ENABLE and data[1] == 2:
+            self._enabling = self._enabling or self._cycles + _ENABLE_CYCLES
+        elif identifier in (ids.ENABLE, _STOP):
+            self._powered, self._enabling, self._mode = False, 0, _STANDBY
+
+    def _answer(self, identifier: int, data: bytes) -> Iterator[CanFrame]:
+        if identifier == ids.FIRMWARE:
+            text = f"H-V1.2-1 10 ARM_MC {self._spec.firmware} 250101".encode()
+            yield from ((ids.FIRMWARE, text[start : start + 8]) for start in range(0, len(text), 8))
+        elif identifier == ids.LIMIT_QUERY and data[1] == 1:
+            low, high = (round(10 * each) for each in self.ranges_deg[data[0] - 1])
+            speed = round(self.speed_rad_s * ids.COUNTS_PER_RATE)
+            yield ids.RANGE_REPLY, struct.pack(">BhhHx", data[0], high, low, speed)
+        elif identifier == ids.LIMIT_QUERY:
+            acceleration = round(self.acceleration_rad_s2 * ids.COUNTS_PER_RATE)
+            yield ids.ACCELERATION_REPLY, struct.pack(">BH5x", data[0], acceleration)
+        elif identifier == ids.SETTING_QUERY and data[0] == 4:
+            yield ids.STROKE_REPLY, struct.pack(">BBB5x", 100, self._spec.stroke_mm, 1)
+
+    def _move(self, world: SimState) -> None:
+        if world.has("motors_off"):
+            self._powered, self._enabling, self._mode = False, 0, _STANDBY
+        elif 0 < self._enabling <= self._cycles:
+            self._powered, self._enabling = True, 0
+        if world.has("teach_mode"):  # Only a reset ends it.
+            self._mode = _TEACH
+        if not self._powered:
+            self._approach(np.array(PARK), self.speed_rad_s)
+        elif self._mode == _CAN and not (world.has("arm_blocked") or world.has("collision")):
+            self._approach((self._target + self._zero)[:6], self.speed_rad_s * self._speed_share)
+        self._world.drive(self._servo.copy())
+
+    def _approach(self, goal: Floats, speed_rad_s: float) -> None:
+        step = speed_rad_s / _RATE_HZ
+        self._servo[:6] += np.clip(goal - self._servo[:6], -step, step)
+
+    def _feedback(self, world: SimState) -> Iterator[CanFrame]:
+        *angles, width = np.rint((world.snapshot.joints - self._zero) * ids.COUNTS).astype(int).tolist()
+        targets_deg = np.degrees(self._target[:6])
+        inside = all(
+            low - 0.01 <= each <= high + 0.01
+            for each, (low, high) in zip(targets_deg, self.ranges_deg, strict=True)
+        )
+        status = (
+            _COLLISION if world.has("collision") else 0 if inside or self._mode != _CAN else _OUT_OF_RANGE
+        )
+        yield ids.STATUS, struct.pack(">BBBBBBH", self._mode, status, 1, 0, 0, 0, 0)
+        yield from ((identifier, bytes(8)) for identifier in ids.END_POSE)  # Here for the load alone.
+        for index, identifier in enumerate(ids.JOINTS):
+            yield identifier, struct.pack(">ii", *angles[2 * index : 2 * index + 2])
+        enabled = _ENABLED * self._powered
+        yield ids.GRIPPER, struct.pack(">ihBx", width if self._spec.stroke_mm else 0, 0, enabled | _ZEROED)
+        yield from ((identifier, bytes(8)) for identifier in ids.MOTOR_SPEEDS)
+        if self._cycles % _SLOW_EVERY == 0:
+            for identifier in ids.MOTORS:
+                hot = _HOT * (world.has("motor_hot") and identifier == ids.MOTORS[1])
+                yield identifier, struct.pack(">HhbBH", 240, 35, 35, enabled | hot, 0)

@@ -1,0 +1,1 @@
+"""The operator's keyboard, foot pedal and gamepad."""

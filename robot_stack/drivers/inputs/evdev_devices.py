@@ -1,0 +1,157 @@
+"""Foot pedals and gamepads, read from the kernel through evdev. They need no window or focus."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import evdev
+import numpy as np
+from evdev import ecodes
+
+from robot_stack.core.clock import to_ns
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.robot.config.teleop import GamepadSpec, PedalSpec
+from robot_stack.robot.operator_input import Key, OperatorInput
+
+_PRESSED, _RELEASED = 1, 0
+_LONG_PRESS_NS = to_ns(1.0)
+_BOUNCE_NS = to_ns(0.3)
+_DEAD_ZONE = 0.15
+_LONGEST_STEP_S = 0.05
+
+
+class _Device:
+    def __init__(self, kind: str, path: Path) -> None:
+        self._kind = kind
+        try:
+            self.handle = evdev.InputDevice(str(path))
+        except PermissionError:
+            raise RobotStackError(
+                f"You may not read the {kind} at {path}; run `sudo usermod -aG input $USER`, "
+                "and log in again."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"There is no {kind} at {path} ({error.strerror}); plug it in, or take a path that "
+                "`robot-stack doctor` lists."
+            ) from None
+        try:
+            self.handle.grab()  # A pedal is a keyboard too, and would also type into the terminal.
+        except OSError:
+            self.handle.close()
+            raise RobotStackError(
+                f"Another program has taken the {kind} at {path}; stop that first."
+            ) from None
+
+    def events(self) -> list[Any]:
+        try:
+            return list(self.handle.read())
+        except BlockingIOError:
+            return []
+        except OSError:
+            raise RobotStackError(f"The {self._kind} was unplugged; plug it in, and start again.") from None
+
+
+class Pedal:
+    """Holding `go` for a second is `redo`, so one switch is enough."""
+
+    def __init__(self, spec: PedalSpec) -> None:
+        self._keys: dict[int, Key] = {
+            _code(spec.stop): "stop",
+            _code(spec.redo): "redo",
+            _code(spec.go): "go",
+        }
+        if len(self._keys) < 3:
+            raise InputError("Two of the pedal's go, redo and stop have the same key; give each its own.")
+        self._device = _Device("pedal", spec.path)
+        self.name = self._device.handle.name
+        self._down_ns: int | None = None
+        self._quiet_until_ns = 0
+
+    def read(self, now_ns: int) -> OperatorInput:
+        keys: list[Key] = []
+        for event in self._device.events():
+            key = self._keys.get(event.code) if event.type == ecodes.EV_KEY else None
+            if key == "go" and event.value == _PRESSED and now_ns >= self._quiet_until_ns:
+                self._down_ns = now_ns
+            elif key == "go" and event.value == _RELEASED:
+                keys += ["go"] if self._down_ns is not None else []
+                self._down_ns, self._quiet_until_ns = None, now_ns + _BOUNCE_NS
+            elif key and key != "go" and event.value == _PRESSED:
+                keys.append(key)
+        if self._down_ns is not None and now_ns - self._down_ns >= _LONG_PRESS_NS:
+            self._down_ns = None
+            keys.append("redo")
+        return OperatorInput(keys)
+
+    def close(self) -> None:
+        self._device.handle.close()
+
+
+def _code(name: str) -> int:
+    names = [each for each in ecodes.ecodes if each.startswith(("KEY_", "BTN_"))]
+    if name not in names:
+        nearest = difflib.get_close_matches(name[:40].upper(), names, n=1) or ["KEY_B"]
+        raise InputError(
+            f"The pedal has no key {name!r:.40}; give a name as evtest shows it, such as {nearest[0]}."
+        )
+    return int(ecodes.ecodes[name])
+
+
+_BUTTONS: Mapping[int, Key] = {ecodes.BTN_START: "go", ecodes.BTN_SELECT: "redo", ecodes.BTN_EAST: "stop"}
+_AXES = (ecodes.ABS_Y, ecodes.ABS_X, ecodes.ABS_RY, ecodes.ABS_HAT0X, ecodes.ABS_HAT0Y, ecodes.ABS_RX)
+"""In the order of a twist. Up and left are negative on a stick."""
+
+
+class Gamepad:
+    """The sticks count only while the left bumper is held, so a pad that is put down moves nothing."""
+
+    def __init__(self, spec: GamepadSpec) -> None:
+        self._speed_m_s = spec.speed_m_s
+        self._device = _Device("gamepad", spec.path)
+        self.name = self._device.handle.name
+        self._ranges = dict(self._device.handle.capabilities().get(ecodes.EV_ABS, ()))
+        if not {ecodes.ABS_X, ecodes.ABS_Y, ecodes.ABS_RX, ecodes.ABS_RY} <= self._ranges.keys():
+            self.close()
+            raise InputError(f"{spec.path} has no two sticks; take the path that ends in -event-joystick.")
+        self._values = {axis: info.value for axis, info in self._ranges.items()}
+        self._held = False
+        self._last_ns: int | None = None
+
+    def read(self, now_ns: int) -> OperatorInput:
+        keys, grips = [], 0
+        for event in self._device.events():
+            if event.type == ecodes.EV_ABS:
+                self._values[event.code] = event.value
+            elif (event.type, event.code) == (
+                ecodes.EV_SYN,
+                ecodes.SYN_DROPPED,
+            ):  # A release may be among them.
+                self._held = False
+            elif (event.type, event.code) == (ecodes.EV_KEY, ecodes.BTN_TL):
+                self._held = event.value != _RELEASED
+            elif (event.type, event.value) == (ecodes.EV_KEY, _PRESSED):
+                keys += [_BUTTONS[event.code]] if event.code in _BUTTONS else []
+                grips += event.code == ecodes.BTN_SOUTH
+        elapsed_s = min(
+            (now_ns - (now_ns if self._last_ns is None else self._last_ns)) / 1e9, _LONGEST_STEP_S
+        )
+        self._last_ns = now_ns
+        sticks = np.array([self._deflection(axis) for axis in _AXES]) * self._held
+        return OperatorInput(keys, -sticks * self._speed_m_s * elapsed_s, grips % 2 == 1)
+
+    def close(self) -> None:
+        self._device.handle.close()
+
+    def _deflection(self, axis: int) -> float:
+        info = self._ranges.get(axis)
+        if info is None or info.max <= info.min:
+            return 0.0
+        share = float(np.clip(2 * (self._values[axis] - info.min) / (info.max - info.min) - 1, -1, 1))
+        return float(np.sign(share)) * max(0.0, abs(share) - _DEAD_ZONE) / (1 - _DEAD_ZONE)
+
+
+def list_inputs() -> list[Path]:
+    """By the names that stay the same after a restart."""
+    return sorted(Path("/dev/input/by-id").glob("*-event-*"))

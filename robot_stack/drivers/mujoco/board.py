@@ -1,0 +1,230 @@
+"""The calibration board in the twin's gripper, and the poses in which the scripted operator shows it."""
+
+import itertools
+import math
+from xml.etree.ElementTree import Element
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.types import Floats, Joints
+from robot_stack.drivers.mujoco.mjcf import add, paint
+from robot_stack.robot.board import Board
+from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.kinematics import HOME, LINKS, LOWER_LIMITS, TOOL_OFFSET_M, UPPER_LIMITS
+
+THICKNESS_M = 0.003
+POSES = 16
+
+_BORDER_M = 0.012
+_TAB_M = 0.03
+"""The bare strip of card that the fingers hold."""
+_CARD = (0.62, 0.5, 0.36)
+_TEXTURE_SIDE_PX = 1024
+
+_SAMPLES = 60_000
+_LIMIT_MARGIN_RAD = math.radians(4)
+_CLEARANCE_M = 0.055
+_MAX_SLANT_RAD = math.radians(48)
+_MIN_CELL_PX = 2.6
+"""Markers whose cells look narrower than this are not read reliably."""
+_ARM_RADIUS_M = 0.04
+_MAX_REACH_RAD = 1.0
+"""No joint strays further than this from the middle pose."""
+_MAX_SWING_RAD = 0.45
+_RAD_PER_M = 4.0
+"""In choosing different poses, a move of 25 cm counts as much as a turn of one radian."""
+
+
+def board_to_flange(board: Board) -> Floats:
+    """The board's frame in the flange's. The card stands out sideways, so it clears the table at home."""
+    frame = np.eye(4)
+    frame[:3, :3] = np.column_stack([(0, 0, -1), (1, 0, 0), (0, -1, 0)])
+    frame[:3, 3] = (
+        -_TAB_M - board.rows * board.square_m,
+        THICKNESS_M / 2,
+        0.09 + board.columns * board.square_m,
+    )
+    return frame
+
+
+def add_board(model: Element, board: Board) -> dict[str, bytes]:
+    """Puts the board, only to be seen, in the model's gripper. Returns the files that the model needs."""
+    flange = model.find(".//site[@name='tool']/..")
+    assert flange is not None
+    square_px = _TEXTURE_SIDE_PX // max(board.columns, board.rows)
+    markers = cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, board.dictionary))
+    marker_px = round(square_px * board.marker_m / board.square_m)
+    pattern = cv2.aruco.CharucoBoard((board.columns, board.rows), square_px, marker_px, markers)
+    border_px = round(square_px * _BORDER_M / board.square_m)
+    pixels = np.pad(
+        pattern.generateImage((board.columns * square_px, board.rows * square_px)),
+        border_px,
+        constant_values=255,
+    )
+    assets = add(model, "asset")
+    add(assets, "texture", name="board", type="2d", file="board.png")
+    add(assets, "material", name="board", texture="board", emission=0.25, specular=0)
+
+    # The body is at the middle of the print, with y up and z out of the paper.
+    frame = board_to_flange(board)
+    middle = frame @ (board.columns * board.square_m / 2, board.rows * board.square_m / 2, 0, 1)
+    card = add(flange, "body", pos=middle[:3], xyaxes=(*frame[:3, 0], *-frame[:3, 1]))
+    half_y, half_x = np.array(pixels.shape) * board.square_m / square_px / 2
+    depth = THICKNESS_M / 4
+    paint(card, "box", (1, 1, 1), material="board", size=(half_x, half_y, depth), pos=(0, 0, -depth))
+    paint(card, "box", _CARD, size=(half_x, half_y + _TAB_M / 2, depth), pos=(0, -_TAB_M / 2, -3 * depth))
+    return {"board.png": cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR))[1].tobytes()}
+
+
+def showing_poses(board: Board, camera: Calibration) -> list[Joints]:
+    """Poses that show the whole board at many angles. The way between any two, or from home, is clear."""
+    return _short_tour(_Viewer(board, camera).showing())
+
+
+def waving_poses(board: Board, camera: Calibration) -> list[Joints]:
+    """Two poses to swing between, with the board in view all the way.
+
+    The way to them from home, or from any of the showing poses, is clear.
+    """
+    viewer = _Viewer(board, camera)
+    others = [HOME, *viewer.showing()]
+    poses = viewer.poses[:200]
+    pixels = viewer.pixels(viewer.outline(_link_frames(poses)).mean(axis=1))
+    travel = np.linalg.norm(pixels[:, None] - pixels, axis=2)
+    travel[np.abs(poses[:, None] - poses).max(axis=2) > _MAX_SWING_RAD] = 0
+    for index in np.argsort(-travel.ravel(), kind="stable")[: min(200, np.count_nonzero(travel))]:
+        start, end = poses[list(divmod(index, len(poses)))]
+        if viewer.sees(np.linspace(start, end, 12)).all() and all(
+            viewer.is_clear(pose, others) for pose in (start, end)
+        ):
+            return [start, end]
+    raise _cannot_show()
+
+
+class _Viewer:
+    """The poses, out of a fixed random sample, in which one camera sees the board well."""
+
+    def __init__(self, board: Board, camera: Calibration) -> None:
+        self._board, self._camera = board, camera
+        self._eye = np.array(camera.camera_to_base)
+        self._grip = board_to_flange(board)
+        across = (-_BORDER_M, board.columns * board.square_m + _BORDER_M)
+        down = (-_BORDER_M, board.rows * board.square_m + _BORDER_M)
+        self._outline = self._grip @ np.transpose([(x, y, 0, 1) for x in across for y in down])
+        tab = [(x, down[1] + _TAB_M, 0, 1) for x in across]
+        self._extremes = np.column_stack(
+            [self._outline, self._grip @ np.transpose(tab), (0, 0, TOOL_OFFSET_M, 1)]
+        )
+
+        rng = np.random.default_rng(0)
+        poses = self._sample(rng, LOWER_LIMITS, UPPER_LIMITS)
+        if not len(poses):
+            raise _cannot_show()
+        gaps = np.abs(poses[:300, None] - poses[:300]).max(axis=2)
+        middle = poses[(gaps < _MAX_REACH_RAD).sum(axis=1).argmax()]
+        poses = self._sample(rng, middle - _MAX_REACH_RAD, middle + _MAX_REACH_RAD)
+        self.poses = poses[np.argsort(np.linalg.norm(poses - middle, axis=1), kind="stable")]
+        """Nearest to the middle pose first."""
+
+    def showing(self) -> list[Joints]:
+        """Each next pose is the one that differs most from those before it."""
+        frames = _link_frames(self.poses)
+        turns = frames[:, -1, :3, :3].reshape(-1, 9) / math.sqrt(2)
+        looks = np.hstack([turns, self.outline(frames).mean(axis=1) * _RAD_PER_M])
+        chosen: list[Joints] = []
+        gaps = np.full(len(looks), np.inf)
+        for _ in range(min(len(looks), 25 * POSES)):
+            index = gaps.argmax()
+            gaps[index] = -1
+            if self.is_clear(self.poses[index], [HOME, *chosen]):
+                chosen.append(self.poses[index])
+                gaps = np.minimum(gaps, np.linalg.norm(looks - looks[index], axis=1))
+            if len(chosen) == POSES:
+                return chosen
+        raise _cannot_show()
+
+    def outline(self, frames: Floats) -> Floats:
+        """(n, 4, 3): the paper's corners in the base frame."""
+        return np.asarray(frames[:, -1, :3] @ self._outline).swapaxes(1, 2)
+
+    def pixels(self, points: Floats) -> Floats:
+        rays = (points - self._eye[:3, 3]) @ self._eye[:3, :3] @ self._camera.matrix.T
+        return np.asarray(rays[..., :2] / np.maximum(rays[..., 2:], 1e-6))
+
+    def is_clear(self, pose: Joints, others: list[Joints]) -> bool:
+        """Whether the straight lines in joint space from `pose` to the others stay above the table."""
+        frames = _link_frames(np.linspace(pose, np.array(others), 24).reshape(-1, 7))
+        return bool(self._heights_m(frames).min() >= _CLEARANCE_M)
+
+    def sees(self, poses: Joints) -> NDArray[np.bool_]:
+        frames = _link_frames(poses)
+        outline = self.outline(frames)
+        sight = outline.mean(axis=1) - self._eye[:3, 3]
+        distance_m = np.linalg.norm(sight, axis=1)
+        facing = (frames[:, -1, :3, :3] @ self._grip[:3, 2] * sight).sum(axis=1) / distance_m
+        cells = cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, self._board.dictionary)).markerSize + 2
+        cell_px = self._board.marker_m / cells * self._camera.fx / distance_m * facing
+        pixels = self.pixels(outline)
+        good = (facing > math.cos(_MAX_SLANT_RAD)) & (cell_px > _MIN_CELL_PX)
+        good &= ((pixels > 0) & (pixels < (self._camera.width, self._camera.height))).all(axis=(1, 2))
+        good &= self._heights_m(frames) >= _CLEARANCE_M
+        good[good] = ~self._is_hidden(frames[good])
+        return np.asarray(good)
+
+    def _sample(self, rng: np.random.Generator, low: Joints, high: Joints) -> Joints:
+        low = np.maximum(low, LOWER_LIMITS + _LIMIT_MARGIN_RAD)[:6]
+        high = np.minimum(high, UPPER_LIMITS - _LIMIT_MARGIN_RAD)[:6]
+        poses = np.column_stack([rng.uniform(low, high, (_SAMPLES, 6)), np.full(_SAMPLES, THICKNESS_M)])
+        return np.concatenate([batch[self.sees(batch)] for batch in np.array_split(poses, 30)])
+
+    def _heights_m(self, frames: Floats) -> Floats:
+        """Of the lowest of the board, the tool point, the elbow, the wrist and the flange."""
+        return np.asarray(np.hstack([frames[:, -1, 2] @ self._extremes, frames[:, 2:, 2, 3]]).min(axis=1))
+
+    def _is_hidden(self, frames: Floats) -> NDArray[np.bool_]:
+        """Whether the arm, as a string of balls, touches the print or stands between it and the camera."""
+        joints = frames[..., 3][:, [0, 2, 3, 5]]
+        balls = np.linspace(joints[:, :-1], joints[:, 1:], 6, axis=1).reshape(len(frames), 18, 4)
+        to_board = np.linalg.inv(frames[:, -1] @ self._grip)
+        balls, eye = balls @ to_board.swapaxes(1, 2), (to_board @ self._eye[:, 3])[:, None]
+        share = eye[..., 2:3] / np.minimum(eye[..., 2:3] - balls[..., 2:3], -1e-6)
+        half = np.array([self._board.columns, self._board.rows]) * self._board.square_m / 2
+        shadows = (eye + share * (balls - eye))[..., :2]
+        over = (np.abs(shadows - half) < half + _ARM_RADIUS_M).all(axis=2)
+        return np.asarray((over & (balls[..., 2] < _ARM_RADIUS_M)).any(axis=1))
+
+
+def _link_frames(poses: Joints) -> Floats:
+    """(n, 6, 4, 4): `kinematics.link_frames` for many poses at once."""
+    frames = np.empty((len(poses), len(LINKS), 4, 4))
+    spin = np.tile(np.eye(4), (len(poses), 1, 1))
+    frame = np.eye(4)
+    for index, link in enumerate(LINKS):
+        cos, sin = np.cos(poses[:, index]), np.sin(poses[:, index])
+        spin[:, 0, 0], spin[:, 0, 1], spin[:, 1, 0], spin[:, 1, 1] = cos, -sin, sin, cos
+        frames[:, index] = frame = frame @ link.transform(0.0) @ spin
+    return frames
+
+
+def _short_tour(poses: list[Joints]) -> list[Joints]:
+    """Orders the poses from home, reversing any stretch that makes the steps shorter."""
+    stops = np.array([HOME, *poses])[:, :6]
+    costs = np.pad(np.square(stops[:, None] - stops).sum(axis=2), (0, 1))  # The tour may end anywhere.
+    order, shortened = list(range(len(costs))), True
+    while shortened:
+        shortened = False
+        for first, last in itertools.combinations(range(1, len(stops)), 2):
+            a, b, c, d = order[first - 1], order[first], order[last], order[last + 1]
+            if costs[a, c] + costs[b, d] < costs[a, b] + costs[c, d] - 1e-9:
+                order[first : last + 1], shortened = order[last : first - 1 : -1], True
+    return [poses[index - 1] for index in order[1:-1]]
+
+
+def _cannot_show() -> InputError:
+    return InputError(
+        "The twin's arm cannot show the whole board to this camera, large enough to read; "
+        "use the default board, and a camera of 640x480 or more that aims at the table from about 0.6 m."
+    )

@@ -1,0 +1,125 @@
+"""Pictures of the twin."""
+
+import math
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from robot_stack.core.images import encode_depth, encode_jpeg
+from robot_stack.core.types import Floats, Image, Mask
+from robot_stack.drivers.mujoco import gl
+from robot_stack.drivers.mujoco.scene_model import FAR_M, NEAR_M, ModelKey, SceneModel
+from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.messages import EpisodeRequest, Frame, Snapshot
+from robot_stack.robot.protocols import World
+
+_MAX_GEOMS = 2000
+_MAX_CASTS = 8
+
+
+class Renderer:
+    """Draws snapshots from one viewpoint.
+
+    `fine` pictures have shadows, anti-aliasing and smooth shapes. They cost many times more, and are for
+    people: no policy sees one.
+    """
+
+    def __init__(self, calibration: Calibration, *, fine: bool = False) -> None:
+        self._calibration = calibration
+        self._fine = fine
+        self._gl = gl.open_context()
+        self._prepared: dict[ModelKey, tuple[SceneModel, Any, Any]] = {}
+        self._viewport = mujoco.MjrRect(0, 0, calibration.width, calibration.height)
+        self._options = mujoco.MjvOption()
+        self._eye = mujoco.MjvCamera()
+        self._eye.type, self._eye.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
+
+    def draw(self, snapshot: Snapshot) -> Image:
+        return self._read(snapshot, None)
+
+    def draw_with_depth(self, snapshot: Snapshot) -> tuple[Image, Floats]:
+        """The picture, and each pixel's distance along the camera's axis in metres."""
+        buffer = np.empty((self._calibration.height, self._calibration.width), np.float32)
+        image = self._read(snapshot, buffer)
+        return image, NEAR_M / (1 - buffer[::-1].astype(np.float64) * (1 - NEAR_M / FAR_M))
+
+    def mask_of(self, name: str, snapshot: Snapshot) -> Mask:
+        """The pixels that show this object: those that are further away without it."""
+        gone = snapshot.model_copy(update={"objects": {**snapshot.objects, name: (0, 0, -100, 1, 0, 0, 0)}})
+        return np.asarray(self.draw_with_depth(gone)[1] > self.draw_with_depth(snapshot)[1])
+
+    def _read(self, snapshot: Snapshot, depth: NDArray[np.float32] | None) -> Image:
+        self._gl.make_current()
+        stage, scene, context = self._prepare(ModelKey.of(snapshot.scene, snapshot.board))
+        stage.restore(snapshot)
+        mujoco.mj_kinematics(stage.model, stage.data)
+        mujoco.mj_camlight(stage.model, stage.data)
+        mujoco.mjv_updateScene(
+            stage.model, stage.data, self._options, None, self._eye, mujoco.mjtCatBit.mjCAT_ALL, scene
+        )
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+        mujoco.mjr_render(self._viewport, scene, context)
+        pixels = np.empty((self._calibration.height, self._calibration.width, 3), np.uint8)
+        mujoco.mjr_readPixels(pixels, depth, self._viewport, context)
+        return np.ascontiguousarray(pixels[::-1])
+
+    def close(self) -> None:
+        self._gl.make_current()
+        self._forget()
+        self._gl.free()
+        del self._gl  # Kept until the interpreter exits, an OSMesa context prints a traceback.
+
+    def _forget(self) -> None:
+        for _, _, context in self._prepared.values():
+            context.free()
+        self._prepared.clear()
+
+    def _prepare(self, cast: ModelKey) -> tuple[SceneModel, Any, Any]:
+        if cast not in self._prepared:
+            if len(self._prepared) == _MAX_CASTS:
+                self._forget()
+            stage = SceneModel(cast)
+            self._fit_camera(stage.model)
+            quality = stage.model.vis.quality
+            quality.numslices, quality.numstacks, quality.numquads = (48, 24, 1) if self._fine else (10, 4, 1)
+            quality.offsamples, quality.shadowsize = (4, 4096) if self._fine else (0, 0)
+            scene = mujoco.MjvScene(stage.model, _MAX_GEOMS)
+            scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = self._fine
+            scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
+            context = mujoco.MjrContext(stage.model, mujoco.mjtFontScale.mjFONTSCALE_50)
+            self._prepared[cast] = stage, scene, context
+        return self._prepared[cast]
+
+    def _fit_camera(self, model: Any) -> None:
+        optics = self._calibration
+        frame = np.array(optics.camera_to_base)
+        model.cam_pos[0] = frame[:3, 3]
+        # MuJoCo's cameras have y up and look along -z.
+        mujoco.mju_mat2Quat(model.cam_quat[0], (frame[:3, :3] * (1, -1, -1)).ravel())
+        model.cam_fovy[0] = math.degrees(2 * math.atan(optics.height / 2 / optics.fy))
+        model.vis.global_.offwidth, model.vis.global_.offheight = optics.width, optics.height
+
+
+class SimCamera:
+    """Takes one picture of the twin each tick."""
+
+    playing = False
+
+    def __init__(self, calibration: Calibration, world: World, *, depth: bool = False) -> None:
+        self.intrinsics, self._depth = calibration, depth
+        self._painter = Renderer(calibration)
+        self._world = world
+        self._number = -1
+
+    def capture(self, now_ns: int, cue: EpisodeRequest) -> list[Frame]:
+        self._number += 1
+        if not self._depth:
+            return [Frame(now_ns, self._number, encode_jpeg(self._painter.draw(self._world.snapshot())))]
+        picture, depth_m = self._painter.draw_with_depth(self._world.snapshot())
+        depth_png = encode_depth(np.round(1000 * depth_m).astype(np.uint16))
+        return [Frame(now_ns, self._number, encode_jpeg(picture), None, depth_png)]
+
+    def close(self) -> None:
+        self._painter.close()

@@ -1,0 +1,120 @@
+"""The scripted operator, who puts the scene's target on the plate, or shows a board to a camera."""
+
+import itertools
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from robot_stack.core.clock import NS_PER_S
+from robot_stack.core.errors import InputError
+from robot_stack.core.types import Floats, Joints
+from robot_stack.design.scene import Placement, Scene
+from robot_stack.drivers.mujoco.board import showing_poses, waving_poses
+from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.kinematics import GRIPPER_OPEN_M, HOME, UnreachableError, solve_ik
+from robot_stack.robot.messages import EpisodeRequest
+
+_TILT_RAD = math.radians(15)
+"""Pointing straight down, the wrist runs out of travel just above the table."""
+_GRASP_M = 0.018
+_RELEASE_M = 0.028
+_CARRY_M = 0.095
+_SHOWING_RAD_S = 0.9
+_REST_S = 1.2
+_SWINGS = 4
+
+Leg = tuple[float, Joints]
+"""Seconds, and where they end."""
+
+
+class ScriptedOperator:
+    """Moves through waypoints that it works out from the scene when a take begins."""
+
+    def __init__(self) -> None:
+        self.playing = False
+        self._serial: int | None = None
+
+    def target(self, now_ns: int, cue: EpisodeRequest) -> Joints | None:
+        if cue.source != "teleop":
+            self.playing = False
+            return None
+        if cue.serial != self._serial:
+            self._serial, self._start_ns = cue.serial, now_ns
+            self._legs = self._plan(cue)
+        remaining_ns = now_ns - self._start_ns
+        start = HOME
+        for duration_s, goal in self._legs:
+            duration_ns = round(duration_s * NS_PER_S)
+            if remaining_ns < duration_ns:
+                self.playing = True
+                return _between(start, goal, remaining_ns / duration_ns)
+            remaining_ns -= duration_ns
+            start = goal
+        self.playing = False
+        return start
+
+    def _plan(self, cue: EpisodeRequest) -> list[Leg]:
+        return _plan_legs(cue.scene) if cue.scene else []
+
+
+class BoardOperator(ScriptedOperator):
+    """Rests in each of many poses, or swings between a few."""
+
+    def __init__(self, cameras: Mapping[str, Calibration]) -> None:
+        super().__init__()
+        self._cameras = cameras
+
+    def _plan(self, cue: EpisodeRequest) -> list[Leg]:
+        assert cue.showing is not None
+        board, camera = cue.showing.board, self._cameras[cue.showing.camera]
+        poses = waving_poses(board, camera) * _SWINGS if cue.showing.waving else showing_poses(board, camera)
+        legs = []
+        for before, pose in itertools.pairwise([HOME, *poses]):
+            legs.append((0.4 + float(np.abs(pose - before).max()) / _SHOWING_RAD_S, pose))
+            legs += [] if cue.showing.waving else [(_REST_S, pose)]
+        return legs
+
+
+def _between(start: Joints, goal: Joints, share: float) -> Joints:
+    """The joints ease from one waypoint to the next, and the gripper switches at once."""
+    eased = (share + share * share * (3 - 2 * share)) / 2
+    return np.append(start[:6] + eased * (goal[:6] - start[:6]), goal[6])
+
+
+def _plan_legs(scene: Scene) -> list[Leg]:
+    item, plate = scene.objects[scene.target], scene.plate
+    plate = plate.model_copy(update={"yaw_rad": math.atan2(plate.y_m, plate.x_m)})
+    waypoints = (
+        (1.0, item, _CARRY_M, GRIPPER_OPEN_M),
+        (0.8, item, _GRASP_M, GRIPPER_OPEN_M),
+        (0.4, item, _GRASP_M, 0.0),
+        (0.6, item, _CARRY_M, 0.0),
+        (0.9, plate, _CARRY_M, 0.0),
+        (0.5, plate, _RELEASE_M, 0.0),
+        (0.3, plate, _RELEASE_M, GRIPPER_OPEN_M),
+        (0.4, plate, _CARRY_M, GRIPPER_OPEN_M),
+    )
+    legs, joints = [], HOME
+    for duration_s, place, height_m, width_m in waypoints:
+        try:
+            joints = np.append(solve_ik(_above(place, height_m), joints)[:6], width_m)
+        except UnreachableError as error:
+            key = "plate_m" if place is plate else "spots_m"
+            raise InputError(f"In this scene {error}; move scene.{key} in study.yaml within reach.") from None
+        legs.append((duration_s, joints))
+    return legs
+
+
+def _above(place: Placement, height_m: float) -> Floats:
+    """The tool's pose over a place, leaning outwards, with the fingers across the object's short side."""
+    bearing = math.atan2(place.y_m, place.x_m)
+    yaw = bearing + math.remainder(place.yaw_rad - bearing, math.pi)  # A box turned half round is the same.
+    across = np.array([-math.sin(yaw), math.cos(yaw), 0.0])
+    lean = math.sin(_TILT_RAD)
+    approach = np.array([lean * math.cos(yaw), lean * math.sin(yaw), -math.cos(_TILT_RAD)])
+    pose = np.eye(4)
+    pose[:3] = np.column_stack(
+        [np.cross(across, approach), across, approach, (place.x_m, place.y_m, height_m)]
+    )
+    return pose

@@ -1,0 +1,116 @@
+"""The PIPER's driver."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+
+from robot_stack.core.clock import Clock
+from robot_stack.core.errors import InputError
+from robot_stack.core.types import Joints
+from robot_stack.drivers.piper import health, ids
+from robot_stack.drivers.piper.can_link import CanLink
+from robot_stack.drivers.piper.decoder import FrameDecoder
+from robot_stack.drivers.piper.handshake import Handshake
+from robot_stack.drivers.piper.port import Port
+from robot_stack.robot.arm_messages import Feedback, Limits, LinkError
+from robot_stack.robot.config.arm import PiperArmSpec
+from robot_stack.robot.firmware import zero_offset
+from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.robot.messages import JointSample
+from robot_stack.robot.safety.guard import rig_limits
+
+_CAN_CONTROL, _JOINT_MOVES, _FULL_SPEED = 1, 1, 100
+_POSITION_SPEED, _HIGH_FOLLOW = 0x00, 0xAD
+_GRIPPER_ON = 1
+
+
+class PiperArm:
+    """Connects, and waits for fresh feedback. It sends only queries until `enable` or `send` is called.
+
+    While `watching` it sends nothing at all: a leader has the bus, and `firmware` must be given.
+    """
+
+    def __init__(
+        self,
+        port: Port,
+        spec: PiperArmSpec,
+        clock: Clock,
+        firmware: str | None = None,
+        *,
+        watching: bool = False,
+    ) -> None:
+        self._spec = spec
+        with ExitStack() as stack:
+            self.link = CanLink(port, clock)
+            stack.callback(self.link.close)
+            self._listener = FrameDecoder(self.link)
+            survey = Handshake(self.link, self._listener, clock)
+            survey.await_feedback()
+            self.firmware = firmware if watching and firmware else survey.firmware()
+            self._offset = zero_offset(self.firmware)
+            if firmware and (zero_offset(firmware) != self._offset).any():
+                raise InputError(
+                    f"The arm has the firmware {self.firmware}, "
+                    "whose joint zeros are 2 degrees from those of "
+                    f"{firmware}; correct teleop.firmware in the rig file. "
+                    "Demos recorded with it are off by that."
+                )
+            self.stroke_m = None if watching else survey.stroke_m()
+            self.limits = rig_limits(spec)
+            if self.stroke_m is not None:
+                self.limits = self._intersect(survey.limits(self.stroke_m))
+            stack.pop_all()
+
+    def read(self) -> Feedback:
+        states, overheard = self._listener.listen()
+        sdk, stamps_ns = self.link.sdk, self._listener.stamps_ns
+        latest = self._listener.latest
+        assert latest is not None
+        return Feedback(
+            states=list(map(self._in_our_angles, states)),
+            latest=self._in_our_angles(latest),
+            heard_ns=min(latest.stamp_ns, stamps_ns[ids.STATUS], stamps_ns[ids.GRIPPER]),
+            powered=health.is_powered(sdk),
+            mode=health.mode_of(sdk),
+            faults=list(health.faults_of(sdk)),
+            overheard=list(map(self._in_our_angles, overheard)),
+            overheard_ns=self._listener.overheard_ns,
+            link_error=self.link.error,
+        )
+
+    def enable(self) -> None:
+        with self.link.sending() as sdk:
+            sdk.EnablePiper()  # Its answer is from old feedback.
+
+    def send(self, setpoint: Joints) -> Joints:
+        """All seven numbers are checked, rounded and clamped before the first goes out."""
+        if setpoint.shape != (len(JOINT_NAMES),) or not np.isfinite(setpoint).all():
+            raise LinkError("a setpoint was not seven finite numbers, and was not sent")
+        lower, upper = ((each - self._offset) * ids.COUNTS for each in (self.limits.lower, self.limits.upper))
+        wanted = (self.limits.clamp(setpoint) - self._offset) * ids.COUNTS
+        counts = np.clip(np.rint(wanted), np.ceil(lower - 1e-6), np.floor(upper + 1e-6))
+        *angles, width = map(int, counts)
+        following = _HIGH_FOLLOW if self._spec.high_follow else _POSITION_SPEED
+        with self.link.sending() as sdk:
+            sdk.MotionCtrl_2(_CAN_CONTROL, _JOINT_MOVES, _FULL_SPEED, following)
+            sdk.JointCtrl(*angles)
+            sdk.GripperCtrl(width, round(self._spec.grip_nm * 1000), _GRIPPER_ON, 0)
+        return np.asarray(counts / ids.COUNTS + self._offset)
+
+    def close(self) -> None:
+        """The arm stays powered, and keeps its last target."""
+        self.link.close()
+
+    def _in_our_angles(self, sample: JointSample) -> JointSample:
+        return JointSample(sample.stamp_ns, sample.position + self._offset)
+
+    def _intersect(self, own: Limits) -> Limits:
+        limits = self.limits & replace(own, lower=own.lower + self._offset, upper=own.upper + self._offset)
+        for index in np.flatnonzero(limits.lower >= limits.upper):
+            raise InputError(
+                f"The arm allows {JOINT_NAMES[index]} from {own.lower[index]:.2f} to "
+                f"{own.upper[index]:.2f} rad, "
+                "which the rig file rules out; correct its lower_rad and upper_rad."
+            )
+        return limits

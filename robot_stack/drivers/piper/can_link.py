@@ -1,0 +1,107 @@
+"""piper_sdk on one CAN interface, with its traps closed.
+
+The SDK's own threads are never started. They swallow errors, spin on a dead port and outlive a disconnect,
+and its getters change under a reader. Here the caller's thread hands it one frame at a time instead.
+"""
+
+import itertools
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import can
+from piper_sdk import C_PiperInterface_V2, LogLevel
+
+from robot_stack.core.clock import Clock, from_unix, to_ns
+from robot_stack.core.errors import RobotStackError
+from robot_stack.drivers.piper import ids
+from robot_stack.drivers.piper.port import BITRATE, Port
+from robot_stack.robot.arm_messages import LinkError
+
+_MOST_FRAMES = 2000
+"""In one call, so that a flooded bus cannot hold up the arm's loop."""
+_REOPEN_NS = to_ns(1)
+_serials = itertools.count()
+
+
+class CanLink:
+    def __init__(self, port: Port, clock: Clock) -> None:
+        self.name, self._clock = port.name, clock
+        self.counts: Counter[int] = Counter()
+        """How many frames have come with each id."""
+        self.error: str | None = None
+        """Why the latest read failed."""
+        self._sending = threading.Lock()
+        self._reopen_ns = 0
+        port.check()
+        with ExitStack() as stack:
+            stack.enter_context(port.claim())
+            # The SDK hands out one object for each name, with whatever it heard before.
+            self.sdk = C_PiperInterface_V2(
+                f"{port.name}#{next(_serials)}",
+                judge_flag=False,
+                can_auto_init=False,
+                logger_level=LogLevel.SILENT,
+            )
+            with suppress(ConnectionError):
+                self.sdk.CreateCanBus(port.channel, bustype=port.back_end, expected_bitrate=BITRATE)
+            self._bus = self.sdk.GetCanBus()
+            if self._bus is None or self._bus.recv_bus is None:
+                raise RobotStackError(f"{port.name} does not open; run `robot-stack doctor`.")
+            stack.callback(self._bus.Close)
+            self._send_unchecked, self._bus.SendCanMessage = self._bus.SendCanMessage, self._send
+            self._resources = stack.pop_all()
+
+    def receive(self) -> Iterator[tuple[int, int]]:
+        """The id and the stamp of each waiting frame, just after the SDK has taken it in. It never waits."""
+        for _ in range(_MOST_FRAMES):
+            frame = self._next()
+            if frame is None:
+                return
+            if frame.is_error_frame or frame.is_remote_frame or frame.is_extended_id:
+                continue
+            self.counts[frame.arbitration_id] += 1
+            if frame.arbitration_id in ids.READ and (
+                len(frame.data) == 8 or frame.arbitration_id == ids.FIRMWARE
+            ):
+                self.sdk.ParseCANFrame(frame)
+                yield frame.arbitration_id, min(from_unix(self._clock, frame.timestamp), self._clock.now_ns())
+
+    @contextmanager
+    def sending(self) -> Iterator[Any]:
+        """The SDK, for one thread at a time: it builds every frame in the same buffer."""
+        if not self._sending.acquire(timeout=1):
+            raise LinkError(f"another thread kept {self.name} busy")
+        try:
+            yield self.sdk
+        finally:
+            self._sending.release()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _next(self) -> can.Message | None:
+        try:
+            if self.error and self._clock.now_ns() >= self._reopen_ns:  # A replugged adapter is a new device.
+                self._reopen_ns = self._clock.now_ns() + _REOPEN_NS
+                self._bus.Close()
+                self._bus.Init()
+            if self._bus.recv_bus is None:
+                return None
+            frame: can.Message | None = self._bus.recv_bus.recv(0)
+        except (can.CanError, OSError) as error:
+            self.error = f"{self.name}: {error}"
+            return None
+        self.error = None
+        return frame
+
+    def _send(self, identifier: int, data: Any) -> Any:
+        """The SDK only logs a failed send, and goes on with the other joints."""
+        if identifier not in ids.SENT:
+            raise LinkError(f"the frame {identifier:#x} could drop or reconfigure the arm, and was not sent")
+        outcome = self._send_unchecked(identifier, data)
+        if outcome != self._bus.CAN_STATUS.SEND_MESSAGE_SUCCESS:
+            raise LinkError(f"{self.name} takes no more frames; check the arm's power and its CAN cable")
+        return outcome

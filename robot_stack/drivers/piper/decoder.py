@@ -1,0 +1,77 @@
+"""Gathers a link's frames into whole samples."""
+
+from typing import Any
+
+import numpy as np
+
+from robot_stack.core.types import Joints
+from robot_stack.drivers.piper import ids
+from robot_stack.drivers.piper.can_link import CanLink
+from robot_stack.robot.messages import JointSample
+
+
+class FrameDecoder:
+    """Six joints come in three frames. A sample is copied out at the third, if the other two came before it.
+
+    Angles are as the arm counts them.
+    """
+
+    def __init__(self, link: CanLink) -> None:
+        self._link, self._sdk = link, link.sdk
+        self.stamps_ns: dict[int, int] = {}
+        """When each id was last heard."""
+        self.latest: JointSample | None = None
+        self._pending: set[int] = set()
+        self._target_angles: list[int] = []
+
+    def listen(self) -> tuple[list[JointSample], list[JointSample]]:
+        """The arm's new states, and the new targets that someone else has sent."""
+        states, targets = [], []
+        for identifier, stamp_ns in self._link.receive():
+            self.stamps_ns[identifier] = stamp_ns
+            if self._completes(ids.JOINTS, identifier) and ids.GRIPPER in self.stamps_ns:
+                stamp_ns = max(stamp_ns, self.latest.stamp_ns + 1) if self.latest else stamp_ns
+                self.latest = JointSample(stamp_ns, self._state())
+                states.append(self.latest)
+            elif (whole := self._completes(ids.TARGETS, identifier)) or identifier == ids.GRIPPER_TARGET:
+                if whole:
+                    self._target_angles = _angles(self._sdk.GetArmJointCtrl().joint_ctrl)
+                if (target := self._target()) is not None:
+                    targets.append(JointSample(stamp_ns, target))
+        return states, targets
+
+    @property
+    def overheard_ns(self) -> int | None:
+        """When someone else last sent a command. Our own are not echoed."""
+        return max((self.stamps_ns[each] for each in ids.COMMANDS if each in self.stamps_ns), default=None)
+
+    def _completes(self, group: tuple[int, int, int], identifier: int) -> bool:
+        if identifier not in group:
+            return False
+        if identifier == group[0]:
+            self._pending -= set(group)
+        self._pending.add(identifier)
+        if identifier != group[-1]:
+            return False
+        whole = self._pending >= set(group)
+        self._pending -= set(group)
+        return whole
+
+    def _state(self) -> Joints:
+        width = self._sdk.GetArmGripperMsgs().gripper_state.grippers_angle
+        return np.asarray(np.divide([*_angles(self._sdk.GetArmJointMsgs().joint_state), width], ids.COUNTS))
+
+    def _target(self) -> Joints | None:
+        if not self._target_angles:
+            return None
+        if ids.GRIPPER_TARGET in self.stamps_ns:
+            width = self._sdk.GetArmGripperCtrl().gripper_ctrl.grippers_angle
+        elif ids.GRIPPER in self.stamps_ns:  # The leader's trigger has not been touched yet.
+            width = self._sdk.GetArmGripperMsgs().gripper_state.grippers_angle
+        else:
+            return None
+        return np.asarray(np.divide([*self._target_angles, width], ids.COUNTS))
+
+
+def _angles(message: Any) -> list[int]:
+    return [getattr(message, f"joint_{number}") for number in range(1, 7)]

@@ -1,0 +1,33 @@
+"""A leader arm on an adapter of its own. Nothing is ever sent to it."""
+
+from robot_stack.core.clock import Clock
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.types import Joints
+from robot_stack.drivers.piper import ids
+from robot_stack.drivers.piper.can_link import CanLink
+from robot_stack.drivers.piper.decoder import FrameDecoder
+from robot_stack.drivers.piper.port import Port
+
+
+class Leader:
+    def __init__(self, port: Port, clock: Clock) -> None:
+        self.link = CanLink(port, clock)
+        self._listener = FrameDecoder(self.link)
+        self._pose: Joints | None = None
+
+    def target(self) -> Joints | None:
+        """Its latest pose, as it is silent while still. None until it moves, or if its adapter fails."""
+        _, targets = self._listener.listen()
+        if ids.JOINTS[0] in self._listener.stamps_ns:
+            raise RobotStackError(
+                f"A follower is heard on {self.link.name}, the leader's interface; swap the two adapters' "
+                "names, or configure that arm as a leader."
+            )
+        if self.link.error:
+            self._pose = None
+        elif targets:
+            self._pose = targets[-1].position
+        return self._pose
+
+    def close(self) -> None:
+        self.link.close()

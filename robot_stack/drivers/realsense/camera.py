@@ -1,0 +1,104 @@
+"""A RealSense that is read on a thread, and is found again by its serial after a stall."""
+
+import queue
+import threading
+import time
+from contextlib import suppress
+
+from robot_stack.core.clock import Clock
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.images import encode_depth, encode_jpeg
+from robot_stack.drivers.realsense.devices import Connect, find_device
+from robot_stack.drivers.realsense.stamps import Stamper
+from robot_stack.drivers.realsense.stream import Shot, Stream
+from robot_stack.robot.config.camera import RealSenseSpec
+from robot_stack.robot.messages import EpisodeRequest, Frame
+
+STALL_S = 1.5
+_FIRST_FRAME_S = 5.0
+_READ_S = 0.1
+_RETRY_S = 0.5
+_SETTLING_FRAMES = 5
+"""The first frames were exposed with the settings from before."""
+_BACKLOG_FRAMES = 300
+_CLOSE_TIMEOUT_S = 3.0
+
+
+class RealSenseCamera:
+    playing = False
+
+    def __init__(self, spec: RealSenseSpec, connect: Connect, clock: Clock) -> None:
+        self._spec, self._connect, self._stamper = spec, connect, Stamper(clock)
+        self._stream = Stream(connect(), spec, self._stamper)
+        self.intrinsics, self.device = self._stream.intrinsics, self._stream.device
+        self._frames: queue.Queue[Frame] = queue.Queue(_BACKLOG_FRAMES)
+        self._closing = threading.Event()
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._why = "it sends no frames"
+        self._last_number, self._number_offset = -1, 0
+        self._newest_s = time.monotonic()
+
+    def capture(self, now_ns: int, cue: EpisodeRequest) -> list[Frame]:
+        if self._reader.ident is None:  # Frames from before anyone asks would only pile up.
+            self._newest_s = time.monotonic() + _FIRST_FRAME_S
+            self._reader.start()
+        frames = [self._frames.get_nowait() for _ in range(self._frames.qsize())]
+        # Judged here, as librealsense may hang the thread.
+        lost = time.monotonic() - self._newest_s > STALL_S + self._spec.reconnect_s
+        if not frames and (lost or not self._reader.is_alive()):
+            raise RobotStackError(
+                f"The camera {self._spec.serial} did not come back within {self._spec.reconnect_s:g} s "
+                f"({self._why}); check its cable, and plug it in again."
+            )
+        return frames
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._reader.is_alive():
+            self._reader.join(_CLOSE_TIMEOUT_S)
+        self._stream.stop()
+
+    def _read(self) -> None:
+        failures = 0
+        while not self._closing.is_set():
+            failures = 0 if self._relay() else failures + 1
+            self._stream.stop()
+            if failures == 1 and not self._closing.is_set():  # A plain restart did not cure it.
+                with suppress(RuntimeError, RobotStackError):
+                    find_device(self._connect(), self._spec.serial).handle.hardware_reset()
+            self._reconnect()
+
+    def _relay(self) -> bool:
+        """Passes frames on until they stop, and says whether there were any."""
+        count, deadline_s = 0, time.monotonic() + min(_FIRST_FRAME_S, STALL_S + self._spec.reconnect_s / 4)
+        while time.monotonic() < deadline_s and not self._closing.is_set():
+            if shot := self._stream.read(_READ_S):
+                count, deadline_s = count + 1, time.monotonic() + STALL_S
+                if (
+                    count == _SETTLING_FRAMES
+                ):  # Its count starts again with each connection. Ours shows a gap.
+                    self._number_offset = max(0, self._last_number + 2 - shot.number)
+                if count >= _SETTLING_FRAMES:
+                    self._pass_on(shot)
+            else:
+                self._closing.wait(0.001)
+        return count >= _SETTLING_FRAMES
+
+    def _pass_on(self, shot: Shot) -> None:
+        number = shot.number + self._number_offset
+        if number == self._last_number:  # The pipeline repeats a picture to pair it with a newer depth.
+            return
+        self._last_number, self._newest_s = number, time.monotonic()
+        depth = None if shot.depth is None else encode_depth(shot.depth)
+        with suppress(queue.Full):  # A frame that is left out shows as a gap in the numbers.
+            self._frames.put_nowait(Frame(shot.stamp_ns, number, encode_jpeg(shot.image), shot.clock, depth))
+
+    def _reconnect(self) -> None:
+        while not self._closing.wait(_RETRY_S):
+            try:
+                self._stream = Stream(self._connect(), self._spec, self._stamper)
+            except (RuntimeError, RobotStackError) as error:
+                self._why = str(error).partition(";")[0]
+            else:
+                self._why = "it sends no frames"
+                return

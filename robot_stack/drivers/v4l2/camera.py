@@ -1,0 +1,132 @@
+"""Cameras that OpenCV reads: V4L2 devices and video files."""
+
+import math
+import queue
+import threading
+from pathlib import Path
+
+import cv2
+
+from robot_stack.core.clock import NS_PER_S, Clock, to_ns
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.images import encode_jpeg, from_bgr
+from robot_stack.robot.config.camera import V4l2CameraSpec
+from robot_stack.robot.messages import EpisodeRequest, Frame
+
+_STALL_S = 3.0
+_BACKLOG_FRAMES = 1000
+
+
+class VideoCamera:
+    """Plays a video file at its own pace, from the first frame at every cue, and skips no frame."""
+
+    intrinsics = None
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._serial: int | None = None
+        self._video = cv2.VideoCapture()
+        self._next: Frame | None = None
+        self._rewind(0)
+
+    @property
+    def playing(self) -> bool:
+        return self._next is not None
+
+    def capture(self, now_ns: int, cue: EpisodeRequest) -> list[Frame]:
+        if cue.serial != self._serial:
+            self._serial = cue.serial
+            self._rewind(now_ns)
+        frames = []
+        while self._next is not None and self._next.stamp_ns <= now_ns:
+            frames.append(self._next)
+            self._next = self._read(self._next)
+        return frames
+
+    def close(self) -> None:
+        self._video.release()
+
+    def _rewind(self, now_ns: int) -> None:
+        self._start_ns = now_ns
+        self._video.open(str(self._path), cv2.CAP_FFMPEG)
+        self._next = self._read(None)
+        if self._next is None:
+            raise InputError(f"{self._path} is not a video that OpenCV can read; convert it to MP4.")
+
+    def _read(self, previous: Frame | None) -> Frame | None:
+        found, pixels = self._video.read()
+        if not found:
+            return None
+        jpeg = encode_jpeg(from_bgr(pixels))
+        position_ns = to_ns(round(self._video.get(cv2.CAP_PROP_POS_MSEC) / 1000, 6))
+        if previous is None:
+            self._start_ns -= position_ns
+            return Frame(self._start_ns + position_ns, 0, jpeg)
+        stamp_ns = self._start_ns + position_ns
+        if stamp_ns <= previous.stamp_ns:  # The container keeps no times, so go by its nominal rate.
+            rate_hz = self._video.get(cv2.CAP_PROP_FPS)
+            stamp_ns = previous.stamp_ns + to_ns(1 / (rate_hz if 0 < rate_hz < math.inf else 30))
+        return Frame(stamp_ns, previous.number + 1, jpeg)
+
+
+def open_v4l2(spec: V4l2CameraSpec) -> cv2.VideoCapture:
+    """Opens a device in exactly the wanted picture size, which V4L2 would otherwise change unasked."""
+    device = cv2.VideoCapture(str(spec.path), cv2.CAP_V4L2)
+    if not device.isOpened():
+        raise InputError(
+            f"{spec.path} does not open as a V4L2 camera; close other programs that use it, "
+            "and check that you are in the group `video`."
+        )
+    device.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))  # Two raw streams overload USB 2.
+    device.set(cv2.CAP_PROP_FRAME_WIDTH, spec.width)
+    device.set(cv2.CAP_PROP_FRAME_HEIGHT, spec.height)
+    device.set(cv2.CAP_PROP_FPS, spec.rate_hz)
+    width, height = int(device.get(cv2.CAP_PROP_FRAME_WIDTH)), int(device.get(cv2.CAP_PROP_FRAME_HEIGHT))
+    if (width, height) != (spec.width, spec.height):
+        device.release()
+        raise InputError(
+            f"{spec.path} offers {width}x{height}, not {spec.width}x{spec.height}; set that in the rig file."
+        )
+    return device
+
+
+class LiveCamera:
+    """Reads an open device on a thread, so that no frame waits for a tick.
+
+    A frame is stamped when the device hands it over, which is later than its exposure.
+    """
+
+    playing = False
+    intrinsics = None
+
+    def __init__(self, device: cv2.VideoCapture, name: str, clock: Clock) -> None:
+        self._device, self._name, self._clock = device, name, clock
+        self._frames: queue.Queue[Frame] = queue.Queue(_BACKLOG_FRAMES)
+        self._newest_ns = clock.now_ns()
+        self._closing = threading.Event()
+        self._reader = threading.Thread(target=self._read, daemon=True)
+
+    def capture(self, now_ns: int, cue: EpisodeRequest) -> list[Frame]:
+        if self._reader.ident is None:  # Frames from before the first tick would only pile up.
+            self._newest_ns = now_ns
+            self._reader.start()
+        frames = [self._frames.get_nowait() for _ in range(self._frames.qsize())]
+        if not frames and (not self._reader.is_alive() or now_ns - self._newest_ns > _STALL_S * NS_PER_S):
+            raise RobotStackError(f"The camera {self._name} has stopped sending frames; check its cable.")
+        return frames
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._reader.is_alive():
+            self._reader.join(_STALL_S)
+        if not self._reader.is_alive():  # Releasing a device in the middle of a read crashes OpenCV.
+            self._device.release()
+
+    def _read(self) -> None:
+        number = 0
+        while not self._closing.is_set() and self._device.grab():
+            self._newest_ns = stamp_ns = self._clock.now_ns()
+            found, pixels = self._device.retrieve()
+            if found and not self._frames.full():  # A frame that is left out shows as a gap in the numbers.
+                self._frames.put(Frame(stamp_ns, number, encode_jpeg(from_bgr(pixels)), "arrival"))
+            number += 1

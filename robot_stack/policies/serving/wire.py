@@ -1,0 +1,110 @@
+"""openpi's wire format: msgpack maps, in which a NumPy array is a map with binary keys."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from robot_stack.datasets.manifest import IMAGE_KEY
+from robot_stack.datasets.steps import Observation
+
+MAX_MESSAGE_BYTES = 32 * 2**20
+
+STATE_KEY = "observation/state"
+PROMPT_KEY = "prompt"
+ACTIONS_KEY = "actions"
+MANIFEST_KEY = "robot_stack_manifest"
+"""Where the handshake carries the checkpoint's manifest."""
+RTC_KEY = "robot_stack_rtc"
+"""True in the handshake of a server that reads the next two keys of a request."""
+TAIL_KEY = "robot_stack_tail"
+DELAY_KEY = "robot_stack_delay_steps"
+API_KEY_VARIABLE = "ROBOT_STACK_API_KEY"
+
+_REFUSED_KINDS = "OVc"
+"""Object, void and complex data, which openpi refuses too."""
+
+
+class WireError(ValueError):
+    """A message does not follow the protocol."""
+
+
+def pack(message: Mapping[str, Any]) -> bytes:
+    return bytes(msgpack.packb(message, default=_from_numpy))
+
+
+def unpack(payload: bytes) -> dict[str, Any]:
+    try:
+        message = msgpack.unpackb(payload, object_hook=_to_numpy)
+    except (ValueError, TypeError, KeyError, OverflowError, SyntaxError, msgpack.UnpackException) as error:
+        raise WireError(f"the message is not openpi's msgpack ({type(error).__name__}: {error})") from None
+    if not isinstance(message, dict):
+        raise WireError(f"the message is of type {type(message).__name__}, not a map")
+    return message
+
+
+def observation_to_request(observation: Observation) -> dict[str, Any]:
+    request: dict[str, Any] = {
+        IMAGE_KEY: observation.image,
+        STATE_KEY: observation.state.astype(np.float32),
+        PROMPT_KEY: observation.instruction,
+    }
+    if observation.tail is not None:
+        request |= {TAIL_KEY: observation.tail.astype(np.float32), DELAY_KEY: observation.delay_steps}
+    return request
+
+
+def request_to_observation(request: Mapping[str, Any]) -> Observation:
+    for key in (IMAGE_KEY, STATE_KEY, PROMPT_KEY):
+        if key not in request:
+            raise WireError(f"the request has no {key!r}; send {IMAGE_KEY}, {STATE_KEY} and {PROMPT_KEY}")
+    image, state, prompt = request[IMAGE_KEY], np.asarray(request[STATE_KEY]), request[PROMPT_KEY]
+    if not (
+        isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size
+    ):
+        raise WireError(f"{IMAGE_KEY} must be a uint8 RGB array of shape (height, width, 3)")
+    if state.shape != (7,) or state.dtype.kind not in "fiu" or not np.isfinite(state).all():
+        raise WireError(f"{STATE_KEY} must be seven finite numbers: six joints (rad) and the gripper (m)")
+    if not isinstance(prompt, str):
+        raise WireError(f"{PROMPT_KEY} must be text")
+    tail, delay_steps = request.get(TAIL_KEY), request.get(DELAY_KEY, 0)
+    if tail is not None and not (is_chunk(tail) and np.isfinite(tail).all()):
+        raise WireError(f"{TAIL_KEY} must be finite actions of shape (steps, 7)")
+    if not isinstance(delay_steps, int | np.integer) or delay_steps < 0:
+        raise WireError(f"{DELAY_KEY} must be a count of steps")
+    tail = None if tail is None else tail.astype(np.float64)
+    return Observation(image, state.astype(np.float64), prompt, tail, int(delay_steps))
+
+
+def is_chunk(value: object) -> bool:
+    return (
+        isinstance(value, np.ndarray)
+        and value.dtype.kind in "fiu"
+        and value.shape[1:] == (7,)
+        and value.size > 0
+    )
+
+
+def authorization(api_key: str) -> str:
+    """The header's value, as openpi's client writes it."""
+    return f"Api-Key {api_key}"
+
+
+def _from_numpy(value: object) -> dict[bytes, Any]:
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind in _REFUSED_KINDS:
+        raise WireError(f"a value of type {getattr(value, 'dtype', type(value).__name__)} cannot be sent")
+    if isinstance(value, np.generic):
+        return {b"__npgeneric__": True, b"data": value.item(), b"dtype": value.dtype.str}
+    return {b"__ndarray__": True, b"data": value.tobytes(), b"dtype": value.dtype.str, b"shape": value.shape}
+
+
+def _to_numpy(entries: dict[Any, Any]) -> Any:
+    if b"__ndarray__" not in entries and b"__npgeneric__" not in entries:
+        return entries
+    dtype = np.dtype(entries[b"dtype"])
+    if dtype.kind in _REFUSED_KINDS:
+        raise ValueError(f"dtype {dtype} is not allowed")
+    if b"__npgeneric__" in entries:
+        return dtype.type(entries[b"data"])
+    return np.frombuffer(entries[b"data"], dtype).reshape(entries[b"shape"])

@@ -1,0 +1,1 @@
+"""A small behaviour-cloning policy that trains on a CPU in a minute. Start with network.py."""

@@ -1,0 +1,49 @@
+"""What the small policy is trained on, in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robot_stack.core.types import Image
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.pi0_transforms import chunks_of
+from robot_stack.datasets.steps import align, aligned_steps
+from robot_stack.policies.small.network import embed_instruction
+from robot_stack.policies.small.train_config import TrainConfig
+from robot_stack.robot.grasp import grasp_row
+
+
+@dataclass(frozen=True)
+class Examples:
+    pictures: list[Image]
+    states: Tensor
+    texts: Tensor
+    chunks: Tensor
+    approach: Tensor
+    """The rows at which the gripper has not closed yet."""
+
+    @classmethod
+    def of(cls, episodes: Sequence[EpisodeFile], rate_hz: float, recipe: TrainConfig) -> "Examples":
+        """A frozen encoder is slow, so it gets only the steps at which the policy would be asked."""
+        stride = recipe.replan_steps if recipe.encoder else 1
+        pictures, states, texts, chunks, approach = [], [], [], [], []
+        for episode in episodes:
+            info, steps = episode.info, align(episode, rate_hz, episode.info.camera)
+            rows = np.arange(0, len(steps.states), stride)
+            pictures += [
+                each.image for each, _ in aligned_steps(episode, rate_hz, recipe.image_size, stride=stride)
+            ]
+            states.append(steps.states[rows])
+            texts += [embed_instruction(info.instruction)] * len(rows)
+            chunks.append(chunks_of(steps.actions, recipe.horizon)[rows])
+            approach.append(rows <= (grasp_row(steps.actions[:, 6]) or len(steps.actions)))
+        return cls(
+            pictures,
+            torch.tensor(np.concatenate(states), dtype=torch.float32),
+            torch.stack(texts),
+            torch.tensor(np.concatenate(chunks), dtype=torch.float32),
+            torch.from_numpy(np.flatnonzero(np.concatenate(approach))),
+        )

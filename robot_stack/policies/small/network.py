@@ -1,0 +1,131 @@
+"""The small policy: one picture, the state and the instruction in, a chunk of joint targets out."""
+
+import hashlib
+import math
+import re
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from robot_stack.core.images import fit_square
+from robot_stack.core.types import Image, Joints
+from robot_stack.datasets.manifest import Manifest
+from robot_stack.datasets.steps import Observation
+from robot_stack.policies.language_augmentation import LanguageAugmentation
+from robot_stack.policies.small.train_config import TrainConfig
+from robot_stack.vision.encoders import Vectors
+
+_TEXT_SIZE = 256
+_COLUMNS = 7
+_MAX_WORDS = 200
+_FIRST_CHANNELS = 16
+_FILM_AFTER = 1
+"""The layer that gives those channels, in every kind of vision."""
+_KEYPOINTS = 8
+_STEMS = {
+    "convolutions": ((3, 16, 5, 2, 2), (16, 32, 3, 2, 1), (32, 32, 3, 2, 1)),
+    "patches": ((3, 16, 4, 4, 0), (16, 32, 3, 2, 1)),
+}
+"""Each layer's channels before and after, kernel, stride and padding."""
+
+
+def embed_instruction(instruction: str) -> Tensor:
+    """A unit-length bag of words. Each word's vector is the bits of its hash, so nothing is downloaded."""
+    total = np.zeros(_TEXT_SIZE, np.float32)
+    for word in re.findall(r"[^\W_]+", instruction.lower())[:_MAX_WORDS]:
+        bits = np.unpackbits(np.frombuffer(hashlib.sha256(word.encode()).digest(), np.uint8))
+        total += 2 * bits.astype(np.float32) - 1
+    return nn.functional.normalize(torch.from_numpy(total), dim=0)
+
+
+class Network(nn.Module):
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, recipe: TrainConfig, layer: LanguageAugmentation | None = None) -> None:
+        """Without its `layer`, a network on frozen features is only fit to load weights into."""
+        super().__init__()
+        self.horizon = recipe.horizon
+        width, quarter = recipe.width, recipe.width // 4
+        self.vision = None if recipe.blind else _vision(recipe, 2 * quarter, layer)
+        self.language = nn.Linear(_TEXT_SIZE, quarter)
+        self.state = nn.Sequential(nn.Linear(_COLUMNS, quarter), nn.ReLU())
+        self.head = nn.Sequential(
+            nn.Linear((2 if recipe.blind else 4) * quarter, width),
+            nn.ReLU(),
+            nn.Linear(width, width),
+            nn.ReLU(),
+            nn.Linear(width, recipe.horizon * _COLUMNS),
+        )
+        self.film = nn.Linear(_TEXT_SIZE, 2 * _FIRST_CHANNELS) if recipe.film and not recipe.blind else None
+        self.register_buffer("mean", torch.zeros(_COLUMNS))
+        self.register_buffer("scale", torch.ones(_COLUMNS))
+
+    def forward(self, images: Tensor, states: Tensor, texts: Tensor) -> Tensor:
+        """Takes uint8 (batch, height, width, 3) or frozen features, and raw states; gives raw targets."""
+        features = [self.language(texts), self.state((states - self.mean) / self.scale)]
+        if self.vision is not None:
+            seen = images if images.is_floating_point() else images.permute(0, 3, 1, 2) / 127.5 - 1
+            for depth, layer in enumerate(self.vision):
+                seen = layer(seen)
+                if depth == _FILM_AFTER and self.film is not None:
+                    terms = self.film(texts * _TEXT_SIZE**0.5).chunk(2, dim=1)
+                    gain, bias = (
+                        each[:, None] if seen.ndim == 3 else each[..., None, None] for each in terms
+                    )
+                    seen = seen * (1 + gain) + bias
+            features.append(seen)
+        chunk: Tensor = self.head(torch.cat(features, dim=1))
+        return chunk.view(-1, self.horizon, _COLUMNS) * self.scale + self.mean
+
+
+class _Keypoints(nn.Module):
+    """From a square grid of cells to where some learnt things are, and the cells' mean."""
+
+    places: Tensor
+
+    def __init__(self, cells: int) -> None:
+        super().__init__()
+        across = torch.linspace(-2, 2, math.isqrt(cells))
+        self.heat = nn.Linear(_FIRST_CHANNELS, _KEYPOINTS)
+        self.register_buffer("places", torch.cartesian_prod(across, across), persistent=False)
+
+    def forward(self, cells: Tensor) -> Tensor:
+        points = self.heat(cells).softmax(dim=1).mT @ self.places
+        return torch.cat([points.flatten(1), cells.mean(dim=1)], dim=1)
+
+
+def _vision(recipe: TrainConfig, features: int, layer: LanguageAugmentation | None) -> nn.Sequential:
+    if recipe.encoder:
+        cells, width = recipe.feature_shape
+        layer = layer or LanguageAugmentation(
+            torch.zeros(len(recipe.descriptions), width), torch.zeros(1, width), 0
+        )
+        narrow = [nn.Linear(width, _FIRST_CHANNELS), nn.ReLU(), _Keypoints(cells)]
+        return nn.Sequential(layer, *narrow, nn.Linear(_FIRST_CHANNELS + 2 * _KEYPOINTS, features), nn.ReLU())
+    layers: list[nn.Module] = []
+    size = recipe.image_size
+    for before, after, kernel, stride, padding in _STEMS[recipe.stem]:
+        layers += [nn.Conv2d(before, after, kernel, stride, padding), nn.GroupNorm(4, after), nn.ReLU()]
+        size = (size + 2 * padding - kernel) // stride + 1
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * size**2, features), nn.ReLU())
+
+
+class SmallPolicy:
+    def __init__(
+        self, network: Network, manifest: Manifest, look: Callable[[Image], Vectors] | None = None
+    ) -> None:
+        """`look` is the frozen encoder, if the network has one."""
+        self._network, self._look = network.eval(), look
+        self.manifest = manifest
+
+    def infer(self, observation: Observation) -> Joints:
+        torch.set_num_threads(1)  # Sums then have one order, whatever the machine's count of cores.
+        picture = fit_square(observation.image, self.manifest.image_size)
+        image = torch.tensor(self._look(picture) if self._look else picture)
+        state = torch.tensor(observation.state, dtype=torch.float32)
+        with torch.inference_mode():
+            chunk = self._network(image[None], state[None], embed_instruction(observation.instruction)[None])
+        return np.asarray(chunk[0].numpy(), np.float64)

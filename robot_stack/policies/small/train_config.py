@@ -1,0 +1,75 @@
+"""How the small policy is built and trained. Policies that are compared share one recipe."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.records import Record, parse_record
+from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifest
+
+FROZEN_IMAGE_SIZE = 224
+MAX_DESCRIPTIONS = 1000
+ALPHA = 0.5
+"""For SigLIP's features at unit length. Fixed on seed 100 of the language study."""
+
+_MAX_ALPHA = 1000
+_Extent = Annotated[int, Field(ge=1, le=8192)]
+
+
+class TrainConfig(Record):
+    seed: int = 0
+    steps: int = Field(default=2000, ge=1)
+    blind: bool = False
+    """Leaves the picture out, to show how much of a score needs no vision."""
+    image_size: int = Field(default=64, ge=16, le=512)
+    horizon: int = Field(default=16, ge=1, le=1000)
+    width: int = Field(default=256, ge=4, le=4096)
+    """Of the hidden layers. The picture gets half as many features, and text and state a quarter each."""
+    replan_steps: int = 4
+    batch_size: int = 32
+    learning_rate: float = 2e-3
+    weight_decay: float = 0.01
+    shift_px: int = 4
+    stem: Literal["convolutions", "patches"] = "convolutions"
+    """Patches of 4 pixels take the place of the first two convolutions, at a third of the cost."""
+    film: bool = False
+    """Lets the instruction scale and shift the first layer's channels, to look for what it names."""
+    approach_share: float = Field(default=0, ge=0, le=1)
+    """Of each batch, drawn from before the grasp, where the choice of object is made."""
+    threads: int = Field(default=2, ge=1)
+    """Fixed, so that a seed gives the same weights whatever the count of cores."""
+    encoder: str | None = None
+    """A frozen vision-language model, in place of the convolutions."""
+    revision: str = ""
+    feature_shape: tuple[_Extent, _Extent] = (1, 1)
+    """Training fills in these two of the encoder. The second is a picture's cells, and their width."""
+    descriptions: tuple[str, ...] = Field(default=(), max_length=MAX_DESCRIPTIONS)
+    alpha: float = Field(default=0, ge=0)
+    """These two are language-based augmentation's."""
+
+    @classmethod
+    def with_steps(cls, steps: int | None, *, seed: int, blind: bool = False) -> "TrainConfig":
+        return cls(seed=seed, blind=blind, steps=steps or cls().steps)
+
+    @classmethod
+    def of_checkpoint(cls, folder: Path) -> "TrainConfig":
+        return parse_record(cls, json.dumps(read_checkpoint_manifest(folder).recipe), folder / MANIFEST_FILE)
+
+    def on_features(self, encoder: str, descriptions: Sequence[str], alpha: float | None) -> "TrainConfig":
+        """With language-based augmentation, if there are `descriptions`."""
+        texts = tuple(dict.fromkeys(text.strip() for text in descriptions))
+        if not encoder.strip():
+            raise InputError("--encoder is empty; give a model's name or folder.")
+        if (texts or alpha is not None) and not (2 <= len(texts) <= MAX_DESCRIPTIONS and all(texts)):
+            raise InputError(f"Give --describe from 2 to {MAX_DESCRIPTIONS} times, each with another text.")
+        if alpha is not None and not 0 < alpha <= _MAX_ALPHA:
+            raise InputError(f"--alpha is {alpha}; give a number above 0, up to {_MAX_ALPHA}.")
+        name = (
+            str(folder.resolve()) if (folder := Path(encoder)).is_dir() else encoder
+        )  # A server starts elsewhere.
+        changes = {"encoder": name, "descriptions": texts, "alpha": (alpha or ALPHA) * bool(texts)}
+        return self.model_copy(update={"image_size": FROZEN_IMAGE_SIZE, "film": True, **changes})

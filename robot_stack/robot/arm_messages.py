@@ -1,0 +1,110 @@
+"""What passes between a free-running arm and the session that orders it about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.records import Record
+from robot_stack.core.types import Joints
+from robot_stack.robot.messages import JointSample, Source
+
+Phase = Literal["off", "enabling", "holding", "moving", "engaging", "following"]
+"""In `off` nothing is transmitted. The arm may still be powered, and then keeps its last target."""
+
+Action = Literal["enable", "clear", "home", "park", "move", "follow", "rest", "stop", "alive"]
+
+
+Blame = Literal["rig", "command", "operator", "obstacle"]
+"""An obstacle may be the policy's doing, or a snagged cable."""
+
+
+class Fault(Record):
+    cause: str
+    """A clause that completes "The arm stopped because ...", with the fix if there is one."""
+    blame: Blame = "rig"
+
+
+STOPPED = Fault(cause="the operator stopped it", blame="operator")
+
+
+class TripError(Exception):
+    """Ends whatever the arm is doing in a hold."""
+
+    def __init__(self, cause: str, blame: Blame = "rig") -> None:
+        super().__init__(cause)
+        self.fault = Fault(cause=cause, blame=blame)
+
+
+class LinkError(RobotStackError):
+    """A frame could not be put on the bus."""
+
+
+class ArmCommand(Record):
+    action: Action
+    id: int = 0
+    pose: tuple[float, ...] | None = None
+    """For `move`."""
+    source: Source | None = None
+    keep_grip: bool = False
+    """For `follow`."""
+    fault: Fault = STOPPED
+    """For `stop`."""
+
+
+class ArmStatus(Record):
+    phase: Phase = "off"
+    fault: Fault | None = None
+    """The first cause. It stays until the operator clears it."""
+    answered: int = 0
+    """The id of the session's latest order."""
+    refusal: str | None = None
+    """Why that order was not carried out."""
+    firmware: str = ""
+
+
+@dataclass(frozen=True)
+class Limits:
+    lower: Joints
+    upper: Joints
+    speed_rad_s: float
+    acceleration_rad_s2: float
+
+    def __and__(self, other: "Limits") -> "Limits":
+        return Limits(
+            np.maximum(self.lower, other.lower),
+            np.minimum(self.upper, other.upper),
+            min(self.speed_rad_s, other.speed_rad_s),
+            min(self.acceleration_rad_s2, other.acceleration_rad_s2),
+        )
+
+    def clamp(self, joints: Joints) -> Joints:
+        return np.asarray(np.clip(joints, self.lower, self.upper))
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What the arm has said since it was last read."""
+
+    states: Sequence[JointSample]
+    latest: JointSample
+    heard_ns: int
+    """When the oldest of its joints, gripper and status was last reported."""
+    powered: bool
+    mode: str
+    """"standby", "CAN", or the name of a mode in which it does not listen to us."""
+    faults: Sequence[str]
+    overheard: Sequence[JointSample]
+    """Targets that someone else sent on the bus."""
+    overheard_ns: int | None
+    link_error: str | None
+
+
+@dataclass(frozen=True)
+class ControlCycle:
+    """One turn of the arm's loop."""
+
+    feedback: Feedback
+    sent: JointSample | None

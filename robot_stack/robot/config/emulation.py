@@ -1,0 +1,58 @@
+"""What a rig file says of the emulators that stand in for its devices."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, model_validator
+
+from robot_stack.core.config import ConfigError, Settings
+from robot_stack.robot.config.camera import Viewpoint
+from robot_stack.robot.config.teleop import Firmware
+
+FaultKind = Literal[
+    "cable_pulled",
+    "adapter_unplugged",
+    "collision",
+    "motor_hot",
+    "motors_off",
+    "teach_mode",
+    "arm_blocked",
+    "leader_appears",
+    "camera_stalled",
+    "camera_unplugged",
+    "camera_bumped",
+    "camera_clock_jump",
+    "cameras_swapped",
+]
+
+
+class InjectedFault(Settings):
+    kind: FaultKind
+    camera: str | None = None
+    take: int = Field(default=1, ge=0)
+    """It counts from the start of this take, or from the start of the run if 0."""
+    after_s: float = Field(default=0, ge=0, le=1e6)
+    for_s: float | None = Field(default=None, gt=0, le=1e6)
+
+    @model_validator(mode="after")
+    def _names_its_camera(self) -> "InjectedFault":
+        if self.kind.startswith("camera_") and self.camera is None:
+            raise ConfigError(f"the fault {self.kind} needs a camera; add `camera: NAME`.", "kind")
+        return self
+
+
+class EmulatedCamera(Viewpoint):
+    model: Literal["D435", "D405"] = "D435"
+    usb: Literal["3.2", "2.1"] = "3.2"
+    clock: Literal["global_time", "system_time", "hardware_clock"] = "global_time"
+    latency_s: float = Field(default=0, ge=0, le=0.5)
+
+
+class EmulationSpec(Settings):
+    cameras: dict[str, EmulatedCamera]
+    firmware: Firmware = "S-V1.8-2"
+    stroke_mm: int = Field(default=70, ge=0, le=100)
+    attended: bool = False
+    """Behave as a physical rig does: wait for the operator, and keep the twin's true poses hidden."""
+    faults: tuple[InjectedFault, ...] = ()
+    can_log: Path | None = None

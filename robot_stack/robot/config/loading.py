@@ -1,0 +1,74 @@
+"""Reads the rig that `--rig` names, with the files that it points to."""
+
+import os
+from pathlib import Path
+
+from robot_stack.core.config import load_settings
+from robot_stack.core.errors import InputError
+from robot_stack.core.records import R
+from robot_stack.robot.config.camera import RealSenseSpec, V4l2CameraSpec
+from robot_stack.robot.config.camera_info import read_camera_info
+from robot_stack.robot.config.measured import HandEye, Latency, M, Measured, read_measurement
+from robot_stack.robot.config.rig import EMULATED_RIG, SIM_RIG, RigFile, RigSpec
+from robot_stack.robot.safety.workspace import Workspace
+
+_BUILT_IN = {"sim": SIM_RIG, "emulated": EMULATED_RIG}
+
+
+def load_rig(name: str, *, check_devices: bool = True) -> RigSpec:
+    """`sim`, `emulated`, or a rig file, whose paths become absolute."""
+    if name in _BUILT_IN:
+        return _BUILT_IN[name].model_copy(update={"folder": Path.cwd()})
+    path = Path(name)
+    if not path.is_file():
+        raise InputError(f"There is no rig {name!r}; give sim, emulated, or the path of a rig file.")
+    file, folder = load_settings(RigFile, path), path.absolute().parent
+    cameras = {key: _with_absolute_paths(camera, folder) for key, camera in file.cameras.items()}
+    parts = {key: _with_absolute_paths(part, folder) for key in _PARTS if (part := getattr(file, key))}
+    measured = {}
+    for key, camera in cameras.items():
+        if check_devices and (device := getattr(camera, "path", None)) and not device.exists():
+            raise InputError(f"{path}: camera {key!r} reads {device}, which is missing; fix its path.")
+        if isinstance(camera, RealSenseSpec | V4l2CameraSpec):
+            measured[key] = _measured(key, camera, folder, emulated=file.emulation is not None)
+    if file.arm.driver == "piper":
+        workspace = Workspace.of(file.arm)
+        for key in ("home_rad", "park_rad"):
+            if breach := workspace.breach(getattr(file.arm, key)):
+                raise InputError(f"{path}: {key} puts the arm {breach}; move that pose, or the boundary.")
+    return RigSpec(**{**dict(file), **parts, "cameras": cameras, "folder": folder, "measured": measured})
+
+
+_PARTS = ("teleop", "pedal", "emulation")
+
+
+def _with_absolute_paths(section: R, folder: Path) -> R:
+    return section.model_copy(
+        update={
+            key: folder / os.path.expanduser(value)  # noqa: PTH111 (Path's raises)
+            for key, value in section
+            if isinstance(value, Path)
+        }
+    )
+
+
+def _measured(name: str, camera: RealSenseSpec | V4l2CameraSpec, folder: Path, *, emulated: bool) -> Measured:
+    size = (camera.width, camera.height)
+
+    def current(kind: type[M]) -> M | None:
+        found = read_measurement(kind, folder, name)
+        if found and (found.device, found.emulated, (found.width, found.height)) == (
+            camera.device,
+            emulated,
+            size,
+        ):
+            return found
+        return None
+
+    intrinsics = read_camera_info(camera.camera_info) if camera.camera_info else None
+    if intrinsics and (intrinsics.width, intrinsics.height) != size:
+        raise InputError(
+            f"{camera.camera_info} is for {intrinsics.width}x{intrinsics.height}, and the camera {name!r} is "
+            f"set to {camera.width}x{camera.height}; remove its camera_info, and calibrate it at that size."
+        )
+    return Measured(intrinsics=intrinsics, hand_eye=current(HandEye), latency=current(Latency))

@@ -1,0 +1,53 @@
+"""What the operator's hands and feet can say, whichever device they use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+
+from robot_stack.core.types import Floats
+
+Key = Literal[
+    "go",
+    "start",
+    "keep",
+    "redo",
+    "success",
+    "failure",
+    "stop",
+    "home",
+    "park",
+    "accept_view",
+    "help",
+    "by_hand",
+    "by_script",
+]
+"""`go` is `start` or `keep`, whichever is due."""
+
+
+@dataclass(frozen=True)
+class OperatorInput:
+    keys: Sequence[Key] = ()
+    twist_m: Floats = field(default_factory=lambda: np.zeros(6))
+    """A nudge of the tool, as `Jog` takes it."""
+    grip: bool = False
+    """Opens a closed gripper, and closes an open one."""
+    halt: bool = False
+    """Whatever nudged the tool is gone, so what is left of its motion is dropped."""
+
+
+class InputDevice(Protocol):
+    def read(self, now_ns: int) -> OperatorInput:
+        """What has happened since the last call. It never waits."""
+
+    def close(self) -> None: ...
+
+
+def combined(gestures: Sequence[OperatorInput]) -> OperatorInput:
+    return OperatorInput(
+        [key for each in gestures for key in each.keys],
+        sum((each.twist_m for each in gestures), np.zeros(6)),
+        any(each.grip for each in gestures),
+        any(each.halt for each in gestures),
+    )

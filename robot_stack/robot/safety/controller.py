@@ -1,0 +1,250 @@
+"""Runs a real arm: it carries out orders, and turns whatever goes wrong into a latched hold."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from robot_stack.core.clock import NS_PER_S, to_ns
+from robot_stack.core.types import Joints
+from robot_stack.robot.arm_messages import (
+    ArmCommand,
+    ArmStatus,
+    ControlCycle,
+    Fault,
+    Feedback,
+    Limits,
+    LinkError,
+    Phase,
+    TripError,
+)
+from robot_stack.robot.config.arm import PiperArmSpec
+from robot_stack.robot.kinematics import GRIPPER_OPEN_M, JOINT_NAMES
+from robot_stack.robot.messages import JointSample, Source
+from robot_stack.robot.protocols import Arm
+from robot_stack.robot.safety.guard import Guard
+from robot_stack.robot.safety.motion import Follow, Motion, Move
+
+LEADER_SEEN = "a leader arm or another program is sending targets on its bus; unplug or stop that"
+
+_ENABLE_TIMEOUT_S = 5
+_START_SLACK_RAD = math.radians(5)
+_LEADER_GONE_NS = to_ns(1)
+_BLIND_NS = to_ns(0.5)
+"""How long the hold is still sent without feedback. The arm may be elsewhere when that returns."""
+_SESSION_TIMEOUT_NS = to_ns(1)
+
+
+def trouble(feedback: Feedback, spec: PiperArmSpec, now_ns: int) -> str | None:
+    """What is wrong with the arm or with its bus at this moment."""
+    age_ns = now_ns - feedback.heard_ns
+    if age_ns > to_ns(spec.feedback_timeout_s):
+        detail = f" ({feedback.link_error})" if feedback.link_error else ""
+        return f"it sent no feedback for {age_ns / NS_PER_S:.2f} s{detail}; check its power and its CAN cable"
+    return "; ".join(feedback.faults) or None
+
+
+def unfit_to_enable(feedback: Feedback, limits: Limits) -> str | None:
+    if feedback.mode not in ("standby", "CAN"):
+        return (
+            f"The arm is in {feedback.mode} mode, and leaving that takes a reset, which drops it. "
+            "Lower it to its rest by hand, then switch it off and on."
+        )
+    pose = feedback.latest.position
+    outside = np.abs(pose - limits.clamp(pose))[:6]
+    if outside.max() > _START_SLACK_RAD:
+        return (
+            f"{JOINT_NAMES[outside.argmax()]} is {math.degrees(outside.max()):.0f} degrees outside its "
+            "limits, and would jump. Move it inside by hand, or widen the limits in the rig file."
+        )
+    return None
+
+
+class ArmController:
+    """It starts `off`, and transmits nothing until it is enabled. It cannot disable or reset the arm."""
+
+    def __init__(self, arm: Arm, spec: PiperArmSpec) -> None:
+        self._arm, self._spec = arm, spec
+        self._guard = Guard(spec, arm.limits)
+        self._engaged = self._owes_hold = False
+        self._grips = False
+        """Whether the gripper still has our last command. Its measured width would loosen its grip."""
+        self._enabling_since_ns: int | None = None
+        self._course: Motion | None = None
+        self._session_ns: int | None = None
+        self._answer: tuple[int, str | None] = (0, None)
+        self._fault: Fault | None = None
+        self._feedback = self._arm.read()
+
+    @property
+    def status(self) -> ArmStatus:
+        answered, refusal = self._answer
+        return ArmStatus(
+            phase=self._phase,
+            fault=self._fault,
+            answered=answered,
+            refusal=refusal,
+            firmware=self._arm.firmware,
+        )
+
+    def order(self, order: ArmCommand, now_ns: int) -> str | None:
+        """Starts on an order, or says why not. One with an id is the session's, and shows that it lives."""
+        refusal = None if order.action == "alive" else self._start(order, now_ns)
+        if order.id:
+            self._session_ns = now_ns
+            if order.action != "alive":
+                self._answer = (order.id, refusal)
+        return refusal
+
+    def command(self, source: Source, command: JointSample, now_ns: int) -> None:
+        if isinstance(self._course, Follow) and self._course.source == source:
+            try:
+                self._course.command(command, now_ns)
+            except TripError as trip:
+                self._trip(trip.fault, now_ns)
+
+    def step(self, now_ns: int) -> ControlCycle:
+        self._feedback = self._arm.read()
+        try:
+            self._check(now_ns)
+            if self._enabling_since_ns is not None:
+                self._go_on_enabling(self._enabling_since_ns, now_ns)
+            elif self._engaged and self._fault is None:
+                self._advance(now_ns)
+        except TripError as trip:
+            self._trip(trip.fault, now_ns)
+        return ControlCycle(self._feedback, self._transmit(now_ns))
+
+    def close(self, now_ns: int) -> None:
+        """Leaves the arm holding where it is."""
+        self._feedback = self._arm.read()
+        with suppress(TripError):
+            self._check(now_ns)
+        self._trip(Fault(cause="its driver ended"), now_ns)
+        self._transmit(now_ns)
+
+    @property
+    def _phase(self) -> Phase:
+        if self._enabling_since_ns is not None:
+            return "enabling"
+        if not self._engaged:
+            return "off"
+        return self._course.phase if self._course else "holding" if self._guard.is_still else "moving"
+
+    def _hears_leader(self, now_ns: int) -> bool:
+        heard_ns = self._feedback.overheard_ns
+        return heard_ns is not None and now_ns - heard_ns < _LEADER_GONE_NS
+
+    def _trouble(self, now_ns: int) -> str | None:
+        return LEADER_SEEN if self._hears_leader(now_ns) else trouble(self._feedback, self._spec, now_ns)
+
+    def _check(self, now_ns: int) -> None:
+        feedback, cause = self._feedback, self._trouble(now_ns)
+        if self._engaged and not (feedback.powered and feedback.mode == "CAN"):
+            switched = feedback.powered and feedback.mode != "standby"
+            lost = (
+                f"it went into {feedback.mode} mode" if switched else "its motors lost power, or it was reset"
+            )
+            cause, self._engaged = f"{lost}: {cause}" if cause else lost, False
+            self._owes_hold = feedback.mode == "CAN"  # If only one motor is off, the others still push.
+        if self._hears_leader(now_ns) or now_ns - feedback.heard_ns > _BLIND_NS + self._feedback_ns:
+            self._engaged = False
+        if self._hears_leader(now_ns):
+            self._owes_hold = False
+        if self._hears_leader(now_ns) or not feedback.powered:
+            self._grips = False
+        if cause:
+            raise TripError(cause)
+        if self._course and self._session_ns is not None and now_ns - self._session_ns > _SESSION_TIMEOUT_NS:
+            raise TripError("the session that hears the stop key has stopped answering")
+
+    def _go_on_enabling(self, since_ns: int, now_ns: int) -> None:
+        """Until its motors are on, the arm may sag or be lifted. So the first target goes along with it."""
+        feedback = self._feedback
+        if refusal := unfit_to_enable(feedback, self._guard.limits):
+            raise TripError(f"it could not be enabled. {refusal.removesuffix('.')}")
+        self._start_here()
+        if feedback.powered and feedback.mode == "CAN":
+            self._enabling_since_ns, self._engaged, self._grips = None, True, True
+        elif now_ns - since_ns > to_ns(_ENABLE_TIMEOUT_S):
+            what = f"it stayed in {feedback.mode} mode" if feedback.powered else "its motors stayed off"
+            raise TripError(f"{what} for {_ENABLE_TIMEOUT_S} s; support it, and switch it off and on")
+
+    def _start_here(self) -> None:
+        (self._guard.hold if self._grips else self._guard.start)(self._feedback.latest.position)
+
+    @property
+    def _feedback_ns(self) -> int:
+        return to_ns(self._spec.feedback_timeout_s)
+
+    def _advance(self, now_ns: int) -> None:
+        if self._course is None:
+            self._guard.advance(now_ns, None, self._feedback.latest)
+            return
+        self._course.advance(now_ns, self._feedback.latest)
+        if self._course.phase == "holding":
+            self._course = None
+
+    def _transmit(self, now_ns: int) -> JointSample | None:
+        enabling = self._enabling_since_ns is not None
+        owed, self._owes_hold = self._owes_hold, False
+        if not (self._engaged or enabling or owed):
+            return None
+        try:
+            if enabling and not self._feedback.powered:
+                self._arm.enable()
+            return JointSample(now_ns, self._arm.send(self._guard.setpoint))
+        except LinkError as error:
+            self._engaged = False  # The arm runs on to its last target, and a late hold would jerk it back.
+            self._trip(Fault(cause=str(error)), now_ns)
+            return None
+
+    def _trip(self, fault: Fault, now_ns: int) -> None:
+        if self._fault is None:
+            self._fault = fault
+            state = self._feedback.latest
+            self._guard.hold(state.position if now_ns - state.stamp_ns <= self._feedback_ns else None)
+        self._course = self._enabling_since_ns = None
+
+    def _start(self, order: ArmCommand, now_ns: int) -> str | None:
+        if order.action == "stop":
+            self._trip(order.fault, now_ns)
+        elif order.action == "rest":
+            self._course = None
+        elif order.action == "clear":
+            if cause := self._trouble(now_ns):
+                return f"The fault cannot be cleared, as {cause}."
+            self._fault = None
+        elif self._fault:
+            return f"The arm stopped because {self._fault.cause}. Clear that first."
+        elif order.action == "enable":
+            return None if self._phase != "off" else self._enable(now_ns)
+        elif self._phase != "holding":
+            return (
+                "The arm is off; enable it first."
+                if self._phase == "off"
+                else "The arm is busy; wait for it."
+            )
+        elif order.source is not None:
+            self._course = Follow(self._guard, self._spec, order.source, now_ns, keep_grip=order.keep_grip)
+        else:
+            try:
+                self._course = Move(self._guard, self._spec, self._pose_for(order), now_ns)
+            except TripError as trip:
+                return f"The way is not clear: {trip}. Lead the arm up and away first."
+        return None
+
+    def _pose_for(self, order: ArmCommand) -> Joints:
+        if order.pose is not None:
+            return np.array(order.pose)
+        if order.action == "home":
+            return np.array([*self._spec.home_rad, min(GRIPPER_OPEN_M, self._guard.limits.upper[6])])
+        return np.array([*self._spec.park_rad, self._guard.setpoint[6]])
+
+    def _enable(self, now_ns: int) -> str | None:
+        if cause := self._trouble(now_ns):
+            return f"The arm cannot be enabled, as {cause}."
+        if refusal := unfit_to_enable(self._feedback, self._guard.limits):
+            return refusal
+        self._enabling_since_ns = now_ns
+        return None

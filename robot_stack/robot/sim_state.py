@@ -1,0 +1,33 @@
+"""The free-running twin, as the emulated devices see it."""
+
+from typing import Protocol
+
+from robot_stack.core.records import Record
+from robot_stack.core.types import Joints
+from robot_stack.robot.config.emulation import FaultKind
+from robot_stack.robot.messages import Snapshot
+
+
+class SimState(Record):
+    stamp_ns: int
+    snapshot: Snapshot
+    hand: tuple[float, ...]
+    """Where the scripted operator holds the leader arm."""
+    ready: int
+    """The serial of the cue that is laid out, once the operator's hand is back at home."""
+    played: int
+    """The serial of the latest cue whose script has ended."""
+    faults: tuple[tuple[FaultKind, str | None], ...]
+    """Those in force, each with its camera."""
+
+    def has(self, kind: FaultKind, camera: str | None = None) -> bool:
+        return any(kind == each and camera in (None, name) for each, name in self.faults)
+
+
+class SimHandle(Protocol):
+    """In this process or another. Any thread may call it."""
+
+    def state(self) -> SimState: ...
+
+    def drive(self, setpoint: Joints) -> None:
+        """Gives the twin's servos their target."""

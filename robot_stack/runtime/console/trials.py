@@ -1,0 +1,118 @@
+"""The routes for marking and scoring trials. None of them gives a policy or an outcome."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from robot_stack.analysis.metrics import marks, rating
+from robot_stack.analysis.metrics.shortcut_score import USUAL_HEIGHT_M
+from robot_stack.analysis.metrics.trials import TrialEpisode, ratings
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.records import Record
+from robot_stack.datasets import log
+from robot_stack.datasets.catalogue import CatalogueEntry
+from robot_stack.design.cell import Cell
+from robot_stack.design.plan import Slot
+from robot_stack.runtime.console.library import Library, NotFoundError, Shelf
+from robot_stack.runtime.console.spots import outlines
+
+router = APIRouter()
+
+
+class Score(Record):
+    rater: str
+    answer: str
+
+
+class Marks(Record):
+    camera: str
+    pixels: dict[str, marks.Point] = Field(min_length=1, max_length=64)
+    height_m: float = Field(default=USUAL_HEIGHT_M, ge=-1, le=1)
+
+
+@router.get("/scenes")
+def list_scenes(library: Shelf) -> list[dict[str, Any]]:
+    """One trial stands for each scene: the one that was marked last, or else the first."""
+    study = library.study
+    trials = {each.id: each for each in study.kept(study.trials_dir)}
+    scenes: dict[Slot, tuple[CatalogueEntry, log.Marked | None]] = {}
+    for entry in trials.values():
+        scenes.setdefault(Slot(Cell(entry.tags), entry.index), (entry, None))
+    for change in study.decisions().in_force:
+        if isinstance(change, log.Marked) and (marked := trials.get(change.episodes[0])):
+            scenes[Slot(Cell(marked.tags), marked.index)] = marked, change
+    return [
+        {
+            "id": entry.id,
+            "tags": entry.tags,
+            "round": entry.index + 1,
+            "marks": mark and {"camera": mark.camera, "pixels": mark.pixels},
+        }
+        for entry, mark in scenes.values()
+    ]
+
+
+@router.get("/trials/{episode_id}/views")
+def show_views(library: Shelf, episode_id: str) -> list[dict[str, Any]]:
+    """The calibrated cameras, the policy's first."""
+    trial = _trial(library, episode_id)
+    info = trial.episode.info
+    return [
+        {
+            "camera": name,
+            "width": each.width,
+            "height": each.height,
+            "spots": outlines(trial.scene, each, trial.floor_m),
+        }
+        for name, each in sorted(info.calibration.items(), key=lambda item: item[0] != info.camera)
+    ]
+
+
+@router.post("/trials/{episode_id}/marks")
+def mark(library: Shelf, episode_id: str, order: Marks) -> dict[str, Any]:
+    with library.editing() as study:
+        trial = _trial(library, episode_id)
+        marked = marks.mark(trial.episode, order.camera, order.pixels, order.height_m + trial.floor_m)
+        study.record(marked)
+    return {
+        "change": marked.id,
+        "offsetsM": marks.offsets_m(trial.scene, marked),
+        "cautions": marks.cautions(trial.scene, marked),
+    }
+
+
+@router.get("/scoring")
+def list_due(library: Shelf, rater: str) -> dict[str, Any]:
+    study = library.study
+    rater = rating.check_rater(study, rater)
+    return {
+        "rater": rater,
+        "rubric": list(rating.RUBRIC.items()),
+        "scored": sum(rater in each for each in ratings(study).values()),
+        "due": [
+            {
+                "id": each.episode.info.id,
+                "instruction": each.episode.info.instruction,
+                "decoy": each.trial.decoy,
+            }
+            for each in rating.queue(study, rater)
+        ],
+    }
+
+
+@router.post("/trials/{episode_id}/score")
+def score(library: Shelf, episode_id: str, order: Score) -> dict[str, str]:
+    if (given := rating.parse_score(order.answer)) is None:
+        raise InputError(f"{order.answer!a:.40} is no score; give 0, 0.5, 1 or n.")
+    with library.editing() as study:
+        trial, rater = _trial(library, episode_id), rating.check_rater(study, order.rater)
+        if rater in ratings(study).get(episode_id, {}):
+            raise RobotStackError(f"{rater} has scored this trial already; reload the page.")
+        return {"change": rating.record(study, rater, [(trial, given)])}
+
+
+def _trial(library: Library, episode_id: str) -> TrialEpisode:
+    if (entry := library.entry(episode_id)).recorded.policy is None:
+        raise NotFoundError(f"{entry.name} is a demo, and no trial.")
+    return TrialEpisode.of(entry.open())

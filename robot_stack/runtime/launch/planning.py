@@ -1,0 +1,194 @@
+"""Turns what the user asked for into a `Run`, refusing bad input before any process starts."""
+
+import os
+import secrets
+import socket
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from robot_stack.core import extras
+from robot_stack.core.clock import unix_offset_ns
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.info import kind_of_arm
+from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
+from robot_stack.datasets.study import Study, check_policy_name
+from robot_stack.design.cell import Cell
+from robot_stack.design.suite import trial_slots
+from robot_stack.drivers.piper.port import Port
+from robot_stack.policies.serving.client import RemotePolicy, check_url
+from robot_stack.robot.config.rig import RigSpec
+from robot_stack.robot.messages import BoardRequest
+from robot_stack.runtime.console.listen import listen
+from robot_stack.runtime.launch.run import Collection, Console, Evaluation, PolicyAddress, Replay, Run
+from robot_stack.runtime.sessions.replay import check_replayable
+from robot_stack.runtime.sessions.trial_schedule import check_admissible
+
+_BRINGUP_RATE_HZ = 10.0
+_REPLAY_RATE_HZ = 25.0
+_SIMULATION_DOMAINS = range(215, 233)
+"""Safe on Linux, and outside the range from which ROS's documentation tells labs to choose."""
+
+
+def plan_bringup(rig: RigSpec) -> Run:
+    return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True)
+
+
+def plan_collection(study: Study, rig: RigSpec, *, auto: bool, count: int | None) -> Run:
+    _check_cameras(study, rig, study.plan().wanted)
+    if auto and rig.is_attended:
+        raise InputError("On this rig nothing moves unasked, so --auto is refused; leave it out.")
+    if auto and rig.is_jogged:
+        raise InputError(
+            "The scripted operator needs a leader arm to hold; set teleop to leader, or leave out --auto."
+        )
+    for entry in study.takes():
+        if (theirs := kind_of_arm(entry.recorded.robot)) != (ours := kind_of_arm(rig.robot)):
+            raise InputError(
+                f"{entry.path} is from {theirs}, and its demos and those of {ours} must not fill one plan; "
+                "copy study.yaml to a new folder, and collect there."
+            )
+    run = _run_on(rig, study.spec.rate_hz, real_time=not auto)
+    return run.model_copy(
+        update={"collection": Collection(study=study.root.absolute(), auto=auto, count=count)}
+    )
+
+
+def plan_evaluation(
+    study: Study, rig: RigSpec, policies: Sequence[str], manifests: Sequence[str] = ()
+) -> Run:
+    """Each policy is `NAME=URL`, or the bare name of one of the study's checkpoints."""
+    _check_cameras(study, rig, (slot.cell for slot in trial_slots(study.spec)))
+    addresses = policy_addresses(study, policies, manifests)
+    known = {}
+    for address in addresses:
+        manifest = read_manifest(address.manifest) if address.manifest else None
+        if address.checkpoint is None or manifest is None:
+            with closing(RemotePolicy(address.url, manifest)) as policy:
+                manifest = policy.manifest
+        known[address.name] = manifest
+    check_admissible(study, rig, known)
+    run = _run_on(rig, study.spec.rate_hz, real_time=False)
+    return run.model_copy(update={"evaluation": Evaluation(study=study.root.absolute(), policies=addresses)})
+
+
+def plan_console(host: str | None, port: int | None, *, wanted: bool = True) -> Console | None:
+    """Without its extra there is none, unless an address asks for one."""
+    is_asked_for = host is not None or port is not None
+    if is_asked_for and not wanted:
+        raise InputError(
+            "A host or a port is for the console, which is switched off; leave out one or the other."
+        )
+    if not (wanted and (is_asked_for or extras.installed("console"))):
+        return None
+    extras.require("console")
+    console = Console(port=port) if host is None else Console(host=host, port=port)
+    listen(console.host, console.port).close()
+    return console
+
+
+def plan_replay(path: Path, rig: RigSpec, speed: float) -> Run:
+    if not 0.1 <= speed <= 1:
+        raise InputError(
+            f"--speed {speed} is out of range; give a share of the recorded speed, from 0.1 to 1."
+        )
+    if not path.is_file():
+        raise InputError(f"There is no file {path}; give one of a study's episodes/*.h5 or trials/*.h5.")
+    check_replayable(EpisodeFile.open(path), rig)
+    run = _run_on(rig, _REPLAY_RATE_HZ, real_time=False)
+    return run.model_copy(update={"replay": Replay(episode=path.absolute(), speed=speed)})
+
+
+def plan_calibration(rig: RigSpec, showing: BoardRequest) -> Run:
+    name = showing.camera
+    if not rig.is_free_running:
+        raise InputError("This needs a PIPER to hold the board; give a rig file with one, or --rig emulated.")
+    if name not in rig.cameras:
+        raise InputError(f"The rig has an {unknown('camera', name, rig.cameras)}")
+    if showing.waving and name not in rig.calibration:
+        raise InputError(f"The place of the camera {name!r} is not known; run `calibrate hand-eye` first.")
+    if rig.cameras[name].driver == "v4l2" and rig.measured_of(name).intrinsics is None:
+        raise InputError(f"The camera {name!r} has no camera_info; make one with `calibrate intrinsics`.")
+    if not os.access(rig.folder, os.W_OK):
+        raise InputError(
+            f"The result could not be saved in {rig.folder}; move the rig file where you may write."
+        )
+    return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True).model_copy(update={"calibration": showing})
+
+
+def _run_on(rig: RigSpec, rate_hz: float, *, real_time: bool) -> Run:
+    """A simulation gets a namespace and a DDS domain of its own, so that it cannot reach a real arm."""
+    labs_domain = os.environ.get("ROS_DOMAIN_ID") or "0"
+    if rig.needs_twin:
+        namespace = f"sim_{secrets.token_hex(4)}"
+        domain = secrets.choice([each for each in _SIMULATION_DOMAINS if str(each) != labs_domain])
+    elif labs_domain.isdecimal() and int(labs_domain) <= _SIMULATION_DOMAINS[-1]:
+        namespace, domain = rig.namespace, int(labs_domain)
+        port = Port(rig.piper.interface)
+        port.check()
+        port.claim().close()  # The arm's node takes the lock. A second run should not even start.
+    else:
+        raise InputError(f"ROS_DOMAIN_ID={labs_domain:.20} is no domain; set it to a number from 0 to 232.")
+    return Run(
+        rig=rig,
+        rate_hz=rate_hz,
+        namespace=f"/{namespace}",
+        domain_id=domain,
+        host_clock_offset_ns=unix_offset_ns() if real_time or rig.is_live else None,
+    )
+
+
+def _check_cameras(study: Study, rig: RigSpec, cells: Iterable[Cell]) -> None:
+    factor = study.spec.camera_factor
+    for cell in cells:
+        if cell[factor] not in rig.cameras:
+            raise InputError(
+                f"The study needs a camera named {cell[factor]!r}, and the rig has {', '.join(rig.cameras)}; "
+                f"add it to a rig file, or take that {factor} out of study.yaml and log.jsonl."
+            )
+
+
+def _by_name(arguments: Sequence[str], flag: str) -> dict[str, str | None]:
+    named: dict[str, str | None] = {}
+    for argument in arguments:
+        name, equals, value = argument.partition("=")
+        if "://" in name:
+            raise InputError(f"{flag} {argument} has no name; write it as NAME={argument}.")
+        if check_policy_name(name) in named:
+            raise InputError(f"{flag} names {name!r} twice; give each policy a name of its own.")
+        named[name] = value if equals else None
+    return named
+
+
+def policy_addresses(
+    study: Study, policies: Sequence[str], files: Sequence[str]
+) -> tuple[PolicyAddress, ...]:
+    """From the words given to --policy and to --manifest."""
+    urls, manifests = _by_name(policies, "--policy"), _by_name(files, "--manifest")
+    if not urls:
+        raise InputError("No policy is given; name one as NAME=URL, or by the name of its checkpoint.")
+    for name, path in manifests.items():
+        if name not in urls:
+            raise InputError(f"--manifest: {unknown('policy', name, urls)}")
+        if not path or urls[name] is None:
+            raise InputError(f"Write --manifest {name}=FILE together with --policy {name}=URL.")
+    addresses = []
+    with ExitStack() as reservations:  # Held together, so that no two servers get the same port.
+        for name, url in urls.items():
+            if url is None:
+                port = reservations.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+                addresses.append(_own_server(study, name, port))
+            else:
+                manifest = Path(path).absolute() if (path := manifests.get(name)) else None
+                addresses.append(PolicyAddress(name=name, url=check_url(url), manifest=manifest))
+    return tuple(addresses)
+
+
+def _own_server(study: Study, name: str, port: int) -> PolicyAddress:
+    folder = study.checkpoint_dir(name).absolute()
+    if not folder.exists():
+        raise InputError(f"{study.root} has no checkpoint {name!r}; train it, or write --policy {name}=URL.")
+    read_checkpoint_manifest(folder)
+    url = f"ws://127.0.0.1:{port}"
+    return PolicyAddress(name=name, url=url, manifest=folder / MANIFEST_FILE, checkpoint=folder)

@@ -1,0 +1,85 @@
+"""The processes of a run. `ros2 launch` and the `robot-stack` command both start exactly these."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from robot_stack.core import extras
+from robot_stack.core.records import Record
+from robot_stack.drivers.mujoco import gl
+from robot_stack.robot.config.rig import RigSpec
+from robot_stack.runtime.launch.run import Run
+
+ONE_CORE = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+"""A node gets no more. These libraries' idle threads would spin."""
+
+_WIDER_DISCOVERY = ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY")
+
+
+class Process(Record):
+    name: str
+    command: tuple[str, ...]
+    ends_run: bool = False
+    """The run is over when this one finishes. Any other is expected to outlive it."""
+    is_spare: bool = False
+    """The run goes on without this one."""
+
+
+class Graph(Record):
+    processes: tuple[Process, ...]
+    environment: dict[str, str]
+    notice: str = ""
+
+
+def graph_of(run: Run) -> Graph:
+    servers = [
+        server_process(each.checkpoint, "127.0.0.1", urlsplit(each.url).port or 0, f"server_{number}")
+        for number, each in enumerate(run.evaluation.policies if run.evaluation else (), 1)
+        if each.checkpoint
+    ]
+    extras.require("ros", *needed_extras(run.rig))
+    if servers:
+        extras.require("policy")
+    nodes = [
+        Process(
+            name=name,
+            command=(sys.executable, "-m", "robot_stack_ros", name, run.model_dump_json()),
+            ends_run=name == run.session_node,
+        )
+        for name in run.nodes
+    ]
+    environment = ros_environment(run.domain_id) | ONE_CORE
+    if run.rig.emulation or any(camera.driver == "twin" for camera in run.rig.cameras.values()):
+        environment["MUJOCO_GL"] = gl.find_backend()
+    notice = f"Topics are under {run.namespace} on ROS_DOMAIN_ID={run.domain_id}"
+    return Graph(processes=(*servers, *nodes, *_consoles(run)), environment=environment, notice=notice)
+
+
+def _consoles(run: Run) -> list[Process]:
+    if run.console is None or (job := run.collection or run.evaluation) is None:
+        return []
+    order = {"study": str(job.study), "run_id": run.id, "supervised": run.supervised, **dict(run.console)}
+    command = (sys.executable, "-m", "robot_stack.runtime.console", json.dumps(order))
+    return [Process(name="console", command=command, is_spare=True)]
+
+
+def needed_extras(rig: RigSpec) -> list[extras.Extra]:
+    drivers = rig.is_free_running or any(camera.driver == "realsense" for camera in rig.cameras.values())
+    needs: dict[extras.Extra, bool] = {"hardware": drivers, "sim": rig.needs_twin}
+    return [extra for extra, needed in needs.items() if needed]
+
+
+def server_process(checkpoint: Path, host: str, port: int, name: str = "server") -> Process:
+    arguments = ("serve", str(checkpoint.absolute()), "--host", host, "--port", str(port))
+    return Process(name=name, command=(sys.executable, "-m", "robot_stack", *arguments))
+
+
+def ros_environment(domain_id: int) -> dict[str, str]:
+    """This process's environment, with DDS discovery kept to this machine and to one domain."""
+    environment = {key: value for key, value in os.environ.items() if key not in _WIDER_DISCOVERY}
+    environment |= {"ROS_DOMAIN_ID": str(domain_id), "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+    if environment.get("ROS_DISTRO") == "humble":  # Later releases warn about this older variable.
+        environment["ROS_LOCALHOST_ONLY"] = "1"
+    return environment

@@ -1,0 +1,63 @@
+"""What is measured for the operator's eyes alone: the devices' health, and the pace of the work."""
+
+import itertools
+import statistics
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from robot_stack.core.clock import NS_PER_S
+from robot_stack.robot.messages import Readings
+from robot_stack.runtime.operator.status import DeviceHealth
+
+_SILENT_S = 1.0
+_LONGEST_TAKE = 3
+"""As a multiple of the median. Anything longer was a break."""
+
+
+class CameraGauge:
+    def __init__(self, cameras: Iterable[str]) -> None:
+        self._stamps_ns: dict[str, deque[int]] = {name: deque(maxlen=30) for name in cameras}
+        self._now_ns = 0
+        self.pictures: dict[str, bytes] = {}
+        """The newest of each camera, until they are taken."""
+
+    def update(self, readings: Readings) -> None:
+        self._now_ns = readings.now_ns
+        for name, frames in readings.frames.items():
+            self._stamps_ns[name].extend(readings.now_ns for _ in frames)
+            if frames:
+                self.pictures[name] = frames[-1].jpeg
+
+    def health(self) -> Iterator[DeviceHealth]:
+        for name, stamps in self._stamps_ns.items():
+            part = f"Camera {name}"
+            if not stamps:
+                yield DeviceHealth(part=part, text="no picture", ok=False)
+            elif (age_s := (self._now_ns - stamps[-1]) / NS_PER_S) > _SILENT_S:
+                yield DeviceHealth(part=part, text=f"no picture for {age_s:.0f} s", ok=False)
+            elif span_ns := stamps[-1] - stamps[0]:
+                yield DeviceHealth(
+                    part=part, text=f"{(len(stamps) - 1) * NS_PER_S / span_ns:.0f} Hz", ok=True
+                )
+            else:
+                yield DeviceHealth(part=part, text="starting", ok=True)
+
+
+class Pace:
+    """From the latest takes of this run, with their redos and their changes of set-up."""
+
+    def __init__(self) -> None:
+        self._done: int | None = None
+        self._ends_ns: deque[int] = deque(maxlen=21)
+
+    def update(self, done: int, now_ns: int) -> None:
+        if self._done is not None and done > self._done:
+            self._ends_ns.append(now_ns)
+        self._done = done
+
+    def seconds_for(self, takes: int) -> float | None:
+        lengths = [(end - start) / NS_PER_S for start, end in itertools.pairwise(self._ends_ns)]
+        if not lengths:
+            return None
+        longest = _LONGEST_TAKE * statistics.median(lengths)
+        return takes * statistics.fmean(min(each, longest) for each in lengths)

@@ -1,0 +1,185 @@
+"""The sessions in which the operator shows a camera the board, held in the gripper."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+
+import numpy as np
+
+from robot_stack.core.clock import to_ns
+from robot_stack.core.images import decode_jpeg
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.robot.arm_messages import Fault
+from robot_stack.robot.config.measured import HandEye, Latency, Measurement
+from robot_stack.robot.config.rig import RigSpec
+from robot_stack.robot.messages import (
+    BoardRequest,
+    EpisodeRequest,
+    Equipment,
+    Frame,
+    JointSample,
+    Readings,
+    SessionOutput,
+)
+from robot_stack.runtime.sessions.protocol import Request
+from robot_stack.vision.calibration.boards import BoardDetector
+from robot_stack.vision.calibration.hand_eye import View, fit_hand_eye, is_new_pose, shortfall
+from robot_stack.vision.calibration.latency import fit_latency
+
+_STILL_NS = to_ns(0.6)
+"""Longer than any camera is late, so the picture is of the same pose as the joints."""
+_STILL_RAD = 0.003
+_LOOK_AGAIN_NS = to_ns(0.25)
+_MOST_POSES = 60
+_WAVING_S = 12
+
+
+class _BoardSession(ABC):
+    """Watches until it has enough, lets the arm rest, and then fits and saves."""
+
+    def __init__(
+        self, rig: RigSpec, showing: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
+    ) -> None:
+        self._rig, self._name, self._listener, self._auto = rig, showing.camera, listener, auto
+        self._camera, self._detector = equipment.cameras[showing.camera], BoardDetector(showing.board)
+        self._cue = EpisodeRequest(showing=showing).next(None, "teleop")
+        self._enough = self._over = False
+
+    @property
+    def briefing(self) -> str:
+        return f"Fix the board to the gripper so that it cannot slip or bend, where {self._name} will see it."
+
+    def step(self, readings: Readings) -> SessionOutput | None:
+        if self._over:
+            return None
+        if self._cue.source is None:
+            self._over = True
+            self._fit().save(self._rig.folder, self._name)
+            self._listener(Progress(1, 1))
+            return None
+        if readings.cue.serial == self._cue.serial:
+            self._watch(readings)
+            if self._enough or (self._auto and not readings.playing):
+                self._cue = self._cue.at_rest()
+        return SessionOutput(self._cue)
+
+    def interrupt(self, fault: Fault) -> None:
+        if self._cue.source is not None:
+            self._cue = self._cue.next(None, "teleop")
+
+    def close(self) -> None:  # noqa: B027 (the same for both)
+        """Nothing is saved before the fit."""
+
+    @abstractmethod
+    def _watch(self, readings: Readings) -> None: ...
+
+    @abstractmethod
+    def _fit(self) -> Measurement: ...
+
+
+class HandEyeSession(_BoardSession):
+    """Takes a picture whenever the arm rests in a new pose. They outlast a fault."""
+
+    hint = "Show the board in many poses, turned about every axis, and rest a second in each."
+
+    def __init__(
+        self, rig: RigSpec, showing: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
+    ) -> None:
+        super().__init__(rig, showing, equipment, listener, auto)
+        self._views: list[View] = []
+        self._recent: deque[JointSample] = deque()
+        self._look_ns = 0
+        self._unseen = False
+
+    def request(self, request: Request) -> str | None:
+        if request == "redo":
+            self._views.clear()
+            return "The poses are dropped; begin again."
+        if advice := shortfall([joints for joints, _ in self._views]):
+            return f"Not yet: {advice}."
+        self._enough = True
+        return None
+
+    def _watch(self, readings: Readings) -> None:
+        recent, frames = self._recent, readings.frames[self._name]
+        recent.extend(readings.states)
+        while len(recent) > 1 and recent[-1].stamp_ns - recent[1].stamp_ns >= _STILL_NS:
+            recent.popleft()
+        if not (frames and recent) or readings.now_ns < self._look_ns:
+            return
+        poses = np.array([each.position for each in recent])
+        if (
+            recent[-1].stamp_ns - recent[0].stamp_ns < _STILL_NS
+            or np.ptp(poses[:, :6], axis=0).max() > _STILL_RAD
+        ):
+            self._unseen = False
+        elif is_new_pose(joints := poses.mean(axis=0), [each for each, _ in self._views]):
+            self._look_ns = readings.now_ns + _LOOK_AGAIN_NS
+            if sighting := self._detector.find(decode_jpeg(frames[-1].jpeg)):
+                self._views.append((joints, sighting))
+                self._enough = len(self._views) == _MOST_POSES
+                advice = shortfall([each for each, _ in self._views]) or "press Enter to finish, or add more"
+                self._tell(f"Pose {len(self._views)}: {advice}.")
+            elif not self._unseen:
+                self._unseen = True
+                self._tell(f"{self._name} does not see the board in this pose.")
+
+    def _tell(self, message: str) -> None:
+        self._listener(Progress(0, 0, message, needs_operator=not self._auto))
+
+    def _fit(self) -> HandEye:
+        optics = self._camera.intrinsics
+        assert optics is not None
+        fit = fit_hand_eye(optics, self._views)
+        return HandEye(
+            device=self._camera.device,
+            emulated=self._rig.needs_twin,
+            width=optics.width,
+            height=optics.height,
+            **vars(fit),
+        )
+
+
+class LatencySession(_BoardSession):
+    """Only records while the arm moves. The board is looked for afterwards, as that is slow."""
+
+    hint = f"Swing the board across the picture and back, about once in 2 s, for {_WAVING_S} s."
+
+    def __init__(
+        self, rig: RigSpec, showing: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
+    ) -> None:
+        super().__init__(rig, showing, equipment, listener, auto)
+        self._states: list[JointSample] = []
+        self._frames: list[Frame] = []
+
+    def request(self, request: Request) -> str | None:
+        return self.hint
+
+    def interrupt(self, fault: Fault) -> None:
+        if self._cue.source is not None:
+            self._states, self._frames = [], []
+        super().interrupt(fault)
+
+    def _watch(self, readings: Readings) -> None:
+        self._states += readings.states
+        self._frames += readings.frames[self._name]
+        self._enough = bool(self._states) and readings.now_ns - self._states[0].stamp_ns >= to_ns(_WAVING_S)
+
+    def _fit(self) -> Latency:
+        calibration = self._rig.calibration[self._name]
+        found = ((frame.stamp_ns, self._detector.find(decode_jpeg(frame.jpeg))) for frame in self._frames)
+        fit = fit_latency(
+            calibration,
+            [each.stamp_ns for each in self._states],
+            np.array([each.position for each in self._states]),
+            [(stamp_ns, sighting) for stamp_ns, sighting in found if sighting],
+        )
+        return Latency(
+            device=self._camera.device,
+            emulated=self._rig.needs_twin,
+            width=calibration.width,
+            height=calibration.height,
+            residual_px=fit.residual_px,
+            latency_s=self._camera.latency_s
+            + fit.latency_s,  # The stamps were already corrected by the first.
+            frames=fit.frames,
+        )

@@ -1,0 +1,150 @@
+"""One policy in one scene."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+
+from robot_stack.analysis.metrics.comparability import conditions_of
+from robot_stack.analysis.metrics.shortcut_score import shortcut_score
+from robot_stack.core.clock import NS_PER_S, to_ns
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.images import decode_jpeg
+from robot_stack.core.types import Joints
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.info import Outcome, Trial
+from robot_stack.datasets.recorder import EpisodeRecorder, SessionContext
+from robot_stack.datasets.steps import Observation, build_observation
+from robot_stack.design.plan import Slot
+from robot_stack.design.scene import trial_scene
+from robot_stack.design.suite import decoy_for
+from robot_stack.policies.execution import ChunkExecutor
+from robot_stack.policies.protocol import Policy, offers_rtc
+from robot_stack.robot.messages import Frame, Readings
+from robot_stack.robot.success import SuccessDetector
+
+_MOST_WAIT_S = 30
+_STREAMS_WITHIN_S = 1
+
+
+class PolicyError(RobotStackError):
+    """Its message may say which policy it is about."""
+
+
+class Rollout:
+    """On the twin it ends at the first success, as a policy never stops by itself."""
+
+    def __init__(
+        self,
+        sitting: SessionContext,
+        name: str,
+        code: str,
+        policy: Policy,
+        slot: Slot,
+        worker: Executor | None,
+    ) -> None:
+        spec = sitting.study.spec
+        self._name, self.code, self.slot = name, code, slot
+        self._sitting, self._policy = sitting, policy
+        self._decoy = decoy_for(spec, slot.cell)
+        self.scene = trial_scene(spec, slot, self._decoy)
+        self.ended = False
+        self.outcome: Outcome | None = None
+        """On a rig with an operator, it is theirs to give."""
+        self.fault: str | None = None
+        self.void: str | None = None
+        """Why the trial does not count."""
+        self._executor = ChunkExecutor(policy, to_ns(sitting.rig.inference_delay_s), worker)
+        self._watch = SuccessDetector(self.scene)
+        self._take: EpisodeRecorder | None = None
+        self._states: list[Joints] = []
+        self._frame: Frame | None = None
+        self._waited_ns = self._last_ns = self._now_ns = 0
+
+    @property
+    def is_whole(self) -> bool:
+        return self._take is not None and self._take.has_all_streams
+
+    @property
+    def length_s(self) -> float:
+        return (self._now_ns - self._take.start_ns) / NS_PER_S if self._take else 0.0
+
+    def step(self, readings: Readings) -> Joints | None:
+        if self.void is not None or (self.ended and self.is_whole):
+            return None
+        take = self._take = self._take or EpisodeRecorder(
+            self._sitting, self.slot, self.scene, readings.now_ns, self._trial()
+        )
+        take.add(readings)
+        self._last_ns, self._now_ns = self._now_ns or readings.now_ns, readings.now_ns
+        self._watch.update(readings)
+        self._states += [sample.position for sample in readings.states]
+        frame = self._frame = next(reversed(readings.frames[take.camera]), self._frame)
+
+        out_of_time = readings.now_ns - take.start_ns - self._waited_ns >= to_ns(
+            self._sitting.study.spec.trial_limit_s
+        )
+        if not self.ended and (self._watch.succeeded or out_of_time) and self.is_whole:
+            self.ended = True
+            if not self._sitting.rig.is_attended:
+                self.outcome = "success" if self._watch.succeeded else "failure"
+        if self.ended and not self.is_whole and readings.now_ns - take.start_ns > to_ns(_STREAMS_WITHIN_S):
+            self.void = "it ended before the arm and every camera had been heard"
+        if self.ended or frame is None or not self._states:
+            return None
+
+        def observe() -> Observation:
+            picture, manifest = decode_jpeg(frame.jpeg), self._policy.manifest
+            return build_observation(
+                picture, self._states[-1], take.instruction, manifest.image_size, manifest.resize
+            )
+
+        try:
+            target = self._executor.action(readings.now_ns, observe)
+        except RobotStackError as error:
+            raise PolicyError(str(error)) from None
+        if target is None and self._sitting.rig.is_free_running:
+            self._wait(readings.now_ns - self._last_ns)
+        return target
+
+    def _wait(self, duration_ns: int) -> None:
+        """A slow server is not the policy's failure, so the trial's clock stands still for it."""
+        self._waited_ns += duration_ns
+        if self._waited_ns > to_ns(_MOST_WAIT_S):
+            raise PolicyError(
+                f"The policy {self._name!r} left the arm without actions for {_MOST_WAIT_S} s, "
+                "and this trial "
+                "is void; check its server with `robot-stack doctor --policy URL`."
+            )
+
+    def keep(self) -> EpisodeFile:
+        take, self._take = self._take, None
+        assert take is not None
+        assert self.outcome is not None
+        take.trip = self.fault
+        return take.keep(self.outcome, self._trial())
+
+    def set_aside(self, reason: str) -> None:
+        take, self._take = self._take, None
+        if take is not None:
+            take.trip = take.trip or self.fault
+            take.set_aside(reason, self._trial())
+
+    def _trial(self) -> Trial:
+        """As it stands so far."""
+        manifest, rig = self._policy.manifest, self._sitting.rig
+        floor_m = rig.piper.table_height_m if rig.is_free_running else 0.0
+        return Trial(
+            policy=self._name,
+            checkpoint=manifest.id,
+            label=manifest.label(self.slot.cell),
+            conditions=conditions_of(self._sitting.study.spec, self._sitting.rig),
+            decoy=self._decoy,
+            shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy, floor_m)
+            if self._states
+            else None,
+            fault=self.fault,
+            delays_s=tuple(each / NS_PER_S for each in self._executor.delays_ns),
+            rtc=offers_rtc(self._policy),
+            waited_s=self._waited_ns / NS_PER_S,
+            table_height_m=floor_m,
+        )

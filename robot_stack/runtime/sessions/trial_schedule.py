@@ -1,0 +1,72 @@
+"""Which trials remain to be run, and whether each policy may be tried on this study at all."""
+
+import random
+from collections.abc import Collection, Mapping
+
+from robot_stack.analysis.metrics.comparability import check_unchanged
+from robot_stack.analysis.metrics.trials import by_policy
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.datasets.manifest import IMAGE_KEY, Conventions, Manifest
+from robot_stack.datasets.study import Study
+from robot_stack.design.cell import Cell
+from robot_stack.design.plan import Slot
+from robot_stack.design.suite import trial_slots
+from robot_stack.robot.config.rig import RigSpec
+
+
+def remaining_trials(study: Study, names: Collection[str], secret: str = "") -> list[tuple[str, Slot]]:
+    """The suite less the trials on disk. All policies run a scene, in an order that `secret` shuffles."""
+    done = {
+        (each.recorded.policy, Slot(Cell(each.tags), each.index)) for each in study.kept(study.trials_dir)
+    }
+    shuffle = random.Random(secret).sample
+    turns = ((name, slot) for slot in trial_slots(study.spec) for name in shuffle(list(names), len(names)))
+    return [turn for turn in turns if turn not in done]
+
+
+def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifest]) -> None:
+    """Refuses a policy that would move the arm wrongly, or whose trials would be counted wrongly."""
+    for name, manifest in manifests.items():
+        check_interface(study, name, manifest)
+        for entry in manifest.cells:
+            if entry.factors.keys() != study.spec.factors.keys():
+                raise InputError(
+                    f"The policy {name!r} was trained on the factors {', '.join(entry.factors)}, and this "
+                    f"study has {', '.join(study.spec.factors)}; evaluate it in a study with its own factors."
+                )
+        if not manifest.episodes:  # `train` always lists them.
+            _check_spelling(study, name, manifest)
+    for name, trials in by_policy(study.trials()).items():
+        check_unchanged(study.spec, rig, trials)
+        if name in manifests and trials[0].trial.checkpoint != manifests[name].id:
+            raise InputError(
+                f"{study.root} holds trials of another checkpoint under the name {name!r}; "
+                "give this policy another name."
+            )
+
+
+def check_interface(study: Study, name: str, manifest: Manifest) -> None:
+    """That its actions, its rate and its pictures are what this study's rig works with."""
+    for key, expected in Conventions():
+        if (found := getattr(manifest.conventions, key)) != expected:
+            raise InputError(f"The policy {name!r} has {key}={found!r}; convert it to {expected!r}.")
+    if manifest.rate_hz != study.design.rate_hz:
+        raise InputError(
+            f"The policy {name!r} acts at {manifest.rate_hz:g} Hz, and the study is at "
+            f"{study.design.rate_hz:g}; correct rate_hz in its manifest, or in study.yaml."
+        )
+    if manifest.images != (IMAGE_KEY,):
+        raise InputError(
+            f"The policy {name!r} needs the pictures {', '.join(manifest.images) or 'of no camera'}, and a "
+            f"trial gives only the tagged camera's, as {IMAGE_KEY}; train it on an export of this study."
+        )
+
+
+def _check_spelling(study: Study, name: str, manifest: Manifest) -> None:
+    """A person wrote this manifest, and a misspelt value would make a seen cell count as OOD."""
+    for factor, known in study.known_values().items():
+        for entry in manifest.cells:
+            if (value := entry.factors[factor]) not in known:
+                raise InputError(
+                    f"The manifest of {name!r} has an {unknown(f'{factor} value', value, known)}"
+                )

@@ -1,0 +1,120 @@
+"""Each demo on the cloths of the others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from pydantic import JsonValue
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.images import encode_jpeg
+from robot_stack.core.progress import Listener
+from robot_stack.core.types import Image
+from robot_stack.core.workers import Workers
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.study import Study
+from robot_stack.vision.augment.compositing import backdrop, is_still
+from robot_stack.vision.augment.derived import Derived, sources_of
+from robot_stack.vision.augment.instructions import reworded, swapped_factor
+from robot_stack.vision.augment.masking import Models, prompt_at
+from robot_stack.vision.augment.prompts import Clicks, Pixel, grasp_point_m, seen_at
+from robot_stack.vision.augment.run import Job
+from robot_stack.vision.segmentation.surfaces import Surface, find_surface, points_around
+from robot_stack.vision.segmentation.tracking import ObjectNotFoundError
+
+_SAMPLES = 7
+
+
+@dataclass(frozen=True)
+class _Cloth:
+    """A request for the surface at these pixels or, if it `surrounds` them, around the object there."""
+
+    demo: EpisodeFile
+    pixels: tuple[Pixel, ...]
+    surrounds: bool
+    models: Models
+
+    def surface(self) -> Surface:
+        camera = self.demo.info.camera
+        rows = np.linspace(0, self.demo.frame_count(camera) - 1, _SAMPLES).round().astype(int).tolist()
+        first, *_ = samples = list(self.demo.images(camera, rows))
+        if not is_still(samples, backdrop(samples)):
+            raise ObjectNotFoundError("its camera moves, and a cloth is swapped only under a fixed one")
+        prompt = points_around(first, self.pixels[0]) if self.surrounds else prompt_at(self.pixels, first)
+        with self.models.segmenter() as segment:
+            return Surface(first, find_surface(first, prompt, segment))
+
+
+class Backgrounds:
+    name = "background"
+
+    def __init__(self, study: Study, models: Models, clicks: Clicks, *, factor: str | None = None) -> None:
+        self._study, self._models, self._clicks = study, models, clicks
+        self._factor = swapped_factor(study, factor, "nuisance")
+        demos = sorted(sources_of(study), key=lambda demo: (demo.info.index, sorted(demo.info.tags.items())))
+        self._lenders = {demo.info.tags[self._factor]: demo for demo in reversed(demos)}
+        if len(self._lenders) == 1:
+            raise InputError(
+                f"All demos have the same {self._factor}, so there is none to swap in; add another's."
+            )
+
+    def plan(self, source: EpisodeFile) -> list[Derived]:
+        info, planned = source.info, []
+        pixels: JsonValue = [list(each) for each in self._cloth(source).pixels]
+        for value in sorted(self._lenders.keys() - {info.tags[self._factor]}):
+            cell = self._study.cell_of(source).replacing(self._factor, value)
+            scene = info.scene and info.scene.model_copy(update={"cloth": value})
+            instruction, options = reworded(self._study, source, cell, self._factor), self._models.options
+            swatch: JsonValue = [list(each) for each in self._clicks.on(self._lenders[value])]
+            options |= {"pixels": pixels, "swatch_of": self._lenders[value].info.id, "swatch_pixels": swatch}
+            planned.append(Derived(source, "background", cell, info.camera, instruction, scene, options))
+        return planned
+
+    def jobs(
+        self, wanted: Sequence[Sequence[Derived]], stage: Path, workers: Workers, listener: Listener
+    ) -> list[Job]:
+        values = sorted({each.cell[self._factor] for group in wanted for each in group})
+        found = workers.map(_swatch, [self._cloth(self._lenders[value]) for value in values])
+        swatches = dict(zip(values, found, strict=True))
+        return [
+            partial(
+                _cover,
+                self._cloth(group[0].source),
+                [(e, swatches[e.cell[self._factor]]) for e in group],
+                stage,
+            )
+            for group in wanted
+        ]
+
+    def _cloth(self, demo: EpisodeFile) -> _Cloth:
+        if pixels := self._clicks.on(demo):
+            return _Cloth(demo, pixels, False, self._models)
+        if grasp := seen_at(demo, grasp_point_m(demo)):
+            return _Cloth(demo, (grasp[0],), True, self._models)
+        raise InputError(
+            f"{demo.path.stem} has no calibrated view of a grasp to find its cloth by; "
+            "give --click DEMOS@U,V on the cloth in the first frame."
+        )
+
+
+def _swatch(cloth: _Cloth) -> Image:
+    try:
+        return cloth.surface().swatch
+    except ObjectNotFoundError as error:
+        raise InputError(
+            f"No cloth can be taken from {cloth.demo.path.stem}, as {error}; try a --click."
+        ) from None
+
+
+def _cover(cloth: _Cloth, wanted: Sequence[tuple[Derived, Image]], stage: Path) -> str | None:
+    try:
+        surface, camera = cloth.surface(), cloth.demo.info.camera
+    except ObjectNotFoundError as error:
+        return str(error)
+    for each, swatch in wanted:
+        each.write(
+            stage, (encode_jpeg(surface.covered(one, swatch)) for one in cloth.demo.images(camera)), camera
+        )
+    return None

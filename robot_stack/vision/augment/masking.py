@@ -1,0 +1,178 @@
+"""The masks of one thing in one demo, made once and kept in the study's cache."""
+
+import functools
+import json
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import JsonValue
+
+from robot_stack.core import extras, files
+from robot_stack.core.errors import InputError
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.core.types import Image, Mask
+from robot_stack.core.workers import Workers
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.vision.augment.prompts import Pixel
+from robot_stack.vision.cache import digest
+from robot_stack.vision.encoders import Encoder
+from robot_stack.vision.segmentation.tracking import (
+    MaskPrompt,
+    ObjectNotFoundError,
+    Segmenter,
+    keyframes_of,
+    track,
+)
+
+SAM = "facebook/sam2.1-hiera-tiny"
+SIDE_PX = 256
+KEYFRAMES = 4
+
+_DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
+_RECIPE = 1
+"""Raise it when the same request would give other masks, which retires the caches."""
+
+
+@dataclass(frozen=True)
+class Models:
+    sam: Encoder
+    side_px: int
+    keyframes: int
+    detector: Encoder | None
+
+    @classmethod
+    def find(
+        cls,
+        sam: str | None = None,
+        side_px: int | None = None,
+        keyframes: int | None = None,
+        detector: str | None = None,
+    ) -> "Models":
+        extras.require("features")
+        side_px = side_px or SIDE_PX
+        if side_px % 32:
+            raise InputError(f"--sam-size {side_px} does not fit the model; give a multiple of 32.")
+        found = Encoder.find(detector, "--detector") if detector is not None else None
+        return cls(Encoder.find(SAM if sam is None else sam, "--sam"), side_px, keyframes or KEYFRAMES, found)
+
+    @property
+    def options(self) -> dict[str, JsonValue]:
+        return {"sam": self.sam.name, "sam_revision": self.sam.revision, "sam_size": self.side_px}
+
+    @contextmanager
+    def segmenter(self) -> Iterator[Segmenter]:
+        from robot_stack.vision.networks import one_thread
+
+        with one_thread():
+            yield _sam(self.sam, self.side_px)
+
+
+@dataclass(frozen=True)
+class Masks:
+    """One for each frame, eight pixels to a byte."""
+
+    packed: NDArray[np.uint8]
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.packed)
+
+    def __getitem__(self, row: int) -> Mask:
+        return np.unpackbits(self.packed[row], axis=1, count=self.width).view(bool)
+
+
+@dataclass(frozen=True)
+class Trail:
+    """A request to follow what is at these pixels of the first frame or, with none, what these words name."""
+
+    demo: EpisodeFile
+    pixels: tuple[Pixel, ...]
+    words: str
+    models: Models
+    folder: Path
+
+    @property
+    def options(self) -> dict[str, JsonValue]:
+        detector = self.models.detector
+        prompt: dict[str, JsonValue] = (
+            {"detector": detector.name, "words": self.words}
+            if detector and not self.pixels
+            else {"pixels": [list(each) for each in self.pixels]}
+        )
+        return self.models.options | prompt | {"keyframes": self.models.keyframes}
+
+    @property
+    def path(self) -> Path:
+        request = [_RECIPE, self.demo.info.id, self.demo.info.camera, self.options]
+        return self.folder / f"{digest(json.dumps(request).encode())}.npz"
+
+    def cached(self) -> Masks | None:
+        with suppress(*_DAMAGE), np.load(self.path) as stored:
+            return Masks(stored["packed"], int(stored["width"]))
+        return None
+
+    def masks(self) -> Masks:
+        if (found := self.cached()) is not None:
+            return found
+        camera = self.demo.info.camera
+        (first,) = self.demo.images(camera, [0])
+        keyframes = keyframes_of(self.demo.frame_count(camera), self.models.keyframes)
+        with self.models.segmenter() as segment:
+            masks = track(self.demo.images(camera), self._prompt(first), keyframes, segment)
+            found = Masks(np.stack([np.packbits(mask, axis=1) for mask in masks]), first.shape[1])
+        np.savez_compressed(buffer := BytesIO(), packed=found.packed, width=found.width)
+        files.write_atomically(self.path, buffer.getvalue())
+        return found
+
+    def _prompt(self, first: Image) -> MaskPrompt:
+        if self.pixels:
+            return prompt_at(self.pixels, first)
+        assert self.models.detector is not None
+        return _detector(self.models.detector)(first, self.words)
+
+
+def prompt_at(pixels: Sequence[Pixel], picture: Image) -> MaskPrompt:
+    height, width = picture.shape[:2]
+    for u, v in pixels:
+        if u >= width or v >= height:
+            raise ObjectNotFoundError(f"the click {u:g},{v:g} is outside its picture, of {width}x{height}")
+    return MaskPrompt(tuple(pixels))
+
+
+def follow(trails: Sequence[Trail], workers: Workers, listener: Listener) -> dict[Path, str]:
+    """Fills the cache, and gives the reason for each trail that could not be followed, by its path."""
+    due = list({trail.path: trail for trail in trails if trail.cached() is None}.values())
+    problems: dict[Path, str] = {}
+    for done, (trail, problem) in enumerate(zip(due, workers.map(_follow, due), strict=True), 1):
+        listener(Progress(done, len(due), f"masks of {trail.demo.path.stem}"))
+        problems |= {trail.path: problem} if problem else {}
+    return problems
+
+
+def _follow(trail: Trail) -> str | None:
+    try:
+        trail.masks()
+    except ObjectNotFoundError as error:
+        return f"{error}; give it a --click"
+    return None
+
+
+@functools.lru_cache(maxsize=1)
+def _sam(model: Encoder, side_px: int) -> Segmenter:
+    from robot_stack.vision.segmentation.models import Sam
+
+    return Sam(model.name, model.here().folder, side_px)
+
+
+@functools.lru_cache(maxsize=1)
+def _detector(model: Encoder) -> Callable[[Image, str], MaskPrompt]:
+    from robot_stack.vision.segmentation.models import TextDetector
+
+    return TextDetector(model.name, model.here().folder)

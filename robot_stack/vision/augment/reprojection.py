@@ -1,0 +1,87 @@
+"""Draws what one calibrated camera saw as another would have seen it."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from robot_stack.core.types import Floats, Image, Integers, Mask
+from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.projection import project, rays
+from robot_stack.vision.augment.compositing import inpaint
+
+_NEAREST_M = 0.02
+_ABOVE_TABLE_M = 0.008
+_SOLID_BELOW_M = 0.06
+"""What is this low is taken to stand on the table, so that an object's far side is not a hole."""
+_SOLID_SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)
+_PLANE_REACH_M = 1.2
+_CRACK_SHARE = 0.025
+"""Of the picture's width. A narrower hole is inpainted, and a wider one shows the backdrop."""
+_NOTHING = np.iinfo(np.int64).max
+
+
+class Reprojection:
+    """`backdrop` is the target's view of the empty scene, for what the source cannot see."""
+
+    def __init__(
+        self, source: Calibration, target: Calibration, table_m: float, backdrop: Image | None = None
+    ) -> None:
+        self._target, self._table_m, self._backdrop = target, table_m, backdrop
+        self._eye, self._rays = _rays_in_base(source)
+        self._plane_map, self._off_plane = self._through_plane(source)
+
+    def by_depth(self, picture: Image, depth_m: Floats) -> Image:
+        """A depth of 0 is unknown."""
+        origins = np.flatnonzero(depth_m > 0)
+        points = self._eye + self._rays[origins] * depth_m.reshape(-1, 1)[origins]
+        heights = points[:, 2] - self._table_m
+        low = np.flatnonzero((heights > _ABOVE_TABLE_M) & (heights < _SOLID_BELOW_M))
+        below = [points[low] - np.outer(heights[low] * (1 - share), (0, 0, 1)) for share in _SOLID_SHARES]
+        origins = np.concatenate([origins, *[origins[low]] * len(below)])
+        nearest = self._splat(np.concatenate([points, *below]), origins)
+        holes = nearest == _NOTHING
+        return self._filled(picture.reshape(-1, 3)[np.where(holes, 0, nearest & 0xFFFFFFFF)], holes)
+
+    def by_plane(self, picture: Image) -> Image:
+        """Exact for the table. What stands on it is smeared away from the source."""
+        warped = cv2.remap(picture, self._plane_map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return self._filled(np.asarray(warped, np.uint8), self._off_plane)
+
+    def _splat(self, points: Floats, origins: Integers) -> Integers:
+        """For each pixel, the nearest point that falls beside it: its distance, then its origin."""
+        width, height = self._target.width, self._target.height
+        pixels, distances_m = project(self._target, points)
+        seen = (distances_m > _NEAREST_M) & ((pixels > -1) & (pixels < (width, height))).all(axis=1)
+        columns, rows = (np.floor(pixels[seen]).astype(np.int64) + 1).T
+        keys = (distances_m[seen] * 1e4).astype(np.int64) << 32 | origins[seen]
+        corners = np.full((height + 1) * (width + 1), _NOTHING)
+        np.minimum.at(corners, rows * (width + 1) + columns, keys)
+        grid = corners.reshape(height + 1, width + 1)
+        return np.asarray(np.minimum.reduce([grid[:-1, :-1], grid[:-1, 1:], grid[1:, :-1], grid[1:, 1:]]))
+
+    def _through_plane(self, source: Calibration) -> tuple[NDArray[np.float32], Mask]:
+        eye, directions = _rays_in_base(self._target)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            lengths = np.nan_to_num((self._table_m - eye[2]) / directions[:, 2], posinf=0, neginf=0)
+        points = eye + directions * lengths[:, None]
+        pixels, distances_m = project(source, points)
+        seen = (lengths > 0) & (np.hypot(*points.T[:2]) < _PLANE_REACH_M) & (distances_m > _NEAREST_M)
+        seen &= ((pixels > -0.5) & (pixels < (source.width - 0.5, source.height - 0.5))).all(axis=1)
+        shape = self._target.height, self._target.width
+        return np.where(seen[:, None], pixels, 0).reshape(*shape, 2).astype(np.float32), ~seen.reshape(shape)
+
+    def _filled(self, picture: Image, holes: Mask) -> Image:
+        if self._backdrop is not None:
+            side = max(3, round(_CRACK_SHARE * picture.shape[1]) | 1)
+            wide = (
+                cv2.morphologyEx(holes.astype(np.uint8), cv2.MORPH_OPEN, np.ones((side, side), np.uint8)) > 0
+            )
+            picture, holes = np.where(wide[..., None], self._backdrop, picture), holes & ~wide
+        return inpaint(picture, holes)
+
+
+def _rays_in_base(camera: Calibration) -> tuple[Floats, Floats]:
+    """The camera's place, and each pixel's direction, row by row."""
+    frame = np.array(camera.camera_to_base)
+    pixels = np.dstack(np.meshgrid(np.arange(camera.width), np.arange(camera.height))).astype(np.float64)
+    return frame[:3, 3], rays(camera, pixels) @ frame[:3, :3].T

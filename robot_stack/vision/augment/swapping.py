@@ -1,0 +1,125 @@
+"""Replaces a tracked object in a clip, and adds another beside it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from robot_stack.core.types import Floats, Image, Mask
+from robot_stack.vision.augment.compositing import Cutout, backdrop, blend, differs, inpaint, is_still
+from robot_stack.vision.segmentation import masks
+from robot_stack.vision.segmentation.tracking import flow
+
+_SAMPLES = 15
+_RIM = 0.08
+"""Of the object's size: its blurred edge, and what a mask misses of it."""
+_RESTING_SHARE = 0.9
+_CLEARANCE = 1.3
+_CLEAR_SHARE = 0.85
+_GUESSES = 200
+
+
+class MaskTrack(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, row: int) -> Mask: ...
+
+
+@dataclass(frozen=True)
+class Prop:
+    cutout: Cutout
+    scale: float
+
+
+class SwapClip:
+    """With a fixed camera, the frames show what is behind the object and what moves in front of it.
+
+    With a moving one the hole is inpainted, and only `grippers` and what cuts into its outline stay in front.
+    """
+
+    def __init__(
+        self,
+        pictures: Callable[[Iterable[int]], Iterator[Image]],
+        track: MaskTrack,
+        grippers: Sequence[MaskTrack] = (),
+    ) -> None:
+        self._pictures, self._track, self._grippers = pictures, track, grippers
+        rows = np.linspace(0, len(track) - 1, _SAMPLES).round().astype(int).tolist()
+        samples = list(pictures(rows))
+        self.first, self._size = samples[0], masks.size_of(track[0])
+        self._rim = max(2, round(_RIM * self._size))
+        still = backdrop(samples, [masks.grown(track[row], 2 * self._rim) for row in rows])
+        self._backdrop = still if is_still(samples, still) else None
+
+    def free_place(self, likely: Sequence[Floats], seed: int) -> Floats:
+        """The first of `likely`, or else of some random pixels, that is clear and looks like the table."""
+        start, height, width = self._track[0], *self.first.shape[:2]
+        ring = masks.grown(start, 3 * self._rim) & ~masks.grown(start, self._rim)
+        table = np.median(self.first[ring if ring.any() else start], axis=0).astype(np.uint8)
+        clear = ~differs(self.first, np.full_like(self.first, table))
+        ends = [masks.centre_of(each) for each in (start, self._track[len(self._track) - 1]) if each.any()]
+        guesses = np.random.RandomState(seed % 2**32).uniform(0.1, 0.9, (_GUESSES, 2)) * (width, height)
+        guesses = guesses[
+            np.argsort(np.linalg.norm(guesses - ends[0], axis=1) > 4 * self._size, kind="stable")
+        ]
+
+        def fitness(place: Floats) -> float:
+            gap = min(float(np.linalg.norm(place - end)) for end in ends) / (_CLEARANCE * self._size)
+            return min(
+                gap, float(clear[masks.window_at(place, self._size, clear.shape)].mean()) / _CLEAR_SHARE, 1
+            )
+
+        return max([*likely, *guesses], key=fitness)
+
+    def edited(self, target: Prop | None, distractor: Prop, place: Floats) -> Iterator[Image]:
+        """With no `target`, the object stays."""
+        before, drift = self.first, np.zeros(2)
+        pictures = self._pictures(range(len(self._track)))
+        for row, (picture, (centre, zoom)) in enumerate(zip(pictures, self._course(), strict=True)):
+            mask = self._track[row]
+            hole = masks.grown(mask, self._rim)
+            gripper = masks.union((each[row] for each in self._grippers), mask.shape) & ~mask
+            if self._backdrop is None:
+                drift = self._drift(before, picture, place, gripper | hole, drift)
+                place, before = place + drift, picture
+                front = gripper | (masks.hull_of(mask) & ~masks.grown(mask, 1))
+            else:
+                front = gripper | self._moving(picture, mask)
+            if target is None:
+                yield distractor.cutout.pasted(picture, place, distractor.scale, front | masks.grown(mask, 1))
+                continue
+            erased = self._erased(picture, hole & ~front)
+            erased = distractor.cutout.pasted(erased, place, distractor.scale, front)
+            yield target.cutout.pasted(erased, centre, target.scale * zoom, front) if mask.any() else erased
+
+    def _erased(self, picture: Image, hole: Mask) -> Image:
+        return inpaint(picture, hole) if self._backdrop is None else blend(picture, self._backdrop, hole)
+
+    def _moving(self, picture: Image, mask: Mask) -> Mask:
+        """The arm: what is not the backdrop, and is more than a fringe of the object."""
+        assert self._backdrop is not None
+        changed = differs(picture, self._backdrop)
+        body = masks.grown(masks.grown(changed & ~masks.grown(mask, self._rim), -1), self._rim + 2)
+        return changed & body & ~masks.grown(mask, 1)
+
+    def _drift(self, before: Image, picture: Image, place: Floats, carried: Mask, last: Floats) -> Floats:
+        """How the table moves there. Behind what the camera carries along, it goes on as it did."""
+        window = masks.window_at(place, 2 * self._size, picture.shape)
+        table = ~masks.grown(carried, self._rim)[window]
+        if table.mean() < 0.5:
+            return last
+        return np.asarray(np.median(flow(before[window], picture[window])[table], axis=0))
+
+    def _course(self) -> Iterator[tuple[Floats, float]]:
+        """The object's centre, and its size to that at first. Being partly hidden changes neither."""
+        anchor = self._track[0]
+        centre, zoom = masks.centre_of(anchor), 1.0
+        for row in range(len(self._track)):
+            mask = self._track[row]
+            if mask.any() and (mask & masks.grown(anchor, 1)).sum() < _RESTING_SHARE * mask.sum():
+                anchor, centre = mask, masks.centre_of(mask)
+            if mask.any() and self._backdrop is None:
+                anchor, centre = mask, masks.centre_of(mask)
+                zoom += (masks.size_of(mask) / self._size - zoom) / 2
+            yield centre, zoom

@@ -1,0 +1,180 @@
+"""Each demo as the other cameras saw it, or would have."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.images import decode_jpeg, encode_jpeg
+from robot_stack.core.progress import Listener
+from robot_stack.core.types import Floats, Image
+from robot_stack.core.workers import Workers
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.info import SECOND_VIEW
+from robot_stack.datasets.study import Study
+from robot_stack.robot.calibration import Calibration
+from robot_stack.vision.augment.compositing import backdrop
+from robot_stack.vision.augment.derived import Derived, sources_of
+from robot_stack.vision.augment.plugins import NovelView
+from robot_stack.vision.augment.reprojection import Reprojection
+from robot_stack.vision.augment.run import Job
+from robot_stack.vision.cache import digest
+
+METHODS = ("auto", "depth", "plane")
+
+_BACKDROP_DEMOS = 19
+
+
+class Viewpoints:
+    name = "viewpoint"
+
+    def __init__(
+        self,
+        study: Study,
+        method: str = "auto",
+        *,
+        model: str | None = None,
+        calibration: Mapping[str, Calibration] | None = None,
+        table_m: float = 0.0,
+    ) -> None:
+        """`calibration` takes the place of the demos' own."""
+        if method not in METHODS:
+            raise InputError(f"--method: {unknown('method', method, METHODS)}")
+        if model and method != "auto":
+            raise InputError("--model takes the place of --method; leave out one of the two.")
+        if (factor := study.design.camera_factor) is None:
+            raise InputError(
+                f"{study.root} does not say which factor names the camera; set camera_factor in study.yaml."
+            )
+        self._study, self._factor, self._method, self._table_m = study, factor, method, table_m
+        self._model = NovelView.named(model) if model else None
+        self._views, self._demos = study.known_values()[factor], sources_of(study)
+        if len(self._views) < 2:
+            raise InputError(
+                f"The factor {factor!r} has one value only; list another camera's in study.yaml."
+            )
+        self._cameras = {demo.info.tags[factor]: demo.info.camera for demo in self._demos}
+        recorded = {name: each for demo in self._demos for name, each in demo.info.calibration.items()}
+        self._calibration = recorded | dict(calibration or {})
+        self._given = dict(calibration or {})
+        self._backdrop = functools.cache(self._backdrop_of)
+
+    def plan(self, source: EpisodeFile) -> list[Derived]:
+        info, recorded, planned = source.info, source.cameras(), []
+        for view in (view for view in self._views if view != info.tags[self._factor]):
+            # An import's cameras need not be named after its tags.
+            camera = view if view in recorded or view in self._calibration else self._cameras.get(view, view)
+            camera = view if camera == info.camera else camera
+            cell = self._study.cell_of(source).replacing(self._factor, view)
+            if camera in recorded and camera != info.camera and self._method == "auto" and not self._model:
+                planned.append(Derived(source, SECOND_VIEW, cell, camera, info.instruction, info.scene))
+                continue
+            target = self._given.get(camera) or info.calibration.get(camera) or self._calibration.get(camera)
+            method = "model" if self._model else self._geometry(source, camera, target)
+            options: dict[str, JsonValue] = (
+                {"model": self._model.name} if self._model else {"table_height_m": self._table_m}
+            )
+            options["calibrations"] = digest(repr((self._own(source), target)).encode())
+            planned.append(
+                Derived(source, method, cell, camera, info.instruction, info.scene, options, (), target)
+            )
+        return planned
+
+    def jobs(
+        self, wanted: Sequence[Sequence[Derived]], stage: Path, workers: Workers, listener: Listener
+    ) -> list[Job]:
+        def backdrop_for(each: Derived) -> bytes | None:
+            nuisances = frozenset((name, each.cell[name]) for name in self._study.design.names("nuisance"))
+            return self._backdrop(each.camera, nuisances) if each.method in ("depth", "plane") else None
+
+        return [
+            _ViewpointJob(
+                group,
+                list(map(backdrop_for, group)),
+                self._own(group[0].source),
+                self._table_m,
+                self._model,
+                stage,
+            )
+            for group in wanted
+        ]
+
+    def _own(self, source: EpisodeFile) -> Calibration | None:
+        """Another demo's will not do: a demo has none when its camera had been moved."""
+        return self._given.get(source.info.camera) or source.info.calibration.get(source.info.camera)
+
+    def _geometry(self, source: EpisodeFile, camera: str, target: Calibration | None) -> str:
+        own, name = source.info.camera, source.path.stem
+        if lacking := next(
+            (each for each, found in ((own, self._own(source)), (camera, target)) if not found), None
+        ):
+            raise InputError(
+                f"The view from {camera} must be synthesised for {name}, and the camera {lacking} has no "
+                "calibration; give a --rig with its hand-eye calibration, or your own --model."
+            )
+        if self._method == "depth" and not source.has_depth(own):
+            raise InputError(f"{name} has no depth from {own}; leave out --method, or give `plane`.")
+        return "depth" if source.has_depth(own) and self._method != "plane" else "plane"
+
+    def _backdrop_of(self, camera: str, nuisances: frozenset[tuple[str, str]]) -> bytes | None:
+        """From the demos that were tagged with this camera and these surroundings, each at another moment."""
+        alike = [
+            demo for demo in self._demos if demo.info.camera == camera and nuisances <= demo.info.tags.items()
+        ]
+        alike = sorted(alike, key=lambda demo: (demo.info.index, sorted(demo.info.tags.items())))[
+            :_BACKDROP_DEMOS
+        ]
+        pictures: list[Image] = []
+        for turn in range(_BACKDROP_DEMOS if alike else 0):
+            demo = alike[turn % len(alike)]
+            pictures += demo.images(camera, [demo.frame_count(camera) * turn // _BACKDROP_DEMOS])
+        pictures = [each for each in pictures if each.shape == pictures[0].shape]
+        return encode_jpeg(backdrop(pictures)) if pictures else None
+
+
+@dataclass(frozen=True)
+class _ViewpointJob:
+    wanted: Sequence[Derived]
+    backdrops: Sequence[bytes | None]
+    calibration: Calibration | None
+    table_m: float
+    model: NovelView | None
+    stage: Path
+
+    def __call__(self) -> None:
+        for each, jpeg in zip(self.wanted, self.backdrops, strict=True):
+            if each.method == SECOND_VIEW:
+                each.write(self.stage, each.source.jpegs(each.camera), each.camera)
+            else:
+                each.write(
+                    self.stage, self._synthesised(each, self._painter(each, jpeg)), each.source.info.camera
+                )
+
+    def _synthesised(self, each: Derived, paint: Callable[[Image, Floats | None], Image]) -> Iterator[bytes]:
+        source, camera = each.source, each.source.info.camera
+        depths = source.depths_m(camera) if each.method != "plane" and source.has_depth(camera) else None
+        for picture in source.images(camera):
+            optics = self.calibration
+            if optics and not self.model and picture.shape[:2] != (optics.height, optics.width):
+                raise InputError(
+                    f"The calibration of {camera} is for {optics.width}x{optics.height}, and "
+                    f"{source.path.stem} is not; give the --rig that it was recorded with."
+                )
+            yield encode_jpeg(paint(picture, next(depths) if depths else None))
+
+    def _painter(self, each: Derived, jpeg: bytes | None) -> Callable[[Image, Floats | None], Image]:
+        if self.model:
+            return self.model.between(
+                (each.source.info.camera, self.calibration), (each.camera, each.calibration)
+            )
+        assert self.calibration is not None
+        assert each.calibration is not None
+        still = decode_jpeg(jpeg) if jpeg else None
+        fits = still is not None and still.shape[:2] == (each.calibration.height, each.calibration.width)
+        warp = Reprojection(self.calibration, each.calibration, self.table_m, still if fits else None)
+        return lambda picture, depth_m: (
+            warp.by_plane(picture) if depth_m is None else warp.by_depth(picture, depth_m)
+        )

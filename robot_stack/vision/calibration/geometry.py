@@ -1,0 +1,73 @@
+"""Frames and projection, as the fits share them. A frame is a 4x4 matrix."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from robot_stack.core.types import Floats
+from robot_stack.robot.calibration import Intrinsics
+from robot_stack.vision.calibration.boards import Sighting
+
+
+def to_frame(vector: Floats) -> Floats:
+    """From a rotation vector followed by a translation."""
+    frame = np.eye(4)
+    frame[:3, :3], frame[:3, 3] = cv2.Rodrigues(vector[:3])[0], vector[3:6]
+    return frame
+
+
+def mean_frame(frames: Floats) -> Floats:
+    frame: Floats = frames.mean(axis=0)
+    frame[:3, :3] = nearest_rotation(frame[:3, :3])
+    return frame
+
+
+def nearest_rotation(matrix: Floats) -> Floats:
+    left, _, right = np.linalg.svd(matrix)
+    return np.asarray(left * (1, 1, np.linalg.det(left @ right)) @ right)
+
+
+def rms(vectors: Floats) -> float:
+    """The root mean square of the rows' lengths."""
+    return float(np.sqrt(np.square(vectors).sum(axis=-1).mean()))
+
+
+def locate(optics: Intrinsics, sighting: Sighting, near: Floats | None = None) -> Floats:
+    """The board's frame in the camera's. A flat board can fit two tilts, between which `near` decides."""
+    given = (sighting.points_m, sighting.pixels, optics.matrix, np.array(optics.distortion))
+    if near is None:
+        _, turn, shift = cv2.solvePnP(*given, flags=cv2.SOLVEPNP_SQPNP)
+    else:
+        turn, shift = Rotation.from_matrix(near[:3, :3]).as_rotvec()[:, None], near[:3, 3:].copy()
+    turn, shift = cv2.solvePnPRefineLM(*given, turn, shift)
+    return to_frame(np.append(turn, shift))
+
+
+def project(optics: Intrinsics, points_m: Floats) -> Floats:
+    """(n, 2): the pixels of points in the camera's frame. OpenCV's takes far longer, on its derivatives."""
+    k1, k2, p1, p2, k3, k4, k5, k6 = (*optics.distortion, 0.0, 0.0, 0.0)[:8]
+    x, y = points_m[:, :2].T / np.maximum(points_m[:, 2], 1e-3)
+    r2 = x * x + y * y
+    radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
+    across = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
+    down = y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
+    return np.column_stack([optics.fx * across + optics.cx, optics.fy * down + optics.cy])
+
+
+class Corners:
+    """The corners of several sightings, end to end."""
+
+    def __init__(self, sightings: Sequence[Sighting]) -> None:
+        self.pixels = np.concatenate([each.pixels for each in sightings])
+        self.view = np.repeat(np.arange(len(sightings)), [len(each.ids) for each in sightings])
+        self._points_m = np.concatenate([each.points_m for each in sightings])
+
+    def placed(self, boards: Floats, scale: float = 1.0) -> Floats:
+        """(n, 3): where the corners are, given the board's frame in each sighting."""
+        turned = np.einsum("nij,nj->ni", boards[self.view, :3, :2], self._points_m[:, :2] * scale)
+        return np.asarray(turned + boards[self.view, :3, 3])
+
+    def rms_by_view(self, errors: Floats) -> Floats:
+        return np.sqrt(np.bincount(self.view, np.square(errors).sum(axis=1)) / np.bincount(self.view))

@@ -1,0 +1,179 @@
+"""Fits a camera's optics to sightings of a board."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.types import Floats
+from robot_stack.robot.calibration import Intrinsics
+from robot_stack.vision.calibration.boards import Sighting
+from robot_stack.vision.calibration.geometry import locate
+
+MIN_VIEWS, GOOD_VIEWS = 3, 15
+MIN_TILT_DEG, GOOD_TILT_DEG = 2, 30
+GOOD_COVERAGE = 0.6
+
+_MAX_RESIDUAL_PX, _GOOD_RESIDUAL_PX = 1.5, 0.7
+"""For pictures up to `_PLAIN_SIDE_PX` long. Larger ones are allowed more, in proportion."""
+_PLAIN_SIDE_PX = 1280
+_MAX_FOCAL_ERROR, _GOOD_FOCAL_ERROR = 0.05, 0.01
+_SAME_VIEW_PX = 3
+_MAX_HIDDEN = 0.25
+_NEARLY_PARALLEL_DEG = 10
+_TILT_IT = "tilt the board about 30 degrees up, down, left and right between pictures"
+
+
+@dataclass(frozen=True)
+class IntrinsicsFit:
+    intrinsics: Intrinsics
+    residual_px: float
+    """The root mean square distance between the corners seen and those predicted."""
+    residuals_px: Mapping[str, float]
+    """The same for each picture used."""
+    coverage: float
+    """The share of the picture in which corners were seen."""
+    focal_error: float
+    """One standard deviation, as a share of the focal length."""
+    cautions: tuple[str, ...] = ()
+
+
+def fit_intrinsics(sightings: Mapping[str, Sighting], width: int, height: int) -> IntrinsicsFit:
+    """`sightings` go by the names of their pictures."""
+    views = _distinct(sightings)
+    if len(views) < MIN_VIEWS:
+        cause = f"The board is in only {len(views)} of the pictures"
+        if len(views) < len(sightings):
+            cause = f"The {len(sightings)} pictures of the board repeat the same {len(views)} view(s)"
+        raise RobotStackError(
+            f"{cause}, and a fit needs {MIN_VIEWS} different views; take about {GOOD_VIEWS}."
+        )
+    slack = max(1.0, max(width, height) / _PLAIN_SIDE_PX)
+    # What covers a board also shifts the corners at its edge, and may bend the paper.
+    spare = len(views) // 5
+    most_hidden = sorted(views, key=lambda name: -views[name].hidden)[:spare]
+    covered = [name for name in most_hidden if views[name].hidden > _MAX_HIDDEN]
+    views = {name: view for name, view in views.items() if name not in covered}
+    fit = _solve(views, width, height)
+    limit_px = max(3 * float(np.median(list(fit.residuals_px.values()))), _GOOD_RESIDUAL_PX * slack)
+    worst_first = sorted(views, key=lambda name: -fit.residuals_px[name])
+    poor = [name for name in worst_first[: spare - len(covered)] if fit.residuals_px[name] > limit_px]
+    if poor:
+        views = {name: view for name, view in views.items() if name not in poor}
+        fit = _solve(views, width, height)
+    tilt = tilt_deg(fit.intrinsics, list(views.values()))
+    _check(fit, list(views.values()), tilt, slack)
+    cautions = _cautions(fit, tilt, slack)
+    if covered:
+        cautions.append(f"Left out, as part of the board is hidden: {', '.join(covered)}.")
+    if poor:
+        cautions.append(f"Left out for fitting badly, as blurred pictures do: {', '.join(poor)}.")
+    return replace(fit, cautions=tuple(cautions))
+
+
+def typical_optics(width: int, height: int) -> Intrinsics:
+    """A guess to start from, which is also good enough to tell views apart."""
+    focal = max(width, height)
+    return Intrinsics(width=width, height=height, fx=focal, fy=focal, cx=(width - 1) / 2, cy=(height - 1) / 2)
+
+
+def coverage(sightings: Sequence[Sighting], width: int, height: int) -> float:
+    """The share of the picture that lies inside the corners of some sighting."""
+    grid = np.zeros((48, 64), np.uint8)
+    for each in sightings:
+        outline = cv2.convexHull((each.pixels * (64 / width, 48 / height)).astype(np.int32))
+        cv2.fillConvexPoly(grid, outline, (1,))
+    return float(grid.mean())
+
+
+def tilt_deg(optics: Intrinsics, sightings: Sequence[Sighting]) -> float:
+    """The widest angle between the board's planes in two sightings."""
+    normals: Floats = np.array([locate(optics, each)[:3, 2] for each in sightings])
+    return math.degrees(math.acos(min(1.0, np.abs(normals @ normals.T).min())))
+
+
+def _distinct(sightings: Mapping[str, Sighting]) -> dict[str, Sighting]:
+    """A repeated view adds nothing, but would make the fit look surer."""
+
+    def same(one: Sighting, other: Sighting) -> bool:
+        shared, here, there = np.intersect1d(one.ids, other.ids, return_indices=True)
+        return len(shared) > 0 and np.abs(one.pixels[here] - other.pixels[there]).mean() < _SAME_VIEW_PX
+
+    views: dict[str, Sighting] = {}
+    for name, sighting in sightings.items():
+        if not any(same(sighting, view) for view in views.values()):
+            views[name] = sighting
+    return views
+
+
+def _solve(views: Mapping[str, Sighting], width: int, height: int) -> IntrinsicsFit:
+    try:
+        residual, matrix, distortion, _, _, deviations, _, residuals = cv2.calibrateCameraExtended(
+            [view.points_m.astype(np.float32) for view in views.values()],
+            [view.pixels.astype(np.float32) for view in views.values()],
+            (width, height),
+            typical_optics(width, height).matrix,
+            np.zeros(5),
+            flags=cv2.CALIB_USE_INTRINSIC_GUESS,
+            criteria=(cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_MAX_ITER, 60, 1e-9),
+        )
+        fx, _, cx, _, fy, cy = matrix.ravel().tolist()[:6]
+        optics = Intrinsics(
+            width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy, distortion=distortion.ravel().tolist()
+        )
+    except (cv2.error, ValueError):
+        raise RobotStackError(f"No camera fits these views; {_TILT_IT}.") from None
+    return IntrinsicsFit(
+        intrinsics=optics,
+        residual_px=float(residual),
+        residuals_px=dict(zip(views, residuals.ravel().tolist(), strict=True)),
+        coverage=coverage(list(views.values()), width, height),
+        focal_error=float(np.abs(deviations.ravel()[:2] / (fx, fy)).max()),
+    )
+
+
+def _check(fit: IntrinsicsFit, views: Sequence[Sighting], tilt: float, slack: float) -> None:
+    if not fit.residual_px <= _MAX_RESIDUAL_PX * slack:
+        raise RobotStackError(
+            f"The corners miss the fit by {fit.residual_px:.1f} px, and the limit is "
+            f"{_MAX_RESIDUAL_PX * slack:.1f}; keep the board flat and still, and the focus and zoom fixed."
+        )
+    # Face-on views fit any focal length, and their noise alone can make them look a few degrees apart.
+    facing = min(abs(locate(fit.intrinsics, view)[2, 2]) for view in views)
+    if tilt < MIN_TILT_DEG or facing > math.cos(math.radians(_NEARLY_PARALLEL_DEG)):
+        raise RobotStackError(
+            f"All the views are parallel or face-on, which hides the focal length; {_TILT_IT}."
+        )
+    optics = fit.intrinsics
+    centred = 0 < optics.cx < optics.width and 0 < optics.cy < optics.height
+    if not (fit.focal_error <= _MAX_FOCAL_ERROR and centred and min(optics.fx, optics.fy) > 0):
+        raise RobotStackError(
+            f"These views leave the focal length or the centre uncertain; come closer, and {_TILT_IT}."
+        )
+
+
+def _cautions(fit: IntrinsicsFit, tilt: float, slack: float) -> list[str]:
+    cautions = []
+    if len(fit.residuals_px) < GOOD_VIEWS:
+        cautions.append(f"Only {len(fit.residuals_px)} views were used; {GOOD_VIEWS} or more are better.")
+    if fit.coverage < GOOD_COVERAGE:
+        cautions.append(
+            f"The board covered {fit.coverage:.0%} of the picture, and distortion elsewhere is a guess; "
+            "show it near the edges too."
+        )
+    if tilt < _NEARLY_PARALLEL_DEG:
+        cautions.append(
+            f"The views are within {tilt:.0f} degrees of parallel, so the focal length may be out by 10% or "
+            f"more; {_TILT_IT}."
+        )
+    elif fit.focal_error > _GOOD_FOCAL_ERROR or tilt < GOOD_TILT_DEG:
+        cautions.append(
+            f"The views differ by up to {tilt:.0f} degrees, and fix the focal length to "
+            f"{fit.focal_error:.1%}; {_TILT_IT}."
+        )
+    if fit.residual_px > _GOOD_RESIDUAL_PX * slack:
+        cautions.append(f"A residual of {fit.residual_px:.2f} px is high; keep the board flat and still.")
+    return cautions

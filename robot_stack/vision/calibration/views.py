@@ -1,0 +1,206 @@
+"""Gathers different views of a board from photos, a video or a live camera, and fits the optics to them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.images import from_bgr
+from robot_stack.core.types import Floats, Image
+from robot_stack.robot.board import Board
+from robot_stack.robot.calibration import Intrinsics
+from robot_stack.vision.calibration.boards import BoardDetector, Sighting, guess_board
+from robot_stack.vision.calibration.geometry import locate
+from robot_stack.vision.calibration.intrinsics import (
+    GOOD_COVERAGE,
+    GOOD_TILT_DEG,
+    GOOD_VIEWS,
+    IntrinsicsFit,
+    coverage,
+    fit_intrinsics,
+    tilt_deg,
+    typical_optics,
+)
+
+MAX_PICTURES = 300
+"""Of a folder or a video, no more than these are examined, evenly spread."""
+MAX_VIEWS = 40
+"""Of those, the most different are fitted."""
+
+_PHOTOS = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+_NOVEL_SHIFT, _NOVEL_ZOOM, _NOVEL_TILT = 0.1, 0.2, 0.17
+"""A view is new if the board has moved by this share of the picture or of its distance, or by 10 degrees."""
+_SEEK_OVER_FRAMES = 60
+_UNCOUNTED_STRIDE = 10
+
+
+class BoardViews:
+    """Keeps the sightings of one camera, and no more than one of its pictures."""
+
+    def __init__(self, board: Board, *, novel_only: bool = True) -> None:
+        self.sightings: dict[str, Sighting] = {}
+        self._board, self._detector, self._novel_only = board, BoardDetector(board), novel_only
+        self._looks: list[Floats] = []
+        self._rough: Intrinsics | None = None
+        self._pictures = self._found = 0
+        self._missed: tuple[float, Image] | None = None
+
+    def add(self, image: Image, name: str | None = None) -> bool:
+        """Whether the picture shows the board in a new way."""
+        self._pictures += 1
+        name = name or f"frame {self._pictures}"
+        sighting = self._detector.find(image)
+        if sighting is None:
+            detail = float(np.abs(np.diff(image[::4, ::4, 1].astype(np.int16))).mean())
+            if self._missed is None or detail > self._missed[0]:  # The likeliest to hold another board.
+                self._missed = detail, image.copy()
+            return False
+        self._found += 1
+        look = _look(self._optics_for(image, name), sighting)
+        novel = all(np.linalg.norm(look - other) >= 1 for other in self._looks)
+        if novel or not self._novel_only:
+            self.sightings[name] = sighting
+            self._looks.append(look)
+        return novel
+
+    @property
+    def shortfall(self) -> str | None:
+        """What the operator should still do, if anything."""
+        views = list(self.sightings.values())
+        if self._rough is None or len(views) < GOOD_VIEWS:
+            return f"show {GOOD_VIEWS - len(views)} more view{'s' * (GOOD_VIEWS - len(views) > 1)}"
+        if tilt_deg(self._rough, views) < GOOD_TILT_DEG:
+            return "tilt the board further"
+        if coverage(views, self._rough.width, self._rough.height) < GOOD_COVERAGE:
+            return "show the board near the picture's edges"
+        return None
+
+    @property
+    def enough(self) -> bool:
+        return self.shortfall is None
+
+    def fit(self) -> IntrinsicsFit:
+        if self._rough is None:
+            raise RobotStackError(self._why_not_found())
+        if len(self.sightings) == 1 < self._found:
+            raise RobotStackError(
+                f"The {self._found} pictures of the board repeat the same view; move and tilt it."
+            )
+        chosen = _most_different(np.array(self._looks))
+        views = {name: view for index, (name, view) in enumerate(self.sightings.items()) if index in chosen}
+        return fit_intrinsics(views, self._rough.width, self._rough.height)
+
+    def _optics_for(self, image: Image, name: str) -> Intrinsics:
+        height, width = image.shape[:2]
+        if self._rough is None:
+            self._rough = typical_optics(width, height)
+        if (width, height) != (self._rough.width, self._rough.height):
+            raise InputError(
+                f"{name} is {width}x{height}, but {next(iter(self.sightings))} is "
+                f"{self._rough.width}x{self._rough.height}; use pictures of one size, from one camera."
+            )
+        return self._rough
+
+    def _why_not_found(self) -> str:
+        board = self._board
+        size = f"{board.columns}x{board.rows}"
+        cause = f"No {size} board of {board.dictionary} was found in {self._pictures} picture(s)"
+        guess = guess_board(self._missed[1]) if self._missed else None
+        if guess and guess[1] not in (None, size):
+            return f"{cause}; try --board {guess[1]} --dictionary {guess[0]}, which matches what they show."
+        if guess and guess[0].rpartition("_")[0] != board.dictionary.rpartition("_")[0]:
+            return f"{cause}; try --dictionary {guess[0]}, which matches the markers that they show."
+        return f"{cause}; check --board and --dictionary, and show the board closer, sharp and not mirrored."
+
+
+def fit_source(board: Board, source: Path) -> IntrinsicsFit:
+    """From a folder of photos, or a video file."""
+    if source.is_dir():
+        return _fit_photos(board, source)
+    if not source.is_file():
+        raise InputError(f"There is no folder or video file {source}; check the path.")
+    if source.suffix.lower() in _PHOTOS:
+        raise InputError(f"{source} is a single picture; give the folder that holds all the photos.")
+    collector = BoardViews(board)
+    for number, image in _frames(source):
+        collector.add(image, f"frame {number}")
+    return collector.fit()
+
+
+def _fit_photos(board: Board, folder: Path) -> IntrinsicsFit:
+    paths = sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in _PHOTOS and not path.name.startswith(".") and path.is_file()
+    )
+    collector = BoardViews(board, novel_only=False)
+    unreadable, unused = [], []
+    paths = paths[:: math.ceil(len(paths) / MAX_PICTURES) or 1]
+    for path in paths:
+        image = _photo(path)
+        if image is None:
+            unreadable.append(path.name)
+            continue
+        collector.add(image, path.name)
+        if path.name not in collector.sightings:
+            unused.append(path.name)
+    if len(unreadable) == len(paths):
+        raise InputError(f"{folder} holds no photo that can be read; put JPEG or PNG files directly in it.")
+    fit = collector.fit()
+    cautions = [
+        f"{cause}: {', '.join(names[:5])}{f' and {len(names) - 5} more' if names[5:] else ''}."
+        for cause, names in (("Not readable as pictures", unreadable), ("The board was not found in", unused))
+        if names
+    ]
+    return replace(fit, cautions=(*fit.cautions, *cautions))
+
+
+def _photo(path: Path) -> Image | None:
+    """As the sensor saw it, whichever way up the camera was held."""
+    try:
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+    except cv2.error:
+        return None
+    return None if pixels is None else from_bgr(pixels)
+
+
+def _frames(path: Path) -> Iterator[tuple[int, Image]]:
+    video = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    try:
+        count = video.get(cv2.CAP_PROP_FRAME_COUNT)
+        stride = math.ceil(count / MAX_PICTURES) if 0 < count < 1e8 else _UNCOUNTED_STRIDE
+        for number in range(0, stride * MAX_PICTURES, stride):
+            found, pixels = video.read()
+            if not found and number == 0:
+                raise InputError(f"{path} is not a video that OpenCV can read; convert it to MP4.")
+            if not found:
+                return
+            yield number, from_bgr(pixels)
+            if stride > _SEEK_OVER_FRAMES:
+                video.set(cv2.CAP_PROP_POS_FRAMES, number + stride)
+            else:
+                for _ in range(stride - 1):
+                    video.grab()
+    finally:
+        video.release()
+
+
+def _look(optics: Intrinsics, sighting: Sighting) -> Floats:
+    """Where the board is and how it leans, scaled so that views less than 1 apart are alike."""
+    board = locate(optics, sighting)
+    distance_m = np.linalg.norm(board[:3, :3] @ sighting.points_m.mean(axis=0) + board[:3, 3])
+    centre = sighting.pixels.mean(axis=0) / (optics.width, optics.height)
+    return np.array([*centre / _NOVEL_SHIFT, math.log(distance_m) / _NOVEL_ZOOM, *board[:2, 2] / _NOVEL_TILT])
+
+
+def _most_different(looks: Floats) -> set[int]:
+    chosen, gaps = set(), np.full(len(looks), np.inf)
+    for _ in range(min(len(looks), MAX_VIEWS)):
+        chosen.add(index := int(gaps.argmax()))
+        gaps = np.minimum(gaps, np.linalg.norm(looks - looks[index], axis=1))
+        gaps[index] = -1
+    return chosen

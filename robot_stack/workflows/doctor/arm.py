@@ -1,0 +1,125 @@
+"""Checks the arm and its leader. Only queries are sent."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+import numpy as np
+
+from robot_stack.core.clock import Clock, beats, to_ns
+from robot_stack.drivers.piper import ids
+from robot_stack.drivers.piper.arm import PiperArm
+from robot_stack.drivers.piper.handshake import BusTakenError
+from robot_stack.drivers.piper.port import Port
+from robot_stack.robot.config.rig import RigSpec
+from robot_stack.robot.firmware import zero_offset
+from robot_stack.robot.kinematics import GRIPPER_OPEN_M, JOINT_NAMES
+from robot_stack.robot.safety.bus_monitor import UNGUARDED
+from robot_stack.robot.safety.controller import LEADER_SEEN, trouble, unfit_to_enable
+from robot_stack.robot.safety.workspace import Workspace
+from robot_stack.robot.sim_state import SimHandle
+from robot_stack.runtime.launch.devices import open_arm, open_leader
+from robot_stack.workflows.doctor.results import CheckResult, attempt, failed, ok, warning
+
+_LISTEN_S = 1.0
+_RATE_HZ = 100
+_LEAST_STATES_HZ = 150
+
+
+def check_arm(rig: RigSpec, clock: Clock, world: SimHandle | None) -> Iterator[CheckResult]:
+    yield (link := _link("arm: CAN link", rig, rig.piper.interface))
+    if link.status == "ok":
+        yield from attempt("arm", _arm(rig, clock, world))
+    if rig.teleop.driver == "shared_leader":
+        yield warning("leader", f"{UNGUARDED} An adapter of its own would mend that.")
+    elif rig.teleop.driver == "leader":
+        yield (link := _link("leader: CAN link", rig, rig.teleop.interface))
+        if link.status == "ok":
+            yield from attempt("leader", _leader(rig, clock, world))
+
+
+def _link(check: str, rig: RigSpec, interface: str) -> CheckResult:
+    def look() -> Iterator[CheckResult]:
+        yield ok(check, f"{interface} is {'emulated' if rig.emulation else Port(interface).check()}")
+
+    return next(attempt(check, look()))
+
+
+def _listening(clock: Clock) -> Iterator[int]:
+    deadline_ns = clock.now_ns() + to_ns(_LISTEN_S)
+    for now_ns in beats(clock, _RATE_HZ):
+        yield now_ns
+        if now_ns >= deadline_ns:
+            return
+
+
+def _arm(rig: RigSpec, clock: Clock, world: SimHandle | None) -> Iterator[CheckResult]:
+    shared = rig.teleop.driver == "shared_leader"
+    with ExitStack() as stack:
+        try:
+            arm = stack.enter_context(open_arm(rig, clock, world, watching=False))
+        except BusTakenError:
+            if not shared:
+                raise
+            arm = stack.enter_context(open_arm(rig, clock, world, watching=True))
+        before = arm.link.counts.total()
+        reports = [arm.read() for _ in _listening(clock)]
+    feedback, states = reports[-1], [state for report in reports for state in report.states]
+    counts = arm.link.counts
+    heard = f"{(counts.total() - before) / _LISTEN_S:.0f} frames/s with the ids {ids.describe(counts)}"
+    if len(states) < _LEAST_STATES_HZ * _LISTEN_S:
+        yield failed(
+            "arm: feedback", f"{heard}, but {len(states)} poses/s in place of 200; check the CAN cable."
+        )
+        return
+    yield ok("arm: feedback", heard)
+    if feedback.overheard_ns is not None and not shared:
+        yield failed("arm: bus", f"{LEADER_SEEN.capitalize()}.")
+    if cause := trouble(feedback, rig.piper, states[-1].stamp_ns):
+        yield failed("arm: health", f"{cause}; mend that, or support the arm and switch it off and on.")
+    else:
+        yield ok("arm: health", "no fault")
+    if refusal := None if shared else unfit_to_enable(feedback, arm.limits):
+        yield failed("arm: mode", refusal)
+    else:
+        yield ok("arm: mode", f"{feedback.mode} mode, motors {'on' if feedback.powered else 'off'}")
+    if breach := Workspace.of(rig.piper).breach(states[-1].position):
+        yield warning("arm: pose", f"It is {breach}; check table_height_m and the workspace in the rig file.")
+    yield from _settings(arm, rig)
+
+
+def _settings(arm: PiperArm, rig: RigSpec) -> Iterator[CheckResult]:
+    if arm.stroke_m is None:
+        yield warning(
+            "arm: settings", "They cannot be asked for while the leader sends; unplug it to check them."
+        )
+        return
+    old = ", whose joint zeros are converted" if zero_offset(arm.firmware).any() else ""
+    yield ok("arm: firmware", arm.firmware + old)
+    remark = "" if arm.stroke_m == GRIPPER_OPEN_M else "; the twin's is 70 mm"
+    yield ok("arm: gripper", f"a stroke of {arm.stroke_m * 1000:.0f} mm{remark}")
+    limits = arm.limits
+    for key in ("home_rad", "park_rad"):
+        pose = np.array([*getattr(rig.piper, key), 0])
+        for index in np.flatnonzero(np.abs(pose - limits.clamp(pose)) > math.radians(3)):
+            yield failed(
+                "arm: limits", f"The arm's own limit of {JOINT_NAMES[index]} rules out {key}; change that."
+            )
+    ranges = ", ".join(
+        f"{low:.0f}..{high:.0f}" for low, high in np.degrees([limits.lower, limits.upper]).T[:6] + 0
+    )
+    yield ok(
+        "arm: limits",
+        f"{ranges} degrees, {limits.speed_rad_s:g} rad/s, {limits.acceleration_rad_s2:g} rad/s2",
+    )
+
+
+def _leader(rig: RigSpec, clock: Clock, world: SimHandle | None) -> Iterator[CheckResult]:
+    with open_leader(rig, clock, world) as leader:
+        poses = [leader.target() for _ in _listening(clock)]
+    if poses[-1] is not None:
+        yield ok("leader", f"heard, with the ids {ids.describe(leader.link.counts)}")
+    elif leader.link.counts.keys() & ids.SHIFTED:
+        yield failed("leader", "It uses shifted CAN ids; set its offsets to 0 with the vendor's tool.")
+    else:
+        yield warning("leader", "It is silent, as a leader is when still or off; move it while doctor runs.")

@@ -1,0 +1,149 @@
+"""Checks the cameras, all running at once, as they share the USB bus."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+
+from robot_stack.core.clock import NS_PER_S, Clock, beats, to_ns
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.images import decode_jpeg
+from robot_stack.core.types import Image
+from robot_stack.datasets.study import Study
+from robot_stack.robot.config.camera import RealSenseSpec, V4l2CameraSpec
+from robot_stack.robot.config.measured import HandEye, Latency
+from robot_stack.robot.config.rig import RigSpec
+from robot_stack.robot.messages import EpisodeRequest, Frame
+from robot_stack.robot.protocols import Camera
+from robot_stack.robot.sim_state import SimHandle
+from robot_stack.runtime.launch.devices import open_camera
+from robot_stack.vision.viewpoint_check import check_views
+from robot_stack.workflows.doctor.results import CheckResult, attempt, failed, ok, warning
+
+_MEASURE_S = 2.0
+_TIMEOUT_S = 6.0
+_LEAST_RATE_SHARE = 0.9
+_DARK, _BRIGHT = 30, 225
+
+
+def check_cameras(
+    rig: RigSpec, study: Study | None, clock: Clock, world: SimHandle | None
+) -> Iterator[CheckResult]:
+    specs = {
+        name: spec for name, spec in rig.cameras.items() if isinstance(spec, RealSenseSpec | V4l2CameraSpec)
+    }
+    with ExitStack() as stack:
+        cameras: dict[str, Camera] = {}
+        for name, spec in specs.items():
+            try:
+                cameras[name] = stack.enter_context(open_camera(rig, name, clock, world=world))
+            except RobotStackError as error:
+                yield failed(f"camera {name}", str(error))
+            else:
+                yield from _identity(name, cameras[name], spec)
+        frames = _film(cameras, clock)
+
+    pictures = {name: decode_jpeg(each[-1].jpeg) for name, each in frames.items() if each}
+    for name, spec in specs.items():
+        if name in frames:
+            yield _rate(name, frames[name], spec)
+        if name in pictures:
+            yield _exposure(name, pictures[name])
+        yield from _calibration(name, rig)
+    if study is not None:
+        fixed = {name: picture for name, picture in pictures.items() if specs[name].fixed}
+        yield from attempt("views", _views(study, fixed))
+        for name in study.views.outdated(rig):
+            yield warning(
+                f"camera {name}: place", f"It has moved since; run `calibrate hand-eye {name}` again."
+            )
+
+
+def _film(cameras: dict[str, Camera], clock: Clock) -> dict[str, list[Frame]]:
+    frames: dict[str, list[Frame]] = {name: [] for name in cameras}
+    deadline_ns = clock.now_ns() + to_ns(_TIMEOUT_S)
+    for now_ns in beats(clock, 50):
+        for name, camera in cameras.items():
+            with suppress(RobotStackError):  # One that has stopped shows in its rate.
+                frames[name] += camera.capture(now_ns, EpisodeRequest())
+        if now_ns > deadline_ns or all(map(_suffice, frames.values())):
+            break
+    return frames
+
+
+def _suffice(frames: Sequence[Frame]) -> bool:
+    return bool(frames) and frames[-1].stamp_ns - frames[0].stamp_ns >= to_ns(_MEASURE_S)
+
+
+def _identity(name: str, camera: Camera, spec: RealSenseSpec | V4l2CameraSpec) -> Iterator[CheckResult]:
+    if device := getattr(camera, "device", None):
+        yield ok(f"camera {name}", f"{device.model}, serial {device.serial}")
+        if device.is_slow:
+            fix = "plug it firmly into a USB 3 port, with a short USB 3 cable."
+            yield warning(f"camera {name}: USB", f"It is on USB {device.usb}, which has fewer modes; {fix}")
+        else:
+            yield ok(f"camera {name}: USB", device.usb)
+    elif spec.device.startswith("/dev/video"):
+        fix = "use its name under /dev/v4l/by-id/."
+        yield warning(f"camera {name}", f"{spec.device} can be another camera after a restart; {fix}")
+    else:
+        yield ok(f"camera {name}", spec.device)
+
+
+def _rate(name: str, frames: Sequence[Frame], spec: RealSenseSpec | V4l2CameraSpec) -> CheckResult:
+    check = f"camera {name}: rate"
+    if not _suffice(frames):
+        return failed(
+            check, f"It sent {len(frames)} frames in {_TIMEOUT_S:g} s; check its cable, and plug it in again."
+        )
+    rate_hz = (len(frames) - 1) * NS_PER_S / (frames[-1].stamp_ns - frames[0].stamp_ns)
+    measured = f"{rate_hz:.1f} Hz at {spec.width}x{spec.height}"
+    if rate_hz < _LEAST_RATE_SHARE * spec.rate_hz:
+        fix = "give it a USB controller of its own, add light, or lower its size or rate_hz."
+        return failed(check, f"{measured}, in place of {spec.rate_hz:g}; {fix}")
+    return ok(check, f"{measured}, stamped by {frames[-1].clock}")
+
+
+def _exposure(name: str, picture: Image) -> CheckResult:
+    check, mean = f"camera {name}: picture", float(picture.mean())
+    if mean < _DARK:
+        return warning(
+            check, f"It is dark ({mean:.0f} of 255); uncover it, add light, or raise exposure_ms or gain."
+        )
+    if mean > _BRIGHT:
+        return warning(check, f"It is washed out ({mean:.0f} of 255); lower exposure_ms or gain.")
+    return ok(check, f"a mean brightness of {mean:.0f} of 255")
+
+
+def _calibration(name: str, rig: RigSpec) -> Iterator[CheckResult]:
+    measured, place, timing = rig.measured_of(name), f"camera {name}: hand-eye", f"camera {name}: latency"
+
+    def lacking(check: str, kind: type[HandEye | Latency]) -> CheckResult:
+        path = kind.path(rig.folder, name)
+        cause = f"{path.name} is for another camera or size" if path.exists() else "It is not measured"
+        return warning(check, f"{cause}; run `calibrate {kind.suffix} {name}`. Recording works without it.")
+
+    if not getattr(rig.cameras[name], "fixed", True):
+        return
+    if hand_eye := measured.hand_eye:
+        optics = hand_eye.calibration.model_dump(exclude={"camera_to_base"})
+        if measured.intrinsics and measured.intrinsics.model_dump() != optics:
+            yield warning(
+                place, f"It was measured with other intrinsics; run `calibrate hand-eye {name}` again."
+            )
+        else:
+            yield ok(place, f"{hand_eye.residual_m * 1000:.1f} mm residual, from {hand_eye.at:%Y-%m-%d}")
+    else:
+        yield ok(place, "known from the twin") if name in rig.calibration else lacking(place, HandEye)
+    yield ok(timing, f"{measured.latency_s * 1000:.0f} ms") if measured.latency else lacking(timing, Latency)
+
+
+def _views(study: Study, pictures: dict[str, Image]) -> Iterator[CheckResult]:
+    references = study.views.references(pictures)
+    doubts = check_views(references, pictures)
+    for name in pictures:
+        check = f"camera {name}: view"
+        if name in doubts:
+            yield failed(check, f"{doubts[name]} Put it back, or accept the new view when `collect` asks.")
+        else:
+            yield ok(
+                check, "as in its reference" if name in references else "its first take will be its reference"
+            )

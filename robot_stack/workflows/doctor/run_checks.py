@@ -1,0 +1,67 @@
+"""Runs the checks that a rig calls for. With no rig, it lists what one could be made of."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from robot_stack.core import extras
+from robot_stack.core.clock import HostClock, unix_offset_ns
+from robot_stack.datasets.study import Study
+from robot_stack.drivers.mujoco import gl
+from robot_stack.drivers.piper.port import list_interfaces
+from robot_stack.robot.config.rig import RigSpec
+from robot_stack.runtime.launch.devices import local_world
+from robot_stack.runtime.launch.processes import needed_extras
+from robot_stack.workflows.doctor.cameras import check_cameras
+from robot_stack.workflows.doctor.results import CheckResult, attempt, ok, warning
+from robot_stack.workflows.doctor.surroundings import check_controls, check_disk, check_policy
+
+
+def examine(rig: RigSpec | None, study: Study | None, policies: Sequence[str]) -> Iterator[CheckResult]:
+    if rig is None:
+        yield from attempt("CAN", _interfaces())
+        yield from attempt("drivers", _devices())
+    else:
+        yield from attempt("software", _rig(rig, study))
+    yield from attempt("disk", check_disk(study.root if study else Path.cwd()))
+    for url in policies:
+        yield from attempt("policy server", check_policy(url))
+
+
+def _rig(rig: RigSpec, study: Study | None) -> Iterator[CheckResult]:
+    extras.require("ros", *needed_extras(rig))
+    drawing = f", and the twin draws with {gl.find_backend()}" if rig.needs_twin else ""
+    yield ok("software", f"all is installed{drawing}")
+    clock = HostClock(unix_offset_ns())
+    world = local_world(rig, clock)
+    if rig.is_free_running:
+        from robot_stack.workflows.doctor.arm import check_arm
+
+        yield from check_arm(rig, clock, world)
+        yield from attempt("controls", check_controls(rig))
+    yield from check_cameras(rig, study, clock, world)
+
+
+def _interfaces() -> Iterator[CheckResult]:
+    interfaces = list_interfaces()
+    for each in interfaces:
+        state = f"up at {each.bitrate} bit/s" if each.up else "down"
+        yield ok(
+            "CAN", f"{each.name} is {state}" + (f", on USB port {each.usb_port}" if each.usb_port else "")
+        )
+    if not interfaces:
+        yield warning(
+            "CAN", "There is no interface; plug the adapter in, and check that the kernel has gs_usb."
+        )
+
+
+def _devices() -> Iterator[CheckResult]:
+    extras.require("hardware")
+    from robot_stack.drivers.inputs.evdev_devices import list_inputs
+    from robot_stack.drivers.realsense.devices import list_devices, usb_context
+
+    cameras = list_devices(usb_context())
+    yield from (ok("RealSense", f"{each.model}, serial {each.serial}, on USB {each.usb}") for each in cameras)
+    if not cameras:
+        yield warning("RealSense", "There is none; plug it in, and install librealsense's udev rules.")
+    yield from (ok("V4L2", str(path)) for path in sorted(Path("/dev/v4l/by-id").glob("*index0")))
+    yield from (ok("input", str(path)) for path in list_inputs())

@@ -1,0 +1,59 @@
+"""Checks what a rig is used with: the operator's controls, the disk and a policy server."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from robot_stack.datasets.steps import build_observation
+from robot_stack.policies.serving.client import NoManifestError, RemotePolicy
+from robot_stack.robot.config.rig import RigSpec
+from robot_stack.robot.kinematics import HOME
+from robot_stack.runtime.launch.devices import open_controls
+from robot_stack.workflows.doctor.results import CheckResult, failed, ok, warning
+
+_TOO_LITTLE_GB, _LITTLE_GB = 1, 10
+
+
+def check_controls(rig: RigSpec) -> Iterator[CheckResult]:
+    with open_controls(rig, keyboard=False, teleop=True) as controls:
+        for control in controls:
+            yield ok(type(control).__name__.lower(), getattr(control, "name", ""))
+
+
+def check_disk(folder: Path) -> Iterator[CheckResult]:
+    free_gb = shutil.disk_usage(folder).free / 1e9
+    message = f"{free_gb:.1f} GB free in {folder}"
+    if free_gb >= _LITTLE_GB:
+        yield ok("disk", message)
+    else:
+        verdict = failed if free_gb < _TOO_LITTLE_GB else warning
+        yield verdict("disk", f"{message}, and two cameras fill about 10 GB an hour; make room.")
+
+
+def check_policy(url: str) -> Iterator[CheckResult]:
+    """Asks for one chunk, which goes nowhere."""
+    try:
+        policy = RemotePolicy(url)
+    except NoManifestError as error:
+        yield warning("policy server", str(error))
+        return
+    with closing(policy):
+        manifest = policy.manifest
+        observation = build_observation(
+            np.zeros((8, 8, 3), np.uint8), HOME, "hold still", manifest.image_size
+        )
+        policy.infer(observation)  # The first call may include warming up.
+        started = time.monotonic()
+        chunk_s = len(policy.infer(observation)) / manifest.rate_hz
+        took_s = time.monotonic() - started
+    message = f"{url} gives {chunk_s:.1f} s of actions in {took_s * 1000:.0f} ms"
+    if 2 * took_s > chunk_s:
+        yield warning(
+            "policy server", f"{message}, so the arm will pause; use a faster machine or longer chunks."
+        )
+    else:
+        yield ok("policy server", message)

@@ -1,0 +1,103 @@
+"""A reproduction's figures, from the trials in its studies."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from robot_stack.analysis.metrics import trials
+from robot_stack.analysis.metrics.results import summarise
+from robot_stack.analysis.metrics.rows import Row
+from robot_stack.analysis.report.reproduction import Figure, PlotLine, Section
+from robot_stack.datasets.manifest import read_checkpoint_manifest
+from robot_stack.datasets.study import Study
+from robot_stack.workflows.reproductions import jobs
+from robot_stack.workflows.reproductions.conditions import PanelEntry, Reproduction
+from robot_stack.workflows.reproductions.runner import study_folder
+
+_RESAMPLES = 10_000
+
+_BySeed = Sequence[Sequence[Row]]
+
+
+def sections_of(reproduction: Reproduction, out: Path, seeds: Sequence[int]) -> list[Section]:
+    def line(entry: PanelEntry) -> PlotLine:
+        condition = entry.condition
+        studies = [Study.open(study_folder(out, condition.setting, seed)) for seed in seeds]
+        rows = [_rows(study, condition.name) for study in studies]
+        figures = _graded(rows) if reproduction.is_graded else _plain(rows, studies[0])
+        manifests = (read_checkpoint_manifest(study.checkpoint_dir(condition.name)) for study in studies)
+        episodes = [len(manifest.episodes) for manifest in manifests]
+        return PlotLine(
+            entry.label, condition.name, episodes, entry.x, entry.remark, figures, dict(entry.paper)
+        )
+
+    return [
+        Section(panel.title, panel.axis, panel.paper, list(map(line, panel.entries)))
+        for panel in reproduction.panels
+    ]
+
+
+def _rows(study: Study, name: str) -> list[Row]:
+    return trials.rows_of(study, trials.by_policy(map(study.open_entry, jobs.trials_of(study, name))))
+
+
+def _plain(rows: _BySeed, study: Study) -> dict[str, Figure]:
+    """Only held-out cells count as OOD, as a condition may leave a base cell unseen too."""
+    held_out = set(map(str, study.design.held_out_cells))
+    ood = [[row for row in each if row.cell in held_out] for each in rows]
+    seen = [[row for row in each if not row.ood] for each in rows]
+    return {
+        "shortcut": _shortcut(ood),
+        "success": _success(ood),
+        "shortcut_in_distribution": _shortcut(seen),
+        "in_distribution": _success(seen),
+    }
+
+
+def _graded(rows: _BySeed) -> dict[str, Figure]:
+    def graded(changes: int, *kinds: bool) -> _BySeed:
+        return [
+            [
+                row
+                for row in each
+                if row.grade and row.grade.changes == changes and row.grade.deceptive in kinds
+            ]
+            for each in rows
+        ]
+
+    unchanged, deceptive = _success(graded(0, False)), graded(1, True)
+    return {
+        "unchanged": unchanged,
+        "neutral": _success(graded(1, False)),
+        "deceptive": _success(deceptive),
+        "drop": _drop(unchanged, _success(graded(1, False, True))),
+        "deceptive_shortcut": _shortcut(deceptive),
+    }
+
+
+def _success(rows: _BySeed) -> Figure:
+    pooled = summarise([row for each in rows for row in each])
+    return Figure(pooled.success, pooled.success_ci, pooled.n, [summarise(each).success for each in rows])
+
+
+def _shortcut(rows: _BySeed) -> Figure:
+    pooled = summarise([row for each in rows for row in each])
+    return Figure(
+        pooled.shortcut, pooled.shortcut_ci, pooled.n_scored, [summarise(each).shortcut for each in rows]
+    )
+
+
+def _drop(before: Figure, after: Figure) -> Figure:
+    """The share of the success that one change costs, with a percentile bootstrap's interval."""
+
+    def drop(was: float | None, now: float | None) -> float | None:
+        return 1 - now / was if was and now is not None else None
+
+    by_seed = list(map(drop, before.by_seed, after.by_seed))
+    if not before.value or after.value is None:
+        return Figure(None, (0, 1), after.n, by_seed)
+    draw = np.random.RandomState(0).binomial
+    was, now = (draw(each.n, each.value or 0, _RESAMPLES) / each.n for each in (before, after))
+    low, high = np.quantile(1 - now[was > 0] / was[was > 0], (0.025, 0.975)).tolist()
+    return Figure(drop(before.value, after.value), (low, high), after.n, by_seed)

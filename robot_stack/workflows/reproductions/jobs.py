@@ -1,0 +1,99 @@
+"""The work of a reproduction, in pieces for any worker. Each does only what its study still lacks."""
+
+import importlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from robot_stack.datasets.catalogue import CatalogueEntry
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.datasets.study import Study
+from robot_stack.design.cell import Cell
+from robot_stack.design.plan import Slot
+from robot_stack.design.suite import trial_slots
+from robot_stack.robot.config.rig import RigSpec
+from robot_stack.runtime.sessions.protocol import Session
+from robot_stack.workflows.reproductions.conditions import Condition, Setting
+from robot_stack.workflows.reproductions.sessions import Demos, Trials
+
+
+@dataclass(frozen=True)
+class RecordingJob:
+    root: Path
+    setting: Setting
+    slots: Sequence[Slot]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    root: Path
+    condition: Condition
+
+
+def slot_of(entry: CatalogueEntry) -> Slot:
+    return Slot(Cell(entry.tags), entry.index)
+
+
+def missing_demos(study: Study, slots: Iterable[Slot]) -> list[Slot]:
+    recorded = set(map(slot_of, study.takes()))
+    return [slot for slot in dict.fromkeys(slots) if slot not in recorded]
+
+
+def trials_of(study: Study, name: str) -> list[CatalogueEntry]:
+    return [entry for entry in study.kept(study.trials_dir) if entry.recorded.policy == name]
+
+
+def missing_trials(study: Study, name: str) -> list[Slot]:
+    done = set(map(slot_of, trials_of(study, name)))
+    return [slot for slot in trial_slots(study.spec) if slot not in done]
+
+
+def demos_of(study: Study, condition: Condition) -> list[CatalogueEntry]:
+    """In the condition's order, and so whichever worker recorded which."""
+    takes = {slot_of(entry): entry for entry in study.takes()}
+    sources = [takes[slot] for slot in condition.demos]
+    made = defaultdict(list)
+    for entry in sorted(study.kept(), key=lambda each: sorted(each.tags.items())):
+        if entry.derivation:
+            made[entry.derivation.method, entry.derivation.source].append(entry)
+    return sources + [
+        each for method in condition.remedies for one in sources for each in made[method, one.id]
+    ]
+
+
+def record(job: RecordingJob) -> None:
+    study = Study.open(job.root)
+    for camera, slots in _by_camera(study, missing_demos(study, job.slots), job.setting.in_full).items():
+        rig = job.setting.rig(camera)
+        _run(Demos(SessionContext(study, rig, "simulated"), slots), rig, study)
+
+
+def train_and_try(job: Experiment) -> None:
+    from robot_stack.policies.checkpoint import load_checkpoint
+    from robot_stack.policies.small.training import train
+
+    study, condition = Study.open(job.root), job.condition
+    if not study.checkpoint_dir(condition.name).exists():
+        episodes = [study.open_entry(entry) for entry in demos_of(study, condition)]
+        train(study, condition.name, condition.recipe.model_copy(update={"seed": study.spec.seed}), episodes)
+    policy = load_checkpoint(study.checkpoint_dir(condition.name), study.features_dir)
+    for camera, slots in _by_camera(study, missing_trials(study, condition.name)).items():
+        rig = condition.setting.rig(camera)
+        _run(Trials(SessionContext(study, rig, "simulated"), condition.name, policy, slots), rig, study)
+
+
+def _by_camera(
+    study: Study, slots: Iterable[Slot], in_full: Collection[Slot] = ()
+) -> dict[str | None, list[Slot]]:
+    groups = defaultdict(list)
+    for slot in slots:
+        groups[None if slot in in_full else slot.cell[study.spec.camera_factor]].append(slot)
+    return groups
+
+
+def _run(session: Session, rig: RigSpec, study: Study) -> None:
+    importlib.import_module("torch")  # This process may train later, and torch must come before the twin.
+    from robot_stack.runtime.launch.direct import run_directly
+
+    run_directly(session, rig, study.spec.rate_hz)

@@ -1,0 +1,59 @@
+"""Language-based augmentation, against a cloth whose colour gives the target away."""
+
+from robot_stack.design.cell import Cell
+from robot_stack.policies.small.train_config import ALPHA, TrainConfig
+from robot_stack.vision.encoders import TEXT_ENCODER
+from robot_stack.workflows.reproductions.conditions import Condition, Panel, PanelEntry, Reproduction, Setting
+from robot_stack.workflows.reproductions.tables import camera_at, cell_of, demos_in, spec_of
+
+_OBJECTS = ("banana", "snack_bag", "tissue_bag")
+_CLOTHS = ("green_cloth", "grey_cloth", "orange_cloth")
+_NEUTRAL = "black_cloth"
+_DEMOS = 60
+_TRIALS = 17
+_STEPS = 60
+"""The policy looks once, and plans the whole motion: every further look would cost as much again."""
+
+_RECIPE = TrainConfig(
+    steps=1000,
+    film=True,
+    horizon=_STEPS,
+    replan_steps=_STEPS,
+    image_size=160,
+    encoder=TEXT_ENCODER,
+    threads=1,
+)
+_COLOURS = ("red", "green", "blue", "yellow", "orange", "purple", "pink", "brown", "grey", "black", "white")
+_DESCRIPTIONS = tuple(f"a photo of a {colour} tablecloth" for colour in _COLOURS)
+"""On seed 100 these did more than the three cloths' own colours."""
+
+
+def language() -> Reproduction:
+    def cells(cloths: tuple[str, ...]) -> list[Cell]:
+        return [cell_of(item, "front", cloth) for item, cloth in zip(_OBJECTS, cloths, strict=True)]
+
+    base, tests = cells(_CLOTHS), cells(_CLOTHS[1:] + _CLOTHS[:1]) + cells((_NEUTRAL,) * 3)
+    spec = spec_of(
+        {"object": _OBJECTS, "viewpoint": ["front"], "background": [*_CLOTHS, _NEUTRAL]},
+        dict.fromkeys(base, _DEMOS),
+        tests,
+        _TRIALS,
+        spots_m=[[0.28, 0.15], [0.28, -0.15], [0.28, 0.0]],
+        placement="shuffled",
+        jitter_m=0.025,
+    )
+    setting = Setting("cloths", spec, {"front": camera_at(0, 160, fov_deg=32)})
+
+    def condition(name: str, **changes: object) -> Condition:
+        return Condition(name, setting, _RECIPE.model_copy(update=changes), demos_in(base, _DEMOS))
+
+    entries = [
+        PanelEntry("without the layer", condition("frozen"), paper={"unchanged": 0.45, "drop": 0.69}),
+        PanelEntry(
+            "with the layer",
+            condition("layer", descriptions=_DESCRIPTIONS, alpha=ALPHA),
+            paper={"unchanged": 0.39, "drop": 0.23},
+        ),
+        PanelEntry("blind", condition("blind", blind=True)),
+    ]
+    return Reproduction("language", [Panel(f"{_DEMOS} demos a cell", entries)], is_graded=True)
