@@ -79,7 +79,7 @@ def takes(folder, browser, seconds):
                 answer_until(run, "Kept")
     page.close()
     alone = None
-    for name, episode in zip(conditions, study.episodes(), strict=True):
+    for name, episode in zip(conditions, study.store.demos(), strict=True):
         found = episode.info.measurements
         rate = sum(each.samples for each in found.cameras.values()) / found.duration_s
         lost, alone = sum(each.lost for each in found.cameras.values()), alone or rate
@@ -89,7 +89,7 @@ def takes(folder, browser, seconds):
 def review(folder, browser):
     study = Study.create(folder / "review")
     subprocess.run([*COMMAND, "collect", study.root, "--rig", "sim", "--auto", "--count", "1"], timeout=120)
-    info, have, times = study.episodes()[0].info, 1, []
+    info, have, times = study.store.demos()[0].info, 1, []
 
     def seconds(url):
         page = browser.new_page()

@@ -158,10 +158,10 @@ def missed(ticks_ns):
 
 
 def compare_execution(study):
-    observation, _ = next(aligned_steps(study.episodes()[0], RATE_HZ, 64, "openpi"))
+    observation, _ = next(aligned_steps(study.store.demos()[0], RATE_HZ, 64, "openpi"))
     delay = multiprocessing.get_context("spawn").Value("d")
     print(f"Ticks without an action, of {RUNS * RUN_S * RATE_HZ}, and the mean seam")
-    with server("ours", study.checkpoint_dir("tiny"), delay) as port:
+    with server("ours", study.paths.checkpoint("tiny"), delay) as port:
         for delay.value in (0, 0.1, 0.3):
             starts = [replace(observation, state=observation.state + 1e-4 * run) for run in range(RUNS)]
             (plain, plain_rad), (steered, steered_rad) = (

@@ -84,7 +84,7 @@ def twin(folder):
         root = Path(folder) / name
         study = Study.open(root) if root.exists() else make(root)
         audit = audit_features(study, None, listener=ignore)
-        cameras = {entry.name: entry.camera for entry in study.kept()}
+        cameras = {entry.name: entry.camera for entry in study.store.kept()}
         fragments = enumerate(audit.splits[0].fragments)
         found = Counter(
             (str(part), cameras[episode]) for part, each in fragments for episode in each.episodes

@@ -24,11 +24,11 @@ COMMAND = (sys.executable, "-m", "robot_stack")
 
 def fill(study, info, numbers):
     for number in numbers:
-        with EpisodeWriter(study.drafts_dir / "draft.h5") as writer:
+        with EpisodeWriter(study.paths.drafts / "draft.h5") as writer:
             writer.add_state(JointSample(0, np.zeros(7)), 0)
             writer.add_command(JointSample(0, np.zeros(7)), 0)
             copy = info.model_copy(update={"id": uuid.uuid4().hex, "index": number})
-            writer.commit(copy, study.episodes_dir / f"{number:06d}-{copy.id[:8]}.h5")
+            writer.commit(copy, study.paths.episodes / f"{number:06d}-{copy.id[:8]}.h5")
 
 
 def seconds(*arguments):
@@ -41,7 +41,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         study = Study.create(Path(name))
         seconds("collect", name, "--rig", "sim", "--auto", "--count", "1")
-        info, have, times = study.episodes()[0].info, 1, []
+        info, have, times = study.store.demos()[0].info, 1, []
         for count in (1000, 10_000):
             fill(study, info, range(have, count))
             (study.root / ".cache" / "episodes").unlink()

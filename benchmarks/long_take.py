@@ -62,7 +62,7 @@ def record(folder, seconds):
     for name, early in samples[0].items():
         course = " ".join(f"{each[name]:.0f}" for each in samples)
         print(f"{name:13} {course} MB, ratio {samples[-1][name] / early:.3f}")
-    return study.episodes()[0]
+    return study.store.demos()[0]
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def record(folder, seed, count):
         study = Study.open(root) if root.exists() else Study.create(root, template, seed)
         session = CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True, count=2 * count)
         run_directly(session, SIM_RIG, study.spec.rate_hz)
-        yield from study.episodes()
+        yield from study.store.demos()
 
 
 def measure(name, demos, truths, models, folder):

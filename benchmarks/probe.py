@@ -19,8 +19,9 @@ from scipy import stats
 from robot_stack.analysis.metrics.assessment import Assessment
 from robot_stack.analysis.metrics.results import PolicyResult
 from robot_stack.analysis.probe import plan_probe, probe_policy
+from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.recorder import SessionContext
-from robot_stack.datasets.study import SPEC_FILE, Study
+from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.policies.loading import load_policy
 from robot_stack.policies.small import training
@@ -64,7 +65,7 @@ def collected(root: Path, seed: int) -> Study:
         text = (root / SPEC_FILE).read_text()
         (root / SPEC_FILE).write_text(text.replace("per_cell: 10", f"per_cell: {TRIALS_PER_CELL}"))
     study = Study.open(root)
-    if not study.bridges():
+    if not study.log.bridges():
         study.accept_bridge({Cell({"object": "sponge", "viewpoint": camera}): 20 for camera in CAMERAS})
     session = CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True, count=None)
     run_directly(session, SIM_RIG, study.spec.rate_hz)
@@ -75,14 +76,14 @@ def train(study: Study, name: str) -> None:
     most = dict(zip(CAMERAS, BRIDGES[name], strict=True))
     demos = [
         demo
-        for demo in study.episodes()
+        for demo in study.store.demos()
         if demo.info.tags["object"] != "sponge" or demo.info.index < most[demo.info.camera]
     ]
     training.train(study, name, TrainConfig(seed=study.spec.seed, steps=STEPS, blind=name == "blind"), demos)
 
 
 def try_and_probe(study: Study, name: str) -> float | None:
-    folder = study.checkpoint_dir(name)
+    folder = study.paths.checkpoint(name)
     if not folder.exists():
         train(study, name)
     session = EvaluationSession(SessionContext(study, SIM_RIG, "simulated"), {name: load_policy(folder)})

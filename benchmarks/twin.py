@@ -49,7 +49,7 @@ def ticks_per_s(study: Study, *, over_ros: bool) -> float:
         sitting = SessionContext(study, SIM_RIG, "simulated")
         session = CollectionSession(sitting, auto=True, count=DEMOS, listener=listener)
         run_directly(session, SIM_RIG, study.spec.rate_hz)
-    ticks = sum(len(episode.states().values) for episode in study.episodes()[1:])
+    ticks = sum(len(episode.states().values) for episode in study.store.demos()[1:])
     return ticks / (kept_at[DEMOS] - kept_at[1])
 
 

@@ -60,7 +60,7 @@ def study(tmp_path):
 def _trained(tmp_path_factory):
     study = small_study(tmp_path_factory.mktemp("trained") / "study")
     collect_directly(study)
-    train(study, "tiny", TrainConfig(steps=60), study.episodes())
+    train(study, "tiny", TrainConfig(steps=60), study.store.demos())
     return study
 
 

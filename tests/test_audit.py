@@ -108,7 +108,7 @@ def test_independent_tags_raise_an_alarm_no_more_often_than_the_level():
 
 
 def test_what_nobody_planned_is_checked(trained):
-    template, random = trained.kept()[0].recorded, np.random.default_rng(0)
+    template, random = trained.store.kept()[0].recorded, np.random.default_rng(0)
     tasks = ["a"] * 20 + ["b"] * 20
 
     def alarms(**differing):
@@ -148,7 +148,7 @@ def test_a_studys_audit_follows_its_log_and_writes_a_page_in_which_text_stays_te
     found = json.loads(cli("audit", trained.root, "--json", "--by", "role").out)
     assert (found["pairs"][0]["components"], len(found["unplanned"])) == (1, 5)
     assert [each["name"] for each in found["subsets"]] == ["unplanned", "base"]
-    page = (trained.reports_dir / "audit.html").read_text()
+    page = (trained.paths.reports / "audit.html").read_text()
     assert ("<script>" in page, "&lt;script&gt;x</text>" in page, 'id="coverage"' in page) == (
         False,
         True,

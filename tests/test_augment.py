@@ -51,7 +51,7 @@ def add_views(study, method="auto", listener=ignore, only=(), **options):
 
 
 def contents(study):
-    return {path.name: path.read_bytes() for path in study.episodes_dir.iterdir()}
+    return {path.name: path.read_bytes() for path in study.paths.episodes.iterdir()}
 
 
 def labels(manifest, study):
@@ -63,13 +63,13 @@ def test_second_views_fill_held_out_cells_only_when_asked_and_are_labelled(cli, 
     refused = cli(*command)
     assert (refused.status, "--include-held-out" in refused.err) == (2, True)
     assert "nothing was added" in cli(*command, "--include-held-out", "--preview", "--only", 0).out
-    assert (contents(demos), demos.log_file.exists()) == (before, False)
-    assert (demos.reports_dir / "augment-viewpoint.png").read_bytes()[1:4] == b"PNG"
+    assert (contents(demos), demos.paths.log.exists()) == (before, False)
+    assert (demos.paths.reports / "augment-viewpoint.png").read_bytes()[1:4] == b"PNG"
 
     done = json.loads(cli(*command, "--include-held-out", "--json").out)
     assert (done["added"], done["pairs"][0]["nmi_before"], done["pairs"][0]["nmi_after"]) == (4, 1, 0)
     assert before.items() <= contents(demos).items()
-    episodes = demos.episodes()
+    episodes = demos.store.demos()
     for source, made in zip(episodes[:4], episodes[4:], strict=True):
         assert (made.info.derivation.source, made.info.derivation.method) == (source.info.id, "second_view")
         assert made.cameras() == [made.info.camera] == [made.info.tags["viewpoint"]] != [source.info.camera]
@@ -82,7 +82,8 @@ def test_second_views_fill_held_out_cells_only_when_asked_and_are_labelled(cli, 
     for name, flags, label in (("with", (), "second_view"), ("without", ("--originals",), "unseen")):
         cli("train", demos.root, "--name", name, "--steps", 10, "--blind", *flags)
         assert (
-            labels(read_checkpoint_manifest(demos.checkpoint_dir(name)), demos) == ["seen"] * 2 + [label] * 2
+            labels(read_checkpoint_manifest(demos.paths.checkpoint(name)), demos)
+            == ["seen"] * 2 + [label] * 2
         )
 
 
@@ -108,8 +109,8 @@ def test_an_interrupted_run_resumes_to_the_same_bytes_and_one_undo_takes_it_back
     resumed = add_views(demos, "plane")
     assert (len(resumed.made), resumed.already_there, contents(demos)) == (3, 1, contents(unbroken))
     cli("episodes", "undo", demos.root)
-    assert len(demos.kept()) == 4
-    assert (len(add_views(demos, "plane").made), len(demos.kept()), contents(demos)) == (
+    assert len(demos.store.kept()) == 4
+    assert (len(add_views(demos, "plane").made), len(demos.store.kept()), contents(demos)) == (
         4,
         8,
         contents(unbroken),
@@ -118,7 +119,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes_and_one_undo_takes_it_back
 
 def test_an_augmented_episode_stands_and_falls_with_its_source(cli, demos):
     def counted():
-        return [int(entry.name[:6]) for entry in demos.kept()]
+        return [int(entry.name[:6]) for entry in demos.store.kept()]
 
     add_views(demos)
     cli("episodes", "reject", demos.root, 0, 7)
@@ -133,7 +134,7 @@ def test_an_augmented_episode_stands_and_falls_with_its_source(cli, demos):
 
 def test_other_options_take_the_place_of_the_earlier_ones(cli, demos):
     def heights():
-        return [each.derivation.options["table_height_m"] for each in demos.kept() if each.derivation]
+        return [each.derivation.options["table_height_m"] for each in demos.store.kept() if each.derivation]
 
     for height_m in (0.0, 0.01, 0.0):
         add_views(demos, "plane", only=["0"], table_m=height_m)
@@ -147,7 +148,10 @@ def test_other_options_take_the_place_of_the_earlier_ones(cli, demos):
 def test_a_mended_calibration_is_used_and_another_method_is_pointed_out(demos):
     first = add_views(demos, "plane", only=["0"])
     moved = {"right": SIM_RIG.cameras["right"].model_copy(update=DEEP | {"fov_deg": 50}).calibration}
-    assert (len(add_views(demos, "plane", only=["0"], calibration=moved).made), len(demos.kept())) == (1, 5)
+    assert (len(add_views(demos, "plane", only=["0"], calibration=moved).made), len(demos.store.kept())) == (
+        1,
+        5,
+    )
     assert (first.alongside, add_views(demos, only=["0"]).alongside) == (0, 1)
 
 
@@ -155,13 +159,15 @@ def test_a_cell_that_is_held_out_later_is_protected_again(demos):
     study = edit(demos, held_out=[])
     add_views(study)
     study = edit(study, held_out=[{"object": "tissue_bag", "viewpoint": "right"}])
-    assert sum(study.protects(each.tags, each.derivation) for each in study.kept()) == 2
+    assert sum(study.store.protects(each.tags, each.derivation) for each in study.store.kept()) == 2
     snacks, tissues = (
         {"object": f"{name}_bag", "viewpoint": view}
         for name, view in (("snack", "right"), ("tissue", "left"))
     )
     study = edit(study, cells=[{"factors": snacks, "count": 2}], held_out=[tissues])
-    assert {each.info.tags["object"] for each in trainable(study, "new", study.episodes())} == {"snack_bag"}
+    assert {each.info.tags["object"] for each in trainable(study, "new", study.store.demos())} == {
+        "snack_bag"
+    }
 
 
 def test_an_export_labels_what_was_made_and_an_import_remembers(cli, demos, tmp_path):
@@ -174,10 +180,10 @@ def test_an_export_labels_what_was_made_and_an_import_remembers(cli, demos, tmp_
         json.loads(cli("export", demos.root, tmp_path / "all", "--views", "all", *flags).out)["episodes"] == 9
     )
     assert cli("import", tmp_path / "out", tmp_path / "back").status == 0
-    back = [each.info.label for each in Study.open(tmp_path / "back").episodes()]
+    back = [each.info.label for each in Study.open(tmp_path / "back").store.demos()]
     assert back == ["seen"] * 4 + ["second_view", "synthetic"]
     cli("episodes", "reject", tmp_path / "back", 0)
-    assert len(Study.open(tmp_path / "back").kept()) == 4
+    assert len(Study.open(tmp_path / "back").store.kept()) == 4
 
 
 def test_a_users_model_gets_each_frame_and_its_mistakes_are_named(cli, demos, tmp_path):
@@ -191,7 +197,7 @@ def test_a_users_model_gets_each_frame_and_its_mistakes_are_named(cli, demos, tm
             "augment", "viewpoint", demos.root, "--include-held-out", "--jobs", 1, "--model", f"{path}:{name}"
         )
         assert (done.status, words in done.err) == (2, True), done.err
-    assert len(demos.kept()) == 5
+    assert len(demos.store.kept()) == 5
 
 
 @pytest.mark.parametrize(
@@ -207,7 +213,7 @@ def test_a_users_model_gets_each_frame_and_its_mistakes_are_named(cli, demos, tm
 )
 def test_bad_options_are_explained(cli, demos, arguments, words):
     done = cli("augment", arguments[0], demos.root, *arguments[1:])
-    assert (done.status, words in done.err, len(demos.kept())) == (2, True, 4), done.err
+    assert (done.status, words in done.err, len(demos.store.kept())) == (2, True, 4), done.err
 
 
 def test_a_view_that_nothing_is_known_of_is_refused(cli, demos):

@@ -105,10 +105,10 @@ def test_a_failing_server_is_not_named_in_a_comparison(tmp_path):
 def test_a_finished_trial_can_be_voided_and_is_run_again_once(cli, tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=0.1)
     evaluate_directly(study, still=StillPolicy(study))
-    trial = study.trials()[2]
+    trial = study.store.trials()[2]
     cli("episodes", "reject", study.root, trial.path, "--reason", "the cup had fallen")
     evaluate_directly(study, still=StillPolicy(study))
-    assert (len(study.trials()), study.trials()[-1].info.slot, trial.path.exists()) == (
+    assert (len(study.store.trials()), study.store.trials()[-1].info.slot, trial.path.exists()) == (
         4,
         trial.info.slot,
         True,
@@ -129,7 +129,7 @@ def test_a_trial_that_ends_before_its_streams_begin_is_void(tmp_path):
         stage.inject("camera_stalled", camera="right")
         stage.press("failure", after="Running.")
         stage.expect("Not counted")
-    assert (study.trials(), len(Assessment.of_study(study).voided)) == ([], 1)
+    assert (study.store.trials(), len(Assessment.of_study(study).voided)) == ([], 1)
 
 
 @pytest.mark.slow
@@ -150,16 +150,18 @@ def test_an_evaluation_that_is_killed_and_resumed_has_each_trial_once(tmp_path):
         )
         with background(tmp_path, *command) as job:
             job.until(
-                lambda: len(list(study.trials_dir.glob("*.h5"))) >= 3 and list(study.drafts_dir.glob("*.h5"))
+                lambda: (
+                    len(list(study.paths.trials.glob("*.h5"))) >= 3 and list(study.paths.drafts.glob("*.h5"))
+                )
             )
             job.node("evaluator").kill()
             assert job.wait() == 1
-        assert len(study.trials()) < 8
+        assert len(study.store.trials()) < 8
         run(*command)
-    turns = Counter((each.info.trial.policy, each.info.slot) for each in study.trials())
+    turns = Counter((each.info.trial.policy, each.info.slot) for each in study.store.trials())
     assert turns == {(name, slot): 1 for name in ("zebra", "quokka") for slot in trial_slots(study.spec)}
     assert re.search(SECRET, " ".join([job.output, *map(str, study.root.rglob("*"))])) is None
-    assert list(study.drafts_dir.iterdir()) == []
+    assert list(study.paths.drafts.iterdir()) == []
 
 
 @pytest.mark.slow

@@ -25,8 +25,8 @@ def test_a_video_faster_and_longer_than_the_take_arrives_whole_in_every_take(stu
     write_video(tmp_path / "clip.avi", frames=120, rate_hz=20)
     rig = write_rig(tmp_path / "rig.yaml", driver="video", path="clip.avi")
     run(*COMMAND, "collect", study.root, "--rig", rig, "--auto", "--count", 2)
-    assert len(study.episodes()) == 2
-    for episode in study.episodes():
+    assert len(study.store.demos()) == 2
+    for episode in study.store.demos():
         numbers, images = recorded(episode)
         assert numbers == list(range(120))
         assert images.mean(axis=(1, 2)) == pytest.approx(np.array([[200, 2 * i, 30] for i in numbers]), abs=2)
@@ -38,7 +38,7 @@ def test_a_video_faster_and_longer_than_the_take_arrives_whole_in_every_take(stu
 def test_real_footage_comes_back_with_every_frame_in_order_and_in_colour(study, tmp_path):
     rig = write_rig(tmp_path / "rig.yaml", driver="video", path=str(FOOTAGE))
     run(*COMMAND, "collect", study.root, "--rig", rig, "--auto", "--count", 1)
-    numbers, images = recorded(study.episodes()[0])
+    numbers, images = recorded(study.store.demos()[0])
     video = cv2.VideoCapture(str(FOOTAGE))
     source = np.array([video.read()[1][..., ::-1] for _ in range(400)], dtype=np.float32)
 

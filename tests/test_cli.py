@@ -65,7 +65,11 @@ def test_bad_input_gets_one_line_and_status_2(cli, study, monkeypatch, line, exp
 def test_a_viewpoint_with_no_camera_is_refused_before_any_node_starts(cli, study):
     replace_text(study, "left", "wrist")
     result = cli("collect", study.root, "--rig", "sim", "--auto")
-    assert (result.status, "camera named 'wrist'" in result.err, study.logs_dir.exists()) == (2, True, False)
+    assert (result.status, "camera named 'wrist'" in result.err, study.paths.node_logs.exists()) == (
+        2,
+        True,
+        False,
+    )
 
 
 def test_a_missing_extra_is_answered_with_the_install_command(cli, study, monkeypatch):

@@ -30,7 +30,7 @@ def session_of(study, **options):
 
 
 def test_demos_alternate_between_cells_and_hold_every_stream(trained):
-    episodes = trained.episodes()
+    episodes = trained.store.demos()
     assert [each.info.camera for each in episodes] == ["left", "right"] * 2
     for each in episodes:
         stamps = each.states().stamps_ns.tolist()
@@ -42,9 +42,9 @@ def test_demos_alternate_between_cells_and_hold_every_stream(trained):
 def test_a_resumed_collection_equals_an_unbroken_one(trained, tmp_path):
     study = small_study(tmp_path / "resumed")
     collect_directly(study, count=1)
-    assert len(study.episodes()) == 1
+    assert len(study.store.demos()) == 1
     collect_directly(study)
-    assert streams_of(study.episodes_dir) == streams_of(trained.episodes_dir)
+    assert streams_of(study.paths.episodes) == streams_of(trained.paths.episodes)
 
 
 def test_an_interrupted_take_is_set_aside_and_its_slot_is_next(study):
@@ -54,8 +54,8 @@ def test_an_interrupted_take_is_set_aside_and_its_slot_is_next(study):
 
     with pytest.raises(KeyboardInterrupt):
         run_directly(Watched(session_of(study, auto=True), interrupt), SIM_RIG, 10)
-    assert (len(study.episodes()), list(study.drafts_dir.iterdir())) == (1, [])
-    (aside,) = study.catalogue(study.set_aside_dir).entries
+    assert (len(study.store.demos()), list(study.paths.drafts.iterdir())) == (1, [])
+    (aside,) = study.store.catalogue(study.paths.set_aside).entries
     assert (aside.reason, aside.open().info.slot) == ("the run ended during it", study.plan().next_slot())
 
 
@@ -72,7 +72,7 @@ def test_a_flawed_take_is_saved_and_then_offered_for_redo(study, answer, statuse
         assert step not in requests or session.request(requests[step]) is None
 
     run_directly(Watched(session, operate), SIM_RIG, 10)
-    assert [each.status for each in study.catalogue().entries] == statuses
+    assert [each.status for each in study.store.catalogue().entries] == statuses
 
 
 def test_requests_out_of_turn_are_refused(study):
@@ -96,9 +96,11 @@ def test_typed_lines_start_redo_and_keep(study):
         keys.poll()
 
     run_directly(Watched(session, operate), SIM_RIG, 10)
-    (episode,) = study.episodes()
+    (episode,) = study.store.demos()
     assert (episode.info.outcome, len(episode.states().values)) == ("success", 63)
-    assert [each.reason for each in study.catalogue(study.set_aside_dir).entries] == ["the operator redid it"]
+    assert [each.reason for each in study.store.catalogue(study.paths.set_aside).entries] == [
+        "the operator redid it"
+    ]
     assert sum("Press Enter" in each.message for each in messages) == 2
     assert sum("ended in success" in each.message for each in messages) == 1
     os.close(writer)
@@ -111,7 +113,7 @@ def test_a_failing_operator_keeps_nothing_and_gives_up(study):
     rig = SIM_RIG.model_copy(update={"arm": SIM_RIG.arm.model_copy(update={"max_speed_rad_s": 0.01})})
     with pytest.raises(RobotStackError, match="missed 5 times"):
         collect_directly(edit(study, rate_hz=5), rig=rig)
-    assert study.episodes() == []
+    assert study.store.demos() == []
 
 
 def test_the_collector_bridges_by_itself_and_plans_again_after_a_retag(cli, tmp_path):
@@ -119,7 +121,7 @@ def test_the_collector_bridges_by_itself_and_plans_again_after_a_retag(cli, tmp_
     messages, retagged = [], []
 
     def retag_the_first(step):
-        if not retagged and study.kept():
+        if not retagged and study.store.kept():
             retagged.append(cli("episodes", "retag", study.root, 0, "--tag", "object=sponge").status)
 
     run_directly(Watched(session_of(study, auto=True, listener=messages.append), retag_the_first), SIM_RIG, 5)

@@ -55,7 +55,7 @@ def opens_socket(url, host=None, **options):
 
 
 def test_other_origins_and_other_names_are_refused(trained):
-    order = {"ids": [trained.kept()[0].id]}
+    order = {"ids": [trained.store.kept()[0].id]}
     with console(trained) as url:
         port = urlsplit(url).port
         for origin in ("http://elsewhere.example", "null", f"http://127.0.0.1:{port + 1}", f"{url}.example"):
@@ -68,11 +68,11 @@ def test_other_origins_and_other_names_are_refused(trained):
         assert ask(url, "/_api/episodes", Sec_Fetch_Site="same-site").status == 403
         assert ask(url, "/_api/reject", order, Content_Type="text/plain").status == 415
         assert ask(url, "/_api/reject", order, Content_Length=str(MAX_MESSAGE_BYTES + 1)).status == 413
-        assert len(trained.kept()) == 4
+        assert len(trained.store.kept()) == 4
         assert opens_socket(url, origin=url)
         assert ask(url, "/", Host="localhost:9000").status == 200
         assert ask(url, "/_api/reject", order, Origin=url).status == 200
-    assert len(trained.kept()) == 3
+    assert len(trained.store.kept()) == 3
 
 
 def test_a_token_is_needed_beyond_this_machine(study, monkeypatch):
@@ -102,7 +102,7 @@ def test_a_token_is_needed_beyond_this_machine(study, monkeypatch):
 
 
 def test_no_request_reaches_a_file_and_bad_ones_are_explained(trained, tmp_path):
-    entry = trained.kept()[0]
+    entry = trained.store.kept()[0]
     (outside := tmp_path / "outside.h5").write_bytes(entry.path.read_bytes())
     (tmp_path / "0001.jpg").write_text("private")
     with console(trained) as url:
@@ -130,7 +130,7 @@ def test_no_request_reaches_a_file_and_bad_ones_are_explained(trained, tmp_path)
         assert [ask(url, "/_api/bridge", proposal).status for _ in range(2)] == [200, 409]
         entry.path.write_bytes(b"cut")
         assert "is damaged" in json.loads(ask(url, "/_api/episodes").text)["problems"][0]
-    assert (trained.bridges().total(), trained.decisions().in_force) == (6, [])
+    assert (trained.log.bridges().total(), trained.log.decisions().in_force) == (6, [])
 
 
 def test_the_address_is_checked_before_a_run_starts(cli, study, monkeypatch):
@@ -161,8 +161,8 @@ def test_review_in_the_browser_with_hostile_words_and_a_hostile_neighbour(tmp_pa
     study = edit(Study.open(study.root), instruction="<script>alert(1)</script> {object}")
     collect_directly(study, 3)
     study = edit(study, takes={"min_brightness": 0.99})
-    first, *_ = entries = study.kept()
-    study.record(log.Rejected(episodes=(first.id,), reason=MARKUP))
+    first, *_ = entries = study.store.kept()
+    study.log.append(log.Rejected(episodes=(first.id,), reason=MARKUP))
     neighbour = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)
     threading.Thread(target=neighbour.handle_request, daemon=True).start()
     with console(study) as url, chromium() as window, closing(neighbour.socket):
@@ -183,7 +183,7 @@ def test_review_in_the_browser_with_hostile_words_and_a_hostile_neighbour(tmp_pa
             box.check()
         click(page, "✕ Reject")
         sees(page, "Rejected 2 episodes", "#toast")
-        assert study.kept() == []
+        assert study.store.kept() == []
         click(page, "Undo the rejection of 2")
         sees(page, "Not counted 1")
         page.get_by_role("link", name="Audit").click()
@@ -204,4 +204,4 @@ def test_review_in_the_browser_with_hostile_words_and_a_hostile_neighbour(tmp_pa
             }""",
             [url, hostile.id],
         )
-        assert (attempts, len(study.kept())) == (["error", "error"], 2)
+        assert (attempts, len(study.store.kept())) == (["error", "error"], 2)

@@ -63,7 +63,7 @@ def test_record_redo_retag_and_bridge(tmp_path):
         go(page)
         sees(page, "✓ Kept", ".verdict")
         sees(page, "1 / 2", ".coverage")
-        (episode,) = study.episodes()
+        (episode,) = study.store.demos()
         assert episode.info.outcome == "success"
         assert [set(np.diff(episode.frame_stamps_ns(name)) > 0) for name in episode.cameras()] == [{True}] * 2
         assert [each.lost for each in episode.info.measurements.cameras.values()] == [0, 0]
@@ -92,7 +92,7 @@ def test_record_redo_retag_and_bridge(tmp_path):
         page.get_by_label("viewpoint").select_option("right")
         click(page, "Retag")
         sees(page, "Retagged 1 episode", "#toast")
-        assert study.kept()[0].camera == "right"
+        assert study.store.kept()[0].camera == "right"
         click(page, "Undo the retag")
         sees(page, "Undid", "#toast")
 
@@ -100,7 +100,7 @@ def test_record_redo_retag_and_bridge(tmp_path):
         sees(page, "NMI 1.00 →", "section.bridge")
         click(page, "Accept")
         sees(page, "nothing to add", "section.bridge")
-        assert study.bridges().total() == 40
+        assert study.log.bridges().total() == 40
 
         job.node("robot_stack.runtime.console").kill()
         job.says("goes on without it")
@@ -135,7 +135,7 @@ def test_keys_and_sticks_drive_the_twin_and_a_page_that_is_left_lets_go(tmp_path
         go(page)
         sees(page, "Done", ".banner")
         assert job.wait() == 0
-    (episode,) = study.episodes()
+    (episode,) = study.store.demos()
     path = tool_path(episode.commands().values) - tool_path(HOME[None])
     assert (episode.info.operator, episode.info.outcome) == ("console", "failure")
     assert (path[-1, :2] > 0.02).all()
@@ -176,8 +176,8 @@ def test_a_blind_comparison_is_watched_marked_and_scored(cli, tmp_path):
             box = page.locator("polygon").nth(number).bounding_box()
             page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2 - 18)
         sees(page, "cm from its spot")
-        (mark,) = study.decisions().in_force
-        scene = next(each.info.scene for each in study.trials() if each.info.id == mark.episodes[0])
+        (mark,) = study.log.decisions().in_force
+        scene = next(each.info.scene for each in study.store.trials() if each.info.id == mark.episodes[0])
         for name, place in scene.objects.items():
             assert mark.places_m[name] == pytest.approx((place.x_m, place.y_m), abs=0.015)
 
@@ -230,4 +230,4 @@ def test_an_attended_trial_is_run_by_the_pages_keys(tmp_path):
         wait_for_length(page, 1)
         page.keyboard.press("y")
         sees(page, "Trial 3 of 4")
-    assert [each.info.outcome for each in study.trials()] == ["failure", "success"]
+    assert [each.info.outcome for each in study.store.trials()] == ["failure", "success"]

@@ -28,7 +28,7 @@ def assert_is_finished(study):
         "bridge": 2,
     }
     baseline, bridge = (
-        json.loads((study.checkpoint_dir(name) / "manifest.json").read_text())
+        json.loads((study.paths.checkpoint(name) / "manifest.json").read_text())
         for name in ("baseline", "bridge")
     )
     assert (len(baseline["episodes"]), len(bridge["episodes"])) == (2, 8)
@@ -45,7 +45,7 @@ def test_the_demo_resumes_at_the_stage_where_it_stopped(cli, tmp_path, monkeypat
             collect_directly(study, count)
 
     def evaluate(study, rig, names, *, listener):
-        evaluate_directly(study, **{name: load_checkpoint(study.checkpoint_dir(name)) for name in names})
+        evaluate_directly(study, **{name: load_checkpoint(study.paths.checkpoint(name)) for name in names})
 
     monkeypatch.setattr("robot_stack.workflows.demo.collect", collect)
     monkeypatch.setattr("robot_stack.workflows.demo.evaluate", evaluate)
@@ -63,7 +63,7 @@ def test_a_small_demo_survives_an_interruption_and_then_has_nothing_left_to_do(t
     study = small_study(tmp_path / "demo", count=1, rate_hz=5)
     demo = (*COMMAND, "demo", "--out", study.root)
     with background(tmp_path, *demo, "--steps", 20) as job:
-        job.until(lambda: len(study.episodes()) > 2)
+        job.until(lambda: len(study.store.demos()) > 2)
         os.killpg(job.handle.pid, signal.SIGINT)
         assert job.wait() == 130
     shorten_the_bridge(study)

@@ -24,7 +24,9 @@ KEPT = r"Kept .* as (\d{6}-\w{8})"
 
 
 def digests(study):
-    return {path.stem: hashlib.sha256(path.read_bytes()).digest() for path in study.episodes_dir.glob("*.h5")}
+    return {
+        path.stem: hashlib.sha256(path.read_bytes()).digest() for path in study.paths.episodes.glob("*.h5")
+    }
 
 
 def kill_one(study, rig, folder, draw, *, window_s, victim=None):
@@ -42,7 +44,7 @@ def kill_one(study, rig, folder, draw, *, window_s, victim=None):
         wait_for(lambda: not any(map(is_alive, job.seen)), timeout_s=60)
     if victim != "command":
         assert (status, f"The node {victim} was ended by signal 9" in job.output) == (1, True), job.output
-        assert str(study.logs_dir / "collect" / f"{victim}.log") in job.output
+        assert str(study.paths.node_logs / "collect" / f"{victim}.log") in job.output
     return victim, re.findall(KEPT, job.output)
 
 
@@ -56,7 +58,7 @@ def survive(study, rig, folder, seed, victims, window_s):
         assert before.items() <= after.items()
         assert set(reported) <= after.keys() - before.keys()
         assert (found.problems, found.episodes, study.plan().done) == ([], len(after), len(after))
-        assert len({each.info.slot for each in study.episodes()}) == len(after)
+        assert len({each.info.slot for each in study.store.demos()}) == len(after)
 
 
 def test_seeded_kills_lose_no_saved_take(tmp_path):
@@ -96,15 +98,15 @@ def test_a_take_that_a_kill_cut_off_is_set_aside_and_can_be_restored(cli, tmp_pa
     )
     assert collect_in_a_child(study, die_in_the_fourth_second).returncode == -9
     collect_directly(study, count=1)
-    (aside,) = study.catalogue(study.set_aside_dir).entries
-    assert (aside.reason, study.episodes()[0].info.slot) == (
+    (aside,) = study.store.catalogue(study.paths.set_aside).entries
+    assert (aside.reason, study.store.demos()[0].info.slot) == (
         "its recording was cut off",
         aside.open().info.slot,
     )
-    assert list(study.drafts_dir.iterdir()) == []
+    assert list(study.paths.drafts.iterdir()) == []
     assert cli("episodes", "restore", study.root, aside.name).status == 0
-    assert len(study.episodes()[1].states().values) == 31
-    assert study.kept()[1].recorded.flaws == ("its recording was cut off",)
+    assert len(study.store.demos()[1].states().values) == 31
+    assert study.store.kept()[1].recorded.flaws == ("its recording was cut off",)
 
 
 def test_a_failed_write_is_explained_and_harms_nothing(trained):
@@ -123,7 +125,7 @@ def test_a_take_stops_before_the_disk_is_full(study, monkeypatch):
     monkeypatch.setattr(files, "free_mb", lambda folder: next(free_mb))
     with pytest.raises(RobotStackError, match="150 MB are left"):
         collect_directly(study)
-    assert (len(study.episodes()), len(study.catalogue(study.set_aside_dir).entries)) == (1, 1)
+    assert (len(study.store.demos()), len(study.store.catalogue(study.paths.set_aside).entries)) == (1, 1)
 
 
 @pytest.fixture

@@ -35,8 +35,8 @@ def flip(path, content):
 
 
 def test_verify_names_each_kind_of_damage_and_counts_the_rest(cli, trained, monkeypatch):
-    whole, *others = trained.episodes()
-    spare = [shutil.copy(whole.path, trained.episodes_dir / f"00001{n}-spare{n}.h5") for n in range(5)]
+    whole, *others = trained.store.demos()
+    spare = [shutil.copy(whole.path, trained.paths.episodes / f"00001{n}-spare{n}.h5") for n in range(5)]
     with h5py.File(others[0].path) as file:
         jpeg = file["cameras/right/jpeg"][17].tobytes()
     flip(others[0].path, jpeg[-500:])
@@ -82,7 +82,7 @@ def test_verify_reads_files_without_checksums_and_warns_by_the_limits(cli, tmp_p
 
 
 def test_a_damaged_demo_hides_no_other_and_can_be_rejected(episodes, trained):
-    path = trained.episodes()[1].path
+    path = trained.store.demos()[1].path
     path.write_bytes(path.read_bytes()[:5000])
     listed = episodes("list", "--json")
     assert (len(listed["episodes"]), path.name in listed["unreadable"][0]) == (3, True)
@@ -91,8 +91,8 @@ def test_a_damaged_demo_hides_no_other_and_can_be_rejected(episodes, trained):
 
 
 def test_a_rejected_demo_returns_its_slot_and_everything_can_be_undone(episodes, trained):
-    stored = {path: path.read_bytes() for path in trained.episodes_dir.iterdir()}
-    slot = trained.episodes()[2].info.slot
+    stored = {path: path.read_bytes() for path in trained.paths.episodes.iterdir()}
+    slot = trained.store.demos()[2].info.slot
     assert "Rejected 1 demo." in episodes("reject", 2, "--reason", "\x1b[2J[bold]late")
     assert (trained.plan().next_slot(), " [2J[bold]late" in episodes("list")) == (slot, True)
     assert "Rejected 2 demos; 1 needed no change" in episodes("reject", "1-3")
@@ -107,13 +107,13 @@ def test_a_rejected_demo_returns_its_slot_and_everything_can_be_undone(episodes,
         episodes("undo")
     assert standings(episodes) == ["kept"] * 4
     assert "no retag" in episodes("undo", status=2)
-    assert {path: path.read_bytes() for path in trained.episodes_dir.iterdir()} == stored
+    assert {path: path.read_bytes() for path in trained.paths.episodes.iterdir()} == stored
 
 
 def test_a_retag_carries_the_instruction_the_camera_and_the_target(cli, episodes, trained):
-    before = trained.episodes()[0].info
+    before = trained.store.demos()[0].info
     episodes("retag", before.id[:8], "--tag", "object=sponge", "--tag", "viewpoint=right")
-    info = trained.episodes()[0].info
+    info = trained.store.demos()[0].info
     assert (info.instruction, info.camera, info.scene.target) == (
         "put the sponge on the plate",
         "right",
@@ -123,10 +123,10 @@ def test_a_retag_carries_the_instruction_the_camera_and_the_target(cli, episodes
     assert trained.plan().next_slot() == before.slot
     episodes("retag", 0, "--instruction", "tidy up")
     assert "held-out cells" in episodes("retag", 0, "--tag", "object=tissue_bag")
-    assert trained.episodes()[0].info.instruction == "tidy up"
+    assert trained.store.demos()[0].info.instruction == "tidy up"
     for _ in range(3):
         episodes("undo")
-    assert trained.episodes()[0].info == before
+    assert trained.store.demos()[0].info == before
 
 
 def test_retagging_mends_a_renamed_value(episodes, trained):
@@ -149,7 +149,7 @@ def test_retagging_mends_a_renamed_value(episodes, trained):
 )
 def test_a_mistake_changes_nothing(episodes, trained, arguments, expected):
     assert expected in episodes(*arguments, status=2)
-    assert not trained.log_file.exists()
+    assert not trained.paths.log.exists()
 
 
 def test_a_merge_brings_what_the_other_study_keeps_once(cli, trained, tmp_path):
@@ -159,11 +159,13 @@ def test_a_merge_brings_what_the_other_study_keeps_once(cli, trained, tmp_path):
     cli("episodes", "retag", trained.root, 2, "--tag", "object=sponge")
     for news in ("Merged 3 demos", "Left out 3 demos"):
         assert news in cli("episodes", "merge", study.root, trained.root).out
-        assert [each.info for each in study.episodes()[1:]] == [each.info for each in trained.episodes()]
+        assert [each.info for each in study.store.demos()[1:]] == [
+            each.info for each in trained.store.demos()
+        ]
     cli("episodes", "undo", study.root)
     assert study.plan().done == 1
     cli("episodes", "merge", study.root, trained.root)
-    assert (study.plan().done, len(list(study.episodes_dir.iterdir()))) == (4, 4)
+    assert (study.plan().done, len(list(study.paths.episodes.iterdir()))) == (4, 4)
     other = Study.create(tmp_path / "other", "object-background")
     assert "unknown object value" in cli("episodes", "merge", other.root, trained.root).err
 
@@ -176,7 +178,7 @@ def test_the_index_spares_reading_and_never_outlives_the_truth(episodes, trained
     store = trained.root / ".cache" / "episodes"
     store.write_bytes(store.read_bytes().replace(b"tissue_bag", b"snack_bag"))
     assert episodes("list", "--json") == first
-    one, two, *_ = trained.episodes()
+    one, two, *_ = trained.store.demos()
     two.path.replace(one.path)
     assert [each["id"] for each in episodes("list", "--json")["episodes"]][:1] == [two.info.id]
     edit(trained, takes={"min_brightness": 0.99})
@@ -213,7 +215,7 @@ def test_the_documented_python_reads_steps_and_batches(episodes, trained, monkey
 
 
 def test_a_rejection_outlasts_the_repair_of_its_file(episodes, trained):
-    path = trained.episodes()[0].path
+    path = trained.store.demos()[0].path
     whole = path.read_bytes()
     path.write_bytes(whole[:5000])
     episodes("reject", 0)
@@ -224,9 +226,9 @@ def test_a_rejection_outlasts_the_repair_of_its_file(episodes, trained):
 
 
 def test_one_undo_takes_back_a_whole_restore(episodes, trained):
-    first, *_, last = trained.episodes()
-    trained.set_aside_dir.mkdir()
-    last.path.rename(trained.set_aside_dir / "aside.h5")
+    first, *_, last = trained.store.demos()
+    trained.paths.set_aside.mkdir()
+    last.path.rename(trained.paths.set_aside / "aside.h5")
     episodes("reject", 0)
     assert "Restored 2 demos" in episodes("restore", first.path, "aside")
     episodes("undo")
@@ -234,7 +236,7 @@ def test_one_undo_takes_back_a_whole_restore(episodes, trained):
 
 
 def test_a_missing_file_is_noticed(cli, trained):
-    trained.episodes()[1].path.unlink()
+    trained.store.demos()[1].path.unlink()
     assert "has no number 1." in cli("verify", trained.root).out
 
 
@@ -256,12 +258,12 @@ def test_a_demo_that_comes_back_by_export_and_import_never_counts_twice(cli, epi
         )
     assert "Restored 0" in cli("episodes", "restore", other, "0-3").out
     assert "only one may count" in cli("episodes", "restore", other, 0).err
-    assert Study.open(other).known_values()["object"] == ["tissue_bag"]
+    assert Study.open(other).store.known_values()["object"] == ["tissue_bag"]
     assert "Left out 2 demos" in episodes("merge", other)
 
 
 def test_real_and_simulated_demos_do_not_meet(episodes, trained):
-    with h5py.File(trained.episodes()[0].path, "r+") as file:
+    with h5py.File(trained.store.demos()[0].path, "r+") as file:
         file.attrs["info"] = json.dumps(json.loads(file.attrs["info"]) | {"robot": "piper"})
         del file.attrs["info_crc32"]
     with pytest.raises(InputError, match="must not fill one plan"):

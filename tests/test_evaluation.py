@@ -12,7 +12,7 @@ from robot_stack.datasets.manifest import LabelledCell
 def test_policies_get_the_same_scenes_and_an_attempt_needs_no_grasp(tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=2.5, suites=["held_out"], scene={"jitter_m": 0.003})
     evaluate_directly(study, decoy=obedient_and_contrary(study)[1], freeze=StillPolicy(study))
-    decoy, freeze = by_policy(study.trials()).values()
+    decoy, freeze = by_policy(study.store.trials()).values()
     assert [each.scene for each in decoy] == [each.scene for each in freeze]
     never_closing = decoy[0].episode.states().values.copy()
     never_closing[:, 6] = 0.07
@@ -24,7 +24,7 @@ def test_the_policy_sees_the_tagged_camera_alone(tmp_path):
     policy = StillPolicy(study)
     evaluate_directly(study, still=policy)
     assert len(policy.shown) == 4
-    for seen, trial in zip(policy.shown, study.trials(), strict=True):
+    for seen, trial in zip(policy.shown, study.store.trials(), strict=True):
         assert vars(seen).keys() == {"image", "state", "instruction", "tail", "delay_steps"}
         assert np.array_equal(
             seen.image, fit_square(next(trial.images(trial.info.tags["viewpoint"], [0])), 32)
@@ -36,18 +36,18 @@ def test_the_manifest_decides_what_is_ood(tmp_path):
     seen, synthetic = (dict(cell) for cell in study.spec.held_out_cells)
     cells = [LabelledCell(factors=seen, label="seen"), LabelledCell(factors=synthetic, label="synthetic")]
     evaluate_directly(study, leaky=StillPolicy(cells=cells))
-    labels = [(each.info.trial.label, each.info.trial.ood) for each in study.trials()]
+    labels = [(each.info.trial.label, each.info.trial.ood) for each in study.store.trials()]
     assert labels == [("unseen", True), ("unseen", True), ("seen", False), ("synthetic", True)]
 
 
 def test_a_second_run_fills_only_the_gaps_and_only_with_the_same_checkpoint(tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=0.2)
     evaluate_directly(study, still=StillPolicy(study))
-    study.trials()[1].path.unlink()
+    study.store.trials()[1].path.unlink()
     with pytest.raises(InputError, match="another checkpoint"):
         evaluate_directly(study, still=StillPolicy(study, id="retrained"))
     evaluate_directly(study, still=StillPolicy(study))
-    assert len({each.info.slot for each in study.trials()}) == len(study.trials()) == 4
+    assert len({each.info.slot for each in study.store.trials()}) == len(study.store.trials()) == 4
 
 
 @pytest.mark.parametrize(
@@ -71,4 +71,4 @@ def test_a_guard_fault_ends_the_run_and_scores_nothing(study):
     policy.infer = lambda observation: np.full((16, 7), np.nan)
     with pytest.raises(RobotStackError, match="not seven finite numbers"):
         evaluate_directly(study, broken=policy)
-    assert (study.trials(), "not seven finite" in voided(study)[0].reason) == ([], True)
+    assert (study.store.trials(), "not seven finite" in voided(study)[0].reason) == ([], True)

@@ -56,7 +56,7 @@ def frames_of(out, index):
 
 
 def change_files(study, change):
-    for episode in study.episodes():
+    for episode in study.store.demos():
         episode.path.chmod(0o644)
         with h5py.File(episode.path, "r+") as file:
             change(file)
@@ -65,7 +65,7 @@ def change_files(study, change):
 def test_lerobot_holds_the_steps_the_statistics_and_the_manifest(run, demos, out):
     summary = json.loads(run("lerobot", "--json").out)
     joints, rows = [], []
-    for index, episode in enumerate(demos.episodes()):
+    for index, episode in enumerate(demos.store.demos()):
         steps, table = align(episode, 5, episode.info.camera), table_of(out, index)
         np.testing.assert_allclose(table["action"], steps.actions, atol=1e-6)
         np.testing.assert_allclose(table["observation.state"], steps.states, atol=1e-6)
@@ -96,7 +96,7 @@ def test_aloha_is_trimmed_and_flags_a_still_joint(run, demos, out):
     result = run("aloha", "--json")
     assert "joint4" in json.loads(result.out)["nearly_constant"]
     assert "joint4" in result.err
-    origin, episode = json.loads((out / "export.json").read_text())["episodes"][1], demos.episodes()[1]
+    origin, episode = json.loads((out / "export.json").read_text())["episodes"][1], demos.store.demos()[1]
     assert (origin["source"], origin["tags"]) == (episode.info.id, episode.info.tags)
     assert origin["trim"][0] > 5
     steps, kept = align(episode, 5, "right"), slice(*origin["trim"])

@@ -123,7 +123,7 @@ def peer(variable, folder):
 def recorded():
     """States, action chunks, pictures and instructions. The fixture has no idle ends."""
     parts = []
-    for episode in Study.open(FIXTURE).episodes():
+    for episode in Study.open(FIXTURE).store.demos():
         steps = align(episode, 5, episode.info.camera)
         pictures = list(episode.images(episode.info.camera, steps.frame_rows))
         texts = [episode.info.instruction] * len(pictures)

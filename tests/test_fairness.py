@@ -18,7 +18,7 @@ def tried(trained):
 
 
 def caveats_of(study):
-    return " ".join(caveats(study, by_policy(study.trials())))
+    return " ".join(caveats(study, by_policy(study.store.trials())))
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_the_suite_may_grow_and_a_changed_one_is_flagged(tried):
 def test_trials_copied_in_from_another_seed_are_flagged(tried, tmp_path):
     other = small_study(tmp_path / "other", seed=5, trial_limit_s=0.1)
     evaluate_directly(other, second=StillPolicy(other))
-    shutil.copytree(other.trials_dir, tried.trials_dir, dirs_exist_ok=True)
+    shutil.copytree(other.paths.trials, tried.paths.trials, dirs_exist_ok=True)
     assert "not tried alike" in caveats_of(tried)
 
 

@@ -213,17 +213,17 @@ def test_equal_pictures_get_no_map(count):
 
 def add_demo(study, name, camera, instruction, *, pictures=True):
     """The left camera sees red, and the right one blue."""
-    number = len(study.kept())
+    number = len(study.store.kept())
     random = np.random.default_rng(number)
     info = EpisodeFile.open(min((FIXTURE / "episodes").iterdir())).info
     changes = {"id": f"{number:08d}", "tags": {"object": name, "viewpoint": camera}, "index": number}
     changes |= {"instruction": instruction, "camera": camera if pictures else ""}
-    with EpisodeWriter(study.drafts_dir / "draft.h5") as writer:
+    with EpisodeWriter(study.paths.drafts / "draft.h5") as writer:
         writer.add_state(JointSample(0, np.zeros(7)), 0)
         for side, colour in {"left": (200, 0, 0), "right": (0, 0, 200)}.items() if pictures else ():
             image = (random.integers(40, size=(24, 32, 3)) + colour).astype(np.uint8)
             writer.add_frame(side, Frame(stamp_ns=0, number=0, jpeg=encode_jpeg(image)), 0)
-        writer.commit(info.model_copy(update=changes), study.episodes_dir / f"{number:06d}.h5")
+        writer.commit(info.model_copy(update=changes), study.paths.episodes / f"{number:06d}.h5")
 
 
 def audit_with(models, study, groups=None):
@@ -250,7 +250,7 @@ def audited(_audited, tmp_path):
 def test_a_study_is_audited_without_held_out_demos_and_markup_stays_text(audited, capsys):
     study, audit = audited
     assert (audit.demos, audit.held_out, audit.frames.demos, audit.alarm) == (13, 1, 12, True)
-    names = [entry.name for entry in study.kept()]
+    names = [entry.name for entry in study.store.kept()]
     assert sorted(each.episodes for each in audit.splits[0].fragments) == [names[2::2], names[3::2]]
     assert all(0 <= place <= 1 for point in audit.points for place in (point.x, point.y))
     assert len(audit.points) == 12
@@ -310,9 +310,9 @@ def test_a_damaged_cache_is_rebuilt(audited, models, no_map):
 
 def test_a_retag_that_changes_the_camera_is_followed(audited, models, no_map):
     study, _ = audited
-    entry = study.kept()[2]
+    entry = study.store.kept()[2]
     tagging = log.Tagging(tags={"object": "sponge", "viewpoint": "right"}, instruction="a", camera="right")
-    study.record(log.Retagged(episodes=(entry.id,), taggings={entry.id: tagging}))
+    study.log.append(log.Retagged(episodes=(entry.id,), taggings={entry.id: tagging}))
     larger, smaller = audit_with(models, study).splits[0].fragments
     assert (entry.name in larger.episodes, len(smaller.episodes)) == (True, 5)
 
@@ -333,7 +333,7 @@ def test_an_interrupted_run_resumes(models, tmp_path):
 
 def test_each_encoder_has_half_of_a_vector_and_its_own_preprocessing(audited, models, tmp_path):
     study, _ = audited
-    entry, changed = study.kept()[2], shutil.copytree(models[0], tmp_path / "changed")
+    entry, changed = study.store.kept()[2], shutil.copytree(models[0], tmp_path / "changed")
     path = changed / "preprocessor_config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"image_mean": [0, 1, 0]}))
     encoders = [Encoder.find(str(folder), "--x") for folder in (models[0], changed)]
@@ -365,7 +365,9 @@ def test_a_bad_encoder_gets_one_line(models, tmp_path, spoil, complaint):
 def test_the_real_encoders_recover_the_twins_cameras_and_see_the_bridge(study):
     collect_directly(study)
     confounded = audit_features(study, None, listener=ignore)
-    by_camera = [[each.name for each in study.kept() if each.camera == side] for side in ("left", "right")]
+    by_camera = [
+        [each.name for each in study.store.kept() if each.camera == side] for side in ("left", "right")
+    ]
     assert sorted(each.episodes for each in confounded.splits[0].fragments) == sorted(by_camera)
     assert confounded.alarm
 

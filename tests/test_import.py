@@ -57,7 +57,7 @@ def refused(run, root):
 
 
 def episodes(root):
-    return Study.open(root).episodes()
+    return Study.open(root).store.demos()
 
 
 def steps_of(episode):
@@ -175,7 +175,7 @@ def test_export_then_import_returns_the_demos(run, cli, source, root, tmp_path, 
     study = Study.open(shutil.copytree(FIXTURE, tmp_path / "study"))
     export(study, source, kind, images=images, keep_idle=True)
     assert run(source).status == 0
-    for old, new in zip(study.episodes(), episodes(root), strict=True):
+    for old, new in zip(study.store.demos(), episodes(root), strict=True):
         for key in ("tags", "instruction", "camera", "robot", "columns"):
             assert getattr(new.info, key) == getattr(old.info, key)
         before = align(old, study.design.rate_hz, old.info.camera)
@@ -191,7 +191,7 @@ def test_two_views_of_a_demo_are_two_episodes_with_or_without_the_sidecar(run, c
     export(study, source, "lerobot", Selection(all_views=True, include_held_out=True))
     planned = Study.create(root)
     assert "Held-out cells got 2" in run(source).err
-    assert len({each.info.cell for each in planned.episodes()}) == 4
+    assert len({each.info.cell for each in planned.store.demos()}) == 4
     (source / "export.json").unlink()
     assert json.loads(cli("import", source, tmp_path / "bare", "--json").out)["imported"] == 4
 
@@ -384,7 +384,7 @@ def test_a_planned_study_gives_its_spellings_and_instruction(run, tagged, root):
     assert "did you mean 'left'?" in run(*table, "--tag", "viewpoint=lft").err
     assert "A new one goes in" in run(*table, "--tag", "room=lab").err
     assert "passed over remark" in run(*table, "--tag", "Viewpoint=Left").err
-    first, second = (each.info for each in study.episodes())
+    first, second = (each.info for each in study.store.demos())
     assert first.tags == second.tags == {"object": "tissue_bag", "viewpoint": "left"}
     assert (first.index, second.index, first.instruction) == (0, 1, study.spec.instruction_for(first.cell))
 
@@ -406,12 +406,12 @@ def test_an_import_resumes_skips_and_can_be_undone(run, source, root):
     assert counts() == (2, 2)
     assert not (root / "drafts/import/left.h5").exists()
     study = Study.open(root)
-    resumed = study.decisions().in_force[-1]
-    study.record(log.Rejected(episodes=(study.kept()[0].id,)))
+    resumed = study.log.decisions().in_force[-1]
+    study.log.append(log.Rejected(episodes=(study.store.kept()[0].id,)))
     assert counts("--colour", "bgr", "--no-video", "--arm", "left") == (0, 4)
-    study.record(log.Undone(of=resumed.id))
+    study.log.append(log.Undone(of=resumed.id))
     assert counts("--no-video") == (2, 2)
-    assert [each.info.camera for each in study.episodes()] == ["", ""]
+    assert [each.info.camera for each in study.store.demos()] == ["", ""]
 
 
 def test_a_preview_lists_and_draws_but_imports_nothing(run, source, root, tmp_path):

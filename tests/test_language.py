@@ -65,20 +65,20 @@ def test_a_policy_on_frozen_features_is_trained_served_and_tied_to_its_encoder(
     encoder = shutil.copytree(models[1], tmp_path / "clip")
     command = ("train", trained.root, "--steps", 30, "--encoder", encoder, "--jobs", 1, "--name")
     assert cli(*command, "plain").status == 0
-    cached = sorted(trained.features_dir.glob("patches*/*"))
+    cached = sorted(trained.paths.features.glob("patches*/*"))
     assert cached
     assert cli(*command, "layer", "--describe", "red", "--describe", "blue", "--alpha", 3).status == 0
-    assert sorted(trained.features_dir.glob("patches*/*")) == cached
-    plain, layer = (load_policy(trained.checkpoint_dir(name)) for name in ("plain", "layer"))
-    observation, _ = next(aligned_steps(trained.episodes()[0], 10, layer.manifest.image_size))
+    assert sorted(trained.paths.features.glob("patches*/*")) == cached
+    plain, layer = (load_policy(trained.paths.checkpoint(name)) for name in ("plain", "layer"))
+    observation, _ = next(aligned_steps(trained.store.demos()[0], 10, layer.manifest.image_size))
     assert np.array_equal(layer.infer(observation), layer.infer(observation))
     assert not np.array_equal(layer.infer(observation), plain.infer(observation))
     assert (layer.manifest.recipe["descriptions"], layer.manifest.recipe["alpha"]) == (["red", "blue"], 3)
     evaluate_directly(trained, layer=layer)
-    assert len(trained.trials()) == 4
+    assert len(trained.store.trials()) == 4
     (encoder / "config.json").write_text((encoder / "config.json").read_text() + " ")
     with pytest.raises(RobotStackError, match="train it again"):
-        load_policy(trained.checkpoint_dir("layer"))
+        load_policy(trained.paths.checkpoint("layer"))
 
 
 @pytest.mark.parametrize(

@@ -83,20 +83,20 @@ def test_collect_ends_with_the_plan(ros2_launch, tmp_path):
 def test_collect_on_the_emulated_rig(ros2_launch, tmp_path):
     study = small_study(tmp_path / "study")
     run(*ros2_launch("collect", f"study:={study.root}", "rig:=emulated", "auto:=true", "count:=1"))
-    assert [each.info.robot for each in study.episodes()] == ["piper-emulated"]
+    assert [each.info.robot for each in study.store.demos()] == ["piper-emulated"]
 
 
 @needs_launch
 def test_evaluate_against_serve(ros2_launch, trained, tmp_path):
     with background(
-        tmp_path, *ros2_launch("serve", f"checkpoint:={trained.checkpoint_dir('tiny')}", "port:=0")
+        tmp_path, *ros2_launch("serve", f"checkpoint:={trained.paths.checkpoint('tiny')}", "port:=0")
     ) as job:
         url = job.says(r"ws://127\.0\.0\.1:\d+")[0]
         run(*ros2_launch("evaluate", f"study:={trained.root}", "rig:=sim", f"policy:=far={url},tiny"))
         os.killpg(job.handle.pid, signal.SIGINT)
         assert job.wait() == 0
     assert "process has finished cleanly" in job.output
-    assert sorted(each.info.trial.policy for each in trained.trials()) == ["far"] * 4 + ["tiny"] * 4
+    assert sorted(each.info.trial.policy for each in trained.store.trials()) == ["far"] * 4 + ["tiny"] * 4
 
 
 @needs_launch

@@ -38,7 +38,7 @@ def test_collect_and_evaluate_on_the_emulated_rig_end_with_the_object_on_the_pla
     run(*COMMAND, "collect", study.root, "--rig", "emulated", "--auto")
     with serving(obedient_and_contrary(study)[0], "127.0.0.1", 0) as url:
         run(*COMMAND, "evaluate", study.root, "--rig", "emulated", "--policy", f"it={url}")
-    for (episode,) in (study.episodes(), study.trials()):
+    for (episode,) in (study.store.demos(), study.store.trials()):
         info, states, frames = episode.info, episode.states().stamps_ns, episode.frame_stamps_ns("left")
         assert (info.robot, info.outcome, info.firmware) == ("piper-emulated", "success", "S-V1.8-2")
         assert (on_the_plate(episode), info.devices["right"].device) == (True, "emulated-right")
@@ -49,7 +49,7 @@ def test_collect_and_evaluate_on_the_emulated_rig_end_with_the_object_on_the_pla
 def test_a_killed_commanding_node_leaves_the_arm_holding_and_is_named(study, tmp_path):
     rig = write_piper_rig(tmp_path / "rig.yaml", emulation={"can_log": "bus.log"})
     with background(tmp_path, *COMMAND, "collect", study.root, "--rig", rig, "--auto") as job:
-        job.until(lambda: list(study.drafts_dir.glob("*.h5")))
+        job.until(lambda: list(study.paths.drafts.glob("*.h5")))
         job.node("teleop").kill()
         assert job.wait() == 1
         assert not any(map(is_alive, job.seen))
@@ -57,7 +57,7 @@ def test_a_killed_commanding_node_leaves_the_arm_holding_and_is_named(study, tmp
     frames = list(can.CanutilsLogReader(tmp_path / "bus.log"))
     assert [frame.arbitration_id for frame in frames[-5:]] == [ids.MODE, *ids.TARGETS, ids.GRIPPER_TARGET]
     assert all(frame.data[1] == 2 for frame in frames if frame.arbitration_id == ids.ENABLE)
-    assert study.episodes() == []
+    assert study.store.demos() == []
 
 
 @pytest.fixture
@@ -120,7 +120,7 @@ def test_a_lab_works_the_arm_by_services_and_records_from_its_terminal(cli, stud
         if f"`{each}`" not in documented and "get_" not in each and "peer/" not in each
     ] == []
 
-    (episode,) = study.episodes()
+    (episode,) = study.store.demos()
     assert (episode.info.robot, episode.info.operator, episode.has_objects) == ("piper", "keyboard", False)
     ahead_m = tool_pose(episode.states().values[-1])[0, 3] - tool_pose(HOME)[0, 3]
     assert ahead_m == pytest.approx(0.01, abs=0.003)

@@ -25,14 +25,14 @@ def collecting(study, tmp_path):
 
 @pytest.mark.parametrize("load", [nullcontext, pytest.param(busy_cores, marks=pytest.mark.slow)])
 def test_one_seed_gives_the_same_bytes_directly_and_over_ros(trained, tmp_path, load):
-    evaluate_directly(trained, tiny=load_checkpoint(trained.checkpoint_dir("tiny")))
+    evaluate_directly(trained, tiny=load_checkpoint(trained.paths.checkpoint("tiny")))
     study = small_study(tmp_path / "over_ros")
-    shutil.copytree(trained.checkpoint_dir("tiny"), study.checkpoint_dir("tiny"))
+    shutil.copytree(trained.paths.checkpoint("tiny"), study.paths.checkpoint("tiny"))
     with load():
         run(*COMMAND, "collect", study.root, "--rig", "sim", "--auto")
         run(*COMMAND, "evaluate", study.root, "--rig", "sim", "--policy", "tiny")
-    assert streams_of(study.episodes_dir) == streams_of(trained.episodes_dir)
-    assert streams_of(study.trials_dir) == streams_of(trained.trials_dir)
+    assert streams_of(study.paths.episodes) == streams_of(trained.paths.episodes)
+    assert streams_of(study.paths.trials) == streams_of(trained.paths.trials)
 
 
 def test_ctrl_c_stops_every_node_cleanly_and_a_second_collector_is_refused(cli, study, tmp_path):
@@ -44,10 +44,10 @@ def test_ctrl_c_stops_every_node_cleanly_and_a_second_collector_is_refused(cli, 
         assert job.wait() == 130
         assert (len(nodes), any(map(is_alive, nodes))) == (7, False)
     assert (second.status, "Another `collect`" in second.err) == (1, True)
-    logs = [path.read_text() for path in (study.logs_dir / "collect").glob("*.log")]
+    logs = [path.read_text() for path in (study.paths.node_logs / "collect").glob("*.log")]
     assert not any("Traceback" in text or "Error" in text for text in [job.output, *logs])
-    assert list(study.drafts_dir.iterdir()) == []
-    assert all(each.info.outcome == "success" for each in study.episodes())
+    assert list(study.paths.drafts.iterdir()) == []
+    assert all(each.info.outcome == "success" for each in study.store.demos())
 
 
 @pytest.mark.slow
@@ -94,7 +94,7 @@ def test_a_users_node_sees_the_public_topics_and_drives_the_collector(study, tmp
         name.replace("left", "NAME").replace("right", "NAME") for name in ours if "_internal/" not in name
     }
     assert [name for name in public if f"`{name}`" not in (ROOT / "docs" / "ros.md").read_text()] == []
-    assert [each.info.outcome for each in Study.open(study.root).episodes()] == ["failure"]
+    assert [each.info.outcome for each in Study.open(study.root).store.demos()] == ["failure"]
 
 
 def test_a_simulation_stays_on_this_machine_and_off_the_labs_domain(monkeypatch):

@@ -27,7 +27,7 @@ from robot_stack.policies.serving import wire
 from robot_stack.policies.serving.server import serving
 
 RECIPE = Pi0TrainConfig.of("tiny", 0, 12).model_copy(update={"batch_size": 4, "micro_batch": 2})
-OBSERVATION, _ = next(aligned_steps(Study.open(FIXTURE).episodes()[0], 5, 64, "openpi"))
+OBSERVATION, _ = next(aligned_steps(Study.open(FIXTURE).store.demos()[0], 5, 64, "openpi"))
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def tuned(_tuned, tmp_path):
 
 @pytest.fixture
 def folder(tuned):
-    return tuned.checkpoint_dir("pi")
+    return tuned.paths.checkpoint("pi")
 
 
 def weights_of(folder):
@@ -129,8 +129,8 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tuned, monkeypatch)
         lambda self, step, rate=Pi0TrainConfig.rate_at: steps.append(step) or rate(self, step),
     )
     manifest = training.train_pi0(tuned, "again", RECIPE, warn=print)
-    assert (steps, list(tuned.drafts_dir.iterdir())) == ([8, 9, 10, 11], [])
-    assert manifest.id == load_policy(tuned.checkpoint_dir("pi")).manifest.id
+    assert (steps, list(tuned.paths.drafts.iterdir())) == ([8, 9, 10, 11], [])
+    assert manifest.id == load_policy(tuned.paths.checkpoint("pi")).manifest.id
 
 
 def test_fine_tuning_from_a_folder_or_the_hub_changes_the_language_model_by_low_rank_only(
@@ -141,7 +141,7 @@ def test_fine_tuning_from_a_folder_or_the_hub_changes_the_language_model_by_low_
     )
     recipe = RECIPE.model_copy(update={"base": "lab/pi0", "steps": 3, "lora_rank": 2})
     training.train_pi0(tuned, "next", recipe, warn=print)
-    before, after = weights_of(folder), weights_of(tuned.checkpoint_dir("next"))
+    before, after = weights_of(folder), weights_of(tuned.paths.checkpoint("next"))
     changes = {name: after[name] - before[name] for name in before}
     ranks = {
         int(torch.linalg.matrix_rank(each, atol=1e-6))
@@ -234,7 +234,7 @@ def test_other_statistics_in_our_checkpoint_are_noticed(folder):
 
 @pytest.mark.parametrize("name", ["tiny", "pi"])
 def test_openpis_own_client_gets_actions_from_either_kind_of_policy(tuned, name):
-    policy = load_policy(tuned.checkpoint_dir(name))
+    policy = load_policy(tuned.paths.checkpoint(name))
     with serving(policy, api_key="secret") as url:
         client = WebsocketClientPolicy("127.0.0.1", int(url.rpartition(":")[2]), api_key="secret")
         reply = client.infer(wire.observation_to_request(OBSERVATION))
@@ -244,7 +244,7 @@ def test_openpis_own_client_gets_actions_from_either_kind_of_policy(tuned, name)
 
 def test_a_stored_checkpoint_still_gives_its_actions():
     """Never regenerate it: add another beside it."""
-    observation, _ = next(aligned_steps(Study.open(FIXTURE).episodes()[0], 5, 16, "openpi"))
+    observation, _ = next(aligned_steps(Study.open(FIXTURE).store.demos()[0], 5, 16, "openpi"))
     first = load_policy(FIXTURE.parent / "pi0-v1").infer(observation)[0]
     assert first == pytest.approx(
         [-0.04649, 1.15703, -1.10321, 0.06424, 0.80902, -0.27491, 0.05974], abs=1e-3

@@ -38,7 +38,7 @@ def record(study, tags, *, cameras=("left", "right"), idle=0, grasps=True, **cha
     info = {
         "id": uuid.uuid4().hex,
         "tags": tags,
-        "index": sum(entry.tags == tags for entry in study.kept()),
+        "index": sum(entry.tags == tags for entry in study.store.kept()),
         "instruction": f"put the {tags['object'].replace('_', ' ')} on the plate",
         "camera": tags.get("viewpoint", "left"),
         "outcome": "success",
@@ -52,7 +52,7 @@ def record(study, tags, *, cameras=("left", "right"), idle=0, grasps=True, **cha
         "anchor_stamp_ns": 0,
         "anchor_unix_ns": 0,
     }
-    with EpisodeWriter(study.drafts_dir / "draft.h5") as writer:
+    with EpisodeWriter(study.paths.drafts / "draft.h5") as writer:
         for step in range(idle + 15):
             stamp_ns, joints = step * 10**8, turned(side * np.clip((step - idle) / 12, 0, 1))
             joints[6] *= not (grasps and step >= idle + 12)
@@ -61,7 +61,7 @@ def record(study, tags, *, cameras=("left", "right"), idle=0, grasps=True, **cha
             for camera in cameras:
                 jpeg = encode_jpeg(np.full((16, 16, 3), (RED[camera], 5 * step, 0), np.uint8))
                 writer.add_frame(camera, Frame(stamp_ns, step, jpeg), stamp_ns)
-        return study.admit(writer, EpisodeInfo(**info | changes))
+        return study.store.admit(writer, EpisodeInfo(**info | changes))
 
 
 def with_demos(study, cells=(TISSUE, SNACK), **how):
@@ -250,8 +250,8 @@ def test_the_command_probes_servers_and_draws_them(cli, tmp_path):
         "effect_mm": pytest.approx(APART_MM),
         "shifts_mm": pytest.approx([APART_MM] * 4),
     }
-    assert found["episodes"] == [demo.info.id for demo in study.episodes()]
-    assert (study.reports_dir / "probe.png").read_bytes().startswith(b"\x89PNG")
+    assert found["episodes"] == [demo.info.id for demo in study.store.demos()]
+    assert (study.paths.reports / "probe.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_bare_name_is_a_checkpoint_of_the_study(cli, tmp_path):

@@ -32,7 +32,7 @@ def test_the_plan_the_log_and_the_demos(cli, stored):
         4,
         {"object": "sponge", "viewpoint": "left"},
     )
-    first, second = stored.episodes()
+    first, second = stored.store.demos()
     assert (first.info.instruction, second.info.camera) == ("put the tissue bag on the plate", "right")
     assert first.objects().values.shape == (26, 3, 7)
     assert len(list(aligned_steps(second, 5, 16))) == 26
@@ -47,15 +47,15 @@ def test_the_trials(cli, stored):
 
 
 def test_the_checkpoint_still_gives_the_actions_of_its_trials(stored):
-    policy = load_checkpoint(stored.checkpoint_dir("tiny"))
-    trial = stored.trials()[0]
+    policy = load_checkpoint(stored.paths.checkpoint("tiny"))
+    trial = stored.store.trials()[0]
     observation, _ = next(aligned_steps(trial, 5, policy.manifest.image_size))
     # With the inference delay, the second command sent is the second step of the first chunk.
     assert policy.infer(observation)[1, :6] == pytest.approx(trial.commands().values[1, :6], abs=1e-4)
 
 
 def test_the_seed_still_gives_the_scenes_of_its_trials(stored):
-    for trial in stored.trials():
+    for trial in stored.store.trials():
         assert trial_scene(stored.spec, trial.info.slot, trial.info.trial.decoy) == trial.info.scene
 
 
@@ -70,16 +70,16 @@ def test_the_documented_reader_works(monkeypatch):
     exec(re.search(r"```python\n(.*?)```", FORMATS, re.DOTALL)[1], names)
     assert names["info"]["tags"] == {"object": "tissue_bag", "viewpoint": "left"}
     assert names["states"].shape == (26, 7)
-    assert np.array_equal(names["rgb"], next(Study.open(FIXTURE).episodes()[0].images("left", [0])))
+    assert np.array_equal(names["rgb"], next(Study.open(FIXTURE).store.demos()[0].images("left", [0])))
 
 
 def test_every_stored_name_is_documented(trained):
     names = []
-    with h5py.File(trained.episodes()[0].path) as file:
+    with h5py.File(trained.store.demos()[0].path) as file:
         file.visit(lambda path: names.append(path.split("/")[-1]))
         names += [*file.attrs, *json.loads(file.attrs["info"])]
-    names += Study.open(FIXTURE).trials()[0].info.trial.model_dump()
-    names += json.loads((trained.checkpoint_dir("tiny") / "manifest.json").read_text())
+    names += Study.open(FIXTURE).store.trials()[0].info.trial.model_dump()
+    names += json.loads((trained.paths.checkpoint("tiny") / "manifest.json").read_text())
     assert {name for name in names if not re.search(rf"[`/]{name}[`/]", FORMATS)} <= {"left", "right"}
 
 
@@ -90,7 +90,7 @@ def test_a_take_and_the_calibrations_of_a_pipers_rig():
         [0.62, 0.42, 0.42], abs=1e-3
     )
     assert rig.measured["left"].latency_s == pytest.approx(0.06, abs=0.005)
-    (episode,) = study.episodes()
+    (episode,) = study.store.demos()
     info = episode.info
     assert (info.firmware, info.views, info.calibration) == (
         "S-V1.5-8",
@@ -109,7 +109,7 @@ def test_a_study_with_checksums_and_a_log_of_changes(cli, tmp_path):
     study = Study.open(shutil.copytree(FIXTURE.parent / "curated-v1", tmp_path / "study"))
     found = json.loads(cli("verify", study.root, "--json").out)
     assert (found["episodes"], found["trials"], found["problems"]) == (2, 2, [])
-    assert [each.info.tags["object"] for each in study.episodes()] == ["sponge", "snack_bag"]
+    assert [each.info.tags["object"] for each in study.store.demos()] == ["sponge", "snack_bag"]
     assessment = Assessment.of_study(study)
     (row,), (void,) = assessment.rows, assessment.voided
     assert (row.ratings, void.reason, study.plan().total) == ({"model": "did nothing"}, "wrong scene", 5)
@@ -119,18 +119,18 @@ def test_a_study_with_checksums_and_a_log_of_changes(cli, tmp_path):
 
 def test_an_augmented_study_and_the_policies_of_its_release(tmp_path, monkeypatch):
     study = Study.open(shutil.copytree(FIXTURE.with_name("augmented-v1"), tmp_path / "study"))
-    source, made = study.episodes()
+    source, made = study.store.demos()
     assert (made.info.derivation.source, made.info.label, study.plan().done) == (
         source.info.id,
         "synthetic",
         1,
     )
-    assert not study.protects(made.info.tags, made.info.derivation)
+    assert not study.store.protects(made.info.tags, made.info.derivation)
     assert [key for key in made.info.derivation.model_dump() if f"`{key}`" not in FORMATS] == []
     features = np.linspace(-1, 1, 32, dtype=np.float32).reshape(4, 8)
     monkeypatch.setattr("robot_stack.policies.checkpoint._look", lambda *_: lambda picture: features)
     observation, _ = next(aligned_steps(made, 5, 16))
     for name, expected in json.loads((study.root / "first-actions.json").read_text()).items():
-        policy = load_checkpoint(study.checkpoint_dir(name))
+        policy = load_checkpoint(study.paths.checkpoint(name))
         assert policy.manifest.label(made.info.cell) == "synthetic"
         assert policy.infer(observation)[0] == pytest.approx(expected, abs=1e-3)

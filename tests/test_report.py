@@ -26,7 +26,7 @@ def evaluated(tmp_path_factory):
 
 def test_the_json_has_the_promised_keys_and_equals_the_file(cli, evaluated):
     printed = json.loads(cli("report", evaluated.root, "--json").out)
-    assert printed == json.loads((evaluated.reports_dir / "report.json").read_text())
+    assert printed == json.loads((evaluated.paths.reports / "report.json").read_text())
     promised = {
         "n": 2,
         "successes": 0,
@@ -40,7 +40,7 @@ def test_the_json_has_the_promised_keys_and_equals_the_file(cli, evaluated):
         (2, 2, 0.5)
     ]
     assert [each["relative_drop"] for each in printed["policies"]["obey"]["grades"]] == [0, 0]
-    again = json.loads(cli("report", evaluated.reports_dir / "trials.csv", "--json").out)
+    again = json.loads(cli("report", evaluated.paths.reports / "trials.csv", "--json").out)
     assert {key: again["policies"]["decoy"]["ood"][key] for key in promised} == promised
     assert again["comparisons"] == printed["comparisons"]
     assert printed["policies"]["obey"]["in_distribution"]["success"] == 1
@@ -50,7 +50,7 @@ def test_the_json_has_the_promised_keys_and_equals_the_file(cli, evaluated):
 def test_the_page_stands_alone_in_a_browser_and_markup_stays_text(cli, evaluated, tmp_path):
     assert cli("report", evaluated.root).status == 0
     alone = tmp_path / "report.html"
-    shutil.copy(evaluated.reports_dir / "report.html", alone)
+    shutil.copy(evaluated.paths.reports / "report.html", alone)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=BROWSER).new_page(
             viewport={"width": 420, "height": 800}
@@ -67,7 +67,7 @@ def test_the_page_stands_alone_in_a_browser_and_markup_stays_text(cli, evaluated
         assert "0.34 to 1.00" in page.inner_text("#results")
         for text in ("A shortcut: decoy", "A success: obey", "<b>move</b>"):
             assert text in page.inner_text(".examples")
-        page.goto((evaluated.reports_dir / "report.html").as_uri())
+        page.goto((evaluated.paths.reports / "report.html").as_uri())
         play = "video => video.play().then(() => video.duration)"
         assert (page.locator("video").count(), page.locator("video").first.evaluate(play)) == (
             8,
@@ -83,23 +83,23 @@ def test_markup_stays_text_in_the_terminal(cli, evaluated, monkeypatch):
 def test_without_the_twin_the_pictures_are_the_recorded_ones(cli, evaluated, monkeypatch):
     monkeypatch.setattr(extras, "installed", lambda extra: False)
     assert cli("report", evaluated.root).status == 0
-    assert (evaluated.reports_dir / "report.html").read_text().count("data:image/jpeg") == 10
+    assert (evaluated.paths.reports / "report.html").read_text().count("data:image/jpeg") == 10
 
 
 def test_an_unfinished_evaluation_is_marked(cli, evaluated, tmp_path):
     study = Study.open(shutil.copytree(evaluated.root, tmp_path / "s"))
-    _, *others = sorted(study.trials(), key=lambda each: each.info.trial.policy)
+    _, *others = sorted(study.store.trials(), key=lambda each: each.info.trial.policy)
     for trial in others:
         trial.path.unlink()
     ood = json.loads(cli("report", study.root, "--json").out)["policies"]["decoy"]["ood"]
     assert (ood["n"], ood["success"], ood["success_ci"], ood["shortcut"]) == (0, None, [0, 1], None)
-    assert "decoy is incomplete: it has 1 of" in (study.reports_dir / "report.html").read_text()
+    assert "decoy is incomplete: it has 1 of" in (study.paths.reports / "report.html").read_text()
     assert "decoy is incomplete" in cli("report", study.root).out
 
 
 def test_a_study_with_no_trials_still_gets_its_coverage(cli, study):
     assert json.loads(cli("report", study.root, "--json").out)["policies"] == {}
-    assert "NMI 1.000" in (study.reports_dir / "report.html").read_text()
+    assert "NMI 1.000" in (study.paths.reports / "report.html").read_text()
 
 
 NASTY = ("<script>alert(1)</script>", "=1+1", "50% & more_", "\\input{x} | [a](b)")

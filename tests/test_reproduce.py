@@ -49,12 +49,12 @@ def test_a_reproduction_resumes_and_reports_what_its_trials_hold(cli, tmp_path, 
         "second_view-20 was trained on second views of the cells of 2 of its OOD trials." in report["caveats"]
     )
     assert [
-        len(read_checkpoint_manifest(study.checkpoint_dir(each.name)).episodes) for each in small.conditions
+        len(read_checkpoint_manifest(study.paths.checkpoint(each.name)).episodes) for each in small.conditions
     ] == [2, 4]
     assert "0.60" in (tmp_path / "bridge.md").read_text()
     assert (tmp_path / "bridge.png").read_bytes()[1:4] == b"PNG"
 
-    study.trials()[-1].path.unlink()
+    study.store.trials()[-1].path.unlink()
     stored = {path: path.stat().st_mtime_ns for path in study.root.rglob("*.h5")}
     assert json.loads(cli(*command, 10).out) == found == json.loads((tmp_path / "bridge.json").read_text())
     assert stored.items() < {path: path.stat().st_mtime_ns for path in study.root.rglob("*.h5")}.items()

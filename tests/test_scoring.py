@@ -69,11 +69,11 @@ def mark(cli, study, trial, tissue_bag, snack_bag):
         "mark", study.root, trial.path, "--at", f"tissue_bag={tissue_bag}", "--at", f"snack_bag={snack_bag}"
     )
     assert result.status == 0, result.err
-    return study.decisions().in_force[-1].places_m
+    return study.log.decisions().in_force[-1].places_m
 
 
 def test_marks_on_the_picture_take_the_place_of_the_plan(cli, four):
-    trial = four.trials()[0]
+    trial = four.store.trials()[0]
     blue, red = spot_by_colour(trial)
     for name, place in mark(cli, four, trial, blue, red).items():
         assert place == pytest.approx(
@@ -94,7 +94,7 @@ def test_the_four_scores_on_the_emulated_rig_from_the_picture(cli, tmp_path):
     for name, policy in policies.items():
         with serving(policy, "127.0.0.1", 0) as url:
             run(*COMMAND, "evaluate", study.root, "--rig", "emulated", "--policy", f"{name}={url}")
-    for trial in study.trials():
+    for trial in study.store.trials():
         print(mark(cli, study, trial, *spot_by_colour(trial)), trial.info.scene)
     assert scores(study) == EXPECTED
     assert [row.positions for row in Assessment.of_study(study).rows] == ["mark"] * 4
@@ -109,7 +109,7 @@ def test_a_mark_undoes_the_cameras_projection(x, y, z):
 
 
 def test_a_higher_table_is_allowed_for(four):
-    trial = next(each for each in map(TrialEpisode.of, four.trials()) if each.trial.policy == "decoy")
+    trial = next(each for each in map(TrialEpisode.of, four.store.trials()) if each.trial.policy == "decoy")
     states = trial.episode.states().values
     assert [shortcut_score(states, trial.scene, "snack_bag", floor_m) for floor_m in (0, -0.1)] == [1, None]
 
@@ -144,7 +144,7 @@ def test_raters_score_blind_at_the_terminal_and_on_a_sheet(cli, four, tmp_path, 
         f"t{each.info.id[:8]}": {"obey": "0", "decoy": "1", "between": "0,5", "freeze": "N"}[
             each.info.trial.policy
         ]
-        for each in four.trials()
+        for each in four.store.trials()
     }
     (out / "scores.csv").write_text(
         "Trial;Score\n" + "".join(f"{row[0]};{answers[row[0]]}\n" for row in rows[1:])

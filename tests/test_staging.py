@@ -89,7 +89,7 @@ def test_nothing_moves_unasked_and_a_kept_take_is_the_operators_success(study):
         assert stage.joints[:6] == pytest.approx(PARK, abs=0.01)
     assert "put the tissue bag on the plate" in briefing
     assert "tissue_bag at (29, 12)" in briefing
-    (episode,) = study.episodes()
+    (episode,) = study.store.demos()
     assert (episode.info.outcome, episode.has_objects, episode.info.calibration) == ("success", False, {})
     assert episode.info.views == {"left": 1, "right": 1}
 
@@ -113,8 +113,8 @@ def test_a_fault_sets_the_take_aside_and_waits_for_the_operator(study, fault, ca
         assert stage.joints == pytest.approx(where, abs=1e-3)
         stage.press("go")
         assert "Take 1 of 2" in stage.expect("Enter to start")
-    assert (study.episodes(), list(study.drafts_dir.iterdir())) == ([], [])
-    (aside,) = study.catalogue(study.set_aside_dir).entries
+    assert (study.store.demos(), list(study.paths.drafts.iterdir())) == ([], [])
+    (aside,) = study.store.catalogue(study.paths.set_aside).entries
     assert (cause in aside.reason, cause in aside.recorded.flaws[0]) == (True, True)
 
 
@@ -124,7 +124,7 @@ def test_a_take_that_was_kept_survives_a_stop_in_the_same_instant(study):
         start_take(stage)
         stage.play(1)
         stage.press("keep")
-    assert len(study.episodes()) == 1
+    assert len(study.store.demos()) == 1
 
 
 @pytest.mark.parametrize("change", ["swapped", "bumped"])
@@ -178,7 +178,10 @@ def test_a_camera_that_was_moved_loses_its_calibration_and_is_a_caution(study):
         stage.play(0.2)
         stage.press("failure")
         stage.play_until(study.trials)
-    assert [list(each.info.calibration) for each in (*study.episodes(), *study.trials())] == [["left"], []]
+    assert [list(each.info.calibration) for each in (*study.store.demos(), *study.store.trials())] == [
+        ["left"],
+        [],
+    ]
     assert any("camera left was moved" in each for each in write_report(study).assessment.caveats)
 
 
@@ -188,7 +191,7 @@ def test_a_leader_on_the_shared_bus_is_recorded_and_nothing_is_transmitted(study
         stage.finish()
         assert "Only the leader" in stage.order("home")
     assert (stage.frames, "cannot stop it" in "".join(stage.said)) == ([], True)
-    (episode,) = study.episodes()
+    (episode,) = study.store.demos()
     commands = episode.commands()
     assert episode.info.outcome == "success"
     assert commands.values[0] == pytest.approx(HOME, abs=0.02)
@@ -215,7 +218,7 @@ def test_keys_move_the_tool_along_the_bases_axes_and_stop_at_the_table(study):
         assert (stage.status.fault, 0.005 < tool_pose(stage.joints)[2, 3] < 0.02) == (None, True)
         stage.press("keep")
         stage.expect("Kept")
-    assert study.episodes()[0].info.operator == "keyboard"
+    assert study.store.demos()[0].info.operator == "keyboard"
 
 
 def test_the_operator_starts_and_judges_each_trial(study):
@@ -232,9 +235,9 @@ def test_the_operator_starts_and_judges_each_trial(study):
         stage.press("stop")
         stage.press("failure", after="Did it succeed?")
         stage.expect("clear the fault")
-    trials = [(each.info.outcome, each.info.trial.fault) for each in study.trials()]
+    trials = [(each.info.outcome, each.info.trial.fault) for each in study.store.trials()]
     assert trials == [("success", None), ("failure", "the operator stopped it")]
-    assert study.trials()[0].info.trial.conditions.inference_delay_s is None
+    assert study.store.trials()[0].info.trial.conditions.inference_delay_s is None
     assert "The operator judged success" in write_report(study).page.read_text()
 
 
@@ -247,7 +250,7 @@ def test_a_trip_by_the_policy_is_its_failure_and_one_by_the_rig_is_not_counted(s
     with evaluating(study, Wild(study), rig) as stage:
         stage.expect("Not counted")
         stage.play_until(study.trials)
-    trial = study.trials()[0].info
+    trial = study.store.trials()[0].info
     assert (trial.index, trial.outcome, "past its limit" in trial.trial.fault) == (0, "failure", True)
 
 
@@ -281,11 +284,14 @@ def test_a_policy_puts_the_object_on_the_plate_through_the_driver(study):
     study = edit(study, trial_limit_s=8)
     with evaluating(study, obedient_and_contrary(study)[0], emulated()) as stage:
         stage.play_until(study.trials)
-    assert (study.trials()[0].info.outcome, study.trials()[0].info.trial.shortcut) == ("success", 0)
+    assert (study.store.trials()[0].info.outcome, study.store.trials()[0].info.trial.shortcut) == (
+        "success",
+        0,
+    )
 
 
 def test_a_replay_waits_for_the_operator_and_follows_the_episode():
-    episode = Study.open(FIXTURE).episodes()[0]
+    episode = Study.open(FIXTURE).store.demos()[0]
     with Stage(emulated(), lambda hear: ReplaySession(episode, 0.5, hear), source="replay") as stage:
         stage.press("go", after="enable the arm")
         stage.press("go", after="moves the arm to its start")
@@ -296,6 +302,6 @@ def test_a_replay_waits_for_the_operator_and_follows_the_episode():
 
 
 def test_an_episode_that_does_not_fit_the_rig_is_refused_before_it_plays():
-    episode = Study.open(FIXTURE).episodes()[0]
+    episode = Study.open(FIXTURE).store.demos()[0]
     with pytest.raises(InputError, match=r"at 1\.\d s the episode sent the arm \d+ mm below the table"):
         check_replayable(episode, emulated(arm={"table_height_m": 0.1}))

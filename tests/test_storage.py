@@ -28,7 +28,7 @@ def test_streams_at_their_own_rates_align_to_the_newest_past_sample(tmp_path):
         jpeg = encode_jpeg(np.full((16, 16, 3), 5 * number, np.uint8))
         writer.add_frame("left", Frame((11 + 40 * number) * MS, number, jpeg), 0)
     assert not (tmp_path / "final.h5").exists()
-    writer.commit(Study.open(FIXTURE).episodes()[0].info, tmp_path / "final.h5")
+    writer.commit(Study.open(FIXTURE).store.demos()[0].info, tmp_path / "final.h5")
 
     steps = list(aligned_steps(EpisodeFile.open(tmp_path / "final.h5"), rate_hz=10, image_size=16))
     assert [seen.state[0] for seen, _ in steps] == list(range(10, 2000, 100))
@@ -64,21 +64,21 @@ def test_damage_inside_the_log_is_reported(study):
 
 
 def test_a_truncated_episode_is_named(trained):
-    path = trained.episodes()[1].path
+    path = trained.store.demos()[1].path
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(RobotStackError, match=f"{path.name} is damaged"):
         trained.plan()
 
 
 def test_an_episode_from_a_later_release_is_refused(trained):
-    with h5py.File(trained.episodes()[0].path, "r+") as file:
+    with h5py.File(trained.store.demos()[0].path, "r+") as file:
         file.attrs["format_version"] = 2
     with pytest.raises(InputError, match="upgrade robot-stack"):
         trained.plan()
 
 
 def test_a_copied_episode_is_not_counted_twice(trained):
-    shutil.copy(trained.episodes()[0].path, trained.episodes_dir / "copy.h5")
+    shutil.copy(trained.store.demos()[0].path, trained.paths.episodes / "copy.h5")
     with pytest.raises(InputError, match="would count twice"):
         trained.plan()
 
@@ -90,4 +90,4 @@ def test_a_copied_episode_is_not_counted_twice(trained):
 def test_a_factor_or_value_renamed_after_recording_is_refused(trained, old, new, expected):
     replace_text(trained, old, new)
     with pytest.raises(InputError, match=expected):
-        Study.open(trained.root).episodes()
+        Study.open(trained.root).store.demos()

@@ -83,7 +83,7 @@ def is_green(picture):
 def test_a_swap_puts_the_other_object_in_the_gripper_and_names_it(swap, demos):
     done = json.loads(swap("objects", "--include-held-out").out)
     assert sorted(each["method"] for each in done["cells"]) == ["distractor"] * 2 + ["object_swap"] * 2
-    source, _, swapped, beside, *_ = demos.episodes()
+    source, _, swapped, beside, *_ = demos.store.demos()
     assert [each.info.instruction for each in (swapped, beside)] == [
         f"put the {name} on the plate" for name in ("watermelon", "banana")
     ]
@@ -105,21 +105,21 @@ def test_a_swap_puts_the_other_object_in_the_gripper_and_names_it(swap, demos):
         covered.append(np.sum(np.abs(after[gripper].astype(int) - before[gripper]).max(axis=1) > 50))
     assert (len(offsets) > 10, np.median(offsets) < 3, np.mean(covered) < 3) == (True, True, True)
     distractor = masks.centre_of(is_green(next(beside.images("left"))))
-    other_spot, _ = seen_at(source, grasp_point_m(demos.episodes()[1]))
+    other_spot, _ = seen_at(source, grasp_point_m(demos.store.demos()[1]))
     assert distractor == pytest.approx(other_spot, abs=3)
 
 
 def test_a_demo_whose_object_is_not_found_is_skipped_until_it_is_clicked(swap, demos):
     done = swap("objects", "--click", "0@9000,5", "--swap-only", "--include-held-out", "--only", 0)
-    assert (done.status, "outside its picture" in done.err, len(demos.kept())) == (1, True, 2)
-    (u, v), _ = seen_at(demos.episodes()[0], grasp_point_m(demos.episodes()[0]))
+    assert (done.status, "outside its picture" in done.err, len(demos.store.kept())) == (1, True, 2)
+    (u, v), _ = seen_at(demos.store.demos()[0], grasp_point_m(demos.store.demos()[0]))
     done = swap("objects", "--click", f"object=banana@{u + 2},{v}", "--only", 0)
     assert [json.loads(done.out)[key] for key in ("added", "held_out_skipped")] == [1, 1]
 
 
 def test_a_new_cloth_covers_the_old_one_and_nothing_else(swap, demos):
     assert swap("background", "--only", 0).status == 0
-    source, bare, made = demos.episodes()
+    source, bare, made = demos.store.demos()
     assert made.info.tags == source.info.tags | {"background": "bare_table"}
     table = next(bare.images("right"))[230, 160].astype(int)
     for row in (0, 25):
@@ -167,18 +167,18 @@ def test_projection_is_opencvs(coefficients, count):
 
 
 def test_someones_own_words_are_rewritten_or_refused(cli, demos):
-    cell = demos.spec.cell(demos.kept()[0].tags).replacing("object", r"tea_cup \1")
+    cell = demos.spec.cell(demos.store.kept()[0].tags).replacing("object", r"tea_cup \1")
     cli("episodes", "retag", demos.root, 0, "--instruction", "Lift the Banana, not the bananas")
-    assert reworded(demos, demos.episodes()[0], cell, "object") == r"Lift the tea cup \1, not the bananas"
+    assert reworded(demos, demos.store.demos()[0], cell, "object") == r"Lift the tea cup \1, not the bananas"
     cli("episodes", "retag", demos.root, 0, "--instruction", "lift it")
     with pytest.raises(InputError, match="does not say 'banana'"):
-        reworded(demos, demos.episodes()[0], cell, "object")
+        reworded(demos, demos.store.demos()[0], cell, "object")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("detector", [None, "google/owlvit-base-patch32"])
 def test_sam_2_and_the_flow_agree_with_the_twin(demos, detector):
-    demo = demos.episodes()[0]
+    demo = demos.store.demos()[0]
     pixels = () if detector else (seen_at(demo, grasp_point_m(demo))[0],)
     found = Trail(demo, pixels, "banana", Models.find(detector=detector), demos.root).masks()
     scores = np.array([masks.iou(found[row], truth) for row, truth in enumerate(true_masks(demo))])
@@ -215,7 +215,7 @@ def test_the_swap_runs_on_real_footage(cli, tmp_path):
         cli("augment", "objects", study.root, *clicks, "--keyframes", 10, "--swap-only", "--only", 0).status
         == 0
     )
-    source, _, made = study.episodes()
+    source, _, made = study.store.demos()
     assert (made.info.instruction, made.frame_count("left")) == ("put the saucer on the plate", 400)
     pairs = zip(source.images("left"), made.images("left"), strict=True)
     changed = [np.mean(np.abs(one.astype(int) - other).max(axis=2) > 30) for one, other in pairs]

@@ -64,7 +64,7 @@ def test_an_object_shows_in_its_colour_where_the_calibration_says(study, camera)
 def test_the_cloth_changes_between_takes(tmp_path):
     study = small_study(tmp_path / "s", "object-background", count=1)
     collect_directly(study)
-    cloth, bare = (next(each.images("left", [0]))[200, 160].astype(int) for each in study.episodes())
+    cloth, bare = (next(each.images("left", [0]))[200, 160].astype(int) for each in study.store.demos())
     assert cloth[1] - cloth[2] > bare[1] - bare[2] + 30
 
 
@@ -72,7 +72,7 @@ def test_a_spot_out_of_reach_names_the_setting(study):
     study = edit(study, scene={"plate_m": [0.9, 0]})
     with pytest.raises(InputError, match=r"cannot reach .* scene\.plate_m"):
         collect_directly(study)
-    assert study.episodes() == []
+    assert study.store.demos() == []
 
 
 def test_a_back_end_that_needs_a_screen_is_refused(monkeypatch):

@@ -112,7 +112,7 @@ def test_ray_augments_exports_and_encodes_as_local_processes_do(cluster, twins, 
     on_both("augment", "objects", ".", "--only", "0-1", "--keyframes", 1, "--include-held-out")
     on_both("export", ".", "out", "--format", "lerobot", "--only", "background=bare_table")
     on_both("audit", ".", "--image-encoder", models[0], "--text-encoder", models[1])
-    assert len(twins[1].kept()) == 40
+    assert len(twins[1].store.kept()) == 40
     for folder in ("episodes", "out", ".cache/features"):
         assert files_of(twins[0].root / folder) == files_of(twins[1].root / folder)
     listeners = [

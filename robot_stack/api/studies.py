@@ -90,9 +90,9 @@ def open_study(
     study = stored.Study.open(Path(folder).absolute())
     entries = [
         entry
-        for entry in study.kept()
+        for entry in study.store.kept()
         if include_held_out
-        or not (study.protects(entry.tags) or study.protects(entry.tags, entry.derivation))
+        or not (study.store.protects(entry.tags) or study.store.protects(entry.tags, entry.derivation))
     ]
     return Study(entries, rate_hz or study.design.rate_hz)
 

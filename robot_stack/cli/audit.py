@@ -106,7 +106,7 @@ def _audit_features(
     from robot_stack.cli import output
     from robot_stack.core.workers import Workers
 
-    groups = groups_of(study, study.kept(), by) if by else None
+    groups = groups_of(study, study.store.kept(), by) if by else None
     with Workers.of(jobs, ray) as workers, output.stage("Features") as listener:
         return audit_features(
             study,
@@ -124,7 +124,7 @@ def _write_page(
     from robot_stack.analysis.report.audit import audit_page
     from robot_stack.core.files import write_atomically
 
-    if (path := asked or (study.reports_dir / "audit.html" if study else None)) is None:
+    if (path := asked or (study.paths.reports / "audit.html" if study else None)) is None:
         return None
     try:
         write_atomically(path, audit_page(source.resolve().name, found, study, seen).encode())

@@ -166,7 +166,7 @@ def _run(
     method = make(study)
     with Workers.of(jobs, ray, folder) as workers, output.stage("Augment") as listener:
         done = augment(study, method, scope, workers, listener)
-    sheet = study.reports_dir / f"augment-{method.name}.png" if done.samples else None
+    sheet = study.paths.reports / f"augment-{method.name}.png" if done.samples else None
     if sheet:
         write_atomically(sheet, contact_sheet(done.samples))
     for problem in done.problems[:_MOST_PROBLEMS]:

@@ -41,7 +41,7 @@ def print_list(
 
 
 def print_details(study: Study, entry: CatalogueEntry, *, as_json: bool) -> None:
-    info = study.open_entry(entry).info
+    info = study.store.open_entry(entry).info
     if (found := info.measurements) is None:
         with reading(entry.path) as file:
             found = measure(file, {})

@@ -95,7 +95,7 @@ def show(
         from robot_stack.analysis.report.episode_sheet import episode_sheet
         from robot_stack.core.files import write_atomically
 
-        write_atomically(picture, episode_sheet(study.open_entry(entry)))
+        write_atomically(picture, episode_sheet(study.store.open_entry(entry)))
         output.say(f"Wrote {picture}")
 
 
@@ -191,13 +191,15 @@ def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[CatalogueE
 def _tell(study: "Study", deed: str, changed: int, chosen: "Sequence[CatalogueEntry | Unreadable]") -> None:
     from robot_stack.cli import output
 
-    noun = "episode" if any(each.path.parent == study.trials_dir for each in chosen) else "demo"
+    noun = "episode" if any(each.path.parent == study.paths.trials for each in chosen) else "demo"
     news = f"{deed} {output.count(changed, noun)}"
     news += f"; {len(chosen) - changed} needed no change." if changed < len(chosen) else "."
     print(f"{news} To take that back: {output.command('episodes', 'undo', study.root)}" if changed else news)
     ids = {each.id for each in chosen}
-    held_out = [each for each in study.catalogue().kept if each.id in ids and study.protects(each.tags)]
-    if protected := sum(study.protects(each.tags, each.derivation) for each in held_out):
+    held_out = [
+        each for each in study.store.catalogue().kept if each.id in ids and study.store.protects(each.tags)
+    ]
+    if protected := sum(study.store.protects(each.tags, each.derivation) for each in held_out):
         print(f"In held-out cells, and so not trained on: {protected}.")
     if filling := len(held_out) - protected:
         print(f"Augmented to fill held-out cells, and trained on: {filling}.")

@@ -86,7 +86,9 @@ def train(
     recipe = TrainConfig.with_steps(steps, seed=seed, blind=blind)
     recipe = recipe if encoder is None else recipe.on_features(encoder, describe or (), alpha)
     episodes = trainable(
-        study, name, list(map(study.open_entry, study.takes() if originals else study.kept()))
+        study,
+        name,
+        list(map(study.store.open_entry, study.store.originals() if originals else study.store.kept())),
     )
     with Workers.of(jobs, ray) as workers, output.stage(f"Train {name}") as listener:
         if policy == "pi0":
@@ -101,7 +103,7 @@ def train(
             training.train(study, name, recipe, episodes, listener, workers)
     made = sum(each.info.derivation is not None for each in episodes)
     share = f", {made} of them augmented" * bool(made)
-    print(f"Wrote {study.checkpoint_dir(name)}, trained on {len(episodes)} demos{share}.")
+    print(f"Wrote {study.paths.checkpoint(name)}, trained on {len(episodes)} demos{share}.")
     print(f"Try it: {output.command('evaluate', folder, '--rig', 'sim', '--policy', name)}")
 
 

@@ -69,7 +69,7 @@ def mark(
         raise InputError(f"--height-m {height_m} is out of range; give metres, from -1 to 1.")
     study = Study.open(folder)
     chosen = list(lookup.trials_named(study, [name]).values()) or lookup.readable(
-        lookup.choose(study.catalogue(study.trials_dir), [name])
+        lookup.choose(study.store.catalogue(study.paths.trials), [name])
     )
     if len(chosen) > 1:
         raise InputError(f"{name!r:.80} stands for {len(chosen)} trials; give one.")
@@ -78,7 +78,7 @@ def mark(
     height_m += trial.floor_m
     if pixels:
         marked = marks.mark(trial.episode, camera, pixels, height_m)
-        study.record(marked)
+        study.log.append(marked)
         offsets_m = marks.offsets_m(trial.scene, marked)
         output.print_table(
             ("Object", "Ahead, cm", "Left, cm", "From its spot, cm"),
@@ -89,7 +89,7 @@ def mark(
         )
         for caution in marks.cautions(trial.scene, marked):
             print(output.plain(f"Caution: {caution} `episodes undo` takes this back."))
-    picture = study.reports_dir / "marks" / f"{chosen[0].name}.png"
+    picture = study.paths.reports / "marks" / f"{chosen[0].name}.png"
     write_atomically(picture, marking_picture(trial, camera, height_m, pixels))
     print(f"Picture: {picture}")
 
@@ -149,11 +149,11 @@ def _ask(study: "Study", rater: str) -> None:
     }.items():
         print(f"{answer:>5}  {meaning}")
     for number, trial in enumerate(due, 1):
-        videos.write_videos([trial], study.reports_dir, ignore)
+        videos.write_videos([trial], study.paths.reports, ignore)
         decoy = f" The decoy is the {trial.trial.decoy}." * bool(trial.trial.decoy)
         print()
         print(output.plain(f'{number} of {len(due)}. Told: "{trial.episode.info.instruction}".{decoy}'))
-        print((study.reports_dir / videos.video_name(trial)).absolute().as_uri())
+        print((study.paths.reports / videos.video_name(trial)).absolute().as_uri())
         while (answer := _answer()) not in ("s", "q") and rating.parse_score(answer) is None:
             print("Answer 0, 0.5, 1, n, s or q.")
         if answer == "q":

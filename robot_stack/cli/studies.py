@@ -19,7 +19,8 @@ def init(
 ) -> None:
     """Make a study from a template."""
     from robot_stack.cli.output import command
-    from robot_stack.datasets.study import SPEC_FILE, Study
+    from robot_stack.datasets.paths import SPEC_FILE
+    from robot_stack.datasets.study import Study
 
     Study.create(folder, template, seed)
     print(f"Wrote {folder / SPEC_FILE}. Edit it, then see what to record: {command('plan', folder)}")

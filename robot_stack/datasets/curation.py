@@ -23,7 +23,7 @@ def retag(
         raise InputError(f"--instruction takes from 1 to {MAX_TEXT_LENGTH} characters.")
     if any(len(value) > MAX_NAME_LENGTH for value in tags.values()):
         raise InputError(f"--tag: a value has at most {MAX_NAME_LENGTH} characters; shorten it.")
-    known, taggings = study.known_values(), {}
+    known, taggings = study.store.known_values(), {}
     tags = {name: Spelling(known.get(name, ()))(value) for name, value in tags.items()}
     for entry in [entry for entry in entries if entry.derivation is None] or entries:
         if entry.status == "set_aside":
@@ -38,14 +38,14 @@ def retag(
         if tagging != log.Tagging(tags=entry.tags, instruction=entry.instruction, camera=entry.camera):
             taggings[entry.id] = tagging
     if taggings:
-        study.record(log.Retagged(episodes=tuple(taggings), taggings=taggings))
+        study.log.append(log.Retagged(episodes=tuple(taggings), taggings=taggings))
     return len(taggings)
 
 
 def reject(study: Study, chosen: Sequence[CatalogueEntry | Unreadable], reason: str) -> int:
     ids = tuple(dict.fromkeys(each.id for each in chosen if each.status == "kept"))
     if ids:
-        study.record(log.Rejected(episodes=ids, reason=reason[:MAX_TEXT_LENGTH]))
+        study.log.append(log.Rejected(episodes=ids, reason=reason[:MAX_TEXT_LENGTH]))
     return len(ids)
 
 
@@ -53,7 +53,7 @@ def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
     """A take that was set aside becomes the study's next demo, if it is whole."""
     entries = [entry for entry in entries if entry.status != "kept"]
     aside = [entry for entry in entries if entry.status == "set_aside"]
-    counted = {entry.fingerprint: entry for entry in study.catalogue().kept}
+    counted = {entry.fingerprint: entry for entry in study.store.catalogue().kept}
     for entry in entries:
         if entry.derivation and entry.status == "undone":
             raise InputError(
@@ -61,31 +61,31 @@ def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
             )
         if (twin := counted.setdefault(entry.fingerprint, entry)) is not entry:
             raise InputError(f"{entry.name} is the same demo as {twin.name}, and only one may count.")
-    study.check_robots(entry.recorded.robot for entry in entries if not entry.recorded.policy)
+    study.store.check_robots(entry.recorded.robot for entry in entries if not entry.recorded.policy)
     _check_not_rerun(study, entries)
     with closing(Inspector()) as inspector:
         for entry in aside:
-            study.check_tags(inspector.inspect(entry.path).tags, entry.path)
+            study.store.check_tags(inspector.inspect(entry.path).tags, entry.path)
     if entries:
         ids, ids_aside = (tuple(entry.id for entry in each) for each in (entries, aside))
-        study.record(log.Restored(episodes=ids, from_set_aside=ids_aside))
+        study.log.append(log.Restored(episodes=ids, from_set_aside=ids_aside))
     for entry in aside:
-        study.adopt(entry.path, entry.id)
+        study.store.adopt(entry.path, entry.id)
     return len(entries)
 
 
 def undo(study: Study, *, only_import: bool = False) -> log.Change:
     """Takes back the latest change that is still in force, and gives it."""
-    changes = study.decisions().in_force
+    changes = study.log.decisions().in_force
     if only_import:
         changes = [change for change in changes if isinstance(change, log.Added) and change.how == "import"]
     if not changes:
         kinds = "import" if only_import else "retag, rejection, score or other change"
         raise InputError(f"{study.root} has no {kinds} to undo.")
     if isinstance(changes[-1], log.Rejected):
-        trials = study.catalogue(study.trials_dir).entries
+        trials = study.store.catalogue(study.paths.trials).entries
         _check_not_rerun(study, [entry for entry in trials if entry.id in changes[-1].episodes])
-    study.record(log.Undone(of=changes[-1].id))
+    study.log.append(log.Undone(of=changes[-1].id))
     return changes[-1]
 
 
@@ -93,7 +93,7 @@ def _check_not_rerun(study: Study, entries: Sequence[CatalogueEntry]) -> None:
     def turn(entry: CatalogueEntry) -> object:
         return entry.recorded.policy, Cell(entry.tags), entry.index
 
-    counted = {turn(entry): entry for entry in study.catalogue(study.trials_dir).kept}
+    counted = {turn(entry): entry for entry in study.store.catalogue(study.paths.trials).kept}
     for entry in entries:
         if entry.recorded.policy and (rerun := counted.setdefault(turn(entry), entry)) is not entry:
             raise InputError(f"{entry.name} has been run again as {rerun.name}; reject that one first.")
@@ -104,7 +104,7 @@ def _tagging(
 ) -> log.Tagging:
     design = study.design
     old = {name: value for name, value in entry.tags.items() if name in design.factors}
-    cell = study.check_tags({**old, **tags}, entry.name)
+    cell = study.store.check_tags({**old, **tags}, entry.name)
     # Words that the study's pattern did not make are someone's own, and stay.
     if instruction is None and study.is_planned and old.keys() == cell.keys():
         is_patterned = entry.instruction == study.spec.instruction_for(old)

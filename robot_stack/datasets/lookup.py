@@ -14,7 +14,7 @@ _NUMBERS = re.compile(r"(\d{1,7})(?:-(\d{1,7}))?")
 
 def everything(study: Study) -> Catalogue:
     """The demos, and then the takes that were set aside, each in the order of recording."""
-    demos, aside = study.catalogue(), study.catalogue(study.set_aside_dir)
+    demos, aside = study.store.catalogue(), study.store.catalogue(study.paths.set_aside)
     by_time = sorted(aside.entries, key=lambda entry: entry.recorded.unix_ns)
     return Catalogue(demos.entries + by_time, demos.unreadable + aside.unreadable)
 
@@ -46,7 +46,7 @@ def choose(catalogue: Catalogue, names: Sequence[str]) -> list[CatalogueEntry | 
 
 def trials_named(study: Study, names: Sequence[str]) -> dict[str, CatalogueEntry]:
     """Those of the names that stand for a trial: its file, its id, or its code on a score sheet."""
-    entries = study.catalogue(study.trials_dir).entries
+    entries = study.store.catalogue(study.paths.trials).entries
     return {
         name: entry
         for name in names

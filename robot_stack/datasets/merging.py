@@ -19,14 +19,14 @@ class Merged:
 
 def merge(study: Study, other: Study, listener: Listener) -> Merged:
     """Brings the demos that `other` keeps, with their present tags. A rerun brings what is still missing."""
-    with study.exclusively("merge"):
-        ours, theirs = study.catalogue().entries, other.kept()
+    with study.paths.lock("merge"):
+        ours, theirs = study.store.catalogue().entries, other.store.kept()
         present = {entry.id for entry in ours}
         settled = {entry.fingerprint for entry in ours if entry.status != "undone"}
         new = [entry for entry in theirs if entry.fingerprint not in settled]
         for entry in new:
-            study.check_tags(entry.tags, entry.path)
-        study.check_robots(entry.recorded.robot for entry in new)
+            study.store.check_tags(entry.tags, entry.path)
+        study.store.check_robots(entry.recorded.robot for entry in new)
         missing = [entry for entry in new if entry.id not in present]
         with closing(Inspector()) as inspector:
             for done, entry in enumerate(missing):
@@ -35,7 +35,7 @@ def merge(study: Study, other: Study, listener: Listener) -> Merged:
         if new:
             taggings = {entry.id: entry.tagging for entry in new if entry.tagging}
             ids, source = tuple(entry.id for entry in new), str(other.root.resolve())
-            study.record(log.Added(how="merge", source=source, episodes=ids, taggings=taggings))
+            study.log.append(log.Added(how="merge", source=source, episodes=ids, taggings=taggings))
         for done, entry in enumerate(missing, len(missing)):
             listener(Progress(done, 2 * len(missing), f"Copying {entry.name}"))
             _copy(entry, study)
@@ -43,10 +43,10 @@ def merge(study: Study, other: Study, listener: Listener) -> Merged:
 
 
 def _copy(entry: CatalogueEntry, study: Study) -> None:
-    draft = study.drafts_dir / "merge.h5"
+    draft = study.paths.drafts / "merge.h5"
     draft.parent.mkdir(exist_ok=True)
     try:
         shutil.copyfile(entry.path, draft)
-        study.adopt(draft, entry.id)
+        study.store.adopt(draft, entry.id)
     finally:
         draft.unlink(missing_ok=True)

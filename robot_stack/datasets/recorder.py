@@ -76,7 +76,7 @@ class EpisodeRecorder:
             views=study.views.numbers(rig.cameras) if rig.is_free_running else {},
         )
         self._kind: Kind = "trial" if trial else "demo"
-        self._writer = EpisodeWriter(study.drafts_dir / f"{self._kind}-{self.id}.h5")
+        self._writer = EpisodeWriter(study.paths.drafts / f"{self._kind}-{self.id}.h5")
         self._writer.describe(self._info.model_copy(update={"set_aside": CUT_OFF}))
         self._writer.checkpoint()
 
@@ -109,7 +109,7 @@ class EpisodeRecorder:
     def keep(self, outcome: Outcome, trial: Trial | None = None) -> EpisodeFile:
         """Commits the take as a demo, or as a trial if given one."""
         try:
-            return self._sitting.study.admit(self._writer, self._ending(outcome=outcome, trial=trial))
+            return self._sitting.study.store.admit(self._writer, self._ending(outcome=outcome, trial=trial))
         finally:
             self._writer.abandon()
 
@@ -154,11 +154,11 @@ def check_room(study: Study) -> None:
 
 def set_aside_leftovers(study: Study, kind: Kind) -> int:
     """Moves the drafts of runs that died, and counts them. It needs the lock of such a run."""
-    drafts = sorted(study.drafts_dir.glob(f"{kind}-*.h5"))
+    drafts = sorted(study.paths.drafts.glob(f"{kind}-*.h5"))
     for draft in drafts:
         files.commit(draft, _aside(study, kind, draft.stem.removeprefix(f"{kind}-")))
     return len(drafts)
 
 
 def _aside(study: Study, kind: Kind, episode_id: str) -> Path:
-    return (study.set_aside_dir if kind == "demo" else study.voided_dir) / f"{episode_id[:SHORT_ID]}.h5"
+    return (study.paths.set_aside if kind == "demo" else study.paths.voided) / f"{episode_id[:SHORT_ID]}.h5"

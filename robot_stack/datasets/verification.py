@@ -30,12 +30,12 @@ class Verification:
 
 def verify(study: Study, listener: Listener) -> Verification:
     found = Verification(
-        set_aside=len(episode_names(study.set_aside_dir)) + len(list(study.drafts_dir.glob("demo-*.h5")))
+        set_aside=len(episode_names(study.paths.set_aside)) + len(list(study.paths.drafts.glob("demo-*.h5")))
     )
     decisions = Decisions([])
     with suppress(RobotStackError):  # It is reported below.
-        decisions = study.decisions()
-    folders = (study.episodes_dir, study.trials_dir)
+        decisions = study.log.decisions()
+    folders = (study.paths.episodes, study.paths.trials)
     paths = [folder / name for folder in folders for name in episode_names(folder)]
     with closing(Inspector()) as inspector:
         for done, path in enumerate(paths):
@@ -65,7 +65,7 @@ def _check_file(
         (found.problems if counts else found.warnings).append(str(error))
         return
     counts = decisions.standing(info.id)[0] == "kept"
-    if path.parent == study.trials_dir:
+    if path.parent == study.paths.trials:
         found.trials += 1
     else:
         found.episodes += 1
@@ -76,8 +76,8 @@ def _check_file(
 
 def _inconsistencies(study: Study) -> Iterator[RobotStackError]:
     try:
-        for folder in (study.episodes_dir, study.trials_dir):
-            yield from study.problems(study.catalogue(folder))
+        for folder in (study.paths.episodes, study.paths.trials):
+            yield from study.store.problems(study.store.catalogue(folder))
     except RobotStackError as error:
         yield error
     for folder in sorted(study.views.folder.glob("*/")):

@@ -12,7 +12,8 @@ from robot_stack.analysis.report.writer import Report, write_report
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener
-from robot_stack.datasets.study import SPEC_FILE, Study
+from robot_stack.datasets.paths import SPEC_FILE
+from robot_stack.datasets.study import Study
 from robot_stack.design.columns import TagColumns
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.robot.config.rig import SIM_RIG
@@ -28,7 +29,7 @@ def run_demo(
     extras.require("ros", "sim", "policy")
     study = _open_or_create(out, seed)
     _claim(study)
-    with study.exclusively("demo"):
+    with study.paths.lock("demo"):
         _Demo(study, _recipe(study, steps), stage, say).run()
         with stage("Write the report") as listener:
             return write_report(study, listener=listener)
@@ -61,12 +62,14 @@ class _Demo:
 
     def _train(self, name: str, *, base_only: bool, blind: bool = False) -> None:
         with self._stage(f"Train {name}") as listener:
-            if not self._study.checkpoint_dir(name).exists():
+            if not self._study.paths.checkpoint(name).exists():
                 from robot_stack.policies.small.training import train
 
-                episodes = self._study.episodes()
+                episodes = self._study.store.demos()
                 chosen = [
-                    each for each in episodes if not base_only or self._study.cell_of(each) in self._base
+                    each
+                    for each in episodes
+                    if not base_only or self._study.design.cell(each.info.tags) in self._base
                 ]
                 train(self._study, name, self._recipe.model_copy(update={"blind": blind}), chosen, listener)
 
@@ -98,14 +101,14 @@ def _open_or_create(out: Path, seed: int | None) -> Study:
 def _claim(study: Study) -> None:
     """Scripted demos and a bridge must not land among a user's own."""
     marker = study.root / ".demo"
-    if not marker.exists() and (study.episodes() or study.trials()):
+    if not marker.exists() and (study.store.demos() or study.store.trials()):
         raise InputError(f"{study.root} holds recordings that the demo did not make; choose another --out.")
     marker.touch()
 
 
 def _recipe(study: Study, steps: int | None) -> TrainConfig:
     """A resumed demo goes on with its baseline's recipe, or the comparison would be unfair."""
-    baseline = study.checkpoint_dir("baseline")
+    baseline = study.paths.checkpoint("baseline")
     if not baseline.exists():
         return TrainConfig.with_steps(steps, seed=study.spec.seed)
     recipe = TrainConfig.of_checkpoint(baseline)

@@ -33,7 +33,7 @@ def probe_policies(
     for address in addresses:
         with stage(f"Probe {address.name}") as listener, _reached(address) as policy:
             results[address.name] = probe_policy(policy, plan, listener)
-    chart = study.reports_dir / "probe.png"
+    chart = study.paths.reports / "probe.png"
     try:
         write_atomically(chart, probe_chart(plan, results))
     except OSError:  # The figures may have taken a slow server minutes.

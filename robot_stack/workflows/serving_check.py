@@ -38,8 +38,8 @@ def check_serving(
 ) -> tuple[OpenLoopResult, Path]:
     with over_the_wire(source, manifest, tokenizer) as policy:
         check_interface(study, source, policy.manifest)
-        found = rehearse(policy, study.episodes(), listener)
+        found = rehearse(policy, study.store.demos(), listener)
     name = re.sub(r"\W+", "-", Path(source).absolute().name)[:64]
-    plot = study.reports_dir / f"check-{name}.png"
+    plot = study.paths.reports / f"check-{name}.png"
     write_atomically(plot, rehearsal_chart(found))
     return found, plot

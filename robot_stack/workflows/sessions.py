@@ -38,7 +38,7 @@ def collect(
     """Records until the plan is complete, or the study holds `count` demos."""
     run = plan_collection(study, rig, auto=auto, count=count)
     if (plan := study.plan()).done >= plan.goal(count):  # Otherwise the collector sees to it.
-        with study.exclusively("collect"):
+        with study.paths.lock("collect"):
             if news := bridge_automatically(study, rig.cameras):
                 listener(Progress(0, 0, news, is_record=True))
         plan = study.plan()
@@ -72,9 +72,9 @@ def calibrate(rig: RigSpec, showing: BoardRequest, listener: Listener = ignore) 
 
 
 def _launch(run: Run, study: Study, activity: str, listener: Listener, console: Console | None) -> None:
-    with study.exclusively(activity):
+    with study.paths.lock(activity):
         pass  # The session's node takes the lock. Trying it here spares a running session its logs.
-    _supervise(run.model_copy(update={"console": console}), study.logs_dir / activity, listener)
+    _supervise(run.model_copy(update={"console": console}), study.paths.node_logs / activity, listener)
 
 
 def _launch_without_study(run: Run, listener: Listener) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from robot_stack.analysis.audit.bridge_proposal import BridgeProposal, Problem, propose
 from robot_stack.core.errors import InputError, unknown
-from robot_stack.datasets.study import SPEC_FILE, Study
+from robot_stack.datasets.paths import SPEC_FILE
+from robot_stack.datasets.study import Study
 from robot_stack.datasets.tables.spelling import Spelling
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import TagColumns
@@ -27,7 +28,7 @@ def of_table(demos: TagColumns, hold_out: Sequence[Cell], new_values: Sequence[C
 
 def of_study(study: Study, hold_out: Sequence[Cell] = (), new_values: Sequence[Cell] = ()) -> Problem:
     """As the study will stand once its plan is recorded. `new_values` replace its spare ones."""
-    design, known = study.design, study.known_values()
+    design, known = study.design, study.store.known_values()
     counts = {
         cell: count for cell, count in study.plan().when_complete.items() if cell not in design.held_out_cells
     }
@@ -43,7 +44,7 @@ def of_study(study: Study, hold_out: Sequence[Cell] = (), new_values: Sequence[C
     demos = TagColumns({name: demos.columns[name] for name in design.factors}, demos.tasks, demos.nuisances)
     closed = [*design.held_out, *design.impossible, *_patterns(hold_out, known, offered)]
     begun = {
-        cell: counts[cell] for cell in study.bridges() if cell in counts and cell not in design.base_cells
+        cell: counts[cell] for cell in study.log.bridges() if cell in counts and cell not in design.base_cells
     }
     return Problem(demos, offered or known, closed, begun, design.held_out_cells)
 
@@ -66,10 +67,10 @@ def bridge_automatically(study: Study, cameras: Collection[str]) -> str | None:
         return None
     absent = [
         Cell({spec.camera_factor: name})
-        for name in study.known_values()[spec.camera_factor]
+        for name in study.store.known_values()[spec.camera_factor]
         if name not in cameras
     ]
-    target, left = spec.auto_bridge.target_nmi, max(0, spec.auto_bridge.budget - study.bridges().total())
+    target, left = spec.auto_bridge.target_nmi, max(0, spec.auto_bridge.budget - study.log.bridges().total())
     proposal = propose(of_study(study, absent), left, target)
     if left and (groups := proposal.after.components) > 1:
         return (

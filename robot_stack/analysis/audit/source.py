@@ -69,8 +69,8 @@ def of_study(
     tasks = tasks or [name for name in design.names("task") if name not in nuisances]
     nuisances = nuisances or [name for name in design.names("nuisance") if name not in tasks]
     _check_roles(tasks, nuisances)
-    kept = study.kept()
-    entries = [entry for entry in kept if not study.protects(entry.tags, entry.derivation)]
+    kept = study.store.kept()
+    entries = [entry for entry in kept if not study.store.protects(entry.tags, entry.derivation)]
     notes = [f"Left out the {len(kept) - len(entries)} demos in held-out cells."] * (len(entries) < len(kept))
     if not entries:
         wanted = study.plan().wanted
@@ -95,7 +95,9 @@ def of_study(
 
 
 def nmi_by_augmenting(study: Study) -> list[AugmentationEffect]:
-    entries = [entry for entry in study.kept() if not study.protects(entry.tags, entry.derivation)]
+    entries = [
+        entry for entry in study.store.kept() if not study.store.protects(entry.tags, entry.derivation)
+    ]
     return _changes(entries, study.design.names("task"), study.design.names("nuisance"))
 
 
@@ -129,7 +131,7 @@ def groups_of(study: Study, entries: Sequence[CatalogueEntry], by: str) -> list[
         ]
     if by == "operator":
         return [entry.recorded.operator for entry in entries]
-    arrivals = [each for each in study.decisions().in_force if isinstance(each, log.Added)]
+    arrivals = [each for each in study.log.decisions().in_force if isinstance(each, log.Added)]
     sources = {episode: each.source for each in arrivals for episode in each.episodes}
     return [sources.get(entry.id, "recorded here") for entry in entries]
 
@@ -163,7 +165,7 @@ def _tag_groups(study: Study, cells: Sequence[Mapping[str, str]], by: str) -> li
         raise InputError(f"--by {by} needs recorded demos; give a factor, or role.")
     if by != "role":
         raise InputError(f"--by: {unknown('name', by, [*design.factors, *_GROUPINGS])}")
-    roles = dict.fromkeys(study.bridges(), "bridge") | dict.fromkeys(design.base_cells, "base")
+    roles = dict.fromkeys(study.log.bridges(), "bridge") | dict.fromkeys(design.base_cells, "base")
     return [roles.get(design.cell(cell), "unplanned") for cell in cells]
 
 

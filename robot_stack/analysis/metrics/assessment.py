@@ -30,10 +30,10 @@ class Assessment:
 
     @classmethod
     def of_study(cls, study: Study) -> "Assessment":
-        recorded = trials.by_policy(study.trials())
+        recorded = trials.by_policy(study.store.trials())
         marked = trials.marked(study, recorded)
         manifests = {
-            name: study.manifest_of(name, group[0].trial.checkpoint) for name, group in recorded.items()
+            name: study.manifests.find(name, group[0].trial.checkpoint) for name, group in recorded.items()
         }
         trained_on = {name: manifest.episodes for name, manifest in manifests.items() if manifest}
         cautions = [*caveats(study, recorded), *trials.after_the_fact(study, recorded, marked)]

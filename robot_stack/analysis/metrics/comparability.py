@@ -84,7 +84,7 @@ def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[
     """What a reader must know before comparing these policies' figures."""
     if not trials:
         return []
-    demos = [study.open_entry(entry) for entry in study.takes()]
+    demos = [study.store.open_entry(entry) for entry in study.store.originals()]
     return [
         *_uneven_suites(study.spec, trials),
         *_uneven_set_ups(trials),

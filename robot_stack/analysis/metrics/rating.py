@@ -54,7 +54,7 @@ def queue(study: Study, rater: str) -> list[TrialEpisode]:
     The base cells' are left out unless some policy has not seen them. Going by each trial's own label
     would tell the policies apart.
     """
-    trials, rated = [TrialEpisode.of(each) for each in study.trials()], ratings(study)
+    trials, rated = [TrialEpisode.of(each) for each in study.store.trials()], ratings(study)
     cells = {each.episode.info.cell for each in trials if each.trial.ood}
     due = [
         each
@@ -66,7 +66,7 @@ def queue(study: Study, rater: str) -> list[TrialEpisode]:
 
 def record(study: Study, rater: str, scores: Sequence[tuple[TrialEpisode, Score]]) -> str:
     """Gives the id of the change."""
-    study.record(
+    study.log.append(
         change := log.Scored(
             episodes=tuple(trial.episode.info.id for trial, _ in scores),
             rater=rater,
@@ -86,7 +86,9 @@ def read_sheet(
             raise InputError(f"{path} is the sheet of {other!r:.80}; give that name as the --rater.")
     trials = {
         code_of(each): each
-        for each in (TrialEpisode.of(entry.open()) for entry in study.catalogue(study.trials_dir).entries)
+        for each in (
+            TrialEpisode.of(entry.open()) for entry in study.store.catalogue(study.paths.trials).entries
+        )
     }
     scores: dict[str, Score] = {}
     for row, (code, answer) in enumerate(

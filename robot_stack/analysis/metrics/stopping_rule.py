@@ -21,7 +21,7 @@ class StopAdvice(Record):
 
 class StoppingRule:
     def __init__(self, study: Study, manifests: Mapping[str, Manifest]) -> None:
-        self._rows = [outcome_row(TrialEpisode.of(each)) for each in study.trials()]
+        self._rows = [outcome_row(TrialEpisode.of(each)) for each in study.store.trials()]
         self._names = set(manifests)
         self._comparisons = math.comb(len(self._names | {row.policy for row in self._rows}), 2)
         self._scenes = sum(

@@ -63,7 +63,7 @@ def marked(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> dict[s
     slots = {each.episode.info.id: each.episode.info.slot for group in trials.values() for each in group}
     own: defaultdict[str, list[log.Marked]] = defaultdict(list)
     shared: defaultdict[Slot, list[log.Marked]] = defaultdict(list)
-    for change in study.decisions().in_force:
+    for change in study.log.decisions().in_force:
         if isinstance(change, log.Marked) and (trial := change.episodes[0]) in slots:
             own[trial].append(change)
             shared[slots[trial]].append(change)
@@ -82,7 +82,9 @@ def after_the_fact(
     pairs = (pair for name in recorded for pair in zip(recorded[name], rescored[name], strict=True))
     if changed := sum(before.trial.shortcut != after.trial.shortcut for before, after in pairs):
         yield f"Marks changed the automatic score of {changed} trials, against that from the plan's spots."
-    rejected = (each.recorded for each in study.catalogue(study.trials_dir).entries if each.status != "kept")
+    rejected = (
+        each.recorded for each in study.store.catalogue(study.paths.trials).entries if each.status != "kept"
+    )
     for (policy, outcome), count in Counter((each.policy, each.outcome) for each in rejected).items():
         yield f"{count} trials of {policy} that had ended in {outcome} were voided afterwards."
 
@@ -90,7 +92,7 @@ def after_the_fact(
 def ratings(study: Study) -> dict[str, dict[str, Score]]:
     """By trial and rater. A rater's latest word holds."""
     found: defaultdict[str, dict[str, Score]] = defaultdict(dict)
-    for change in study.decisions().in_force:
+    for change in study.log.decisions().in_force:
         if isinstance(change, log.Scored):
             for trial, score in zip(change.episodes, change.scores, strict=True):
                 found[trial][change.rater] = DID_NOTHING if score is None else score
@@ -143,7 +145,7 @@ def measured_row(each: TrialEpisode) -> Row:
 
 def voided(study: Study) -> list[Voided]:
     """Those that a fault or the operator cut short, and those that were rejected afterwards."""
-    aside, finished = study.catalogue(study.voided_dir), study.catalogue(study.trials_dir)
+    aside, finished = study.store.catalogue(study.paths.voided), study.store.catalogue(study.paths.trials)
     entries = sorted(
         [*aside.entries, *(each for each in finished.entries if each.status != "kept")],
         key=lambda each: each.recorded.unix_ns,

@@ -85,8 +85,11 @@ def plan_probe(study: Study) -> ProbePlan:
 
 def _candidates(study: Study) -> list[EpisodeFile]:
     """The base cells' demos, if there are any: a swap then leads where the OOD trials are."""
-    demos, base_cells = [study.open_entry(entry) for entry in study.takes()], study.design.base_cells
-    demos = [demo for demo in demos if study.cell_of(demo) in base_cells] or demos
+    demos, base_cells = (
+        [study.store.open_entry(entry) for entry in study.store.originals()],
+        study.design.base_cells,
+    )
+    demos = [demo for demo in demos if study.design.cell(demo.info.tags) in base_cells] or demos
     if not demos:
         raise InputError(f"{study.root} has no demos to probe with; record some with `robot-stack collect`.")
     for demo in demos:

@@ -34,9 +34,9 @@ class Report:
 
 
 def write_report(study: Study, out: Path | None = None, listener: Listener = ignore) -> Report:
-    found, out = Assessment.of_study(study), out or study.reports_dir
+    found, out = Assessment.of_study(study), out or study.paths.reports
     trials = [each for group in found.trials.values() for each in group]
-    manifests = {name: study.manifest_of(name, each.checkpoint) for name, each in found.policies.items()}
+    manifests = {name: study.manifests.find(name, each.checkpoint) for name, each in found.policies.items()}
     blind = [name for name, manifest in manifests.items() if manifest and manifest.recipe.get("blind")]
     if filmed := extras.installed("lerobot"):
         videos.write_videos(trials, out, listener)
@@ -52,7 +52,7 @@ def write_report(study: Study, out: Path | None = None, listener: Listener = ign
         paths_chart=figures.paths_chart(found.trials),
         files={each.episode.info.id: each.episode.path.name for each in trials},
         videos={each.episode.info.id: videos.video_name(each) for each in trials if filmed},
-        demos={entry.id: entry.name for entry in study.catalogue().entries},
+        demos={entry.id: entry.name for entry in study.store.catalogue().entries},
     )
 
 

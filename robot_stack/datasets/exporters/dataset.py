@@ -19,7 +19,8 @@ from robot_stack.datasets.exporters.layout import ExportFormat, Piece
 from robot_stack.datasets.exporters.selection import Selection, View, select
 from robot_stack.datasets.exporters.sidecar import ExportedEpisode, Format, Sidecar
 from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest, label_cells
-from robot_stack.datasets.study import SPEC_FILE, Study
+from robot_stack.datasets.paths import SPEC_FILE
+from robot_stack.datasets.study import Study
 
 FORMATS: tuple[Format, ...] = ("lerobot", "aloha")
 CONFIG_FILE = "openpi_piper.py"

@@ -37,10 +37,10 @@ class View:
 
 def select(study: Study, selection: Selection) -> tuple[list[View], int]:
     """The views to export, and how many more were left out for being in a held-out cell."""
-    known = study.known_values()
+    known = study.store.known_values()
     _check_patterns(selection.only, known)
     cameras = known.get(study.design.camera_factor or "", []) if selection.all_views else []
-    episodes = study.episodes()
+    episodes = study.store.demos()
     made = {  # Second views that `augment` has made episodes of.
         (each.info.derivation.source, each.info.camera)
         for each in episodes
@@ -65,7 +65,7 @@ def select(study: Study, selection: Selection) -> tuple[list[View], int]:
 
 
 def _views(study: Study, episode: EpisodeFile, cameras: Sequence[str]) -> list[View]:
-    info, cell, factor = episode.info, study.cell_of(episode), study.design.camera_factor or ""
+    info, cell, factor = episode.info, study.design.cell(episode.info.tags), study.design.camera_factor or ""
     recorded = episode.cameras()
     others = [camera for camera in cameras if camera != info.camera and camera in recorded]
     return [

@@ -16,7 +16,8 @@ from robot_stack.datasets.importers.demo import Demo
 from robot_stack.datasets.importers.options import Options
 from robot_stack.datasets.importers.source_episode import Place, Refusal, printable, sort_out
 from robot_stack.datasets.info import EpisodeInfo, view_fingerprint
-from robot_stack.datasets.study import SPEC_FILE, Study
+from robot_stack.datasets.paths import SPEC_FILE
+from robot_stack.datasets.study import Study
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
 
@@ -55,9 +56,9 @@ def propose(source: Path, root: Path, options: Options) -> ImportPlan:
     gathered = [
         labels.gather(each.recording, rows.get(each.recording.place, {}), options, notes) for each in settled
     ]
-    known = study.known_values() if study else {}
+    known = study.store.known_values() if study else {}
     if study:
-        study.check_robots(each.robot for each in settled)
+        study.store.check_robots(each.robot for each in settled)
     study = study or new_study.draft(root, settled, gathered)
     demos = []
     for reading, label in zip(settled, labels.fit(gathered, study, known), strict=True):
@@ -72,10 +73,10 @@ def carry_out(proposal: ImportPlan, listener: Listener = ignore) -> Result:
     """Adds the demos that the study lacks, so a second run resumes the first."""
     study, result = proposal.study, Result(refused=list(proposal.refused))
     study.root.mkdir(parents=True, exist_ok=True)
-    with study.exclusively("import"):
+    with study.paths.lock("import"):
         if not (study.root / SPEC_FILE).exists():
             result.notes.append(new_study.write(study))
-        drafts = study.drafts_dir / "import"
+        drafts = study.paths.drafts / "import"
         shutil.rmtree(drafts, ignore_errors=True)
         _add(proposal, _lacking(proposal, result), drafts, result, listener)
     if result.imported:
@@ -84,7 +85,9 @@ def carry_out(proposal: ImportPlan, listener: Listener = ignore) -> Result:
 
 
 def _lacking(proposal: ImportPlan, result: Result) -> list[Demo]:
-    entries = [entry for entry in proposal.study.catalogue().entries if entry.status in ("kept", "rejected")]
+    entries = [
+        entry for entry in proposal.study.store.catalogue().entries if entry.status in ("kept", "rejected")
+    ]
     ids, fingerprints = {entry.id for entry in entries}, {entry.fingerprint for entry in entries}
     firsts: dict[str, Demo] = {}
     for demo in proposal.demos:
@@ -109,7 +112,7 @@ def _add(
 ) -> None:
     study, sitting = proposal.study, uuid.uuid4().hex
     taken: defaultdict[Cell, set[int]] = defaultdict(set)
-    for entry in study.catalogue().kept:
+    for entry in study.store.catalogue().kept:
         taken[Cell(entry.tags)].add(entry.index)
     for done, demo in enumerate(demos, 1):
         place = demo.reading.recording.place
@@ -121,9 +124,9 @@ def _add(
                 continue
             if not result.imported:  # No sooner, or `undo` could meet an import that added nothing.
                 source, ids = printable(proposal.source.absolute()), tuple(each.id for each in demos)
-                study.record(log.Added(how="import", source=source, episodes=ids))
+                study.log.append(log.Added(how="import", source=source, episodes=ids))
             index = next(index for index in itertools.count() if index not in taken[demo.cell])
-            study.admit(writer, _relinked(demo.info(index, sitting, proposal.options), study))
+            study.store.admit(writer, _relinked(demo.info(index, sitting, proposal.options), study))
         taken[demo.cell].add(index)
         result.imported.append(demo)
         listener(Progress(done, len(demos), place.name))
@@ -133,7 +136,7 @@ def _relinked(info: EpisodeInfo, study: Study) -> EpisodeInfo:
     """An augmented episode's source has a new id here. An export has it first."""
     if (made := info.derivation) is None:
         return info
-    for entry in study.catalogue().entries:
+    for entry in study.store.catalogue().entries:
         if entry.status != "undone" and entry.fingerprint == view_fingerprint(made.source, entry.camera):
             link = {"source": entry.id, "source_tags": entry.tags, "source_instruction": entry.instruction}
             return info.model_copy(update={"derivation": made.model_copy(update=link)})
@@ -143,12 +146,16 @@ def _relinked(info: EpisodeInfo, study: Study) -> EpisodeInfo:
 def _cautions(study: Study, demos: Sequence[Demo]) -> Iterator[str]:
     design = study.design
     ids = {demo.id for demo in demos}
-    held_out = [each for each in study.catalogue().kept if each.id in ids and study.protects(each.tags)]
-    if protected := sum(study.protects(each.tags, each.derivation) for each in held_out):
+    held_out = [
+        each for each in study.store.catalogue().kept if each.id in ids and study.store.protects(each.tags)
+    ]
+    if protected := sum(study.store.protects(each.tags, each.derivation) for each in held_out):
         yield f"Held-out cells got {protected} of the episodes; audits, training and exports leave those out."
     if filling := len(held_out) - protected:
         yield f"{filling} episodes were augmented to fill held-out cells, and training uses them."
-    if flawed := [entry for entry in study.catalogue().kept if entry.id in ids and entry.recorded.flaws]:
+    if flawed := [
+        entry for entry in study.store.catalogue().kept if entry.id in ids and entry.recorded.flaws
+    ]:
         yield (
             f"{len(flawed)} episodes are flawed, as in {flawed[0].name}: {flawed[0].recorded.flaws[0]}. "
             "`robot-stack episodes list --flawed` shows them."

@@ -7,7 +7,8 @@ from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets.importers.options import Options
 from robot_stack.datasets.importers.source_episode import Place, SourceEpisode
 from robot_stack.datasets.importers.tag_table import INSTRUCTION
-from robot_stack.datasets.study import SPEC_FILE, Study
+from robot_stack.datasets.paths import SPEC_FILE
+from robot_stack.datasets.study import Study
 from robot_stack.datasets.tables.spelling import Spelling
 from robot_stack.design.spec import MAX_NAME_LENGTH
 
@@ -57,7 +58,7 @@ def fit(labels: Iterable[Label], study: Study, known: Mapping[str, Iterable[str]
             )
         _check_factors(label.place, tags, study)
         spelled = {name: values[name](value) for name, value in tags.items()}
-        cell = study.check_tags(spelled, label.place)
+        cell = study.store.check_tags(spelled, label.place)
         return Label(label.place, cell, label.instruction or study.spec.instruction_for(cell))
 
     return list(map(fitted, labels))

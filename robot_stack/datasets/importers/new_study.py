@@ -10,7 +10,8 @@ from robot_stack.core.errors import InputError
 from robot_stack.datasets.importers.labels import Label
 from robot_stack.datasets.importers.readings import Reading
 from robot_stack.datasets.importers.tag_table import INSTRUCTION
-from robot_stack.datasets.study import SPEC_FILE, Study
+from robot_stack.datasets.paths import SPEC_FILE
+from robot_stack.datasets.study import Study
 from robot_stack.datasets.tables.spelling import name_key
 from robot_stack.design.spec import Design
 

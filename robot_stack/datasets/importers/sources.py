@@ -12,7 +12,7 @@ from robot_stack.datasets import episode
 from robot_stack.datasets.exporters import folder
 from robot_stack.datasets.importers import aloha, exported, hdf5, robomimic
 from robot_stack.datasets.importers.source_episode import Finding, Place, Refusal, in_numeric_order
-from robot_stack.datasets.study import SPEC_FILE
+from robot_stack.datasets.paths import SPEC_FILE
 
 _SUFFIXES = (".hdf5", ".h5", ".hdf")
 _DEEPEST = 3

@@ -45,8 +45,8 @@ def train_pi0(
     warn: Callable[[str], None] = warnings.warn,
 ) -> Manifest:
     """Goes on from its last saved step, if the recipe and the demos are the same as then."""
-    episodes = trainable(study, name, study.episodes() if episodes is None else episodes)
-    with study.exclusively(f"train-{name}"), networks.explaining_memory("18 GB and room for activations"):
+    episodes = trainable(study, name, study.store.demos() if episodes is None else episodes)
+    with study.paths.lock(f"train-{name}"), networks.explaining_memory("18 GB and room for activations"):
         torch.manual_seed(recipe.seed)
         network, prompter = _start_from(recipe.base, tokenizer, episodes, study.design.rate_hz)
         key = repr(
@@ -82,13 +82,13 @@ def train_pi0(
         files.write_atomically(folder / pi0_transforms.STATS_FILE, stats)
         files.write_atomically(folder / TOKENIZER_FILE, prompter.model)
         files.write_atomically(folder / MANIFEST_FILE, manifest.model_dump_json(indent=2).encode() + b"\n")
-        files.commit(folder, study.checkpoint_dir(name))
+        files.commit(folder, study.paths.checkpoint(name))
         shutil.rmtree(draft.parent)
     return manifest
 
 
 def _draft_for(study: Study, name: str, identity: bytes, warn: Callable[[str], None]) -> Path:
-    draft = study.drafts_dir / f"train-{name}" / hashlib.sha256(identity).hexdigest()[:12]
+    draft = study.paths.drafts / f"train-{name}" / hashlib.sha256(identity).hexdigest()[:12]
     for saved in draft.parent.glob(f"*/{_PROGRESS_FILE}"):
         if saved.parent == draft:
             warn("Going on from the last saved step.")

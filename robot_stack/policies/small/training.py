@@ -42,7 +42,7 @@ def train(
     if recipe.encoder and not recipe.blind:
         encoder, vectoriser = (
             Encoder.find(recipe.encoder, "--encoder"),
-            Vectoriser(study.features_dir, listener, workers),
+            Vectoriser(study.paths.features, listener, workers),
         )
         texts = vectoriser.texts(recipe.descriptions, encoder) if recipe.descriptions else None
         features = torch.from_numpy(vectoriser.patches(examples.pictures, encoder))
@@ -71,7 +71,7 @@ def train(
         episodes=tuple(episode.info.id for episode in episodes),
         recipe=recipe.model_dump(mode="json"),
     )
-    checkpoint.save_checkpoint(study.checkpoint_dir(name), study.drafts_dir, weights, manifest)
+    checkpoint.save_checkpoint(study.paths.checkpoint(name), study.paths.drafts, weights, manifest)
     return manifest
 
 

@@ -58,7 +58,7 @@ def list_episodes(library: Shelf) -> Response:
     return JSONResponse(  # FastAPI's own conversion would take longer than all the rest.
         {
             "sheets": [{"tags": dict(cell), "takes": _worst_first(takes)} for cell, takes in cells.items()],
-            "values": study.known_values(),
+            "values": study.store.known_values(),
             "problems": [str(each.error) for each in catalogue.unreadable if each.status == "kept"],
             "undo": _latest_change(study),
         }
@@ -150,7 +150,7 @@ def _latest_change(study: Study) -> dict[str, Any] | None:
     return next(
         (
             {"id": each.id, "deed": each.deed, "count": len(each.episodes)}
-            for each in study.decisions().in_force[-1:]
+            for each in study.log.decisions().in_force[-1:]
         ),
         None,
     )

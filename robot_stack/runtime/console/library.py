@@ -36,7 +36,7 @@ class Library:
     def editing(self) -> Iterator[Study]:
         """One edit at a time, so that each sees what the one before has done."""
         study = self.study
-        with study.exclusively("console", _EDIT_TIMEOUT_S):
+        with study.paths.lock("console", _EDIT_TIMEOUT_S):
             yield study
 
     def entry(self, episode_id: str) -> CatalogueEntry:
@@ -44,7 +44,10 @@ class Library:
         with self._listing:
             if (extent := self._measure()) != self._extent:
                 study = self.study
-                found = [*lookup.everything(study).entries, *study.catalogue(study.trials_dir).entries]
+                found = [
+                    *lookup.everything(study).entries,
+                    *study.store.catalogue(study.paths.trials).entries,
+                ]
                 self._entries, self._extent = {each.id: each for each in reversed(found)}, extent
         if episode_id not in self._entries:
             raise NotFoundError(f"The study has no episode {episode_id!a:.40}; reload the page.")

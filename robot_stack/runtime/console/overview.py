@@ -94,7 +94,7 @@ def show_reference(library: Shelf, camera: Annotated[str, Query(pattern=r"^\w{1,
     study = library.study
     if number := study.views.numbers([camera]).get(camera):
         return Response(study.views.path(camera, number).read_bytes(), media_type="image/jpeg")
-    for entry in study.catalogue().kept[:1]:
+    for entry in study.store.catalogue().kept[:1]:
         if camera in (episode := entry.open()).cameras():
             (picture,) = episode.images(camera, [0])
             return Response(encode_jpeg(picture), media_type="image/jpeg")

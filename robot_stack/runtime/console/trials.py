@@ -35,11 +35,11 @@ class Marks(Record):
 def list_scenes(library: Shelf) -> list[dict[str, Any]]:
     """One trial stands for each scene: the one that was marked last, or else the first."""
     study = library.study
-    trials = {each.id: each for each in study.kept(study.trials_dir)}
+    trials = {each.id: each for each in study.store.kept(study.paths.trials)}
     scenes: dict[Slot, tuple[CatalogueEntry, log.Marked | None]] = {}
     for entry in trials.values():
         scenes.setdefault(Slot(Cell(entry.tags), entry.index), (entry, None))
-    for change in study.decisions().in_force:
+    for change in study.log.decisions().in_force:
         if isinstance(change, log.Marked) and (marked := trials.get(change.episodes[0])):
             scenes[Slot(Cell(marked.tags), marked.index)] = marked, change
     return [
@@ -74,7 +74,7 @@ def mark(library: Shelf, episode_id: str, order: Marks) -> dict[str, Any]:
     with library.editing() as study:
         trial = _trial(library, episode_id)
         marked = marks.mark(trial.episode, order.camera, order.pixels, order.height_m + trial.floor_m)
-        study.record(marked)
+        study.log.append(marked)
     return {
         "change": marked.id,
         "offsetsM": marks.offsets_m(trial.scene, marked),

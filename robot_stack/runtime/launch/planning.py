@@ -13,7 +13,8 @@ from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import kind_of_arm
 from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
-from robot_stack.datasets.study import Study, check_policy_name
+from robot_stack.datasets.paths import check_policy_name
+from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.suite import trial_slots
 from robot_stack.drivers.piper.port import Port
@@ -43,7 +44,7 @@ def plan_collection(study: Study, rig: RigSpec, *, auto: bool, count: int | None
         raise InputError(
             "The scripted operator needs a leader arm to hold; set teleop to leader, or leave out --auto."
         )
-    for entry in study.takes():
+    for entry in study.store.originals():
         if (theirs := kind_of_arm(entry.recorded.robot)) != (ours := kind_of_arm(rig.robot)):
             raise InputError(
                 f"{entry.path} is from {theirs}, and its demos and those of {ours} must not fill one plan; "
@@ -186,7 +187,7 @@ def policy_addresses(
 
 
 def _own_server(study: Study, name: str, port: int) -> PolicyAddress:
-    folder = study.checkpoint_dir(name).absolute()
+    folder = study.paths.checkpoint(name).absolute()
     if not folder.exists():
         raise InputError(f"{study.root} has no checkpoint {name!r}; train it, or write --policy {name}=URL.")
     read_checkpoint_manifest(folder)

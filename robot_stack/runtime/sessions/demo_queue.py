@@ -33,7 +33,7 @@ class DemoQueue:
         self.verdict: QualityResult | None = None
         if leftovers := set_aside_leftovers(study, "demo"):
             self._tell(
-                f"Takes that an earlier run left unfinished are now in {study.set_aside_dir}: {leftovers}."
+                f"Takes that an earlier run left unfinished are now in {study.paths.set_aside}: {leftovers}."
             )
 
     @property
@@ -81,7 +81,7 @@ class DemoQueue:
         episode, self.in_doubt = self.in_doubt, None
         if episode is not None and not keep:
             reason = "; ".join(flaws(episode.info, self._study.design.takes))
-            self._study.record(log.Rejected(episodes=(episode.info.id,), reason=reason))
+            self._study.log.append(log.Rejected(episodes=(episode.info.id,), reason=reason))
             self.verdict = QualityResult(grade="not_kept", text=reason)
             self._tell(f"Rejected {episode.path.stem}. Its slot is back in the plan.")
 
@@ -102,7 +102,7 @@ class DemoQueue:
 
     def _extent(self) -> tuple[int, int]:
         """The log's size and the number of episodes. The plan changes only with one of them."""
-        log_file = self._study.log_file
+        log_file = self._study.paths.log
         return log_file.stat().st_size if log_file.exists() else 0, len(
-            episode_names(self._study.episodes_dir)
+            episode_names(self._study.paths.episodes)
         )

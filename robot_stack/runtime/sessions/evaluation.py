@@ -39,7 +39,7 @@ class EvaluationSession:
         check_admissible(study, sitting.rig, manifests)
         set_aside_leftovers(study, "trial")
         for manifest in manifests.values():
-            study.keep_manifest(manifest)
+            study.manifests.keep(manifest)
         self._sitting, self._policies, self._listener = sitting, policies, listener
         self._worker = ThreadPoolExecutor(1) if sitting.rig.is_free_running else None
         self._remaining = deque(remaining_trials(study, policies, secret=sitting.id))

@@ -17,7 +17,8 @@ from robot_stack.robot.config.rig import RigSpec
 def remaining_trials(study: Study, names: Collection[str], secret: str = "") -> list[tuple[str, Slot]]:
     """The suite less the trials on disk. All policies run a scene, in an order that `secret` shuffles."""
     done = {
-        (each.recorded.policy, Slot(Cell(each.tags), each.index)) for each in study.kept(study.trials_dir)
+        (each.recorded.policy, Slot(Cell(each.tags), each.index))
+        for each in study.store.kept(study.paths.trials)
     }
     shuffle = random.Random(secret).sample
     turns = ((name, slot) for slot in trial_slots(study.spec) for name in shuffle(list(names), len(names)))
@@ -36,7 +37,7 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
                 )
         if not manifest.episodes:  # `train` always lists them.
             _check_spelling(study, name, manifest)
-    for name, trials in by_policy(study.trials()).items():
+    for name, trials in by_policy(study.store.trials()).items():
         check_unchanged(study.spec, rig, trials)
         if name in manifests and trials[0].trial.checkpoint != manifests[name].id:
             raise InputError(
@@ -64,7 +65,7 @@ def check_interface(study: Study, name: str, manifest: Manifest) -> None:
 
 def _check_spelling(study: Study, name: str, manifest: Manifest) -> None:
     """A person wrote this manifest, and a misspelt value would make a seen cell count as OOD."""
-    for factor, known in study.known_values().items():
+    for factor, known in study.store.known_values().items():
         for entry in manifest.cells:
             if (value := entry.factors[factor]) not in known:
                 raise InputError(

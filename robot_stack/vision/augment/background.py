@@ -64,7 +64,7 @@ class Backgrounds:
         info, planned = source.info, []
         pixels: JsonValue = [list(each) for each in self._cloth(source).pixels]
         for value in sorted(self._lenders.keys() - {info.tags[self._factor]}):
-            cell = self._study.cell_of(source).replacing(self._factor, value)
+            cell = self._study.design.cell(source.info.tags).replacing(self._factor, value)
             scene = info.scene and info.scene.model_copy(update={"cloth": value})
             instruction, options = reworded(self._study, source, cell, self._factor), self._models.options
             swatch: JsonValue = [list(each) for each in self._clicks.on(self._lenders[value])]

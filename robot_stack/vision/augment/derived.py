@@ -95,8 +95,10 @@ class Derived:
 
 def sources_of(study: Study) -> list[EpisodeFile]:
     """The takes with pictures. One in a held-out cell lends none, as they would leak into training."""
-    entries = (entry for entry in study.takes() if entry.camera and not study.protects(entry.tags))
-    return [study.open_entry(entry) for entry in entries]
+    entries = (
+        entry for entry in study.store.originals() if entry.camera and not study.store.protects(entry.tags)
+    )
+    return [study.store.open_entry(entry) for entry in entries]
 
 
 def draw(*key: object) -> int:

@@ -59,7 +59,7 @@ class Objects:
 
     def plan(self, source: EpisodeFile) -> list[Derived]:
         info, trail = source.info, self._trail(source)
-        own, cell = info.tags[self._factor], self._study.cell_of(source)
+        own, cell = info.tags[self._factor], self._study.design.cell(source.info.tags)
         if trail is None or len(self._library) < 2:
             lacking = (
                 source if trail is None else next(e for e in self._demos if e.info.tags[self._factor] != own)

@@ -27,7 +27,7 @@ class Clicks:
 
     @classmethod
     def parse(cls, study: Study, texts: Sequence[str], flag: str) -> "Clicks":
-        clicks, catalogue = [], study.catalogue()
+        clicks, catalogue = [], study.store.catalogue()
         for text in texts:
             if not (found := _CLICK.fullmatch(text[:1000])):
                 raise InputError(f"{flag} {text!r:.80} is no click; give U,V or DEMOS@U,V, as in 3@120,88.")

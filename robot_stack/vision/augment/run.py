@@ -58,24 +58,24 @@ class Outcome:
 
 def augment(study: Study, method: Method, scope: Scope, workers: Workers, listener: Listener) -> Outcome:
     """Makes what the study lacks. A preview makes a few, and leaves them in the stage for the next run."""
-    with study.exclusively("augment"):
+    with study.paths.lock("augment"):
         wanted, protected = _wanted(study, method, scope)
         wanted = _spread(wanted) if scope.preview else wanted
-        entries = {entry.id: entry for entry in study.catalogue().entries}
+        entries = {entry.id: entry for entry in study.store.catalogue().entries}
         new = [each for each in wanted if each.id not in entries]
         revived = [each for each in wanted if each.id in entries and entries[each.id].status == "undone"]
         if not scope.preview:
             _record(study, method, new, revived)
-        stage, made, problems = study.drafts_dir / "augment", list(revived), []
+        stage, made, problems = study.paths.drafts / "augment", list(revived), []
         for group, problem in _make(new, method, stage, workers, listener):
             problems += [f"{group[0].source.path.stem}: {problem}."] * (problem is not None)
             for each in (each for each in group if each.staged(stage).exists()):
                 made.append(each)
                 if not scope.preview:
-                    study.adopt(each.staged(stage), each.id)
+                    study.store.adopt(each.staged(stage), each.id)
             check_room(study)
         paths = {each.id: each.staged(stage) for each in made} | {
-            entry.id: entry.path for entry in study.catalogue().entries
+            entry.id: entry.path for entry in study.store.catalogue().entries
         }
         if not scope.preview:
             shutil.rmtree(stage, ignore_errors=True)
@@ -88,7 +88,7 @@ def augment(study: Study, method: Method, scope: Scope, workers: Workers, listen
 def _wanted(study: Study, method: Method, scope: Scope) -> tuple[list[Derived], int]:
     sources = sources_of(study)
     if scope.only:
-        named = {each.id for each in lookup.choose(study.catalogue(), scope.only)}
+        named = {each.id for each in lookup.choose(study.store.catalogue(), scope.only)}
         sources = [each for each in sources if each.info.id in named]
     if not sources:
         raise InputError(
@@ -96,7 +96,7 @@ def _wanted(study: Study, method: Method, scope: Scope) -> tuple[list[Derived], 
             "held-out cells; `robot-stack episodes list` shows what it has."
         )
     possible = [
-        replace(each, held_out=study.protects(each.cell))
+        replace(each, held_out=study.store.protects(each.cell))
         for source in sources
         for each in method.plan(source)
         if not each.cell.matches_any(study.design.impossible)
@@ -118,7 +118,7 @@ def _alongside(study: Study, wanted: Sequence[Derived]) -> int:
     methods = {(each.source.info.id, each.cell): each.method for each in wanted}
     return sum(
         methods.get((made.source, Cell(entry.tags)), made.method) != made.method
-        for entry in study.kept()
+        for entry in study.store.kept()
         if (made := entry.derivation)
     )
 
@@ -137,12 +137,12 @@ def _record(study: Study, method: Method, new: Sequence[Derived], revived: Seque
     """A resumed run adds no second line, so that one undo takes back all of it."""
     logged = {
         one
-        for change in study.decisions().in_force
+        for change in study.log.decisions().in_force
         if isinstance(change, log.Added)
         for one in change.episodes
     }
     if ids := tuple(each.id for each in (*revived, *(each for each in new if each.id not in logged))):
-        study.record(log.Added(how="augmentation", source=f"augment {method.name}", episodes=ids))
+        study.log.append(log.Added(how="augmentation", source=f"augment {method.name}", episodes=ids))
 
 
 def _make(

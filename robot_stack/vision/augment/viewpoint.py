@@ -51,7 +51,7 @@ class Viewpoints:
             )
         self._study, self._factor, self._method, self._table_m = study, factor, method, table_m
         self._model = NovelView.named(model) if model else None
-        self._views, self._demos = study.known_values()[factor], sources_of(study)
+        self._views, self._demos = study.store.known_values()[factor], sources_of(study)
         if len(self._views) < 2:
             raise InputError(
                 f"The factor {factor!r} has one value only; list another camera's in study.yaml."
@@ -68,7 +68,7 @@ class Viewpoints:
             # An import's cameras need not be named after its tags.
             camera = view if view in recorded or view in self._calibration else self._cameras.get(view, view)
             camera = view if camera == info.camera else camera
-            cell = self._study.cell_of(source).replacing(self._factor, view)
+            cell = self._study.design.cell(source.info.tags).replacing(self._factor, view)
             if camera in recorded and camera != info.camera and self._method == "auto" and not self._model:
                 planned.append(Derived(source, SECOND_VIEW, cell, camera, info.instruction, info.scene))
                 continue

@@ -26,7 +26,7 @@ def sections_of(reproduction: Reproduction, out: Path, seeds: Sequence[int]) -> 
         studies = [Study.open(study_folder(out, condition.setting, seed)) for seed in seeds]
         rows = [_rows(study, condition.name) for study in studies]
         figures = _graded(rows) if reproduction.is_graded else _plain(rows, studies[0])
-        manifests = (read_checkpoint_manifest(study.checkpoint_dir(condition.name)) for study in studies)
+        manifests = (read_checkpoint_manifest(study.paths.checkpoint(condition.name)) for study in studies)
         episodes = [len(manifest.episodes) for manifest in manifests]
         return PlotLine(
             entry.label, condition.name, episodes, entry.x, entry.remark, figures, dict(entry.paper)
@@ -39,7 +39,7 @@ def sections_of(reproduction: Reproduction, out: Path, seeds: Sequence[int]) -> 
 
 
 def _rows(study: Study, name: str) -> list[Row]:
-    return trials.rows_of(study, trials.by_policy(map(study.open_entry, jobs.trials_of(study, name))))
+    return trials.rows_of(study, trials.by_policy(map(study.store.open_entry, jobs.trials_of(study, name))))
 
 
 def _plain(rows: _BySeed, study: Study) -> dict[str, Figure]:

@@ -36,12 +36,12 @@ def slot_of(entry: CatalogueEntry) -> Slot:
 
 
 def missing_demos(study: Study, slots: Iterable[Slot]) -> list[Slot]:
-    recorded = set(map(slot_of, study.takes()))
+    recorded = set(map(slot_of, study.store.originals()))
     return [slot for slot in dict.fromkeys(slots) if slot not in recorded]
 
 
 def trials_of(study: Study, name: str) -> list[CatalogueEntry]:
-    return [entry for entry in study.kept(study.trials_dir) if entry.recorded.policy == name]
+    return [entry for entry in study.store.kept(study.paths.trials) if entry.recorded.policy == name]
 
 
 def missing_trials(study: Study, name: str) -> list[Slot]:
@@ -51,10 +51,10 @@ def missing_trials(study: Study, name: str) -> list[Slot]:
 
 def demos_of(study: Study, condition: Condition) -> list[CatalogueEntry]:
     """In the condition's order, and so whichever worker recorded which."""
-    takes = {slot_of(entry): entry for entry in study.takes()}
+    takes = {slot_of(entry): entry for entry in study.store.originals()}
     sources = [takes[slot] for slot in condition.demos]
     made = defaultdict(list)
-    for entry in sorted(study.kept(), key=lambda each: sorted(each.tags.items())):
+    for entry in sorted(study.store.kept(), key=lambda each: sorted(each.tags.items())):
         if entry.derivation:
             made[entry.derivation.method, entry.derivation.source].append(entry)
     return sources + [
@@ -74,10 +74,10 @@ def train_and_try(job: Experiment) -> None:
     from robot_stack.policies.small.training import train
 
     study, condition = Study.open(job.root), job.condition
-    if not study.checkpoint_dir(condition.name).exists():
-        episodes = [study.open_entry(entry) for entry in demos_of(study, condition)]
+    if not study.paths.checkpoint(condition.name).exists():
+        episodes = [study.store.open_entry(entry) for entry in demos_of(study, condition)]
         train(study, condition.name, condition.recipe.model_copy(update={"seed": study.spec.seed}), episodes)
-    policy = load_checkpoint(study.checkpoint_dir(condition.name), study.features_dir)
+    policy = load_checkpoint(study.paths.checkpoint(condition.name), study.paths.features)
     for camera, slots in _by_camera(study, missing_trials(study, condition.name)).items():
         rig = condition.setting.rig(camera)
         _run(Trials(SessionContext(study, rig, "simulated"), condition.name, policy, slots), rig, study)

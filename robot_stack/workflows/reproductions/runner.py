@@ -14,7 +14,8 @@ from robot_stack.core import extras, files
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.progress import Progress
 from robot_stack.core.workers import Workers
-from robot_stack.datasets.study import SPEC_FILE, Study
+from robot_stack.datasets.paths import SPEC_FILE
+from robot_stack.datasets.study import Study
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.vision.augment.masking import Models
 from robot_stack.vision.augment.objects import Objects, Prompting
@@ -55,7 +56,7 @@ def run(reproduction: Reproduction, out: Path, seeds: Sequence[int], workers: Wo
             Lab(_study(out, each[0].setting, seed), each) for seed in seeds for each in by_setting.values()
         ]
         for lab in labs:
-            stack.enter_context(lab.study.exclusively("reproduce"))
+            stack.enter_context(lab.study.paths.lock("reproduce"))
             _check_recipes(lab)
         _do("Record", jobs.record, [job for lab in labs for job in _recordings(lab)], workers, stage)
         for lab in labs:
@@ -68,7 +69,7 @@ def run(reproduction: Reproduction, out: Path, seeds: Sequence[int], workers: Wo
         ]
         _do("Train and try", jobs.train_and_try, due, workers, stage)
         for lab in labs:  # What a worker that died had begun.
-            shutil.rmtree(lab.study.drafts_dir, ignore_errors=True)
+            shutil.rmtree(lab.study.paths.drafts, ignore_errors=True)
 
 
 def _study(out: Path, setting: Setting, seed: int) -> Study:
@@ -84,7 +85,7 @@ def _study(out: Path, setting: Setting, seed: int) -> Study:
 def _check_recipes(lab: Lab) -> None:
     unset = {"seed", "revision", "feature_shape"}
     for condition in lab.conditions:
-        if (folder := lab.study.checkpoint_dir(condition.name)).exists():
+        if (folder := lab.study.paths.checkpoint(condition.name)).exists():
             found = TrainConfig.of_checkpoint(folder)
             if found.model_dump(exclude=unset) != condition.recipe.model_dump(exclude=unset):
                 raise InputError(
@@ -114,7 +115,7 @@ def _augment(lab: Lab, workers: Workers, stage: Stage) -> None:
             if remedy == "object_swap"
             else Viewpoints(study, "auto" if remedy == "second_view" else remedy)
         )
-        only = [entry.id for entry in study.takes() if jobs.slot_of(entry) in slots]
+        only = [entry.id for entry in study.store.originals() if jobs.slot_of(entry) in slots]
         with stage(f"Augment {study.root.name} by {remedy.replace('_', ' ')}") as listener:
             done = augment(study, method, Scope(only, include_held_out=True), workers, listener)
         if 10 * len(done.problems) > len(only):

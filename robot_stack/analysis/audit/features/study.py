@@ -32,12 +32,12 @@ def audit_features(
     listener: Listener,
     workers: Workers = IN_PROCESS,
 ) -> FeatureAudit:
-    """Audits the kept demos outside held-out cells. `groups` names each of `study.kept()`'s sub-dataset."""
+    """Audits the kept demos outside held-out cells. `groups` names each of `study.store.kept()`'s sub-dataset."""
     extras.require("features")
-    kept = study.kept()
+    kept = study.store.kept()
     if groups is not None and len(groups) != len(kept):
         raise InputError(f"{len(groups)} sub-dataset names were given for {len(kept)} demos; give one each.")
-    rows = [row for row, entry in enumerate(kept) if not study.protects(entry.tags, entry.derivation)]
+    rows = [row for row, entry in enumerate(kept) if not study.store.protects(entry.tags, entry.derivation)]
     if not rows:
         raise InputError(f"{study.root} has no demos to take features from; collect or import some.")
     entries = [kept[row] for row in rows]
@@ -50,7 +50,7 @@ def audit_features(
     names = dict.fromkeys(image_encoders or IMAGE_ENCODERS) if filmed else {}
     viewers = [Encoder.find(name, "--image-encoder") for name in names]
     reader = Encoder.find(text_encoder or TEXT_ENCODER, "--text-encoder")
-    vectoriser = Vectoriser(study.features_dir, listener, workers)
+    vectoriser = Vectoriser(study.paths.features, listener, workers)
     texts = vectoriser.texts(tasks.values, reader)[tasks.codes]
     frames = frame_vectors(filmed, viewers, vectoriser) if filmed else None
 

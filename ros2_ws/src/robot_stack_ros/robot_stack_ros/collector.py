@@ -21,7 +21,7 @@ def run(link: RosNode) -> None:
     job = link.run.collection
     assert job is not None
     study = Study.open(job.study)
-    with study.exclusively("collect"), reach_operator(link.run) as (listener, desk):
+    with study.paths.lock("collect"), reach_operator(link.run) as (listener, desk):
 
         def begin(equipment: Equipment) -> CollectionSession:
             sitting = SessionContext(study, link.run.rig, link.run.clock_domain, equipment)

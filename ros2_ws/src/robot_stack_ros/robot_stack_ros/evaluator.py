@@ -17,7 +17,7 @@ def run(link: RosNode) -> None:
     job = link.run.evaluation
     assert job is not None
     study = Study.open(job.study)
-    with study.exclusively("evaluate"), reach_operator(link.run) as (listener, desk), ExitStack() as stack:
+    with study.paths.lock("evaluate"), reach_operator(link.run) as (listener, desk), ExitStack() as stack:
         policies = {each.name: stack.enter_context(closing(_connect(each))) for each in job.policies}
 
         def begin(equipment: Equipment) -> EvaluationSession:

@@ -1,0 +1,142 @@
+"""The episode files of a study: which of them count, and how a new one is added."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from robot_stack.core import files
+from robot_stack.core.errors import InputError, RobotStackError, unknown
+from robot_stack.datasets import index
+from robot_stack.datasets.catalogue import SHORT_ID, Catalogue, CatalogueEntry
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.info import OTHER_ROBOT, Derivation, EpisodeInfo, kind_of_arm
+from robot_stack.datasets.paths import StudyPaths
+from robot_stack.datasets.study_log import StudyLog, tag_mismatch
+from robot_stack.datasets.writer import EpisodeWriter
+from robot_stack.design.cell import Cell
+from robot_stack.design.spec import Design, StudySpec
+
+
+@dataclass(frozen=True)
+class EpisodeStore:
+    paths: StudyPaths
+    design: Design
+    log: StudyLog
+
+    def catalogue(self, folder: Path | None = None) -> Catalogue:
+        """Every file of `episodes/` or of another folder, whatever its status. It raises for none of them."""
+        folder = folder or self.paths.episodes
+        decisions = None if folder in (self.paths.set_aside, self.paths.voided) else self.log.decisions()
+        return Catalogue.of(folder, index.summaries(folder, self.design.takes), decisions)
+
+    def problems(self, catalogue: Catalogue) -> Iterator[RobotStackError]:
+        """Why figures drawn from this catalogue could be wrong."""
+        yield from (each.error for each in catalogue.unreadable if each.status == "kept")
+        yield from catalogue.copies()
+        is_demos = all(entry.folder == self.paths.episodes for entry in catalogue.entries[:1])
+        if is_demos and (clash := self._clash(entry.recorded.robot for entry in catalogue.kept)):
+            yield InputError(f"{clash}; reject those of one.")
+        known = self.known_values()
+        for entry in catalogue.kept:
+            if mismatch := tag_mismatch(self.design, entry.tags, known):
+                retag = ", or give the demos their new tags with `robot-stack episodes retag`" * is_demos
+                yield InputError(f"{entry.path} {mismatch}{retag}.")
+            if bool(entry.recorded.policy) != (entry.folder.name == "trials"):
+                kind, home = ("trial", "trials") if entry.recorded.policy else ("demo", "episodes")
+                yield InputError(f"{entry.path} is a {kind}; move it to {home}/.")
+
+    def kept(self, folder: Path | None = None) -> list[CatalogueEntry]:
+        """The demos that count, in the order of their recording."""
+        catalogue = self.catalogue(folder)
+        for problem in self.problems(catalogue):
+            raise problem
+        return catalogue.kept
+
+    def demos(self) -> list[EpisodeFile]:
+        return [self.open_entry(entry) for entry in self.kept()]
+
+    def originals(self) -> list[CatalogueEntry]:
+        """The kept demos that were recorded or imported, and not made by `augment`."""
+        return [entry for entry in self.kept() if entry.derivation is None]
+
+    def trials(self) -> list[EpisodeFile]:
+        return [self.open_entry(entry) for entry in self.kept(self.paths.trials)]
+
+    def open_entry(self, entry: CatalogueEntry) -> EpisodeFile:
+        return entry.open(getattr(self.design, "target_factor", None))
+
+    def protects(self, tags: Mapping[str, str], derivation: Derivation | None = None) -> bool:
+        """Whether a demo is kept from training: it comes from a held-out cell, or is in one by no request."""
+        held_out = self.design.held_out
+        if derivation is None:
+            return tags in held_out
+        return derivation.source_tags in held_out or (tags in held_out and not derivation.held_out)
+
+    def admit(self, writer: EpisodeWriter, info: EpisodeInfo) -> EpisodeFile:
+        """Commits a draft as the next demo, or the next trial."""
+        if info.measurements is None:
+            info = info.model_copy(update={"measurements": writer.measure({})})
+        with self._numbering():
+            path = _next_path(self.paths.trials if info.trial else self.paths.episodes, info.id)
+            writer.commit(info, path)
+        return EpisodeFile(path, info)
+
+    def adopt(self, file: Path, episode_id: str) -> None:
+        """Moves a whole file in as the next demo."""
+        with self._numbering():
+            files.commit(file, _next_path(self.paths.episodes, episode_id))
+
+    def check_robots(self, new: Iterable[str]) -> None:
+        if clash := self._clash([*new, *(entry.recorded.robot for entry in self.catalogue().kept)]):
+            raise InputError(f"{clash}; keep them in separate studies.")
+
+    def known_values(self) -> dict[str, list[str]]:
+        """Each factor's values: those in the study's file, and those that bridges brought.
+
+        A factor that lists none has those of the demos.
+        """
+        factors = self.design.factors
+        is_open = not all(factor.values for factor in factors.values())
+        tagged = [entry.tags for entry in self.catalogue().kept] if is_open else []
+        bridges = self.log.bridges()
+        known = {}
+        for name, factor in factors.items():
+            own = factor.values or (tags[name] for tags in tagged if name in tags)
+            known[name] = list(dict.fromkeys([*own, *(cell[name] for cell in bridges)]))
+        return known
+
+    def check_tags(self, tags: Mapping[str, str], origin: object) -> Cell:
+        """Refuses tags that a new or retagged demo may not have."""
+        factors = self.design.factors
+        for name, value in tags.items():
+            if name not in factors:
+                raise InputError(f"{origin}: {unknown('factor', name, factors)}")
+            if factors[name].values and value not in factors[name].values:
+                known = [*factors[name].values, *(cell[name] for cell in self.log.bridges())]
+                if value not in known:
+                    complaint = unknown(f"{name} value", value, dict.fromkeys(known))
+                    raise InputError(f"{origin}: {complaint} A new one goes in {self.paths.spec}.")
+        for name in factors.keys() - tags.keys():
+            raise InputError(f"{origin}: there is no value for the factor {name!r}; give one.")
+        return self.design.cell(tags)
+
+    def _numbering(self) -> AbstractContextManager[None]:
+        busy = f"Another process has been saving an episode in {self.paths.root} for two minutes; check that disk."
+        return files.locked(self.paths.locks / "numbering", busy=busy, timeout_s=120)
+
+    def _clash(self, robots: Iterable[str]) -> str | None:
+        """Another robot's demos may be audited beside a PIPER's, but cannot fill its plan."""
+        is_planned = isinstance(self.design, StudySpec)
+        kinds = sorted({kind_of_arm(each) for each in set(robots) if is_planned or each != OTHER_ROBOT})
+        return (
+            f"Demos of {' and of '.join(kinds)} must not fill one plan in {self.paths.root}"
+            if kinds[1:]
+            else None
+        )
+
+
+def _next_path(folder: Path, episode_id: str) -> Path:
+    prefixes = (name.partition("-")[0] for name in index.episode_names(folder))
+    number = max((int(prefix) for prefix in prefixes if prefix.isdecimal()), default=-1) + 1
+    return folder / f"{number:06d}-{episode_id[:SHORT_ID]}.h5"

@@ -1,0 +1,47 @@
+"""Where each kind of file lives in a study's folder."""
+
+import re
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from robot_stack.core import files
+from robot_stack.core.errors import InputError
+
+SPEC_FILE = "study.yaml"
+
+_POLICY_NAME = re.compile(r"\w[\w.+-]{0,63}")
+
+
+def check_policy_name(name: str) -> str:
+    """Gives the name back if it can also name a checkpoint's folder, and raises if not."""
+    if not _POLICY_NAME.fullmatch(name):
+        raise InputError(f"{name!r:.80} cannot name a policy; use up to 64 letters, digits, '_', '-' or '.'.")
+    return name
+
+
+class StudyPaths:
+    """The files and folders of the study at `root`. Most are made only when something is stored in them."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.spec = root / SPEC_FILE
+        self.log = root / "log.jsonl"
+        self.episodes = root / "episodes"
+        self.trials = root / "trials"
+        self.set_aside = root / "set-aside"
+        self.voided = root / "voided"
+        self.drafts = root / "drafts"
+        self.views = root / "views"
+        self.manifests = root / "manifests"
+        self.reports = root / "reports"
+        self.node_logs = root / "logs"
+        self.features = root / ".cache" / "features"
+        self.locks = root / ".locks"
+
+    def checkpoint(self, name: str) -> Path:
+        return self.root / "checkpoints" / check_policy_name(name)
+
+    def lock(self, activity: str, timeout_s: float = 0) -> AbstractContextManager[None]:
+        """Lets one process at a time do `activity` here, since two would fill the same slots."""
+        busy = f"Another `{activity}` is running on {self.root}; wait for it, or stop it."
+        return files.locked(self.locks / activity, busy=busy, timeout_s=timeout_s)

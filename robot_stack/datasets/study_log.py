@@ -1,0 +1,48 @@
+"""What a study's log has decided: the accepted bridges, and the changes to its episodes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from robot_stack.core.errors import InputError
+from robot_stack.datasets import log
+from robot_stack.datasets.catalogue import Decisions
+from robot_stack.datasets.paths import SPEC_FILE
+from robot_stack.design.cell import Cell
+from robot_stack.design.spec import Design
+
+
+@dataclass(frozen=True)
+class StudyLog:
+    path: Path
+    design: Design
+
+    def append(self, event: log.Event) -> None:
+        log.append(self.path, event)
+
+    def decisions(self) -> Decisions:
+        return Decisions(log.read(self.path))
+
+    def bridges(self, *, with_surplus: bool = False) -> Counter[Cell]:
+        """The number of demos that accepted bridges have added to the plan, for each cell."""
+        demos: Counter[Cell] = Counter()
+        for event in log.read(self.path):
+            for addition in event.add if isinstance(event, log.BridgeAccepted) else ():
+                if mismatch := tag_mismatch(self.design, addition.factors, {}):
+                    raise InputError(f"{self.path} {mismatch}, or delete the lines of its bridges.")
+                demos[self.design.cell(addition.factors)] += addition.count + addition.surplus * with_surplus
+        return demos
+
+
+def tag_mismatch(design: Design, tags: Mapping[str, str], known: Mapping[str, Sequence[str]]) -> str | None:
+    """Says how stored tags no longer fit `study.yaml`, or gives None if they do.
+
+    After a value is renamed there, cells that a policy has seen would count as new ones.
+    """
+    if tags.keys() != design.factors.keys():
+        return f"has the factors {', '.join(tags)}, and {SPEC_FILE} now has others; undo that change"
+    for factor, values in known.items():
+        if design.factors[factor].values and tags[factor] not in values:
+            return f"has {factor}={tags[factor]}, which {SPEC_FILE} no longer lists; put the value back"
+    return None
