@@ -1,4 +1,4 @@
-"""How accurate the three calibrations are: on real photos, and against the twin's truth.
+"""How accurate the three calibrations are: on real photos, and against the simulator's truth.
 
 Usage: python benchmarks/calibration.py [PHOTOS [SEED]]
 
@@ -48,8 +48,8 @@ def photos(folder: Path) -> None:
 def sight(camera: Calibration, poses) -> list:
     detector = BoardDetector(DEFAULT_BOARD)
     snapshots = (Snapshot(joints=pose, objects={}, scene=None, board=DEFAULT_BOARD) for pose in poses)
-    with closing(Renderer(camera)) as painter:
-        return [detector.find(decode_jpeg(encode_jpeg(painter.draw(each)))) for each in snapshots]
+    with closing(Renderer(camera)) as renderer:
+        return [detector.find(decode_jpeg(encode_jpeg(renderer.draw(each)))) for each in snapshots]
 
 
 def views_of(camera: Calibration) -> list:

@@ -66,7 +66,9 @@ def takes(folder, browser, seconds):
         "a frozen console": lambda: frozen(children("robot_stack.runtime.console")),
         "a page slowed 20 times": lambda: slowed(20),
     }
-    rig = write_rig(folder, width=320, height=240, rate_hz=15)  # Drawing the twin is not what is measured.
+    rig = write_rig(
+        folder, width=320, height=240, rate_hz=15
+    )  # Drawing the simulator is not what is measured.
     with command("collect", study.root, "--rig", rig) as (run, url):
         for name, condition in conditions.items():
             if name == "a page":

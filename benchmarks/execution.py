@@ -3,7 +3,7 @@
     python benchmarks/execution.py FOLDER
 
 It trains a tiny π0 in FOLDER, once, and serves it from another process with delay added. The "arm" goes
-exactly where it is told, and the picture stays the same. A seam is the largest joint's difference between the
+exactly where it is told, and the image stays the same. A seam is the largest joint's difference between the
 old chunk and the new one, at the step where they change. The wires are compared if `openpi` imports.
 """
 

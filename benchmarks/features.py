@@ -1,4 +1,4 @@
-"""The feature audit on the twin with the default encoders, and its memory on 50,000 vectors.
+"""The feature audit on the simulator with the default encoders, and its memory on 50,000 vectors.
 
     python benchmarks/features.py twin DIR     # keeps its studies and their features in DIR
     python benchmarks/features.py memory
@@ -70,7 +70,7 @@ def with_cameras(root, cameras):
 
 
 def twin(folder):
-    import torch  # noqa: F401 (before the twin, for the reason in robot_stack.drivers.mujoco)
+    import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco)
 
     makers = {
         "confounded": confounded,
@@ -118,7 +118,7 @@ def memory(count=50_000, scenes=54, tasks=1080):
     demos = DemoLabels(keys, tasks_of(f"task {each}" for each in task), Column.of(map(str, scene // 2)))
     texts = unit(random.normal(size=(tasks, 768))).astype(np.float32)[task]
     audit = analyse(demos, "given", texts, frames, np.arange(count))
-    thumbnails = {name: random.integers(256, size=(120, 160, 3), dtype=np.uint8) for name in audit.pictured}
+    thumbnails = {name: random.integers(256, size=(120, 160, 3), dtype=np.uint8) for name in audit.imaged}
     feature_section(replace(audit, thumbnails=thumbnails))
     json.dumps(audit.as_json(), allow_nan=False)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6

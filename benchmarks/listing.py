@@ -2,7 +2,7 @@
 
     python benchmarks/listing.py
 
-Each episode is a real file, with the info of a twin's demo and one sample in each stream.
+Each episode is a real file, with the info of a simulator's demo and one sample in each stream.
 """
 
 import statistics

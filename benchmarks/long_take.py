@@ -2,7 +2,7 @@
 
     python benchmarks/long_take.py [MINUTES]
 
-It counts the frames, and holds each node's memory at the end against that after a tenth of the take.
+It counts the frames, and holds each node's memory at the end against that after a tenth of the episode.
 """
 
 import subprocess
@@ -34,7 +34,7 @@ def answer_until(run, words):
             return
         if "stopped because" in line:
             run.terminate()
-            sys.exit("The take did not last.")
+            sys.exit("The episode did not last.")
         if "Enter" in line:
             run.stdin.write("\n")
 

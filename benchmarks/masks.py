@@ -1,4 +1,4 @@
-"""How well the object swap's masks agree with the twin's true ones.
+"""How well the object swap's masks agree with the simulator's true ones.
 
 python benchmarks/masks.py FOLDER [SEED DEMOS]
 
@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import torch  # noqa: F401 (before the twin, for the reason in robot_stack.drivers.mujoco)
+import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco)
 
 # isort: split
 from robot_stack.datasets.recorder import SessionContext
@@ -32,12 +32,12 @@ DETECTOR = "google/owlvit-base-patch32"
 
 def true_masks(demo):
     scene = demo.info.scene
-    with closing(Renderer(demo.info.calibration[demo.info.camera])) as painter:
+    with closing(Renderer(demo.info.calibration[demo.info.camera])) as renderer:
         for joints, poses in zip(demo.states().values.tolist(), demo.objects().values.tolist(), strict=True):
             snapshot = Snapshot(
                 joints=joints, objects=dict(zip(scene.objects, poses, strict=True)), scene=scene
             )
-            yield painter.mask_of(scene.target, snapshot)
+            yield renderer.mask_of(scene.target, snapshot)
 
 
 def record(folder, seed, count):

@@ -1,4 +1,4 @@
-"""Sets the probe's figure against the closed-loop shortcut degree, over checkpoints trained on the twin.
+"""Sets the probe's figure against the closed-loop shortcut degree, over checkpoints trained on the simulator.
 
 Usage: python benchmarks/probe.py FOLDER [SEED ...]
 
@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch  # noqa: F401 (before the twin, for the reason in robot_stack.drivers.mujoco)
+import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco)
 
 # isort: split
 import numpy as np

@@ -28,11 +28,11 @@ def frame_ms(study: Study, width: int, height: int, *, fine: bool = False) -> fl
     twin.advance(HOME, 0, twin.cue.next(demo_scene(study.spec, study.plan().next_slot()), None))
     camera = SIM_RIG.cameras["left"].model_copy(update={"width": width, "height": height})
     frames, snapshot = 10 if fine else 200, twin.snapshot()
-    with closing(Renderer(camera.calibration, fine=fine)) as painter:
-        painter.draw(snapshot)
+    with closing(Renderer(camera.calibration, fine=fine)) as renderer:
+        renderer.draw(snapshot)
         started = time.perf_counter()
         for _ in range(frames):
-            painter.draw(snapshot)
+            renderer.draw(snapshot)
         return (time.perf_counter() - started) / frames * 1000
 
 

@@ -39,8 +39,8 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 NUISANCES = ("objects", "arm", "plain cloth", "patterned cloth", "hand", "exposure", "jitter")
 _TURNS = {"tilt": 0, "pan": 1, "roll": 2}
 _SLIDES = {"sideways": 0, "vertical": 1, "forward": 2}
-_CLOTHS = (None, "yellow_cloth", "blue_cloth", "red_cloth", "white_cloth", "black_cloth")
-_CLOTH_PX = 384
+_BACKGROUNDS = (None, "yellow_cloth", "blue_cloth", "red_cloth", "white_cloth", "black_cloth")
+_BACKGROUND_PX = 384
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ class Bump:
 @dataclass(frozen=True)
 class Case:
     references: dict[str, Image]
-    picture: Image
+    image: Image
     """From the camera `it`. The other reference is called `other`."""
     shift_px: Floats
-    """How far the camera's turn took the picture's centre, right and down."""
+    """How far the camera's turn took the image's centre, right and down."""
 
 
 class TwinCases:
@@ -78,7 +78,7 @@ class TwinCases:
     def __init__(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
             self._specs = [Study.create(Path(folder) / name, name).spec for name in TEMPLATES]
-        self._painters: dict[Calibration, Renderer] = {}
+        self._renderers: dict[Calibration, Renderer] = {}
 
     def draw(self, rng: Generator, nuisances: Collection[str], bump: Bump) -> Case:
         width, height = ((320, 240), (640, 480))[rng.integers(2)]
@@ -89,49 +89,51 @@ class TwinCases:
         before = self._scene(rng, template)
         after = _rearranged(rng, before, self._scene(rng, template)) if "objects" in nuisances else before
         if "plain cloth" in nuisances:
-            after = after.model_copy(update={"cloth": _CLOTHS[rng.integers(len(_CLOTHS))]})
-        old, new = _cloths(rng) if "patterned cloth" in nuisances else (None, None)
+            after = after.model_copy(update={"background": _BACKGROUNDS[rng.integers(len(_BACKGROUNDS))]})
+        old, new = _backgrounds(rng) if "patterned cloth" in nuisances else (None, None)
         joints = _any_pose(rng) if "arm" in nuisances else HOME
         references = {
             "it": self._render(own, before, HOME, old),
             "other": self._render(other, before, HOME, old),
         }
         camera = other if bump.kind == "swap" else bump.applied(own, rng)
-        picture = self._render(camera, after, joints, new)
+        image = self._render(camera, after, joints, new)
         if camera not in cameras:
-            self._painters.pop(camera).close()
-        return Case(*_spoiled(rng, nuisances, references, picture), _shift_px(own, camera))
+            self._renderers.pop(camera).close()
+        return Case(*_spoiled(rng, nuisances, references, image), _shift_px(own, camera))
 
     def close(self) -> None:
-        for painter in self._painters.values():
-            painter.close()
+        for renderer in self._renderers.values():
+            renderer.close()
 
     def _scene(self, rng: Generator, template: int) -> Scene:
         spec = self._specs[template]
         cells = list(spec.base_cells)
         return demo_scene(spec, Slot(cells[rng.integers(len(cells))], int(rng.integers(10**6))))
 
-    def _render(self, camera: Calibration, scene: Scene, joints: Floats, cloth: "Cloth | None") -> Image:
+    def _render(
+        self, camera: Calibration, scene: Scene, joints: Floats, background: "Background | None"
+    ) -> Image:
         poses = {
             name: (at.x_m, at.y_m, HALF_SIZE_M[2], math.cos(at.yaw_rad / 2), 0, 0, math.sin(at.yaw_rad / 2))
             for name, at in scene.objects.items()
         }
-        if camera not in self._painters:
-            self._painters[camera] = Renderer(camera)
+        if camera not in self._renderers:
+            self._renderers[camera] = Renderer(camera)
         snapshot = Snapshot(joints=joints.tolist(), objects=poses, scene=scene)
-        image, depth_m = self._painters[camera].draw_with_depth(snapshot)
-        if cloth is None:
+        image, depth_m = self._renderers[camera].draw_with_depth(snapshot)
+        if background is None:
             return image
         upwards = np.array(camera.camera_to_base)[2]
         across = (np.arange(camera.width) - camera.cx) / camera.fx
         down = (np.arange(camera.height)[:, None] - camera.cy) / camera.fy
         height_m = upwards[3] + depth_m * (upwards[0] * across + upwards[1] * down + upwards[2])
-        laid = cloth.laid(image, camera, centre_m=(0.33, 0), size_m=(0.46, 0.62))
+        laid = background.laid(image, camera, centre_m=(0.33, 0), size_m=(0.46, 0.62))
         return np.where((abs(height_m) < 0.003)[..., None], laid, image)
 
 
 class PhotoCases:
-    """Real pictures, taken to be of a plane 0.6 m away. Objects and the arm are pasted on."""
+    """Real images, taken to be of a plane 0.6 m away. Objects and the arm are pasted on."""
 
     def __init__(self, data: Path = DATA) -> None:
         paths = sorted((data / "charuco_photos").glob("*.jpg"))
@@ -147,10 +149,10 @@ class PhotoCases:
         index = rng.integers(len(self.photos))
         own, other = self.photos[index], self.photos[(index + len(self.photos) // 2) % len(self.photos)]
         before, after = own, other if bump.kind == "swap" else own
-        old, new = _cloths(rng) if "patterned cloth" in nuisances else (None, None)
+        old, new = _backgrounds(rng) if "patterned cloth" in nuisances else (None, None)
         if "plain cloth" in nuisances and (old is None or rng.random() < 0.3):
             old, new = (
-                Cloth(np.full((_CLOTH_PX, _CLOTH_PX, 3), rng.integers(256, size=3), np.uint8))
+                Background(np.full((_BACKGROUND_PX, _BACKGROUND_PX, 3), rng.integers(256, size=3), np.uint8))
                 for _ in range(2)
             )
         if old and new:
@@ -162,8 +164,8 @@ class PhotoCases:
             before, after = _with_arm(rng, before), _with_arm(rng, after)
         references = {"it": self._seen(before, self._cropped), "other": self._seen(other, self._cropped)}
         camera = bump.applied(self._cropped, rng)
-        picture = self._seen(after, camera)
-        return Case(*_spoiled(rng, nuisances, references, picture), _shift_px(self._cropped, camera))
+        image = self._seen(after, camera)
+        return Case(*_spoiled(rng, nuisances, references, image), _shift_px(self._cropped, camera))
 
     def _with_objects(self, rng: Generator, before: Image, after: Image) -> tuple[Image, Image]:
         before, after = before.copy(), after.copy()
@@ -184,7 +186,7 @@ class PhotoCases:
 
 
 @dataclass(frozen=True)
-class Cloth:
+class Background:
     texture: Image
     offset_m: tuple[float, float] = (0, 0)
 
@@ -207,11 +209,11 @@ def _shift_px(before: Calibration, after: Calibration) -> Floats:
     return np.asarray(after.fx * ahead[:2] / ahead[2])
 
 
-def _cloths(rng: Generator) -> tuple[Cloth, Cloth]:
-    """A patterned cloth, and the same or another one up to 3 cm away."""
+def _backgrounds(rng: Generator) -> tuple[Background, Background]:
+    """A patterned background, and the same or another one up to 3 cm away."""
     old = _pattern(rng)
     new = old if rng.random() < 0.7 else _pattern(rng)
-    return Cloth(old), Cloth(new, (rng.uniform(-0.03, 0.03), rng.uniform(-0.03, 0.03)))
+    return Background(old), Background(new, (rng.uniform(-0.03, 0.03), rng.uniform(-0.03, 0.03)))
 
 
 def _pattern(rng: Generator) -> Image:
@@ -224,14 +226,16 @@ def _pattern(rng: Generator) -> Image:
         colours = np.array([rng.integers(100, size=3), rng.integers(156, 256, size=3)])
         cells = colours[(rows + columns * (kind == 1)) % 2]
     interpolation = cv2.INTER_NEAREST if kind else cv2.INTER_CUBIC
-    texture = cv2.resize(cells.astype(np.uint8), (_CLOTH_PX, _CLOTH_PX), interpolation=interpolation)
+    texture = cv2.resize(
+        cells.astype(np.uint8), (_BACKGROUND_PX, _BACKGROUND_PX), interpolation=interpolation
+    )
     return np.asarray(cv2.GaussianBlur(texture, (0, 0), 0.8), np.uint8)
 
 
 def _rearranged(rng: Generator, scene: Scene, another: Scene) -> Scene:
     """Another scene's objects, or the same ones all pushed the same way."""
     if rng.random() < 0.5:
-        return another.model_copy(update={"cloth": scene.cloth})
+        return another.model_copy(update={"background": scene.background})
     x_m, y_m = rng.uniform(-0.04, 0.04, 2)
 
     def pushed(at: Placement) -> Placement:
@@ -258,7 +262,7 @@ def _with_arm(rng: Generator, image: Image) -> Image:
 
 
 def _with_hand(rng: Generator, image: Image) -> Image:
-    """A forearm from any side, and a hand a third of the picture long."""
+    """A forearm from any side, and a hand a third of the image long."""
     image = image.copy()
     height, width = image.shape[:2]
     palm, angle = rng.uniform(0.2, 0.8, 2) * (width, height), rng.uniform(0, math.tau)
@@ -271,20 +275,18 @@ def _with_hand(rng: Generator, image: Image) -> Image:
 
 
 def _spoiled(
-    rng: Generator, nuisances: Collection[str], references: dict[str, Image], picture: Image
+    rng: Generator, nuisances: Collection[str], references: dict[str, Image], image: Image
 ) -> tuple[dict[str, Image], Image]:
     if "hand" in nuisances:
-        picture = _with_hand(rng, picture)
+        image = _with_hand(rng, image)
     if "jitter" in nuisances:
         angle, length_px = rng.uniform(0, math.tau), rng.uniform(0.3, 0.9)
         warp = np.array([[1, 0, length_px * math.cos(angle)], [0, 1, length_px * math.sin(angle)]])
-        picture = np.asarray(
-            cv2.warpAffine(picture, warp, picture.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
-        )
+        image = np.asarray(cv2.warpAffine(image, warp, image.shape[1::-1], borderMode=cv2.BORDER_REPLICATE))
     if "exposure" in nuisances:
         references = references | {"it": _exposed(rng, references["it"], 0)}
-        picture = _exposed(rng, picture, 0.3)
-    return references, picture
+        image = _exposed(rng, image, 0.3)
+    return references, image
 
 
 def _exposed(rng: Generator, image: Image, change: float) -> Image:
@@ -352,7 +354,7 @@ def main(count: int = 8, seed: int = 1000) -> None:
                 for index in range(count):
                     case = source.draw(generator(label, seed, index), nuisances, bump)
                     started = time.process_time()
-                    said = check_views(case.references, {"it": case.picture}).get("it", "")
+                    said = check_views(case.references, {"it": case.image}).get("it", "")
                     times_ms[bool(said)].append((time.process_time() - started) * 1000)
                     alarms += "swapped" in said if bump.kind == "swap" else bool(said)
                     if bump.kind in ("pan", "tilt"):

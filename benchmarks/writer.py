@@ -29,7 +29,7 @@ class Ours:
 
         self._sitting, self._take = SessionContext(Study.create(folder), EMULATED_RIG, "host"), None
 
-    def add(self, number, pictures, joints):
+    def add(self, number, images, joints):
         from robot_stack.core.images import encode_jpeg
         from robot_stack.datasets.recorder import EpisodeRecorder
         from robot_stack.design.scene import demo_scene
@@ -40,14 +40,14 @@ class Ours:
             slot = self._sitting.study.plan().next_slot()
             self._take = EpisodeRecorder(self._sitting, slot, demo_scene(self._sitting.study.spec, slot), 0)
         states = [JointSample(stamp, joints) for stamp in range(before_ns, now_ns, 5 * 10**6)]
-        frames = {name: [Frame(now_ns, number, encode_jpeg(each))] for name, each in pictures.items()}
+        frames = {name: [Frame(now_ns, number, encode_jpeg(each))] for name, each in images.items()}
         self._take.add(Readings(now_ns, EpisodeRequest(), states, states[::2], frames, {}))
 
     def save(self):
         from robot_stack.datasets.quality_check import flaws
 
         take, self._take = self._take, None
-        flaws(take.keep("success").info, self._sitting.study.design.takes)
+        flaws(take.keep("success").info, self._sitting.study.design.quality)
 
     def finish(self):
         pass
@@ -83,8 +83,8 @@ def record(name, folder):
         cpu_before_s, start_s = cpu_s(), time.monotonic()
         for number in range(FRAMES):
             time.sleep(max(0, start_s + number / RATE_HZ - time.monotonic()))
-            pictures = dict(zip(CAMERAS, (footage[number], footage[-1 - number]), strict=True))
-            writer.add(number, pictures, np.full(7, number / FRAMES))
+            images = dict(zip(CAMERAS, (footage[number], footage[-1 - number]), strict=True))
+            writer.add(number, images, np.full(7, number / FRAMES))
         end_s = time.monotonic()
         writer.save()
         waits_s.append(time.monotonic() - end_s)

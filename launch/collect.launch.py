@@ -15,7 +15,7 @@ def generate_launch_description() -> LaunchDescription:
             "auto",
             default_value="false",
             choices=["true", "false"],
-            description="Start and keep each take without waiting for the collector's services",
+            description="Start and keep each episode without waiting for the collector's services",
         ),
         DeclareLaunchArgument(
             "count", default_value="", description="Stop when the study holds this many demos"

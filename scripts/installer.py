@@ -89,19 +89,19 @@ def _install_python_packages(root: Path, folder: Path, sourced_ros: str | None, 
     def installs(*more: str) -> bool:
         return _succeeds(*pip, *limits, "--editable", f"{root}[{','.join([*extras, *more])}]")
 
-    # evdev is compiled here, and pyrealsense2 has no wheel for some machines. The twin needs neither.
+    # evdev is compiled here, and pyrealsense2 has no wheel for some machines. The simulator needs neither.
     if not (sys.platform == "linux" and installs("hardware")):
         _say("installing without the drivers for real devices")
         if not installs():
-            sys.exit("robot-stack: pip failed; mend what it says above, then run this again.")
+            sys.exit("robot-stack: pip failed; fix what it says above, then run this again.")
         if sys.platform == "linux":
             _say(
                 "the drivers for real devices did not install, so only `--rig sim` will work. "
-                f"Mend what pip says above, delete {folder / '.installed'}, and run this again."
+                f"Fix what pip says above, delete {folder / '.installed'}, and run this again."
             )
     # The tests' peer. Its pin of NumPy below 2 is needless, and would hold everything else back.
     if testing and not _succeeds(*pip, "--no-deps", "openpi-client==0.1.2"):
-        sys.exit("robot-stack: pip failed on openpi-client; mend what it says above, then run this again.")
+        sys.exit("robot-stack: pip failed on openpi-client; fix what it says above, then run this again.")
 
 
 def _make_environment(folder: Path, sourced_ros: str | None) -> None:
@@ -117,7 +117,7 @@ def _make_environment(folder: Path, sourced_ros: str | None) -> None:
     if not _succeeds(python, "-c", "import ensurepip", quiet=True):
         _apt_install("python3-venv", "to make an environment")
     if not _succeeds(python, "-m", "venv", folder):
-        sys.exit(f"robot-stack: cannot make {folder}; mend what is said above, then run this again.")
+        sys.exit(f"robot-stack: cannot make {folder}; fix what is said above, then run this again.")
 
 
 def _prefer_cpu_torch(pip: list[str], pins: Path) -> None:
@@ -137,9 +137,9 @@ def _install_system_packages() -> None:
         return
     # libEGL is only a dispatcher, and renders nothing without a vendor's library.
     if not any(map(ctypes.util.find_library, ("OSMesa", "EGL_mesa", "EGL_nvidia"))):
-        _apt_install("libosmesa6", "to render the twin")
+        _apt_install("libosmesa6", "to render the simulator")
     if not ctypes.util.find_library("GL"):
-        _apt_install("libgl1", "to render the twin")
+        _apt_install("libgl1", "to render the simulator")
     for library, package in (("usb-1.0", "libusb-1.0-0"), ("udev", "libudev1")):
         if not ctypes.util.find_library(library):
             _apt_install(package, "for RealSense cameras")

@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 
 import pytest
-import torch  # Before the twin, for the reason in robot_stack.drivers.mujoco.
+import torch  # Before the simulator, for the reason in robot_stack.drivers.mujoco.
 
 # isort: split
 from helpers import LAB, collect_directly, small_study

@@ -26,7 +26,7 @@ _MAX_HORIZON = 10_000
 class Step:
     time_s: float
     image: Image | None
-    """RGB, (height, width, 3). None in an episode without pictures."""
+    """RGB, (height, width, 3). None in an episode without images."""
     state: Floats
     action: Floats
 
@@ -43,22 +43,22 @@ class Episode:
         return f"<Episode {self._entry.name} {self.tags}>"
 
     def steps(self, *, camera: str | None = None, image_size: int | None = None) -> Iterator[Step]:
-        """Evenly spaced steps. With `image_size`, each picture is fitted into a square of that side."""
+        """Evenly spaced steps. With `image_size`, each image is fitted into a square of that side."""
         _check_range("image_size", image_size, _MAX_IMAGE_SIZE)
         episode, camera = self._entry.open(), camera or self.camera
         if camera and camera not in (recorded := episode.cameras()):
             raise InputError(f"{self.path} has an {unknown('camera', camera, recorded or ['none'])}")
         aligned = align(episode, self._rate_hz, camera)
-        pictures = episode.images(camera, aligned.frame_rows) if camera else [None] * len(aligned.states)
-        rows = enumerate(zip(pictures, aligned.states, aligned.actions, strict=True))
+        images = episode.images(camera, aligned.frame_rows) if camera else [None] * len(aligned.states)
+        rows = enumerate(zip(images, aligned.states, aligned.actions, strict=True))
         return (
             Step(
                 row / self._rate_hz,
-                fit_square(picture, image_size) if image_size and picture is not None else picture,
+                fit_square(image, image_size) if image_size and image is not None else image,
                 state,
                 action,
             )
-            for row, (picture, state, action) in rows
+            for row, (image, state, action) in rows
         )
 
 

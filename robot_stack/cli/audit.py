@@ -55,7 +55,7 @@ def audit(
     features = features or bool(image_encoder or text_encoder)
     if features and study is None:
         raise InputError(
-            "--features needs pictures, and a table has none; bring them in with `robot-stack import`."
+            "--features needs images, and a table has none; bring them in with `robot-stack import`."
         )
     if (jobs or ray is not None) and not features:
         raise InputError("--jobs and --ray are for --features; add that, or leave them out.")

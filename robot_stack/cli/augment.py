@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from robot_stack.datasets.study import Study
     from robot_stack.vision.augment.run import Method, Outcome, Scope
 
-app = typer.Typer(no_args_is_help=True, help="Break a shortcut with edited pictures, and no robot.")
+app = typer.Typer(no_args_is_help=True, help="Break a shortcut with edited images, and no robot.")
 
 _MOST_PROBLEMS = 10
 

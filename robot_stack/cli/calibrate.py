@@ -89,15 +89,13 @@ def intrinsics(
         output.print_json(vars(fit) | {"intrinsics": optics.model_dump(), "out": str(out)})
         return
     output.print_table(
-        ("Picture", "Residual"), ((name, f"{px:.2f} px") for name, px in fit.residuals_px.items())
+        ("Image", "Residual"), ((name, f"{px:.2f} px") for name, px in fit.residuals_px.items())
     )
     print(
         f"\n{optics.width}x{optics.height}: fx {optics.fx:.1f}, fy {optics.fy:.1f} "
         f"(to {fit.focal_error:.1%}), cx {optics.cx:.1f}, cy {optics.cy:.1f}"
     )
-    print(
-        f"The residual is {fit.residual_px:.2f} px, and the board covered {fit.coverage:.0%} of the picture."
-    )
+    print(f"The residual is {fit.residual_px:.2f} px, and the board covered {fit.coverage:.0%} of the image.")
     for caution in fit.cautions:
         print(f"Caution: {caution}")
     print(f"Wrote {out}.")

@@ -46,7 +46,7 @@ def print_details(study: Study, entry: CatalogueEntry, *, as_json: bool) -> None
         with reading(entry.path) as file:
             found = measure(file, {})
         info = info.model_copy(update={"measurements": found})
-    broken = flaws(info, study.design.takes)
+    broken = flaws(info, study.design.quality)
     if as_json:
         output.print_json(_describe(entry) | {"flaws": broken, "info": info.model_dump(mode="json")})
         return

@@ -58,7 +58,7 @@ def list_(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """List the demos, and the takes that were set aside."""
+    """List the demos, and the episodes that were set aside."""
     from robot_stack.cli import episode_output
     from robot_stack.datasets import lookup
     from robot_stack.datasets.study import Study
@@ -75,8 +75,11 @@ def list_(
 def show(
     folder: StudyFolder,
     name: Annotated[str, typer.Argument(metavar="EPISODE", help="Its number or id.", show_default=False)],
-    picture: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also draw its frames and joints, as a PNG file.")
+    image: Annotated[
+        Path | None,
+        typer.Option(
+            "--image", "--picture", metavar="FILE", help="Also draw its frames and joints, as a PNG file."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -88,15 +91,15 @@ def show(
     if len(chosen) > 1:
         raise InputError(f"{name!r:.80} stands for {len(chosen)} episodes; give the id of one.")
     (entry,) = readable(chosen)
-    if picture and picture.suffix.lower() != ".png":
-        raise InputError(f"--picture {picture} is not the name of a PNG file; end it in .png.")
+    if image and image.suffix.lower() != ".png":
+        raise InputError(f"--image {image} is not the name of a PNG file; end it in .png.")
     episode_output.print_details(study, entry, as_json=as_json)
-    if picture:
+    if image:
         from robot_stack.analysis.report.episode_sheet import episode_sheet
         from robot_stack.core.files import write_atomically
 
-        write_atomically(picture, episode_sheet(study.store.open_entry(entry)))
-        output.say(f"Wrote {picture}")
+        write_atomically(image, episode_sheet(study.store.open_entry(entry)))
+        output.say(f"Wrote {image}")
 
 
 @app.command()

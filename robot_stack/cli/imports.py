@@ -49,9 +49,7 @@ def import_(
     gripper_scale: Annotated[
         float | None, typer.Option(metavar="X", help="With --robot: metres for each unit of the gripper.")
     ] = None,
-    no_video: Annotated[
-        bool, typer.Option("--no-video", help="Leave the pictures out, for an audit.")
-    ] = False,
+    no_video: Annotated[bool, typer.Option("--no-video", help="Leave the images out, for an audit.")] = False,
     preview: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Import nothing: list the episodes, and draw the first."),
@@ -118,25 +116,23 @@ def _import(source: Path, folder: Path, options: "Options", as_json: bool) -> No
         raise typer.Exit(1 if result.imported or result.skipped else InputError.exit_status)
 
 
-def _preview(source: Path, folder: Path, options: "Options", picture: Path, as_json: bool) -> None:
+def _preview(source: Path, folder: Path, options: "Options", image: Path, as_json: bool) -> None:
     from robot_stack.cli import output
     from robot_stack.datasets.importers import preview, readings, sources
     from robot_stack.datasets.importers.source_episode import sort_out
 
-    preview.check_path(picture)
+    preview.check_path(image)
     recordings, refused = sort_out(sources.find(source, ignoring=folder))
-    preview.draw(recordings[0], options, picture)
+    preview.draw(recordings[0], options, image)
     notes = list(dict.fromkeys(note for each in recordings for note in readings.assumptions(each, options)))
     episodes = [_describe(each, options) for each in recordings]
     _tell(notes, refused)
     if as_json:
         problems = list(map(str, refused))
-        output.print_json(
-            {"preview": str(picture), "episodes": episodes, "notes": notes, "problems": problems}
-        )
+        output.print_json({"preview": str(image), "episodes": episodes, "notes": notes, "problems": problems})
     else:
         _print_episodes(episodes)
-        print(f"Nothing was imported. {picture} shows {recordings[0].place.name}.")
+        print(f"Nothing was imported. {image} shows {recordings[0].place.name}.")
     if refused:
         raise typer.Exit(1)
 

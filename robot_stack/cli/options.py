@@ -22,11 +22,14 @@ Nuisances = Annotated[list[str] | None, typer.Option(metavar="COL", help="One th
 Rig = Annotated[
     str,
     typer.Option(
-        metavar="sim|emulated|FILE", help="The twin, emulated devices, or a rig file.", show_default=False
+        metavar="sim|emulated|FILE",
+        help="The simulator, emulated devices, or a rig file.",
+        show_default=False,
     ),
 ]
 OptionalRig = Annotated[
-    str | None, typer.Option(metavar="sim|emulated|FILE", help="The twin, emulated devices, or a rig file.")
+    str | None,
+    typer.Option(metavar="sim|emulated|FILE", help="The simulator, emulated devices, or a rig file."),
 ]
 Manifests = Annotated[
     list[str] | None, typer.Option(metavar="NAME=FILE", help="For a server that sends none. Repeatable.")

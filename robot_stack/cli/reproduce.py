@@ -1,4 +1,4 @@
-"""The command that runs one of the papers' studies on the twin."""
+"""The command that runs one of the papers' studies on the simulator."""
 
 from pathlib import Path
 from typing import Annotated
@@ -31,7 +31,7 @@ def reproduce(
     ray: Ray = None,
     as_json: Json = False,
 ) -> None:
-    """Test one of the papers' claims on the twin. Run it again to resume."""
+    """Test one of the papers' claims on the simulator. Run it again to resume."""
     from robot_stack.analysis.report.reproduction import tables_of, write_reproduction
     from robot_stack.cli import output
     from robot_stack.core.workers import Workers

@@ -56,10 +56,10 @@ def mark(
         float, typer.Option(metavar="Z", help="Of the marked points, above the table.")
     ] = 0.02,
 ) -> None:
-    """Say where the objects stood in a trial. With no --at, draw the picture to read them from."""
+    """Say where the objects stood in a trial. With no --at, draw the image to read them from."""
     from robot_stack.analysis.metrics import marks
     from robot_stack.analysis.metrics.trials import TrialEpisode
-    from robot_stack.analysis.report.score_sheets import marking_picture
+    from robot_stack.analysis.report.score_sheets import marking_image
     from robot_stack.cli import output
     from robot_stack.core.files import write_atomically
     from robot_stack.datasets import lookup
@@ -89,9 +89,9 @@ def mark(
         )
         for caution in marks.cautions(trial.scene, marked):
             print(output.plain(f"Caution: {caution} `episodes undo` takes this back."))
-    picture = study.paths.reports / "marks" / f"{chosen[0].name}.png"
-    write_atomically(picture, marking_picture(trial, camera, height_m, pixels))
-    print(f"Picture: {picture}")
+    image = study.paths.reports / "marks" / f"{chosen[0].name}.png"
+    write_atomically(image, marking_image(trial, camera, height_m, pixels))
+    print(f"Image: {image}")
 
 
 def score(

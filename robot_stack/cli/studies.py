@@ -78,7 +78,7 @@ def collect(
     folder: StudyFolder,
     rig: Rig,
     auto: Annotated[
-        bool, typer.Option("--auto", help="Let the scripted operator start and keep each take.")
+        bool, typer.Option("--auto", help="Let the scripted operator start and keep each episode.")
     ] = False,
     count: Annotated[
         int | None,

@@ -21,14 +21,20 @@ class ConfigError(ValueError):
 
 
 class Settings(Record):
-    """A section of a settings file. An unknown key is an error that names the nearest valid one."""
+    """A section of a settings file. An unknown key is an error that names the nearest valid one.
+
+    A field's `validation_alias` is its older name, which is still accepted.
+    """
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, content: object) -> object:
         if isinstance(content, dict):
+            older = {each.validation_alias: name for name, each in cls.model_fields.items()}
             for key in content:
-                if key not in cls.model_fields:
+                if older.get(key) in content and key is not None:
+                    raise ConfigError(f"{key!r} is the older name of {older[key]!r}; keep only one.", key)
+                if key not in cls.model_fields and (key is None or key not in older):
                     raise ConfigError(unknown("key", key, cls.model_fields), key)
         return content
 

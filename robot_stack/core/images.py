@@ -1,4 +1,4 @@
-"""Picture coding and resizing. OpenCV's BGR order stays inside this module."""
+"""Image coding and resizing. OpenCV's BGR order stays inside this module."""
 
 import cv2
 import numpy as np
@@ -27,7 +27,7 @@ def decode_jpeg(jpeg: bytes) -> Image:
 
 
 def brightness(jpeg: bytes) -> float:
-    """From 0 to 1, at a fraction of the cost of decoding. What is no picture counts as black."""
+    """From 0 to 1, at a fraction of the cost of decoding. What is no image counts as black."""
     pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_REDUCED_GRAYSCALE_8) if jpeg else None
     return 0.0 if pixels is None else float(pixels.mean()) / 255
 
@@ -49,7 +49,7 @@ def fit_width(image: Image, width: int) -> Image:
 
 
 def fit_square(image: Image, size: int) -> Image:
-    """Scales the picture to fit `size` pixels a side, centred on black."""
+    """Scales the image to fit `size` pixels a side, centred on black."""
     height, width = image.shape[:2]
     scale = size / max(height, width)
     height, width = max(1, round(height * scale)), max(1, round(width * scale))

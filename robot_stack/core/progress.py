@@ -13,7 +13,7 @@ class Progress:
     needs_operator: bool = False
     """The operator must read this message, so it stays on the screen."""
     is_record: bool = False
-    """It says what became of a take. A command that is about the takes keeps it on the screen."""
+    """It says what became of an episode. A command that is about the episodes keeps it on the screen."""
 
 
 Listener = Callable[[Progress], None]

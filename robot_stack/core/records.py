@@ -9,9 +9,14 @@ from robot_stack.core.errors import InputError
 
 
 class Record(BaseModel):
-    """An immutable value that travels as JSON. Keys that it does not know are ignored."""
+    """An immutable value that travels as JSON. Keys that it does not know are ignored.
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    A field with an `alias` is stored under that older, released name.
+    """
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, populate_by_name=True, serialize_by_alias=True
+    )
 
 
 R = TypeVar("R", bound=Record)
@@ -34,7 +39,7 @@ def parse_record(kind: type[R], text: str | bytes, origin: object, *, version: i
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{origin} is not valid JSON ({error}); mend it, or restore it from a copy."
+            f"{origin} is not valid JSON ({error}); fix it, or restore it from a copy."
         ) from None
     if version is not None:
         check_version(content.get("format_version") if isinstance(content, dict) else None, version, origin)

@@ -50,7 +50,7 @@ def reject(study: Study, chosen: Sequence[CatalogueEntry | Unreadable], reason: 
 
 
 def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
-    """A take that was set aside becomes the study's next demo, if it is whole."""
+    """An episode that was set aside becomes the study's next demo, if it is whole."""
     entries = [entry for entry in entries if entry.status != "kept"]
     aside = [entry for entry in entries if entry.status == "set_aside"]
     counted = {entry.fingerprint: entry for entry in study.store.catalogue().kept}

@@ -68,7 +68,7 @@ class EpisodeFile:
             )
         if not info.camera:
             raise InputError(
-                f"{self.path} has no pictures, so it can be audited but not {use}; "
+                f"{self.path} has no images, so it can be audited but not {use}; "
                 "reject it, or undo its import and import it with its videos."
             )
 
@@ -84,7 +84,7 @@ class EpisodeFile:
             return "objects" in file
 
     def objects(self) -> Series:
-        """The twin's true poses, (n, objects, 7), in the order of `info.scene.objects`."""
+        """The simulator's true poses, (n, objects, 7), in the order of `info.scene.objects`."""
         return self._series("objects", "pose")
 
     def cameras(self) -> list[str]:

@@ -28,7 +28,7 @@ class EpisodeStore:
         """Every file of `episodes/` or of another folder, whatever its status. It raises for none of them."""
         folder = folder or self.paths.episodes
         decisions = None if folder in (self.paths.set_aside, self.paths.voided) else self.log.decisions()
-        return Catalogue.of(folder, index.summaries(folder, self.design.takes), decisions)
+        return Catalogue.of(folder, index.summaries(folder, self.design.quality), decisions)
 
     def problems(self, catalogue: Catalogue) -> Iterator[RobotStackError]:
         """Why figures drawn from this catalogue could be wrong."""

@@ -31,7 +31,7 @@ class EpisodeSummary:
     outcome: str
     robot: str
     operator: str
-    sitting: str
+    session: str
     unix_ns: int
     duration_s: float | None
     flaws: tuple[str, ...]
@@ -55,7 +55,7 @@ class EpisodeSummary:
             outcome=info.outcome,
             robot=info.robot,
             operator=info.operator,
-            sitting=info.sitting,
+            session=info.session,
             unix_ns=info.anchor_unix_ns,
             duration_s=info.measurements.duration_s if info.measurements else None,
             flaws=tuple(flaws(info, limits)),

@@ -19,7 +19,7 @@ Outcome = Literal["success", "failure", "unknown"]
 
 OTHER_ROBOT = "other"
 CUT_OFF = "its recording was cut off"
-"""What a draft gives as its `set_aside`, until its take ends."""
+"""What a draft gives as its `set_aside`, until its episode ends."""
 
 
 def kind_of_arm(robot: str) -> str:
@@ -95,7 +95,7 @@ class Derivation(Record):
     held_out: bool = False
     """Its cell was held out, and was filled on purpose."""
     objects: tuple[str, ...] = ()
-    """What its pictures show on the table, where that is not its scene's."""
+    """What its images show on the table, where that is not its scene's."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
 
 
@@ -105,11 +105,11 @@ class EpisodeInfo(Record):
     index: int
     instruction: str
     camera: str
-    """The one camera that a policy sees. Empty if there are no pictures."""
+    """The one camera that a policy sees. Empty if there are no images."""
     outcome: Outcome
     scene: Scene | None
-    sitting: str
-    """Shared by the takes of one run of the collector or the evaluator."""
+    session: str = Field(alias="sitting")
+    """Shared by the episodes of one run of the collector or the evaluator."""
     operator: str
     robot: str
     columns: tuple[str, ...]
@@ -124,10 +124,10 @@ class EpisodeInfo(Record):
     firmware: str | None = None
     devices: dict[str, CameraDetails] = Field(default_factory=dict)
     views: dict[str, int] = Field(default_factory=dict)
-    """The number of the reference picture that each camera was checked against."""
+    """The number of the reference image that each camera was checked against."""
     measurements: Measurements | None = None
     set_aside: str | None = None
-    """Why the take was not kept when it was recorded."""
+    """Why the episode was not kept when it was recorded."""
     origin: Origin | None = None
     derivation: Derivation | None = None
 

@@ -75,7 +75,7 @@ def _check_streams(file: h5py.File, info: EpisodeInfo) -> None:
         _check_group(file, "objects", "stamp_ns", "pose")
     for name, camera in file.get("cameras", {}).items():
         _check_group(file, f"cameras/{name}", *_TIMES, "number", "jpeg")
-        _check_pictures(camera)
+        _check_images(camera)
     if found := info.measurements:
         cameras = {f"cameras/{name}": each for name, each in found.cameras.items()}
         for name, timing in {"state": found.state, "command": found.command, **cameras}.items():
@@ -96,7 +96,7 @@ def _check_group(file: h5py.File, name: str, *needed: str) -> None:
             _require(column not in _TIMES or (np.diff(values) >= 0).all(), f"{name}/{column} runs backwards")
 
 
-def _check_pictures(camera: h5py.Group) -> None:
+def _check_images(camera: h5py.Group) -> None:
     rows = range(len(camera["jpeg"]))
     for row, jpeg in enumerate(checked_rows(camera, "jpeg", rows)):
         if "jpeg_crc32" not in camera or row == 0:

@@ -101,7 +101,7 @@ class Scored(Change):
     @model_validator(mode="after")
     def _one_each(self) -> "Scored":
         if len(self.scores) != len(self.episodes):
-            raise ValueError("it needs one score for each episode; mend or delete that line.")
+            raise ValueError("it needs one score for each episode; fix or delete that line.")
         return self
 
 

@@ -13,7 +13,7 @@ _NUMBERS = re.compile(r"(\d{1,7})(?:-(\d{1,7}))?")
 
 
 def everything(study: Study) -> Catalogue:
-    """The demos, and then the takes that were set aside, each in the order of recording."""
+    """The demos, and then the episodes that were set aside, each in the order of recording."""
     demos, aside = study.store.catalogue(), study.store.catalogue(study.paths.set_aside)
     by_time = sorted(aside.entries, key=lambda entry: entry.recorded.unix_ns)
     return Catalogue(demos.entries + by_time, demos.unreadable + aside.unreadable)

@@ -66,7 +66,7 @@ class Manifest(Settings):
     image_size: int = Field(ge=16, le=2048)
     resize: Resize = "area"
     images: tuple[str, ...] = (IMAGE_KEY,)
-    """The pictures that it needs in each request."""
+    """The images that it needs in each request."""
     replan_steps: int = Field(ge=1)
     """How many steps pass between two requests."""
     conventions: Conventions = Conventions()

@@ -23,15 +23,15 @@ class Timing(Record):
     nominal_hz: float | None
     """What the device was set to, if it keeps a steady rate."""
     gap_s: float
-    """The longest time without a sample, at the ends of the take too."""
+    """The longest time without a sample, at the ends of the episode too."""
 
 
 class Footage(Timing):
     lost: int
     skew_s: float
-    """How much older or newer than the arm's state the pictures are on arrival: the 95th percentile."""
+    """How much older or newer than the arm's state the images are on arrival: the 95th percentile."""
     frozen_s: float
-    """The longest that the arm moved while the picture stayed the same to the byte."""
+    """The longest that the arm moved while the image stayed the same to the byte."""
     brightness: float
     """Of the darkest of some evenly spread frames, from 0 to 1."""
 
@@ -101,7 +101,7 @@ def _footage(camera: h5py.Group, state: h5py.Group, timing: Timing) -> Footage:
 
 
 def _frozen_s(camera: h5py.Group, poses: Floats) -> float:
-    """A picture without noise, such as the twin's, rightly stays the same while nothing moves."""
+    """An image without noise, such as the simulator's, rightly stays the same while nothing moves."""
     marks = (
         camera["jpeg_crc32"][:] if "jpeg_crc32" in camera else [hash(bytes(row)) for row in camera["jpeg"]]
     )

@@ -1,4 +1,4 @@
-"""Holds a take's measurements against the study's limits."""
+"""Holds an episode's measurements against the study's limits."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ _CLEAR_MOTION = (0.05,) * 6 + (0.01,)
 
 
 def flaws(info: EpisodeInfo, limits: QualityLimits) -> list[str]:
-    """Clauses for the operator. A good take has none, and so has one that was never measured."""
+    """Clauses for the operator. A good episode has none, and so has one that was never measured."""
     cut_off = [CUT_OFF] if info.set_aside == CUT_OFF else []
     if (found := info.measurements) is None:
         return cut_off

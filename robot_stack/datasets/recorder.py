@@ -28,7 +28,7 @@ _PIPER_STATE_HZ = 200
 
 @dataclass(frozen=True)
 class SessionContext:
-    """What the takes of one run have in common."""
+    """What the episodes of one run have in common."""
 
     study: Study
     rig: RigSpec
@@ -62,7 +62,7 @@ class EpisodeRecorder:
             camera=self.camera,
             outcome="unknown",
             scene=scene,
-            sitting=sitting.id,
+            session=sitting.id,
             operator="policy" if trial else sitting.operator or rig.operator,
             trial=trial,
             robot=rig.robot,
@@ -83,11 +83,11 @@ class EpisodeRecorder:
     def add(self, readings: Readings) -> None:
         if readings.fault:
             self.trip = readings.fault
-            raise RobotStackError(f"The arm is holding, because {readings.fault}. This take was not kept.")
+            raise RobotStackError(f"The arm is holding, because {readings.fault}. This episode was not kept.")
         for sample in readings.states:
             self._writer.add_state(sample, readings.now_ns)
         for sample in readings.commands:
-            if sample.stamp_ns >= self.start_ns:  # Earlier ones belong to the take before.
+            if sample.stamp_ns >= self.start_ns:  # Earlier ones belong to the episode before.
                 self._writer.add_command(sample, readings.now_ns)
         for camera, frames in readings.frames.items():
             for frame in frames:
@@ -107,14 +107,14 @@ class EpisodeRecorder:
         return all(self._writer.has(stream) for stream in ("state", "command", *cameras))
 
     def keep(self, outcome: Outcome, trial: Trial | None = None) -> EpisodeFile:
-        """Commits the take as a demo, or as a trial if given one."""
+        """Commits the episode as a demo, or as a trial if given one."""
         try:
             return self._sitting.study.store.admit(self._writer, self._ending(outcome=outcome, trial=trial))
         finally:
             self._writer.abandon()
 
     def set_aside(self, reason: str, trial: Trial | None = None) -> bool:
-        """Stores the take where it counts for nothing. If it cannot, the next run finds its draft."""
+        """Stores the episode where it counts for nothing. If it cannot, the next run finds its draft."""
         if not (self.has_all_streams or trial):
             self._writer.discard()
             return False
@@ -145,10 +145,10 @@ class EpisodeRecorder:
 
 def check_room(study: Study) -> None:
     """A disk that fills up altogether takes the nodes' logs and the rest of the machine down too."""
-    if (free_mb := files.free_mb(study.root)) < study.design.takes.min_free_mb:
+    if (free_mb := files.free_mb(study.root)) < study.design.quality.min_free_mb:
         raise RobotStackError(
-            f"The disk of {study.root} is nearly full: {free_mb:.0f} MB are left, and takes.min_free_mb is "
-            f"{study.design.takes.min_free_mb:g}. The saved takes are safe; make room, and run this again."
+            f"The disk of {study.root} is nearly full: {free_mb:.0f} MB are left, and quality.min_free_mb is "
+            f"{study.design.quality.min_free_mb:g}. The saved episodes are safe; make room, and run this again."
         )
 
 

@@ -1,4 +1,4 @@
-"""The reference pictures of a study's viewpoints. A new one is added, and none is replaced."""
+"""The reference images of a study's viewpoints. A new one is added, and none is replaced."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class ReferenceImages:
     folder: Path
 
     def numbers(self, cameras: Iterable[str]) -> dict[str, int]:
-        """Of the newest picture of each camera that has one."""
+        """Of the newest image of each camera that has one."""
         stems = {
             name: (path.stem for path in (self.folder / name).glob("[0-9]" * 4 + ".jpg")) for name in cameras
         }

@@ -26,11 +26,11 @@ class Observation:
 
 
 def build_observation(
-    picture: Image, state: Joints, instruction: str, image_size: int, resize: Resize = "area"
+    image: Image, state: Joints, instruction: str, image_size: int, resize: Resize = "area"
 ) -> Observation:
     """The one way to an observation, in training and on the robot alike."""
     fit = fit_square_as_openpi if resize == "openpi" else fit_square
-    return Observation(fit(picture, image_size), state, instruction)
+    return Observation(fit(image, image_size), state, instruction)
 
 
 def latest_rows(stamps_ns: Integers, instants_ns: Integers) -> Integers:
@@ -69,6 +69,6 @@ def aligned_steps(
     """Each step's observation from the tagged camera, and its action."""
     info = episode.info
     steps = align(episode, rate_hz, info.camera)
-    pictures = episode.images(info.camera, steps.frame_rows[::stride])
-    for picture, state, action in zip(pictures, steps.states[::stride], steps.actions[::stride], strict=True):
-        yield build_observation(picture, state, info.instruction, image_size, resize), action
+    images = episode.images(info.camera, steps.frame_rows[::stride])
+    for image, state, action in zip(images, steps.states[::stride], steps.actions[::stride], strict=True):
+        yield build_observation(image, state, info.instruction, image_size, resize), action

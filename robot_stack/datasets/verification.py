@@ -25,7 +25,7 @@ class Verification:
     problems: list[str] = field(default_factory=list)
     """What cannot be trusted."""
     warnings: list[str] = field(default_factory=list)
-    """Whole takes that break the study's limits, and damage to those that do not count."""
+    """Whole episodes that break the study's limits, and damage to those that do not count."""
 
 
 def verify(study: Study, listener: Listener) -> Verification:
@@ -70,7 +70,7 @@ def _check_file(
     else:
         found.episodes += 1
         found.rejected += not counts
-    if counts and (broken := flaws(info, study.design.takes)):
+    if counts and (broken := flaws(info, study.design.quality)):
         found.warnings.append(f"{path}: {'; '.join(broken)}.")
 
 

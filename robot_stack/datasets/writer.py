@@ -79,7 +79,7 @@ class EpisodeWriter:
         self._syncing: threading.Thread | None = None
         self._sync_error: OSError | None = None
         with self._writing():
-            # Without a cache of chunks, which would fill with the take.
+            # Without a cache of chunks, which would fill with the episode.
             self._file = h5py.File(draft, "x", locking=False, rdcc_nbytes=0)
 
     def __enter__(self) -> "EpisodeWriter":

@@ -34,6 +34,6 @@ def _tied_to_a_sitting(plan: Plan, order: list[Cell]) -> list[str]:
     cells = f"{new[0]}" + (f" and {len(new) - 1} more" if new[1:] else "")
     repeats = STRONG_LINK * len(plan.when_complete)
     return [
-        f"All demos of {cells} would come from a sitting that has no other cell, so its light could give "
+        f"All demos of {cells} would come from a session that has no other cell, so its light could give "
         f"them away. To mix in repeats of the others: `bridge --control --budget {repeats} --apply`."
     ]

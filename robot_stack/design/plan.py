@@ -11,7 +11,7 @@ from robot_stack.design.schedule import Schedule
 
 @dataclass(frozen=True)
 class Slot:
-    """A place for one take: its cell, and its index within the cell, which seeds its scene."""
+    """A place for one episode: its cell, and its index within the cell, which seeds its scene."""
 
     cell: Cell
     index: int

@@ -1,4 +1,4 @@
-"""What `study.yaml` asks of a take."""
+"""What `study.yaml` asks of an episode."""
 
 from pydantic import Field
 

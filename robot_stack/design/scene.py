@@ -1,4 +1,4 @@
-"""Scenes: what stands where for one take, drawn from the study's seed."""
+"""Scenes: what stands where for one episode, drawn from the study's seed."""
 
 import hashlib
 import itertools
@@ -6,6 +6,8 @@ import json
 import math
 import random
 from collections.abc import Callable, Collection
+
+from pydantic import Field
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.records import Record
@@ -28,13 +30,15 @@ class Scene(Record):
     target: str
     objects: dict[str, Placement]
     plate: Placement
-    cloth: str | None = None
+    background: str | None = Field(default=None, alias="cloth")
 
     def describe(self) -> str:
         """For the operator who is to lay it out."""
         places = [*self.objects.items(), ("plate", self.plate)]
         listed = ", ".join(f"{name} at ({round(100 * at.x_m)}, {round(100 * at.y_m)})" for name, at in places)
-        return f"{listed}, in cm ahead and to the left" + (f", on the {self.cloth}" if self.cloth else "")
+        return f"{listed}, in cm ahead and to the left" + (
+            f", on the {self.background}" if self.background else ""
+        )
 
 
 def demo_scene(spec: StudySpec, slot: Slot, attempt: int = 0) -> Scene:
@@ -85,7 +89,7 @@ def _draw(spec: StudySpec, slot: Slot, purpose: str, also: Collection[str]) -> S
             target=target,
             objects={name: placed[name] for name in present},
             plate=near(layout.plate_m, 0),
-            cloth=slot.cell[spec.cloth_factor] if spec.cloth_factor else None,
+            background=slot.cell[spec.background_factor] if spec.background_factor else None,
         )
         if _is_clear(scene):
             return scene

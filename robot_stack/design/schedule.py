@@ -1,4 +1,4 @@
-"""The order of the takes, priced in the operator's time.
+"""The order of the episodes, priced in the operator's time.
 
 Cells that need the same costly set-up make a block. Collection goes in rounds, each of which visits every
 block for its share, so any stretch of the work has all cells in nearly their planned proportions.
@@ -42,7 +42,7 @@ class Schedule:
         return min(choices, key=lambda choice: choice[0])[1] if choices else None
 
     def order(self, counts: Mapping[Cell, int], last: Cell | None) -> Iterator[Cell]:
-        """The rest of the takes."""
+        """The rest of the episodes."""
         so_far = Counter(counts)
         while (last := self.next_cell(so_far, last)) is not None:
             so_far[last] += 1
@@ -58,7 +58,7 @@ class Schedule:
         return sum(self._change_s[name] for name in changes)
 
     def shuffled_s(self, order: Sequence[Cell]) -> float:
-        """What the same takes would cost in a random order, on average."""
+        """What the same episodes would cost in a random order, on average."""
         total_s = 0.0
         for name, seconds in self._change_s.items() if order else ():
             alike = sum(count * count for count in Counter(cell[name] for cell in order).values())

@@ -30,7 +30,7 @@ class Factor(Settings):
     values: tuple[Name, ...] = Field(default=(), max_length=1000)
     """With none, any value will do. A study that plans demos must list them."""
     change_s: float = Field(default=0, ge=0, le=86_400)
-    """How long the operator needs to change this factor between two takes."""
+    """How long the operator needs to change this factor between two episodes."""
 
     @model_validator(mode="after")
     def _distinct(self) -> "Factor":
@@ -76,7 +76,7 @@ class Design(Settings):
     held_out: tuple[dict[Name, Name], ...] = ()
     impossible: tuple[dict[Name, Name], ...] = ()
     """Patterns of cells that cannot be demonstrated. They may leave factors out."""
-    takes: QualityLimits = QualityLimits()
+    quality: QualityLimits = Field(default=QualityLimits(), validation_alias="takes")
 
     @property
     def base_cells(self) -> dict[Cell, int]:
@@ -113,7 +113,7 @@ class Design(Settings):
         return self
 
     def _check_roles(self) -> None:
-        for role in ("target_factor", "camera_factor", "cloth_factor"):
+        for role in ("target_factor", "camera_factor", "background_factor"):
             name = getattr(self, role, None)
             if name is not None and name not in self.factors:
                 raise ConfigError(unknown("factor", name, self.factors), role)
@@ -137,7 +137,7 @@ class StudySpec(Design):
 
     target_factor: Name
     camera_factor: Name
-    cloth_factor: Name | None = None
+    background_factor: Name | None = Field(default=None, validation_alias="cloth_factor")
     instruction: str = Field(min_length=1, max_length=1000)
     scene: SceneLayout
     cells: tuple[PlannedCell, ...] = Field(min_length=1)

@@ -17,7 +17,7 @@ from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest, read_checkpoi
 from robot_stack.policies.small.network import Network, SmallPolicy
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.vision.encoders import Encoder, Vectors
-from robot_stack.vision.vectors import Vectoriser, encode, picture_key
+from robot_stack.vision.vectors import Vectoriser, encode, image_key
 
 KIND = "small"
 WEIGHTS_FILE = "model.safetensors"
@@ -43,7 +43,7 @@ def save_checkpoint(folder: Path, drafts: Path, weights: bytes, manifest: Manife
 
 
 def load_checkpoint(folder: Path, features_dir: Path | None = None) -> SmallPolicy:
-    """With `features_dir`, a frozen encoder sees each picture once, for every policy that is shown it."""
+    """With `features_dir`, a frozen encoder sees each image once, for every policy that is shown it."""
     manifest = read_checkpoint_manifest(folder)
     if manifest.kind != KIND:
         raise InputError(
@@ -76,10 +76,10 @@ def _look(recipe: TrainConfig, features_dir: Path | None) -> Callable[[Image], V
     cache = Vectoriser(features_dir, ignore).cache(encoder, "patches") if features_dir else None
     known = dict(cache.read()) if cache else {}
 
-    def look(picture: Image) -> Vectors:
-        if (key := picture_key(picture)) in known:
+    def look(image: Image) -> Vectors:
+        if (key := image_key(image)) in known:
             return known[key]
-        vectors = encode((encoder, "patches", [picture]))
+        vectors = encode((encoder, "patches", [image]))
         if cache:
             cache.add([key], vectors)
         return np.asarray(vectors[0])

@@ -30,13 +30,13 @@ class JointSample:
 @dataclass(frozen=True)
 class Frame:
     stamp_ns: int
-    """When the picture was taken."""
+    """When the image was taken."""
     number: int
     """The camera's own count. A gap means that frames were lost."""
     jpeg: bytes
     clock: FrameClock | None = None
     depth_png: bytes | None = None
-    """Millimetres in 16 bits, aligned with the picture."""
+    """Millimetres in 16 bits, aligned with the image."""
 
 
 class CameraDetails(Record):
@@ -66,7 +66,7 @@ class BoardRequest(Record):
 class EpisodeRequest(Record):
     """What the session wants of the whole rig. A new serial means a fresh start.
 
-    On a fresh start the twin lays out the scene with the arm at home, and video files rewind.
+    On a fresh start the simulator lays out the scene with the arm at home, and video files rewind.
     """
 
     serial: int = 0
@@ -81,12 +81,12 @@ class EpisodeRequest(Record):
         return self.model_copy(update={"serial": self.serial + 1, "scene": scene, "source": source})
 
     def at_rest(self) -> "EpisodeRequest":
-        """The take is over. A session says so before it does anything slow, such as saving."""
+        """The episode is over. A session says so before it does anything slow, such as saving."""
         return self.model_copy(update={"source": None})
 
 
 class Snapshot(Record):
-    """The twin at one instant: enough to draw it."""
+    """The simulator at one instant: enough to draw it."""
 
     joints: tuple[float, ...]
     objects: dict[str, Pose]
@@ -101,13 +101,13 @@ class Readings:
 
     now_ns: int
     cue: EpisodeRequest
-    """The cue in force. A cue given in one step is in force at the next."""
+    """The request in force. A request given in one step is in force at the next."""
     states: Sequence[JointSample]
     commands: Sequence[JointSample]
     """What the guard really sent to the arm."""
     frames: Mapping[str, Sequence[Frame]]
     objects: Mapping[str, Pose]
-    """The twin's true poses. A physical rig has none."""
+    """The simulator's true poses. A physical rig has none."""
     playing: bool = False
     """The scripted operator or a video file has not reached its end."""
     fault: str | None = None

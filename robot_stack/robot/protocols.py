@@ -9,7 +9,7 @@ from robot_stack.robot.messages import EpisodeRequest, Frame, Snapshot
 
 
 class World(Protocol):
-    """The twin, in this process or another."""
+    """The simulator, in this process or another."""
 
     def snapshot(self) -> Snapshot: ...
 
@@ -53,4 +53,4 @@ class Teleop(Protocol):
         """Whether this is a script with motion still to come."""
 
     def target(self, now_ns: int, cue: EpisodeRequest) -> Joints | None:
-        """Where the operator wants the arm, or None while the cue gives them no command of it."""
+        """Where the operator wants the arm, or None while the request gives them no command of it."""

@@ -1,4 +1,4 @@
-"""The free-running twin, as the emulated devices see it."""
+"""The free-running simulator, as the emulated devices see it."""
 
 from typing import Protocol
 
@@ -14,9 +14,9 @@ class SimState(Record):
     hand: tuple[float, ...]
     """Where the scripted operator holds the leader arm."""
     ready: int
-    """The serial of the cue that is laid out, once the operator's hand is back at home."""
+    """The serial of the request that is laid out, once the operator's hand is back at home."""
     played: int
-    """The serial of the latest cue whose script has ended."""
+    """The serial of the latest request whose script has ended."""
     faults: tuple[tuple[FaultKind, str | None], ...]
     """Those in force, each with its camera."""
 
@@ -30,4 +30,4 @@ class SimHandle(Protocol):
     def state(self) -> SimState: ...
 
     def drive(self, setpoint: Joints) -> None:
-        """Gives the twin's servos their target."""
+        """Gives the simulator's servos their target."""

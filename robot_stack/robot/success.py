@@ -12,7 +12,7 @@ _STEADY_NS = to_ns(0.3)
 
 
 class SuccessDetector:
-    """Follows one take on the twin, which knows where the objects are. Elsewhere it never sees a success."""
+    """Follows one episode on the simulator, which knows where the objects are. Elsewhere it never sees a success."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene

@@ -29,23 +29,23 @@ class CameraMonitor:
     def stall(self) -> str | None:
         for name, patience_ns in self._patience_ns.items():
             if name not in self._latest:
-                return f"the camera {name} has sent no picture; run `robot-stack doctor`"
+                return f"the camera {name} has sent no image; run `robot-stack doctor`"
             if (age_ns := self._now_ns - self._latest[name][0]) > patience_ns:
-                return f"the camera {name} sent no picture for {age_ns / NS_PER_S:.2f} s; check its cable"
+                return f"the camera {name} sent no image for {age_ns / NS_PER_S:.2f} s; check its cable"
         return None
 
     def doubts(self) -> list[str]:
-        """Sentences for the operator. If there are none, a camera without a reference picture gets one."""
+        """Sentences for the operator. If there are none, a camera without a reference image gets one."""
         if self._views is None:
             return []
-        pictures = self._pictures()
-        references = self._views.references(pictures)
-        found, numbers = check_views(references, pictures), self._views.numbers(references)
+        images = self._images()
+        references = self._views.references(images)
+        found, numbers = check_views(references, images), self._views.numbers(references)
         doubts = [
             f"{text} Its reference is {self._views.path(name, numbers[name])}" for name, text in found.items()
         ]
-        new = [name for name in pictures if name not in references]
-        doubts += [_too_bare(name) for name in new if not is_recognisable(pictures[name])]
+        new = [name for name in images if name not in references]
+        doubts += [_too_bare(name) for name in new if not is_recognisable(images[name])]
         for name in () if doubts else new:
             self._views.add(name, self._latest[name][1].jpeg)
         return doubts
@@ -53,15 +53,15 @@ class CameraMonitor:
     def accept(self) -> str:
         """Makes what a moved camera sees now its reference. A swap would invert the tags, and is refused."""
         if self._views is None or self.stall():
-            return "There is no picture to accept."
-        pictures = self._pictures()
-        references = self._views.references(pictures)
-        moved = list(check_views(references, pictures))
+            return "There is no image to accept."
+        images = self._images()
+        references = self._views.references(images)
+        moved = list(check_views(references, images))
         for name in moved:
-            if not is_recognisable(pictures[name]):
+            if not is_recognisable(images[name]):
                 return _too_bare(name)
             for other in references.keys() - {name}:
-                if not check_views({other: references[other]}, {other: pictures[name]}):
+                if not check_views({other: references[other]}, {other: images[name]}):
                     return (
                         f"{name} has the view of {other}; swap them back, or their serials in the rig file."
                     )
@@ -71,7 +71,7 @@ class CameraMonitor:
             return "No camera's view is in doubt."
         return f"Took a new reference for {' and '.join(moved)}. A hand-eye calibration from before is void."
 
-    def _pictures(self) -> dict[str, Image]:
+    def _images(self) -> dict[str, Image]:
         return {name: decode_jpeg(self._latest[name][1].jpeg) for name in self._fixed}
 
 

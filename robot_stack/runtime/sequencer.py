@@ -1,4 +1,4 @@
-"""Runs a session on a free-running rig, where a cue cannot simply reset the world."""
+"""Runs a session on a free-running rig, where a request cannot simply reset the world."""
 
 from collections.abc import Generator
 from contextlib import suppress
@@ -26,7 +26,7 @@ from robot_stack.runtime.sessions.protocol import StagedSession
 _THERE = 0.02
 """In radians and metres alike."""
 _SETTLE_S = 0.3
-_PICTURE_TIMEOUT_S = 3
+_IMAGE_TIMEOUT_S = 3
 _AUTO_PATIENCE_S = 5
 _MAX_AUTO_FAULTS = 3
 _START = "Stand clear, then press Enter to start."
@@ -36,13 +36,13 @@ _START = "Stand clear, then press Enter to start."
 class Directions:
     orders: list[ArmCommand]
     cue: EpisodeRequest
-    """For the twin of an emulated rig. It has a source only while the take runs."""
+    """For the simulator of an emulated rig. It has a source only while the episode runs."""
     target: Joints | None
     """The command of the run's source, unless that is a leader arm."""
 
 
 class EpisodeSequencer:
-    """Before it puts a session's cue in force, it has the arm cleared, enabled and at its start, the scene
+    """Before it puts a session's request in force, it has the arm cleared, enabled and at its start, the scene
     laid out, the cameras' views checked, and the source engaged. The operator asks for each motion.
     """
 
@@ -100,7 +100,7 @@ class EpisodeSequencer:
     def step(
         self, readings: Readings, arm: ArmStatus, laid_out: int | None, gesture: OperatorInput
     ) -> Directions | None:
-        """`laid_out` is the serial of the cue that the twin is ready for. None ends the run."""
+        """`laid_out` is the serial of the request that the simulator is ready for. None ends the run."""
         crew = self._crew
         crew.now_ns, crew.arm, self._laid_out = readings.now_ns, arm, laid_out
         self._lookout.update(readings)
@@ -177,7 +177,7 @@ class EpisodeSequencer:
         deadline_ns = crew.now_ns + to_ns(_AUTO_PATIENCE_S)
         while crew.arm.fault:
             yield from crew.ask(
-                "Mend the cause, then press Enter to clear the fault.",
+                "Fix the cause, then press Enter to clear the fault.",
                 despite_fault=True,
                 moot=lambda: not crew.arm.fault,
             )
@@ -231,18 +231,18 @@ class EpisodeSequencer:
 
     def _inspect(self, cue: EpisodeRequest) -> Generator[None, None, list[str]]:
         crew = self._crew
-        if self._rig.needs_twin:
+        if self._rig.needs_simulator:
             if not (yield from crew.wait(lambda: self._laid_out == cue.serial, 2 * _AUTO_PATIENCE_S)):
-                raise RobotStackError("The twin does not lay out the scene; see its log.")
+                raise RobotStackError("The simulator does not lay out the scene; see its log.")
             yield from crew.pause(_SETTLE_S)
         yield from crew.wait(
-            lambda: not self._lookout.stall(), _PICTURE_TIMEOUT_S + crew.auto * _AUTO_PATIENCE_S
+            lambda: not self._lookout.stall(), _IMAGE_TIMEOUT_S + crew.auto * _AUTO_PATIENCE_S
         )
         if stall := self._lookout.stall():
             return [f"Nothing can start, as {stall}."]
         doubts = self._lookout.doubts()
         advice = (
-            "Mend that and press Enter. If it was moved on purpose, press v to keep the tag for its new view."
+            "Fix that and press Enter. If it was moved on purpose, press v to keep the tag for its new view."
         )
         return [*doubts, advice] if doubts and not crew.auto else doubts
 

@@ -1,1 +1,1 @@
-"""What is read from pictures."""
+"""What is read from images."""

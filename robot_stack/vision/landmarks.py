@@ -1,4 +1,4 @@
-"""Small patches of a picture's edges, and where another picture has them."""
+"""Small patches of an image's edges, and where another image has them."""
 
 import math
 from typing import TypeAlias
@@ -13,7 +13,7 @@ Field: TypeAlias = NDArray[np.float32]
 """(height, width, 2): each pixel's edge, as a vector at twice its angle, so that polarity does not count."""
 
 _AREA_PX = 320 * 240
-"""Pictures are scaled to this area, and lengths here are pixels at that scale."""
+"""Images are scaled to this area, and lengths here are pixels at that scale."""
 _RADIUS_PX = 7
 _CELL_PX = 10
 _MIN_STRENGTH = 0.25
@@ -28,15 +28,15 @@ _ECHO_RANGE_PX = (4, 20)
 _OFFSETS = np.indices((2 * _RADIUS_PX + 1,) * 2, np.float32)[::-1].reshape(2, -1) - _RADIUS_PX
 
 
-def edge_field(picture: Image, noise: float = 1.5) -> Field:
-    """The picture's edges, evened out so that colour and exposure hardly matter.
+def edge_field(image: Image, noise: float = 1.5) -> Field:
+    """The image's edges, evened out so that colour and exposure hardly matter.
 
     Gradients below `noise` levels a pixel fade out.
     """
-    height, width = picture.shape[:2]
+    height, width = image.shape[:2]
     scale = math.sqrt(_AREA_PX / (height * width))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+    small = cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
     smooth = cv2.GaussianBlur(small.astype(np.float32), (0, 0), 1.2)
     dx, dy = (cv2.Sobel(smooth, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     mean = np.full(3, 1 / 3, np.float32)
@@ -46,7 +46,7 @@ def edge_field(picture: Image, noise: float = 1.5) -> Field:
 
 
 class Landmarks:
-    """The strongest patch in each cell of a grid over a reference picture."""
+    """The strongest patch in each cell of a grid over a reference image."""
 
     places_px: Floats
     """(n, 2): x and y."""

@@ -35,7 +35,7 @@ class ImageNetwork:
             return _unit(tower(**inputs.to(self._model.device)).pooler_output.flatten(1))
 
     def encode_patches(self, images: Sequence[Image]) -> NDArray[np.float32]:
-        """(n, cells, width), for square pictures of any size. A pooled vector does not say where things are.
+        """(n, cells, width), for square images of any size. A pooled vector does not say where things are.
 
         Each cell goes through the model's own last layer, which puts it in the space of its texts.
         """

@@ -1,4 +1,4 @@
-"""Turns pictures and texts into vectors, encoding only what the cache lacks."""
+"""Turns images and texts into vectors, encoding only what the cache lacks."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -21,8 +21,8 @@ _RECIPE = 1
 """Raise it when the same model would give other vectors, which retires the caches."""
 
 
-def picture_key(picture: Image) -> str:
-    return digest(repr(picture.shape).encode() + picture.tobytes())
+def image_key(image: Image) -> str:
+    return digest(repr(image.shape).encode() + image.tobytes())
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Vectoriser:
         keys = [digest(text.encode()) for text in texts]
         return self.vectors(keys, dict(zip(keys, texts, strict=True)).__getitem__, encoder, "instructions")
 
-    def patches(self, pictures: Sequence[Image], encoder: Encoder) -> Vectors:
-        keys = list(map(picture_key, pictures))
-        return self.vectors(keys, dict(zip(keys, pictures, strict=True)).__getitem__, encoder, "patches")
+    def patches(self, images: Sequence[Image], encoder: Encoder) -> Vectors:
+        keys = list(map(image_key, images))
+        return self.vectors(keys, dict(zip(keys, images, strict=True)).__getitem__, encoder, "patches")
 
     def cache(self, encoder: Encoder, kind: str) -> Cache:
         return Cache(self.folder / f"{kind}-v{_RECIPE}-{encoder.revision}")

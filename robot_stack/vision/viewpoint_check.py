@@ -1,6 +1,6 @@
-"""Whether each camera still stands where its reference picture was taken.
+"""Whether each camera still stands where its reference image was taken.
 
-Most of a picture may change between takes, so nothing is decided by majority. A camera is in place if the
+Most of an image may change between episodes, so nothing is decided by majority. A camera is in place if the
 landmarks that have stayed put, however few, together rule out every shift, roll and zoom.
 """
 
@@ -23,7 +23,7 @@ _MIN_GRIP = 0.15
 _REFERENCE_GRIP = 2 * _MIN_GRIP
 """A reference needs some to spare, as part of it will be hidden."""
 _GRAIN = 6.0
-"""Levels a pixel. Sensor noise matches itself, so fainter edges do not make a picture recognisable."""
+"""Levels a pixel. Sensor noise matches itself, so fainter edges do not make an image recognisable."""
 _SWAP_MARGIN = 2
 _BATCH = 32
 
@@ -35,7 +35,7 @@ _MAX_GROUPS = 4
 _MAX_STRETCH = 0.15
 _DAMPING = np.diag([1e-6, 1e-6, 0.02, 0.02])
 _TOP = 0.15
-"""The top of a picture is this share of its height in the middle, and arches down at the sides."""
+"""The top of an image is this share of its height in the middle, and arches down at the sides."""
 _ARCH = 2.0
 _MIN_SUPPORT = 2.5
 _MIN_TOP_SHARE = 0.05
@@ -47,13 +47,13 @@ _JITTERS = (
 
 @dataclass(frozen=True)
 class _View:
-    picture: Image
+    image: Image
     marks: Landmarks
 
 
 @dataclass(frozen=True)
 class _Motion:
-    """Of the picture, about its centre."""
+    """Of the image, about its centre."""
 
     shift_px: complex
     """Right, and down."""
@@ -62,22 +62,22 @@ class _Motion:
     grip: float
 
 
-def check_views(references: Mapping[str, Image], pictures: Mapping[str, Image]) -> dict[str, str]:
+def check_views(references: Mapping[str, Image], images: Mapping[str, Image]) -> dict[str, str]:
     """A sentence for each camera that is not where its reference was taken. One with none is skipped."""
     views = {name: _View(image, Landmarks(edge_field(image))) for name, image in references.items()}
-    complaints = {name: _complain(name, views, pictures[name]) for name in pictures if name in views}
+    complaints = {name: _complain(name, views, images[name]) for name in images if name in views}
     return {name: complaint for name, complaint in complaints.items() if complaint}
 
 
-def is_recognisable(picture: Image) -> bool:
-    """Whether a picture has enough structure to serve as a reference."""
-    field = edge_field(picture, _GRAIN)
+def is_recognisable(image: Image) -> bool:
+    """Whether an image has enough structure to serve as a reference."""
+    field = edge_field(image, _GRAIN)
     return _count_held(Landmarks(field), field, _REFERENCE_GRIP) > 0
 
 
 def _complain(name: str, views: Mapping[str, _View], picture: Image) -> str | None:
-    field, reference = edge_field(picture), views[name].picture
-    alike = {key: view.marks for key, view in views.items() if _same_aspect(view.picture, picture)}
+    field, reference = edge_field(picture), views[name].image
+    alike = {key: view.marks for key, view in views.items() if _same_aspect(view.image, picture)}
     held = {key: _count_held(marks, field) for key, marks in alike.items()}
     # Two views may both hold, through something that they share, such as a caption.
     if max(held.values(), default=0) > _SWAP_MARGIN * held.get(name, 0):
@@ -86,7 +86,7 @@ def _complain(name: str, views: Mapping[str, _View], picture: Image) -> str | No
         return None
     if name not in alike:
         now, then = (f"{image.shape[1]}x{image.shape[0]}" for image in (picture, reference))
-        return _unrecognised(name, f"its picture is {now} and its reference {then}; restore the aspect ratio")
+        return _unrecognised(name, f"its image is {now} and its reference {then}; restore the aspect ratio")
     if motion := _estimate(alike.pop(name), field):
         words = _describe(motion, picture.shape[1] / field.shape[1])
         return f"Camera {name!r} has moved{words}; put it back."
@@ -94,7 +94,7 @@ def _complain(name: str, views: Mapping[str, _View], picture: Image) -> str | No
         if (motion := _estimate(marks, field)) and motion.grip > _MIN_GRIP:
             return _swapped(name, other)
     if not is_recognisable(picture):
-        return _unrecognised(name, "its picture is nearly blank; uncover the lens, or turn the lights on")
+        return _unrecognised(name, "its image is nearly blank; uncover the lens, or turn the lights on")
     if not is_recognisable(reference):
         return _unrecognised(name, "its reference has too little structure; take a new one")
     return f"Camera {name!r} has moved, or its fixed surroundings are hidden; clear its view, or put it back."
@@ -120,7 +120,7 @@ def _count_held(marks: Landmarks, field: Field, min_grip: float = _MIN_GRIP) -> 
     """How many landmarks have stayed put, or 0 unless they rule out every motion."""
     found, shifts = marks.track(field, np.arange(len(marks.places_px)), np.zeros_like(marks.places_px))
     near = np.flatnonzero(np.linalg.norm(shifts, axis=1) < _JITTER_PX + _AGREEMENT_PX)
-    # Uniqueness is dear to test, and a few landmarks from all over the picture are usually enough.
+    # Uniqueness is dear to test, and a few landmarks from all over the image are usually enough.
     batches = math.ceil(len(near) / _BATCH)
     kept: list[int] = []
     for batch in range(batches):
@@ -158,9 +158,9 @@ def _fit(marks: Landmarks, chosen: Integers, shifts_px: Floats) -> Floats:
 
 
 def _estimate(marks: Landmarks, field: Field) -> _Motion | None:
-    """Of the groups of corners that moved as one, the motion that best explains the top of the picture.
+    """Of the groups of corners that moved as one, the motion that best explains the top of the image.
 
-    An upright camera sees the room there, and the cloth and the objects lower down.
+    An upright camera sees the room there, and the background and the objects lower down.
     """
     across, down = (marks.places_px / (2 * marks.centre_px)).T
     top = np.flatnonzero(down < _TOP + _ARCH * (across - 0.5) ** 2)

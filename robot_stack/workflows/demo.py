@@ -1,4 +1,4 @@
-"""The whole loop on the twin. Each stage reads from disk what is left to do, so a second run resumes."""
+"""The whole loop on the simulator. Each stage reads from disk what is left to do, so a second run resumes."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager

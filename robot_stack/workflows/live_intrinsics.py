@@ -60,7 +60,7 @@ def fit_camera(rig: RigSpec, name: str, board: Board, listener: Listener) -> Int
                 if collector.add(decode_jpeg(frames[-1].jpeg)):
                     news = f"View {len(collector.sightings)}: {collector.shortfall or 'that is enough'}."
                     listener(Progress(0, GOOD_VIEWS, news, needs_operator=True))
-            if world:  # The twin's arm stands in for the operator's hand.
+            if world:  # The simulator's arm stands in for the operator's hand.
                 world.drive(np.array(world.state().hand))
             if collector.enough or now_ns > deadline_ns or (world and world.state().played == cue.serial):
                 break

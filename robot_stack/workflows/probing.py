@@ -48,7 +48,7 @@ def _reached(address: PolicyAddress) -> Iterator[Policy]:
     with over_the_wire(str(source), manifest) as policy:
         if policy.manifest.conventions != Conventions() or policy.manifest.images != (IMAGE_KEY,):
             raise InputError(
-                f"The policy {address.name!r} does not take one RGB picture and give a PIPER's absolute "
+                f"The policy {address.name!r} does not take one RGB image and give a PIPER's absolute "
                 "joints in radians; correct its manifest, or train it on an export of this study."
             )
         yield policy

@@ -1,1 +1,1 @@
-"""What is wrong with a study, and which demos would mend it."""
+"""What is wrong with a study, and which demos would fix it."""

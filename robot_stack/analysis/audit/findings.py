@@ -29,8 +29,8 @@ _SUBJECTS = {
     unplanned_factors.OBJECTS: "a table with {}",
 }
 _REMEDIES = {
-    unplanned_factors.SITTING: "If the light differed, record a few demos of every cell in one sitting.",
-    unplanned_factors.OBJECTS: "No bridge mends this; put the other objects on the table too.",
+    unplanned_factors.SITTING: "If the light differed, record a few demos of every cell in one session.",
+    unplanned_factors.OBJECTS: "No bridge fixes this; put the other objects on the table too.",
 }
 
 

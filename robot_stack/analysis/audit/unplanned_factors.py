@@ -34,7 +34,7 @@ class Circumstance:
 
 
 def of_entries(demos: Sequence[EpisodeSummary], task_values: int) -> list[Circumstance]:
-    """An import's order and sitting are those of the import, and say nothing of its recording."""
+    """An import's order and session are those of the import, and say nothing of its recording."""
     ours = sorted(
         (row for row, demo in enumerate(demos) if demo.source is None), key=lambda row: demos[row].unix_ns
     )
@@ -55,9 +55,9 @@ def of_entries(demos: Sequence[EpisodeSummary], task_values: int) -> list[Circum
 
 def sittings(demos: Sequence[EpisodeSummary]) -> list[int]:
     """Numbered from 1, in the order of time."""
-    by_time = dict.fromkeys(demo.sitting for demo in sorted(demos, key=lambda demo: demo.unix_ns))
+    by_time = dict.fromkeys(demo.session for demo in sorted(demos, key=lambda demo: demo.unix_ns))
     numbers = {sitting: number for number, sitting in enumerate(by_time, 1)}
-    return [numbers[demo.sitting] for demo in demos]
+    return [numbers[demo.session] for demo in demos]
 
 
 def _start_poses(demos: Sequence[EpisodeSummary], most: int) -> dict[int, str]:

@@ -27,7 +27,7 @@ class _SetUp(Record):
     scene: Scene
     instruction: str
     calibration: dict[str, Calibration]
-    """Only on the twin is it where the cameras are. Elsewhere their reference pictures say that."""
+    """Only on the simulator is it where the cameras are. Elsewhere their reference images say that."""
     conditions: Conditions
 
     @classmethod
@@ -111,7 +111,7 @@ def _leaks(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Ite
             not each.trial.ood and each.episode.info.cell not in spec.base_cells for each in group
         ):
             yield f"{name} was trained on the cells of {leaked} trials that were meant to be OOD."
-        for label, words in (("second_view", "second views"), ("synthetic", "synthetic pictures")):
+        for label, words in (("second_view", "second views"), ("synthetic", "synthetic images")):
             if filled := sum(each.trial.label == label for each in group):
                 yield f"{name} was trained on {words} of the cells of {filled} of its OOD trials."
         slots = Counter(each.episode.info.slot for each in group)
@@ -120,14 +120,14 @@ def _leaks(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Ite
 
 
 def _not_interleaved(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
-    """The twin has no operator to sway, and no light that changes."""
+    """The simulator has no operator to sway, and no light that changes."""
     sittings = {
-        name: {each.episode.info.sitting for each in group if not each.episode.has_objects}
+        name: {each.episode.info.session for each in group if not each.episode.has_objects}
         for name, group in trials.items()
     }
     for one, other in combinations(sittings, 2):
         if sittings[one] and sittings[other] and sittings[one].isdisjoint(sittings[other]):
-            yield f"{one} and {other} ran in separate sittings, so their comparison was not blind."
+            yield f"{one} and {other} ran in separate sessions, so their comparison was not blind."
 
 
 def _uneven_set_ups(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""From a mark on a calibrated picture to a place on the table, and back."""
+"""From a mark on a calibrated image to a place on the table, and back."""
 
 import math
 from collections.abc import Mapping
@@ -41,7 +41,7 @@ def mark(trial: EpisodeFile, camera: str, pixels: Mapping[str, Point], height_m:
             raise InputError(f"--at: {unknown('object', name, names)}")
         if not (0 <= u < calibration.width and 0 <= v < calibration.height):
             raise InputError(
-                f"--at {name}: the picture has {calibration.width} by {calibration.height} pixels; "
+                f"--at {name}: the image has {calibration.width} by {calibration.height} pixels; "
                 "give one of them."
             )
         if (place := _on_plane(calibration, (u, v), height_m)) is None:

@@ -71,10 +71,10 @@ def rehearse(policy: Policy, episodes: Sequence[EpisodeFile], listener: Listener
         info = episode.info
         steps = align(episode, manifest.rate_hz, info.camera)
         rows, chunks = _spread(len(steps.states), _MOST_CHUNKS), {}
-        for row, picture in zip(rows, episode.images(info.camera, steps.frame_rows[rows]), strict=True):
+        for row, image in zip(rows, episode.images(info.camera, steps.frame_rows[rows]), strict=True):
             state = steps.states[row]
             chunk = policy.infer(
-                build_observation(picture, state, info.instruction, manifest.image_size, manifest.resize)
+                build_observation(image, state, info.instruction, manifest.image_size, manifest.resize)
             )
             chunks[row] = chunk = chunk[: len(steps.actions) - row]
             shown = steps.actions[row : row + len(chunk)]

@@ -44,7 +44,7 @@ def by_policy(episodes: Iterable[EpisodeFile]) -> dict[str, list[TrialEpisode]]:
     groups: defaultdict[str, list[TrialEpisode]] = defaultdict(list)
     sittings: dict[str, int] = {}
     for each in map(TrialEpisode.of, episodes):
-        sittings.setdefault(each.episode.info.sitting, len(sittings))
+        sittings.setdefault(each.episode.info.session, len(sittings))
         group = groups[each.trial.policy]
         if group and group[0].trial.checkpoint != each.trial.checkpoint:
             raise InputError(
@@ -54,7 +54,7 @@ def by_policy(episodes: Iterable[EpisodeFile]) -> dict[str, list[TrialEpisode]]:
         group.append(each)
     return {
         name: groups[name]
-        for name in sorted(groups, key=lambda name: (sittings[groups[name][0].episode.info.sitting], name))
+        for name in sorted(groups, key=lambda name: (sittings[groups[name][0].episode.info.session], name))
     }
 
 

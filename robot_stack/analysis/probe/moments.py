@@ -25,8 +25,8 @@ class Moment:
 
     def observation(self, shown: Input, manifest: Manifest) -> Observation:
         nearest = np.abs(self.demo.frame_stamps_ns(shown.camera) - self.frame_stamp_ns).argmin()
-        (picture,) = self.demo.images(shown.camera, [int(nearest)])
-        return build_observation(picture, self.state, shown.instruction, manifest.image_size, manifest.resize)
+        (image,) = self.demo.images(shown.camera, [int(nearest)])
+        return build_observation(image, self.state, shown.instruction, manifest.image_size, manifest.resize)
 
 
 def moments_of(demo: EpisodeFile, rate_hz: float) -> list[Moment]:

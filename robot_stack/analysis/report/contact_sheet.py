@@ -31,8 +31,8 @@ def contact_sheet(samples: Sequence[tuple[EpisodeFile, EpisodeFile]]) -> bytes:
             for row, episode in zip(part.subplots(2, _MOMENTS), (source, made), strict=True):
                 camera = episode.info.camera
                 frames = latest_rows(episode.frame_stamps_ns(camera), instants).clip(min=0)
-                for axes, picture in zip(row, episode.images(camera, frames), strict=True):
-                    axes.imshow(picture)
+                for axes, image in zip(row, episode.images(camera, frames), strict=True):
+                    axes.imshow(image)
                     axes.tick_params(labelsize=6, length=2, pad=1)
                     if axes is not row[0] or episode is made:
                         axes.set(xticks=[], yticks=[])

@@ -22,9 +22,9 @@ def episode_sheet(episode: EpisodeFile) -> bytes:
     for row, camera in enumerate(cameras):
         stamps = episode.frame_stamps_ns(camera)
         frames = np.linspace(0, len(stamps) - 1, _FRAMES, dtype=int)
-        for column, (frame, picture) in enumerate(zip(frames, episode.images(camera, frames), strict=True)):
+        for column, (frame, image) in enumerate(zip(frames, episode.images(camera, frames), strict=True)):
             axes = figure.add_subplot(grid[row, column], xticks=[], yticks=[])
-            axes.imshow(picture)
+            axes.imshow(image)
             axes.set_title(f"{round((stamps[frame] - start_ns) / NS_PER_S, 1) + 0} s", fontsize=9)
             if column == 0:
                 axes.set_ylabel(camera + "\n(the policy's)" * (camera == info.camera), parse_math=False)
@@ -34,6 +34,6 @@ def episode_sheet(episode: EpisodeFile) -> bytes:
         text.set_parse_math(False)
     axes.set_prop_cycle(None)
     axes.plot((commands.stamps_ns - start_ns) / NS_PER_S, commands.values, "--", linewidth=0.8)
-    picture_file = io.BytesIO()
-    figure.savefig(picture_file, format="png", dpi=100)
-    return picture_file.getvalue()
+    image_file = io.BytesIO()
+    figure.savefig(image_file, format="png", dpi=100)
+    return image_file.getvalue()

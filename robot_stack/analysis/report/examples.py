@@ -1,4 +1,4 @@
-"""Picks one trial that took the shortcut and one that succeeded, and gets their pictures."""
+"""Picks one trial that took the shortcut and one that succeeded, and gets their images."""
 
 from collections.abc import Collection, Sequence
 from contextlib import closing
@@ -64,7 +64,7 @@ def _example(source: TrialEpisode, deed: str) -> Example:
 
 
 def _redraw(source: TrialEpisode, moment_ns: int) -> Image | None:
-    """The recorded moment with shadows, or None where the twin cannot draw or took no part."""
+    """The recorded moment with shadows, or None where the simulator cannot draw or took no part."""
     episode = source.episode
     if not (episode.has_objects and extras.installed("sim")):
         return None
@@ -78,8 +78,8 @@ def _redraw(source: TrialEpisode, moment_ns: int) -> Image | None:
         scene=scene,
     )
     try:
-        with closing(Renderer(_PORTRAIT, fine=True)) as painter:
-            return painter.draw(snapshot)
+        with closing(Renderer(_PORTRAIT, fine=True)) as renderer:
+            return renderer.draw(snapshot)
     except RobotStackError:
         return None
 

@@ -54,8 +54,8 @@ def results_chart(results: Mapping[str, PolicyResult]) -> bytes:
         return png(figure)
 
 
-def summary_picture(results: Mapping[str, PolicyResult], examples: Sequence[Example]) -> bytes:
-    """The examples above the results: one picture for a slide."""
+def summary_image(results: Mapping[str, PolicyResult], examples: Sequence[Example]) -> bytes:
+    """The examples above the results: one image for a slide."""
     chart_in = 1.1 + 0.35 * len(results)
     with canvas(9, 4 + chart_in) as figure:
         rows = figure.add_gridspec(2, 1, height_ratios=(4, chart_in))
@@ -116,7 +116,7 @@ def paths_chart(trials: Mapping[str, Sequence[TrialEpisode]]) -> bytes | None:
             _draw_paths(axes, title, group)
         for spare in grid[len(panels) :]:
             spare.set_axis_off()
-        grid[0].invert_xaxis()  # The arm's left is the picture's left.
+        grid[0].invert_xaxis()  # The arm's left is the image's left.
         keys = [
             Line2D([], [], color=colour, marker=marker, label=label)
             for label, colour, marker in _SCORES.values()

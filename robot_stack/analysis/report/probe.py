@@ -68,9 +68,9 @@ def probe_chart(plan: ProbePlan, results: Mapping[str, ProbeResult]) -> bytes:
         rows[0, 1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         left_out = f" Not swapped: {', '.join(plan.not_swapped)}." if plan.not_swapped else ""
         figure.suptitle(f"A screening aid, from {len(plan.cases)} demos and no trials.{left_out}", wrap=True)
-        picture = io.BytesIO()
-        figure.savefig(picture, format="png", metadata={"Software": None})
-    return picture.getvalue()
+        image = io.BytesIO()
+        figure.savefig(image, format="png", metadata={"Software": None})
+    return image.getvalue()
 
 
 def _draw_ranking(axes: Axes, name: str, result: ProbeResult) -> None:

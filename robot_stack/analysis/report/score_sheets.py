@@ -40,15 +40,15 @@ def write_score_sheet(trials: Sequence[TrialEpisode], rater: str, out: Path, lis
     )
 
 
-def marking_picture(trial: TrialEpisode, camera: str, height_m: float, marks: Mapping[str, Point]) -> bytes:
+def marking_image(trial: TrialEpisode, camera: str, height_m: float, marks: Mapping[str, Point]) -> bytes:
     """The first frame with its pixels numbered, the plan's spots as rings, and the marks as crosses."""
     calibration = calibration_of(trial.episode, camera)
-    (picture,) = trial.episode.images(camera, [0])
-    figure = Figure(figsize=(10, 0.5 + 10 * picture.shape[0] / picture.shape[1]), layout="constrained")
+    (image,) = trial.episode.images(camera, [0])
+    figure = Figure(figsize=(10, 0.5 + 10 * image.shape[0] / image.shape[1]), layout="constrained")
     axes = figure.add_subplot(
         xlabel="Across. Rings are the plan's spots, and crosses are marks.", ylabel="Down"
     )
-    axes.imshow(picture)
+    axes.imshow(image)
     axes.autoscale(False)
     axes.locator_params(nbins=17)
     axes.grid(color="white", alpha=0.35, linewidth=0.6)

@@ -45,10 +45,10 @@ def _encode(episode: EpisodeFile) -> bytes:
     with av.open(content, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=rate_hz, options=_H264)
         stream.pix_fmt = "yuv420p"
-        for number, picture in enumerate(episode.images(episode.info.camera, rows)):
+        for number, image in enumerate(episode.images(episode.info.camera, rows)):
             if number == 0:
-                stream.height, stream.width = (side - side % 2 for side in picture.shape[:2])
-            frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+                stream.height, stream.width = (side - side % 2 for side in image.shape[:2])
+            frame = av.VideoFrame.from_ndarray(image, format="rgb24")
             frame.pts = number
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -1,4 +1,4 @@
-"""Writes a report: a page, its figures as JSON, tables for a paper, and a summary picture."""
+"""Writes a report: a page, its figures as JSON, tables for a paper, and a summary image."""
 
 import json
 from collections import defaultdict
@@ -85,7 +85,7 @@ def _write(found: Assessment, out: Path, examples: Sequence[Example], **values: 
     for name, content in contents.items():
         write_atomically(out / name, content)
     if examples:
-        write_atomically(out / "summary.png", figures.summary_picture(found.policies, examples))
+        write_atomically(out / "summary.png", figures.summary_image(found.policies, examples))
     else:
         (out / "summary.png").unlink(missing_ok=True)  # It would show figures that no longer hold.
     return Report(out / "report.html", found)

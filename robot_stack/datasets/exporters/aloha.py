@@ -37,5 +37,5 @@ def _write_episode(clip: ExportClip, rate_hz: float, size: Size, path: Path) -> 
             chunks=(1, *size, 3),
             compression="lzf",
         )
-        for row, picture in enumerate(clip.pictures(size)):
-            frames[row] = picture
+        for row, image in enumerate(clip.images(size)):
+            frames[row] = image

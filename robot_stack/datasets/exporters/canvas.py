@@ -1,4 +1,4 @@
-"""One picture size for cameras that differ."""
+"""One image size for cameras that differ."""
 
 from collections.abc import Collection
 
@@ -12,7 +12,7 @@ Size = tuple[int, int]
 
 
 def common_size(sizes: Collection[Size], *, even: bool) -> Size:
-    """Every picture spans its longer side, so π0's square shows each as it would without the padding."""
+    """Every image spans its longer side, so π0's square shows each as it would without the padding."""
     multiple = 2 if even else 1
     side = max(map(max, sizes))
     side += side % multiple
@@ -20,14 +20,14 @@ def common_size(sizes: Collection[Size], *, even: bool) -> Size:
     return height + height % multiple, width + width % multiple
 
 
-def fit(picture: Image, size: Size) -> Image:
-    """Scales the picture to the canvas's longer side, centred on black."""
-    if picture.shape[:2] == size:
-        return picture
-    height, width = map(min, _scaled((picture.shape[0], picture.shape[1]), max(size)), size)
+def fit(image: Image, size: Size) -> Image:
+    """Scales the image to the canvas's longer side, centred on black."""
+    if image.shape[:2] == size:
+        return image
+    height, width = map(min, _scaled((image.shape[0], image.shape[1]), max(size)), size)
     top, left = (size[0] - height) // 2, (size[1] - width) // 2
     canvas = np.zeros((*size, 3), np.uint8)
-    canvas[top : top + height, left : left + width] = cv2.resize(picture, (width, height))
+    canvas[top : top + height, left : left + width] = cv2.resize(image, (width, height))
     return canvas
 
 

@@ -43,9 +43,9 @@ class ExportClip:
         return self.view.episode.info.instruction
 
     def camera_size(self) -> Size:
-        (picture,) = self.view.episode.images(self.view.camera, self.frame_rows[:1])
-        return picture.shape[0], picture.shape[1]
+        (image,) = self.view.episode.images(self.view.camera, self.frame_rows[:1])
+        return image.shape[0], image.shape[1]
 
-    def pictures(self, size: Size, every: int = 1) -> Iterator[Image]:
-        for picture in self.view.episode.images(self.view.camera, self.frame_rows[::every]):
-            yield fit(picture, size)
+    def images(self, size: Size, every: int = 1) -> Iterator[Image]:
+        for image in self.view.episode.images(self.view.camera, self.frame_rows[::every]):
+            yield fit(image, size)

@@ -71,7 +71,7 @@ def export(
         format=kind,
         video=video,
         rate_hz=rate_hz,
-        picture_size=common_size({clip.camera_size() for clip in clips}, even=video),
+        image_size=common_size({clip.camera_size() for clip in clips}, even=video),
         nearly_constant=tuple(stats.nearly_constant),
         factors={name: factor.kind for name, factor in study.design.factors.items()},
         camera_factor=study.design.camera_factor,
@@ -88,11 +88,11 @@ def export(
 
 def _layout(sidecar: Sidecar, clips: Sequence[ExportClip], stats: pi0_transforms.NormStats) -> ExportFormat:
     if sidecar.format == "aloha":
-        return aloha.layout(clips, sidecar.rate_hz, sidecar.picture_size)
+        return aloha.layout(clips, sidecar.rate_hz, sidecar.image_size)
     extras.require("lerobot")
     from robot_stack.datasets.exporters import lerobot
 
-    layout = lerobot.layout(clips, round(sidecar.rate_hz), sidecar.picture_size, video=sidecar.video)
+    layout = lerobot.layout(clips, round(sidecar.rate_hz), sidecar.image_size, video=sidecar.video)
     templates = resources.files("robot_stack.datasets.exporters") / "templates"
     for_openpi = [
         Piece.holding(pi0_transforms.STATS_FILE, stats.to_json()),

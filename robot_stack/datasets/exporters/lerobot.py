@@ -28,7 +28,7 @@ _DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet
 _VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 _EPISODES_A_FOLDER = 1000
 _PNGS_IN_MEMORY = 32
-_PICTURES_FOR_STATS = 8
+_IMAGES_FOR_STATS = 8
 _H264 = {"crf": "18", "g": "2", "bf": "0", "preset": "veryfast", "threads": "1"}
 """Training reads frames in random order, so every other one is a keyframe."""
 
@@ -67,16 +67,16 @@ class _Episode:
         if self.video:
             pq.write_table(table, path)
             return
-        # Without this metadata, the `datasets` library does not decode the pictures.
+        # Without this metadata, the `datasets` library does not decode the images.
         features = {name: _datasets_feature(values) for name, values in columns.items()}
         hint = json.dumps({"info": {"features": features | {IMAGE_COLUMN: {"_type": "Image"}}}})
         field = pa.field(IMAGE_COLUMN, pa.struct([("bytes", pa.binary()), ("path", pa.string())]))
-        pictures = self.clip.pictures(self.size)
+        images = self.clip.images(self.size)
         with pq.ParquetWriter(
             path, table.schema.append(field).with_metadata({"huggingface": hint})
         ) as writer:
             for start in range(0, len(table), _PNGS_IN_MEMORY):
-                pngs = [{"bytes": _png(picture)} for picture in islice(pictures, _PNGS_IN_MEMORY)]
+                pngs = [{"bytes": _png(image)} for image in islice(images, _PNGS_IN_MEMORY)]
                 writer.write_table(
                     table.slice(start, len(pngs)).append_column(field, pa.array(pngs, field.type))
                 )
@@ -86,8 +86,8 @@ class _Episode:
             stream = container.add_stream("libx264", rate=self.fps, options=_H264)
             stream.height, stream.width = self.size
             stream.pix_fmt = "yuv420p"
-            for number, picture in enumerate(self.clip.pictures(self.size)):
-                frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+            for number, image in enumerate(self.clip.images(self.size)):
+                frame = av.VideoFrame.from_ndarray(image, format="rgb24")
                 frame.pts = number
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())
@@ -95,9 +95,9 @@ class _Episode:
     def stats(self) -> dict[str, Any]:
         count = len(self.clip)
         stats = {name: _stats(values.reshape(count, -1), count) for name, values in self.columns().items()}
-        sample = self.clip.pictures(self.size, every=max(1, count // _PICTURES_FOR_STATS))
+        sample = self.clip.images(self.size, every=max(1, count // _IMAGES_FOR_STATS))
         stride = max(1, max(self.size) // 128)
-        pixels = np.stack([picture[::stride, ::stride] / 255 for picture in sample])
+        pixels = np.stack([image[::stride, ::stride] / 255 for image in sample])
         return stats | {IMAGE_COLUMN: _stats(pixels.reshape(-1, 3, 1, 1), len(pixels))}
 
 
@@ -191,9 +191,9 @@ def _stats(rows: NDArray[Any], count: int) -> dict[str, Any]:
     }
 
 
-def _png(picture: Image) -> bytes:
+def _png(image: Image) -> bytes:
     buffer = io.BytesIO()
-    PIL.Image.fromarray(picture).save(buffer, "PNG", compress_level=3)
+    PIL.Image.fromarray(image).save(buffer, "PNG", compress_level=3)
     return buffer.getvalue()
 
 

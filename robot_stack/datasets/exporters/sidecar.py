@@ -68,7 +68,7 @@ class Sidecar(Record):
     format: Format
     video: bool
     rate_hz: float
-    picture_size: tuple[int, int]
+    image_size: tuple[int, int]
     nearly_constant: tuple[str, ...]
     factors: dict[str, Literal["task", "nuisance"]] = Field(default_factory=dict)
     camera_factor: str | None = None

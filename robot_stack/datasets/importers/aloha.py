@@ -21,21 +21,21 @@ def matches(file: h5py.File) -> bool:
 
 def read(file: h5py.File, place: Place) -> SourceEpisode:
     states, actions = (hdf5.signal(file, name, _COLUMNS) for name in ("observations/qpos", "action"))
-    pictures = hdf5.datasets(file, "observations/images")
+    images = hdf5.datasets(file, "observations/images")
     depths = hdf5.datasets(file, "observations/images_depth")
     cameras = {
         name: hdf5.camera(place.path, each, len(actions.values), depths.get(name))
-        for name, each in pictures.items()
+        for name, each in images.items()
     }
     instruction = hdf5.text(file, "instruction")
     return SourceEpisode(
         place=place,
-        layout=_layout(file, padded=any(each.ndim == 2 for each in pictures.values())),
+        layout=_layout(file, padded=any(each.ndim == 2 for each in images.values())),
         states=states,
         actions=actions,
         cameras=cameras,
         control_mode="joint_position",
-        fingerprint=fingerprint(states, actions, [instruction.encode(), *hdf5.glimpses(pictures)]),
+        fingerprint=fingerprint(states, actions, [instruction.encode(), *hdf5.glimpses(images)]),
         rate_hz=float(file.attrs["rate_hz"]) if "rate_hz" in file.attrs else None,
         instruction=instruction,
         notes=(_DEPTH_NOTE,) if depths else (),

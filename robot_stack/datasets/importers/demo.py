@@ -36,7 +36,7 @@ class Demo:
             camera=self.camera,
             outcome="unknown",
             scene=None,
-            sitting=sitting,
+            session=sitting,
             operator="unknown",
             robot=reading.robot,
             columns=arm.states.columns,
@@ -64,7 +64,7 @@ class Demo:
         )
 
     def write(self, writer: EpisodeWriter) -> None:
-        """An InputError means that the source's pictures are at fault."""
+        """An InputError means that the source's images are at fault."""
         arm = self.reading.arm
         for row, (state, action) in enumerate(zip(arm.states.values, arm.actions.values, strict=True)):
             stamp_ns = self._stamp_ns(row)
@@ -75,12 +75,12 @@ class Demo:
             for frame in self._frames(camera):
                 writer.add_frame(name, frame, frame.stamp_ns)
                 count += 1
-            check_length(f"pictures of {name}", count, len(self.reading.recording))
+            check_length(f"images of {name}", count, len(self.reading.recording))
 
     def _frames(self, camera: SourceCamera) -> Iterator[Frame]:
         depths = map(encode_depth, camera.depths()) if camera.depths else repeat(None)
-        for row, (picture, depth) in enumerate(zip(camera.pictures(), depths, strict=False)):
-            yield Frame(self._stamp_ns(row), row, camera.jpeg(picture, self.reading.colour), depth_png=depth)
+        for row, (image, depth) in enumerate(zip(camera.images(), depths, strict=False)):
+            yield Frame(self._stamp_ns(row), row, camera.jpeg(image, self.reading.colour), depth_png=depth)
 
     def _stamp_ns(self, row: int) -> int:
         """Whole periods, as `align` steps, so that it gives every row back."""

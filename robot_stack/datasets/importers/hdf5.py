@@ -68,35 +68,35 @@ def _check_filled(dataset: h5py.Dataset, name: str) -> None:
 
 
 def camera(
-    path: Path, pictures: h5py.Dataset, steps: int, depths: h5py.Dataset | None = None, *, flip: bool = False
+    path: Path, images: h5py.Dataset, steps: int, depths: h5py.Dataset | None = None, *, flip: bool = False
 ) -> SourceCamera:
     """From pixels, or from rows that each hold a JPEG and then zeros."""
-    check_length(f"pictures in {pictures.name}", len(pictures), steps)
-    if pictures.dtype == np.uint8 and pictures.shape[3:] == (3,):
-        check_size(*pictures.shape[1:3])
-    elif not (pictures.dtype == np.uint8 and pictures.ndim == 2 and pictures.shape[1] <= _MAX_JPEG_BYTES):
+    check_length(f"images in {images.name}", len(images), steps)
+    if images.dtype == np.uint8 and images.shape[3:] == (3,):
+        check_size(*images.shape[1:3])
+    elif not (images.dtype == np.uint8 and images.ndim == 2 and images.shape[1] <= _MAX_JPEG_BYTES):
         raise InputError(
-            f"{pictures.name} is {pictures.dtype} of the shape {pictures.shape}; "
+            f"{images.name} is {images.dtype} of the shape {images.shape}; "
             "store it as uint8, of (steps, height, width, 3) or as padded JPEGs."
         )
-    _check_filled(pictures, pictures.name)
+    _check_filled(images, images.name)
     if depths is not None:
         _check_depths(depths, steps)
     return SourceCamera(
-        pictures=partial(_pictures, path, pictures.name, flip),
+        images=partial(_images, path, images.name, flip),
         depths=None if depths is None else partial(_rows, path, depths.name),
-        coded_as_bgr=pictures.ndim == 2,
+        coded_as_bgr=images.ndim == 2,
     )
 
 
 def glimpses(cameras: Mapping[str, h5py.Dataset]) -> Iterator[bytes]:
-    """Enough of the pictures for a fingerprint."""
-    for pictures in cameras.values():
-        yield pictures[0].tobytes() + pictures[-1].tobytes()
+    """Enough of the images for a fingerprint."""
+    for images in cameras.values():
+        yield images[0].tobytes() + images[-1].tobytes()
 
 
 def _check_depths(depths: h5py.Dataset, steps: int) -> None:
-    check_length(f"pictures in {depths.name}", len(depths), steps)
+    check_length(f"images in {depths.name}", len(depths), steps)
     if depths.dtype != np.uint16 or depths.ndim != 3:
         raise InputError(
             f"{depths.name} is {depths.dtype} of the shape {depths.shape}; "
@@ -105,7 +105,7 @@ def _check_depths(depths: h5py.Dataset, steps: int) -> None:
     check_size(*depths.shape[1:])
 
 
-def _pictures(path: Path, name: str, flip: bool) -> Generator[Picture, None, None]:
+def _images(path: Path, name: str, flip: bool) -> Generator[Picture, None, None]:
     for row in _rows(path, name):
         if row.ndim == 1:
             yield row.tobytes().rstrip(b"\0")

@@ -1,4 +1,4 @@
-"""A source's pictures, one at a time, and how each becomes a JPEG in true colours."""
+"""A source's images, one at a time, and how each becomes a JPEG in true colours."""
 
 import io
 from collections.abc import Callable, Generator
@@ -25,20 +25,20 @@ _JPEG_START = b"\xff\xd8"
 
 @dataclass(frozen=True)
 class SourceCamera:
-    pictures: Callable[[], Generator[Picture, None, None]]
+    images: Callable[[], Generator[Picture, None, None]]
     """Yields one for each step, or raises an InputError."""
     depths: Callable[[], Generator[Depth, None, None]] | None = None
     coded_as_bgr: bool = False
     """OpenCV coded the arrays as if they were BGR, so those that were RGB gave files in false colours."""
 
-    def pixels(self, picture: Picture, colour: Colour) -> Image:
-        pixels = _decode(picture) if isinstance(picture, bytes) else picture
+    def pixels(self, image: Picture, colour: Colour) -> Image:
+        pixels = _decode(image) if isinstance(image, bytes) else image
         return np.ascontiguousarray(pixels[..., ::-1] if self._swaps(colour) else pixels)
 
-    def jpeg(self, picture: Picture, colour: Colour) -> bytes:
-        pixels = self.pixels(picture, colour)  # Also of a file that is kept, to prove it whole.
-        if isinstance(picture, bytes) and picture.startswith(_JPEG_START) and not self._swaps(colour):
-            return picture
+    def jpeg(self, image: Picture, colour: Colour) -> bytes:
+        pixels = self.pixels(image, colour)  # Also of a file that is kept, to prove it whole.
+        if isinstance(image, bytes) and image.startswith(_JPEG_START) and not self._swaps(colour):
+            return image
         return encode_jpeg(pixels)
 
     def _swaps(self, colour: Colour) -> bool:
@@ -48,7 +48,7 @@ class SourceCamera:
 def check_size(height: int, width: int) -> None:
     if not (0 < height <= MAX_SIDE_PX and 0 < width <= MAX_SIDE_PX):
         raise InputError(
-            f"its pictures are {width} x {height}, and a side can be 1 to {MAX_SIDE_PX} pixels; "
+            f"its images are {width} x {height}, and a side can be 1 to {MAX_SIDE_PX} pixels; "
             "restore it from a copy."
         )
 
@@ -60,5 +60,5 @@ def _decode(coded: bytes) -> Image:
             return np.asarray(file.convert("RGB"))
     except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError):
         raise InputError(
-            "one of its pictures is not a whole JPEG or PNG; restore it from a copy, or give --no-video."
+            "one of its images is not a whole JPEG or PNG; restore it from a copy, or give --no-video."
         ) from None

@@ -1,4 +1,4 @@
-"""Imports a source into a study. All but the pictures is checked before anything is written."""
+"""Imports a source into a study. All but the images is checked before anything is written."""
 
 import itertools
 import shutil

@@ -1,4 +1,4 @@
-"""LeRobot's layouts v2.1 and v3.0, with their pictures in videos or in the Parquet tables."""
+"""LeRobot's layouts v2.1 and v3.0, with their images in videos or in the Parquet tables."""
 
 from collections.abc import Generator
 from functools import lru_cache, partial
@@ -25,7 +25,7 @@ from robot_stack.datasets.importers.source_episode import (
 from robot_stack.datasets.importers.video import Excerpt
 
 _COUNTERS = ("episode_index", "frame_index", "task_index")
-_PICTURES_IN_MEMORY = 8
+_IMAGES_IN_MEMORY = 8
 
 
 def read(place: Place) -> list[Finding]:
@@ -101,26 +101,26 @@ class _Dataset:
 
     def _cameras(self, entry: EpisodeRow, rows: range) -> tuple[dict[str, SourceCamera], list[str]]:
         cameras, notes = {}, []
-        for key in self._info.pictured:
+        for key in self._info.imaged:
             name, video = key.removeprefix("observation.images.").replace("/", "_"), entry.videos.get(key)
             if 3 not in self._info.features[key].shape:
                 notes.append(f"{key} is not a colour camera, so it is left out.")
             elif video is None:
-                cameras[name] = SourceCamera(partial(_pictures, entry.table, key, rows))
+                cameras[name] = SourceCamera(partial(_images, entry.table, key, rows))
             elif video.path.is_file():
                 excerpt = Excerpt(video.path, self._info.fps, len(rows), video.start_s, video.end_s)
-                cameras[name] = SourceCamera(excerpt.pictures)
+                cameras[name] = SourceCamera(excerpt.images)
             else:
-                notes.append(f"Video files of the camera {name} are missing, so its pictures are left out.")
+                notes.append(f"Video files of the camera {name} are missing, so its images are left out.")
         return cameras, notes
 
 
-def _pictures(path: Path, key: str, rows: range) -> Generator[Picture, None, None]:
+def _images(path: Path, key: str, rows: range) -> Generator[Picture, None, None]:
     with reading(path), pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
         sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
         for group, (first, end) in enumerate(pairwise(accumulate(sizes, initial=0))):
             if first < rows.stop and rows.start < end:
-                batches = file.iter_batches(_PICTURES_IN_MEMORY, [group], [key])
+                batches = file.iter_batches(_IMAGES_IN_MEMORY, [group], [key])
                 cells = (cell for batch in batches for cell in batch[key])
                 for cell in islice(cells, max(0, rows.start - first), rows.stop - first):
                     yield cell.as_py()["bytes"] or b""

@@ -42,12 +42,12 @@ class Info(Record):
     robot_type: str | None = None
 
     @property
-    def pictured(self) -> list[str]:
+    def imaged(self) -> list[str]:
         return [key for key, feature in self.features.items() if feature.dtype in ("video", "image")]
 
     @property
     def videos(self) -> list[str]:
-        return [key for key in self.pictured if self.features[key].dtype == "video"]
+        return [key for key in self.imaged if self.features[key].dtype == "video"]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class EpisodeRow:
     table: Path
     videos: Mapping[str, Video]
     mean_colours: tuple[Any, ...]
-    """Of each camera, if the dataset has statistics. They stand for pictures that may not be at hand."""
+    """Of each camera, if the dataset has statistics. They stand for images that may not be at hand."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _read_v2(root: Path, info: Info) -> Meta:
     meta = root / "meta"
     stats_file = meta / "episodes_stats.jsonl"
     means = {
-        row["episode_index"]: tuple(row["stats"][key]["mean"] for key in info.pictured if key in row["stats"])
+        row["episode_index"]: tuple(row["stats"][key]["mean"] for key in info.imaged if key in row["stats"])
         for row in (_lines(stats_file) if stats_file.exists() else ())
     }
 
@@ -131,7 +131,7 @@ def _read_v3(root: Path, info: Info) -> Meta:
             length=int(row["length"]),
             table=path(row, info.data_path, "data"),
             videos={key: video(row, key) for key in info.videos},
-            mean_colours=tuple(filter(None, (row.get(f"stats/{key}/mean") for key in info.pictured))),
+            mean_colours=tuple(filter(None, (row.get(f"stats/{key}/mean") for key in info.imaged))),
         )
         for file in (root / "meta" / "episodes").glob("*/[!.]*.parquet")
         for row in _rows(file)
@@ -149,7 +149,7 @@ def _path(root: Path, template: str | None, **fields: object) -> Path:
         raise InputError("meta/info.json has videos but no video_path; restore it from a copy.")
     relative = Path(_FIELD.sub(lambda found: format(fields[found[1]], found[2] or ""), template))
     if relative.is_absolute() or ".." in relative.parts:
-        raise InputError(f"meta/info.json points to {relative}, outside the dataset; mend that path.")
+        raise InputError(f"meta/info.json points to {relative}, outside the dataset; fix that path.")
     return root / relative
 
 

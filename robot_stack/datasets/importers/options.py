@@ -37,7 +37,7 @@ class Options:
         if self.instruction is not None and not self.instruction.strip():
             raise InputError("--instruction is empty; say what the arm was to do, or leave it out.")
         if self.camera is not None and not self.video:
-            raise InputError("--no-video leaves no pictures for --camera to choose; leave one of them out.")
+            raise InputError("--no-video leaves no images for --camera to choose; leave one of them out.")
         if self.gripper_scale is not None and self.robot is None:
             raise InputError("--gripper-scale is for --robot piper; give both, or neither.")
         if self.gripper_scale is not None and not 0 < self.gripper_scale < math.inf:

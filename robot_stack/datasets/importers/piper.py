@@ -63,7 +63,7 @@ def _check_steps(actions: Joints) -> None:
         row, joint = np.unravel_index(steps.argmax(), steps.shape)
         raise InputError(
             f"the action of {JOINT_NAMES[joint]} jumps by {steps.max():.2f} rad in row {row + 1}, as when a "
-            "leader drops out; mend that row, or leave the episode out."
+            "leader drops out; fix that row, or leave the episode out."
         )
 
 

@@ -1,4 +1,4 @@
-"""One picture that answers what a source leaves open: the colour order, the arm and the rate."""
+"""One image that answers what a source leaves open: the colour order, the arm and the rate."""
 
 import io
 import warnings
@@ -28,7 +28,7 @@ _PANEL_IN = 2.6
 
 def check_path(path: Path) -> None:
     if path.suffix.lower() not in _SUFFIXES or path.is_dir():
-        raise InputError(f"--preview writes a picture, not {path}; give a name such as preview.png.")
+        raise InputError(f"--preview writes an image, not {path}; give a name such as preview.png.")
 
 
 def draw(recording: SourceEpisode, options: Options, path: Path) -> None:
@@ -52,8 +52,8 @@ def draw(recording: SourceEpisode, options: Options, path: Path) -> None:
 
 def _draw_camera(column: Sequence[Axes], name: str, camera: SourceCamera, recording: SourceEpisode) -> None:
     try:
-        with closing(camera.pictures()) as pictures:
-            middle = next(islice(pictures, len(recording) // 2, None), b"")
+        with closing(camera.images()) as images:
+            middle = next(islice(images, len(recording) // 2, None), b"")
         versions = [camera.pixels(middle, colour) for colour in _COLOURS]
     except InputError as error:
         raise InputError(f"{recording.place}: {error}") from None

@@ -145,7 +145,7 @@ def _cautions(reading: Reading, options: Options) -> Iterator[str]:
         if recording.control_mode != robomimic.CONTROL_MODE:
             yield "If it is from a PIPER, say so with --robot piper."
     elif not reading.cameras:
-        yield f"Episodes without pictures {_AUDIT_ONLY}"
+        yield f"Episodes without images {_AUDIT_ONLY}"
     if options.robot and reading.arm.states.values[:, -1].max() < _BARELY_OPEN_M:
         yield "In some episodes the gripper never opens by a centimetre; check --gripper-scale."
     if recording.exported and options.gripper_scale:

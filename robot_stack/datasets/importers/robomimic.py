@@ -65,9 +65,9 @@ def _demo(data: h5py.Group, name: str, place: Place) -> SourceEpisode:
     flip = layout is LIBERO and hdf5.text(data, "macros_image_convention") != "opencv"
     demo = data[name]
     states, actions = _states(demo), hdf5.signal(demo, "actions")
-    pictures = {key: each for key, each in hdf5.datasets(demo, "obs").items() if each.shape[3:] == (3,)}
+    images = {key: each for key, each in hdf5.datasets(demo, "obs").items() if each.shape[3:] == (3,)}
     cameras = {
-        key: hdf5.camera(place.path, each, len(actions.values), flip=flip) for key, each in pictures.items()
+        key: hdf5.camera(place.path, each, len(actions.values), flip=flip) for key, each in images.items()
     }
     instruction, robots = problem.language_instruction.strip('" '), environment.robots
     return SourceEpisode(
@@ -77,11 +77,11 @@ def _demo(data: h5py.Group, name: str, place: Place) -> SourceEpisode:
         actions=actions,
         cameras=cameras,
         control_mode=CONTROL_MODE,
-        fingerprint=fingerprint(states, actions, [instruction.encode(), *hdf5.glimpses(pictures)]),
+        fingerprint=fingerprint(states, actions, [instruction.encode(), *hdf5.glimpses(images)]),
         rate_hz=environment.rate_hz,
         instruction=instruction,
         robot=robots if isinstance(robots, str) else "+".join(robots),
-        notes=("LIBERO stores its pictures upside down, so they are turned upright.",) if flip else (),
+        notes=("LIBERO stores its images upside down, so they are turned upright.",) if flip else (),
     )
 
 

@@ -69,7 +69,7 @@ class Signal:
             row, column = wrong[0]
             raise InputError(
                 f"{what} is {numbers[row, column]:g} in row {row}, column {column}; "
-                "mend that number, or leave the episode out."
+                "fix that number, or leave the episode out."
             )
         width = numbers.shape[1]
         return cls(
@@ -108,7 +108,7 @@ class SourceEpisode:
         check_length("states", len(self.states.values), len(self))
         if self.rate_hz is not None and not SLOWEST_HZ <= self.rate_hz <= FASTEST_HZ:
             raise InputError(
-                f"its rate is {self.rate_hz:g} Hz, outside {SLOWEST_HZ} to {FASTEST_HZ}; mend that number."
+                f"its rate is {self.rate_hz:g} Hz, outside {SLOWEST_HZ} to {FASTEST_HZ}; fix that number."
             )
 
     def __len__(self) -> int:

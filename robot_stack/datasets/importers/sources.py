@@ -26,7 +26,7 @@ _DATA_TOOLS = (
 
 
 def find(source: Path, ignoring: Path | None = None) -> list[Finding]:
-    """In numeric order. Only numbers are read yet, and pictures when they are asked for."""
+    """In numeric order. Only numbers are read yet, and images when they are asked for."""
     if not source.exists():
         raise InputError(f"There is no file or folder {source}; check the path.")
     findings = list(_search(Place(source, ""), ignoring.resolve() if ignoring else None))

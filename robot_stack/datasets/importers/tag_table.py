@@ -53,7 +53,7 @@ def _rows(table: Table, findings: Sequence[Finding]) -> dict[Place, int]:
             continue
         if not matches:
             raise InputError(
-                f"{table.where(row)}: no episode is {text!r:.80}; mend or remove that row. {_HINT}"
+                f"{table.where(row)}: no episode is {text!r:.80}; fix or remove that row. {_HINT}"
             )
         if len(matches) > 1:
             raise InputError(

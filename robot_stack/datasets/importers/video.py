@@ -22,7 +22,7 @@ class Excerpt:
     start_s: float
     end_s: float
 
-    def pictures(self) -> Generator[Picture, None, None]:
+    def images(self) -> Generator[Picture, None, None]:
         count = 0
         try:
             with self.path.open("rb") as file, av.open(file, "r", format="mp4") as container:
@@ -41,7 +41,7 @@ class Excerpt:
 
     def _frames(self, container: Any) -> Iterator[Any]:
         if not container.streams.video:
-            raise InputError(f"{self.path} has no pictures in it; {_FIX}")
+            raise InputError(f"{self.path} has no images in it; {_FIX}")
         stream = container.streams.video[0]
         if self.start_s:
             container.seek(int(self.start_s / stream.time_base), stream=stream)

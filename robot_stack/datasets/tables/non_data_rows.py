@@ -16,7 +16,9 @@ _NEVER_A_LABEL = re.compile(r"(?:grand|sub).*|.*:", re.IGNORECASE)
 _LAST_ROWS = 5
 
 
-def find_strays(sheet: Sheet, names: list[str], columns: list[list[str]], lines: list[int]) -> dict[int, str]:
+def find_non_data_rows(
+    sheet: Sheet, names: list[str], columns: list[list[str]], lines: list[int]
+) -> dict[int, str]:
     """Says what each such row is, by its index."""
     keys = [name_key(name) for name in names]
     starts = "|".join([_TOTAL_WORDS, *(re.escape(key).replace("_", r"[\s_]+") for key in keys)])

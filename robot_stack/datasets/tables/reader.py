@@ -8,7 +8,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.datasets.tables.delimited import read_delimited
 from robot_stack.datasets.tables.header import column_names, find_header
 from robot_stack.datasets.tables.limits import MAX_BYTES, MAX_CELLS, MAX_ROWS
-from robot_stack.datasets.tables.non_data_rows import find_strays
+from robot_stack.datasets.tables.non_data_rows import find_non_data_rows
 from robot_stack.datasets.tables.sheet import Row, Sheet, filled
 from robot_stack.datasets.tables.table import Table
 from robot_stack.datasets.tables.workbook import read_workbook
@@ -42,8 +42,8 @@ def read_table(path: Path, needs: Sequence[str] = ()) -> Table:
             sheet.notes.append(f"{sheet.source}: passed over column {number}, which has no name.")
     used = [bool(name) or any(column) for name, column in zip(names, columns, strict=True)]
     names, columns = list(compress(names, used)), list(compress(columns, used))
-    if strays := find_strays(sheet, names, columns, lines):
-        _note_strays(sheet, strays, lines)
+    if strays := find_non_data_rows(sheet, names, columns, lines):
+        _note_non_data_rows(sheet, strays, lines)
         keep = [row not in strays for row in range(len(lines))]
         columns, lines = [list(compress(column, keep)) for column in columns], list(compress(lines, keep))
     if not lines:
@@ -113,7 +113,7 @@ def _refuse_surplus(sheet: Sheet, line: int, surplus: list[str]) -> None:
         )
 
 
-def _note_strays(sheet: Sheet, strays: dict[int, str], lines: list[int]) -> None:
+def _note_non_data_rows(sheet: Sheet, strays: dict[int, str], lines: list[int]) -> None:
     for kind in dict.fromkeys(strays.values()):
         first, *others = (row for row in strays if strays[row] == kind)
         more = f" and {len(others):,} more" if others else ""

@@ -20,7 +20,7 @@ factors:
 
 target_factor: object     # Names the object to pick.
 camera_factor: viewpoint  # Names the one camera that the policy sees.
-cloth_factor: background  # Names what covers the table.
+background_factor: background  # Names what covers the table.
 instruction: put the {object} on the plate
 
 scene:

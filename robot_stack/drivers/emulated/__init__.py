@@ -1,1 +1,1 @@
-"""Devices for the vendors' SDKs to talk to, backed by the twin."""
+"""Devices for the vendors' SDKs to talk to, backed by the simulator."""

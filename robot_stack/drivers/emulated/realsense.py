@@ -1,4 +1,4 @@
-"""A RealSense made of librealsense's own software device, which shows pictures of the twin."""
+"""A RealSense made of librealsense's own software device, which shows images of the simulator."""
 
 import math
 import threading
@@ -129,19 +129,19 @@ class EmulatedRealSense:
         self._thread.join(_CLOSE_TIMEOUT_S)
 
     def _film(self) -> None:
-        """Each frame shows the twin as it was `latency_s` before its timestamp."""
+        """Each frame shows the simulator as it was `latency_s` before its timestamp."""
         delayed: deque[SimState] = deque(maxlen=1 + math.ceil(self._place.latency_s * self._spec.rate_hz))
         while not self._closing.is_set():
             viewpoint = self._viewpoint(self._world.state())
-            with closing(Renderer(viewpoint)) as painter:
+            with closing(Renderer(viewpoint)) as renderer:
                 for _ in beats(self._clock, self._spec.rate_hz):
                     world = self._world.state()
                     if self._closing.is_set() or self._viewpoint(world) != viewpoint:
                         break
                     delayed.append(world)
-                    self._shoot(painter, world, delayed[0])
+                    self._shoot(renderer, world, delayed[0])
 
-    def _shoot(self, painter: Renderer, world: SimState, shown: SimState) -> None:
+    def _shoot(self, renderer: Renderer, world: SimState, shown: SimState) -> None:
         if world.has("camera_unplugged", self._name):
             self.plugged = None
         if (plugged := self.plugged) is None or world.has("camera_stalled", self._name):
@@ -152,11 +152,11 @@ class EmulatedRealSense:
         stamp_ms -= _COUNTER_WRAP_MS * world.has("camera_clock_jump", self._name)
         depth = None
         if self._spec.depth:
-            image, depth_m = painter.draw_with_depth(shown.snapshot)
+            image, depth_m = renderer.draw_with_depth(shown.snapshot)
             counts = np.rint(depth_m / plugged.unit_m)
             depth = np.where(counts < 2**16, counts, 0).astype(np.uint16)
         else:
-            image = painter.draw(shown.snapshot)
+            image = renderer.draw(shown.snapshot)
         self._number += 1
         plugged.push(image, depth, self._number, stamp_ms, clock)
 

@@ -1,4 +1,4 @@
-"""The MuJoCo twin and its scripted operator."""
+"""The MuJoCo simulator and its scripted operator."""
 
 import importlib.util
 import sys

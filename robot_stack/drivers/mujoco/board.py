@@ -1,4 +1,4 @@
-"""The calibration board in the twin's gripper, and the poses in which the scripted operator shows it."""
+"""The calibration board in the simulator's gripper, and the poses in which the scripted operator shows it."""
 
 import itertools
 import math
@@ -225,6 +225,6 @@ def _short_tour(poses: list[Joints]) -> list[Joints]:
 
 def _cannot_show() -> InputError:
     return InputError(
-        "The twin's arm cannot show the whole board to this camera, large enough to read; "
+        "The simulator's arm cannot show the whole board to this camera, large enough to read; "
         "use the default board, and a camera of 640x480 or more that aims at the table from about 0.6 m."
     )

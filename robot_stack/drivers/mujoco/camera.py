@@ -1,4 +1,4 @@
-"""Pictures of the twin."""
+"""Images of the simulator."""
 
 import math
 from typing import Any
@@ -22,7 +22,7 @@ _MAX_CASTS = 8
 class Renderer:
     """Draws snapshots from one viewpoint.
 
-    `fine` pictures have shadows, anti-aliasing and smooth shapes. They cost many times more, and are for
+    `fine` images have shadows, anti-aliasing and smooth shapes. They cost many times more, and are for
     people: no policy sees one.
     """
 
@@ -40,7 +40,7 @@ class Renderer:
         return self._read(snapshot, None)
 
     def draw_with_depth(self, snapshot: Snapshot) -> tuple[Image, Floats]:
-        """The picture, and each pixel's distance along the camera's axis in metres."""
+        """The image, and each pixel's distance along the camera's axis in metres."""
         buffer = np.empty((self._calibration.height, self._calibration.width), np.float32)
         image = self._read(snapshot, buffer)
         return image, NEAR_M / (1 - buffer[::-1].astype(np.float64) * (1 - NEAR_M / FAR_M))
@@ -103,23 +103,23 @@ class Renderer:
 
 
 class SimCamera:
-    """Takes one picture of the twin each tick."""
+    """Takes one image of the simulator each tick."""
 
     playing = False
 
     def __init__(self, calibration: Calibration, world: World, *, depth: bool = False) -> None:
         self.intrinsics, self._depth = calibration, depth
-        self._painter = Renderer(calibration)
+        self._renderer = Renderer(calibration)
         self._world = world
         self._number = -1
 
     def capture(self, now_ns: int, cue: EpisodeRequest) -> list[Frame]:
         self._number += 1
         if not self._depth:
-            return [Frame(now_ns, self._number, encode_jpeg(self._painter.draw(self._world.snapshot())))]
-        picture, depth_m = self._painter.draw_with_depth(self._world.snapshot())
+            return [Frame(now_ns, self._number, encode_jpeg(self._renderer.draw(self._world.snapshot())))]
+        image, depth_m = self._renderer.draw_with_depth(self._world.snapshot())
         depth_png = encode_depth(np.round(1000 * depth_m).astype(np.uint16))
-        return [Frame(now_ns, self._number, encode_jpeg(picture), None, depth_png)]
+        return [Frame(now_ns, self._number, encode_jpeg(image), None, depth_png)]
 
     def close(self) -> None:
-        self._painter.close()
+        self._renderer.close()

@@ -41,7 +41,7 @@ def find_backend() -> str:
             continue
         return backend
     raise RobotStackError(
-        "The twin cannot render, as neither EGL nor OSMesa works here; "
+        "The simulator cannot render, as neither EGL nor OSMesa works here; "
         "install one (on Debian and Ubuntu: sudo apt-get install libosmesa6)."
     )
 

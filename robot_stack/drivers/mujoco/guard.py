@@ -1,4 +1,4 @@
-"""The guard of the twin in lock-step. It works in ticks, and nothing that it lets through can do harm."""
+"""The guard of the simulator in lock-step. It works in ticks, and nothing that it lets through can do harm."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from robot_stack.robot.messages import EpisodeRequest, JointSample
 class TwinGuard:
     """Keeps setpoints inside the joint limits and under the speed limit. Its safe state is to hold.
 
-    A malformed command is a fault: the guard then holds until the next cue.
+    A malformed command is a fault: the guard then holds until the next request.
     """
 
     def __init__(self, max_speed_rad_s: float, period_ns: int) -> None:
@@ -21,7 +21,7 @@ class TwinGuard:
         self.fault: str | None = None
 
     def admit(self, cue: EpisodeRequest, state: JointSample, command: Joints | None) -> JointSample:
-        """The setpoint to send for this tick, given the command of the cue's source, if any."""
+        """The setpoint to send for this tick, given the command of the request's source, if any."""
         if cue.serial != self._serial:
             self._serial, self.fault = cue.serial, None
             self._setpoint = within_limits(state.position)

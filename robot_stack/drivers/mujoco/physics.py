@@ -1,4 +1,4 @@
-"""The twin's physics. Objects are held by contact and friction alone."""
+"""The simulator's physics. Objects are held by contact and friction alone."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ from robot_stack.robot.kinematics import HOME
 from robot_stack.robot.messages import EpisodeRequest, Pose, Snapshot
 
 _MAX_STEPS = 250
-"""After a long stall on the host's clock, the twin skips ahead and does not try to catch up."""
+"""After a long stall on the host's clock, the simulator skips ahead and does not try to catch up."""
 
 
 class Physics:
@@ -26,7 +26,7 @@ class Physics:
         self.lay_out(EpisodeRequest(), HOME)
 
     def advance(self, setpoint: Joints, duration_ns: int, cue: EpisodeRequest) -> None:
-        """Drives the arm towards the setpoint for a while, or starts afresh if the cue is a new one."""
+        """Drives the arm towards the setpoint for a while, or starts afresh if the request is a new one."""
         if cue.serial != self.cue.serial:
             self.lay_out(cue, HOME)
             return
@@ -38,7 +38,7 @@ class Physics:
         return self._stage.snapshot(self.cue.scene)
 
     def lay_out(self, cue: EpisodeRequest, arm: Joints) -> None:
-        """Nothing else carries over, so a take is the same whatever came before it."""
+        """Nothing else carries over, so an episode is the same whatever came before it."""
         self.cue = cue
         self._leftover_ns = 0
         self._stage = self._stage_for(ModelKey.of(cue.scene))

@@ -1,4 +1,4 @@
-"""The twin's arm: the PIPER's kinematic table, dressed in primitives.
+"""The simulator's arm: the PIPER's kinematic table, dressed in primitives.
 
 Lengths between joints are exact. Shapes, masses and servo gains are estimates.
 """

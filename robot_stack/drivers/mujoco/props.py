@@ -1,4 +1,4 @@
-"""What stands on the twin's table. Any name works: one that is not listed here gets a colour of its own."""
+"""What stands on the simulator's table. Any name works: one that is not listed here gets a colour of its own."""
 
 import colorsys
 import itertools
@@ -45,7 +45,7 @@ def add_plate(world: Element) -> None:
     paint(plate, "cylinder", _WHITE, size=(PLATE_RADIUS_M - 0.005, 0.0005), pos=(0, 0, PLATE_TOP_M))
 
 
-def add_cloth(world: Element, name: str | None) -> None:
+def add_background(world: Element, name: str | None) -> None:
     if name is not None and not {"bare", "none"} & set(_words(name)):
         paint(world, "box", _colour_of(name), size=(0.23, 0.31, 0.0005), pos=(0.33, 0, 0.0005))
 

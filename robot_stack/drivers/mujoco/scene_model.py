@@ -25,12 +25,12 @@ class ModelKey:
     """What decides the model. Scenes with the same cast differ only in where things are."""
 
     objects: tuple[str, ...] = ()
-    cloth: str | None = None
+    background: str | None = None
     board: Board | None = None
 
     @classmethod
     def of(cls, scene: Scene | None, board: Board | None = None) -> "ModelKey":
-        return cls(tuple(scene.objects), scene.cloth, board) if scene else cls(board=board)
+        return cls(tuple(scene.objects), scene.background, board) if scene else cls(board=board)
 
 
 class SceneModel:
@@ -69,7 +69,7 @@ def _describe(cast: ModelKey) -> tuple[str, dict[str, bytes]]:
     _add_room(world)
     add(world, "camera", name="eye")
     add_piper(model, world)
-    props.add_cloth(world, cast.cloth)
+    props.add_background(world, cast.background)
     props.add_plate(world)
     for index, name in enumerate(cast.objects):
         props.add_object(world, f"object{index}", name)

@@ -29,7 +29,7 @@ Leg = tuple[float, Joints]
 
 
 class ScriptedOperator:
-    """Moves through waypoints that it works out from the scene when a take begins."""
+    """Moves through waypoints that it works out from the scene when an episode begins."""
 
     def __init__(self) -> None:
         self.playing = False

@@ -1,4 +1,4 @@
-"""The twin on a real clock, with the scripted operator's hand in it. It is the `emulated` rig's world."""
+"""The simulator on a real clock, with the scripted operator's hand in it. It is the `emulated` rig's world."""
 
 import threading
 
@@ -34,11 +34,11 @@ class Simulator:
         self._cue, self._hand = EpisodeRequest(), HOME
         self._ready = self._played = -1
         self._starts_ns = [clock.now_ns()]
-        """Of the run, and then of each take."""
+        """Of the run, and then of each episode."""
         self._state = self._describe(clock.now_ns())
 
     def cue(self, cue: EpisodeRequest) -> None:
-        """A new serial lays its scene out, and a source starts the take."""
+        """A new serial lays its scene out, and a source starts the episode."""
         with self._lock:
             if cue.serial != self._cue.serial:
                 self._twin.lay_out(cue, np.array(self._twin.snapshot().joints))
@@ -83,7 +83,7 @@ class Simulator:
         )
 
     def _in_force(self, fault: InjectedFault, now_ns: int) -> bool:
-        if fault.take >= len(self._starts_ns):
+        if fault.episode >= len(self._starts_ns):
             return False
-        elapsed_ns = now_ns - self._starts_ns[fault.take] - to_ns(fault.after_s)
+        elapsed_ns = now_ns - self._starts_ns[fault.episode] - to_ns(fault.after_s)
         return elapsed_ns >= 0 and (fault.for_s is None or elapsed_ns < to_ns(fault.for_s))

@@ -86,7 +86,7 @@ class RealSenseCamera:
 
     def _pass_on(self, shot: Shot) -> None:
         number = shot.number + self._number_offset
-        if number == self._last_number:  # The pipeline repeats a picture to pair it with a newer depth.
+        if number == self._last_number:  # The pipeline repeats an image to pair it with a newer depth.
             return
         self._last_number, self._newest_s = number, time.monotonic()
         depth = None if shot.depth is None else encode_depth(shot.depth)

@@ -18,7 +18,7 @@ _BACKLOG_FRAMES = 1000
 
 
 class VideoCamera:
-    """Plays a video file at its own pace, from the first frame at every cue, and skips no frame."""
+    """Plays a video file at its own pace, from the first frame at every request, and skips no frame."""
 
     intrinsics = None
 
@@ -70,7 +70,7 @@ class VideoCamera:
 
 
 def open_v4l2(spec: V4l2CameraSpec) -> cv2.VideoCapture:
-    """Opens a device in exactly the wanted picture size, which V4L2 would otherwise change unasked."""
+    """Opens a device in exactly the wanted image size, which V4L2 would otherwise change unasked."""
     device = cv2.VideoCapture(str(spec.path), cv2.CAP_V4L2)
     if not device.isOpened():
         raise InputError(

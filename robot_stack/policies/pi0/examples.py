@@ -18,11 +18,11 @@ from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.pi0.prompt import Prompter
 
 _SHIFT_SHARE = 0.025
-"""About what openpi's random crop to 95% moves a picture by."""
+"""About what openpi's random crop to 95% moves an image by."""
 
 
 class Pi0Examples:
-    """The pictures are kept in the file `cache`, as a day's demos would fill the memory."""
+    """The images are kept in the file `cache`, as a day's demos would fill the memory."""
 
     def __init__(
         self, episodes: Sequence[EpisodeFile], rate_hz: float, network: Any, prompter: Prompter, cache: Path
@@ -41,13 +41,11 @@ class Pi0Examples:
         ]
         self._images = np.memmap(cache, np.uint8, "w+", shape=(len(self._states), size, size, 3))
         pairs = zip(episodes, steps, strict=True)
-        pictures = (
-            picture
-            for episode, each in pairs
-            for picture in episode.images(episode.info.camera, each.frame_rows)
+        images = (
+            image for episode, each in pairs for image in episode.images(episode.info.camera, each.frame_rows)
         )
-        for row, picture in enumerate(pictures):
-            self._images[row] = fit_square_as_openpi(picture, size)
+        for row, image in enumerate(images):
+            self._images[row] = fit_square_as_openpi(image, size)
 
     def __len__(self) -> int:
         return len(self._states)

@@ -141,7 +141,7 @@ def padded(values: Floats, width: int) -> Tensor:
 def inputs_for(
     network: Any, images: Image, states: Floats, prompts: Sequence[list[int]]
 ) -> dict[str, Tensor]:
-    """A batch of square pictures and normalised states. One camera equals openpi's one and two masked."""
+    """A batch of square images and normalised states. One camera equals openpi's one and two masked."""
     config, device, dtype = network.config, network.device, network.action_out_proj.weight.dtype
     eyes = config.vlm_config.vision_config
     patches = [config.vlm_config.image_token_id] * (eyes.image_size // eyes.patch_size) ** 2

@@ -43,7 +43,7 @@ def sample(
                 strength = (time**2 + (1 - time) ** 2) / (time * (1 - time)) if step else math.inf
                 velocity = velocity - min(steps, strength) * pull  # More would overshoot in one step.
         chunk = (chunk - velocity / steps).detach()
-        # The picture and the prompt are worked through once. The state and the chunk leave the cache again.
+        # The image and the prompt are worked through once. The state and the chunk leave the cache again.
         cache = output[cache_key]
         cache.crop(-1 - len(noise))
         inputs = {"state": inputs["state"], "attention_mask": inputs["attention_mask"], cache_key: cache}

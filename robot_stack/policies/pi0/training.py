@@ -56,7 +56,7 @@ def train_pi0(
             network.action_out_proj.weight.float().detach().cpu().numpy().tobytes()
         )  # It stands for the base.
         draft = _draft_for(study, name, key.encode() + prompter.model + sample, warn)
-        examples = Pi0Examples(episodes, study.design.rate_hz, network, prompter, draft / "pictures")
+        examples = Pi0Examples(episodes, study.design.rate_hz, network, prompter, draft / "images")
         for column in examples.boundary.stats.nearly_constant:
             warn(f"Caution: {column} hardly moves in these demos, so normalising it blows up its noise.")
         network = _fit(_with_lora(network, recipe), examples, recipe, draft / _PROGRESS_FILE, listener)

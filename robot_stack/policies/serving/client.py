@@ -147,7 +147,7 @@ class RemotePolicy:
             include=_INTERFACE
         ):
             raise InputError(
-                f"The server at {self._url} has another rate, picture or action layout "
+                f"The server at {self._url} has another rate, image or action layout "
                 "than --manifest says; drop it."
             )
         return manifest

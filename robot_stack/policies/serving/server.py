@@ -24,7 +24,7 @@ _STOP_TIMEOUT_S = 5
 
 
 class _Connection(ServerConnection):
-    recv_bufsize = 2**18  # A request with a 224-pixel picture then takes one read.
+    recv_bufsize = 2**18  # A request with a 224-pixel image then takes one read.
 
 
 class _Handler:

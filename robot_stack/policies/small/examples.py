@@ -18,7 +18,7 @@ from robot_stack.robot.grasp import grasp_row
 
 @dataclass(frozen=True)
 class Examples:
-    pictures: list[Image]
+    images: list[Image]
     states: Tensor
     texts: Tensor
     chunks: Tensor
@@ -29,11 +29,11 @@ class Examples:
     def of(cls, episodes: Sequence[EpisodeFile], rate_hz: float, recipe: TrainConfig) -> "Examples":
         """A frozen encoder is slow, so it gets only the steps at which the policy would be asked."""
         stride = recipe.replan_steps if recipe.encoder else 1
-        pictures, states, texts, chunks, approach = [], [], [], [], []
+        images, states, texts, chunks, approach = [], [], [], [], []
         for episode in episodes:
             info, steps = episode.info, align(episode, rate_hz, episode.info.camera)
             rows = np.arange(0, len(steps.states), stride)
-            pictures += [
+            images += [
                 each.image for each, _ in aligned_steps(episode, rate_hz, recipe.image_size, stride=stride)
             ]
             states.append(steps.states[rows])
@@ -41,7 +41,7 @@ class Examples:
             chunks.append(chunks_of(steps.actions, recipe.horizon)[rows])
             approach.append(rows <= (grasp_row(steps.actions[:, 6]) or len(steps.actions)))
         return cls(
-            pictures,
+            images,
             torch.tensor(np.concatenate(states), dtype=torch.float32),
             torch.stack(texts),
             torch.tensor(np.concatenate(chunks), dtype=torch.float32),

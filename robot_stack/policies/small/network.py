@@ -1,4 +1,4 @@
-"""The small policy: one picture, the state and the instruction in, a chunk of joint targets out."""
+"""The small policy: one image, the state and the instruction in, a chunk of joint targets out."""
 
 import hashlib
 import math

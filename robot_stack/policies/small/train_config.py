@@ -24,11 +24,11 @@ class TrainConfig(Record):
     seed: int = 0
     steps: int = Field(default=2000, ge=1)
     blind: bool = False
-    """Leaves the picture out, to show how much of a score needs no vision."""
+    """Leaves the image out, to show how much of a score needs no vision."""
     image_size: int = Field(default=64, ge=16, le=512)
     horizon: int = Field(default=16, ge=1, le=1000)
     width: int = Field(default=256, ge=4, le=4096)
-    """Of the hidden layers. The picture gets half as many features, and text and state a quarter each."""
+    """Of the hidden layers. The image gets half as many features, and text and state a quarter each."""
     replan_steps: int = 4
     batch_size: int = 32
     learning_rate: float = 2e-3
@@ -46,7 +46,7 @@ class TrainConfig(Record):
     """A frozen vision-language model, in place of the convolutions."""
     revision: str = ""
     feature_shape: tuple[_Extent, _Extent] = (1, 1)
-    """Training fills in these two of the encoder. The second is a picture's cells, and their width."""
+    """Training fills in these two of the encoder. The second is an image's cells, and their width."""
     descriptions: tuple[str, ...] = Field(default=(), max_length=MAX_DESCRIPTIONS)
     alpha: float = Field(default=0, ge=0)
     """These two are language-based augmentation's."""

@@ -45,7 +45,7 @@ def train(
             Vectoriser(study.paths.features, listener, workers),
         )
         texts = vectoriser.texts(recipe.descriptions, encoder) if recipe.descriptions else None
-        features = torch.from_numpy(vectoriser.patches(examples.pictures, encoder))
+        features = torch.from_numpy(vectoriser.patches(examples.images, encoder))
         layer = LanguageAugmentation(
             features[0, :0] if texts is None else torch.from_numpy(texts), features, recipe.alpha
         )
@@ -100,9 +100,9 @@ def _fit(
 
 
 def _shifted(examples: Examples, recipe: TrainConfig) -> _Sight:
-    """Pads each picture, to crop it at a random offset."""
+    """Pads each image, to crop it at a random offset."""
     size, margin = recipe.image_size, (recipe.shift_px, recipe.shift_px)
-    padded = np.pad(np.stack(examples.pictures), ((0, 0), margin, margin, (0, 0)), mode="edge")
+    padded = np.pad(np.stack(examples.images), ((0, 0), margin, margin, (0, 0)), mode="edge")
 
     def sight(rows: Tensor) -> Tensor:
         offsets = torch.randint(2 * recipe.shift_px + 1, (len(rows), 2)).tolist()

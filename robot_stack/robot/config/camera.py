@@ -12,7 +12,7 @@ Pixels = Annotated[int, Field(ge=16, le=4096)]
 
 
 class Viewpoint(Settings):
-    """Where a camera stands in the twin's room."""
+    """Where a camera stands in the simulator's room."""
 
     position_m: Point
     aim_m: Point = (0.32, 0.0, 0.05)

@@ -18,25 +18,25 @@ _MODELS = ("plumb_bob", "rational_polynomial")
 _FISHEYES = ("equidistant", "fisheye", "kannala_brandt")
 _MAX_SIDE_PX = 65_536
 _MAX_SKEW = 1e-3
-"""Of the focal length. Less than this moves no pixel of a 640x480 picture by more than a quarter."""
+"""Of the focal length. Less than this moves no pixel of a 640x480 image by more than a quarter."""
 _REDO = "calibrate the camera with `robot-stack calibrate intrinsics`"
 
 
 def read_camera_info(path: Path) -> Intrinsics:
-    """The optics of the raw picture. The file's rectification and projection are not used."""
+    """The optics of the raw image. The file's rectification and projection are not used."""
     file = _File(path)
     model = _model(file)
     key, matrix = file.matrix(_MATRIX_KEYS)
     if not any(matrix):
         raise file.error(key, f"{key} is all zeros, as for a camera that was never calibrated; {_REDO}.")
     if not _is_pinhole(matrix):
-        raise file.error(key, f"{key} is not [fx, 0, cx, 0, fy, cy, 0, 0, 1] with fx and fy over 0; mend it.")
+        raise file.error(key, f"{key} is not [fx, 0, cx, 0, fy, cy, 0, 0, 1] with fx and fy over 0; fix it.")
     fx, _, cx, _, fy, cy = matrix[:6]
     width, height = file.side("image_width"), file.side("image_height")
     if not (0 < cx < width and 0 < cy < height):
         raise file.error(
             key,
-            f"the principal point ({cx:g}, {cy:g}) lies outside the {width}x{height} picture; "
+            f"the principal point ({cx:g}, {cy:g}) lies outside the {width}x{height} image; "
             "give the size at which the camera was calibrated.",
         )
     distortion = _distortion(file, model)
@@ -75,7 +75,7 @@ class _File:
     def side(self, key: str) -> int:
         pixels = self._number(key, self.content[self._present([key])])
         if not (pixels.is_integer() and 0 < pixels <= _MAX_SIDE_PX):
-            raise self.error(key, f"{key} is {pixels:g}; give the picture's size in whole pixels.")
+            raise self.error(key, f"{key} is {pixels:g}; give the image's size in whole pixels.")
         return int(pixels)
 
     def matrix(self, spellings: Sequence[str]) -> tuple[str, list[float]]:
@@ -91,7 +91,7 @@ class _File:
             count = self._number(key, block["rows"]) * self._number(key, block["cols"])
             if count != len(numbers):
                 raise self.error(
-                    key, f"{key} has {len(numbers)} numbers, but its rows and cols make {count:g}; mend it."
+                    key, f"{key} has {len(numbers)} numbers, but its rows and cols make {count:g}; fix it."
                 )
         return key, numbers
 

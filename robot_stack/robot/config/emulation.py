@@ -29,8 +29,8 @@ FaultKind = Literal[
 class InjectedFault(Settings):
     kind: FaultKind
     camera: str | None = None
-    take: int = Field(default=1, ge=0)
-    """It counts from the start of this take, or from the start of the run if 0."""
+    episode: int = Field(default=1, ge=0, validation_alias="take")
+    """It counts from the start of this episode, or from the start of the run if 0."""
     after_s: float = Field(default=0, ge=0, le=1e6)
     for_s: float | None = Field(default=None, gt=0, le=1e6)
 
@@ -53,6 +53,6 @@ class EmulationSpec(Settings):
     firmware: Firmware = "S-V1.8-2"
     stroke_mm: int = Field(default=70, ge=0, le=100)
     attended: bool = False
-    """Behave as a physical rig does: wait for the operator, and keep the twin's true poses hidden."""
+    """Behave as a physical rig does: wait for the operator, and keep the simulator's true poses hidden."""
     faults: tuple[InjectedFault, ...] = ()
     can_log: Path | None = None

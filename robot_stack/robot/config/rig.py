@@ -41,7 +41,9 @@ class RigFile(Settings):
         if self.arm.driver == "twin":
             for key in ("teleop", "pedal", "emulation"):
                 if getattr(self, key) != RigFile.model_fields[key].default:
-                    raise ConfigError(f"the twin's arm takes no {key}; remove it, or use driver: piper.", key)
+                    raise ConfigError(
+                        f"the simulator's arm takes no {key}; remove it, or use driver: piper.", key
+                    )
         elif self.teleop.driver == "leader" and self.teleop.interface == self.arm.interface:
             message = "the leader and the arm have one interface; give it its own, or use shared_leader."
             raise ConfigError(message, "teleop", "interface")
@@ -95,7 +97,7 @@ class RigSpec(RigFile):
     @property
     def operator(self) -> str:
         """What moves the arm in a demo."""
-        return "scripted" if self.needs_twin and not self.is_jogged else self.teleop.driver
+        return "scripted" if self.needs_simulator and not self.is_jogged else self.teleop.driver
 
     @property
     def piper(self) -> PiperArmSpec:
@@ -104,7 +106,7 @@ class RigSpec(RigFile):
 
     @property
     def is_free_running(self) -> bool:
-        """Whether each device keeps its own pace. Otherwise all follow the twin's ticks."""
+        """Whether each device keeps its own pace. Otherwise all follow the simulator's ticks."""
         return self.arm.driver == "piper"
 
     @property
@@ -118,12 +120,12 @@ class RigSpec(RigFile):
         return any(isinstance(camera, DeviceCameraSpec) for camera in self.cameras.values())
 
     @property
-    def needs_twin(self) -> bool:
+    def needs_simulator(self) -> bool:
         return self.robot != "piper"
 
     @property
     def calibration(self) -> dict[str, Calibration]:
-        """Of each camera that has one: measured, or else exactly known because the twin draws it."""
+        """Of each camera that has one: measured, or else exactly known because the simulator draws it."""
         known = {}
         for name, camera in self.cameras.items():
             if hand_eye := self.measured_of(name).hand_eye:

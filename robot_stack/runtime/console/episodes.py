@@ -111,8 +111,8 @@ def show_strip(library: Shelf, episode_id: str, camera: str) -> Response:
     episode = library.entry(episode_id).open()
     if camera not in episode.cameras() or not (count := len(episode.frame_stamps_ns(camera))):
         raise NotFoundError("The episode has no such camera.")
-    pictures = episode.images(camera, [round(share * (count - 1)) for share in _STRIP])
-    strip = np.hstack([fit_width(each, _THUMBNAIL_WIDTH) for each in pictures])
+    images = episode.images(camera, [round(share * (count - 1)) for share in _STRIP])
+    strip = np.hstack([fit_width(each, _THUMBNAIL_WIDTH) for each in images])
     return Response(encode_jpeg(strip), media_type="image/jpeg", headers=_FOREVER)
 
 

@@ -40,7 +40,7 @@ class Library:
             yield study
 
     def entry(self, episode_id: str) -> CatalogueEntry:
-        """A demo, a take that was set aside, or a trial. A sheet asks for hundreds, so the list is kept."""
+        """A demo, an episode that was set aside, or a trial. A sheet asks for hundreds, so the list is kept."""
         with self._listing:
             if (extent := self._measure()) != self._extent:
                 study = self.study

@@ -48,7 +48,7 @@ def show_coverage(library: Shelf) -> dict[str, Any]:
         "now": _worst_pair(study, plan.recorded),
         "whenComplete": _worst_pair(study, plan.when_complete),
         "freeMb": free_mb(study.root),
-        "leastFreeMb": study.design.takes.min_free_mb,
+        "leastFreeMb": study.design.quality.min_free_mb,
     }
 
 
@@ -90,15 +90,15 @@ def accept_bridge(library: Shelf, shown: Acceptance) -> dict[str, int]:
 
 @router.get("/reference")
 def show_reference(library: Shelf, camera: Annotated[str, Query(pattern=r"^\w{1,40}$")]) -> Response:
-    """The view that the camera is checked against or, on the twin, how it saw the first demo begin."""
+    """The view that the camera is checked against or, on the simulator, how it saw the first demo begin."""
     study = library.study
     if number := study.views.numbers([camera]).get(camera):
         return Response(study.views.path(camera, number).read_bytes(), media_type="image/jpeg")
     for entry in study.store.catalogue().kept[:1]:
         if camera in (episode := entry.open()).cameras():
-            (picture,) = episode.images(camera, [0])
-            return Response(encode_jpeg(picture), media_type="image/jpeg")
-    raise NotFoundError(f"The camera {camera} has no reference view before its first take.")
+            (image,) = episode.images(camera, [0])
+            return Response(encode_jpeg(image), media_type="image/jpeg")
+    raise NotFoundError(f"The camera {camera} has no reference view before its first episode.")
 
 
 def _additions(proposal: BridgeProposal) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""Passes a session's status and pictures to the open tabs, and one tab's commands back."""
+"""Passes a session's status and images to the open tabs, and one tab's commands back."""
 
 import asyncio
 import json
@@ -55,7 +55,7 @@ class Relay:
         self._tabs: set[_Tab] = set()
         self._in_control: _Tab | None = None
         self._state: dict[str, Any] = {"run": run_id}
-        self._pictures: dict[str, bytes] = {}
+        self._images: dict[str, bytes] = {}
         self._told: ConsoleCommand | None = None
 
     async def follow(self) -> None:
@@ -108,7 +108,7 @@ class Relay:
             "status": status.model_dump(mode="json"),
             "spots": spots_of(status.brief.scene, setup),
         }
-        self._pictures |= update["pictures"]
+        self._images |= update["images"]
         for tab in self._tabs:
             tab.has_news.set()
 
@@ -144,9 +144,9 @@ class Relay:
                     await asyncio.wait_for(tab.has_news.wait(), _HEARTBEAT_S)
 
     async def _update(self, tab: _Tab) -> None:
-        """Each new picture, as its camera's number and its JPEG, and then the state."""
-        for number, name in enumerate(self._state["setup"]["cameras"] if self._pictures else ()):
-            if tab.is_watching and (jpeg := self._pictures.get(name)) and jpeg is not tab.shown.get(name):
+        """Each new image, as its camera's number and its JPEG, and then the state."""
+        for number, name in enumerate(self._state["setup"]["cameras"] if self._images else ()):
+            if tab.is_watching and (jpeg := self._images.get(name)) and jpeg is not tab.shown.get(name):
                 tab.shown[name] = jpeg
                 await tab.socket.send_bytes(bytes([number]) + jpeg)
         await tab.socket.send_text(json.dumps(self._state | {"inControl": tab is self._in_control}))

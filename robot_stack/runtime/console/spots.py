@@ -1,4 +1,4 @@
-"""Where a scene's spots lie in each calibrated camera's picture."""
+"""Where a scene's spots lie in each calibrated camera's image."""
 
 import functools
 import math
@@ -25,7 +25,7 @@ def spots_of(scene: Scene | None, setup: RigSummary) -> dict[str, list[dict[str,
 
 
 def outlines(scene: Scene, calibration: Calibration, table_m: float) -> list[dict[str, Any]]:
-    """Points are shares of the picture's width and height."""
+    """Points are shares of the image's width and height."""
     things = [(PLATE, scene.plate, True), *((name, place, False) for name, place in scene.objects.items())]
     return [
         {

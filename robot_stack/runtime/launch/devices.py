@@ -36,7 +36,7 @@ def local_world(rig: RigSpec, clock: Clock) -> "Simulator | None":
 def open_camera(
     rig: RigSpec, name: str, clock: Clock, *, ticking: World | None = None, world: SimHandle | None = None
 ) -> Iterator[Camera]:
-    """`ticking` is the twin in lock-step, and `world` that of an emulation."""
+    """`ticking` is the simulator in lock-step, and `world` that of an emulation."""
     spec = rig.cameras[name]
     with ExitStack() as stack:
         camera: Camera

@@ -1,4 +1,4 @@
-"""Runs a session on the twin in this process, with no ROS between. The nodes take the same steps."""
+"""Runs a session on the simulator in this process, with no ROS between. The nodes take the same steps."""
 
 from contextlib import ExitStack, closing
 

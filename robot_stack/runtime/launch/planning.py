@@ -121,7 +121,7 @@ def plan_calibration(rig: RigSpec, showing: BoardRequest) -> Run:
 def _run_on(rig: RigSpec, rate_hz: float, *, real_time: bool) -> Run:
     """A simulation gets a namespace and a DDS domain of its own, so that it cannot reach a real arm."""
     labs_domain = os.environ.get("ROS_DOMAIN_ID") or "0"
-    if rig.needs_twin:
+    if rig.needs_simulator:
         namespace = f"sim_{secrets.token_hex(4)}"
         domain = secrets.choice([each for each in _SIMULATION_DOMAINS if str(each) != labs_domain])
     elif labs_domain.isdecimal() and int(labs_domain) <= _SIMULATION_DOMAINS[-1]:

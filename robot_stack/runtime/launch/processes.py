@@ -67,7 +67,7 @@ def _consoles(run: Run) -> list[Process]:
 
 def needed_extras(rig: RigSpec) -> list[extras.Extra]:
     drivers = rig.is_free_running or any(camera.driver == "realsense" for camera in rig.cameras.values())
-    needs: dict[extras.Extra, bool] = {"hardware": drivers, "sim": rig.needs_twin}
+    needs: dict[extras.Extra, bool] = {"hardware": drivers, "sim": rig.needs_simulator}
     return [extra for extra, needed in needs.items() if needed]
 
 

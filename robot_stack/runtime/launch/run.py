@@ -119,7 +119,7 @@ class Run(Record):
 
     @property
     def members(self) -> list[str]:
-        """All nodes but the twin. In lock-step, each comes after those that it waits for."""
+        """All nodes but the simulator. In lock-step, each comes after those that it waits for."""
         return [
             *(CAMERA_PREFIX + name for name in self.rig.cameras),
             *([TELEOP] if self.has_teleop else []),
@@ -129,4 +129,4 @@ class Run(Record):
 
     @property
     def nodes(self) -> list[str]:
-        return [TWIN, *self.members] if self.rig.needs_twin else self.members
+        return [TWIN, *self.members] if self.rig.needs_simulator else self.members

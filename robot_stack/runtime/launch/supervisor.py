@@ -55,12 +55,12 @@ class _Child:
         if free_mb(self.log.parent) < 1:  # Then it could not even log why.
             return RobotStackError(
                 f"The node {self.name} stopped, and the disk of {self.log.parent} is full. "
-                "The saved takes are safe; make room, and run the command again."
+                "The saved episodes are safe; make room, and run the command again."
             )
         how = f"was ended by signal {-status}" if status < 0 else f"ended early with status {status}"
         tail = "".join(f"\n  {line}" for line in lines[-_LOG_TAIL_LINES:])
         return RobotStackError(
-            f"The node {self.name} {how}. Finished takes are safe; run the command again to resume.\n"
+            f"The node {self.name} {how}. Finished episodes are safe; run the command again to resume.\n"
             f"Its log is {self.log}{tail}"
         )
 
@@ -119,7 +119,7 @@ def _stop(handles: list[subprocess.Popen[bytes]], listener: Listener) -> None:
         for handle in handles:
             handle.wait(_STOP_TIMEOUT_S)
         for pipe in (handle.stdout for handle in handles if handle.stdout):
-            with pipe:  # What became of the last take is among the session's last words.
+            with pipe:  # What became of the last episode is among the session's last words.
                 os.set_blocking(pipe.fileno(), False)
                 for progress in _parse((pipe.read() or b"").split(b"\n")[:-1]):
                     if progress.is_record:

@@ -1,1 +1,1 @@
-"""What stands between a session and a real rig: the operator's keys, and getting ready for a take."""
+"""What stands between a session and a real rig: the operator's keys, and getting ready for an episode."""

@@ -27,11 +27,11 @@ _STEPS_PER_S = 20
 _TWIN_SPEED_M_S = 0.12
 _PAGE_AWAITED_NS = to_ns(30)
 _RELOAD_NS = to_ns(5)
-_LET_GO = "The arm holds, as the page that drove it was left. The take goes on."
+_LET_GO = "The arm holds, as the page that drove it was left. The episode goes on."
 
 
 class ConsoleBridge:
-    """It passes on only what the operator asked of a fresh picture of the run. A stop always counts.
+    """It passes on only what the operator asked of a fresh image of the run. A stop always counts.
 
     Motion comes as small pushes and never as a speed, so it ends when they do.
     """
@@ -39,7 +39,7 @@ class ConsoleBridge:
     def __init__(
         self, line: ConsoleSocket, rig: RigSpec, clock: Clock, listener: Listener, *, is_automatic: bool
     ) -> None:
-        """`clock` is the host's, also when the twin's time is simulated."""
+        """`clock` is the host's, also when the simulator's time is simulated."""
         self._line, self._clock, self._listener = line, clock, listener
         self._setup = RigSummary(
             robot=rig.robot,
@@ -131,11 +131,11 @@ class ConsoleBridge:
 
     def _send(self, now_ns: int) -> None:
         if self._status is not None and self._line.is_free:
-            self._sent_ns, pictures = now_ns, {}
+            self._sent_ns, images = now_ns, {}
             if self._is_watched:
-                pictures, self._cameras.pictures = self._cameras.pictures, {}
+                images, self._cameras.images = self._cameras.images, {}
             texts = {"setup": self._setup.model_dump_json(), "status": self._status().model_dump_json()}
-            self._line.send({**texts, "pictures": pictures})
+            self._line.send({**texts, "images": images})
 
     def _is_current(self, command: ConsoleCommand, now_ns: int) -> bool:
         return command.turn == self._turn and 0 <= now_ns - command.stamp_ns <= _STALE_NS

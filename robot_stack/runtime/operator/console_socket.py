@@ -27,7 +27,7 @@ class ConsoleCommand(Record):
     grip: bool = False
     let_go: bool = False
     watched: bool | None = None
-    """Whether some page wants the cameras' pictures."""
+    """Whether some page wants the cameras' images."""
     attended: bool | None = None
     """Whether any page is open."""
 

@@ -18,7 +18,7 @@ class CameraGauge:
     def __init__(self, cameras: Iterable[str]) -> None:
         self._stamps_ns: dict[str, deque[int]] = {name: deque(maxlen=30) for name in cameras}
         self._now_ns = 0
-        self.pictures: dict[str, bytes] = {}
+        self.images: dict[str, bytes] = {}
         """The newest of each camera, until they are taken."""
 
     def update(self, readings: Readings) -> None:
@@ -26,15 +26,15 @@ class CameraGauge:
         for name, frames in readings.frames.items():
             self._stamps_ns[name].extend(readings.now_ns for _ in frames)
             if frames:
-                self.pictures[name] = frames[-1].jpeg
+                self.images[name] = frames[-1].jpeg
 
     def health(self) -> Iterator[DeviceHealth]:
         for name, stamps in self._stamps_ns.items():
             part = f"Camera {name}"
             if not stamps:
-                yield DeviceHealth(part=part, text="no picture", ok=False)
+                yield DeviceHealth(part=part, text="no image", ok=False)
             elif (age_s := (self._now_ns - stamps[-1]) / NS_PER_S) > _SILENT_S:
-                yield DeviceHealth(part=part, text=f"no picture for {age_s:.0f} s", ok=False)
+                yield DeviceHealth(part=part, text=f"no image for {age_s:.0f} s", ok=False)
             elif span_ns := stamps[-1] - stamps[0]:
                 yield DeviceHealth(
                     part=part, text=f"{(len(stamps) - 1) * NS_PER_S / span_ns:.0f} Hz", ok=True
@@ -44,7 +44,7 @@ class CameraGauge:
 
 
 class Pace:
-    """From the latest takes of this run, with their redos and their changes of set-up."""
+    """From the latest episodes of this run, with their redos and their changes of set-up."""
 
     def __init__(self) -> None:
         self._done: int | None = None

@@ -1,4 +1,4 @@
-"""Lets the operator run a collection on the twin from the keyboard."""
+"""Lets the operator run a collection on the simulator from the keyboard."""
 
 import time
 from collections import deque
@@ -7,7 +7,7 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.robot.operator_input import InputDevice, Key
 from robot_stack.runtime.sessions.collection import CollectionSession
 
-HELP = "Press Enter to start a take, and again to keep it. Press r to redo it."
+HELP = "Press Enter to start an episode, and again to keep it. Press r to redo it."
 
 
 class Keys:

@@ -1,4 +1,4 @@
-"""The steps that a stagehand's script is made of. Each is a generator that yields once a tick."""
+"""The steps that a sequencer's script is made of. Each is a generator that yields once a tick."""
 
 from collections.abc import Callable, Generator, Iterator
 from typing import TypeAlias
@@ -52,7 +52,7 @@ class Crew:
         self._listener(Progress(0, 0, message, needs_operator=True, is_record=is_record))
 
     def complain(self, message: str) -> None:
-        """With nobody there to mend it, a problem ends the run."""
+        """With nobody there to fix it, a problem ends the run."""
         if self.auto:
             raise RobotStackError(message)
         self.complaint = message

@@ -1,4 +1,4 @@
-"""Carries out the console's keys on the twin in lock-step, as the stagehand does on a free-running rig."""
+"""Carries out the console's keys on the simulator in lock-step, as the sequencer does on a free-running rig."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ OPERATOR = "console"
 
 
 class Twinhand:
-    """Between takes, the operator may take the scripted operator's place."""
+    """Between episodes, the operator may take the scripted operator's place."""
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ Stage = Literal["ready", "running", "deciding", "saving", "done"]
 
 
 class QualityResult(Record):
-    """What became of the latest take."""
+    """What became of the latest episode."""
 
     grade: Literal["good", "flawed", "not_kept"]
     text: str
@@ -22,7 +22,7 @@ class QualityResult(Record):
 
 
 class SessionStatus(Record):
-    """The take that is due or under way."""
+    """The episode that is due or under way."""
 
     activity: Literal["collect", "evaluate"]
     done: int
@@ -53,7 +53,7 @@ class Prompt(Record):
     complaint: str = ""
     """Why the last answer came to nothing."""
     by_hand: bool = False
-    """Whether keys and sticks drive the arm in a take."""
+    """Whether keys and sticks drive the arm in an episode."""
 
 
 class RigSummary(Record):

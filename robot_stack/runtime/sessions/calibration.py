@@ -26,7 +26,7 @@ from robot_stack.vision.calibration.hand_eye import View, fit_hand_eye, is_new_p
 from robot_stack.vision.calibration.latency import fit_latency
 
 _STILL_NS = to_ns(0.6)
-"""Longer than any camera is late, so the picture is of the same pose as the joints."""
+"""Longer than any camera is late, so the image is of the same pose as the joints."""
 _STILL_RAD = 0.003
 _LOOK_AGAIN_NS = to_ns(0.25)
 _MOST_POSES = 60
@@ -77,7 +77,7 @@ class _BoardSession(ABC):
 
 
 class HandEyeSession(_BoardSession):
-    """Takes a picture whenever the arm rests in a new pose. They outlast a fault."""
+    """Takes an image whenever the arm rests in a new pose. They outlast a fault."""
 
     hint = "Show the board in many poses, turned about every axis, and rest a second in each."
 
@@ -132,7 +132,7 @@ class HandEyeSession(_BoardSession):
         fit = fit_hand_eye(optics, self._views)
         return HandEye(
             device=self._camera.device,
-            emulated=self._rig.needs_twin,
+            emulated=self._rig.needs_simulator,
             width=optics.width,
             height=optics.height,
             **vars(fit),
@@ -142,7 +142,7 @@ class HandEyeSession(_BoardSession):
 class LatencySession(_BoardSession):
     """Only records while the arm moves. The board is looked for afterwards, as that is slow."""
 
-    hint = f"Swing the board across the picture and back, about once in 2 s, for {_WAVING_S} s."
+    hint = f"Swing the board across the image and back, about once in 2 s, for {_WAVING_S} s."
 
     def __init__(
         self, rig: RigSpec, showing: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
@@ -175,7 +175,7 @@ class LatencySession(_BoardSession):
         )
         return Latency(
             device=self._camera.device,
-            emulated=self._rig.needs_twin,
+            emulated=self._rig.needs_simulator,
             width=calibration.width,
             height=calibration.height,
             residual_px=fit.residual_px,

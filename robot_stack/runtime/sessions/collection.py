@@ -1,4 +1,4 @@
-"""Records the plan's demos, one take at a time."""
+"""Records the plan's demos, one episode at a time."""
 
 from collections import deque
 from dataclasses import replace
@@ -30,8 +30,8 @@ _KEYS: dict[Stage, tuple[Request, ...]] = {
 class CollectionSession:
     """Lays out the next scene, waits for `start`, and records until `keep` or `redo`.
 
-    With `auto` it starts each take itself, and keeps it if the scripted operator succeeded. On a
-    free-running rig, the wait for `start` is the stagehand's. It ends when the plan is complete, or when
+    With `auto` it starts each episode itself, and keeps it if the scripted operator succeeded. On a
+    free-running rig, the wait for `start` is the sequencer's. It ends when the plan is complete, or when
     the study holds `count` demos.
     """
 
@@ -44,7 +44,7 @@ class CollectionSession:
         self._cue = EpisodeRequest()
         self._take: EpisodeRecorder | None = None
         self._ended = False
-        """The take is stored at the next step, when the arm is no longer being commanded."""
+        """The episode is stored at the next step, when the arm is no longer being commanded."""
         self._why_not_kept: str | None = None
         self._requests: deque[Request] = deque()
         self._attempt = 0
@@ -52,7 +52,7 @@ class CollectionSession:
 
     @property
     def recording(self) -> bool:
-        """Whether a take is under way, or will be once the accepted requests are carried out."""
+        """Whether an episode is under way, or will be once the accepted requests are carried out."""
         if self._requests:
             return self._requests[-1] == "start"
         return self._cue.source is not None or self._ledger.in_doubt is not None
@@ -65,7 +65,7 @@ class CollectionSession:
     def hint(self) -> str:
         if self._ledger.in_doubt:
             return _OFFER
-        return "Recording. Enter keeps the take, r redoes it, and Space stops the arm."
+        return "Recording. Enter keeps the episode, r redoes it, and Space stops the arm."
 
     @property
     def briefing(self) -> str:
@@ -101,22 +101,24 @@ class CollectionSession:
         )
 
     def hand_over(self, operator: str | None) -> None:
-        """Names who drives the coming takes, if not the rig's own teleop."""
+        """Names who drives the coming episodes, if not the rig's own teleop."""
         self._sitting = replace(self._sitting, operator=operator)
 
     def request(self, request: Request) -> str | None:
         """Accepts the operator's request for a coming step, or says why not."""
         if self._auto:
-            return "This run is automatic; start it without --auto to decide each take."
+            return "This run is automatic; start it without --auto to decide each episode."
         if request in ("success", "failure"):
             return "A demo takes no verdict; keep or redo it."
         is_answer = self._ledger.in_doubt is not None and not self._requests
         if not is_answer and self.recording == (request == "start"):
             return (
-                "A take is running; keep or redo it." if self.recording else "No take is running; start one."
+                "An episode is running; keep or redo it."
+                if self.recording
+                else "No episode is running; start one."
             )
         if request == "keep" and (self._requests or self._length_s < _SHORTEST_TAKE_S):
-            return "The take has only just begun, and goes on."
+            return "The episode has only just begun, and goes on."
         self._requests.append(request)
         return None
 
@@ -194,11 +196,11 @@ class CollectionSession:
 
     @property
     def _outcome(self) -> Outcome:
-        """With no twin to ask, a take is good if the operator keeps it."""
+        """With no simulator to ask, an episode is good if the operator keeps it."""
         return "success" if self._watch.succeeded or self._sitting.rig.is_attended else "failure"
 
     def _cut_short(self, reason: str) -> None:
-        """A take that the operator had already kept is saved all the same."""
+        """An episode that the operator had already kept is saved all the same."""
         keep = self._take is not None and self._take.has_all_streams and "keep" in self._requests
         self._requests.clear()
         self._end(None if keep else reason)
@@ -227,7 +229,7 @@ class CollectionSession:
         self._running = self._prepare()
 
     def _hear_answer(self) -> None:
-        """A `start` accepts the take, and then starts the next one."""
+        """A `start` accepts the episode, and then starts the next one."""
         if self._requests:
             answer = self._requests[0] if self._requests[0] == "start" else self._requests.popleft()
             self._why_not_kept = "the operator redid it" if answer == "redo" else None

@@ -29,7 +29,7 @@ class DemoQueue:
         for caution in look_ahead(self._plan, count).cautions:
             self._tell(f"Caution: {caution}")
         self.in_doubt: EpisodeFile | None = None
-        """A flawed take. It is saved already, so that nothing is lost while the operator decides."""
+        """A flawed episode. It is saved already, so that nothing is lost while the operator decides."""
         self.verdict: QualityResult | None = None
         if leftovers := set_aside_leftovers(study, "demo"):
             self._tell(
@@ -64,7 +64,7 @@ class DemoQueue:
         assert info.measurements is not None
         self._plan.fill(info.slot)
         self._seen = self._seen[0], self._seen[1] + 1
-        found = flaws(info, self._study.design.takes)
+        found = flaws(info, self._study.design.quality)
         verdict = f"Flawed: {'; '.join(found)}." if found else "Good."
         self._tell(
             f"Kept {info.cell} as {episode.path.stem}: {outcome}, {figures(info.measurements)}. {verdict}"
@@ -80,7 +80,7 @@ class DemoQueue:
     def settle(self, *, keep: bool) -> None:
         episode, self.in_doubt = self.in_doubt, None
         if episode is not None and not keep:
-            reason = "; ".join(flaws(episode.info, self._study.design.takes))
+            reason = "; ".join(flaws(episode.info, self._study.design.quality))
             self._study.log.append(log.Rejected(episodes=(episode.info.id,), reason=reason))
             self.verdict = QualityResult(grade="not_kept", text=reason)
             self._tell(f"Rejected {episode.path.stem}. Its slot is back in the plan.")
@@ -89,7 +89,7 @@ class DemoQueue:
         stored = take is not None and take.set_aside(reason)
         where = f", and is set aside as {take.id[:SHORT_ID]}" if take and stored else ""
         self.verdict = QualityResult(grade="not_kept", text=f"{reason}{where}")
-        self._tell(f"The take was not kept{where}.")
+        self._tell(f"The episode was not kept{where}.")
 
     def _plan_again(self) -> tuple[Plan, tuple[int, int]]:
         if news := bridge_automatically(self._study, self._cameras):

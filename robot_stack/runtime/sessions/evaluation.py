@@ -92,7 +92,7 @@ class EvaluationSession:
     def request(self, request: Request) -> str | None:
         rollout = self._rollout
         if not self._sitting.rig.is_attended:
-            return "The twin judges these trials itself."
+            return "The simulator judges these trials itself."
         if rollout is None or rollout.outcome is not None or rollout.void is not None:
             return "The trial is over."
         if request == "redo":

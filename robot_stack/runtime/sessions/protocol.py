@@ -25,17 +25,17 @@ class StagedSession(Session, Protocol):
 
     @property
     def briefing(self) -> str:
-        """What the operator should set up for the present cue."""
+        """What the operator should set up for the present request."""
 
     @property
     def hint(self) -> str:
-        """What the operator can do once that cue is in force."""
+        """What the operator can do once that request is in force."""
 
     def request(self, request: Request) -> str | None:
         """Accepts the operator's request, or says why not."""
 
     def interrupt(self, fault: Fault) -> None:
-        """The arm has stopped in the middle of a take."""
+        """The arm has stopped in the middle of an episode."""
 
 
 class BriefedSession(StagedSession, Protocol):

@@ -56,7 +56,7 @@ class ReplaySession:
 
     @property
     def briefing(self) -> str:
-        origin = "" if self._info.robot == "piper" else ", from the twin"
+        origin = "" if self._info.robot == "piper" else ", from the simulator"
         layout = f", or lay out {self._info.scene.describe()}" if self._info.scene else ""
         return f'Replay{origin}: "{self._info.instruction}"\nClear the table{layout}.'
 

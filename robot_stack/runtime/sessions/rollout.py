@@ -31,7 +31,7 @@ class PolicyError(RobotStackError):
 
 
 class Rollout:
-    """On the twin it ends at the first success, as a policy never stops by itself."""
+    """On the simulator it ends at the first success, as a policy never stops by itself."""
 
     def __init__(
         self,
@@ -93,9 +93,9 @@ class Rollout:
             return None
 
         def observe() -> Observation:
-            picture, manifest = decode_jpeg(frame.jpeg), self._policy.manifest
+            image, manifest = decode_jpeg(frame.jpeg), self._policy.manifest
             return build_observation(
-                picture, self._states[-1], take.instruction, manifest.image_size, manifest.resize
+                image, self._states[-1], take.instruction, manifest.image_size, manifest.resize
             )
 
         try:

@@ -47,7 +47,7 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
 
 
 def check_interface(study: Study, name: str, manifest: Manifest) -> None:
-    """That its actions, its rate and its pictures are what this study's rig works with."""
+    """That its actions, its rate and its images are what this study's rig works with."""
     for key, expected in Conventions():
         if (found := getattr(manifest.conventions, key)) != expected:
             raise InputError(f"The policy {name!r} has {key}={found!r}; convert it to {expected!r}.")
@@ -58,7 +58,7 @@ def check_interface(study: Study, name: str, manifest: Manifest) -> None:
         )
     if manifest.images != (IMAGE_KEY,):
         raise InputError(
-            f"The policy {name!r} needs the pictures {', '.join(manifest.images) or 'of no camera'}, and a "
+            f"The policy {name!r} needs the images {', '.join(manifest.images) or 'of no camera'}, and a "
             f"trial gives only the tagged camera's, as {IMAGE_KEY}; train it on an export of this study."
         )
 

@@ -1,1 +1,1 @@
-"""Makes new episodes from recorded ones, with other pictures and the same actions."""
+"""Makes new episodes from recorded ones, with other images and the same actions."""

@@ -1,4 +1,4 @@
-"""Each demo on the cloths of the others."""
+"""Each demo on the backgrounds of the others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _SAMPLES = 7
 
 
 @dataclass(frozen=True)
-class _Cloth:
+class _Background:
     """A request for the surface at these pixels or, if it `surrounds` them, around the object there."""
 
     demo: EpisodeFile
@@ -41,7 +41,7 @@ class _Cloth:
         rows = np.linspace(0, self.demo.frame_count(camera) - 1, _SAMPLES).round().astype(int).tolist()
         first, *_ = samples = list(self.demo.images(camera, rows))
         if not is_still(samples, backdrop(samples)):
-            raise ObjectNotFoundError("its camera moves, and a cloth is swapped only under a fixed one")
+            raise ObjectNotFoundError("its camera moves, and a background is swapped only under a fixed one")
         prompt = points_around(first, self.pixels[0]) if self.surrounds else prompt_at(self.pixels, first)
         with self.models.segmenter() as segment:
             return Surface(first, find_surface(first, prompt, segment))
@@ -62,10 +62,10 @@ class Backgrounds:
 
     def plan(self, source: EpisodeFile) -> list[Derived]:
         info, planned = source.info, []
-        pixels: JsonValue = [list(each) for each in self._cloth(source).pixels]
+        pixels: JsonValue = [list(each) for each in self._background(source).pixels]
         for value in sorted(self._lenders.keys() - {info.tags[self._factor]}):
             cell = self._study.design.cell(source.info.tags).replacing(self._factor, value)
-            scene = info.scene and info.scene.model_copy(update={"cloth": value})
+            scene = info.scene and info.scene.model_copy(update={"background": value})
             instruction, options = reworded(self._study, source, cell, self._factor), self._models.options
             swatch: JsonValue = [list(each) for each in self._clicks.on(self._lenders[value])]
             options |= {"pixels": pixels, "swatch_of": self._lenders[value].info.id, "swatch_pixels": swatch}
@@ -76,45 +76,47 @@ class Backgrounds:
         self, wanted: Sequence[Sequence[Derived]], stage: Path, workers: Workers, listener: Listener
     ) -> list[Job]:
         values = sorted({each.cell[self._factor] for group in wanted for each in group})
-        found = workers.map(_swatch, [self._cloth(self._lenders[value]) for value in values])
+        found = workers.map(_swatch, [self._background(self._lenders[value]) for value in values])
         swatches = dict(zip(values, found, strict=True))
         return [
             partial(
                 _cover,
-                self._cloth(group[0].source),
+                self._background(group[0].source),
                 [(e, swatches[e.cell[self._factor]]) for e in group],
                 stage,
             )
             for group in wanted
         ]
 
-    def _cloth(self, demo: EpisodeFile) -> _Cloth:
+    def _background(self, demo: EpisodeFile) -> _Background:
         if pixels := self._clicks.on(demo):
-            return _Cloth(demo, pixels, False, self._models)
+            return _Background(demo, pixels, False, self._models)
         if grasp := seen_at(demo, grasp_point_m(demo)):
-            return _Cloth(demo, (grasp[0],), True, self._models)
+            return _Background(demo, (grasp[0],), True, self._models)
         raise InputError(
-            f"{demo.path.stem} has no calibrated view of a grasp to find its cloth by; "
-            "give --click DEMOS@U,V on the cloth in the first frame."
+            f"{demo.path.stem} has no calibrated view of a grasp to find its background by; "
+            "give --click DEMOS@U,V on the background in the first frame."
         )
 
 
-def _swatch(cloth: _Cloth) -> Image:
+def _swatch(background: _Background) -> Image:
     try:
-        return cloth.surface().swatch
+        return background.surface().swatch
     except ObjectNotFoundError as error:
         raise InputError(
-            f"No cloth can be taken from {cloth.demo.path.stem}, as {error}; try a --click."
+            f"No background can be taken from {background.demo.path.stem}, as {error}; try a --click."
         ) from None
 
 
-def _cover(cloth: _Cloth, wanted: Sequence[tuple[Derived, Image]], stage: Path) -> str | None:
+def _cover(background: _Background, wanted: Sequence[tuple[Derived, Image]], stage: Path) -> str | None:
     try:
-        surface, camera = cloth.surface(), cloth.demo.info.camera
+        surface, camera = background.surface(), background.demo.info.camera
     except ObjectNotFoundError as error:
         return str(error)
     for each, swatch in wanted:
         each.write(
-            stage, (encode_jpeg(surface.covered(one, swatch)) for one in cloth.demo.images(camera)), camera
+            stage,
+            (encode_jpeg(surface.covered(one, swatch)) for one in background.demo.images(camera)),
+            camera,
         )
     return None

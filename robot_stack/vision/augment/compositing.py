@@ -1,4 +1,4 @@
-"""Takes things out of pictures, and puts them in."""
+"""Takes things out of images, and puts them in."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,11 +14,11 @@ _CHANGED = 30
 _STILL_SHARE = 0.6
 
 
-def inpaint(picture: Image, holes: Mask) -> Image:
+def inpaint(image: Image, holes: Mask) -> Image:
     if not holes.any():
-        return picture
+        return image
     return np.asarray(
-        cv2.inpaint(np.ascontiguousarray(picture), holes.astype(np.uint8), 2, cv2.INPAINT_NS), np.uint8
+        cv2.inpaint(np.ascontiguousarray(image), holes.astype(np.uint8), 2, cv2.INPAINT_NS), np.uint8
     )
 
 
@@ -26,9 +26,9 @@ def differs(one: Image, other: Image) -> Mask:
     return np.asarray(np.maximum.reduce(cv2.split(cv2.absdiff(one, other))) > _CHANGED)
 
 
-def backdrop(pictures: Sequence[Image], hidden: Sequence[Mask] | None = None) -> Image:
-    """What a fixed camera shows most of the time, leaving out what is `hidden` in each picture."""
-    stack = np.stack(pictures).astype(np.int16)
+def backdrop(images: Sequence[Image], hidden: Sequence[Mask] | None = None) -> Image:
+    """What a fixed camera shows most of the time, leaving out what is `hidden` in each image."""
+    stack = np.stack(images).astype(np.int16)
     masks = np.zeros(stack.shape[:3], bool) if hidden is None else np.stack(hidden)
     stack[masks] = 256
     stack.sort(axis=0)
@@ -37,11 +37,11 @@ def backdrop(pictures: Sequence[Image], hidden: Sequence[Mask] | None = None) ->
     return inpaint(median.astype(np.uint8), counts == 0)
 
 
-def is_still(pictures: Sequence[Image], still: Image) -> bool:
+def is_still(images: Sequence[Image], still: Image) -> bool:
     """Whether they come from a fixed camera: nearly each agrees with most of `still`, and of its edges."""
     grey = cv2.cvtColor(still, cv2.COLOR_RGB2GRAY)
     edges = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > _CHANGED / 2
-    changes = [differs(picture, still) for picture in pictures]
+    changes = [differs(image, still) for image in images]
     shares = [1 - max(each.mean(), each[edges].mean() if edges.any() else 0) for each in changes]
     return bool(np.quantile(shares, 0.2) > _STILL_SHARE)
 
@@ -55,21 +55,21 @@ def blend(under: Image, over: Image, weights: Floats | Mask) -> Image:
 class Cutout:
     """An object on its own."""
 
-    picture: Image
+    image: Image
     mask: Mask
 
     @classmethod
-    def of(cls, picture: Image, mask: Mask) -> "Cutout":
+    def of(cls, image: Image, mask: Mask) -> "Cutout":
         left, top, right, bottom = box_of(mask).astype(int)
         window = np.s_[top : bottom + 1, left : right + 1]
         # Its rim is mixed with its old background, which would tell a policy where it came from.
         core = inner if (inner := grown(mask, -1)[window]).any() else mask[window]
-        return cls(inpaint(picture[window], ~core), mask[window])
+        return cls(inpaint(image[window], ~core), mask[window])
 
-    def pasted(self, picture: Image, centre: Floats, scale: float, behind: Mask) -> Image:
+    def pasted(self, image: Image, centre: Floats, scale: float, behind: Mask) -> Image:
         """With the middle of its box at `centre`. What is in `behind` stays in front of it."""
         offset = centre - scale * (np.array(self.mask.shape[::-1]) - 1) / 2
-        motion, size = np.column_stack([scale * np.eye(2), offset]), picture.shape[1::-1]
-        colours = cv2.warpAffine(self.picture, motion, size, borderMode=cv2.BORDER_REPLICATE)
+        motion, size = np.column_stack([scale * np.eye(2), offset]), image.shape[1::-1]
+        colours = cv2.warpAffine(self.image, motion, size, borderMode=cv2.BORDER_REPLICATE)
         weights = cv2.warpAffine(self.mask.astype(np.float32), motion, size)
-        return blend(picture, np.asarray(colours, np.uint8), np.asarray(weights * ~behind, np.float64))
+        return blend(image, np.asarray(colours, np.uint8), np.asarray(weights * ~behind, np.float64))

@@ -29,7 +29,7 @@ class Derived:
     instruction: str
     scene: Scene | None
     options: dict[str, JsonValue] = field(default_factory=dict)
-    """Whatever the user chose that changes its pictures."""
+    """Whatever the user chose that changes its images."""
     objects: tuple[str, ...] = ()
     calibration: Calibration | None = None
     """Of a camera that its source does not know."""
@@ -47,7 +47,7 @@ class Derived:
         return stage / f"{self.id}.h5"
 
     def write(self, stage: Path, jpegs: Iterable[bytes], timed_as: str) -> None:
-        """With a picture for each of the source's camera `timed_as`. The file appears whole."""
+        """With an image for each of the source's camera `timed_as`. The file appears whole."""
         with EpisodeWriter(stage / f"{uuid.uuid4().hex}.draft") as writer:
             with reading(self.source.path) as file:
                 for name in (
@@ -94,7 +94,7 @@ class Derived:
 
 
 def sources_of(study: Study) -> list[EpisodeFile]:
-    """The takes with pictures. One in a held-out cell lends none, as they would leak into training."""
+    """The episodes with images. One in a held-out cell lends none, as they would leak into training."""
     entries = (
         entry for entry in study.store.originals() if entry.camera and not study.store.protects(entry.tags)
     )

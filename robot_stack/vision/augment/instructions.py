@@ -15,7 +15,7 @@ def swapped_factor(study: Study, asked: str | None, kind: Literal["task", "nuisa
         if asked not in design.factors:
             raise InputError(f"--factor: {unknown('factor', asked, design.factors)}")
         return asked
-    if named := getattr(design, "target_factor" if kind == "task" else "cloth_factor", None):
+    if named := getattr(design, "target_factor" if kind == "task" else "background_factor", None):
         return str(named)
     candidates = [name for name in design.names(kind) if name != design.camera_factor]
     if len(candidates) != 1 or study.is_planned:

@@ -138,11 +138,11 @@ class Trail:
         return _detector(self.models.detector)(first, self.words)
 
 
-def prompt_at(pixels: Sequence[Pixel], picture: Image) -> MaskPrompt:
-    height, width = picture.shape[:2]
+def prompt_at(pixels: Sequence[Pixel], image: Image) -> MaskPrompt:
+    height, width = image.shape[:2]
     for u, v in pixels:
         if u >= width or v >= height:
-            raise ObjectNotFoundError(f"the click {u:g},{v:g} is outside its picture, of {width}x{height}")
+            raise ObjectNotFoundError(f"the click {u:g},{v:g} is outside its image, of {width}x{height}")
     return MaskPrompt(tuple(pixels))
 
 

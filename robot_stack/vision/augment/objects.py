@@ -159,9 +159,9 @@ class _ObjectJob:
         demo, lender = self.own.demo, self.donor.demo
         camera, masks = demo.info.camera, self.own.masks()
         clip = SwapClip(partial(demo.images, camera), masks, [each.masks() for each in self.grippers])
-        (picture,) = lender.images(lender.info.camera, [0])
+        (image,) = lender.images(lender.info.camera, [0])
         here, there = (seen_at(each, grasp_point_m(each)) for each in (demo, lender))
-        pasted = Cutout.of(picture, self.donor.masks()[0])
+        pasted = Cutout.of(image, self.donor.masks()[0])
         scale = here[1] / there[1] if here and there else size_of(masks[0]) / size_of(pasted.mask)
 
         seen = [found for point_m in self.places_m if here and (found := seen_at(demo, point_m))]
@@ -169,12 +169,12 @@ class _ObjectJob:
         nearness = next((each / here[1] for pixel, each in seen if here and (place == pixel).all()), 1.0)
         for each in self.wanted:
             if each.method == SWAP:
-                pictures = clip.edited(
+                images = clip.edited(
                     Prop(pasted, scale), Prop(Cutout.of(clip.first, masks[0]), nearness), place
                 )
             else:
-                pictures = clip.edited(None, Prop(pasted, scale * nearness), place)
-            each.write(self.stage, map(encode_jpeg, pictures), camera)
+                images = clip.edited(None, Prop(pasted, scale * nearness), place)
+            each.write(self.stage, map(encode_jpeg, images), camera)
 
 
 def _key(demo: EpisodeFile) -> tuple[list[tuple[str, str]], int, str]:

@@ -34,13 +34,13 @@ class NovelView:
         return cls(text)
 
     def between(self, source: Camera, target: Camera) -> Callable[[Image, Floats | None], Image]:
-        def paint(picture: Image, depth_m: Floats | None) -> Image:
+        def paint(image: Image, depth_m: Floats | None) -> Image:
             function = _load(self.name)
             try:
-                view = np.asarray(function(picture, depth_m, _described(*source), _described(*target)))
+                view = np.asarray(function(image, depth_m, _described(*source), _described(*target)))
             except Exception as error:  # It is the user's code.
                 raise InputError(
-                    f"--model {self.name} raised {error!r:.200}; mend it, and run this again."
+                    f"--model {self.name} raised {error!r:.200}; fix it, and run this again."
                 ) from None
             if (
                 view.dtype != np.uint8

@@ -16,7 +16,7 @@ _SOLID_BELOW_M = 0.06
 _SOLID_SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)
 _PLANE_REACH_M = 1.2
 _CRACK_SHARE = 0.025
-"""Of the picture's width. A narrower hole is inpainted, and a wider one shows the backdrop."""
+"""Of the image's width. A narrower hole is inpainted, and a wider one shows the backdrop."""
 _NOTHING = np.iinfo(np.int64).max
 
 
@@ -30,7 +30,7 @@ class Reprojection:
         self._eye, self._rays = _rays_in_base(source)
         self._plane_map, self._off_plane = self._through_plane(source)
 
-    def by_depth(self, picture: Image, depth_m: Floats) -> Image:
+    def by_depth(self, image: Image, depth_m: Floats) -> Image:
         """A depth of 0 is unknown."""
         origins = np.flatnonzero(depth_m > 0)
         points = self._eye + self._rays[origins] * depth_m.reshape(-1, 1)[origins]
@@ -40,11 +40,11 @@ class Reprojection:
         origins = np.concatenate([origins, *[origins[low]] * len(below)])
         nearest = self._splat(np.concatenate([points, *below]), origins)
         holes = nearest == _NOTHING
-        return self._filled(picture.reshape(-1, 3)[np.where(holes, 0, nearest & 0xFFFFFFFF)], holes)
+        return self._filled(image.reshape(-1, 3)[np.where(holes, 0, nearest & 0xFFFFFFFF)], holes)
 
-    def by_plane(self, picture: Image) -> Image:
+    def by_plane(self, image: Image) -> Image:
         """Exact for the table. What stands on it is smeared away from the source."""
-        warped = cv2.remap(picture, self._plane_map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        warped = cv2.remap(image, self._plane_map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return self._filled(np.asarray(warped, np.uint8), self._off_plane)
 
     def _splat(self, points: Floats, origins: Integers) -> Integers:
@@ -70,14 +70,14 @@ class Reprojection:
         shape = self._target.height, self._target.width
         return np.where(seen[:, None], pixels, 0).reshape(*shape, 2).astype(np.float32), ~seen.reshape(shape)
 
-    def _filled(self, picture: Image, holes: Mask) -> Image:
+    def _filled(self, image: Image, holes: Mask) -> Image:
         if self._backdrop is not None:
-            side = max(3, round(_CRACK_SHARE * picture.shape[1]) | 1)
+            side = max(3, round(_CRACK_SHARE * image.shape[1]) | 1)
             wide = (
                 cv2.morphologyEx(holes.astype(np.uint8), cv2.MORPH_OPEN, np.ones((side, side), np.uint8)) > 0
             )
-            picture, holes = np.where(wide[..., None], self._backdrop, picture), holes & ~wide
-        return inpaint(picture, holes)
+            image, holes = np.where(wide[..., None], self._backdrop, image), holes & ~wide
+        return inpaint(image, holes)
 
 
 def _rays_in_base(camera: Calibration) -> tuple[Floats, Floats]:

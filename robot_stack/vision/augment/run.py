@@ -92,7 +92,7 @@ def _wanted(study: Study, method: Method, scope: Scope) -> tuple[list[Derived], 
         sources = [each for each in sources if each.info.id in named]
     if not sources:
         raise InputError(
-            f"{study.root} has no {'such ' * bool(scope.only)}recorded demo with pictures outside the "
+            f"{study.root} has no {'such ' * bool(scope.only)}recorded demo with images outside the "
             "held-out cells; `robot-stack episodes list` shows what it has."
         )
     possible = [

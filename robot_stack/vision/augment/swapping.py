@@ -40,13 +40,13 @@ class SwapClip:
 
     def __init__(
         self,
-        pictures: Callable[[Iterable[int]], Iterator[Image]],
+        images: Callable[[Iterable[int]], Iterator[Image]],
         track: MaskTrack,
         grippers: Sequence[MaskTrack] = (),
     ) -> None:
-        self._pictures, self._track, self._grippers = pictures, track, grippers
+        self._images, self._track, self._grippers = images, track, grippers
         rows = np.linspace(0, len(track) - 1, _SAMPLES).round().astype(int).tolist()
-        samples = list(pictures(rows))
+        samples = list(images(rows))
         self.first, self._size = samples[0], masks.size_of(track[0])
         self._rim = max(2, round(_RIM * self._size))
         still = backdrop(samples, [masks.grown(track[row], 2 * self._rim) for row in rows])
@@ -75,41 +75,41 @@ class SwapClip:
     def edited(self, target: Prop | None, distractor: Prop, place: Floats) -> Iterator[Image]:
         """With no `target`, the object stays."""
         before, drift = self.first, np.zeros(2)
-        pictures = self._pictures(range(len(self._track)))
-        for row, (picture, (centre, zoom)) in enumerate(zip(pictures, self._course(), strict=True)):
+        images = self._images(range(len(self._track)))
+        for row, (image, (centre, zoom)) in enumerate(zip(images, self._course(), strict=True)):
             mask = self._track[row]
             hole = masks.grown(mask, self._rim)
             gripper = masks.union((each[row] for each in self._grippers), mask.shape) & ~mask
             if self._backdrop is None:
-                drift = self._drift(before, picture, place, gripper | hole, drift)
-                place, before = place + drift, picture
+                drift = self._drift(before, image, place, gripper | hole, drift)
+                place, before = place + drift, image
                 front = gripper | (masks.hull_of(mask) & ~masks.grown(mask, 1))
             else:
-                front = gripper | self._moving(picture, mask)
+                front = gripper | self._moving(image, mask)
             if target is None:
-                yield distractor.cutout.pasted(picture, place, distractor.scale, front | masks.grown(mask, 1))
+                yield distractor.cutout.pasted(image, place, distractor.scale, front | masks.grown(mask, 1))
                 continue
-            erased = self._erased(picture, hole & ~front)
+            erased = self._erased(image, hole & ~front)
             erased = distractor.cutout.pasted(erased, place, distractor.scale, front)
             yield target.cutout.pasted(erased, centre, target.scale * zoom, front) if mask.any() else erased
 
-    def _erased(self, picture: Image, hole: Mask) -> Image:
-        return inpaint(picture, hole) if self._backdrop is None else blend(picture, self._backdrop, hole)
+    def _erased(self, image: Image, hole: Mask) -> Image:
+        return inpaint(image, hole) if self._backdrop is None else blend(image, self._backdrop, hole)
 
-    def _moving(self, picture: Image, mask: Mask) -> Mask:
+    def _moving(self, image: Image, mask: Mask) -> Mask:
         """The arm: what is not the backdrop, and is more than a fringe of the object."""
         assert self._backdrop is not None
-        changed = differs(picture, self._backdrop)
+        changed = differs(image, self._backdrop)
         body = masks.grown(masks.grown(changed & ~masks.grown(mask, self._rim), -1), self._rim + 2)
         return changed & body & ~masks.grown(mask, 1)
 
-    def _drift(self, before: Image, picture: Image, place: Floats, carried: Mask, last: Floats) -> Floats:
+    def _drift(self, before: Image, image: Image, place: Floats, carried: Mask, last: Floats) -> Floats:
         """How the table moves there. Behind what the camera carries along, it goes on as it did."""
-        window = masks.window_at(place, 2 * self._size, picture.shape)
+        window = masks.window_at(place, 2 * self._size, image.shape)
         table = ~masks.grown(carried, self._rim)[window]
         if table.mean() < 0.5:
             return last
-        return np.asarray(np.median(flow(before[window], picture[window])[table], axis=0))
+        return np.asarray(np.median(flow(before[window], image[window])[table], axis=0))
 
     def _course(self) -> Iterator[tuple[Floats, float]]:
         """The object's centre, and its size to that at first. Being partly hidden changes neither."""

@@ -127,12 +127,12 @@ class Viewpoints:
         alike = sorted(alike, key=lambda demo: (demo.info.index, sorted(demo.info.tags.items())))[
             :_BACKDROP_DEMOS
         ]
-        pictures: list[Image] = []
+        images: list[Image] = []
         for turn in range(_BACKDROP_DEMOS if alike else 0):
             demo = alike[turn % len(alike)]
-            pictures += demo.images(camera, [demo.frame_count(camera) * turn // _BACKDROP_DEMOS])
-        pictures = [each for each in pictures if each.shape == pictures[0].shape]
-        return encode_jpeg(backdrop(pictures)) if pictures else None
+            images += demo.images(camera, [demo.frame_count(camera) * turn // _BACKDROP_DEMOS])
+        images = [each for each in images if each.shape == images[0].shape]
+        return encode_jpeg(backdrop(images)) if images else None
 
 
 @dataclass(frozen=True)
@@ -150,22 +150,22 @@ class _ViewpointJob:
                 each.write(self.stage, each.source.jpegs(each.camera), each.camera)
             else:
                 each.write(
-                    self.stage, self._synthesised(each, self._painter(each, jpeg)), each.source.info.camera
+                    self.stage, self._synthesised(each, self._renderer(each, jpeg)), each.source.info.camera
                 )
 
     def _synthesised(self, each: Derived, paint: Callable[[Image, Floats | None], Image]) -> Iterator[bytes]:
         source, camera = each.source, each.source.info.camera
         depths = source.depths_m(camera) if each.method != "plane" and source.has_depth(camera) else None
-        for picture in source.images(camera):
+        for image in source.images(camera):
             optics = self.calibration
-            if optics and not self.model and picture.shape[:2] != (optics.height, optics.width):
+            if optics and not self.model and image.shape[:2] != (optics.height, optics.width):
                 raise InputError(
                     f"The calibration of {camera} is for {optics.width}x{optics.height}, and "
                     f"{source.path.stem} is not; give the --rig that it was recorded with."
                 )
-            yield encode_jpeg(paint(picture, next(depths) if depths else None))
+            yield encode_jpeg(paint(image, next(depths) if depths else None))
 
-    def _painter(self, each: Derived, jpeg: bytes | None) -> Callable[[Image, Floats | None], Image]:
+    def _renderer(self, each: Derived, jpeg: bytes | None) -> Callable[[Image, Floats | None], Image]:
         if self.model:
             return self.model.between(
                 (each.source.info.camera, self.calibration), (each.camera, each.calibration)
@@ -175,6 +175,6 @@ class _ViewpointJob:
         still = decode_jpeg(jpeg) if jpeg else None
         fits = still is not None and still.shape[:2] == (each.calibration.height, each.calibration.width)
         warp = Reprojection(self.calibration, each.calibration, self.table_m, still if fits else None)
-        return lambda picture, depth_m: (
-            warp.by_plane(picture) if depth_m is None else warp.by_depth(picture, depth_m)
+        return lambda image, depth_m: (
+            warp.by_plane(image) if depth_m is None else warp.by_depth(image, depth_m)
         )

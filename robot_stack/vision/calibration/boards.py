@@ -1,4 +1,4 @@
-"""Describes a ChArUco board, and finds it in a picture."""
+"""Describes a ChArUco board, and finds it in an image."""
 
 import functools
 import math
@@ -34,7 +34,7 @@ _MAX_MISFIT = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
-    """The board's inner corners in one picture."""
+    """The board's inner corners in one image."""
 
     ids: Integers
     pixels: Floats
@@ -42,7 +42,7 @@ class Sighting:
     points_m: Floats
     """(n, 3), from the board's top left corner: x right, y down, z into the paper."""
     hidden: float = 0.0
-    """Of the corners that lie well inside the picture, the share that was not seen."""
+    """Of the corners that lie well inside the image, the share that was not seen."""
 
 
 def parse_board(size: str, dictionary: str, square_mm: float, marker_mm: float) -> Board:
@@ -118,7 +118,7 @@ class BoardDetector:
 
 
 def guess_board(image: Image) -> tuple[str, str | None] | None:
-    """The dictionary of the markers in a picture, and the board's size if their layout tells it."""
+    """The dictionary of the markers in an image, and the board's size if their layout tells it."""
     gray = _gray(image)
     names = [f"DICT_{name}" for name in (*(f"{each}_250" for each in _SQUARE_FAMILIES), *_OTHER_FAMILIES)]
     found = (
@@ -183,7 +183,7 @@ class _Layout:
         homography, _ = cv2.findHomography(self._points_m[corner_ids, :2], pixels)
         if homography is None:
             return None
-        # A corner is only found when the markers beside it are in the picture too.
+        # A corner is only found when the markers beside it are in the image too.
         around = (self._points_m[:, None, :2] + _OUTLINE * self._square_m).reshape(-1, 1, 2)
         places = cv2.perspectiveTransform(around, homography).reshape(-1, 4, 2)
         inside = np.asarray(((places > 0) & (places < gray.shape[::-1])).all(axis=(1, 2)))
@@ -207,6 +207,6 @@ def _find_markers(detector: cv2.aruco.ArucoDetector, gray: Image, count: int) ->
 def _corner_offset_px() -> float:
     """How far right of and below the truth this OpenCV puts a corner: half a pixel in 4.10, none in 5."""
     pattern = cv2.aruco.CharucoBoard((3, 3), 2, 1, markers_of("DICT_4X4_50"))
-    picture = cv2.GaussianBlur(pattern.generateImage((300, 300), marginSize=30), (5, 5), 1)
-    corners = cv2.aruco.CharucoDetector(pattern).detectBoard(picture)[0]
+    image = cv2.GaussianBlur(pattern.generateImage((300, 300), marginSize=30), (5, 5), 1)
+    corners = cv2.aruco.CharucoDetector(pattern).detectBoard(image)[0]
     return round(2 * (float(np.mean(np.asarray(corners))) - 149.5)) / 2

@@ -18,13 +18,13 @@ MIN_TILT_DEG, GOOD_TILT_DEG = 2, 30
 GOOD_COVERAGE = 0.6
 
 _MAX_RESIDUAL_PX, _GOOD_RESIDUAL_PX = 1.5, 0.7
-"""For pictures up to `_PLAIN_SIDE_PX` long. Larger ones are allowed more, in proportion."""
+"""For images up to `_PLAIN_SIDE_PX` long. Larger ones are allowed more, in proportion."""
 _PLAIN_SIDE_PX = 1280
 _MAX_FOCAL_ERROR, _GOOD_FOCAL_ERROR = 0.05, 0.01
 _SAME_VIEW_PX = 3
 _MAX_HIDDEN = 0.25
 _NEARLY_PARALLEL_DEG = 10
-_TILT_IT = "tilt the board about 30 degrees up, down, left and right between pictures"
+_TILT_IT = "tilt the board about 30 degrees up, down, left and right between images"
 
 
 @dataclass(frozen=True)
@@ -33,21 +33,21 @@ class IntrinsicsFit:
     residual_px: float
     """The root mean square distance between the corners seen and those predicted."""
     residuals_px: Mapping[str, float]
-    """The same for each picture used."""
+    """The same for each image used."""
     coverage: float
-    """The share of the picture in which corners were seen."""
+    """The share of the image in which corners were seen."""
     focal_error: float
     """One standard deviation, as a share of the focal length."""
     cautions: tuple[str, ...] = ()
 
 
 def fit_intrinsics(sightings: Mapping[str, Sighting], width: int, height: int) -> IntrinsicsFit:
-    """`sightings` go by the names of their pictures."""
+    """`sightings` go by the names of their images."""
     views = _distinct(sightings)
     if len(views) < MIN_VIEWS:
-        cause = f"The board is in only {len(views)} of the pictures"
+        cause = f"The board is in only {len(views)} of the images"
         if len(views) < len(sightings):
-            cause = f"The {len(sightings)} pictures of the board repeat the same {len(views)} view(s)"
+            cause = f"The {len(sightings)} images of the board repeat the same {len(views)} view(s)"
         raise RobotStackError(
             f"{cause}, and a fit needs {MIN_VIEWS} different views; take about {GOOD_VIEWS}."
         )
@@ -70,7 +70,7 @@ def fit_intrinsics(sightings: Mapping[str, Sighting], width: int, height: int) -
     if covered:
         cautions.append(f"Left out, as part of the board is hidden: {', '.join(covered)}.")
     if poor:
-        cautions.append(f"Left out for fitting badly, as blurred pictures do: {', '.join(poor)}.")
+        cautions.append(f"Left out for fitting badly, as blurred images do: {', '.join(poor)}.")
     return replace(fit, cautions=tuple(cautions))
 
 
@@ -81,7 +81,7 @@ def typical_optics(width: int, height: int) -> Intrinsics:
 
 
 def coverage(sightings: Sequence[Sighting], width: int, height: int) -> float:
-    """The share of the picture that lies inside the corners of some sighting."""
+    """The share of the image that lies inside the corners of some sighting."""
     grid = np.zeros((48, 64), np.uint8)
     for each in sightings:
         outline = cv2.convexHull((each.pixels * (64 / width, 48 / height)).astype(np.int32))
@@ -161,7 +161,7 @@ def _cautions(fit: IntrinsicsFit, tilt: float, slack: float) -> list[str]:
         cautions.append(f"Only {len(fit.residuals_px)} views were used; {GOOD_VIEWS} or more are better.")
     if fit.coverage < GOOD_COVERAGE:
         cautions.append(
-            f"The board covered {fit.coverage:.0%} of the picture, and distortion elsewhere is a guess; "
+            f"The board covered {fit.coverage:.0%} of the image, and distortion elsewhere is a guess; "
             "show it near the edges too."
         )
     if tilt < _NEARLY_PARALLEL_DEG:

@@ -108,7 +108,7 @@ class _Wave:
 
 def _search(wave: _Wave) -> float:
     if wave.motion_m() < _MIN_MOTION_M:
-        raise RobotStackError("The board hardly moved; swing it 10 cm or more across the picture and back.")
+        raise RobotStackError("The board hardly moved; swing it 10 cm or more across the image and back.")
     latencies_s = np.arange(-MAX_LATENCY_S, MAX_LATENCY_S + _STEP_S / 2, _STEP_S)
     misfits_m = np.array([wave.misfit_m(latency_s) for latency_s in latencies_s])
     best = int(misfits_m.argmin())

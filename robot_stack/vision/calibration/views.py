@@ -26,33 +26,33 @@ from robot_stack.vision.calibration.intrinsics import (
     typical_optics,
 )
 
-MAX_PICTURES = 300
+MAX_IMAGES = 300
 """Of a folder or a video, no more than these are examined, evenly spread."""
 MAX_VIEWS = 40
 """Of those, the most different are fitted."""
 
 _PHOTOS = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _NOVEL_SHIFT, _NOVEL_ZOOM, _NOVEL_TILT = 0.1, 0.2, 0.17
-"""A view is new if the board has moved by this share of the picture or of its distance, or by 10 degrees."""
+"""A view is new if the board has moved by this share of the image or of its distance, or by 10 degrees."""
 _SEEK_OVER_FRAMES = 60
 _UNCOUNTED_STRIDE = 10
 
 
 class BoardViews:
-    """Keeps the sightings of one camera, and no more than one of its pictures."""
+    """Keeps the sightings of one camera, and no more than one of its images."""
 
     def __init__(self, board: Board, *, novel_only: bool = True) -> None:
         self.sightings: dict[str, Sighting] = {}
         self._board, self._detector, self._novel_only = board, BoardDetector(board), novel_only
         self._looks: list[Floats] = []
         self._rough: Intrinsics | None = None
-        self._pictures = self._found = 0
+        self._images = self._found = 0
         self._missed: tuple[float, Image] | None = None
 
     def add(self, image: Image, name: str | None = None) -> bool:
-        """Whether the picture shows the board in a new way."""
-        self._pictures += 1
-        name = name or f"frame {self._pictures}"
+        """Whether the image shows the board in a new way."""
+        self._images += 1
+        name = name or f"frame {self._images}"
         sighting = self._detector.find(image)
         if sighting is None:
             detail = float(np.abs(np.diff(image[::4, ::4, 1].astype(np.int16))).mean())
@@ -76,7 +76,7 @@ class BoardViews:
         if tilt_deg(self._rough, views) < GOOD_TILT_DEG:
             return "tilt the board further"
         if coverage(views, self._rough.width, self._rough.height) < GOOD_COVERAGE:
-            return "show the board near the picture's edges"
+            return "show the board near the image's edges"
         return None
 
     @property
@@ -88,7 +88,7 @@ class BoardViews:
             raise RobotStackError(self._why_not_found())
         if len(self.sightings) == 1 < self._found:
             raise RobotStackError(
-                f"The {self._found} pictures of the board repeat the same view; move and tilt it."
+                f"The {self._found} images of the board repeat the same view; move and tilt it."
             )
         chosen = _most_different(np.array(self._looks))
         views = {name: view for index, (name, view) in enumerate(self.sightings.items()) if index in chosen}
@@ -101,14 +101,14 @@ class BoardViews:
         if (width, height) != (self._rough.width, self._rough.height):
             raise InputError(
                 f"{name} is {width}x{height}, but {next(iter(self.sightings))} is "
-                f"{self._rough.width}x{self._rough.height}; use pictures of one size, from one camera."
+                f"{self._rough.width}x{self._rough.height}; use images of one size, from one camera."
             )
         return self._rough
 
     def _why_not_found(self) -> str:
         board = self._board
         size = f"{board.columns}x{board.rows}"
-        cause = f"No {size} board of {board.dictionary} was found in {self._pictures} picture(s)"
+        cause = f"No {size} board of {board.dictionary} was found in {self._images} image(s)"
         guess = guess_board(self._missed[1]) if self._missed else None
         if guess and guess[1] not in (None, size):
             return f"{cause}; try --board {guess[1]} --dictionary {guess[0]}, which matches what they show."
@@ -124,7 +124,7 @@ def fit_source(board: Board, source: Path) -> IntrinsicsFit:
     if not source.is_file():
         raise InputError(f"There is no folder or video file {source}; check the path.")
     if source.suffix.lower() in _PHOTOS:
-        raise InputError(f"{source} is a single picture; give the folder that holds all the photos.")
+        raise InputError(f"{source} is a single image; give the folder that holds all the photos.")
     collector = BoardViews(board)
     for number, image in _frames(source):
         collector.add(image, f"frame {number}")
@@ -139,7 +139,7 @@ def _fit_photos(board: Board, folder: Path) -> IntrinsicsFit:
     )
     collector = BoardViews(board, novel_only=False)
     unreadable, unused = [], []
-    paths = paths[:: math.ceil(len(paths) / MAX_PICTURES) or 1]
+    paths = paths[:: math.ceil(len(paths) / MAX_IMAGES) or 1]
     for path in paths:
         image = _photo(path)
         if image is None:
@@ -153,7 +153,7 @@ def _fit_photos(board: Board, folder: Path) -> IntrinsicsFit:
     fit = collector.fit()
     cautions = [
         f"{cause}: {', '.join(names[:5])}{f' and {len(names) - 5} more' if names[5:] else ''}."
-        for cause, names in (("Not readable as pictures", unreadable), ("The board was not found in", unused))
+        for cause, names in (("Not readable as images", unreadable), ("The board was not found in", unused))
         if names
     ]
     return replace(fit, cautions=(*fit.cautions, *cautions))
@@ -172,8 +172,8 @@ def _frames(path: Path) -> Iterator[tuple[int, Image]]:
     video = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
     try:
         count = video.get(cv2.CAP_PROP_FRAME_COUNT)
-        stride = math.ceil(count / MAX_PICTURES) if 0 < count < 1e8 else _UNCOUNTED_STRIDE
-        for number in range(0, stride * MAX_PICTURES, stride):
+        stride = math.ceil(count / MAX_IMAGES) if 0 < count < 1e8 else _UNCOUNTED_STRIDE
+        for number in range(0, stride * MAX_IMAGES, stride):
             found, pixels = video.read()
             if not found and number == 0:
                 raise InputError(f"{path} is not a video that OpenCV can read; convert it to MP4.")

@@ -72,7 +72,7 @@ def union(masks: Iterable[Mask], shape: tuple[int, ...]) -> Mask:
 
 
 def window_at(centre: Floats, side: float, shape: tuple[int, ...]) -> Window:
-    """A square, moved or cut to lie within the picture."""
+    """A square, moved or cut to lie within the image."""
 
     def span(middle: float, limit: int) -> slice:
         length = min(limit, round(side))

@@ -32,9 +32,9 @@ class Sam:
             config = transformers.Sam2Config(**{part: settings[part] for part in parts})
             self._model = load(folder, transformers.Sam2Model, config=config)
 
-    def __call__(self, picture: Image, prompt: MaskPrompt) -> list[tuple[float, Mask]]:
-        (height, width), side = picture.shape[:2], self._side_px
-        resized = PIL.Image.fromarray(picture).resize((side, side), PIL.Image.Resampling.BICUBIC)
+    def __call__(self, image: Image, prompt: MaskPrompt) -> list[tuple[float, Mask]]:
+        (height, width), side = image.shape[:2], self._side_px
+        resized = PIL.Image.fromarray(image).resize((side, side), PIL.Image.Resampling.BICUBIC)
         inputs = {"pixel_values": ((np.asarray(resized) / 255 - _MEAN) / _SPREAD).transpose(2, 0, 1)[None]}
         scale = np.array([side / width, side / height])
         if prompt.points:

@@ -15,19 +15,19 @@ _UNSEEN = 2e-5
 
 
 class Palette:
-    def __init__(self, picture: Image, inside: Mask, outside: Mask, parts: int = 1) -> None:
+    def __init__(self, image: Image, inside: Mask, outside: Mask, parts: int = 1) -> None:
         """With several `parts`, the thing has only the colours that most of them have."""
-        bins = _bins(picture)
+        bins = _bins(image)
         ours = np.median([_density(each) for each in np.array_split(bins[inside], parts)], axis=0)
         self._odds = ours / (_density(bins[outside]) + _UNSEEN)
 
-    def odds(self, picture: Image) -> Floats:
+    def odds(self, image: Image) -> Floats:
         """For each pixel, how much likelier its colour is inside than outside."""
-        return np.asarray(self._odds[_bins(picture)])
+        return np.asarray(self._odds[_bins(image)])
 
 
-def _bins(picture: Image) -> NDArray[np.intp]:
-    lab = cv2.cvtColor(picture, cv2.COLOR_RGB2LAB) // _STEPS.astype(np.uint8)
+def _bins(image: Image) -> NDArray[np.intp]:
+    lab = cv2.cvtColor(image, cv2.COLOR_RGB2LAB) // _STEPS.astype(np.uint8)
     return np.asarray(np.ravel_multi_index(tuple(np.moveaxis(lab, -1, 0)), _BINS))
 
 

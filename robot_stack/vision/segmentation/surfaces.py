@@ -1,4 +1,4 @@
-"""The cloth, or the bare table, in the pictures of a fixed camera."""
+"""The background, or the bare table, in the images of a fixed camera."""
 
 import cv2
 import numpy as np
@@ -11,63 +11,63 @@ from robot_stack.vision.segmentation.tracking import MaskPrompt, ObjectNotFoundE
 
 _LEAST_SHARE = 0.03
 _RING = 0.14
-"""Of the picture's shorter side."""
+"""Of the image's shorter side."""
 _POINTS = 4
 _STRIPS = 9
 
 
-def points_around(picture: Image, pixel: tuple[float, float]) -> MaskPrompt:
+def points_around(image: Image, pixel: tuple[float, float]) -> MaskPrompt:
     """Some on a ring about an object, with the ring's most usual colour: not on the plate or the arm."""
     angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-    ring = pixel + _RING * min(picture.shape[:2]) * np.column_stack([np.cos(angles), np.sin(angles)])
-    ring = np.clip(ring, 0, np.array(picture.shape[1::-1]) - 1).round().astype(int)
-    colours = picture[ring[:, 1], ring[:, 0]].astype(float)
+    ring = pixel + _RING * min(image.shape[:2]) * np.column_stack([np.cos(angles), np.sin(angles)])
+    ring = np.clip(ring, 0, np.array(image.shape[1::-1]) - 1).round().astype(int)
+    colours = image[ring[:, 1], ring[:, 0]].astype(float)
     oddness = np.median(np.linalg.norm(colours[:, None] - colours, axis=2), axis=1)
     usual = np.sort(np.argsort(oddness, kind="stable")[: len(ring) // 2])
     return MaskPrompt(tuple((float(u), float(v)) for u, v in ring[usual[:: len(usual) // _POINTS]]))
 
 
-def find_surface(picture: Image, prompt: MaskPrompt, segment: Segmenter) -> Mask:
-    found = [(score, mask) for score, mask in segment(picture, prompt) if mask.mean() >= _LEAST_SHARE]
+def find_surface(image: Image, prompt: MaskPrompt, segment: Segmenter) -> Mask:
+    found = [(score, mask) for score, mask in segment(image, prompt) if mask.mean() >= _LEAST_SHARE]
     if not found:
-        raise ObjectNotFoundError("no cloth or table stands out in its first frame")
+        raise ObjectNotFoundError("no background or table stands out in its first frame")
     return max(found, key=lambda each: each[0])[1]
 
 
 class Surface:
     def __init__(self, first: Image, mask: Mask) -> None:
         core = inner if (inner := masks.grown(mask, -2)).any() else mask
-        # A mask often takes in the things that lie on the cloth. Their colours are in few of its strips.
+        # A mask often takes in the things that lie on the background. Their colours are in few of its strips.
         self._palette = Palette(first, core, ~masks.grown(mask, 2), parts=_STRIPS)
         self._extent = masks.grown(masks.hull_of(mask), 2)
         visible = self.visible(first)
         self._brightness = float(np.median(_grey(first)[visible])) if visible.any() else 128.0
         self.swatch = _swatch(first, visible)
 
-    def visible(self, picture: Image) -> Mask:
-        return self._extent & (self._palette.odds(picture) > 1)
+    def visible(self, image: Image) -> Mask:
+        return self._extent & (self._palette.odds(image) > 1)
 
-    def covered(self, picture: Image, swatch: Image) -> Image:
+    def covered(self, image: Image, swatch: Image) -> Image:
         """With the swatch mirrored all over it, under the light and the shadows that were on it."""
-        (height, width), side = picture.shape[:2], len(swatch)
-        cloth = np.pad(
+        (height, width), side = image.shape[:2], len(swatch)
+        background = np.pad(
             swatch, ((0, max(0, height - side)), (0, max(0, width - side)), (0, 0)), mode="symmetric"
         )
-        visible = self.visible(picture)
-        grey = np.where(visible, _grey(picture), self._brightness).astype(np.float32)
+        visible = self.visible(image)
+        grey = np.where(visible, _grey(image), self._brightness).astype(np.float32)
         light = cv2.GaussianBlur(grey, (0, 0), min(height, width) / 60) / max(self._brightness, 1)
-        lit = (cloth[:height, :width] * light[..., None]).clip(0, 255).astype(np.uint8)
+        lit = (background[:height, :width] * light[..., None]).clip(0, 255).astype(np.uint8)
         weights = cv2.blur(masks.grown(visible, 1).astype(np.float64), (3, 3))
-        return blend(picture, lit, np.maximum(weights, visible))
+        return blend(image, lit, np.maximum(weights, visible))
 
 
-def _grey(picture: Image) -> Floats:
-    return np.asarray(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), np.float64)
+def _grey(image: Image) -> Floats:
+    return np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.float64)
 
 
-def _swatch(picture: Image, visible: Mask) -> Image:
+def _swatch(image: Image, visible: Mask) -> Image:
     """The largest square of it."""
     reach = cv2.distanceTransform(np.pad(visible, 1).astype(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
     row, column = np.unravel_index(reach.argmax(), reach.shape)
     half = max(0, int(reach.max()) - 3)
-    return picture[row - half : row + half + 1, column - half : column + half + 1]
+    return image[row - half : row + half + 1, column - half : column + half + 1]

@@ -31,7 +31,7 @@ def check_arm(rig: RigSpec, clock: Clock, world: SimHandle | None) -> Iterator[C
     if link.status == "ok":
         yield from attempt("arm", _arm(rig, clock, world))
     if rig.teleop.driver == "shared_leader":
-        yield warning("leader", f"{UNGUARDED} An adapter of its own would mend that.")
+        yield warning("leader", f"{UNGUARDED} An adapter of its own would fix that.")
     elif rig.teleop.driver == "leader":
         yield (link := _link("leader: CAN link", rig, rig.teleop.interface))
         if link.status == "ok":
@@ -76,7 +76,7 @@ def _arm(rig: RigSpec, clock: Clock, world: SimHandle | None) -> Iterator[CheckR
     if feedback.overheard_ns is not None and not shared:
         yield failed("arm: bus", f"{LEADER_SEEN.capitalize()}.")
     if cause := trouble(feedback, rig.piper, states[-1].stamp_ns):
-        yield failed("arm: health", f"{cause}; mend that, or support the arm and switch it off and on.")
+        yield failed("arm: health", f"{cause}; fix that, or support the arm and switch it off and on.")
     else:
         yield ok("arm: health", "no fault")
     if refusal := None if shared else unfit_to_enable(feedback, arm.limits):
@@ -96,7 +96,7 @@ def _settings(arm: PiperArm, rig: RigSpec) -> Iterator[CheckResult]:
         return
     old = ", whose joint zeros are converted" if zero_offset(arm.firmware).any() else ""
     yield ok("arm: firmware", arm.firmware + old)
-    remark = "" if arm.stroke_m == GRIPPER_OPEN_M else "; the twin's is 70 mm"
+    remark = "" if arm.stroke_m == GRIPPER_OPEN_M else "; the simulator's is 70 mm"
     yield ok("arm: gripper", f"a stroke of {arm.stroke_m * 1000:.0f} mm{remark}")
     limits = arm.limits
     for key in ("home_rad", "park_rad"):

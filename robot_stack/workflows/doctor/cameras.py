@@ -41,15 +41,15 @@ def check_cameras(
                 yield from _identity(name, cameras[name], spec)
         frames = _film(cameras, clock)
 
-    pictures = {name: decode_jpeg(each[-1].jpeg) for name, each in frames.items() if each}
+    images = {name: decode_jpeg(each[-1].jpeg) for name, each in frames.items() if each}
     for name, spec in specs.items():
         if name in frames:
             yield _rate(name, frames[name], spec)
-        if name in pictures:
-            yield _exposure(name, pictures[name])
+        if name in images:
+            yield _exposure(name, images[name])
         yield from _calibration(name, rig)
     if study is not None:
-        fixed = {name: picture for name, picture in pictures.items() if specs[name].fixed}
+        fixed = {name: image for name, image in images.items() if specs[name].fixed}
         yield from attempt("views", _views(study, fixed))
         for name in study.views.outdated(rig):
             yield warning(
@@ -102,8 +102,8 @@ def _rate(name: str, frames: Sequence[Frame], spec: RealSenseSpec | V4l2CameraSp
     return ok(check, f"{measured}, stamped by {frames[-1].clock}")
 
 
-def _exposure(name: str, picture: Image) -> CheckResult:
-    check, mean = f"camera {name}: picture", float(picture.mean())
+def _exposure(name: str, image: Image) -> CheckResult:
+    check, mean = f"camera {name}: image", float(image.mean())
     if mean < _DARK:
         return warning(
             check, f"It is dark ({mean:.0f} of 255); uncover it, add light, or raise exposure_ms or gain."
@@ -132,18 +132,19 @@ def _calibration(name: str, rig: RigSpec) -> Iterator[CheckResult]:
         else:
             yield ok(place, f"{hand_eye.residual_m * 1000:.1f} mm residual, from {hand_eye.at:%Y-%m-%d}")
     else:
-        yield ok(place, "known from the twin") if name in rig.calibration else lacking(place, HandEye)
+        yield ok(place, "known from the simulator") if name in rig.calibration else lacking(place, HandEye)
     yield ok(timing, f"{measured.latency_s * 1000:.0f} ms") if measured.latency else lacking(timing, Latency)
 
 
-def _views(study: Study, pictures: dict[str, Image]) -> Iterator[CheckResult]:
-    references = study.views.references(pictures)
-    doubts = check_views(references, pictures)
-    for name in pictures:
+def _views(study: Study, images: dict[str, Image]) -> Iterator[CheckResult]:
+    references = study.views.references(images)
+    doubts = check_views(references, images)
+    for name in images:
         check = f"camera {name}: view"
         if name in doubts:
             yield failed(check, f"{doubts[name]} Put it back, or accept the new view when `collect` asks.")
         else:
             yield ok(
-                check, "as in its reference" if name in references else "its first take will be its reference"
+                check,
+                "as in its reference" if name in references else "its first episode will be its reference",
             )

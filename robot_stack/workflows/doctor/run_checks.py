@@ -29,7 +29,7 @@ def examine(rig: RigSpec | None, study: Study | None, policies: Sequence[str]) -
 
 def _rig(rig: RigSpec, study: Study | None) -> Iterator[CheckResult]:
     extras.require("ros", *needed_extras(rig))
-    drawing = f", and the twin draws with {gl.find_backend()}" if rig.needs_twin else ""
+    drawing = f", and the simulator draws with {gl.find_backend()}" if rig.needs_simulator else ""
     yield ok("software", f"all is installed{drawing}")
     clock = HostClock(unix_offset_ns())
     world = local_world(rig, clock)

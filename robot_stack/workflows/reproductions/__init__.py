@@ -1,1 +1,1 @@
-"""The papers' studies, in closed loop on the twin."""
+"""The papers' studies, in closed loop on the simulator."""

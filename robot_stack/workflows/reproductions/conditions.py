@@ -23,7 +23,7 @@ class Setting:
     """study.yaml, less its seed."""
     cameras: Mapping[str, SimCameraSpec]
     in_full: frozenset[Slot] = frozenset()
-    """The demos that have every camera's pictures and depth. Other takes have the tagged camera's picture."""
+    """The demos that have every camera's images and depth. Other episodes have the tagged camera's image."""
 
     def rig(self, camera: str | None) -> RigSpec:
         """With that camera alone, or else in full."""

@@ -93,7 +93,9 @@ def _by_camera(
 
 
 def _run(session: Session, rig: RigSpec, study: Study) -> None:
-    importlib.import_module("torch")  # This process may train later, and torch must come before the twin.
+    importlib.import_module(
+        "torch"
+    )  # This process may train later, and torch must come before the simulator.
     from robot_stack.runtime.launch.direct import run_directly
 
     run_directly(session, rig, study.spec.rate_hz)

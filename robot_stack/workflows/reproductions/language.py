@@ -1,4 +1,4 @@
-"""Language-based augmentation, against a cloth whose colour gives the target away."""
+"""Language-based augmentation, against a background whose colour gives the target away."""
 
 from robot_stack.design.cell import Cell
 from robot_stack.policies.small.train_config import ALPHA, TrainConfig
@@ -7,7 +7,7 @@ from robot_stack.workflows.reproductions.conditions import Condition, Panel, Pan
 from robot_stack.workflows.reproductions.tables import camera_at, cell_of, demos_in, spec_of
 
 _OBJECTS = ("banana", "snack_bag", "tissue_bag")
-_CLOTHS = ("green_cloth", "grey_cloth", "orange_cloth")
+_BACKGROUNDS = ("green_cloth", "grey_cloth", "orange_cloth")
 _NEUTRAL = "black_cloth"
 _DEMOS = 60
 _TRIALS = 17
@@ -25,16 +25,18 @@ _RECIPE = TrainConfig(
 )
 _COLOURS = ("red", "green", "blue", "yellow", "orange", "purple", "pink", "brown", "grey", "black", "white")
 _DESCRIPTIONS = tuple(f"a photo of a {colour} tablecloth" for colour in _COLOURS)
-"""On seed 100 these did more than the three cloths' own colours."""
+"""On seed 100 these did more than the three backgrounds' own colours."""
 
 
 def language() -> Reproduction:
-    def cells(cloths: tuple[str, ...]) -> list[Cell]:
-        return [cell_of(item, "front", cloth) for item, cloth in zip(_OBJECTS, cloths, strict=True)]
+    def cells(backgrounds: tuple[str, ...]) -> list[Cell]:
+        return [
+            cell_of(item, "front", background) for item, background in zip(_OBJECTS, backgrounds, strict=True)
+        ]
 
-    base, tests = cells(_CLOTHS), cells(_CLOTHS[1:] + _CLOTHS[:1]) + cells((_NEUTRAL,) * 3)
+    base, tests = cells(_BACKGROUNDS), cells(_BACKGROUNDS[1:] + _BACKGROUNDS[:1]) + cells((_NEUTRAL,) * 3)
     spec = spec_of(
-        {"object": _OBJECTS, "viewpoint": ["front"], "background": [*_CLOTHS, _NEUTRAL]},
+        {"object": _OBJECTS, "viewpoint": ["front"], "background": [*_BACKGROUNDS, _NEUTRAL]},
         dict.fromkeys(base, _DEMOS),
         tests,
         _TRIALS,

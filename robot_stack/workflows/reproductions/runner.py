@@ -29,7 +29,7 @@ _Job = TypeVar("_Job")
 
 _DEMOS_A_JOB = 30
 _KEYFRAMES = 2
-"""Half the default. On the twin the masks are as good, in half the time."""
+"""Half the default. On the simulator the masks are as good, in half the time."""
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def spec_of(
         },
         "target_factor": "object",
         "camera_factor": "viewpoint",
-        "cloth_factor": "background" if "background" in values else None,
+        "background_factor": "background" if "background" in values else None,
         "instruction": "put the {object} on the plate",
         "scene": {"plate_m": [0.42, 0.0], "jitter_m": SPREAD_M, **scene},
         "cells": [{"factors": dict(cell), "count": count} for cell, count in cells.items()],
@@ -53,8 +53,8 @@ def spec_of(
     }
 
 
-def cell_of(item: str, view: str, cloth: str | None = None) -> Cell:
-    return Cell({"object": item, "viewpoint": view} | ({"background": cloth} if cloth else {}))
+def cell_of(item: str, view: str, background: str | None = None) -> Cell:
+    return Cell({"object": item, "viewpoint": view} | ({"background": background} if background else {}))
 
 
 def demos_in(cells: Iterable[Cell], count: int) -> list[Slot]:

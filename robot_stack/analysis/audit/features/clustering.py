@@ -1,4 +1,4 @@
-"""Finds the sets of pictures that clear gaps keep apart, however many there are."""
+"""Finds the sets of images that clear gaps keep apart, however many there are."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ _NEIGHBOUR = 10
 _CLEAR_GAP = 1.25
 """In spacings of the looser side."""
 _LEAST_GAP = 0.15
-"""Between unit vectors. Without it, any difference would part two sets of nearly equal pictures."""
+"""Between unit vectors. Without it, any difference would part two sets of nearly equal images."""
 
 
 def cluster(vectors: Vectors, most: int = MOST_DEMOS) -> Integers:

@@ -28,7 +28,7 @@ class Point:
 
 
 def project(vectors: Vectors, demos: DemoLabels) -> list[Point]:
-    """Empty if there are too few different pictures for a map."""
+    """Empty if there are too few different images for a map."""
     rows = sample(len(vectors), MOST_DEMOS)
     if len({vector.tobytes() for vector in vectors[rows]}) < _FEWEST_DEMOS:
         return []

@@ -24,7 +24,7 @@ class FeatureAudit:
     sub_datasets: dict[str, int]
     """How many demos each has, largest first."""
     frames: Dispersion | None
-    """None if no demo has pictures."""
+    """None if no demo has images."""
     instructions: Dispersion
     overlap: Overlap | None
     """None unless sub-datasets were given, as the instructions cannot overlap."""
@@ -48,7 +48,7 @@ class FeatureAudit:
     def findings(self) -> list[str]:
         """Worst first."""
         if self.frames is None:
-            sentences = ["No demo has pictures, so only the instructions were audited."]
+            sentences = ["No demo has images, so only the instructions were audited."]
         else:
             sentences = findings.describe_splits(self.splits) + findings.describe_ratio(self.frames)
         return sentences + ([findings.describe_overlap(self.overlap)] if self.overlap else [])
@@ -60,7 +60,7 @@ class FeatureAudit:
         if self.held_out:
             notes.append(f"Demos in held-out cells are left out: {self.held_out}.")
         if self.frames and (blind := self.demos - self.frames.demos):
-            notes.append(f"Demos with no pictures count only for the instructions: {blind}.")
+            notes.append(f"Demos with no images count only for the instructions: {blind}.")
         for kind, spread in self.spreads.items():
             if spread.demos_used < spread.demos:
                 notes.append(
@@ -86,12 +86,12 @@ class FeatureAudit:
 
     @property
     def gallery(self) -> list[tuple[Split, list[Fragment]]]:
-        """The worst splits with their largest fragments, which get example pictures."""
+        """The worst splits with their largest fragments, which get example images."""
         splits = [split for split in findings.worst_first(self.splits) if len(split.fragments) > 1]
         return [(split, split.fragments[:_SHOWN_FRAGMENTS]) for split in splits[:_SHOWN_SPLITS]]
 
     @property
-    def pictured(self) -> set[str]:
+    def imaged(self) -> set[str]:
         """The episodes that need a thumbnail."""
         examples = {name for _, fragments in self.gallery for each in fragments for name in each.examples}
         return examples | {point.episode for point in landmarks(self.points)}

@@ -57,17 +57,17 @@ def audit_features(
     listener(Progress(0, 0, "comparing the features"))
     demos = DemoLabels([entry.name for entry in entries], tasks, labels)
     audit = analyse(demos, grouping, texts, frames, with_frames)
-    pictured = audit.pictured
+    imaged = audit.imaged
     return replace(
         audit,
         held_out=len(kept) - len(entries),
         image_encoders=viewers,
         text_encoder=reader,
-        thumbnails={entry.name: _thumbnail(entry) for entry in filmed if entry.name in pictured},
+        thumbnails={entry.name: _thumbnail(entry) for entry in filmed if entry.name in imaged},
     )
 
 
 def _thumbnail(entry: CatalogueEntry) -> Image:
-    picture = PIL.Image.fromarray(first_frame(entry))
-    picture.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
-    return np.asarray(picture)
+    image = PIL.Image.fromarray(first_frame(entry))
+    image.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
+    return np.asarray(image)

@@ -50,12 +50,12 @@ def scale_gripper(joints: Any) -> NDArray[np.float64]:
 
 class PiperInputs:
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        picture = np.asarray(data["observation/image"])
-        if picture.dtype.kind == "f":  # LeRobot gives channels first, from 0 to 1.
-            picture = np.rint(np.moveaxis(picture, 0, -1) * 255).astype(np.uint8)
+        image = np.asarray(data["observation/image"])
+        if image.dtype.kind == "f":  # LeRobot gives channels first, from 0 to 1.
+            image = np.rint(np.moveaxis(image, 0, -1) * 255).astype(np.uint8)
         unused = ("left_wrist_0_rgb", "right_wrist_0_rgb")
         inputs = {
-            "image": {"base_0_rgb": picture} | {slot: np.zeros_like(picture) for slot in unused},
+            "image": {"base_0_rgb": image} | {slot: np.zeros_like(image) for slot in unused},
             "image_mask": {"base_0_rgb": np.True_} | dict.fromkeys(unused, np.False_),
             "state": scale_gripper(data["observation/state"]),
             "prompt": data["prompt"],

@@ -1,14 +1,14 @@
-// The live pictures, with the spots and the ghost of the reference view over them.
+// The live images, with the spots and the ghost of the reference view over them.
 
 import { address } from "./api.js";
 import { h, slot, svg, words } from "./dom.js";
 import { link } from "./link.js";
 
-export function paint(canvas, picture) {
-  if (canvas.width !== picture.width || canvas.height !== picture.height) {
-    Object.assign(canvas, { width: picture.width, height: picture.height });
+export function paint(canvas, image) {
+  if (canvas.width !== image.width || canvas.height !== image.height) {
+    Object.assign(canvas, { width: image.width, height: image.height });
   }
-  canvas.getContext("2d").drawImage(picture, 0, 0);
+  canvas.getContext("2d").drawImage(image, 0, 0);
 }
 
 /** Puts an element at a point of its parent, which is given as shares of its width and height. */
@@ -30,7 +30,7 @@ export function spotOutlines(spots) {
 function view(name) {
   const [canvas, overlay, caption] = [h("canvas", { width: 4, height: 3 }), h(".overlay"), h("figcaption")];
   const ghost = h("img.ghost", { alt: "", hidden: true, onload: () => (ghost.hidden = false), onerror: () => (ghost.hidden = true) });
-  const element = h("figure.camera", caption, h(".picture", canvas, ghost, overlay));
+  const element = h("figure.camera", caption, h(".image", canvas, ghost, overlay));
   const drawOverlay = slot(overlay, (spots, trouble) => [spotOutlines(spots), trouble && h("p.trouble", "✕ ", trouble)]);
   const drawCaption = slot(caption, (isPolicys) => [name, isPolicys && h("strong", "◉ The policy's view")]);
   let wasSettingUp;
@@ -49,15 +49,15 @@ export function cameraViews(names, isReal, signal) {
   const views = names.map(view);
   // A simulated camera cannot be bumped, so there the ghost starts off.
   const box = h("input", { type: "checkbox", checked: localStorage.ghost ? localStorage.ghost === "yes" : isReal });
-  const show = (number) => views[number] && paint(views[number].canvas, link.pictures.get(number));
+  const show = (number) => views[number] && paint(views[number].canvas, link.images.get(number));
   const applyGhost = () => views.forEach(({ element }) => element.classList.toggle("haunted", box.checked));
   box.addEventListener("change", () => {
     localStorage.ghost = box.checked ? "yes" : "no";
     applyGhost();
   });
   applyGhost();
-  link.addEventListener("picture", (event) => show(event.detail), { signal });
-  [...link.pictures.keys()].forEach(show);
+  link.addEventListener("image", (event) => show(event.detail), { signal });
+  [...link.images.keys()].forEach(show);
   return {
     elements: views.map((each) => each.element),
     ghostSwitch: h("label", box, " Ghost of the reference view"),

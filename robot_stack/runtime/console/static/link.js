@@ -1,4 +1,4 @@
-// The page's line to the running session. It raises "state" and "picture", and reconnects by itself.
+// The page's line to the running session. It raises "state" and "image", and reconnects by itself.
 
 const RETRY_MS = 700;
 const SILENT_MS = 2500;
@@ -8,7 +8,7 @@ class Link extends EventTarget {
   state = {};
   /** "starting", "live", "silent" or "closed". */
   health = "starting";
-  pictures = new Map();
+  images = new Map();
   isWatching = false;
   #socket;
   #decoding = [];
@@ -56,11 +56,11 @@ class Link extends EventTarget {
 
   async #decode(data) {
     const number = new Uint8Array(data)[0];
-    const picture = await createImageBitmap(new Blob([data.slice(1)])).catch(() => null);
-    if (!picture) return;
-    this.pictures.get(number)?.close();
-    this.pictures.set(number, picture);
-    this.dispatchEvent(new CustomEvent("picture", { detail: number }));
+    const image = await createImageBitmap(new Blob([data.slice(1)])).catch(() => null);
+    if (!image) return;
+    this.images.get(number)?.close();
+    this.images.set(number, image);
+    this.dispatchEvent(new CustomEvent("image", { detail: number }));
   }
 
   async #take(state) {

@@ -42,7 +42,7 @@ function alarms({ status, setup }) {
   if (link.health === "closed") {
     return [`The console's command has ended or cannot be reached${status ? ", so Hold does nothing" : ""}. Trying again…`];
   }
-  if (link.health === "silent") return ["The run does not answer, so this picture is old. Look at its terminal."];
+  if (link.health === "silent") return ["The run does not answer, so this image is old. Look at its terminal."];
   return [status?.fault && sentence(`The arm stopped because ${status.fault}`), setup?.warning].filter(Boolean);
 }
 

@@ -94,7 +94,7 @@ export function marker(signal, { follows = false } = {}) {
     const cross = ([name, [u, v]]) => placed(h("span.cross", { title: name }, "✕"), [(u + 0.5) / view.width, (v + 0.5) / view.height]);
     const frame = address(`episodes/${encodeURIComponent(scenes[current].id)}/frame`, { camera: view.camera, row: 0 });
     fill(element,
-      h(".picture", { onclick: click }, h("img", { src: frame, width: view.width, height: view.height, alt: "The trial's first frame", draggable: "false" }),
+      h(".image", { onclick: click }, h("img", { src: frame, width: view.width, height: view.height, alt: "The trial's first frame", draggable: "false" }),
         h(".overlay", spotOutlines(view.spots), [...pixels].map(cross))),
       h(".tools", chooser, tools()));
   }

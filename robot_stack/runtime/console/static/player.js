@@ -27,15 +27,15 @@ export function player(id, film, signal) {
     play(false);
   }
 
-  // Nothing moves on until all of an instant's pictures are there. A slow server skips frames.
+  // Nothing moves on until all of an instant's images are there. A slow server skips frames.
   async function show(instant) {
     const rows = views.map((view) => rowAt(view.timesS, instant));
-    const pictures = await Promise.all(views.map((view, number) =>
+    const images = await Promise.all(views.map((view, number) =>
       rows[number] !== view.row && getPicture(`episodes/${encodeURIComponent(id)}/frame`, { camera: view.camera, row: rows[number] })));
-    pictures.forEach((picture, number) => {
-      if (!picture) return;
-      paint(views[number].canvas, picture);
-      picture.close();
+    images.forEach((image, number) => {
+      if (!image) return;
+      paint(views[number].canvas, image);
+      image.close();
       views[number].row = views[number].canvas.dataset.row = rows[number];
     });
     curves?.moveTo(instant);
@@ -66,6 +66,6 @@ export function player(id, film, signal) {
 
   const figure = ({ camera, canvas }) =>
     h(camera === film.camera ? "figure.camera.policys" : "figure.camera",
-      h("figcaption", camera, camera === film.camera && h("strong", "◉ The policy's view")), h(".picture", canvas));
+      h("figcaption", camera, camera === film.camera && h("strong", "◉ The policy's view")), h(".image", canvas));
   return h(".player", h(".views", views.map(figure)), problem, h(".transport", toggle, slider, clock), curves?.element);
 }

@@ -56,7 +56,7 @@ export function reviewScreen(signal) {
     const strip = address(`episodes/${encodeURIComponent(take.id)}/strip`, { camera: take.camera });
     return h(`article.take.${take.status}.${take.id === openId ? "open" : ""}`, { "data-id": take.id },
       h("button.strip", { onclick: () => open(take.id), "aria-label": `Play ${take.name}` },
-        take.camera ? h("img", { loading: "lazy", src: strip, alt: "No picture" }) : "No pictures"),
+        take.camera ? h("img", { loading: "lazy", src: strip, alt: "No image" }) : "No images"),
       h("label", h("input", { type: "checkbox", checked: chosen.has(take.id), onchange }), h("span", take.name), h("span.note", take.durationS != null && `${take.durationS.toFixed(1)} s`)),
       standing(take));
   }

@@ -1,4 +1,4 @@
-"""The collector node. Services, keys, a pedal or the console start, keep and redo its takes."""
+"""The collector node. Services, keys, a pedal or the console start, keep and redo its episodes."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""A camera's frames on their way between nodes: a picture, perhaps its depth, and a note that binds them."""
+"""A camera's frames on their way between nodes: an image, perhaps its depth, and a note that binds them."""
 
 from robot_stack.core.clock import to_ns
 from robot_stack.robot.calibration import Intrinsics
@@ -21,7 +21,7 @@ class FrameOutbox:
         self.readers = int(link.run.session_node is not None)
         measured = rig.measured_of(name)
         self.intrinsics, self.latency_s = measured.intrinsics or own_intrinsics, measured.latency_s
-        self._picture = link.outbox(topics.pictures(name), readers=self.readers)
+        self._image = link.outbox(topics.images(name), readers=self.readers)
         self._depth = (
             link.outbox(topics.depths(name), readers=self.readers) if _has_depth(link, name) else None
         )
@@ -30,7 +30,7 @@ class FrameOutbox:
 
     def publish(self, frame: Frame) -> FrameNote:
         stamp_ns = frame.stamp_ns - to_ns(self.latency_s)
-        self._picture(EncodedImage(stamp_ns, frame.jpeg))
+        self._image(EncodedImage(stamp_ns, frame.jpeg))
         if self._depth is not None and frame.depth_png is not None:
             self._depth(EncodedImage(stamp_ns, frame.depth_png))
         return FrameNote(stamp_ns=stamp_ns, number=frame.number, clock=frame.clock)
@@ -38,15 +38,13 @@ class FrameOutbox:
 
 class FrameInbox:
     def __init__(self, link: RosNode, camera: str) -> None:
-        self._pictures = link.inbox(topics.pictures(camera))
+        self._images = link.inbox(topics.images(camera))
         self._depths = link.inbox(topics.depths(camera)) if _has_depth(link, camera) else None
 
     def has(self, note: FrameNote) -> bool:
-        return self._pictures.has(note.stamp_ns) and (self._depths is None or self._depths.has(note.stamp_ns))
+        return self._images.has(note.stamp_ns) and (self._depths is None or self._depths.has(note.stamp_ns))
 
     def take(self, note: FrameNote) -> Frame:
         """Waits for what has not come yet."""
         depth = self._depths.take(note.stamp_ns).content if self._depths else None
-        return Frame(
-            note.stamp_ns, note.number, self._pictures.take(note.stamp_ns).content, note.clock, depth
-        )
+        return Frame(note.stamp_ns, note.number, self._images.take(note.stamp_ns).content, note.clock, depth)

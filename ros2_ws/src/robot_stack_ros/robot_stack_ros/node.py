@@ -154,7 +154,7 @@ class Inbox(Generic[T]):
 
     def take(self, stamp_ns: int) -> T:
         """The message with this stamp. Those that came before it are dropped."""
-        # Longer than the twin waits, since the twin knows best which node is at fault.
+        # Longer than the simulator waits, since the simulator knows best which node is at fault.
         self._link.wait(lambda: self.has(stamp_ns), lambda: self._topic, 2 * TICK_TIMEOUT_S)
         while (value := self._waiting.popleft()).stamp_ns != stamp_ns:
             pass

@@ -9,7 +9,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 class StopRequest:
     """Interrupts a node that is still starting. Once `deferred`, the node stops at its next wait instead.
 
-    A take that is being committed is thus finished first.
+    An episode that is being committed is thus finished first.
     """
 
     def __init__(self) -> None:

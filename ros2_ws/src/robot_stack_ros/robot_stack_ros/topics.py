@@ -77,7 +77,7 @@ class Ack(Record):
     frames: tuple[FrameNote, ...] = ()
     """Cameras: each frame that was published."""
     cue: EpisodeRequest | None = None
-    """Collector, evaluator: the new cue, if there is one."""
+    """Collector, evaluator: the new request, if there is one."""
     hand: tuple[float, ...] = ()
     """Collector: for the next tick."""
     setpoint: tuple[float, ...] = ()
@@ -136,7 +136,7 @@ def ack(node: str) -> Topic[Ack]:
     return _internal(f"ack/{node}", Ack)
 
 
-def pictures(camera: str) -> Topic[EncodedImage]:
+def images(camera: str) -> Topic[EncodedImage]:
     return _compressed(camera, "color/image_raw/compressed", "rgb8; jpeg compressed bgr8", b"")
 
 
@@ -148,9 +148,9 @@ def depths(camera: str) -> Topic[EncodedImage]:
 
 
 def _compressed(camera: str, name: str, coding: str, header: bytes) -> Topic[EncodedImage]:
-    def encode(picture: EncodedImage) -> Any:
-        message = CompressedImage(format=coding, data=array.array("B", header + picture.content))
-        return _stamped(message, picture.stamp_ns, _optical_frame(camera))
+    def encode(image: EncodedImage) -> Any:
+        message = CompressedImage(format=coding, data=array.array("B", header + image.content))
+        return _stamped(message, image.stamp_ns, _optical_frame(camera))
 
     def decode(message: Any) -> EncodedImage:
         return EncodedImage(_stamp_of(message), bytes(message.data)[len(header) :])

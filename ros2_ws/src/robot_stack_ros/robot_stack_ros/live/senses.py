@@ -15,7 +15,7 @@ from robot_stack_ros.topics import FrameNote
 
 _ARM_TIMEOUT_S = 3
 _MOST_AWAITED = 8
-"""A picture that this many later notes have overtaken was lost, and shows as a gap in the numbers."""
+"""An image that this many later notes have overtaken was lost, and shows as a gap in the numbers."""
 
 
 class Senses:

@@ -1,4 +1,4 @@
-"""Steps a session under its stagehand, at a steady rate."""
+"""Steps a session under its sequencer, at a steady rate."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -27,7 +27,7 @@ class _Outboxes:
     def __init__(self, link: RosNode) -> None:
         run = link.run
         self.order = link.outbox(topics.ORDERS, readers=1)
-        self._show = link.outbox(topics.CUE, readers=int(run.rig.needs_twin))
+        self._show = link.outbox(topics.CUE, readers=int(run.rig.needs_simulator))
         is_source = run.source != "teleop" or run.rig.is_jogged
         self._command = link.outbox(topics.commands(run.source), readers=1) if is_source else None
         self.shown = EpisodeRequest()
@@ -54,23 +54,23 @@ def drive(
     with open_controls(run.rig, desk, keyboard=run.hears_keys, teleop=run.source == "teleop") as controls:
         link.connect()
         with closing(begin(senses.await_equipment())) as session:
-            stagehand = EpisodeSequencer(session, run.rig, views, listener, auto=run.is_automatic)
+            sequencer = EpisodeSequencer(session, run.rig, views, listener, auto=run.is_automatic)
             for key in services:
-                link.serve(f"{link.name}/{key}", partial(stagehand.press, key))
+                link.serve(f"{link.name}/{key}", partial(sequencer.press, key))
             try:
                 for now_ns in turns(link, _RATE_HZ):
                     gesture = combined([control.read(now_ns) for control in controls])
                     readings = senses.read(now_ns, outboxes.shown)
-                    directions = stagehand.step(readings, senses.arm, senses.laid_out, gesture)
+                    directions = sequencer.step(readings, senses.arm, senses.laid_out, gesture)
                     if directions is not None:
                         outboxes.pass_on(directions, now_ns)
                     if desk is not None:
                         brief = cast(BriefedSession, session).brief
-                        desk.show(brief, stagehand.prompt(brief), readings, senses.arm)
+                        desk.show(brief, sequencer.prompt(brief), readings, senses.arm)
                     if directions is None:
                         return
             except RobotStackError:
-                if not stagehand.is_done:  # Otherwise only the offer to park has lost its keyboard.
+                if not sequencer.is_done:  # Otherwise only the offer to park has lost its keyboard.
                     raise
             finally:  # Before the session saves anything, which takes time.
                 outboxes.order(ArmCommand(action="stop", fault=Fault(cause=f"the {link.name} ended")))

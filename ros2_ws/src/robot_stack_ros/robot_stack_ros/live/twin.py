@@ -1,4 +1,4 @@
-"""The twin node of an emulated rig. It waits for nobody."""
+"""The simulator node of an emulated rig. It waits for nobody."""
 
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.drivers.mujoco.simulator import Simulator

@@ -1,4 +1,4 @@
-"""The twin node, as an emulator in another process reaches it."""
+"""The simulator node, as an emulator in another process reaches it."""
 
 from robot_stack.core.types import Joints
 from robot_stack.robot.messages import JointSample
@@ -13,7 +13,7 @@ class RemoteWorld:
         self._setpoint: Joints | None = None
         link.listen(topics.WORLD, self._hear)
         self._publish = link.outbox(topics.SERVOS, readers=1) if drives else None
-        link.wait(lambda: bool(self._states), lambda: "the twin", START_TIMEOUT_S)
+        link.wait(lambda: bool(self._states), lambda: "the simulator", START_TIMEOUT_S)
 
     def state(self) -> SimState:
         return self._states[0]

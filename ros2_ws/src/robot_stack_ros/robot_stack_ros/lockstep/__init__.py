@@ -1,1 +1,1 @@
-"""The nodes of a rig whose arm is the twin. They all follow its ticks."""
+"""The nodes of a rig whose arm is the simulator. They all follow its ticks."""

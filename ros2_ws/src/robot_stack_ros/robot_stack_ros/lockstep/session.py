@@ -20,9 +20,9 @@ class _Senses:
     def __init__(self, link: RosNode) -> None:
         self._states = link.inbox(topics.JOINT_STATES)
         self._sent = link.inbox(topics.SENT_COMMANDS)
-        self._pictures = {name: FrameInbox(link, name) for name in link.run.rig.cameras}
+        self._images = {name: FrameInbox(link, name) for name in link.run.rig.cameras}
         players = [
-            *(CAMERA_PREFIX + name for name in self._pictures),
+            *(CAMERA_PREFIX + name for name in self._images),
             *([TELEOP] if link.run.has_teleop else []),
         ]
         self._acks = {node: link.inbox(topics.ack(node)) for node in players}
@@ -34,7 +34,7 @@ class _Senses:
         acks = {node: inbox.take(now_ns) for node, inbox in self._acks.items()}
         frames = {
             name: [inbox.take(note) for note in acks[CAMERA_PREFIX + name].frames]
-            for name, inbox in self._pictures.items()
+            for name, inbox in self._images.items()
         }
         return Readings(
             now_ns=now_ns,

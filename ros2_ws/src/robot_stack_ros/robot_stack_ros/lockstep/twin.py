@@ -1,4 +1,4 @@
-"""The twin node: it owns the physics and the clock, and ticks only when every other node has caught up."""
+"""The simulator node: it owns the physics and the clock, and ticks only when every other node has caught up."""
 
 import numpy as np
 

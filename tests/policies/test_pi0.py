@@ -1,0 +1,251 @@
+"""transformers' real π0 class, at a tiny size: training, checkpoints, sampling and serving."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from helpers import FIXTURE
+from openpi_client import image_tools
+from openpi_client.websocket_client_policy import WebsocketClientPolicy
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.images import fit_square_as_openpi
+from robot_stack.datasets.pi0_transforms import NormStats, Pi0Transforms
+from robot_stack.datasets.steps import aligned_steps
+from robot_stack.datasets.study import Study
+from robot_stack.policies.loading import load_policy
+from robot_stack.policies.pi0 import network as networks
+from robot_stack.policies.pi0 import training
+from robot_stack.policies.pi0.prompt import Prompter
+from robot_stack.policies.pi0.sampling import sample, tail_weights
+from robot_stack.policies.pi0.train_config import Pi0TrainConfig
+from robot_stack.policies.serving import wire
+from robot_stack.policies.serving.server import serving
+
+RECIPE = Pi0TrainConfig.of("tiny", 0, 12).model_copy(update={"batch_size": 4, "micro_batch": 2})
+OBSERVATION, _ = next(aligned_steps(Study.open(FIXTURE).store.demos()[0], 5, 64, "openpi"))
+
+
+@pytest.fixture(scope="module")
+def _tuned(tmp_path_factory):
+    study = Study.open(shutil.copytree(FIXTURE, tmp_path_factory.mktemp("pi0") / "study"))
+    training.train_pi0(study, "pi", RECIPE, warn=print)
+    return study
+
+
+@pytest.fixture
+def tuned(_tuned, tmp_path):
+    return Study.open(shutil.copytree(_tuned.root, tmp_path / "study"))
+
+
+@pytest.fixture
+def folder(tuned):
+    return tuned.paths.checkpoint("pi")
+
+
+def weights_of(folder):
+    return safetensors.torch.load_file(folder / "model.safetensors")
+
+
+def as_openpis(folder):
+    """Moves what openpi's checkpoints lack out of it, and gives the arguments that then name those files."""
+    (folder / "assets/lab/demos").mkdir(parents=True)
+    (folder / "norm_stats.json").rename(folder / "assets/lab/demos/norm_stats.json")
+    return [(folder / name).rename(folder.parent / name) for name in ("manifest.json", "tokenizer.model")]
+
+
+@pytest.mark.parametrize("shape", [(480, 640), (241, 319), (300, 100), (224, 224)])
+def test_images_are_resized_exactly_as_by_openpi(shape):
+    image = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    assert np.array_equal(fit_square_as_openpi(image, 224), image_tools.resize_with_pad(image, 224, 224))
+
+
+def test_the_way_out_undoes_the_way_in_and_the_gripper_is_one_when_closed():
+    random = np.random.default_rng(0)
+    states, actions = random.uniform(0, 0.07, (2, 40, 7))
+    boundary = Pi0Transforms(NormStats.of([(states, actions)], 8, 0.07), 0.07)
+    assert boundary.actions_out(boundary.actions_in(actions[:8], states[0]), states[0]) == pytest.approx(
+        actions[:8]
+    )
+    assert boundary.stats.state.restore(boundary.state_in(np.zeros(7)))[6] == pytest.approx(1)
+
+
+def test_a_prompt_is_cleaned_and_one_that_openpi_would_cut_is_refused(folder):
+    prompter = Prompter.read(folder / "tokenizer.model")
+    assert prompter.tokens(" put the tissue_bag\non the plate ") == prompter.tokens(
+        "put the tissue bag on the plate"
+    )
+    assert prompter.tokens("put")[0] == 1
+    with pytest.raises(InputError, match="shorten it"):
+        prompter.tokens("put the " * 30)
+
+
+def test_the_default_schedule_is_the_papers():
+    recipe = Pi0TrainConfig.of(None, 0, None)
+    assert (recipe.steps, recipe.batch_size) == (10_000, 32)
+    assert [recipe.rate_at(step) for step in (499, 1000, 30_000)] == pytest.approx(
+        [1.25e-5, 2.5e-5, 2.5e-6], rel=0.01
+    )
+
+
+def test_our_sampling_equals_the_classes_own_and_padding_changes_nothing():
+    torch.manual_seed(0)
+    network, noise = networks.tiny_network(8).eval(), torch.randn(8, 8)
+    inputs = networks.inputs_for(
+        network, np.stack([OBSERVATION.image] * 2), np.ones((2, 7)), [[1, 5], [1] * 48]
+    )
+    theirs = network.sample_actions(noise=noise.expand(2, 8, 8), **inputs)[0]
+    alone = networks.inputs_for(network, OBSERVATION.image[None], np.ones((1, 7)), [[1, 5]])
+    assert sample(network, alone, noise, None, 0).numpy() == pytest.approx(theirs.numpy(), abs=1e-5)
+
+
+def test_a_tail_pulls_the_start_of_the_chunk_and_leaves_its_end_free(folder):
+    policy = load_policy(folder)
+    plain = policy.infer(OBSERVATION)
+    tail = policy.infer(replace(OBSERVATION, state=OBSERVATION.state + 1e-4))[:5]
+    steered = policy.infer(replace(OBSERVATION, tail=tail, delay_steps=3))
+    assert np.abs(steered - plain)[6:].mean() < np.abs(steered - plain)[:3].mean() / 4
+    assert np.abs(steered[:3] - tail[:3]).mean() < np.abs(plain[:3] - tail[:3]).mean() / 4
+    assert tail_weights(8, 5, 2).numpy().round(2).tolist() == pytest.approx([1, 1, 0.49, 0.19, 0.04, 0, 0, 0])
+
+
+def test_an_interrupted_training_resumes_to_the_same_weights(tuned, monkeypatch):
+    def interrupt(progress):
+        seen.append(progress.done)
+        if len(seen) == 1:
+            raise KeyboardInterrupt
+
+    seen, steps = [], []
+    monkeypatch.setattr(training, "SAVE_EVERY", 4)
+    with pytest.raises(KeyboardInterrupt):
+        training.train_pi0(tuned, "again", RECIPE, listener=interrupt, warn=print)
+    monkeypatch.setattr(
+        Pi0TrainConfig,
+        "rate_at",
+        lambda self, step, rate=Pi0TrainConfig.rate_at: steps.append(step) or rate(self, step),
+    )
+    manifest = training.train_pi0(tuned, "again", RECIPE, warn=print)
+    assert (steps, list(tuned.paths.drafts.iterdir())) == ([8, 9, 10, 11], [])
+    assert manifest.id == load_policy(tuned.paths.checkpoint("pi")).manifest.id
+
+
+def test_fine_tuning_from_a_folder_or_the_hub_changes_the_language_model_by_low_rank_only(
+    cli, tuned, folder, monkeypatch
+):
+    monkeypatch.setattr(
+        training.huggingface_hub, "snapshot_download", lambda name, **options: {"lab/pi0": folder}[name]
+    )
+    recipe = RECIPE.model_copy(update={"base": "lab/pi0", "steps": 3, "lora_rank": 2})
+    training.train_pi0(tuned, "next", recipe, warn=print)
+    before, after = weights_of(folder), weights_of(tuned.paths.checkpoint("next"))
+    changes = {name: after[name] - before[name] for name in before}
+    ranks = {
+        int(torch.linalg.matrix_rank(each, atol=1e-6))
+        for name, each in changes.items()
+        if "language_model" in name and "layers.0.mlp" in name
+    }
+    assert ranks == {2}
+    assert all(
+        each.any() for name, each in changes.items() if "action_out_proj" in name or "patch_embedding" in name
+    )
+    assert not any(
+        each.any() for name, each in changes.items() if "embed_tokens" in name or "lm_head" in name
+    )
+    refused = cli("train", tuned.root, "--name", "x", "--policy", "pi0", "--base", "lab/absent")
+    assert (refused.status, "is no folder" in refused.err) == (2, True)
+
+
+def test_a_checkpoint_laid_out_as_openpis_gives_the_same_actions(folder):
+    ours = load_policy(folder)
+    theirs = load_policy(folder, *as_openpis(folder))
+    assert any(name.startswith("paligemma_with_expert.") for name in weights_of(folder))
+    assert np.array_equal(theirs.infer(OBSERVATION), ours.infer(OBSERVATION))
+
+
+def test_it_runs_in_bfloat16(folder, monkeypatch):
+    exact = load_policy(folder).infer(OBSERVATION)
+    monkeypatch.setattr(networks, "best_device", lambda: (torch.device("cpu"), torch.bfloat16))
+    assert load_policy(folder).infer(OBSERVATION) == pytest.approx(exact, abs=0.03)
+
+
+def rewrite(change):
+    def damage(folder):
+        tensors = weights_of(folder)
+        change(tensors, next(name for name in tensors if "action_out_proj.weight" in name))
+        safetensors.torch.save_file(tensors, folder / "new")
+        (folder / "new").replace(folder / "model.safetensors")
+
+    return damage
+
+
+def another_exports(folder):
+    other = NormStats.of([np.random.default_rng(0).random((2, 9, 7))], 8, 0.07)
+    (folder.parent / "norm_stats.json").write_bytes(other.to_json())
+
+
+def restate(folder):
+    path = folder / "assets/lab/demos/norm_stats.json"
+    content = json.loads(path.read_text())
+    content["norm_stats"]["state"] = {"mean": [0] * 14, "std": [1] * 14}
+    path.write_text(json.dumps(content))
+
+
+@pytest.mark.parametrize(
+    ("damage", "expected"),
+    [
+        (rewrite(lambda tensors, name: tensors.pop(name)), "1 tensors are missing"),
+        (rewrite(lambda tensors, name: tensors.update(lora_a=torch.zeros(1))), "1 tensors are unknown"),
+        (rewrite(lambda tensors, name: tensors.update({name: torch.zeros(1)})), "of the wrong shape"),
+        (rewrite(lambda tensors, name: tensors[name].fill_(np.nan)), "not finite"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"cut short"), "does not load"),
+        (
+            lambda folder: (
+                (folder / "model.safetensors").rename(folder / "x") and (folder / "params").mkdir()
+            ),
+            "openpi itself",
+        ),
+        (lambda folder: shutil.rmtree(folder / "assets"), "has no norm_stats.json"),
+        (
+            lambda folder: (folder / "config.json").write_text('{"vlm_config": null, "chunk_size": "x"}'),
+            "does not load",
+        ),
+        (another_exports, "was not trained on the export"),
+        (restate, "not of six joints and a gripper"),
+        (lambda folder: (folder.parent / "tokenizer.model").write_text("text"), "not a SentencePiece model"),
+    ],
+)
+def test_a_checkpoint_that_is_not_whole_is_refused(cli, folder, damage, expected):
+    manifest, tokenizer = as_openpis(folder)
+    damage(folder)
+    result = cli("serve", folder, "--manifest", manifest, "--tokenizer", tokenizer, "--port", 0)
+    assert (result.status, expected in result.err) == (2, True), result.err
+
+
+def test_other_statistics_in_our_checkpoint_are_noticed(folder):
+    path = folder / "norm_stats.json"
+    path.write_text(path.read_text().replace('"std": [\n        0.', '"std": [\n        1.', 1))
+    with pytest.raises(InputError, match="not its manifest's"):
+        load_policy(folder)
+
+
+@pytest.mark.parametrize("name", ["tiny", "pi"])
+def test_openpis_own_client_gets_actions_from_either_kind_of_policy(tuned, name):
+    policy = load_policy(tuned.paths.checkpoint(name))
+    with serving(policy, api_key="secret") as url:
+        client = WebsocketClientPolicy("127.0.0.1", int(url.rpartition(":")[2]), api_key="secret")
+        reply = client.infer(wire.observation_to_request(OBSERVATION))
+        assert client.get_server_metadata()[wire.RTC_KEY] == (name == "pi")
+    assert reply["actions"] == pytest.approx(policy.infer(OBSERVATION), abs=1e-4)
+
+
+def test_a_stored_checkpoint_still_gives_its_actions():
+    """Never regenerate it: add another beside it."""
+    observation, _ = next(aligned_steps(Study.open(FIXTURE).store.demos()[0], 5, 16, "openpi"))
+    first = load_policy(FIXTURE.parent / "pi0-v1").infer(observation)[0]
+    assert first == pytest.approx(
+        [-0.04649, 1.15703, -1.10321, 0.06424, 0.80902, -0.27491, 0.05974], abs=1e-3
+    )

@@ -1,0 +1,225 @@
+"""What a session accepts from its console, over the real socket and on a simulated clock."""
+
+import json
+import socket
+import uuid
+from contextlib import closing
+
+import msgpack
+import numpy as np
+import pytest
+from bench import Stage, emulated
+from browser import console
+from helpers import small_study
+from running import wait_for
+from websockets.sync.client import connect
+
+from robot_stack.core.clock import SimulatedClock, to_ns
+from robot_stack.core.errors import RobotStackError
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.drivers.inputs.keyboard import Keyboard
+from robot_stack.robot.config.rig import SIM_RIG
+from robot_stack.robot.kinematics import tool_pose
+from robot_stack.robot.messages import EpisodeRequest, Frame, Readings
+from robot_stack.runtime.operator.console_bridge import ConsoleBridge, SpareKeyboard
+from robot_stack.runtime.operator.console_socket import ConsoleSocket, address_of
+from robot_stack.runtime.operator.gauges import Pace
+from robot_stack.runtime.operator.status import Prompt, SessionStatus
+from robot_stack.runtime.sessions.collection import CollectionSession
+
+BRIEF = SessionStatus(activity="collect", done=0, total=2, stage="ready")
+READY = Prompt(stage="ready", keys=("start",))
+DRIVING = Prompt(stage="running", keys=("keep",), by_hand=True)
+AHEAD = [0.02, 0, 0, 0, 0, 0]
+
+
+class Wired:
+    """A desk, and the far end of its line."""
+
+    def __init__(self, rig=SIM_RIG, clock=None, connected=True):
+        self.run_id, self.clock, self.said = uuid.uuid4().hex, clock or SimulatedClock(), []
+        self.desk = ConsoleBridge(
+            ConsoleSocket(self.run_id), rig, self.clock, self.said.append, is_automatic=False
+        )
+        self.far, self._unpacker = socket.socket(socket.AF_UNIX), msgpack.Unpacker()
+        if connected:
+            self.far.connect(address_of(self.run_id))
+            self.far.settimeout(10)
+            self.desk.read(0)
+
+    def show(self, prompt, brief=BRIEF, jpeg=b"image"):
+        self.wait(0.07)
+        frames = {"left": [Frame(0, 0, jpeg)]}
+        self.desk.show(brief, prompt, Readings(self.clock.now_ns(), EpisodeRequest(), [], [], frames, {}))
+
+    def look(self):
+        while (update := next(self._unpacker, None)) is None:
+            self._unpacker.feed(self.far.recv(1 << 20))
+        self.status = json.loads(update["status"])
+        return update
+
+    def send(self, **command):
+        self.far.send(msgpack.packb({name: self.status[name] for name in ("stamp_ns", "turn")} | command))
+
+    def wait(self, seconds):
+        self.clock.sleep_until(self.clock.now_ns() + to_ns(seconds))
+
+    def read(self, **command):
+        if command:
+            self.send(**command)
+        self.wait(0.02)
+        return self.desk.read(0)
+
+    def close(self):
+        self.far.close()
+        self.desk.close()
+
+
+@pytest.fixture
+def wired():
+    with closing(Wired()) as each:
+        yield each
+
+
+def test_a_key_counts_only_for_the_question_that_was_on_the_screen(wired):
+    wired.show(READY)
+    wired.look()
+    assert [wired.read(key=key).keys for key in ("start", "park")] == [["start"], []]
+    wired.show(Prompt(stage="preparing", keys=("start",), question="Enter moves the arm."))
+    assert wired.read(key="start").keys == []
+    wired.look()
+    wired.wait(1.1)
+    assert [wired.read(key=key).keys for key in ("start", "stop")] == [[], ["stop"]]
+
+
+def test_pushes_move_only_a_driven_arm_and_never_faster_than_its_speed(wired):
+    wired.show(Prompt(stage="running"))
+    wired.look()
+    gesture = wired.read(push_s=AHEAD, grip=True)
+    assert (gesture.twist_m.any(), gesture.grip) == (False, False)
+    wired.show(DRIVING)
+    wired.look()
+    wired.read()
+    for _ in range(50):
+        wired.send(push_s=[1] * 6)
+    steps = np.array([wired.read().twist_m[0] for _ in range(20)])
+    assert (steps.max(), steps.sum()) == pytest.approx((0.12 * 0.02, 0.12 * 0.15))
+
+
+@pytest.mark.parametrize("ending", ["blur", "crash", "silence", "nonsense"])
+def test_every_way_of_leaving_ends_in_a_hold(wired, ending):
+    wired.show(DRIVING)
+    wired.look()
+    wired.read()
+    assert wired.read(push_s=[0.15] * 6).twist_m.all()
+    {
+        "blur": lambda: wired.send(let_go=True),
+        "crash": wired.far.close,
+        "silence": lambda: wired.wait(0.5),
+        "nonsense": lambda: wired.send(push_s=[float("nan")] * 6),
+    }[ending]()
+    gesture = wired.read()
+    assert (gesture.halt, gesture.twist_m.any(), wired.read().halt) == (True, False, False)
+    assert "The arm holds" in wired.said[-1].message
+
+
+def test_a_console_that_reads_nothing_holds_nothing_up_and_later_gets_the_newest(wired):
+    wired.far.send(msgpack.packb({"watched": True}))
+    wired.read()
+    for number in range(200):  # A blocking send would hang here.
+        wired.show(READY, jpeg=bytes([number]) * 100_000)
+    wired.far.setblocking(False)
+    numbers = []
+    while len(numbers) < 6:
+        wired.show(READY, jpeg=b"\xff")
+        with pytest.raises(BlockingIOError):  # noqa: PT012
+            while True:
+                numbers.append(wired.look()["images"]["left"][0])
+    assert (numbers[:2], numbers[-1]) == ([0, 1], 255)
+
+
+def test_one_tab_commands_any_tab_stops_and_a_stalled_one_is_sent_nothing(study):
+    with closing(Wired(connected=False)) as wired, console(study, wired.run_id) as url:
+        heard = []
+
+        def turn():
+            heard.extend(wired.desk.read(0).keys)
+            wired.show(READY)
+            wired.clock = SimulatedClock()  # The desk's own now stands still, so no command is late.
+
+        def say(line, **message):
+            line.send(json.dumps({"ready": True, **message}))
+            return json.loads(line.recv(10))
+
+        def press(line, key):
+            status = wait_for(lambda: turn() or say(line).get("status"), 10)
+            say(line, command={"key": key, "stamp_ns": status["stamp_ns"], "turn": status["turn"]})
+
+        with connect(f"ws{url[4:]}/_api/live") as first, connect(f"ws{url[4:]}/_api/live") as second:
+            assert [say(first, tab="a")["inControl"], say(second, tab="b")["inControl"]] == [True, False]
+            press(second, "start")
+            press(second, "stop")
+            assert say(second, claim=True)["inControl"]
+            press(first, "start")
+            press(second, "start")
+            wait_for(lambda: turn() or len(heard) == 2, 10)
+            assert heard == ["stop", "start"]
+            with pytest.raises(TimeoutError):
+                first.recv(0.6)
+
+
+def test_the_page_drives_a_piper_through_the_guard_and_letting_go_keeps_the_episode(tmp_path):
+    study, rig = small_study(tmp_path / "s"), emulated(teleop={"driver": "keyboard"}, attended=True)
+    with Stage(rig, lambda hear: CollectionSession(SessionContext(study, rig, "host"), auto=False)) as stage:
+        wired = stage.enter_context(closing(Wired(rig)))
+
+        def turn(**command):
+            brief = stage.session.brief
+            wired.show(prompt := stage.sequencer.prompt(brief), brief)
+            wired.look()
+            stage.turn(wired.read(**command))
+            return prompt
+
+        for words in ("enable the arm", "moves the arm to its start", "Enter to start"):
+            stage.expect(words)
+            assert words in turn(key="start").question
+        stage.expect("Recording")
+        start_m = tool_pose(stage.joints)[0, 3]
+        for _ in range(25):
+            turn(push_s=AHEAD)
+        wired.far.close()
+        stage.turn(wired.read())
+        stage.play(0.4)
+        held = stage.joints
+        stage.play(0.4)
+        assert tool_pose(held)[0, 3] - start_m == pytest.approx(0.05, abs=0.01)
+        assert stage.joints == pytest.approx(held, abs=0.002)
+        assert (stage.status.fault, stage.session.brief.stage) == (None, "running")
+
+
+@pytest.mark.parametrize("ending", ["never opened", "tab closed", "console died"])
+def test_a_closed_input_ends_the_run_unless_a_page_is_open(tmp_path, ending):
+    (tmp_path / "empty").touch()
+    with closing(Wired()) as wired, (tmp_path / "empty").open() as closed:
+        keyboard = SpareKeyboard(Keyboard(closed.fileno()), wired.desk)
+        wired.far.send(msgpack.packb({"watched": False, "attended": ending != "never opened"}))
+        wired.read()
+        wired.wait(26 if ending == "never opened" else 600)
+        if ending == "console died":
+            wired.far.close()
+        else:
+            wired.far.send(msgpack.packb({"attended": False}))
+        wired.read()
+        wired.wait(3)
+        assert keyboard.read(0).keys == ()
+        wired.wait(3)
+        with pytest.raises(RobotStackError, match="input was closed"):
+            keyboard.read(0)
+
+
+def test_a_break_hardly_changes_the_time_that_is_left():
+    pace = Pace()
+    assert pace.seconds_for(10) is None
+    for done, at_s in enumerate([0, 500, 530, 560, 590, 4000, 4030]):
+        pace.update(done, to_ns(at_s))
+    assert pace.seconds_for(10) == pytest.approx(10 * (4 * 30 + 90) / 5)

@@ -1,0 +1,233 @@
+"""The console in Chromium, on runs of the real nodes."""
+
+import json
+import re
+import signal
+import subprocess
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from browser import chromium, click, go, sees, tab, url_of
+from helpers import edit, obedient_and_contrary, small_study, write_piper_rig
+from playwright.sync_api import expect
+from running import COMMAND, background, wait_for
+
+from robot_stack.analysis.metrics.trials import ratings
+from robot_stack.policies.serving.server import serving
+from robot_stack.robot.kinematics import HOME, tool_path
+
+LISTENING = """
+    speechSynthesis.getVoices = () => [{localService: false, lang: "en"}, {localService: true, lang: "en"}];
+    window.SpeechSynthesisUtterance = class { constructor(text) { this.text = text; } };
+    window.spoken = [];
+    speechSynthesis.speak = (each) => spoken.push([each.text, each.voice.localService]);
+    const buttons = Array.from({length: 16}, () => ({pressed: false}));
+    window.pad = {mapping: "standard", axes: [0, 0, 0, 0], buttons};
+    navigator.getGamepads = () => [null, pad];
+"""
+
+
+def collecting(folder, study, *flags):
+    return background(
+        folder, *COMMAND, "collect", study.root, "--rig", "sim", "--port", 0, *flags, stdin=subprocess.PIPE
+    )
+
+
+def wait_for_length(page, seconds):
+    def length_s():
+        found = re.search(r"([\d.]+) s", page.inner_text(".title strong"))
+        return float(found[1]) if found else 0
+
+    wait_for(lambda: length_s() >= seconds, 60)
+
+
+def test_record_redo_retag_and_bridge(tmp_path):
+    study = small_study(tmp_path / "s")
+    with collecting(tmp_path, study) as job, chromium() as window:
+        window.add_init_script(LISTENING)
+        page = tab(window, url_of(job))
+        sees(page, "Take 1 of 4")
+        sees(page, "left", ".camera.policys")
+        expect(page.locator(".spot.target")).to_have_text(["★ tissue bag"] * 2)
+        assert page.evaluate("spoken") == [["Number 1: put the tissue bag on the plate. left camera.", True]]
+
+        go(page)
+        sees(page, "Recording")
+        page.keyboard.press("r")
+        sees(page, "The operator redid it")
+        go(page)
+        wait_for_length(page, 1)
+        page.reload()
+        wait_for_length(page, 5.2)
+        go(page)
+        sees(page, "✓ Kept", ".verdict")
+        sees(page, "1 / 2", ".coverage")
+        (episode,) = study.store.demos()
+        assert episode.info.outcome == "success"
+        assert [set(np.diff(episode.frame_stamps_ns(name)) > 0) for name in episode.cameras()] == [{True}] * 2
+        assert [each.lost for each in episode.info.measurements.cameras.values()] == [0, 0]
+
+        other = tab(window, page.url)
+        sees(other, "Watching only", "header")
+        expect(other.locator(".actions .primary")).to_be_disabled()
+        go(page)
+        sees(other, "Recording")
+        click(other, "Hold")
+        sees(page, "the operator stopped it", ".verdict")
+        other.get_by_role("link", name="Audit").click()
+        other.get_by_label("At most").focus()
+        for hold in (
+            lambda: other.keyboard.press("Space"),
+            lambda: other.evaluate("pad.buttons[1].pressed = true"),
+        ):
+            go(page)
+            sees(page, "Recording")
+            hold()
+            sees(page, "Ready", ".banner")
+        other.close()
+
+        page.get_by_role("link", name="Review").click()
+        click(page, f"Play {episode.path.stem}")
+        page.get_by_label("viewpoint").select_option("right")
+        click(page, "Retag")
+        sees(page, "Retagged 1 episode", "#toast")
+        assert study.store.kept()[0].camera == "right"
+        click(page, "Undo the retag")
+        sees(page, "Undid", "#toast")
+
+        page.get_by_role("link", name="Audit").click()
+        sees(page, "NMI 1.00 →", "section.bridge")
+        click(page, "Accept")
+        sees(page, "nothing to add", "section.bridge")
+        assert study.log.bridges().total() == 40
+
+        job.node("robot_stack.runtime.console").kill()
+        job.says("goes on without it")
+        sees(page, "Hold does nothing", "#alarm")
+        assert job.handle.poll() is None
+
+
+def test_keys_and_sticks_drive_the_simulator_and_a_page_that_is_left_lets_go(tmp_path):
+    study = small_study(tmp_path / "s")
+    with collecting(tmp_path, study, "--count", 1) as job, chromium() as window:
+        window.add_init_script(LISTENING)
+        page = tab(window, url_of(job))
+        click(page, "Drive it myself")
+        sees(page, "Let the script drive")
+        go(page)
+        sees(page, "Recording")
+        page.evaluate("pad.axes[3] = 1; pad.buttons[0].pressed = true")  # These need the bumper.
+        page.keyboard.down("w")
+        page.wait_for_timeout(600)
+        page.evaluate("dispatchEvent(new Event('blur'))")
+        sees(page, "The arm holds", ".messages")
+        page.wait_for_timeout(700)
+        page.evaluate("dispatchEvent(new Event('focus')); pad.axes = [-1, 0, 0, 0]")
+        page.wait_for_timeout(300)
+        page.evaluate("pad.buttons[4].pressed = true")
+        page.wait_for_timeout(600)
+        url = page.url
+        page.close()
+        page = tab(window, url)
+        sees(page, "Recording")
+        page.wait_for_timeout(500)
+        go(page)
+        sees(page, "Done", ".banner")
+        assert job.wait() == 0
+    (episode,) = study.store.demos()
+    path = tool_path(episode.commands().values) - tool_path(HOME[None])
+    assert (episode.info.operator, episode.info.outcome) == ("console", "failure")
+    assert (path[-1, :2] > 0.02).all()
+    assert np.abs(path[:, 2]).max() < 0.003
+    assert np.ptp(episode.commands().values[:, 6]) < 0.001
+    ahead, left = (np.flatnonzero(np.abs(np.diff(path[:, axis])) > 0.001) for axis in (0, 1))
+    assert ahead[-1] + 4 < left[0] <= left[-1] < len(path) - 8
+
+
+def test_a_blind_comparison_is_watched_marked_and_scored(cli, tmp_path):
+    study = small_study(tmp_path / "s", trial_limit_s=2.6, suites=["held_out"])
+    with ExitStack() as stack:
+        policies = dict(zip(("obedient", "contrary"), obedient_and_contrary(study), strict=True))
+        urls = {name: stack.enter_context(serving(each, "127.0.0.1", 0)) for name, each in policies.items()}
+        flags = [word for name, url in urls.items() for word in ("--policy", f"{name}={url}")]
+        window, heard = stack.enter_context(chromium()), []
+        page = window.new_page()
+        page.on("websocket", lambda line: line.on("framereceived", lambda each: heard.append(str(each))))
+        page.on(
+            "requestfinished", lambda each: "_api/" in each.url and heard.append(str(each.response().body()))
+        )
+        job = stack.enter_context(
+            background(tmp_path, *COMMAND, "evaluate", study.root, "--rig", "sim", "--port", 0, *flags)
+        )
+        page.goto(url := url_of(job))
+        sees(page, "policy ", ".task")
+        sees(page, "Not safe to stop yet")
+        assert job.wait() == 0
+
+        job = stack.enter_context(
+            background(tmp_path, *COMMAND, "console", study.root, "--port", url.split(":")[2][:-1])
+        )
+        sees(page, "No demos yet")  # The open tab finds the next console by itself.
+        page.get_by_role("link", name="Mark").click()
+        for name in ("tissue bag", "snack bag", "sponge", "plate"):
+            sees(page, f"Click the middle of the {name}")
+            number = [each.strip("★ ") for each in page.locator(".spot").all_inner_texts()].index(name)
+            box = page.locator("polygon").nth(number).bounding_box()
+            page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2 - 18)
+        sees(page, "cm from its spot")
+        (mark,) = study.log.decisions().in_force
+        scene = next(each.info.scene for each in study.store.trials() if each.info.id == mark.episodes[0])
+        for name, place in scene.objects.items():
+            assert mark.places_m[name] == pytest.approx((place.x_m, place.y_m), abs=0.015)
+
+        page.get_by_role("link", name="Score").click()
+        page.get_by_label("Rater").fill("a model")
+        page.keyboard.press("Enter")
+        sees(page, "It clearly goes for the decoy")
+        for done, key in enumerate("015n"):
+            sees(page, f"{done} scored")
+            expect(page.locator("[data-open]")).to_be_attached()
+            page.keyboard.press(key)
+        sees(page, "All scored")
+        click(page, "Undo the last score")
+        sees(page, "3 scored, 1 to go")
+        page.goto("about:blank")
+        job.handle.send_signal(signal.SIGINT)
+        assert job.wait() == 0
+    assert sorted(each["a model"] for each in ratings(study).values()) == [0, 0.5, 1]
+    assert [name for name in (*urls, *urls.values()) if name in "".join(heard)] == []
+    assert set(json.loads(cli("report", study.root, "--json").out)["policies"]) == set(policies)
+
+
+@pytest.mark.slow
+@pytest.mark.realtime
+def test_an_attended_trial_is_run_by_the_pages_keys(tmp_path):
+    study = edit(small_study(tmp_path / "s", suites=["held_out"]), trial_limit_s=60)
+    rig = write_piper_rig(tmp_path / "rig.yaml", emulation={"attended": True})
+    with ExitStack() as stack:
+        urls = [stack.enter_context(serving(each, "127.0.0.1", 0)) for each in obedient_and_contrary(study)]
+        flags = ("--port", 0, "--policy", f"one={urls[0]}", "--policy", f"two={urls[1]}")
+        job = stack.enter_context(
+            background(
+                tmp_path, *COMMAND, "evaluate", study.root, "--rig", rig, *flags, stdin=subprocess.DEVNULL
+            )
+        )
+        page = tab(stack.enter_context(chromium()), url_of(job))
+        for words in ("enable the arm", "moves the arm to its start", "Ready"):
+            sees(page, words, ".banner")
+            go(page)
+        wait_for_length(page, 1.5)
+        page.keyboard.press("Space")
+        sees(page, "the operator stopped it", "#alarm")
+        sees(page, "Did it succeed")
+        page.keyboard.press("n")
+        sees(page, "Policy A: failure", ".verdict")
+        for words in ("clear the fault", "moves the arm to its start", "Ready"):
+            sees(page, words, ".banner")
+            go(page)
+        sees(page, "same scene again")
+        wait_for_length(page, 1)
+        page.keyboard.press("y")
+        sees(page, "Trial 3 of 4")
+    assert [each.info.outcome for each in study.store.trials()] == ["failure", "success"]
