@@ -9,7 +9,7 @@ Floats: TypeAlias = NDArray[np.float64]
 """Lengths are metres and angles radians."""
 
 Joints: TypeAlias = NDArray[np.float64]
-"""(..., 7): six joint angles in radians, then the gripper's width in metres."""
+"""(..., columns): joint angles in radians and gripper widths in metres. A `JointLayout` names them."""
 
 Integers: TypeAlias = NDArray[np.int64]
 

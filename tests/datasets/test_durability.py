@@ -87,7 +87,9 @@ def collect_in_a_child(study, before=""):
         "except Exception as error: sys.exit(f'{type(error).__name__}: {error}')"
     )
     command = (sys.executable, "-c", program, study.root)
-    return subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True, timeout=TIMEOUT_S)
+    return subprocess.run(
+        command, cwd=ROOT / "tests/support", capture_output=True, text=True, timeout=TIMEOUT_S
+    )
 
 
 def test_an_episode_that_a_kill_cut_off_is_set_aside_and_can_be_restored(cli, tmp_path):

@@ -74,7 +74,7 @@ def v4l2(tmp_path):
 def test_a_v4l2_camera_is_recorded_on_the_host_clock_until_it_is_unplugged(study, tmp_path, v4l2):
     rig = write_rig(tmp_path / "rig.yaml", driver="v4l2", path="video0", width=64, height=48)
     with background(tmp_path, *COMMAND, "collect", study.root, "--rig", rig, "--auto", env=v4l2) as job:
-        episode = job.until(study.episodes)[0]
+        episode = job.until(study.store.demos)[0]
         (tmp_path / "video0").unlink()
         assert job.wait() == 1
     assert "camera_left stopped" in job.output

@@ -92,7 +92,7 @@ def test_a_lab_works_the_arm_by_services_and_records_from_its_terminal(cli, stud
             in cli("replay", ROOT / "tests/fixtures/study-v1/trials/000000-5fa514d2.h5", "--rig", lab).err
         )
         found = json.loads(
-            run(sys.executable, ROOT / "tests" / "arm_peer.py", namespace, env=ros_environment(214))
+            run(sys.executable, ROOT / "tests/support/arm_peer.py", namespace, env=ros_environment(214))
         )
         press(b"\n", r"moves the arm to its start\.\n$")
         press(b"\n", "Enter to start")

@@ -37,7 +37,7 @@ def test_one_seed_gives_the_same_bytes_directly_and_over_ros(trained, tmp_path, 
 
 def test_ctrl_c_stops_every_node_cleanly_and_a_second_collector_is_refused(cli, study, tmp_path):
     with collecting(study, tmp_path) as job:
-        job.until(study.episodes)
+        job.until(study.store.demos)
         nodes = job.children()
         second = cli("collect", study.root, "--rig", "sim", "--auto")
         os.killpg(job.handle.pid, signal.SIGINT)
@@ -53,7 +53,7 @@ def test_ctrl_c_stops_every_node_cleanly_and_a_second_collector_is_refused(cli, 
 @pytest.mark.slow
 def test_a_frozen_node_is_named_when_the_tick_times_out(study, tmp_path):
     with collecting(study, tmp_path) as job:
-        job.until(study.episodes)
+        job.until(study.store.demos)
         job.node("camera_left").suspend()
         assert job.wait() == 1
         assert not any(map(is_alive, job.seen))
@@ -64,7 +64,7 @@ def test_a_frozen_node_is_named_when_the_tick_times_out(study, tmp_path):
 def test_the_nodes_do_not_outlive_a_killed_command(trained, tmp_path):
     study = edit(trained, trials_per_cell=500)
     with background(tmp_path, *COMMAND, "evaluate", study.root, "--rig", "sim", "--policy", "tiny") as job:
-        job.until(study.trials)
+        job.until(study.store.trials)
         nodes = job.children()
         job.handle.kill()
         assert len(nodes) == 7
@@ -76,7 +76,7 @@ def test_a_users_node_sees_the_public_topics_and_drives_the_collector(study, tmp
     with background(tmp_path, *command, stdin=subprocess.PIPE) as job, job.handle.stdin:
         namespace, domain = job.says(r"under (\S+) on ROS_DOMAIN_ID=(\d+)").groups()
         peer = run(
-            sys.executable, ROOT / "tests" / "ros_peer.py", namespace, env=ros_environment(int(domain))
+            sys.executable, ROOT / "tests/support/ros_peer.py", namespace, env=ros_environment(int(domain))
         )
         job.says("Kept object=tissue_bag")
     found = json.loads(peer)

@@ -177,7 +177,7 @@ def test_a_camera_that_was_moved_loses_its_calibration_and_is_a_caution(study):
         start_trial(stage)
         stage.play(0.2)
         stage.press("failure")
-        stage.play_until(study.trials)
+        stage.play_until(study.store.trials)
     assert [list(each.info.calibration) for each in (*study.store.demos(), *study.store.trials())] == [
         ["left"],
         [],
@@ -249,7 +249,7 @@ def test_a_trip_by_the_policy_is_its_failure_and_one_by_the_rig_is_not_counted(s
     rig = emulated(faults=[{"kind": "collision", "after_s": 0.1, "for_s": 0.5}])
     with evaluating(study, Wild(study), rig) as stage:
         stage.expect("Not counted")
-        stage.play_until(study.trials)
+        stage.play_until(study.store.trials)
     trial = study.store.trials()[0].info
     assert (trial.index, trial.outcome, "past its limit" in trial.trial.fault) == (0, "failure", True)
 
@@ -283,7 +283,7 @@ def test_a_fault_that_stays_ends_an_automatic_run_with_its_cause(study):
 def test_a_policy_puts_the_object_on_the_plate_through_the_driver(study):
     study = edit(study, trial_limit_s=8)
     with evaluating(study, obedient_and_contrary(study)[0], emulated()) as stage:
-        stage.play_until(study.trials)
+        stage.play_until(study.store.trials)
     assert (study.store.trials()[0].info.outcome, study.store.trials()[0].info.trial.shortcut) == (
         "success",
         0,
