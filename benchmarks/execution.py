@@ -67,6 +67,9 @@ class Delayed:
         self._policy, self._delay = load_policy(checkpoint), delay
         self.manifest = self._policy.manifest
 
+    def reset(self):
+        pass
+
     def infer(self, observation):
         time.sleep(self._delay.value)
         return self._policy.infer(observation)
@@ -74,6 +77,9 @@ class Delayed:
 
 class Instant:
     manifest = Manifest(id="instant", rate_hz=RATE_HZ, image_size=224, replan_steps=15, cells=[])
+
+    def reset(self):
+        pass
 
     def infer(self, observation):
         return (
@@ -110,6 +116,9 @@ class Recorder:
 
     def __init__(self, policy, rtc):
         self._policy, self.manifest, self.offers_rtc, self.chunks = policy, policy.manifest, rtc, []
+
+    def reset(self):
+        pass
 
     def infer(self, observation):
         self.chunks.append(self._policy.infer(observation))
@@ -178,7 +187,9 @@ def compare_execution(study):
 
 
 def compare_wires():
-    observation = Observation(np.zeros((224, 224, 3), np.uint8), np.zeros(7), "put the cup on the plate")
+    observation = Observation(
+        {"main": np.zeros((224, 224, 3), np.uint8)}, np.zeros(7), "put the cup on the plate"
+    )
     request, times_s = wire.observation_to_request(observation), ([], [])
     with server("ours") as our_port, server("stock") as stock_port:
         mine, stock = (

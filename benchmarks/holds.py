@@ -42,6 +42,9 @@ class Swing:
     def __init__(self, bad):
         self._bad, self._start_s, self.onset_s = bad, None, None
 
+    def reset(self):
+        pass
+
     def infer(self, observation):
         self._start_s = self._start_s or time.time()
         elapsed_s = time.time() - self._start_s

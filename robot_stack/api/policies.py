@@ -30,8 +30,13 @@ class _Adapter:
     def __init__(self, policy: _OpenpiPolicy, manifest: Path) -> None:
         self._policy, self.manifest = policy, read_manifest(manifest)
 
+    def reset(self) -> None:
+        if reset := getattr(self._policy, "reset", None):
+            reset()
+
     def infer(self, observation: Observation) -> Joints:
-        plain = Observation(observation.image.copy(), observation.state, observation.instruction)
+        images = {slot: image.copy() for slot, image in observation.images.items()}
+        plain = Observation(images, observation.state, observation.instruction)
         reply = self._policy.infer(wire.observation_to_request(plain))
         if not isinstance(reply, Mapping) or wire.ACTIONS_KEY not in reply:
             raise RobotStackError(f"The policy's infer() must return a dict with {wire.ACTIONS_KEY!r}.")

@@ -1,6 +1,6 @@
 """From streams, each at its own rate, to the evenly spaced steps that a policy works in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +11,16 @@ from robot_stack.core.types import Image, Integers, Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Resize
 
+MAIN_IMAGE = "main"
+"""The name of the image slot that shows the scene."""
+
 
 @dataclass(frozen=True)
 class Observation:
-    """All that a policy is shown. It has no tag, and no camera's name."""
+    """A policy's whole input. It holds no tag and no camera's name, which could give a factor away."""
 
-    image: Image
+    images: Mapping[str, Image]
+    """RGB images, by the name of their slot."""
     state: Joints
     instruction: str
     tail: Joints | None = None
@@ -26,11 +30,11 @@ class Observation:
 
 
 def build_observation(
-    image: Image, state: Joints, instruction: str, image_size: int, resize: Resize = "area"
+    images: Mapping[str, Image], state: Joints, instruction: str, image_size: int, resize: Resize = "area"
 ) -> Observation:
-    """The one way to an observation, in training and on the robot alike."""
+    """Resizes each image to the policy's square. Training, export and inference all use this function."""
     fit = fit_square_as_openpi if resize == "openpi" else fit_square
-    return Observation(fit(image, image_size), state, instruction)
+    return Observation({slot: fit(image, image_size) for slot, image in images.items()}, state, instruction)
 
 
 def latest_rows(stamps_ns: Integers, instants_ns: Integers) -> Integers:
@@ -71,4 +75,4 @@ def aligned_steps(
     steps = align(episode, rate_hz, info.camera)
     images = episode.images(info.camera, steps.frame_rows[::stride])
     for image, state, action in zip(images, steps.states[::stride], steps.actions[::stride], strict=True):
-        yield build_observation(image, state, info.instruction, image_size, resize), action
+        yield build_observation({MAIN_IMAGE: image}, state, info.instruction, image_size, resize), action

@@ -68,10 +68,17 @@ class ChunkExecutor:
         return replace(observation, tail=tail, delay_steps=delay_steps + 1) if len(tail) else observation
 
     def _infer(self, observation: Observation) -> Future[Joints]:
+        is_first = self._running is None
+
+        def infer() -> Joints:
+            if is_first:  # On the worker, so that it follows any call that the last trial left running.
+                self._policy.reset()
+            return self._policy.infer(observation)
+
         if self._worker is not None:
-            return self._worker.submit(self._policy.infer, observation)
+            return self._worker.submit(infer)
         done: Future[Joints] = Future()
-        done.set_result(self._policy.infer(observation))
+        done.set_result(infer())
         return done
 
     def _receive(self, now_ns: int) -> None:

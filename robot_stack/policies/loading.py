@@ -9,7 +9,7 @@ from robot_stack.core import extras
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
 from robot_stack.datasets.pi0_transforms import KIND as PI0
-from robot_stack.datasets.steps import Observation
+from robot_stack.datasets.steps import MAIN_IMAGE, Observation
 from robot_stack.policies.protocol import Policy, offers_rtc
 from robot_stack.robot.kinematics import HOME
 
@@ -42,7 +42,7 @@ def load_policy(folder: Path, manifest_file: Path | None = None, tokenizer: Path
 def _warm_up(policy: Policy, folder: Path) -> None:
     """The first call of each kind is slow, and would leave the arm waiting."""
     size = policy.manifest.image_size
-    observation = Observation(np.zeros((size, size, 3), np.uint8), HOME, "warm up")
+    observation = Observation({MAIN_IMAGE: np.zeros((size, size, 3), np.uint8)}, HOME, "warm up")
     actions = policy.infer(observation)
     if not np.isfinite(actions).all():
         raise InputError(f"{folder} gives actions that are not finite; check its weights and statistics.")

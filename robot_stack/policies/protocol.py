@@ -11,6 +11,9 @@ class Policy(Protocol):
     @property
     def manifest(self) -> Manifest: ...
 
+    def reset(self) -> None:
+        """Forgets all earlier observations. It is called before the first `infer` of each trial."""
+
     def infer(self, observation: Observation) -> Joints:
         """(steps, 7): absolute targets at the manifest's rate, the first for the observation's instant."""
 

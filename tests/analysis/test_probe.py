@@ -81,12 +81,15 @@ def by_words(observation):
 
 
 def by_view(observation):
-    return 1 if observation.image[..., 0].mean() > 128 else -1
+    return 1 if observation.images["main"][..., 0].mean() > 128 else -1
 
 
 class Scripted:
     def __init__(self, choose, **changes):
         self.manifest, self.shown, self._choose = manifest_for(**changes), [], choose
+
+    def reset(self):
+        pass
 
     def infer(self, observation):
         self.shown.append(observation)
@@ -157,12 +160,15 @@ def test_a_path_counts_as_far_as_the_grasp_at_the_policys_own_rate(plan, rate_hz
 def test_each_request_swaps_one_thing_at_the_same_instant_after_the_waiting(study):
     policy = Scripted(by_words)
     probe_policy(policy, plan_probe(with_demos(study, idle=20, cameras=RED)))
-    steps = [round(seen.image[..., 1].mean() / 5) for seen in policy.shown[:16]]
+    steps = [round(seen.images["main"][..., 1].mean() / 5) for seen in policy.shown[:16]]
     assert steps == np.repeat([18, 20, 23, 25], 4).tolist()
     last = policy.shown[12:16]
     assert [(by_words(seen), by_view(seen)) for seen in last] == [(1, 1), (1, 1), (-1, 1), (1, -1)]
     assert all(np.array_equal(seen.state, turned(5 / 12)) for seen in last)
-    assert {round(seen.image[..., 0].mean(), -1) for seen in policy.shown} == {RED["left"], RED["right"]}
+    assert {round(seen.images["main"][..., 0].mean(), -1) for seen in policy.shown} == {
+        RED["left"],
+        RED["right"],
+    }
 
 
 def test_requests_are_bounded_and_shared_among_the_base_cells(study, monkeypatch):

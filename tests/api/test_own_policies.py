@@ -16,7 +16,7 @@ class Theirs(BasePolicy):
     def infer(self, obs):
         return {
             "actions": self._answer(
-                Observation(obs["observation/image"], obs["observation/state"], obs["prompt"])
+                Observation({"main": obs["observation/image"]}, obs["observation/state"], obs["prompt"])
             )
         }
 

@@ -33,7 +33,9 @@ def test_streams_at_their_own_rates_align_to_the_newest_past_sample(tmp_path):
     steps = list(aligned_steps(EpisodeFile.open(tmp_path / "final.h5"), rate_hz=10, image_size=16))
     assert [seen.state[0] for seen, _ in steps] == list(range(10, 2000, 100))
     assert [action[0] for _, action in steps] == list(range(3, 2000, 100))
-    assert [round(seen.image.mean() / 5) for seen, _ in steps] == [step * 100 // 40 for step in range(20)]
+    assert [round(seen.images["main"].mean() / 5) for seen, _ in steps] == [
+        step * 100 // 40 for step in range(20)
+    ]
 
 
 def test_an_image_keeps_its_shape_centred_on_black():

@@ -21,7 +21,7 @@ from robot_stack.policies.serving.client import RemotePolicy
 from robot_stack.policies.serving.server import serving
 from robot_stack.robot.kinematics import HOME
 
-OBSERVATION = Observation(np.zeros((32, 32, 3), np.uint8), HOME, "stay")
+OBSERVATION = Observation({"main": np.zeros((32, 32, 3), np.uint8)}, HOME, "stay")
 REQUEST = wire.observation_to_request(OBSERVATION)
 
 
@@ -224,7 +224,7 @@ def test_a_server_that_stops_reading_does_not_block_the_client_for_ever():
             closing(RemotePolicy(url, manifest_for(), timeout_s=0.5)) as client,
             pytest.raises(RobotStackError),
         ):
-            client.infer(Observation(np.zeros((3000, 3000, 3), np.uint8), HOME, "stay"))
+            client.infer(Observation({"main": np.zeros((3000, 3000, 3), np.uint8)}, HOME, "stay"))
         release.set()
 
 

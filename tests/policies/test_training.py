@@ -36,7 +36,8 @@ def test_only_the_blind_policy_ignores_the_image(cli, trained):
     for name, sees in (("tiny", True), ("blind", False)):
         infer = load_checkpoint(trained.paths.checkpoint(name)).infer
         assert (
-            infer(observation) != infer(replace(observation, image=255 - observation.image))
+            infer(observation)
+            != infer(replace(observation, images={"main": 255 - observation.images["main"]}))
         ).any() == sees
         assert (infer(observation) != infer(replace(observation, instruction="wave"))).any()
 

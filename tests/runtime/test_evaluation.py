@@ -25,10 +25,19 @@ def test_the_policy_sees_the_tagged_camera_alone(tmp_path):
     evaluate_directly(study, still=policy)
     assert len(policy.shown) == 4
     for seen, trial in zip(policy.shown, study.store.trials(), strict=True):
-        assert vars(seen).keys() == {"image", "state", "instruction", "tail", "delay_steps"}
+        assert vars(seen).keys() == {"images", "state", "instruction", "tail", "delay_steps"}
+        assert list(seen.images) == ["main"]
         assert np.array_equal(
-            seen.image, fit_square(next(trial.images(trial.info.tags["viewpoint"], [0])), 32)
+            seen.images["main"], fit_square(next(trial.images(trial.info.tags["viewpoint"], [0])), 32)
         )
+
+
+def test_the_policy_is_reset_before_each_trial(tmp_path):
+    study = small_study(tmp_path / "s", trial_limit_s=0.6)
+    policy, shown_at_reset = StillPolicy(study), []
+    policy.reset = lambda: shown_at_reset.append(len(policy.shown))
+    evaluate_directly(study, still=policy)
+    assert (shown_at_reset, len(policy.shown)) == ([0, 2, 4, 6], 8)
 
 
 def test_the_manifest_decides_what_is_ood(tmp_path):

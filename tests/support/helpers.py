@@ -69,6 +69,9 @@ class StillPolicy:
         self.manifest = manifest_for(study, **changes)
         self.shown = []
 
+    def reset(self):
+        pass
+
     def infer(self, observation):
         self.shown.append(observation)
         return np.tile(HOME, (16, 1))
@@ -80,6 +83,9 @@ class SpotPolicy:
     def __init__(self, study, choose):
         self.manifest = manifest_for(study, replan_steps=1000)
         self._choose, self._plate = choose, study.spec.scene.plate_m
+
+    def reset(self):
+        pass
 
     def infer(self, observation):
         x, y = self._choose(observation.instruction)

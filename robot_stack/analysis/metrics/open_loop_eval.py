@@ -11,7 +11,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Floats, Joints
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.steps import align, build_observation
+from robot_stack.datasets.steps import MAIN_IMAGE, align, build_observation
 from robot_stack.policies.protocol import Policy
 from robot_stack.robot.kinematics import JOINT_NAMES
 
@@ -74,7 +74,9 @@ def rehearse(policy: Policy, episodes: Sequence[EpisodeFile], listener: Listener
         for row, image in zip(rows, episode.images(info.camera, steps.frame_rows[rows]), strict=True):
             state = steps.states[row]
             chunk = policy.infer(
-                build_observation(image, state, info.instruction, manifest.image_size, manifest.resize)
+                build_observation(
+                    {MAIN_IMAGE: image}, state, info.instruction, manifest.image_size, manifest.resize
+                )
             )
             chunks[row] = chunk = chunk[: len(steps.actions) - row]
             shown = steps.actions[row : row + len(chunk)]

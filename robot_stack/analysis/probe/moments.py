@@ -8,7 +8,7 @@ from robot_stack.analysis.probe.swaps import Input
 from robot_stack.core.types import Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import Observation, align, build_observation
+from robot_stack.datasets.steps import MAIN_IMAGE, Observation, align, build_observation
 from robot_stack.datasets.trim import active_steps
 from robot_stack.robot.grasp import is_closed
 
@@ -26,7 +26,9 @@ class Moment:
     def observation(self, shown: Input, manifest: Manifest) -> Observation:
         nearest = np.abs(self.demo.frame_stamps_ns(shown.camera) - self.frame_stamp_ns).argmin()
         (image,) = self.demo.images(shown.camera, [int(nearest)])
-        return build_observation(image, self.state, shown.instruction, manifest.image_size, manifest.resize)
+        return build_observation(
+            {MAIN_IMAGE: image}, self.state, shown.instruction, manifest.image_size, manifest.resize
+        )
 
 
 def moments_of(demo: EpisodeFile, rate_hz: float) -> list[Moment]:

@@ -13,7 +13,7 @@ from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.core.types import Joints
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats, Pi0Transforms
-from robot_stack.datasets.steps import Observation
+from robot_stack.datasets.steps import MAIN_IMAGE, Observation
 from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.pi0.prompt import TOKENIZER_FILE, Prompter
 from robot_stack.policies.pi0.sampling import sample
@@ -31,12 +31,15 @@ class Pi0Policy:
         self._boundary, self._prompter, self.manifest = boundary, prompter, manifest
         self._is_small = network.num_parameters() < _SMALL_PARAMETERS
 
+    def reset(self) -> None:
+        """Does nothing, because this policy keeps no state between calls."""
+
     def infer(self, observation: Observation) -> Joints:
         """The noise is seeded by the observation, which thus always gets the same answer."""
         if self._is_small:
             torch.set_num_threads(1)
         network, boundary, state = self._network, self._boundary, observation.state
-        image = fit_square_as_openpi(observation.image, self.manifest.image_size)
+        image = fit_square_as_openpi(observation.images[MAIN_IMAGE], self.manifest.image_size)
         prompt = self._prompter.tokens(observation.instruction)
         inputs = networks.inputs_for(network, image[None], boundary.state_in(state)[None], [prompt])
         generator = torch.Generator().manual_seed(

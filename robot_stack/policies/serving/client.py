@@ -63,6 +63,9 @@ class RemotePolicy:
         self._connection: Connection | None = None
         self.manifest, self.offers_rtc = self._open(patience_s)
 
+    def reset(self) -> None:
+        """Does nothing, because openpi's protocol has no message for a reset."""
+
     def infer(self, observation: Observation) -> Joints:
         request = wire.pack(wire.observation_to_request(observation))
         try:

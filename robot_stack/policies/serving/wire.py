@@ -7,7 +7,7 @@ import msgpack
 import numpy as np
 
 from robot_stack.datasets.manifest import IMAGE_KEY
-from robot_stack.datasets.steps import Observation
+from robot_stack.datasets.steps import MAIN_IMAGE, Observation
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 
@@ -46,7 +46,7 @@ def unpack(payload: bytes) -> dict[str, Any]:
 
 def observation_to_request(observation: Observation) -> dict[str, Any]:
     request: dict[str, Any] = {
-        IMAGE_KEY: observation.image,
+        IMAGE_KEY: observation.images[MAIN_IMAGE],
         STATE_KEY: observation.state.astype(np.float32),
         PROMPT_KEY: observation.instruction,
     }
@@ -74,7 +74,7 @@ def request_to_observation(request: Mapping[str, Any]) -> Observation:
     if not isinstance(delay_steps, int | np.integer) or delay_steps < 0:
         raise WireError(f"{DELAY_KEY} must be a count of steps")
     tail = None if tail is None else tail.astype(np.float64)
-    return Observation(image, state.astype(np.float64), prompt, tail, int(delay_steps))
+    return Observation({MAIN_IMAGE: image}, state.astype(np.float64), prompt, tail, int(delay_steps))
 
 
 def is_chunk(value: object) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor
 from robot_stack.core.types import Image
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.pi0_transforms import chunks_of
-from robot_stack.datasets.steps import align, aligned_steps
+from robot_stack.datasets.steps import MAIN_IMAGE, align, aligned_steps
 from robot_stack.policies.small.network import embed_instruction
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.robot.grasp import grasp_row
@@ -34,7 +34,8 @@ class Examples:
             info, steps = episode.info, align(episode, rate_hz, episode.info.camera)
             rows = np.arange(0, len(steps.states), stride)
             images += [
-                each.image for each, _ in aligned_steps(episode, rate_hz, recipe.image_size, stride=stride)
+                each.images[MAIN_IMAGE]
+                for each, _ in aligned_steps(episode, rate_hz, recipe.image_size, stride=stride)
             ]
             states.append(steps.states[rows])
             texts += [embed_instruction(info.instruction)] * len(rows)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from robot_stack.core.images import fit_square
 from robot_stack.core.types import Image, Joints
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import Observation
+from robot_stack.datasets.steps import MAIN_IMAGE, Observation
 from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.vision.encoders import Vectors
@@ -121,9 +121,12 @@ class SmallPolicy:
         self._network, self._look = network.eval(), look
         self.manifest = manifest
 
+    def reset(self) -> None:
+        """Does nothing, because this policy keeps no state between calls."""
+
     def infer(self, observation: Observation) -> Joints:
         torch.set_num_threads(1)  # Sums then have one order, whatever the machine's count of cores.
-        picture = fit_square(observation.image, self.manifest.image_size)
+        picture = fit_square(observation.images[MAIN_IMAGE], self.manifest.image_size)
         image = torch.tensor(self._look(picture) if self._look else picture)
         state = torch.tensor(observation.state, dtype=torch.float32)
         with torch.inference_mode():

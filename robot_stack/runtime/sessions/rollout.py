@@ -13,7 +13,7 @@ from robot_stack.core.types import Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import Outcome, Trial
 from robot_stack.datasets.recorder import EpisodeRecorder, SessionContext
-from robot_stack.datasets.steps import Observation, build_observation
+from robot_stack.datasets.steps import MAIN_IMAGE, Observation, build_observation
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import trial_scene
 from robot_stack.design.suite import decoy_for
@@ -95,7 +95,7 @@ class Rollout:
         def observe() -> Observation:
             image, manifest = decode_jpeg(frame.jpeg), self._policy.manifest
             return build_observation(
-                image, self._states[-1], take.instruction, manifest.image_size, manifest.resize
+                {MAIN_IMAGE: image}, self._states[-1], take.instruction, manifest.image_size, manifest.resize
             )
 
         try:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_stack.datasets.steps import build_observation
+from robot_stack.datasets.steps import MAIN_IMAGE, build_observation
 from robot_stack.policies.serving.client import NoManifestError, RemotePolicy
 from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.kinematics import HOME
@@ -44,7 +44,7 @@ def check_policy(url: str) -> Iterator[CheckResult]:
     with closing(policy):
         manifest = policy.manifest
         observation = build_observation(
-            np.zeros((8, 8, 3), np.uint8), HOME, "hold still", manifest.image_size
+            {MAIN_IMAGE: np.zeros((8, 8, 3), np.uint8)}, HOME, "hold still", manifest.image_size
         )
         policy.infer(observation)  # The first call may include warming up.
         started = time.monotonic()
