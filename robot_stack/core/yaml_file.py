@@ -4,7 +4,6 @@ Every scalar stays text, and the settings model decides what is a number. YAML's
 factor value such as `no`, `010` or `1.10` into something else.
 """
 
-import codecs
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from robot_stack.core.errors import InputError
+from robot_stack.core.text import decode
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
@@ -104,8 +104,6 @@ def _read_text(path: Path) -> str:
         raw = file.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 1024} kB, the limit for a settings file; shorten it.")
-    try:
-        return raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8.") from None
+    if (decoded := decode(raw)) is None:
+        raise InputError(f"{path} is not UTF-8 text; save the file as UTF-8.")
+    return str(decoded)

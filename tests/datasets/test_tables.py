@@ -95,6 +95,14 @@ def test_a_file_is_refused_in_one_line(read, content, message):
     assert "\n" not in str(failure.value)
 
 
+@pytest.mark.parametrize("label", ["°", "Bär", "é|é;", "“x” 5€"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_a_short_file_is_not_taken_for_another_encoding(read, label, encoding):
+    table = read(f"n,x\r\n0,{label}".encode(encoding), ["n", "x"])
+    assert table.texts("x") == [label]
+    assert bool(table.notes) == (encoding == "cp1252")
+
+
 def test_lines_count_what_was_passed_over(read):
     table = read('Tags\n\na,b,c\n1,"two\nlines",x\n\n2,y\n')
     assert [table.line(0), table.line(1)] == [4, 7]

@@ -1,6 +1,5 @@
 """Reads CSV and its relatives."""
 
-import codecs
 import csv
 import io
 import re
@@ -9,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from robot_stack.core.errors import InputError
+from robot_stack.core.text import UNICODE, decode
 from robot_stack.datasets.tables.header import find_header
 from robot_stack.datasets.tables.limits import HEADER_ROWS, MAX_CELLS, MAX_ROWS
 from robot_stack.datasets.tables.sheet import Row, Sheet, filled
@@ -16,19 +16,17 @@ from robot_stack.datasets.tables.sheet import Row, Sheet, filled
 _DELIMITERS = "\t;,|"
 """The first wins a tie: commas within cells are commoner than tabs or semicolons."""
 _DECLARED = re.compile(r'"?sep=([^\r\n"])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 _SAMPLE_CHARACTERS = 2**18
 
 
 def read_delimited(path: Path, needs: Sequence[str]) -> Sheet:
-    notes: list[str] = []
-    text = _decode(path, notes).replace("\r\n", "\n").replace("\r", "\n")
+    decoded = decode(path.read_bytes(), (*UNICODE, "cp1252"))
+    if decoded is None or "\0" in str(decoded):
+        raise InputError(f"{path} is not text in a known encoding; save the table as CSV UTF-8 or as .xlsx.")
+    notes = []
+    if decoded.encoding not in UNICODE:
+        notes.append(f"{path} was read as Windows-1252; if letters look wrong, save it as CSV UTF-8.")
+    text = str(decoded).replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > MAX_ROWS + HEADER_ROWS:
         raise InputError(f"{path} has over {MAX_ROWS:,} rows, the limit; split it.")
     if declared := _DECLARED.match(text):
@@ -40,22 +38,6 @@ def read_delimited(path: Path, needs: Sequence[str]) -> Sheet:
     rows = _rows(path, _close_up_quotes(text, delimiter), delimiter)
     top = list(islice((row for row in rows if filled(row[1])), HEADER_ROWS))
     return Sheet(str(path), top, rows, point_is_usual=delimiter != ";", notes=notes)
-
-
-def _decode(path: Path, notes: list[str]) -> str:
-    raw = path.read_bytes()
-    marked = next((encoding for mark, encoding in _MARKS if raw.startswith(mark)), None)
-    for encoding in [marked] if marked else ["utf-8", "cp1252"]:
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" in text:
-            break
-        if encoding == "cp1252":
-            notes.append(f"{path} was read as Windows-1252; if letters look wrong, save it as CSV UTF-8.")
-        return text
-    raise InputError(f"{path} is not text in a known encoding; save the table as CSV UTF-8 or as .xlsx.")
 
 
 def _fit(sample: str, delimiter: str, needs: Sequence[str]) -> tuple[int, bool, int]:
