@@ -95,8 +95,9 @@ def collect_in_a_child(study, before=""):
 def test_an_episode_that_a_kill_cut_off_is_set_aside_and_can_be_restored(cli, tmp_path):
     study = small_study(tmp_path / "study", count=1)
     die_in_the_fourth_second = (
-        "from robot_stack.datasets.recorder import Take; add = Take.add; "
-        "Take.add = lambda take, seen: os.kill(os.getpid(), 9) if seen.now_ns > 35e8 else add(take, seen)"
+        "from robot_stack.datasets.recorder import EpisodeRecorder; "
+        "add = EpisodeRecorder.add; "
+        "EpisodeRecorder.add = lambda it, seen: os.kill(os.getpid(), 9) if seen.now_ns > 35e8 else add(it, seen)"
     )
     assert collect_in_a_child(study, die_in_the_fourth_second).returncode == -9
     collect_directly(study, count=1)

@@ -150,7 +150,7 @@ def test_the_address_is_checked_before_a_run_starts(cli, study, monkeypatch):
 
 
 def test_the_page_has_no_way_to_turn_text_into_markup_or_to_reach_another_host():
-    for path in (ROOT / "robot_stack" / "console" / "static").iterdir():
+    for path in (ROOT / "robot_stack/runtime/console/static").iterdir():
         text = path.read_text().replace("http://www.w3.org/2000/svg", "")
         assert [word for word in ("innerHTML", "insertAdjacentHTML", "://") if word in text] == [], path
 

@@ -220,15 +220,15 @@ def test_the_collector_tells_new_views(images):
     assert collector.enough
 
 
-def test_poor_images_are_refused(pictures):
-    for images, reason in (
-        ([0 * pictures[0]], "No 5x7 board .* check --board"),
-        (pictures[:2], "only 2 of the images"),
-        (pictures[:1] * 4, "repeat the same view"),
-        ([pictures[0], pictures[1][:460]], "frame 2 is 640x460, but frame 1 is 640x480"),
+def test_poor_images_are_refused(images):
+    for poor, reason in (
+        ([0 * images[0]], "No 5x7 board .* check --board"),
+        (images[:2], "only 2 of the images"),
+        (images[:1] * 4, "repeat the same view"),
+        ([images[0], images[1][:460]], "frame 2 is 640x460, but frame 1 is 640x480"),
     ):
         with pytest.raises(RobotStackError, match=reason):
-            fit_images(DEFAULT_BOARD, images)
+            fit_images(DEFAULT_BOARD, poor)
 
 
 def test_wrong_sources_are_refused(tmp_path):
