@@ -7,6 +7,7 @@ import typer
 
 from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder
 from robot_stack.core.errors import InputError, unknown
+from robot_stack.datasets.formats import EXPORTERS, describe
 
 _VIEWS = ("tagged", "all")
 
@@ -15,7 +16,7 @@ def export(
     folder: StudyFolder,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.", show_default=False)],
     format_name: Annotated[
-        str, typer.Option("--format", metavar="lerobot|aloha", help="LeRobot v2.1, or ALOHA's HDF5.")
+        str, typer.Option("--format", metavar="|".join(EXPORTERS), help=f"One of: {describe(EXPORTERS)}.")
     ],
     only: Annotated[
         list[str] | None, typer.Option(metavar="a=x,b=y", help="Only cells with these values. Repeatable.")
@@ -26,7 +27,7 @@ def export(
     include_held_out: Annotated[
         bool, typer.Option("--include-held-out", help="Also export what falls in held-out cells.")
     ] = False,
-    images: Annotated[bool, typer.Option("--images", help="For LeRobot, PNG images and no video.")] = False,
+    images: Annotated[bool, typer.Option("--images", help="Store PNG images in place of video.")] = False,
     keep_idle: Annotated[bool, typer.Option("--keep-idle", help="Keep each demo's idle ends.")] = False,
     jobs: Jobs = None,
     ray: Ray = None,
@@ -36,22 +37,20 @@ def export(
     from robot_stack.cli import output
     from robot_stack.core.workers import Workers
     from robot_stack.datasets.exporters import dataset
+    from robot_stack.datasets.exporters.folder import README_FILE
     from robot_stack.datasets.exporters.selection import Selection
     from robot_stack.datasets.study import Study
     from robot_stack.design.cell import Cell
 
-    kind = dataset.parse_format(format_name)
     if views not in _VIEWS:
         raise InputError(f"--views: {unknown('choice', views, _VIEWS)}")
-    if images and kind != "lerobot":
-        raise InputError("--images is for --format lerobot, as ALOHA has no video; leave it out.")
     selection = Selection([Cell.parse(text) for text in only or ()], views == "all", include_held_out)
     study = Study.open(folder)
     with Workers.of(jobs, ray, folder, out) as workers, output.stage("Export") as listener:
         done = dataset.export(
             study,
             out,
-            kind,
+            format_name,
             selection,
             images=images,
             keep_idle=keep_idle,
@@ -71,7 +70,7 @@ def export(
         output.print_json(
             {
                 "out": str(out),
-                "format": kind,
+                "format": format_name,
                 "id": done.manifest.id,
                 "episodes": len(origins),
                 "steps": done.steps,
@@ -88,5 +87,5 @@ def export(
         ((*cell.factors.values(), cell.label.replace("_", " "), cell.count) for cell in done.manifest.cells),
     )
     print(f"\n{out} holds {len(origins)} episodes and {done.steps} steps; {trimmed} idle steps were trimmed.")
-    if kind == "lerobot":
-        print(f"The commands for the GPU machine are in {out / dataset.README_FILE}.")
+    if (out / README_FILE).exists():
+        print(f"The commands for the GPU machine are in {out / README_FILE}.")

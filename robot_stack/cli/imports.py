@@ -9,6 +9,7 @@ import typer
 
 from robot_stack.cli.options import Json
 from robot_stack.core.errors import ERROR_PREFIX, InputError
+from robot_stack.datasets.formats import IMPORTERS, describe
 
 if TYPE_CHECKING:
     from robot_stack.datasets.importers.options import Options
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 def import_(
     source: Annotated[
-        Path, typer.Argument(metavar="SOURCE", help="An HDF5 file, a folder of them, or a LeRobot dataset.")
+        Path, typer.Argument(metavar="SOURCE", help=f"A file or a folder: {describe(IMPORTERS)}.")
     ],
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="The study's folder. A new one gets a study.yaml.")
@@ -56,7 +57,7 @@ def import_(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Bring in ALOHA, Cobot Magic, robomimic, LIBERO or LeRobot data. Run it again to resume."""
+    """Bring another recorder's episodes into a study. Run it again to resume."""
     from robot_stack.datasets.importers.options import Options
     from robot_stack.design.cell import Cell
 

@@ -33,6 +33,16 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     return f"unknown {kind} {shown!r}; choose from {', '.join(choices[:_MOST_LISTED])}{more}."
 
 
+def one_line(error: object) -> str:
+    """A library's error message, without its line breaks."""
+    return " ".join(str(error).split())
+
+
+def and_more(count: int) -> str:
+    """Follows the first items of a list: " and 3 more", or nothing if `count` is not above 0."""
+    return f" and {count:,} more" if count > 0 else ""
+
+
 def explain(error: RobotStackError | OSError) -> int:
     """Prints why the process gives up, with no traceback, and returns its exit status."""
     if isinstance(error, RobotStackError):

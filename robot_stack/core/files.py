@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from robot_stack.core.errors import RobotStackError
+from robot_stack.core.errors import InputError, RobotStackError
 
 _LOCK_POLL_S = 0.02
 
@@ -37,6 +37,11 @@ def make_folder(folder: Path) -> None:
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync(folder.parent)
+
+
+def check_can_be_folder(path: Path) -> None:
+    if any(each.exists() and not each.is_dir() for each in (path, *path.parents)):
+        raise InputError(f"{path} cannot be a folder, as a file is in the way; choose another path.")
 
 
 def free_mb(folder: Path) -> float:

@@ -13,6 +13,7 @@ from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Scene
 from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.joints import JointLayout
 from robot_stack.robot.messages import CameraDetails
 
 Outcome = Literal["success", "failure", "unknown"]
@@ -137,6 +138,10 @@ class EpisodeInfo(Record):
         if self.derivation is None:
             return "seen"
         return "second_view" if self.derivation.method == SECOND_VIEW else "synthetic"
+
+    @property
+    def joints(self) -> JointLayout:
+        return JointLayout(self.columns)
 
     @property
     def cell(self) -> Cell:

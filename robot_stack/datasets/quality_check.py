@@ -6,8 +6,8 @@ from robot_stack.datasets.info import CUT_OFF, OTHER_ROBOT, EpisodeInfo
 from robot_stack.datasets.measurements import Footage, Measurements, Timing
 from robot_stack.design.quality_limits import QualityLimits
 
-_CLEAR_MOTION = (0.05,) * 6 + (0.01,)
-"""Of a joint in radians, and of the gripper in metres."""
+_CLEAR_MOTION_RAD, _CLEAR_MOTION_M = 0.05, 0.01
+"""A joint or a gripper that was commanded further than this is expected to follow."""
 
 
 def flaws(info: EpisodeInfo, limits: QualityLimits) -> list[str]:
@@ -57,7 +57,9 @@ def _footage(camera: str, found: Footage, limits: QualityLimits) -> Iterator[str
 
 
 def _joints(found: Measurements, info: EpisodeInfo, limits: QualityLimits) -> Iterator[str]:
-    columns = zip(info.columns, found.travel, found.commanded_travel, _CLEAR_MOTION, strict=False)
+    grippers = info.joints.grippers
+    least = [_CLEAR_MOTION_M if n in grippers else _CLEAR_MOTION_RAD for n in range(len(info.columns))]
+    columns = zip(info.columns, found.travel, found.commanded_travel, least, strict=False)
     commanded = [(name, went / asked) for name, went, asked, clear in columns if asked > clear]
     for name, share in commanded:
         if share < limits.min_travel_share:

@@ -37,8 +37,7 @@ class Study:
             raise InputError(f"--template: {unknown('template', template, TEMPLATES)}")
         if (root / SPEC_FILE).exists():
             raise InputError(f"{root} already holds a study; choose another folder.")
-        if any(folder.exists() and not folder.is_dir() for folder in (root, *root.parents)):
-            raise InputError(f"{root} cannot be a folder, as a file is in the way; choose another path.")
+        files.check_can_be_folder(root)
         text = (resources.files(__package__) / "templates" / f"{template}.yaml").read_text(encoding="utf-8")
         files.write_atomically(root / SPEC_FILE, text.replace("\nseed: 0\n", f"\nseed: {seed}\n").encode())
         return cls.open(root)

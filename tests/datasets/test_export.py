@@ -14,7 +14,8 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import encode_jpeg, fit_square_as_openpi
 from robot_stack.core.workers import Workers
 from robot_stack.datasets.exporters import canvas
-from robot_stack.datasets.exporters.dataset import CONFIG_FILE, export
+from robot_stack.datasets.exporters.dataset import export
+from robot_stack.datasets.exporters.lerobot import CONFIG_FILE
 from robot_stack.datasets.exporters.selection import Selection
 from robot_stack.datasets.manifest import read_manifest
 from robot_stack.datasets.pi0_transforms import HORIZON, NormStats
@@ -22,6 +23,7 @@ from robot_stack.datasets.steps import align
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.trim import active_steps
 from robot_stack.policies.serving import wire
+from robot_stack.robot.joints import JointLayout
 
 COLUMN = "observation.images.main"
 RED = (200, 60, 20)
@@ -203,7 +205,7 @@ def test_one_export_at_a_time(demos, out):
     [
         ("lerobt", "did you mean 'lerobot'"),
         ("lerobot", "rate_hz is 7.5"),
-        ("aloha --images", "--images is for"),
+        ("aloha --images", "--format aloha has none"),
         ("aloha --views both", "--views"),
         ("aloha --only objet=sponge", "did you mean 'object'"),
         ("aloha --only object=sponge", "No demo matches"),
@@ -215,3 +217,11 @@ def test_bad_input_writes_nothing(run, demos, out, arguments, complaint):
     result = run(*arguments.split())
     assert (result.status, out.exists()) == (2, False)
     assert complaint in result.err
+
+
+def test_trimming_finds_the_grippers_by_name():
+    joints = JointLayout(("left_gripper", "left_wrist", "right_wrist"))
+    opening, trembling = np.zeros((100, 3)), np.zeros((100, 3))
+    opening[50:, 0] = trembling[50:, 2] = 0.002
+    assert active_steps(opening, opening, 10, joints) == range(47, 53)
+    assert active_steps(trembling, trembling, 10, joints) == range(100)

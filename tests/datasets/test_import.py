@@ -1,6 +1,8 @@
 import hashlib
 import json
 import shutil
+import subprocess
+import sys
 
 import cv2
 import foreign
@@ -232,7 +234,7 @@ def test_files_that_cannot_be_imported_get_their_cause(refused, source):
     for name, expected in [
         ("arm/jointStatePosition/puppetLeft", "data_tools"),
         ("data/demo_1/states", "raw robosuite"),
-        ("weights", "has neither"),
+        ("weights", "HDF5 with an unknown layout"),
     ]:
         with h5py.File(path, "w") as file:
             file[name] = [0]
@@ -437,3 +439,11 @@ def test_columns_in_another_order_and_dropouts_are_no_pipers(names, jump_rad, ex
     actions[3, 0] += jump_rad
     with pytest.raises(InputError, match=expected):
         in_our_units(ArmSide(Signal(states, tuple(names.split())), Signal(actions, tuple(names.split()))), 1)
+
+
+def test_the_format_tables_and_the_importers_load_no_optional_or_heavy_package():
+    code = (
+        "import sys; from robot_stack.datasets.formats import IMPORTERS; assert 'numpy' not in sys.modules;"
+        "[each.load() for each in IMPORTERS.values()]; assert not {'av', 'pyarrow'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from robot_stack.core.types import Floats, Integers
 from robot_stack.datasets.index import EpisodeSummary
 from robot_stack.design.columns import Column
+from robot_stack.robot.joints import PIPER_JOINTS
 
 ORDER, SITTING, OPERATOR, START, OBJECTS = (
     "order of collection",
@@ -67,7 +68,9 @@ def _start_poses(demos: Sequence[EpisodeSummary], most: int) -> dict[int, str]:
     if not rows:
         return {}
     poses = np.array([demos[row].start for row in rows])
-    poses[[demos[row].robot.startswith("piper") for row in rows], -1] *= _RAD_A_METRE_OF_GRIP
+    for pose, row in zip(poses, rows, strict=True):
+        if demos[row].robot.startswith("piper"):  # Only a PIPER's gripper is known to be in metres.
+            pose[PIPER_JOINTS.grippers] *= _RAD_A_METRE_OF_GRIP
     clusters = [np.arange(len(rows))]
     while len(clusters) < min(most, _MOST_POSES, len(rows) // _DEMOS_A_POSE):
         spreads = [

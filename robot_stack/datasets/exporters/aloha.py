@@ -9,14 +9,16 @@ import numpy as np
 
 from robot_stack.datasets.exporters.canvas import Size
 from robot_stack.datasets.exporters.clip import ExportClip
-from robot_stack.datasets.exporters.layout import ExportFormat, Piece
+from robot_stack.datasets.exporters.folder import ExportFormat, Piece
+from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, Sidecar
+from robot_stack.datasets.pi0_transforms import NormStats
 
-CAMERA = "main"
+HAS_VIDEO = False
 
 
-def layout(clips: Sequence[ExportClip], rate_hz: float, size: Size) -> ExportFormat:
+def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> ExportFormat:
     episodes = [
-        Piece(f"episode_{index}.hdf5", partial(_write_episode, clip, rate_hz, size))
+        Piece(f"episode_{index}.hdf5", partial(_write_episode, clip, sidecar.rate_hz, sidecar.image_size))
         for index, clip in enumerate(clips)
     ]
     return ExportFormat(episodes, [], entrance=episodes[0].name)
@@ -27,11 +29,10 @@ def _write_episode(clip: ExportClip, rate_hz: float, size: Size, path: Path) -> 
         file.attrs.update(sim=False, compress=False, rate_hz=rate_hz, instruction=clip.instruction)
         file["action"] = clip.actions
         file["observations/qpos"] = clip.states
-        file["observations/qvel"] = np.diff(clip.states, axis=0, prepend=clip.states[:1]) * np.float32(
-            rate_hz
-        )
+        changes = np.diff(clip.states, axis=0, prepend=clip.states[:1])
+        file["observations/qvel"] = changes * np.float32(rate_hz)
         frames = file.create_dataset(
-            f"observations/images/{CAMERA}",
+            f"observations/images/{IMAGE_NAME}",
             (len(clip), *size, 3),
             np.uint8,
             chunks=(1, *size, 3),

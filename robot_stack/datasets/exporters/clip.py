@@ -31,7 +31,8 @@ class ExportClip:
             raise InputError(
                 f"{view.episode.path} ends before camera {view.camera} begins; move it out of the study."
             )
-        kept = range(count) if keep_idle else active_steps(steps.states, steps.actions, rate_hz)
+        joints = view.episode.info.joints
+        kept = range(count) if keep_idle else active_steps(steps.states, steps.actions, rate_hz, joints)
         states, actions = (values[kept].astype(np.float32) for values in (steps.states, steps.actions))
         return cls(view, states, actions, steps.frame_rows[kept], kept, count)
 

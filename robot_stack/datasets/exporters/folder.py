@@ -2,21 +2,46 @@
 
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from robot_stack.core import files
 from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress
-from robot_stack.core.records import parse_record
 from robot_stack.core.workers import Workers
-from robot_stack.datasets.exporters.layout import ExportFormat, Piece
-from robot_stack.datasets.exporters.sidecar import FORMAT_VERSION, SIDECAR_FILE, Sidecar
+from robot_stack.datasets.exporters.sidecar import SIDECAR_FILE, Sidecar
 
 STAGE = ".unfinished"
+README_FILE = "README.md"
 
 _LOCK = ".export.lock"
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One file of an export."""
+
+    name: str
+    """Its path under the export's folder."""
+    write: Callable[[Path], object]
+    """Writes it at the path given. That of an episode's file goes to another process, so it must pickle."""
+
+    @classmethod
+    def holding(cls, name: str, content: bytes) -> "Piece":
+        return cls(name, lambda path: path.write_bytes(content))
+
+
+@dataclass(frozen=True)
+class ExportFormat:
+    episodes: Sequence[Piece]
+    metadata: Sequence[Piece]
+    entrance: str
+    """The file that a loader opens first. It is the last to appear."""
+
+    def __iter__(self) -> Iterator[Piece]:
+        return iter([*self.episodes, *self.metadata])
 
 
 def fill(out: Path, sidecar: Sidecar, layout: ExportFormat, workers: Workers, listener: Listener) -> int:
@@ -50,11 +75,10 @@ def fill(out: Path, sidecar: Sidecar, layout: ExportFormat, workers: Workers, li
 
 def _check_ours(out: Path, sidecar: Sidecar) -> Sidecar | None:
     """Returns the sidecar that is there already."""
-    if any(folder.exists() and not folder.is_dir() for folder in (out, *out.parents)):
-        raise InputError(f"{out} cannot be a folder, as a file is in the way; choose another path.")
+    files.check_can_be_folder(out)
     path = out / SIDECAR_FILE
     if path.is_file():
-        found = parse_record(Sidecar, path.read_bytes(), path, version=FORMAT_VERSION)
+        found = Sidecar.read(path)
         if found.id != sidecar.id:
             raise InputError(
                 f"{out} holds an export of other demos, or with other options; "

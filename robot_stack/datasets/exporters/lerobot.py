@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib import resources
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from robot_stack.core.errors import InputError
 from robot_stack.core.types import Image
 from robot_stack.datasets.exporters.canvas import Size
 from robot_stack.datasets.exporters.clip import ExportClip
-from robot_stack.datasets.exporters.layout import ExportFormat, Piece
-from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.datasets.exporters.folder import README_FILE, ExportFormat, Piece
+from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, Sidecar
+from robot_stack.datasets.paths import SPEC_FILE
+from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats
 
-IMAGE_COLUMN = "observation.images.main"
+HAS_VIDEO = True
+IMAGE_COLUMN = f"observation.images.{IMAGE_NAME}"
+CONFIG_FILE = "openpi_piper.py"
 
 _INFO_FILE = "meta/info.json"
 _DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
@@ -101,7 +107,13 @@ class _Episode:
         return stats | {IMAGE_COLUMN: _stats(pixels.reshape(-1, 3, 1, 1), len(pixels))}
 
 
-def layout(clips: Sequence[ExportClip], fps: int, size: Size, *, video: bool) -> ExportFormat:
+def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> ExportFormat:
+    fps, size, video = round(sidecar.rate_hz), sidecar.image_size, sidecar.video
+    if fps != sidecar.rate_hz:
+        raise InputError(
+            f"LeRobot needs a whole number of steps a second, and rate_hz is {sidecar.rate_hz:g}; "
+            f"change it in the study's {SPEC_FILE}, or give another --format."
+        )
     tasks = {text: index for index, text in enumerate(dict.fromkeys(clip.instruction for clip in clips))}
     first_rows = list(accumulate(map(len, clips), initial=0))
     episodes = [
@@ -131,17 +143,17 @@ def layout(clips: Sequence[ExportClip], fps: int, size: Size, *, video: bool) ->
         "video_path": _VIDEO_PATH if video else None,
         "features": _features(episodes[0]),
     }
+    task_lines = _lines({"task_index": index, "task": text} for text, index in tasks.items())
+    templates = resources.files(__package__) / "templates"
     metadata = [
-        Piece.holding(
-            "meta/tasks.jsonl", _lines({"task_index": n, "task": text} for text, n in tasks.items())
-        ),
+        Piece.holding("meta/tasks.jsonl", task_lines),
         Piece.holding("meta/episodes.jsonl", _lines(listing)),
         Piece("meta/episodes_stats.jsonl", write_stats),
         Piece.holding(_INFO_FILE, json.dumps(info, indent=2).encode() + b"\n"),
+        Piece.holding(STATS_FILE, stats.to_json()),
+        *(Piece.holding(name, (templates / name).read_bytes()) for name in (CONFIG_FILE, README_FILE)),
     ]
-    return ExportFormat(
-        [piece for each in episodes for piece in each.pieces()], metadata, entrance=_INFO_FILE
-    )
+    return ExportFormat([piece for each in episodes for piece in each.pieces()], metadata, _INFO_FILE)
 
 
 def _features(episode: _Episode) -> dict[str, Any]:
@@ -165,7 +177,7 @@ def _features(episode: _Episode) -> dict[str, Any]:
         name: {
             "dtype": values.dtype.name,
             "shape": values.shape[1:] or [1],
-            "names": JOINT_NAMES if values.ndim == 2 else None,
+            "names": episode.clip.view.episode.info.columns if values.ndim == 2 else None,
         }
         for name, values in episode.columns().items()
     }

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.manifest import CellLabel
-from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
+from robot_stack.design.spec import Design
 
 
 @dataclass(frozen=True)
@@ -35,25 +36,27 @@ class View:
         return "second_view" if self.camera != self.episode.info.camera else self.episode.info.label
 
 
-def select(study: Study, selection: Selection) -> tuple[list[View], int]:
+def select(store: EpisodeStore, selection: Selection) -> tuple[list[View], int]:
     """The views to export, and how many more were left out for being in a held-out cell."""
-    known = study.store.known_values()
+    known = store.known_values()
     _check_patterns(selection.only, known)
-    cameras = known.get(study.design.camera_factor or "", []) if selection.all_views else []
-    episodes = study.store.demos()
+    cameras = known.get(store.design.camera_factor or "", []) if selection.all_views else []
+    episodes = store.demos()
     made = {  # Second views that `augment` has made episodes of.
         (each.info.derivation.source, each.info.camera)
         for each in episodes
         if each.info.derivation and each.info.label == "second_view"
     }
-    views = [view for episode in episodes for view in _views(study, episode, cameras)]
+    views = [view for episode in episodes for view in _views(store.design, episode, cameras)]
     views = [view for view in views if (view.episode.info.id, view.camera) not in made]
     if not views:
-        raise InputError(f"{study.root} has no demos to export; record some with `robot-stack collect`.")
+        raise InputError(
+            f"{store.paths.root} has no demos to export; record some with `robot-stack collect`."
+        )
     matching = [view for view in views if not selection.only or view.cell.matches_any(selection.only)]
     if not matching:
         raise InputError("No demo matches --only; `robot-stack plan` shows which cells have some.")
-    protected = [] if selection.include_held_out else study.design.held_out_cells
+    protected = [] if selection.include_held_out else store.design.held_out_cells
     chosen = [view for view in matching if not any(tags in protected for tags in view.cells)]
     if not chosen:
         raise InputError(
@@ -64,8 +67,8 @@ def select(study: Study, selection: Selection) -> tuple[list[View], int]:
     return chosen, len(matching) - len(chosen)
 
 
-def _views(study: Study, episode: EpisodeFile, cameras: Sequence[str]) -> list[View]:
-    info, cell, factor = episode.info, study.design.cell(episode.info.tags), study.design.camera_factor or ""
+def _views(design: Design, episode: EpisodeFile, cameras: Sequence[str]) -> list[View]:
+    info, cell, factor = episode.info, design.cell(episode.info.tags), design.camera_factor or ""
     recorded = episode.cameras()
     others = [camera for camera in cameras if camera != info.camera and camera in recorded]
     return [

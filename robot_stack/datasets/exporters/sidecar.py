@@ -2,19 +2,20 @@
 
 import hashlib
 import zlib
+from pathlib import Path
 from typing import Any, Literal
 
 from numpy.typing import NDArray
 from pydantic import Field
 
-from robot_stack.core.records import Record
+from robot_stack.core.records import Record, parse_record
 from robot_stack.datasets.exporters.clip import ExportClip
 from robot_stack.datasets.info import Derivation
 
 SIDECAR_FILE = "export.json"
 FORMAT_VERSION = 1
-
-Format = Literal["lerobot", "aloha"]
+IMAGE_NAME = "main"
+"""What every format calls the one exported camera."""
 
 _FOR_IMPORT: dict[str, Any] = {
     "factors": True,
@@ -57,15 +58,13 @@ class ExportedEpisode(Record):
 
     def describes(self, actions: NDArray[Any]) -> bool:
         """False once the exported episodes have been edited or renumbered."""
-        return len(actions) == self.trim[1] - self.trim[0] and self.actions_crc32 in (
-            None,
-            _checksum(actions),
-        )
+        start, stop = self.trim
+        return len(actions) == stop - start and self.actions_crc32 in (None, _checksum(actions))
 
 
 class Sidecar(Record):
     format_version: int = FORMAT_VERSION
-    format: Format
+    format: str
     video: bool
     rate_hz: float
     image_size: tuple[int, int]
@@ -73,6 +72,10 @@ class Sidecar(Record):
     factors: dict[str, Literal["task", "nuisance"]] = Field(default_factory=dict)
     camera_factor: str | None = None
     episodes: tuple[ExportedEpisode, ...]
+
+    @classmethod
+    def read(cls, path: Path) -> "Sidecar":
+        return parse_record(cls, path.read_bytes(), path, version=FORMAT_VERSION)
 
     @property
     def id(self) -> str:

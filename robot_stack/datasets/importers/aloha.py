@@ -1,10 +1,20 @@
 """ALOHA's layout, one HDF5 file an episode, and those derived from it."""
 
+from pathlib import Path
+
 import h5py
 
 from robot_stack.datasets.importers import hdf5
-from robot_stack.datasets.importers.source_episode import Place, SourceEpisode, SourceFormat, fingerprint
+from robot_stack.datasets.importers.source_episode import (
+    Finding,
+    Place,
+    SourceEpisode,
+    SourceFormat,
+    fingerprint,
+)
 from robot_stack.robot.kinematics import JOINT_NAMES
+
+SUFFIXES = hdf5.SUFFIXES
 
 RAW = SourceFormat("aloha", "ALOHA", 50, may_be_bgr=True)
 PADDED = SourceFormat("aloha-jpeg", "JPEG-padded ALOHA", 50, may_be_bgr=True)
@@ -15,11 +25,16 @@ _COLUMNS = tuple(f"{side}_{joint}" for side in ("left", "right") for joint in JO
 _DEPTH_NOTE = "Depth is kept as it is stored: nothing says that it is in millimetres, or aligned with colour."
 
 
-def matches(file: h5py.File) -> bool:
-    return "observations/qpos" in file
+def matches(path: Path) -> bool:
+    return hdf5.holds(path, "observations/qpos")
 
 
-def read(file: h5py.File, place: Place) -> SourceEpisode:
+def read(place: Place) -> list[Finding]:
+    with hdf5.opened(place.path) as file:
+        return [_episode(file, place)]
+
+
+def _episode(file: h5py.File, place: Place) -> SourceEpisode:
     states, actions = (hdf5.signal(file, name, _COLUMNS) for name in ("observations/qpos", "action"))
     images = hdf5.datasets(file, "observations/images")
     depths = hdf5.datasets(file, "observations/images_depth")

@@ -8,6 +8,7 @@ import numpy as np
 
 from robot_stack.datasets.importers.options import Side
 from robot_stack.datasets.importers.source_episode import Signal, SourceEpisode
+from robot_stack.robot.joints import PIPER_JOINTS, JointLayout
 
 SIDES: tuple[Side, ...] = get_args(Side)
 
@@ -21,8 +22,10 @@ class ArmSide:
 
     @property
     def moves(self) -> bool:
-        """By its joints alone, since a gripper's numbers have no known unit."""
-        joints = self.states.values[:, :-1]
+        """Whether a joint moves. Grippers are left out, since their numbers have no known unit."""
+        layout = JointLayout(self.states.columns)
+        # Where no name says which column is the gripper, recorders put it last.
+        joints = self.states.values[:, layout.arm if layout.grippers else layout.arm[:-1]]
         return bool(np.any(np.ptp(joints, axis=0) > _STILL_RAD))
 
 
@@ -37,10 +40,11 @@ def moving(recordings: Iterable[SourceEpisode]) -> set[Side]:
 
 
 def _split(signal: Signal) -> dict[Side, Signal]:
-    """By the columns' names if those say, and otherwise fourteen columns as ALOHA has them."""
+    """Splits by `left` and `right` in the columns' names, or else in half if two PIPERs would fit."""
     left, right = ([n for n, name in enumerate(signal.columns) if side in name.lower()] for side in SIDES)
     if not (len(left) == len(right) > 2):  # Fewer are the fingers of one gripper, or wheels.
-        if len(signal.columns) != 14:
+        width = len(PIPER_JOINTS)
+        if len(signal.columns) != 2 * width:
             return {}
-        left, right = list(range(7)), list(range(7, 14))
+        left, right = list(range(width)), list(range(width, 2 * width))
     return {"left": signal.only(left), "right": signal.only(right)}

@@ -6,9 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from robot_stack.core.errors import InputError
-from robot_stack.core.records import parse_record
-from robot_stack.datasets.exporters.aloha import CAMERA
-from robot_stack.datasets.exporters.sidecar import FORMAT_VERSION, SIDECAR_FILE, Sidecar
+from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, SIDECAR_FILE, Sidecar
 from robot_stack.datasets.importers.source_episode import Exported, Finding, SourceEpisode, attempt
 from robot_stack.datasets.info import view_fingerprint
 
@@ -29,7 +27,7 @@ def with_sidecars(findings: Iterable[Finding]) -> list[Finding]:
 
 def _read(path: Path) -> dict[int | None, Exported]:
     try:
-        sidecar = parse_record(Sidecar, path.read_bytes(), path, version=FORMAT_VERSION)
+        sidecar = Sidecar.read(path)
     except InputError as error:
         raise InputError(f"{error} If robot-stack did not write that file, move it away.") from None
     return {origin.episode_index: Exported(sidecar, origin) for origin in sidecar.episodes}
@@ -45,7 +43,9 @@ def _restore(recording: SourceEpisode, listed: dict[int | None, Exported]) -> So
     origin = exported.origin
     return replace(
         recording,
-        cameras={origin.camera if name == CAMERA else name: each for name, each in recording.cameras.items()},
+        cameras={
+            origin.camera if name == IMAGE_NAME else name: each for name, each in recording.cameras.items()
+        },
         # A view of a demo is one episode, in whichever format it comes back.
         fingerprint=view_fingerprint(origin.source, origin.camera),
         exported=exported,

@@ -9,9 +9,11 @@ from typing import Any
 import h5py
 import numpy as np
 
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, one_line
 from robot_stack.datasets.importers.images import Picture, SourceCamera, check_size
 from robot_stack.datasets.importers.source_episode import Signal, check_length, check_shape
+
+SUFFIXES = (".hdf5", ".h5", ".hdf")
 
 _MAX_JPEG_BYTES = 64 * 2**20
 
@@ -29,8 +31,15 @@ def reading() -> Iterator[None]:
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         if "truncated file" in str(error):
             raise InputError("it is cut short, as by a copy that was interrupted; copy it again.") from None
-        cause = " ".join(str(error).split())
-        raise InputError(f"it is damaged ({cause:.120}); restore it from a copy.") from None
+        raise InputError(f"it is damaged ({one_line(error):.120}); restore it from a copy.") from None
+
+
+def holds(path: Path, name: str) -> bool:
+    """Whether `path` is an HDF5 file with a group or dataset of this name."""
+    if not h5py.is_hdf5(path):
+        return False
+    with opened(path) as file:
+        return name in file
 
 
 def text(node: h5py.HLObject, attribute: str) -> str:

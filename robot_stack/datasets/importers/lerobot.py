@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow.parquet as pq
 
+from robot_stack.core import extras
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.importers.images import Picture, SourceCamera
-from robot_stack.datasets.importers.lerobot_meta import EpisodeRow, Meta, reading
+from robot_stack.datasets.importers.lerobot_meta import EpisodeRow, Meta, open_parquet, reading
 from robot_stack.datasets.importers.source_episode import (
     Finding,
     Place,
@@ -24,11 +24,18 @@ from robot_stack.datasets.importers.source_episode import (
 )
 from robot_stack.datasets.importers.video import Excerpt
 
+SUFFIXES = ()
+
 _COUNTERS = ("episode_index", "frame_index", "task_index")
 _IMAGES_IN_MEMORY = 8
 
 
+def matches(path: Path) -> bool:
+    return (path / "meta" / "info.json").is_file()
+
+
 def read(place: Place) -> list[Finding]:
+    extras.require("lerobot")
     meta = Meta.read(place.path)
     dataset = _Dataset(meta)
     findings = []
@@ -79,7 +86,7 @@ class _Dataset:
         raise InputError(f"it has no feature {' or '.join(map(repr, names))}; add one with lerobot's tools.")
 
     def _read_table(self, path: Path) -> Any:
-        with pq.ParquetFile(path) as file:
+        with open_parquet(path) as file:
             return file.read([self._state, self._action, *_COUNTERS])
 
     def _rows(self, entry: EpisodeRow) -> range:
@@ -116,7 +123,7 @@ class _Dataset:
 
 
 def _images(path: Path, key: str, rows: range) -> Generator[Picture, None, None]:
-    with reading(path), pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+    with reading(path), open_parquet(path, buffer_size=2**20, pre_buffer=False) as file:
         sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
         for group, (first, end) in enumerate(pairwise(accumulate(sizes, initial=0))):
             if first < rows.stop and rows.start < end:

@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import Field
 
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, one_line
 from robot_stack.core.records import Record, parse_record
 
 _FIELD = re.compile(r"\{(\w+)(?::(0?\d?d))?\}")
@@ -86,14 +84,23 @@ class Meta:
         return meta
 
 
+def open_parquet(path: Path, **options: object) -> Any:
+    import pyarrow.parquet as pq
+
+    return pq.ParquetFile(path, **options)
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turns a failure to read `path` into an InputError that names the file."""
+    import pyarrow as pa
+
     try:
         yield
     except FileNotFoundError as error:
         raise InputError(f"{error.filename or path} is missing; copy the whole dataset.") from None
     except (OSError, pa.ArrowException, LookupError, TypeError, ValueError) as error:
-        cause = f"no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        cause = f"no {error}" if isinstance(error, KeyError) else one_line(error)
         raise InputError(f"{path} is cut short or damaged ({cause:.80}); copy it again.") from None
 
 
@@ -159,6 +166,6 @@ def _lines(path: Path) -> Iterator[Any]:
 
 
 def _rows(path: Path) -> Iterator[Any]:
-    with reading(path), pq.ParquetFile(path) as file:
+    with reading(path), open_parquet(path) as file:
         for batch in file.iter_batches(256):
             yield from batch.to_pylist()

@@ -27,8 +27,7 @@ _COMMENT = """\
 
 def draft(root: Path, readings: Sequence[Reading], labels: Sequence[Label]) -> Study:
     """Nothing is written yet."""
-    if any(folder.exists() and not folder.is_dir() for folder in (root, *root.parents)):
-        raise InputError(f"{root} cannot be a folder, as a file is in the way; choose another path.")
+    files.check_can_be_folder(root)
     sidecars = [each.recording.exported.sidecar for each in readings if each.recording.exported]
     stated = {name: kind for sidecar in sidecars for name, kind in sidecar.factors.items()}
     kinds: dict[str, str] = {

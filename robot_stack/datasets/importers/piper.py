@@ -8,6 +8,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.types import Joints
 from robot_stack.datasets.importers.arms import ArmSide
 from robot_stack.datasets.importers.source_episode import Signal
+from robot_stack.robot.joints import PIPER_JOINTS
 from robot_stack.robot.kinematics import JOINT_NAMES, LOWER_LIMITS, UPPER_LIMITS
 
 _SLACK_RAD = 0.1
@@ -27,11 +28,12 @@ def in_our_units(arm: ArmSide, gripper_scale: float) -> ArmSide:
             f"it has {widths[0]} states and {widths[1]} actions a step, and a PIPER has 7; {_FIX}"
         )
     _check_names(arm.states.columns, arm.actions.columns)
-    states, actions = (each.values * [1, 1, 1, 1, 1, 1, gripper_scale] for each in (arm.states, arm.actions))
+    scale = [gripper_scale if column in PIPER_JOINTS.grippers else 1 for column in range(len(PIPER_JOINTS))]
+    states, actions = (each.values * scale for each in (arm.states, arm.actions))
     for values in (states, actions):
         _check_joints(values)
         _check_gripper(values, gripper_scale)
-    gaps = np.median(np.abs(actions - states)[:, :6], axis=0)
+    gaps = np.median(np.abs(actions - states)[:, PIPER_JOINTS.arm], axis=0)
     if gaps.max() > _FOLLOWS_RAD:
         raise InputError(
             f"the actions of {JOINT_NAMES[gaps.argmax()]} are typically {gaps.max():.2f} rad from its "
@@ -44,7 +46,7 @@ def in_our_units(arm: ArmSide, gripper_scale: float) -> ArmSide:
 def _check_names(states: tuple[str, ...], actions: tuple[str, ...]) -> None:
     """Columns are taken by their place, so names that say otherwise would move the wrong joint."""
     for names in (states, actions):
-        words = [re.findall(r"[a-z]+|\d+", name.lower()) for name in names[:6]]
+        words = [re.findall(r"[a-z]+|\d+", name.lower()) for name in names[: len(PIPER_JOINTS.arm)]]
         numbers = [[int(word) for word in each if word.isdecimal()] for each in words]
         if (
             (all(numbers) and numbers != sorted(numbers))
@@ -58,7 +60,7 @@ def _check_names(states: tuple[str, ...], actions: tuple[str, ...]) -> None:
 
 
 def _check_steps(actions: Joints) -> None:
-    steps = np.abs(np.diff(actions[:, :6], axis=0))
+    steps = np.abs(np.diff(actions[:, PIPER_JOINTS.arm], axis=0))
     if steps.max(initial=0) > _MOST_STEP_RAD:
         row, joint = np.unravel_index(steps.argmax(), steps.shape)
         raise InputError(
@@ -68,7 +70,7 @@ def _check_steps(actions: Joints) -> None:
 
 
 def _check_joints(values: Joints) -> None:
-    beyond = np.abs(values - values.clip(LOWER_LIMITS, UPPER_LIMITS))[:, :6]
+    beyond = np.abs(values - values.clip(LOWER_LIMITS, UPPER_LIMITS))[:, PIPER_JOINTS.arm]
     if beyond.max() > _SLACK_RAD:
         row, joint = np.unravel_index(beyond.argmax(), beyond.shape)
         raise InputError(
@@ -78,7 +80,7 @@ def _check_joints(values: Joints) -> None:
 
 
 def _check_gripper(values: Joints, scale: float) -> None:
-    low, high = values[:, 6].min(), values[:, 6].max()
+    low, high = values[:, PIPER_JOINTS.grippers].min(), values[:, PIPER_JOINTS.grippers].max()
     if low < _GRIPPER_M[0] or high > _GRIPPER_M[1]:
         raise InputError(
             f"its gripper goes from {low:.3g} to {high:.3g} m at a scale of {scale:g}, and a PIPER's from "

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from robot_stack.core.errors import InputError, unknown
-from robot_stack.datasets.importers import arms, piper, robomimic
+from robot_stack.datasets.importers import arms, piper
 from robot_stack.datasets.importers.arms import ArmSide
 from robot_stack.datasets.importers.images import Colour, SourceCamera
 from robot_stack.datasets.importers.options import Options, Side
-from robot_stack.datasets.importers.source_episode import Refusal, SourceEpisode
+from robot_stack.datasets.importers.source_episode import Refusal, SourceEpisode, attempt
 from robot_stack.datasets.info import OTHER_ROBOT
+from robot_stack.robot.joints import PIPER_JOINTS
 
 _OVERVIEWS = ("high", "agentview", "top", "front")
 _ON_THE_ARM = ("wrist", "hand")
@@ -34,13 +36,10 @@ def settle(
     recordings: Sequence[SourceEpisode], options: Options, notes: list[str]
 ) -> tuple[list[Reading], list[Refusal]]:
     side = _side(recordings, options, notes)
-    readings, refusals = [], []
-    for recording in recordings:
-        try:
-            readings.append(_reading(recording, side, options))
-        except InputError as error:
-            refusals.append(Refusal(recording.place, str(error)))
-    # Then the options are at fault, and the few that pass, as with a gripper that stays shut, do so by luck.
+    results = [attempt(each.place, partial(_reading, each, side, options)) for each in recordings]
+    readings = [each for each in results if isinstance(each, Reading)]
+    refusals = [each for each in results if isinstance(each, Refusal)]
+    # If most fail, the options are wrong. The few that pass, as with a gripper that stays shut, are luck.
     if refusals and len(refusals) >= len(readings):
         raise InputError(str(refusals[0]))
     for reading in readings:
@@ -120,10 +119,9 @@ def _reading(recording: SourceEpisode, side: Side | None, options: Options) -> R
     vouched = recording.exported.origin.robot if recording.exported else None
     robot = vouched or options.robot or OTHER_ROBOT
     if robot != OTHER_ROBOT:
-        if recording.control_mode == robomimic.CONTROL_MODE:
-            raise InputError(
-                "its actions are a robosuite controller's, not a PIPER's; leave out --robot piper."
-            )
+        if not recording.may_be_joint_targets:
+            mode = recording.control_mode.replace("_", " ")
+            raise InputError(f"its actions are not joint targets ({mode}); leave out --robot piper.")
         arm = piper.in_our_units(arm, 1 if recording.exported else options.gripper_scale or 1)
     return Reading(
         recording=recording,
@@ -138,21 +136,18 @@ def _reading(recording: SourceEpisode, side: Side | None, options: Options) -> R
 
 def _cautions(reading: Reading, options: Options) -> Iterator[str]:
     recording = reading.recording
+    origin = recording.exported.origin if recording.exported else None
     if reading.side and not reading.arm.moves and arms.moving([recording]):
         yield f"In some episodes the {reading.side} arm is still, and the other one moves; check --arm."
     if reading.robot == OTHER_ROBOT:
         yield f"Data that is not known to be a PIPER's {_AUDIT_ONLY}"
-        if recording.control_mode != robomimic.CONTROL_MODE:
+        if recording.may_be_joint_targets:
             yield "If it is from a PIPER, say so with --robot piper."
     elif not reading.cameras:
         yield f"Episodes without images {_AUDIT_ONLY}"
-    if options.robot and reading.arm.states.values[:, -1].max() < _BARELY_OPEN_M:
+    if options.robot and reading.arm.states.values[:, PIPER_JOINTS.grippers].max() < _BARELY_OPEN_M:
         yield "In some episodes the gripper never opens by a centimetre; check --gripper-scale."
     if recording.exported and options.gripper_scale:
         yield "An export of robot-stack's is in metres, so --gripper-scale is not used there."
-    if (
-        recording.exported
-        and recording.exported.origin.second_view
-        and not recording.exported.origin.derivation
-    ):
+    if origin and origin.second_view and not origin.derivation:
         yield "Each second view becomes an episode of its own, and counts as a demo."

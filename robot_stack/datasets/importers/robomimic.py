@@ -1,6 +1,7 @@
 """robomimic's layout, many episodes in one HDF5 file, and LIBERO's, which is derived from it."""
 
 from functools import partial
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -20,9 +21,10 @@ from robot_stack.datasets.importers.source_episode import (
     in_numeric_order,
 )
 
+SUFFIXES = hdf5.SUFFIXES
+
 ROBOMIMIC = SourceFormat("robomimic", "robomimic", 20)
 LIBERO = SourceFormat("libero", "LIBERO", 20)
-CONTROL_MODE = "robosuite_controller"
 
 _STATE_KEYS = (
     ("joint_states", "gripper_states"),
@@ -41,20 +43,23 @@ class _Problem(Record):
     language_instruction: str = ""
 
 
-def matches(file: h5py.File) -> bool:
-    data = file.get("data")
-    return isinstance(data, h5py.Group) and any(name.startswith("demo_") for name in data)
+def matches(path: Path) -> bool:
+    if not hdf5.holds(path, "data"):
+        return False
+    with hdf5.opened(path) as file:
+        return isinstance(file["data"], h5py.Group) and any(name.startswith("demo_") for name in file["data"])
 
 
-def read(file: h5py.File, place: Place) -> list[Finding]:
-    data = file["data"]
-    names = in_numeric_order(name for name in data if name.startswith("demo_"))
-    if not any(f"{name}/obs" in data for name in names):
-        raise InputError(
-            "it holds raw robosuite states, with no observations (`obs`); make those with robomimic's "
-            "convert_robosuite.py and dataset_states_to_obs.py, and import the result."
-        )
-    return [attempt(place.inside(name), partial(_demo, data, name, place.inside(name))) for name in names]
+def read(place: Place) -> list[Finding]:
+    with hdf5.opened(place.path) as file:
+        data = file["data"]
+        names = in_numeric_order(name for name in data if name.startswith("demo_"))
+        if not any(f"{name}/obs" in data for name in names):
+            raise InputError(
+                "it holds raw robosuite states, with no observations (`obs`); make those with robomimic's "
+                "convert_robosuite.py and dataset_states_to_obs.py, and import the result."
+            )
+        return [attempt(place.inside(name), partial(_demo, data, name, place.inside(name))) for name in names]
 
 
 @hdf5.reading()
@@ -76,7 +81,7 @@ def _demo(data: h5py.Group, name: str, place: Place) -> SourceEpisode:
         states=states,
         actions=actions,
         cameras=cameras,
-        control_mode=CONTROL_MODE,
+        control_mode="robosuite_controller",
         fingerprint=fingerprint(states, actions, [instruction.encode(), *hdf5.glimpses(images)]),
         rate_hz=environment.rate_hz,
         instruction=instruction,

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,9 +73,8 @@ class Signal:
                 "fix that number, or leave the episode out."
             )
         width = numbers.shape[1]
-        return cls(
-            numbers, tuple(columns if len(columns) == width else (f"{what}_{n}" for n in range(width)))
-        )
+        names = columns if len(columns) == width else [f"{what}_{n}" for n in range(width)]
+        return cls(numbers, tuple(names))
 
     def only(self, columns: Sequence[int]) -> "Signal":
         return Signal(self.values[:, columns], tuple(self.columns[index] for index in columns))
@@ -114,6 +114,11 @@ class SourceEpisode:
     def __len__(self) -> int:
         return len(self.actions.values)
 
+    @property
+    def may_be_joint_targets(self) -> bool:
+        """False if the format says that the actions are something else, such as end-effector poses."""
+        return self.control_mode in ("joint_position", "unknown")
+
 
 @dataclass(frozen=True)
 class Refusal:
@@ -125,9 +130,10 @@ class Refusal:
 
 
 Finding = SourceEpisode | Refusal
+_Result = TypeVar("_Result")
 
 
-def attempt(place: Place, read: Callable[[], SourceEpisode]) -> Finding:
+def attempt(place: Place, read: Callable[[], _Result]) -> _Result | Refusal:
     """So that one bad episode does not hide the others."""
     try:
         return read()
@@ -161,7 +167,7 @@ def check_length(what: str, length: int, steps: int) -> None:
         )
 
 
-def fingerprint(states: Signal, actions: Signal, others: Iterable[bytes]) -> str:
+def fingerprint(states: Signal, actions: Signal, others: Iterable[bytes] = ()) -> str:
     """`others` tell apart episodes with the same motion, such as two views of one demo."""
     digest = hashlib.sha256()
     for part in (states.values.tobytes(), actions.values.tobytes(), *others):

@@ -6,19 +6,21 @@ from pathlib import Path
 
 import h5py
 
-from robot_stack.core import extras
 from robot_stack.core.errors import InputError
 from robot_stack.datasets import episode
 from robot_stack.datasets.exporters import folder
-from robot_stack.datasets.importers import aloha, exported, hdf5, robomimic
-from robot_stack.datasets.importers.source_episode import Finding, Place, Refusal, in_numeric_order
+from robot_stack.datasets.formats import IMPORTERS, describe
+from robot_stack.datasets.importers import exported, hdf5
+from robot_stack.datasets.importers.source_episode import (
+    Finding,
+    Place,
+    Refusal,
+    SourceEpisode,
+    in_numeric_order,
+)
 from robot_stack.datasets.paths import SPEC_FILE
 
-_SUFFIXES = (".hdf5", ".h5", ".hdf")
 _DEEPEST = 3
-_WANTED = (
-    "give an ALOHA, Cobot Magic, robomimic or LIBERO file, a folder of them, or a LeRobot dataset's folder."
-)
 _DATA_TOOLS = (
     "it is from AgileX's data_tools, whose layout is not read; "
     "convert it to LeRobot or to ALOHA's layout first."
@@ -26,30 +28,31 @@ _DATA_TOOLS = (
 
 
 def find(source: Path, ignoring: Path | None = None) -> list[Finding]:
-    """In numeric order. Only numbers are read yet, and images when they are asked for."""
+    """The episodes under `source`, in numeric order. Their images are not read until they are needed."""
     if not source.exists():
         raise InputError(f"There is no file or folder {source}; check the path.")
     findings = list(_search(Place(source, ""), ignoring.resolve() if ignoring else None))
     if not findings:
-        raise InputError(f"{source} holds no episodes; {_WANTED}")
+        raise InputError(f"{source} holds no episodes; {_advice()}")
     return exported.with_sidecars(findings)
+
+
+def suffixes() -> set[str]:
+    """The file suffixes that some importer reads."""
+    return {suffix for each in IMPORTERS.values() for suffix in each.load().SUFFIXES}
 
 
 def _search(place: Place, ignoring: Path | None) -> Iterator[Finding]:
     path = place.path
     try:
-        if not path.is_dir():
-            yield from _read_file(place)
-        elif (path / SPEC_FILE).exists():
-            raise InputError(
-                "it is a robot-stack study; bring its demos in with `robot-stack episodes merge`."
-            )
-        elif (path / "arm" / "jointState").is_dir():
-            raise InputError(_DATA_TOOLS)
-        elif (path / folder.STAGE).exists():
-            raise InputError("it is an export that was not finished; run `robot-stack export` again.")
-        elif (path / "meta" / "info.json").is_file():
-            yield from _read_lerobot(place)
+        (_check_folder if path.is_dir() else _check_file)(path)
+        importers = (each.load() for each in IMPORTERS.values())
+        if importer := next((each for each in importers if each.matches(path)), None):
+            for found in importer.read(place):
+                is_unnamed = isinstance(found, SourceEpisode) and not found.place.name
+                yield replace(found, place=place.inside(path.stem)) if is_unnamed else found
+        elif not path.is_dir():
+            raise InputError(_why_unknown(path))
         else:
             for child in _children(place):
                 if child.path.resolve() != ignoring:
@@ -61,45 +64,45 @@ def _search(place: Place, ignoring: Path | None) -> Iterator[Finding]:
 
 
 def _children(place: Place) -> Iterator[Place]:
-    names = (each.name for each in place.path.iterdir() if not each.name.startswith("."))
+    names, wanted = (each.name for each in place.path.iterdir() if not each.name.startswith(".")), suffixes()
     for path in (place.path / name for name in in_numeric_order(names)):
         if path.is_dir() and len(Path(place.name).parts) < _DEEPEST:
             yield Place(path, place.inside(path.name).name)
-        elif path.suffix.lower() in _SUFFIXES:
+        elif path.suffix.lower() in wanted:
             yield Place(path, place.inside(path.stem).name)
 
 
-def _read_lerobot(place: Place) -> list[Finding]:
-    extras.require("lerobot")
-    from robot_stack.datasets.importers import lerobot
-
-    return lerobot.read(place)
-
-
-def _read_file(place: Place) -> list[Finding]:
-    _check_is_hdf5(place.path)
-    with hdf5.opened(place.path) as file:
-        if aloha.matches(file):
-            return [aloha.read(file, replace(place, name=place.name or place.path.stem))]
-        if robomimic.matches(file):
-            return robomimic.read(file, place)
-        if hdf5.text(file, "format") == episode.FORMAT:
-            raise InputError("it is a robot-stack episode; give its study to `robot-stack episodes merge`.")
-        if "arm/jointStatePosition" in file:
-            raise InputError(_DATA_TOOLS)
-        raise InputError(f"it is HDF5, but has neither observations/qpos nor data/demo_N; {_WANTED}")
+def _check_folder(path: Path) -> None:
+    if (path / SPEC_FILE).exists():
+        raise InputError("it is a robot-stack study; bring its demos in with `robot-stack episodes merge`.")
+    if (path / "arm" / "jointState").is_dir():
+        raise InputError(_DATA_TOOLS)
+    if (path / folder.STAGE).exists():
+        raise InputError("it is an export that was not finished; run `robot-stack export` again.")
 
 
-def _check_is_hdf5(path: Path) -> None:
+def _check_file(path: Path) -> None:
     if not path.is_file():
-        raise InputError(
-            "it is not an ordinary file, or is a link to one that is gone; copy the file itself."
-        )
+        raise InputError("it is not an ordinary file, or is a broken link; copy the file itself.")
     with path.open("rb") as file:
         start = file.read(32)
     if not start:
         raise InputError("it is empty; copy it again.")
     if start.startswith(b"version https://git-lfs"):
         raise InputError("it is a Git LFS pointer, and not the data; run `git lfs pull`.")
+
+
+def _why_unknown(path: Path) -> str:
+    """The error message for a file that no importer recognises."""
     if not h5py.is_hdf5(path):
-        raise InputError(f"it is not an HDF5 file; {_WANTED}")
+        return f"it is not an HDF5 file, nor in another known format; {_advice()}"
+    with hdf5.opened(path) as file:
+        if hdf5.text(file, "format") == episode.FORMAT:
+            return "it is a robot-stack episode; give its study to `robot-stack episodes merge`."
+        if "arm/jointStatePosition" in file:
+            return _DATA_TOOLS
+        return f"it is HDF5 with an unknown layout (it holds {', '.join(file) or 'nothing':.80}); {_advice()}"
+
+
+def _advice() -> str:
+    return f"give a file or a folder in one of these formats: {describe(IMPORTERS)}."

@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, and_more
+from robot_stack.datasets.importers import sources
 from robot_stack.datasets.importers.source_episode import Finding, Place, Refusal, SourceEpisode
 from robot_stack.datasets.tables import Table, read_table
 from robot_stack.datasets.tables.spelling import name_key
@@ -31,7 +33,7 @@ def read(
         each.place.name for each in findings if isinstance(each, SourceEpisode) and each.place not in rows
     ]
     if missing:
-        more = f" and {len(missing) - 1} more" if missing[1:] else ""
+        more = and_more(len(missing) - 1)
         raise InputError(f"{path} has no row for {missing[0]}{more}; give every episode one. {_HINT}")
     notes += table.notes
     return {
@@ -41,15 +43,16 @@ def read(
 
 
 def _rows(table: Table, findings: Sequence[Finding]) -> dict[Place, int]:
+    key_of = partial(_key, suffixes={*sources.suffixes(), ".parquet"})
     places: defaultdict[str, list[Place]] = defaultdict(list)
     for place in (each.place for each in findings):
-        for key in {_key(place.name), str(place.number)}:
+        for key in {key_of(place.name), str(place.number)}:
             places[key].append(place)
-    unread = tuple(f"{_key(each.place.name)}/" for each in findings if isinstance(each, Refusal))
+    unread = tuple(f"{key_of(each.place.name)}/" for each in findings if isinstance(each, Refusal))
     rows: dict[Place, int] = {}
     for row, text in enumerate(table.texts(EPISODE)):
-        matches = places.get(_key(text), [])
-        if not matches and _key(text).startswith(unread):  # Its file is reported as bad anyway.
+        matches = places.get(key_of(text), [])
+        if not matches and key_of(text).startswith(unread):  # Its file is reported as bad anyway.
             continue
         if not matches:
             raise InputError(
@@ -68,9 +71,9 @@ def _rows(table: Table, findings: Sequence[Finding]) -> dict[Place, int]:
     return rows
 
 
-def _key(text: str) -> str:
+def _key(text: str, suffixes: Collection[str]) -> str:
     """The same for `Task\\episode_007.hdf5` and `task/episode_7`, or for `7.0` and `7`."""
     if number := _NUMBER.fullmatch(text):
         return str(int(number[1]))
-    name = re.sub(r"\.(hdf5?|h5|parquet)(?=/|$)", "", name_key(text).replace("\\", "/"))
+    name = re.sub(rf"({'|'.join(map(re.escape, suffixes))})(?=/|$)", "", name_key(text).replace("\\", "/"))
     return re.sub(r"(?<!\d)0+(?=\d)", "", name)

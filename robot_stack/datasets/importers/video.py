@@ -6,8 +6,6 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import Any
 
-import av
-
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.importers.images import Picture, check_size
 
@@ -23,6 +21,8 @@ class Excerpt:
     end_s: float
 
     def images(self) -> Generator[Picture, None, None]:
+        import av
+
         count = 0
         try:
             with self.path.open("rb") as file, av.open(file, "r", format="mp4") as container:

@@ -1,0 +1,74 @@
+"""The dataset formats that can be imported and exported. A new one is one module and one line here.
+
+The command's help is built from these tables, so a format's module is loaded only when it is used.
+"""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar, cast
+
+from robot_stack.core import extras
+
+if TYPE_CHECKING:
+    from robot_stack.datasets.exporters.clip import ExportClip
+    from robot_stack.datasets.exporters.folder import ExportFormat
+    from robot_stack.datasets.exporters.sidecar import Sidecar
+    from robot_stack.datasets.importers.source_episode import Finding, Place
+    from robot_stack.datasets.pi0_transforms import NormStats
+
+_Module = TypeVar("_Module")
+
+
+class Importer(Protocol):
+    """What an importer's module defines. It is loaded for every import, so it imports extras lazily."""
+
+    SUFFIXES: tuple[str, ...]
+    """The lower-case suffixes of the files to look for in a folder. Empty if a dataset is itself a folder."""
+
+    def matches(self, path: Path) -> bool:
+        """Whether this file or folder is in the format."""
+
+    def read(self, place: "Place") -> "list[Finding]":
+        """The episodes in a file or folder that matches. An InputError refuses all of them."""
+
+
+class Exporter(Protocol):
+    """What an exporter's module defines."""
+
+    HAS_VIDEO: bool
+    """Whether frames are stored as video unless `--images` is given."""
+
+    def plan(self, clips: "Sequence[ExportClip]", sidecar: "Sidecar", stats: "NormStats") -> "ExportFormat":
+        """Lists the files to write, without writing any. `sidecar` has the rate and the image size."""
+
+
+@dataclass(frozen=True)
+class DatasetFormat(Generic[_Module]):
+    module: str
+    description: str
+    """How help and error messages name the format."""
+    extra: extras.Extra | None = None
+    """The optional dependencies that its module cannot be loaded without."""
+
+    def load(self) -> _Module:
+        if self.extra:
+            extras.require(self.extra)
+        return cast(_Module, importlib.import_module(self.module))
+
+
+IMPORTERS: dict[str, DatasetFormat[Importer]] = {
+    "aloha": DatasetFormat("robot_stack.datasets.importers.aloha", "ALOHA or Cobot Magic HDF5"),
+    "robomimic": DatasetFormat("robot_stack.datasets.importers.robomimic", "robomimic or LIBERO HDF5"),
+    "lerobot": DatasetFormat("robot_stack.datasets.importers.lerobot", "LeRobot v2 or v3"),
+}
+
+EXPORTERS: dict[str, DatasetFormat[Exporter]] = {
+    "lerobot": DatasetFormat("robot_stack.datasets.exporters.lerobot", "LeRobot v2.1", extra="lerobot"),
+    "aloha": DatasetFormat("robot_stack.datasets.exporters.aloha", "ALOHA HDF5"),
+}
+
+
+def describe(formats: Mapping[str, DatasetFormat[_Module]]) -> str:
+    return ", ".join(each.description for each in formats.values())
