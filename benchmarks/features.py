@@ -13,7 +13,6 @@ import shutil
 import sys
 import tempfile
 import time
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,12 +22,12 @@ import yaml
 from robot_stack.analysis.audit.features import audit_features
 from robot_stack.analysis.audit.features.analysis import analyse
 from robot_stack.analysis.audit.features.clustering import cluster
-from robot_stack.analysis.audit.features.extraction import side_by_side
 from robot_stack.analysis.audit.features.labels import DemoLabels, tasks_of
+from robot_stack.analysis.audit.features.study import side_by_side
 from robot_stack.analysis.report.features import feature_section
 from robot_stack.core.progress import ignore
 from robot_stack.datasets.study import Study
-from robot_stack.design.association import nmi
+from robot_stack.design.association import ContingencyTable
 from robot_stack.design.columns import Column
 from robot_stack.vision.cache import digest
 from robot_stack.vision.encoders import Encoder
@@ -83,13 +82,12 @@ def twin(folder):
     for name, make in makers.items():
         root = Path(folder) / name
         study = Study.open(root) if root.exists() else make(root)
-        audit = audit_features(study, None, listener=ignore)
+        audit = audit_features(study.store, None, listener=ignore)
         cameras = {entry.name: entry.camera for entry in study.store.kept()}
         fragments = enumerate(audit.splits[0].fragments)
-        found = Counter(
-            (str(part), cameras[episode]) for part, each in fragments for episode in each.episodes
-        )
-        print(f"{name}: alarm {audit.alarm}; NMI of fragments and cameras {nmi(found):.3f}")
+        pairs = [(str(part), cameras[episode]) for part, each in fragments for episode in each.episodes]
+        nmi = ContingencyTable.of(*(Column.of(labels).codes for labels in zip(*pairs, strict=True))).nmi()
+        print(f"{name}: alarm {audit.alarm}; NMI of fragments and cameras {nmi:.3f}")
         print("", audit.frames.headline, *audit.findings, sep="\n    ", flush=True)
 
 

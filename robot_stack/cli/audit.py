@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from robot_stack.cli import output
 from robot_stack.cli.options import Jobs, Json, Nuisances, Ray, StudyOrTable, Tasks
 from robot_stack.core.errors import InputError
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from robot_stack.analysis.audit.features import FeatureAudit
     from robot_stack.analysis.audit.subsets import Subsets
     from robot_stack.analysis.audit.summary import Audit
+    from robot_stack.datasets.episode_store import EpisodeStore
     from robot_stack.datasets.study import Study
 
 _MOST_FINDINGS = 6
@@ -25,7 +27,7 @@ def audit(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="What names the sub-datasets: a column, a factor, role, sitting, operator or source.",
+            help="What names the sub-datasets: a column, a factor, role, session, operator or source.",
         ),
     ] = None,
     features: Annotated[
@@ -48,7 +50,6 @@ def audit(
     """Measure which shortcuts a study or a table of episodes invites."""
     from robot_stack.analysis.audit import source as sources
     from robot_stack.analysis.audit.summary import Audit
-    from robot_stack.cli import output
     from robot_stack.datasets.study import Study
 
     study = None if sources.is_table(source) else Study.open(source)
@@ -63,11 +64,9 @@ def audit(
         raise InputError(f"--html {html} is not the name of a page; end it in .html.")
     roles = task or (), nuisance or (), by
     found = Audit.of(sources.of_study(study, *roles) if study else sources.of_table(source, *roles))
-    seen = (
-        _audit_features(study, by, image_encoder or [], text_encoder, jobs, ray)
-        if study and features
-        else None
-    )
+    seen = None
+    if study and features:
+        seen = _audit_features(study.store, by, image_encoder or [], text_encoder, jobs, ray)
     page = _write_page(html, source, found, study, seen)
     if as_json:
         output.print_json(
@@ -81,12 +80,8 @@ def audit(
         print()
         print_features(seen)
     if any(each.severity == "shortcut" and each.association.check.kind == "pair" for each in found.findings):
-        flags = [
-            word
-            for flag, names in (("--task", task), ("--nuisance", nuisance))
-            for name in names or ()
-            for word in (flag, name)
-        ]
+        flags = [word for name in task or () for word in ("--task", name)]
+        flags += [word for name in nuisance or () for word in ("--nuisance", name)]
         command = output.command("bridge", source, *([] if study else flags))
         print(f"\nTo see which demos would join the groups: {command}")
     if page:
@@ -94,7 +89,7 @@ def audit(
 
 
 def _audit_features(
-    study: "Study",
+    store: "EpisodeStore",
     by: str | None,
     image_encoders: list[str],
     text_encoder: str | None,
@@ -103,13 +98,12 @@ def _audit_features(
 ) -> "FeatureAudit":
     from robot_stack.analysis.audit.features import audit_features
     from robot_stack.analysis.audit.source import groups_of
-    from robot_stack.cli import output
     from robot_stack.core.workers import Workers
 
-    groups = groups_of(study, study.store.kept(), by) if by else None
+    groups = groups_of(store.log, store.kept(), by) if by else None
     with Workers.of(jobs, ray) as workers, output.stage("Features") as listener:
         return audit_features(
-            study,
+            store,
             groups,
             image_encoders=image_encoders,
             text_encoder=text_encoder,
@@ -138,7 +132,6 @@ def _write_page(
 
 def _print_audit(found: "Audit") -> None:
     from robot_stack.analysis.audit.findings import percent
-    from robot_stack.cli import output
 
     for note in found.source.notes:
         output.say(output.plain(note))
@@ -172,8 +165,6 @@ def _print_audit(found: "Audit") -> None:
 
 
 def _print_subsets(subsets: "Subsets") -> None:
-    from robot_stack.cli import output
-
     print("\nEntropy in bits:")
     output.print_table(
         ("Sub-dataset", "Demos", *subsets.each[0].entropy_bits),

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from robot_stack.cli import output
 from robot_stack.cli.options import Json, Nuisances, StudyOrTable, Tasks
 from robot_stack.core.errors import InputError
+from robot_stack.design.cell import Cell
 
 if TYPE_CHECKING:
     from robot_stack.analysis.audit.bridge_proposal import BridgeProposal, Problem
     from robot_stack.datasets.study import Study
     from robot_stack.design.bridge.planner import Standing
-    from robot_stack.design.cell import Cell
 
 _CURVE_ROWS = 6
 _CLEARLY = 0.02
@@ -49,8 +50,6 @@ def bridge(
     """Plan the demos that weaken the shortcut most."""
     from robot_stack.analysis.audit import bridge_problem
     from robot_stack.analysis.audit.bridge_proposal import control_for, propose
-    from robot_stack.cli import output
-    from robot_stack.design.cell import Cell
 
     if target_nmi is not None and not 0 <= target_nmi <= 1:
         raise InputError(f"--target-nmi {target_nmi} is out of range; give a number from 0 to 1.")
@@ -89,12 +88,11 @@ def _problem(
     source: Path,
     tasks: Sequence[str],
     nuisances: Sequence[str],
-    hold_out: "list[Cell]",
-    new_values: "list[Cell]",
+    hold_out: list[Cell],
+    new_values: list[Cell],
 ) -> "tuple[Study | None, Problem]":
     from robot_stack.analysis.audit import bridge_problem
     from robot_stack.analysis.audit.source import is_table, of_table
-    from robot_stack.cli import output
     from robot_stack.datasets.study import Study
 
     if is_table(source):
@@ -135,7 +133,6 @@ def _as_json(proposal: "BridgeProposal", curve: Sequence["Standing"]) -> dict[st
 
 
 def _print_proposal(proposal: "BridgeProposal", curve: Sequence["Standing"], *, is_control: bool) -> None:
-    from robot_stack.cli import output
     from robot_stack.design.bridge.space import STRONG_LINK
 
     before, after = proposal.before, proposal.after

@@ -9,15 +9,19 @@ from robot_stack.cli import output
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.datasets.catalogue import SHORT_ID, CatalogueEntry, Unreadable
 from robot_stack.datasets.episode import reading
+from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.info import Derivation
 from robot_stack.datasets.measurements import Measurements, Timing, measure
 from robot_stack.datasets.quality_check import flaws
-from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 
 
 def print_list(
-    study: Study, entries: Sequence[CatalogueEntry], unreadable: Sequence[Unreadable], *, as_json: bool
+    factors: Sequence[str],
+    entries: Sequence[CatalogueEntry],
+    unreadable: Sequence[Unreadable],
+    *,
+    as_json: bool,
 ) -> None:
     damaged = [str(each.error) for each in unreadable]
     if as_json:
@@ -25,7 +29,6 @@ def print_list(
             {"episodes": [_describe(entry) for entry in entries], "unreadable": damaged}, dense=True
         )
         return
-    factors = list(study.design.factors)
     if entries:
         output.print_long_table(
             ("Episode", *factors, "Length", "Status", "Notes"), [_row(each, factors) for each in entries]
@@ -40,13 +43,13 @@ def print_list(
         output.say(line)
 
 
-def print_details(study: Study, entry: CatalogueEntry, *, as_json: bool) -> None:
-    info = study.store.open_entry(entry).info
+def print_details(store: EpisodeStore, entry: CatalogueEntry, *, as_json: bool) -> None:
+    info = store.open_entry(entry).info
     if (found := info.measurements) is None:
         with reading(entry.path) as file:
             found = measure(file, {})
         info = info.model_copy(update={"measurements": found})
-    broken = flaws(info, study.design.quality)
+    broken = flaws(info, store.design.quality)
     if as_json:
         output.print_json(_describe(entry) | {"flaws": broken, "info": info.model_dump(mode="json")})
         return

@@ -1,16 +1,20 @@
 """The commands that look at a study's demos, and change what counts."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from robot_stack.cli import output
 from robot_stack.cli.options import Json, StudyFolder
 from robot_stack.core.errors import InputError
+from robot_stack.design.cell import Cell
 
 if TYPE_CHECKING:
     from robot_stack.datasets.catalogue import CatalogueEntry, Unreadable
+    from robot_stack.datasets.episode_store import EpisodeStore
     from robot_stack.datasets.study import Study
 
 app = typer.Typer(
@@ -23,9 +27,6 @@ Names = Annotated[list[str], typer.Argument(metavar="EPISODE...", help=_NAMED, s
 
 def verify(folder: StudyFolder, as_json: Json = False) -> None:
     """Check every episode's structure, checksums and timing."""
-    from dataclasses import asdict
-
-    from robot_stack.cli import output
     from robot_stack.datasets import verification
     from robot_stack.datasets.study import Study
 
@@ -62,13 +63,12 @@ def list_(
     from robot_stack.cli import episode_output
     from robot_stack.datasets import lookup
     from robot_stack.datasets.study import Study
-    from robot_stack.design.cell import Cell
 
     study = Study.open(folder)
     catalogue = lookup.everything(study)
     entries = lookup.matching(catalogue, [Cell.parse(text) for text in only or ()])
     entries = [entry for entry in entries if entry.recorded.flaws or not flawed]
-    episode_output.print_list(study, entries, catalogue.unreadable, as_json=as_json)
+    episode_output.print_list(list(study.design.factors), entries, catalogue.unreadable, as_json=as_json)
 
 
 @app.command()
@@ -84,16 +84,16 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show one episode's tags, timing and verdict."""
-    from robot_stack.cli import episode_output, output
-    from robot_stack.datasets.lookup import readable
+    from robot_stack.cli import episode_output
+    from robot_stack.datasets import lookup
 
     study, chosen = _choose(folder, [name])
     if len(chosen) > 1:
         raise InputError(f"{name!r:.80} stands for {len(chosen)} episodes; give the id of one.")
-    (entry,) = readable(chosen)
+    (entry,) = lookup.readable(chosen)
     if image and image.suffix.lower() != ".png":
         raise InputError(f"--image {image} is not the name of a PNG file; end it in .png.")
-    episode_output.print_details(study, entry, as_json=as_json)
+    episode_output.print_details(study.store, entry, as_json=as_json)
     if image:
         from robot_stack.analysis.report.episode_sheet import episode_sheet
         from robot_stack.core.files import write_atomically
@@ -112,15 +112,15 @@ def retag(
     ] = None,
 ) -> None:
     """Give demos other tags. Their instruction and camera follow."""
-    from robot_stack.datasets import curation
-    from robot_stack.datasets.lookup import readable
-    from robot_stack.design.cell import Cell
+    from robot_stack.datasets import curation, lookup
 
     if not tag and instruction is None:
         raise InputError("Nothing is to change; give --tag a=x or --instruction TEXT.")
     study, chosen = _choose(folder, names)
-    changed = curation.retag(study, readable(chosen), Cell.parse(",".join(tag)) if tag else {}, instruction)
-    _tell(study, "Retagged", changed, chosen)
+    changed = curation.retag(
+        study, lookup.readable(chosen), Cell.parse(",".join(tag)) if tag else {}, instruction
+    )
+    _tell(study.store, "Retagged", changed, chosen)
 
 
 @app.command()
@@ -133,17 +133,16 @@ def reject(
     from robot_stack.datasets import curation
 
     study, chosen = _choose(folder, names)
-    _tell(study, "Rejected", curation.reject(study, chosen, reason), chosen)
+    _tell(study.store, "Rejected", curation.reject(study, chosen, reason), chosen)
 
 
 @app.command()
 def restore(folder: StudyFolder, names: Names) -> None:
     """Let demos count again, or takes that were set aside."""
-    from robot_stack.datasets import curation
-    from robot_stack.datasets.lookup import readable
+    from robot_stack.datasets import curation, lookup
 
     study, chosen = _choose(folder, names)
-    _tell(study, "Restored", curation.restore(study, readable(chosen)), chosen)
+    _tell(study.store, "Restored", curation.restore(study, lookup.readable(chosen)), chosen)
 
 
 @app.command()
@@ -152,16 +151,15 @@ def merge(
     other: Annotated[Path, typer.Argument(metavar="OTHER", help="It stays as it is.", show_default=False)],
 ) -> None:
     """Copy another study's demos into this one. Run it again to resume."""
-    from robot_stack.cli import output
-    from robot_stack.datasets import merging
+    from robot_stack.datasets import curation
     from robot_stack.datasets.study import Study
 
     study, source = Study.open(folder), Study.open(other)
     with output.stage("Merge") as listener:
-        merged = merging.merge(study, source, listener)
-    if merged.already_there:
-        print(f"Left out {output.count(merged.already_there, 'demo')} that {folder} has already.")
-    _tell(study, "Merged", len(merged.added), merged.added)
+        added, already_there = curation.merge(study.store, source.store, listener)
+    if already_there:
+        print(f"Left out {output.count(already_there, 'demo')} that {folder} has already.")
+    _tell(study.store, "Merged", len(added), added)
 
 
 @app.command()
@@ -172,7 +170,6 @@ def undo(
     ] = False,
 ) -> None:
     """Take back the latest retag, rejection, restore, merge or import."""
-    from robot_stack.cli import output
     from robot_stack.datasets import curation
     from robot_stack.datasets.study import Study
 
@@ -191,18 +188,16 @@ def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[CatalogueE
     return study, [*demos, *trials.values()]
 
 
-def _tell(study: "Study", deed: str, changed: int, chosen: "Sequence[CatalogueEntry | Unreadable]") -> None:
-    from robot_stack.cli import output
-
-    noun = "episode" if any(each.path.parent == study.paths.trials for each in chosen) else "demo"
+def _tell(
+    store: "EpisodeStore", deed: str, changed: int, chosen: "Sequence[CatalogueEntry | Unreadable]"
+) -> None:
+    noun = "episode" if any(each.path.parent == store.paths.trials for each in chosen) else "demo"
     news = f"{deed} {output.count(changed, noun)}"
     news += f"; {len(chosen) - changed} needed no change." if changed < len(chosen) else "."
-    print(f"{news} To take that back: {output.command('episodes', 'undo', study.root)}" if changed else news)
-    ids = {each.id for each in chosen}
-    held_out = [
-        each for each in study.store.catalogue().kept if each.id in ids and study.store.protects(each.tags)
-    ]
-    if protected := sum(study.store.protects(each.tags, each.derivation) for each in held_out):
+    undo = output.command("episodes", "undo", store.paths.root)
+    print(f"{news} To undo that: {undo}" if changed else news)
+    protected, filling = store.count_held_out({each.id for each in chosen})
+    if protected:
         print(f"In held-out cells, and so not trained on: {protected}.")
-    if filling := len(held_out) - protected:
+    if filling:
         print(f"Augmented to fill held-out cells, and trained on: {filling}.")

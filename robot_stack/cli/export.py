@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from robot_stack.cli import output
 from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets.formats import EXPORTERS, describe
+from robot_stack.design.cell import Cell
 
 _VIEWS = ("tagged", "all")
 
@@ -34,13 +36,11 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the demos for openpi, LeRobot or ACT. Run it again to resume."""
-    from robot_stack.cli import output
     from robot_stack.core.workers import Workers
     from robot_stack.datasets.exporters import dataset
     from robot_stack.datasets.exporters.folder import README_FILE
     from robot_stack.datasets.exporters.selection import Selection
     from robot_stack.datasets.study import Study
-    from robot_stack.design.cell import Cell
 
     if views not in _VIEWS:
         raise InputError(f"--views: {unknown('choice', views, _VIEWS)}")

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from robot_stack.cli import output
 from robot_stack.cli.options import Json
 from robot_stack.core.errors import ERROR_PREFIX, InputError
 from robot_stack.datasets.formats import IMPORTERS, describe
+from robot_stack.design.cell import Cell
 
 if TYPE_CHECKING:
     from robot_stack.datasets.importers.options import Options
@@ -59,7 +61,6 @@ def import_(
 ) -> None:
     """Bring another recorder's episodes into a study. Run it again to resume."""
     from robot_stack.datasets.importers.options import Options
-    from robot_stack.design.cell import Cell
 
     choices: dict[str, Any] = {"arm": arm, "colour": colour, "robot": robot}  # Options checks them.
     options = Options(
@@ -79,7 +80,6 @@ def import_(
 
 
 def _import(source: Path, folder: Path, options: "Options", as_json: bool) -> None:
-    from robot_stack.cli import output
     from robot_stack.datasets.importers import importer
 
     proposal = importer.propose(source, folder, options)
@@ -118,7 +118,6 @@ def _import(source: Path, folder: Path, options: "Options", as_json: bool) -> No
 
 
 def _preview(source: Path, folder: Path, options: "Options", image: Path, as_json: bool) -> None:
-    from robot_stack.cli import output
     from robot_stack.datasets.importers import preview, readings, sources
     from robot_stack.datasets.importers.source_episode import sort_out
 
@@ -154,8 +153,6 @@ def _describe(recording: "SourceEpisode", options: "Options") -> dict[str, Any]:
 
 
 def _print_episodes(episodes: Sequence[dict[str, Any]]) -> None:
-    from robot_stack.cli import output
-
     def row(each: dict[str, Any]) -> tuple[object, ...]:
         moving = "one arm" if each["moving"] is None else ", ".join(each["moving"]) or "neither"
         number = "" if each["number"] is None else each["number"]
@@ -169,7 +166,5 @@ def _print_episodes(episodes: Sequence[dict[str, Any]]) -> None:
 
 
 def _tell(notes: Iterable[str], refused: Iterable["Refusal"]) -> None:
-    from robot_stack.cli import output
-
     for line in (*notes, *(f"{ERROR_PREFIX}{each}" for each in refused)):
         output.say(line)

@@ -19,18 +19,11 @@ Tasks = Annotated[
     typer.Option(metavar="COL", help="A column that should change what the arm does. Repeatable."),
 ]
 Nuisances = Annotated[list[str] | None, typer.Option(metavar="COL", help="One that should not. Repeatable.")]
-Rig = Annotated[
-    str,
-    typer.Option(
-        metavar="sim|emulated|FILE",
-        help="The simulator, emulated devices, or a rig file.",
-        show_default=False,
-    ),
-]
-OptionalRig = Annotated[
-    str | None,
-    typer.Option(metavar="sim|emulated|FILE", help="The simulator, emulated devices, or a rig file."),
-]
+_RIG = typer.Option(
+    metavar="sim|emulated|FILE", help="The simulator, emulated devices, or a rig file.", show_default=False
+)
+Rig = Annotated[str, _RIG]
+OptionalRig = Annotated[str | None, _RIG]
 Manifests = Annotated[
     list[str] | None, typer.Option(metavar="NAME=FILE", help="For a server that sends none. Repeatable.")
 ]

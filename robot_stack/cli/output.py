@@ -7,20 +7,20 @@ import textwrap
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
-
-from rich import box, progress
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
+from typing import TYPE_CHECKING, Any
 
 from robot_stack.core.progress import Listener, Progress
+
+if TYPE_CHECKING:  # rich is imported on first use, so that --help stays quick.
+    from rich.console import Console
 
 _LINES_WITHOUT_TERMINAL = 4
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def _console(*, stderr: bool) -> Console:
+def _console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
@@ -36,11 +36,9 @@ def plain(value: object) -> str:
 def paragraph(text: str) -> str:
     """Wrapped on a terminal, and one line in a file."""
     console = _console(stderr=False)
-    return (
-        textwrap.fill(plain(text), min(console.width, 100), subsequent_indent="  ")
-        if console.is_terminal
-        else plain(text)
-    )
+    if not console.is_terminal:
+        return plain(text)
+    return textwrap.fill(plain(text), min(console.width, 100), subsequent_indent="  ")
 
 
 def count(number: int, noun: str) -> str:
@@ -55,6 +53,9 @@ def print_long_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> 
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.table import Column, Table
+
     columns = (Column(heading, overflow="fold") for heading in headings)
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
@@ -63,6 +64,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def print_finding(status: str, check: str, message: str) -> None:
+    from rich.table import Column, Table
+    from rich.text import Text
+
     row = Table.grid(
         Column(width=8), Column(width=24, overflow="fold"), Column(overflow="fold"), padding=(0, 1)
     )
@@ -87,6 +91,9 @@ def say(message: str) -> None:
 @contextmanager
 def stage(title: str, *, records: bool = False) -> Iterator[Listener]:
     """A progress bar on a terminal, and a few plain lines in a log."""
+    from rich import progress
+    from rich.table import Column
+
     console = _console(stderr=True)
     started = time.monotonic()
     bar = progress.Progress(

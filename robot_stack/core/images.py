@@ -48,26 +48,24 @@ def fit_width(image: Image, width: int) -> Image:
     return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA), dtype=np.uint8)
 
 
+def pad(image: Image, height: int, width: int) -> Image:
+    """Centres the image on a black canvas that is at least as large."""
+    top, left = (height - image.shape[0]) // 2, (width - image.shape[1]) // 2
+    canvas = np.zeros((height, width, 3), np.uint8)
+    canvas[top : top + image.shape[0], left : left + image.shape[1]] = image
+    return canvas
+
+
 def fit_square(image: Image, size: int) -> Image:
     """Scales the image to fit `size` pixels a side, centred on black."""
-    height, width = image.shape[:2]
-    scale = size / max(height, width)
-    height, width = max(1, round(height * scale)), max(1, round(width * scale))
-    top, left = (size - height) // 2, (size - width) // 2
-    square = np.zeros((size, size, 3), np.uint8)
-    square[top : top + height, left : left + width] = cv2.resize(
-        image, (width, height), interpolation=cv2.INTER_AREA
-    )
-    return square
+    scale = size / max(image.shape[:2])
+    height, width = (max(1, round(side * scale)) for side in image.shape[:2])
+    return pad(np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)), size, size)
 
 
 def fit_square_as_openpi(image: Image, size: int) -> Image:
-    """The same with openpi's filter and rounding, which a π0 was trained on."""
-    height, width = image.shape[:2]
-    ratio = max(height / size, width / size)
-    height, width = max(1, int(height / ratio)), max(1, int(width / ratio))
-    top, left = (size - height) // 2, (size - width) // 2
-    square = np.zeros((size, size, 3), np.uint8)
+    """Like `fit_square`, but with openpi's filter and rounding, which π0 was trained with."""
+    ratio = max(image.shape[:2]) / size
+    height, width = (max(1, int(side / ratio)) for side in image.shape[:2])
     resized = PIL.Image.fromarray(image).resize((width, height), PIL.Image.Resampling.BILINEAR)
-    square[top : top + height, left : left + width] = np.asarray(resized)
-    return square
+    return pad(np.asarray(resized), size, size)

@@ -14,7 +14,7 @@ from typing import Any
 
 from robot_stack import __version__
 from robot_stack.core import extras
-from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.errors import InputError, RobotStackError, one_line
 
 _ADDRESS = re.compile(r"([\w.-]{1,253}):(\d{1,5})", re.ASCII)
 _CONNECT_TIMEOUT_S = 5
@@ -39,7 +39,7 @@ class RayPool:
         except Exception as error:  # Ray has many kinds.
             self.close()
             raise RobotStackError(
-                f"Ray at {address} did not take this command ({_brief(error)}); run it on one of the "
+                f"Ray at {address} did not take this command ({one_line(error):.160}); run it on one of the "
                 "cluster's machines, with the same Python, Ray and RAY_AUTH_TOKEN."
             ) from None
         try:
@@ -72,9 +72,9 @@ class RayPool:
         except TimeoutError:
             raise
         except self._ray.exceptions.RayError as error:
+            cause = one_line(getattr(error, "cause", error))
             raise RobotStackError(
-                f"Ray could not finish a job ({_brief(getattr(error, 'cause', error))}); check its nodes, "
-                "and run this again for the rest."
+                f"Ray could not finish a job ({cause:.160}); check its nodes, and run this again to resume."
             ) from None
 
     def _check_nodes(self, folders: Sequence[Path]) -> None:
@@ -97,9 +97,9 @@ class RayPool:
                 stack.enter_context(tempfile.NamedTemporaryFile(dir=each, prefix=".ray-")).name
                 for each in homes
             ]
-            for node in (
+            for node in [
                 each for each in self._ray.nodes() if each["Alive"] and each["Resources"].get("CPU")
-            ):
+            ]:
                 pinned = task.options(
                     scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False)
                 )
@@ -141,7 +141,3 @@ def _reach(address: str) -> bool:
             return ipaddress.ip_address(line.getpeername()[0]).is_loopback
     except (OSError, OverflowError, UnicodeError):
         raise InputError(f"No Ray cluster answers at {address}; start one with `ray start --head`.") from None
-
-
-def _brief(error: object) -> str:
-    return f"{' '.join(str(error).split()):.160}"

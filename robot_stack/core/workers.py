@@ -7,7 +7,6 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures import TimeoutError as FutureTimeoutError
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
@@ -67,12 +66,17 @@ class Workers:
             return
         pool = self._pool = self._pool or _LocalPool(self._jobs)
         waiting: deque[Callable[[float], _Result]] = deque()
-        for item in itertools.chain(first, rest):
-            waiting.append(pool.submit(job, item))
-            if len(waiting) >= _WAITING_PER_WORKER * pool.size:
+        try:
+            for item in itertools.chain(first, rest):
+                waiting.append(pool.submit(job, item))
+                if len(waiting) >= _WAITING_PER_WORKER * pool.size:
+                    yield _result(waiting.popleft())
+            while waiting:
                 yield _result(waiting.popleft())
-        while waiting:
-            yield _result(waiting.popleft())
+        except BrokenProcessPool:
+            raise RobotStackError(
+                "A worker died, perhaps for want of memory; run the command again with fewer --jobs."
+            ) from None
 
 
 IN_PROCESS = Workers()
@@ -88,25 +92,12 @@ def _result(wait: Callable[[float], _Result]) -> _Result:
 
 
 class _LocalPool:
-    _DIED = "A worker died, perhaps for want of memory; run the command again with fewer --jobs."
-
     def __init__(self, size: int) -> None:
         self.size = size
-        self._executor: ProcessPoolExecutor = parent_process.worker_pool(size)
+        self._executor = parent_process.worker_pool(size)
 
     def submit(self, job: Callable[[Any], Any], item: Any) -> Callable[[float], Any]:
-        try:
-            future = self._executor.submit(job, item)
-        except BrokenProcessPool:
-            raise RobotStackError(self._DIED) from None
-
-        def wait(timeout_s: float) -> Any:
-            try:
-                return future.result(timeout_s)
-            except BrokenProcessPool:
-                raise RobotStackError(self._DIED) from None
-
-        return wait
+        return self._executor.submit(job, item).result
 
     def close(self) -> None:
         """A job's files appear whole or not at all, so one that still runs is not waited for."""

@@ -147,16 +147,8 @@ class Catalogue:
                 status = decisions.standing(known_id)[0] if decisions else "set_aside"
                 unreadable.append(Unreadable(folder / file, known_id, found, status))
             elif decisions is None:
-                entries.append(
-                    CatalogueEntry(
-                        folder,
-                        file,
-                        found,
-                        "set_aside",
-                        found.set_aside or "its run ended while it was being saved",
-                        None,
-                    )
-                )
+                reason = found.set_aside or "its run ended while it was being saved"
+                entries.append(CatalogueEntry(folder, file, found, "set_aside", reason, None))
             else:
                 tagging = decisions.taggings.get(found.id)
                 entries.append(CatalogueEntry(folder, file, found, *decisions.standing(found.id), tagging))
@@ -183,10 +175,8 @@ def _with_outdated(entries: list[CatalogueEntry], decisions: Decisions) -> list[
     sources = {entry.id: entry for entry in entries}
     reasons, kinds = {}, set()
     for entry, made in sorted(derived, key=lambda pair: -decisions.arrivals.get(pair[0].id, -1)):
-        source, kind = (
-            sources.get(made.source),
-            (made.source, made.method, frozenset(entry.recorded.tags.items())),
-        )
+        source = sources.get(made.source)
+        kind = made.source, made.method, frozenset(entry.recorded.tags.items())
         if entry.status == "rejected":  # The one before it was worse, or it would not have been made.
             kinds.add(kind)
         elif source and source.status != "kept":

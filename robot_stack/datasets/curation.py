@@ -1,11 +1,14 @@
 """Retags, rejects and restores demos. Each is one line of the log, and no episode's file changes."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.progress import Listener, Progress
 from robot_stack.datasets import log
 from robot_stack.datasets.catalogue import CatalogueEntry, Unreadable
+from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.inspection import Inspector
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.tables.spelling import Spelling
@@ -117,3 +120,38 @@ def _tagging(
         elif entry.recorded.source is None:  # An import's cameras need not be named after its tags.
             raise InputError(f"{entry.name} has an {unknown('camera', cell[factor], recorded)}")
     return log.Tagging(tags=dict(cell), instruction=(instruction or entry.instruction).strip(), camera=camera)
+
+
+def merge(store: EpisodeStore, other: EpisodeStore, listener: Listener) -> tuple[list[CatalogueEntry], int]:
+    """Brings the demos that `other` keeps, with their present tags. A rerun brings what is still missing."""
+    with store.paths.lock("merge"):
+        ours, theirs = store.catalogue().entries, other.kept()
+        present = {entry.id for entry in ours}
+        settled = {entry.fingerprint for entry in ours if entry.status != "undone"}
+        new = [entry for entry in theirs if entry.fingerprint not in settled]
+        for entry in new:
+            store.check_tags(entry.tags, entry.path)
+        store.check_robots(entry.recorded.robot for entry in new)
+        missing = [entry for entry in new if entry.id not in present]
+        with closing(Inspector()) as inspector:
+            for done, entry in enumerate(missing):
+                listener(Progress(done, 2 * len(missing), f"Checking {entry.name}"))
+                inspector.inspect(entry.path)
+        if new:
+            taggings = {entry.id: entry.tagging for entry in new if entry.tagging}
+            ids, source = tuple(entry.id for entry in new), str(other.paths.root.resolve())
+            store.log.append(log.Added(how="merge", source=source, episodes=ids, taggings=taggings))
+        for done, entry in enumerate(missing, len(missing)):
+            listener(Progress(done, 2 * len(missing), f"Copying {entry.name}"))
+            _copy(entry, store)
+    return new, len(theirs) - len(new)
+
+
+def _copy(entry: CatalogueEntry, store: EpisodeStore) -> None:
+    draft = store.paths.drafts / "merge.h5"
+    draft.parent.mkdir(exist_ok=True)
+    try:
+        shutil.copyfile(entry.path, draft)
+        store.adopt(draft, entry.id)
+    finally:
+        draft.unlink(missing_ok=True)

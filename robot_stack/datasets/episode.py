@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robot_stack.core.clock import NS_PER_S
-from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.errors import InputError, RobotStackError, one_line
 from robot_stack.core.images import decode_depth, decode_jpeg
 from robot_stack.core.records import check_version, parse_record
 from robot_stack.core.types import Floats, Image, Integers
@@ -156,15 +156,11 @@ def reading(path: Path) -> Iterator[h5py.File]:
         with h5py.File(path, "r", locking=False) as file:  # Episodes never change.
             yield file
     except (OSError, LookupError, ValueError, TypeError, RuntimeError, MemoryError) as error:
-        raise damaged(path, _cause(error)) from None
+        text = one_line(error)
+        raise damaged(path, next((plain for sign, plain in _CAUSES.items() if sign in text), text)) from None
 
 
 def damaged(path: Path, cause: str) -> RobotStackError:
     return RobotStackError(
         f"{path} is damaged ({cause}); restore it from a copy, or move it out of the study."
     )
-
-
-def _cause(error: Exception) -> str:
-    text = " ".join(str(error).split())
-    return next((plain for sign, plain in _CAUSES.items() if sign in text), text)

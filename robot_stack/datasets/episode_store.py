@@ -1,6 +1,6 @@
 """The episode files of a study: which of them count, and how a new one is added."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +73,16 @@ class EpisodeStore:
             return tags in held_out
         return derivation.source_tags in held_out or (tags in held_out and not derivation.held_out)
 
+    def outside_held_out(self) -> list[CatalogueEntry]:
+        """The kept demos that audits and training may use."""
+        return [entry for entry in self.kept() if not self.protects(entry.tags, entry.derivation)]
+
+    def count_held_out(self, ids: Container[str]) -> tuple[int, int]:
+        """Of these demos in held-out cells: how many are protected, and how many were made to fill them."""
+        inside = [each for each in self.catalogue().kept if each.id in ids and self.protects(each.tags)]
+        protected = sum(self.protects(each.tags, each.derivation) for each in inside)
+        return protected, len(inside) - protected
+
     def admit(self, writer: EpisodeWriter, info: EpisodeInfo) -> EpisodeFile:
         """Commits a draft as the next demo, or the next trial."""
         if info.measurements is None:
@@ -122,21 +132,19 @@ class EpisodeStore:
         return self.design.cell(tags)
 
     def _numbering(self) -> AbstractContextManager[None]:
-        busy = f"Another process has been saving an episode in {self.paths.root} for two minutes; check that disk."
+        root = self.paths.root
+        busy = f"Another process has been saving an episode in {root} for two minutes; check that disk."
         return files.locked(self.paths.locks / "numbering", busy=busy, timeout_s=120)
 
     def _clash(self, robots: Iterable[str]) -> str | None:
         """Another robot's demos may be audited beside a PIPER's, but cannot fill its plan."""
         is_planned = isinstance(self.design, StudySpec)
         kinds = sorted({kind_of_arm(each) for each in set(robots) if is_planned or each != OTHER_ROBOT})
-        return (
-            f"Demos of {' and of '.join(kinds)} must not fill one plan in {self.paths.root}"
-            if kinds[1:]
-            else None
-        )
+        if len(kinds) < 2:
+            return None
+        return f"Demos of {' and of '.join(kinds)} must not fill one plan in {self.paths.root}"
 
 
 def _next_path(folder: Path, episode_id: str) -> Path:
-    prefixes = (name.partition("-")[0] for name in index.episode_names(folder))
-    number = max((int(prefix) for prefix in prefixes if prefix.isdecimal()), default=-1) + 1
+    number = max(index.episode_numbers(folder), default=-1) + 1
     return folder / f"{number:06d}-{episode_id[:SHORT_ID]}.h5"

@@ -80,6 +80,16 @@ def episode_names(folder: Path) -> list[str]:
     return sorted(name for name in names if name.endswith(".h5") and not name.startswith("."))
 
 
+def episode_number(name: str) -> int | None:
+    """The number that starts a file name such as `000012-5f0a4cc9.h5`."""
+    prefix, dash, _ = name.partition("-")
+    return int(prefix) if dash and prefix.isdecimal() else None
+
+
+def episode_numbers(folder: Path) -> set[int]:
+    return {number for number in map(episode_number, episode_names(folder)) if number is not None}
+
+
 def summaries(folder: Path, limits: QualityLimits) -> dict[str, EpisodeSummary | RobotStackError]:
     """By file name. A file that cannot be read has the error that says why."""
     store, basis = folder.parent / ".cache" / folder.name, f"{__version__} {limits.model_dump_json()}"

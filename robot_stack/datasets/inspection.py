@@ -1,10 +1,8 @@
 """Reads every byte of an episode, to tell whether it is whole."""
 
 import signal
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
@@ -47,21 +45,15 @@ class Inspector:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-@contextmanager
-def _killed_after(timeout_s: int) -> Iterator[None]:
-    signal.alarm(timeout_s)
-    try:
-        yield
-    finally:
-        signal.alarm(0)
-
-
 def _inspect(path: Path, timeout_s: int) -> EpisodeInfo:
-    with _killed_after(timeout_s):
+    signal.alarm(timeout_s)  # It kills this worker if HDF5 hangs.
+    try:
         info = EpisodeFile.open(path).info
         with reading(path) as file:
             _check_streams(file, info)
             return info if info.measurements else info.model_copy(update={"measurements": measure(file, {})})
+    finally:
+        signal.alarm(0)
 
 
 def _check_streams(file: h5py.File, info: EpisodeInfo) -> None:

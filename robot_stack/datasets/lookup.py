@@ -6,6 +6,7 @@ from pathlib import Path
 
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets.catalogue import SHORT_ID, Catalogue, CatalogueEntry, Unreadable
+from robot_stack.datasets.index import episode_number
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 
@@ -70,15 +71,10 @@ def _named(catalogue: Catalogue, name: str) -> Sequence[CatalogueEntry | Unreada
         ]
     candidates: list[CatalogueEntry | Unreadable] = [*catalogue.entries, *catalogue.unreadable]
     if numbers := _NUMBERS.fullmatch(name):
-        wanted = range(int(numbers[1]), int(numbers[2] or numbers[1]) + 1)
+        first, last = int(numbers[1]), int(numbers[2] or numbers[1])
         # What was undone has often come again in a better form, so only its own number names it.
         meant = (each for each in candidates if each.status != "undone" or not numbers[2])
-        numbered = ((each, *each.name.partition("-")) for each in meant)
-        return [
-            each
-            for each, number, dash, _ in numbered
-            if dash and number.isdecimal() and int(number) in wanted
-        ]
+        return [each for each in meant if (n := episode_number(each.name)) is not None and first <= n <= last]
     stem = Path(name).name.removesuffix(".h5")
     return [
         each

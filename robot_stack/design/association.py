@@ -1,7 +1,6 @@
 """How tightly two factors go together in a set of demos."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,11 +32,6 @@ class ContingencyTable:
         width = nuisances.max(initial=0) + 1
         pairs, counts = np.unique(tasks * width + nuisances, return_counts=True)
         return cls(pairs // width, pairs % width, counts)
-
-    @classmethod
-    def of_table(cls, table: Integers) -> "ContingencyTable":
-        rows, columns = table.nonzero()
-        return cls(rows, columns, table[rows, columns])
 
     @property
     def task_counts(self) -> Integers:
@@ -87,9 +81,3 @@ class ContingencyTable:
     def baseline(self) -> float:
         """The same with no nuisance to go by."""
         return float(self.task_counts.max() / self.counts.sum())
-
-
-def nmi(counts: Mapping[tuple[str, str], int]) -> float:
-    """Of the counts of pairs of values, all positive."""
-    tasks, nuisances = (np.unique([pair[side] for pair in counts], return_inverse=True)[1] for side in (0, 1))
-    return ContingencyTable(tasks, nuisances, np.array(list(counts.values()), np.int64)).nmi()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import islice
 
+from robot_stack.core.errors import and_more
 from robot_stack.design.bridge.space import STRONG_LINK
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Plan
@@ -31,7 +32,7 @@ def _tied_to_a_sitting(plan: Plan, order: list[Cell]) -> list[str]:
     new = [cell for cell in coming if not plan.count(cell) and plan.wanted[cell] > 1]
     if not new or not plan.done or any(plan.count(cell) for cell in coming):
         return []
-    cells = f"{new[0]}" + (f" and {len(new) - 1} more" if new[1:] else "")
+    cells = f"{new[0]}{and_more(len(new) - 1)}"
     repeats = STRONG_LINK * len(plan.when_complete)
     return [
         f"All demos of {cells} would come from a session that has no other cell, so its light could give "

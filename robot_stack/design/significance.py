@@ -57,19 +57,16 @@ def _some_rows(tasks: Integers, nuisances: Integers, random: np.random.Generator
     rows = random.choice(len(tasks), min(len(tasks), MOST_ROWS), replace=False)
     tasks, nuisances = (np.unique(codes[rows], return_inverse=True)[1] for codes in (tasks, nuisances))
     offsets, batch = nuisances * (tasks.max() + 1), np.tile(tasks, (_BATCH, 1))
-    return _tightness((offsets + tasks)[None])[0], lambda: _tightness(
-        offsets + random.permuted(batch, axis=1)
-    )
+    observed = _tightness((offsets + tasks)[None])[0]
+    return observed, lambda: _tightness(offsets + random.permuted(batch, axis=1))
 
 
 def _whole_tables(tasks: Integers, nuisances: Integers, random: np.random.Generator) -> _Test:
     """Drawing a table with given margins costs the same however many rows it stands for."""
     from scipy.stats import random_table
 
-    counts, tables = (
-        np.bincount(nuisances * (tasks.max() + 1) + tasks),
-        random_table(np.bincount(tasks), np.bincount(nuisances)),
-    )
+    counts = np.bincount(nuisances * (tasks.max() + 1) + tasks)
+    tables = random_table(np.bincount(tasks), np.bincount(nuisances))
 
     def shuffle() -> Floats:
         drawn = tables.rvs(_BATCH, method="patefield", random_state=random)

@@ -135,10 +135,19 @@ def test_what_nobody_planned_is_checked(trained):
     assert alarms() == []
     assert alarms(unix_ns=lambda row: row) == ["order of collection"]
     assert alarms(unix_ns=lambda row: row, source=lambda row: "an import") == []
-    assert alarms(session=tasks.__getitem__) == ["sitting"]
+    assert alarms(session=tasks.__getitem__) == ["session"]
     assert alarms(operator=tasks.__getitem__) == ["operator"]
     assert alarms(objects=lambda row: (tasks[row],)) == ["objects on the table"]
     assert alarms(start=lambda row: (0.3 * (row < 20), *random.normal(0, 0.03, 5), 0)) == ["start pose"]
+
+
+@pytest.mark.parametrize("by", ["session", "sitting"])
+def test_a_session_keeps_its_released_name_in_json_and_in_by(cli, trained, by):
+    found = json.loads(cli("audit", trained.root, "--json", "--by", by).out)
+    assert "sitting" in [each["nuisance"] for each in found["unplanned"]]
+    assert found["subsets"][0]["name"] == f"{by} 1"
+    text = cli("audit", trained.root).out.partition("Report:")[0].replace(str(trained.root), "")
+    assert ("session" in text, "sitting" in text) == (True, False)
 
 
 def test_a_studys_audit_follows_its_log_and_writes_a_page_in_which_text_stays_text(cli, trained):

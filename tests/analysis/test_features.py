@@ -21,10 +21,10 @@ from robot_stack.analysis.audit.features.alignment import (
 )
 from robot_stack.analysis.audit.features.analysis import analyse, choose_groups
 from robot_stack.analysis.audit.features.clustering import cluster
-from robot_stack.analysis.audit.features.extraction import first_frame, frame_vectors
 from robot_stack.analysis.audit.features.labels import DemoLabels, tasks_of
 from robot_stack.analysis.audit.features.overlap import Overlap, task_overlap
 from robot_stack.analysis.audit.features.spread import measure_spread
+from robot_stack.analysis.audit.features.study import first_frame, frame_vectors
 from robot_stack.analysis.report.features import feature_section
 from robot_stack.cli.feature_output import print_features
 from robot_stack.core.errors import InputError
@@ -227,7 +227,7 @@ def add_demo(study, name, camera, instruction, *, images=True):
 
 
 def audit_with(models, study, groups=None):
-    return audit_features(study, groups, image_encoders=models, text_encoder=models[1], listener=ignore)
+    return audit_features(study.store, groups, image_encoders=models, text_encoder=models[1], listener=ignore)
 
 
 @pytest.fixture(scope="module")
@@ -293,7 +293,7 @@ from robot_stack.datasets.study import Study
 assert not {"torch", "sklearn", "huggingface_hub"} & set(sys.modules)
 analysis.project = lambda *_: []  # Its import takes a second.
 root, *models = sys.argv[1:]
-audit_features(Study.open(Path(root)), None, image_encoders=models, text_encoder=models[1], listener=id)
+audit_features(Study.open(Path(root)).store, None, image_encoders=models, text_encoder=models[1], listener=id)
 assert not {"torch", "transformers"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, audited[0].root, *models], check=True, timeout=120)
@@ -364,7 +364,7 @@ def test_a_bad_encoder_gets_one_line(models, tmp_path, spoil, complaint):
 @pytest.mark.slow
 def test_the_real_encoders_recover_the_twins_cameras_and_see_the_bridge(study):
     collect_directly(study)
-    confounded = audit_features(study, None, listener=ignore)
+    confounded = audit_features(study.store, None, listener=ignore)
     by_camera = [
         [each.name for each in study.store.kept() if each.camera == side] for side in ("left", "right")
     ]
@@ -374,7 +374,7 @@ def test_the_real_encoders_recover_the_twins_cameras_and_see_the_bridge(study):
     sponge = [study.spec.cell({"object": "sponge", "viewpoint": side}) for side in ("left", "right")]
     study.accept_bridge(dict.fromkeys(sponge, 20))
     collect_directly(study)
-    bridged = audit_features(study, None, listener=ignore)
+    bridged = audit_features(study.store, None, listener=ignore)
     assert bridged.frames.headline.log10_ratio < confounded.frames.headline.log10_ratio
     assert bridged.splits[0].alignment.nmi < confounded.splits[0].alignment.nmi
     assert bridged.splits[0].overlap.components == 1

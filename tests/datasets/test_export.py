@@ -13,7 +13,7 @@ from robot_stack.core import files
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import encode_jpeg, fit_square_as_openpi
 from robot_stack.core.workers import Workers
-from robot_stack.datasets.exporters import canvas
+from robot_stack.datasets.exporters.clip import common_size, fit
 from robot_stack.datasets.exporters.dataset import export
 from robot_stack.datasets.exporters.lerobot import CONFIG_FILE
 from robot_stack.datasets.exporters.selection import Selection
@@ -145,7 +145,7 @@ def test_odd_and_differing_cameras_share_one_size(run, demos, out):
 @pytest.mark.parametrize("size", [(480, 640), (720, 1280), (641, 481)])
 def test_padding_leaves_what_the_policy_sees_in_place(size):
     image = np.full((*size, 3), 255, np.uint8)
-    padded = canvas.fit(image, canvas.common_size({size, (720, 1280), (480, 640)}, even=True))
+    padded = fit(image, common_size({size, (720, 1280), (480, 640)}, even=True))
     direct, indirect = (np.argwhere(fit_square_as_openpi(each, 224) > 127) for each in (image, padded))
     np.testing.assert_allclose([direct.min(0), direct.max(0)], [indirect.min(0), indirect.max(0)], atol=1)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csgraph
 from sklearn.metrics import normalized_mutual_info_score
 
-from robot_stack.design.association import ContingencyTable, nmi
+from robot_stack.design.association import ContingencyTable
 from robot_stack.design.propositions import estimates
 
 tables = st.dictionaries(
@@ -21,8 +21,17 @@ def matrix(joint):
     return np.array([[joint.get((row, column), 0) for column in columns] for row in rows])
 
 
+def contingency(table):
+    rows, columns = table.nonzero()
+    return ContingencyTable(rows, columns, table[rows, columns])
+
+
+def nmi(joint):
+    return contingency(matrix(joint)).nmi()
+
+
 def components(joint):
-    return ContingencyTable.of_table(matrix(joint)).components()
+    return contingency(matrix(joint)).components()
 
 
 @pytest.mark.parametrize(
@@ -74,16 +83,14 @@ def cheapest_split(table):
     st.dictionaries(st.tuples(st.sampled_from("abc"), st.sampled_from("abcd")), st.integers(1, 9), min_size=1)
 )
 def test_the_weakest_link_is_the_cheapest_split(joint):
-    assert ContingencyTable.of_table(matrix(joint)).weakest_link() == cheapest_split(matrix(joint))
+    assert contingency(matrix(joint)).weakest_link() == cheapest_split(matrix(joint))
 
 
 def test_a_weak_link_is_found_among_many_values():
     random = np.random.default_rng(0)
     table = np.kron(np.eye(2, dtype=int), random.integers(1, 9, (20, 15)))
     table[3, 20] = table[30, 2] = 1
-    assert (
-        ContingencyTable.of_table(random.permutation(random.permutation(table), axis=1)).weakest_link() == 2
-    )
+    assert contingency(random.permutation(random.permutation(table), axis=1)).weakest_link() == 2
 
 
 margins = st.lists(st.integers(1, 20), min_size=1, max_size=4)
@@ -92,14 +99,14 @@ margins = st.lists(st.integers(1, 20), min_size=1, max_size=4)
 @given(margins, margins, margins, margins)
 def test_proposition_3_1_is_exact(u1, v1, u2, v2):
     first, second = np.outer(u1, v1), np.pad(np.outer(u2, v2), (4, 0))
-    found = estimates(ContingencyTable.of_table(first), ContingencyTable.of_table(second))
+    found = estimates(contingency(first), contingency(second))
     assert found.proposition_3_1 == pytest.approx(found.nmi)
     assert found.proposition_3_2 == pytest.approx(found.nmi)
 
 
 def test_proposition_3_2_bounds_the_papers_bridge_and_has_a_counterexample():
     def of(*two):
-        return estimates(*(ContingencyTable.of_table(np.array(table)) for table in two))
+        return estimates(*(contingency(np.array(table)) for table in two))
 
     bridged = of([[20, 0], [0, 0], [20, 0]], [[0, 0], [0, 20], [0, 20]])
     assert (bridged.nmi, bridged.proposition_3_2, bridged.proposition_3_1) == (pytest.approx(0.4), 0.6, None)

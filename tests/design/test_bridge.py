@@ -7,10 +7,11 @@ import pytest
 from helpers import edit
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.metrics import normalized_mutual_info_score
 
 from robot_stack.analysis.audit.bridge_problem import bridge_automatically
 from robot_stack.datasets.study import Study
-from robot_stack.design.association import ContingencyTable, nmi
+from robot_stack.design.association import ContingencyTable
 from robot_stack.design.bridge import planner
 from robot_stack.design.bridge.space import Space
 from robot_stack.design.cell import Cell
@@ -99,7 +100,8 @@ def test_a_target_takes_the_worked_number_of_demos(cli, study, target, demos):
         True,
     )
     cells = {tuple(each["factors"].values()): each["count"] for each in found["add"]}
-    assert nmi({("A", "left"): 20, ("B", "right"): 20, **cells}) <= target
+    pairs = Counter({("A", "left"): 20, ("B", "right"): 20, **cells}).elements()
+    assert normalized_mutual_info_score(*zip(*pairs, strict=True)) <= target + 1e-12
 
 
 def test_a_target_out_of_reach_is_said_and_not_applied(cli, study):

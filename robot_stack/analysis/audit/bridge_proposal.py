@@ -109,11 +109,8 @@ def propose(problem: Problem, budget: int | None = None, target: float | None = 
         raise InputError("There is no nuisance factor, so there is nothing to bridge.")
     space = Space.of(problem.demos, problem.spare, problem.closed)
     if target is not None:
-        return BridgeProposal(
-            problem,
-            space,
-            planner.reaching(space, target, problem.search_limit if budget is None else budget),
-        )
+        limit = problem.search_limit if budget is None else budget
+        return BridgeProposal(problem, space, planner.reaching(space, target, limit))
     fewest = planner.fewest_cells(space, _in_recorded_settings(space, problem.demos))
     if not fewest.any() and merit(space.tables).components > len(space.tables):
         raise InputError(
@@ -122,21 +119,17 @@ def propose(problem: Problem, budget: int | None = None, target: float | None = 
         )
     if budget is not None:
         return BridgeProposal(problem, space, planner.within(space, budget))
-    topped_up = np.maximum(
-        fewest,
-        space.counts_of({cell: planner.DEMOS_PER_CELL - count for cell, count in problem.begun.items()}),
-    )
-    return BridgeProposal(
-        problem, space, min(fewest, topped_up, key=lambda counts: merit(space.tables_with(counts)))
-    )
+    lacking = {cell: planner.DEMOS_PER_CELL - count for cell, count in problem.begun.items()}
+    topped_up = np.maximum(fewest, space.counts_of(lacking))
+    best = min(fewest, topped_up, key=lambda counts: merit(space.tables_with(counts)))
+    return BridgeProposal(problem, space, best)
 
 
 def _in_recorded_settings(space: Space, demos: TagColumns) -> connectivity.Sides:
     """Such cells need no new set-up, and join the groups of the nuisances taken jointly too."""
     cells = dict(zip(demos.columns, space.codes.T, strict=True))
-    settings = distinct_rows([np.append(cells[name], demos.columns[name].codes) for name in demos.nuisances])[
-        1
-    ]
+    columns = [np.append(cells[name], demos.columns[name].codes) for name in demos.nuisances]
+    _, settings = distinct_rows(columns)
     return np.isin(settings[: len(space)], settings[len(space) :])
 
 

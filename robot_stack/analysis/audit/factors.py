@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from robot_stack.analysis.audit.source import Source
+from robot_stack.analysis.audit.unplanned_factors import SITTING
 from robot_stack.design import significance
 from robot_stack.design.association import ContingencyTable
 from robot_stack.design.columns import Column, distinct_rows
@@ -20,9 +21,14 @@ class Check:
 
     kind: Kind
     task: str
-    nuisance: str
+    nuisance_key: str
     task_column: Column
     nuisance_column: Column
+
+    @property
+    def nuisance(self) -> str:
+        """The name for people to read. The JSON has `nuisance_key`."""
+        return "session" if self.kind == "unplanned" and self.nuisance_key == SITTING else self.nuisance_key
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ class Association:
 
     def as_json(self) -> dict[str, Any]:
         figures = ("demos", "nmi", "components", "weakest_link", "accuracy", "baseline", "p_value", "alarm")
-        return {"task": self.check.task, "nuisance": self.check.nuisance} | {
+        return {"task": self.check.task, "nuisance": self.check.nuisance_key} | {
             name: getattr(self, name) for name in figures
         }
 

@@ -24,7 +24,7 @@ _SUBJECTS = {
     unplanned_factors.ORDER: "the {} quarter of the collection",
     "camera": "the {} camera",
     "viewpoint": "the {} camera",
-    unplanned_factors.SITTING: "sitting {}",
+    unplanned_factors.SITTING: "session {}",
     unplanned_factors.START: "start pose {}",
     unplanned_factors.OBJECTS: "a table with {}",
 }
@@ -76,7 +76,7 @@ def _adds_something(found: Association, others: Sequence[Association]) -> bool:
 
 
 def _describe(found: Association, camera_factor: str | None) -> str:
-    task, nuisance = found.check.task, found.check.nuisance
+    task, nuisance, key = found.check.task, found.check.nuisance, found.check.nuisance_key
     if not found.alarm:
         codes = found.check.task_column.codes, found.check.nuisance_column.codes
         tested = f"a sample of {significance.MOST_ROWS:,}" if significance.is_sampled(*codes) else found.demos
@@ -85,7 +85,7 @@ def _describe(found: Association, camera_factor: str | None) -> str:
             f"The {nuisance} goes with the {task} (NMI {found.nmi:.2f}{groups}), but in {tested} demos "
             f"with these values chance could do that (p = {found.p_value:.2g})."
         )
-    subject = _SUBJECTS.get("camera" if nuisance == camera_factor else nuisance.lower())
+    subject = _SUBJECTS.get("camera" if nuisance == camera_factor else key.lower())
     examples = _examples(found, "the combination {}" if found.check.kind == "joint" else subject)
     sentences = [f"{examples[0].upper()}{examples[1:]}."]
     if found.accuracy > found.baseline + _NOTABLE:
@@ -102,8 +102,8 @@ def _describe(found: Association, camera_factor: str | None) -> str:
         sentences.append(
             f"The values are connected, and the weakest link is {only}{link} demo{'s' * (link > 1)}."
         )
-    if found.check.kind == "unplanned" and nuisance in _REMEDIES:
-        sentences.append(_REMEDIES[nuisance])
+    if found.check.kind == "unplanned" and key in _REMEDIES:
+        sentences.append(_REMEDIES[key])
     return " ".join(sentences)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,7 @@ from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets import log
 from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.study import Study
+from robot_stack.datasets.study_log import StudyLog
 from robot_stack.datasets.tables import Table, read_table
 from robot_stack.datasets.tables.spelling import name_key
 from robot_stack.design.association import ContingencyTable
@@ -21,7 +23,7 @@ from robot_stack.design.columns import Column, TagColumns
 MAX_FACTORS = 32
 
 _TABLE_CIRCUMSTANCES = ("sitting", "session", "operator")
-_GROUPINGS = ("role", "sitting", "operator", "source")
+_RECORDED_GROUPINGS = ("session", "sitting", "operator", "source")
 
 
 @dataclass(frozen=True)
@@ -69,15 +71,15 @@ def of_study(
     tasks = tasks or [name for name in design.names("task") if name not in nuisances]
     nuisances = nuisances or [name for name in design.names("nuisance") if name not in tasks]
     _check_roles(tasks, nuisances)
-    kept = study.store.kept()
-    entries = [entry for entry in kept if not study.store.protects(entry.tags, entry.derivation)]
-    notes = [f"Left out the {len(kept) - len(entries)} demos in held-out cells."] * (len(entries) < len(kept))
+    entries = study.store.outside_held_out()
+    held_out = len(study.store.kept()) - len(entries)
+    notes = [f"Left out the {held_out} demos in held-out cells."] if held_out else []
     if not entries:
         wanted = study.plan().wanted
         if not wanted:
             raise InputError(f"{study.root} has no demos and no plan; import some first.")
         cells = [cell for cell, count in wanted.items() for _ in range(count)] if by else []
-        groups = Column.of(_tag_groups(study, cells, by)) if by else None
+        groups = Column.of(_tag_groups(study.log, cells, by)) if by else None
         return Source(
             TagColumns.counted(wanted, tasks, nuisances), "planned", (), groups, design.camera_factor, notes
         )
@@ -85,7 +87,7 @@ def of_study(
     found = unplanned_factors.of_entries(
         [entry.recorded for entry in entries], max(len(demos.columns[name].values) for name in tasks)
     )
-    groups = Column.of(groups_of(study, entries, by)) if by else None
+    groups = Column.of(groups_of(study.log, entries, by)) if by else None
     unplanned = [each for each in found if each.name not in demos.columns]
     changes = _changes(entries, tasks, nuisances)
     if made := sum(entry.derivation is not None for entry in entries):
@@ -95,10 +97,9 @@ def of_study(
 
 
 def nmi_by_augmenting(study: Study) -> list[AugmentationEffect]:
-    entries = [
-        entry for entry in study.store.kept() if not study.store.protects(entry.tags, entry.derivation)
-    ]
-    return _changes(entries, study.design.names("task"), study.design.names("nuisance"))
+    return _changes(
+        study.store.outside_held_out(), study.design.names("task"), study.design.names("nuisance")
+    )
 
 
 def _changes(
@@ -107,31 +108,25 @@ def _changes(
     takes = [entry for entry in entries if entry.derivation is None]
     if not 0 < len(takes) < len(entries):
         return []
-    stages = [
-        TagColumns.of([entry.tags for entry in each], tasks, nuisances).columns for each in (takes, entries)
-    ]
-    return [
-        AugmentationEffect(
-            task,
-            nuisance,
-            *(ContingencyTable.of(each[task].codes, each[nuisance].codes).nmi() for each in stages),
-        )
-        for task in tasks
-        for nuisance in nuisances
-    ]
+
+    def nmi(demos: Sequence[CatalogueEntry], *factors: str) -> float:
+        return ContingencyTable.of(*(Column.of(each.tags[n] for each in demos).codes for n in factors)).nmi()
+
+    pairs = product(tasks, nuisances)
+    return [AugmentationEffect(*pair, nmi(takes, *pair), nmi(entries, *pair)) for pair in pairs]
 
 
-def groups_of(study: Study, entries: Sequence[CatalogueEntry], by: str) -> list[str]:
-    if by in study.design.factors or by not in _GROUPINGS[1:]:
-        return _tag_groups(study, [entry.tags for entry in entries], by)
-    if by == "sitting":
+def groups_of(study_log: StudyLog, entries: Sequence[CatalogueEntry], by: str) -> list[str]:
+    """The name of each demo's sub-dataset, for `--by`."""
+    if by in study_log.design.factors or by not in _RECORDED_GROUPINGS:
+        return _tag_groups(study_log, [entry.tags for entry in entries], by)
+    if by in ("session", "sitting"):  # The second is the older name, and keeps its labels.
         return [
-            f"sitting {number}"
-            for number in unplanned_factors.sittings([entry.recorded for entry in entries])
+            f"{by} {number}" for number in unplanned_factors.sittings([each.recorded for each in entries])
         ]
     if by == "operator":
         return [entry.recorded.operator for entry in entries]
-    arrivals = [each for each in study.log.decisions().in_force if isinstance(each, log.Added)]
+    arrivals = [each for each in study_log.decisions().in_force if isinstance(each, log.Added)]
     sources = {episode: each.source for each in arrivals for episode in each.episodes}
     return [sources.get(entry.id, "recorded here") for entry in entries]
 
@@ -157,15 +152,15 @@ def _filled(table: Table, name: str) -> Circumstance:
     return Circumstance(name, column.rows(rows), rows)
 
 
-def _tag_groups(study: Study, cells: Sequence[Mapping[str, str]], by: str) -> list[str]:
-    design = study.design
+def _tag_groups(study_log: StudyLog, cells: Sequence[Mapping[str, str]], by: str) -> list[str]:
+    design = study_log.design
     if by in design.factors:
         return [cell[by] for cell in cells]
-    if by in _GROUPINGS[1:]:
+    if by in _RECORDED_GROUPINGS:
         raise InputError(f"--by {by} needs recorded demos; give a factor, or role.")
     if by != "role":
-        raise InputError(f"--by: {unknown('name', by, [*design.factors, *_GROUPINGS])}")
-    roles = dict.fromkeys(study.log.bridges(), "bridge") | dict.fromkeys(design.base_cells, "base")
+        raise InputError(f"--by: {unknown('name', by, [*design.factors, 'role', *_RECORDED_GROUPINGS])}")
+    roles = dict.fromkeys(study_log.bridges(), "bridge") | dict.fromkeys(design.base_cells, "base")
     return [roles.get(design.cell(cell), "unplanned") for cell in cells]
 
 

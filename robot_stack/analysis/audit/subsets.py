@@ -52,18 +52,10 @@ class Subsets:
     """Among the `MOST_COMPARED` largest."""
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "subsets": [asdict(each) for each in self.each],
-            "propositions": [
-                {
-                    "subsets": each.subsets,
-                    "task": each.task,
-                    "nuisance": each.nuisance,
-                    **asdict(each.estimates),
-                }
-                for each in self.comparisons
-            ],
-        }
+        propositions = [asdict(each) for each in self.comparisons]
+        for proposition in propositions:
+            proposition |= proposition.pop("estimates")
+        return {"subsets": [asdict(each) for each in self.each], "propositions": propositions}
 
 
 def compare_subsets(demos: TagColumns, groups: Column) -> Subsets:

@@ -60,7 +60,7 @@ class Audit:
                 {
                     "severity": each.severity,
                     "task": each.association.check.task,
-                    "nuisance": each.association.check.nuisance,
+                    "nuisance": each.association.check.nuisance_key,
                     "text": each.text,
                 }
                 for each in self.findings

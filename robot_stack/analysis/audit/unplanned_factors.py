@@ -11,13 +11,11 @@ from robot_stack.datasets.index import EpisodeSummary
 from robot_stack.design.columns import Column
 from robot_stack.robot.joints import PIPER_JOINTS
 
-ORDER, SITTING, OPERATOR, START, OBJECTS = (
-    "order of collection",
-    "sitting",
-    "operator",
-    "start pose",
-    "objects on the table",
-)
+ORDER = "order of collection"
+SITTING = "sitting"  # The released name of a session, in JSON.
+OPERATOR = "operator"
+START = "start pose"
+OBJECTS = "objects on the table"
 
 _QUARTERS = ("first", "second", "third", "last")
 _SAME_POSE_RAD = 0.02

@@ -7,8 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from robot_stack.datasets.exporters.canvas import Size
-from robot_stack.datasets.exporters.clip import ExportClip
+from robot_stack.datasets.exporters.clip import ExportClip, Size
 from robot_stack.datasets.exporters.folder import ExportFormat, Piece
 from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, Sidecar
 from robot_stack.datasets.pi0_transforms import NormStats

@@ -1,17 +1,21 @@
 """One exported episode: the steps of a view that are kept."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from robot_stack.core.errors import InputError
+from robot_stack.core.images import pad
 from robot_stack.core.types import Image, Integers
-from robot_stack.datasets.exporters.canvas import Size, fit
 from robot_stack.datasets.exporters.selection import View
 from robot_stack.datasets.steps import align
 from robot_stack.datasets.trim import active_steps
+
+Size = tuple[int, int]
+"""Height and width."""
 
 
 @dataclass(frozen=True)
@@ -50,3 +54,24 @@ class ExportClip:
     def images(self, size: Size, every: int = 1) -> Iterator[Image]:
         for image in self.view.episode.images(self.view.camera, self.frame_rows[::every]):
             yield fit(image, size)
+
+
+def common_size(sizes: Collection[Size], *, even: bool) -> Size:
+    """Every image spans its longer side, so π0's square shows each as it would without the padding."""
+    multiple = 2 if even else 1
+    side = max(map(max, sizes))
+    side += side % multiple
+    height, width = map(max, zip(*(_scaled(size, side) for size in sizes), strict=True))
+    return height + height % multiple, width + width % multiple
+
+
+def fit(image: Image, size: Size) -> Image:
+    """Scales the image to the canvas's longer side, centred on black."""
+    if image.shape[:2] == size:
+        return image
+    height, width = map(min, _scaled((image.shape[0], image.shape[1]), max(size)), size)
+    return pad(np.asarray(cv2.resize(image, (width, height))), *size)
+
+
+def _scaled(size: Size, side: int) -> Size:
+    return max(1, round(size[0] * side / max(size))), max(1, round(size[1] * side / max(size)))

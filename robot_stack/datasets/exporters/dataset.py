@@ -11,8 +11,7 @@ from robot_stack.core.progress import Listener, ignore
 from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets import pi0_transforms
 from robot_stack.datasets.exporters import folder
-from robot_stack.datasets.exporters.canvas import common_size
-from robot_stack.datasets.exporters.clip import ExportClip
+from robot_stack.datasets.exporters.clip import ExportClip, common_size
 from robot_stack.datasets.exporters.folder import Piece
 from robot_stack.datasets.exporters.selection import Selection, View, select
 from robot_stack.datasets.exporters.sidecar import ExportedEpisode, Sidecar

@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -40,9 +40,6 @@ class ExportFormat:
     entrance: str
     """The file that a loader opens first. It is the last to appear."""
 
-    def __iter__(self) -> Iterator[Piece]:
-        return iter([*self.episodes, *self.metadata])
-
 
 def fill(out: Path, sidecar: Sidecar, layout: ExportFormat, workers: Workers, listener: Listener) -> int:
     """Writes the files that are missing, and returns how many those were."""
@@ -66,7 +63,9 @@ def fill(out: Path, sidecar: Sidecar, layout: ExportFormat, workers: Workers, li
             listener(Progress(done, total, name))
         for piece in metadata:
             _write(piece, stage)
-        for piece in sorted(layout, key=lambda piece: piece.name == layout.entrance):
+        for piece in sorted(
+            [*layout.episodes, *layout.metadata], key=lambda piece: piece.name == layout.entrance
+        ):
             if not (out / piece.name).exists():
                 files.commit(_staged(stage, piece.name), out / piece.name)
         shutil.rmtree(stage)

@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.types import Image
-from robot_stack.datasets.exporters.canvas import Size
-from robot_stack.datasets.exporters.clip import ExportClip
+from robot_stack.datasets.exporters.clip import ExportClip, Size
 from robot_stack.datasets.exporters.folder import README_FILE, ExportFormat, Piece
 from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, Sidecar
 from robot_stack.datasets.paths import SPEC_FILE

@@ -11,6 +11,7 @@ from pathlib import Path
 from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.datasets import log
+from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.importers import labels, new_study, readings, sources, tag_table
 from robot_stack.datasets.importers.demo import Demo
 from robot_stack.datasets.importers.options import Options
@@ -78,30 +79,26 @@ def carry_out(proposal: ImportPlan, listener: Listener = ignore) -> Result:
             result.notes.append(new_study.write(study))
         drafts = study.paths.drafts / "import"
         shutil.rmtree(drafts, ignore_errors=True)
-        _add(proposal, _lacking(proposal, result), drafts, result, listener)
+        _add(proposal, _lacking(proposal.demos, study.store, result), drafts, result, listener)
     if result.imported:
-        result.notes += [*proposal.notes, *_cautions(study, result.imported)]
+        result.notes += [*proposal.notes, *_cautions(study.store, result.imported)]
     return result
 
 
-def _lacking(proposal: ImportPlan, result: Result) -> list[Demo]:
-    entries = [
-        entry for entry in proposal.study.store.catalogue().entries if entry.status in ("kept", "rejected")
-    ]
+def _lacking(demos: Sequence[Demo], store: EpisodeStore, result: Result) -> list[Demo]:
+    entries = [each for each in store.catalogue().entries if each.status in ("kept", "rejected")]
     ids, fingerprints = {entry.id for entry in entries}, {entry.fingerprint for entry in entries}
     firsts: dict[str, Demo] = {}
-    for demo in proposal.demos:
+    for demo in demos:
         recording = demo.reading.recording
         first = firsts.get(recording.fingerprint)
-        if recording.fingerprint in fingerprints or (
-            recording.exported and recording.exported.origin.source in ids
-        ):
+        is_ours = recording.exported and recording.exported.origin.source in ids
+        if recording.fingerprint in fingerprints or is_ours:
             result.skipped.append(recording.place)
         elif first:
             result.skipped.append(recording.place)
-            result.notes.append(
-                f"Skipped {recording.place.name}, a copy of {first.reading.recording.place.name}."
-            )
+            original = first.reading.recording.place.name
+            result.notes.append(f"Skipped {recording.place.name}, a copy of {original}.")
         else:
             firsts[recording.fingerprint] = demo
     return list(firsts.values())
@@ -126,36 +123,31 @@ def _add(
                 source, ids = printable(proposal.source.absolute()), tuple(each.id for each in demos)
                 study.log.append(log.Added(how="import", source=source, episodes=ids))
             index = next(index for index in itertools.count() if index not in taken[demo.cell])
-            study.store.admit(writer, _relinked(demo.info(index, sitting, proposal.options), study))
+            study.store.admit(writer, _relinked(demo.info(index, sitting, proposal.options), study.store))
         taken[demo.cell].add(index)
         result.imported.append(demo)
         listener(Progress(done, len(demos), place.name))
 
 
-def _relinked(info: EpisodeInfo, study: Study) -> EpisodeInfo:
+def _relinked(info: EpisodeInfo, store: EpisodeStore) -> EpisodeInfo:
     """An augmented episode's source has a new id here. An export has it first."""
     if (made := info.derivation) is None:
         return info
-    for entry in study.store.catalogue().entries:
+    for entry in store.catalogue().entries:
         if entry.status != "undone" and entry.fingerprint == view_fingerprint(made.source, entry.camera):
             link = {"source": entry.id, "source_tags": entry.tags, "source_instruction": entry.instruction}
             return info.model_copy(update={"derivation": made.model_copy(update=link)})
     return info
 
 
-def _cautions(study: Study, demos: Sequence[Demo]) -> Iterator[str]:
-    design = study.design
+def _cautions(store: EpisodeStore, demos: Sequence[Demo]) -> Iterator[str]:
     ids = {demo.id for demo in demos}
-    held_out = [
-        each for each in study.store.catalogue().kept if each.id in ids and study.store.protects(each.tags)
-    ]
-    if protected := sum(study.store.protects(each.tags, each.derivation) for each in held_out):
+    protected, filling = store.count_held_out(ids)
+    if protected:
         yield f"Held-out cells got {protected} of the episodes; audits, training and exports leave those out."
-    if filling := len(held_out) - protected:
+    if filling:
         yield f"{filling} episodes were augmented to fill held-out cells, and training uses them."
-    if flawed := [
-        entry for entry in study.store.catalogue().kept if entry.id in ids and entry.recorded.flaws
-    ]:
+    if flawed := [entry for entry in store.catalogue().kept if entry.id in ids and entry.recorded.flaws]:
         yield (
             f"{len(flawed)} episodes are flawed, as in {flawed[0].name}: {flawed[0].recorded.flaws[0]}. "
             "`robot-stack episodes list --flawed` shows them."
@@ -163,5 +155,5 @@ def _cautions(study: Study, demos: Sequence[Demo]) -> Iterator[str]:
     for robot in sorted({demo.reading.recording.robot for demo in demos if demo.reading.robot == "piper"}):
         if robot and "piper" not in robot.lower():
             yield f"The source calls its robot {robot!r:.40}, and you said that it is a PIPER; check that."
-    for rate_hz in sorted({demo.reading.rate_hz for demo in demos} - {design.rate_hz}):
-        yield f"Episodes keep their {rate_hz:g} Hz, and are read at the study's {design.rate_hz:g} Hz."
+    for rate_hz in sorted({demo.reading.rate_hz for demo in demos} - {store.design.rate_hz}):
+        yield f"Episodes keep their {rate_hz:g} Hz, and are read at the study's {store.design.rate_hz:g} Hz."

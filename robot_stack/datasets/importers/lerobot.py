@@ -22,7 +22,6 @@ from robot_stack.datasets.importers.source_episode import (
     attempt,
     fingerprint,
 )
-from robot_stack.datasets.importers.video import Excerpt
 
 SUFFIXES = ()
 
@@ -115,8 +114,7 @@ class _Dataset:
             elif video is None:
                 cameras[name] = SourceCamera(partial(_images, entry.table, key, rows))
             elif video.path.is_file():
-                excerpt = Excerpt(video.path, self._info.fps, len(rows), video.start_s, video.end_s)
-                cameras[name] = SourceCamera(excerpt.images)
+                cameras[name] = SourceCamera(video.images)
             else:
                 notes.append(f"Video files of the camera {name} are missing, so its images are left out.")
         return cameras, notes

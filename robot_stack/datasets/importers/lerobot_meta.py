@@ -1,7 +1,6 @@
 """A LeRobot dataset's `meta` folder: which episodes there are, and where their files stand."""
 
 import json
-import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from pydantic import Field
 
 from robot_stack.core.errors import InputError, one_line
 from robot_stack.core.records import Record, parse_record
+from robot_stack.datasets.importers.video import Excerpt
 
 _FIELD = re.compile(r"\{(\w+)(?::(0?\d?d))?\}")
 
@@ -49,18 +49,11 @@ class Info(Record):
 
 
 @dataclass(frozen=True)
-class Video:
-    path: Path
-    start_s: float = 0.0
-    end_s: float = math.inf
-
-
-@dataclass(frozen=True)
 class EpisodeRow:
     index: int
     length: int
     table: Path
-    videos: Mapping[str, Video]
+    videos: Mapping[str, Excerpt]
     mean_colours: tuple[Any, ...]
     """Of each camera, if the dataset has statistics. They stand for images that may not be at hand."""
 
@@ -114,7 +107,10 @@ def _read_v2(root: Path, info: Info) -> Meta:
 
     def entry(index: int, length: int) -> EpisodeRow:
         place = {"episode_chunk": index // info.chunks_size, "episode_index": index}
-        videos = {key: Video(_path(root, info.video_path, video_key=key, **place)) for key in info.videos}
+        videos = {
+            key: Excerpt(_path(root, info.video_path, video_key=key, **place), info.fps, length)
+            for key in info.videos
+        }
         return EpisodeRow(index, length, _path(root, info.data_path, **place), videos, means.get(index, ()))
 
     tasks = {row["task_index"]: str(row["task"]) for row in _lines(meta / "tasks.jsonl")}
@@ -127,10 +123,10 @@ def _read_v3(root: Path, info: Info) -> Meta:
         place = {name: row[f"{group}/{name}"] for name in ("chunk_index", "file_index")}
         return _path(root, template, video_key=key, **place)
 
-    def video(row: Mapping[str, Any], key: str) -> Video:
+    def video(row: Mapping[str, Any], key: str) -> Excerpt:
         group = f"videos/{key}"
         span = (float(row[f"{group}/{end}_timestamp"]) for end in ("from", "to"))
-        return Video(path(row, info.video_path, group, key), *span)
+        return Excerpt(path(row, info.video_path, group, key), info.fps, int(row["length"]), *span)
 
     entries = [
         EpisodeRow(

@@ -1,5 +1,6 @@
 """One episode's frames, out of a video that it may share with others."""
 
+import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import dropwhile, takewhile
@@ -17,8 +18,8 @@ class Excerpt:
     path: Path
     rate_hz: float
     steps: int
-    start_s: float
-    end_s: float
+    start_s: float = 0.0
+    end_s: float = math.inf
 
     def images(self) -> Generator[Picture, None, None]:
         import av

@@ -10,8 +10,7 @@ from pathlib import Path
 from robot_stack.core.errors import InputError
 from robot_stack.core.text import UNICODE, decode
 from robot_stack.datasets.tables.header import find_header
-from robot_stack.datasets.tables.limits import HEADER_ROWS, MAX_CELLS, MAX_ROWS
-from robot_stack.datasets.tables.sheet import Row, Sheet, filled
+from robot_stack.datasets.tables.sheet import HEADER_ROWS, MAX_CELLS, MAX_ROWS, Row, Sheet, filled
 
 _DELIMITERS = "\t;,|"
 """The first wins a tie: commas within cells are commoner than tabs or semicolons."""

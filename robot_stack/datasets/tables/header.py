@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from robot_stack.core.errors import InputError, unknown
-from robot_stack.datasets.tables.limits import MAX_COLUMNS
-from robot_stack.datasets.tables.sheet import Row, Sheet, filled
+from robot_stack.datasets.tables.sheet import MAX_COLUMNS, Row, Sheet, filled
 from robot_stack.datasets.tables.spelling import name_key, tidy
 from robot_stack.datasets.tables.values import is_number
 

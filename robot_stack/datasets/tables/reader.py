@@ -4,12 +4,11 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, compress
 from pathlib import Path
 
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, and_more
 from robot_stack.datasets.tables.delimited import read_delimited
 from robot_stack.datasets.tables.header import column_names, find_header
-from robot_stack.datasets.tables.limits import MAX_BYTES, MAX_CELLS, MAX_ROWS
 from robot_stack.datasets.tables.non_data_rows import find_non_data_rows
-from robot_stack.datasets.tables.sheet import Row, Sheet, filled
+from robot_stack.datasets.tables.sheet import MAX_BYTES, MAX_CELLS, MAX_ROWS, Row, Sheet, filled
 from robot_stack.datasets.tables.table import Table
 from robot_stack.datasets.tables.workbook import read_workbook
 
@@ -87,7 +86,7 @@ def _body(sheet: Sheet, rows: Iterable[Row], width: int) -> tuple[list[list[str]
             _deal(sheet, cells, columns)
     _deal(sheet, cells, columns)
     if short and sheet.unit == "line":
-        more = f" and {len(short) - 1:,} more" if short[1:] else ""
+        more = and_more(len(short) - 1)
         sheet.notes.append(f"{sheet.at(short[0])}{more}: fewer cells than the header; the last are empty.")
     return columns, lines
 
@@ -116,5 +115,4 @@ def _refuse_surplus(sheet: Sheet, line: int, surplus: list[str]) -> None:
 def _note_non_data_rows(sheet: Sheet, strays: dict[int, str], lines: list[int]) -> None:
     for kind in dict.fromkeys(strays.values()):
         first, *others = (row for row in strays if strays[row] == kind)
-        more = f" and {len(others):,} more" if others else ""
-        sheet.notes.append(f"{sheet.at(lines[first])}{more}: passed over {kind}.")
+        sheet.notes.append(f"{sheet.at(lines[first])}{and_more(len(others))}: passed over {kind}.")

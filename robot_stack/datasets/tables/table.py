@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, and_more
 from robot_stack.datasets.tables.header import no_column
 from robot_stack.datasets.tables.sheet import UNCALCULATED, Sheet
 from robot_stack.datasets.tables.spelling import merge_labels, name_key
@@ -57,7 +57,7 @@ class Table:
             raise self._empty(name, labels.index(""))
         if merged:
             shown = ", ".join(f"{old!r} as {new!r}" for old, new in islice(merged.items(), _MOST_SHOWN))
-            more = f" and {len(merged) - _MOST_SHOWN:,} more" if len(merged) > _MOST_SHOWN else ""
+            more = and_more(len(merged) - _MOST_SHOWN)
             self._sheet.notes.append(f"{self._sheet.source}, column {name!r}: read {shown}{more}.")
         return labels
 

@@ -12,14 +12,16 @@ from xml.etree import ElementTree
 
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.tables.header import find_header, has_all
-from robot_stack.datasets.tables.limits import (
+from robot_stack.datasets.tables.sheet import (
     HEADER_ROWS,
     MAX_CELLS,
     MAX_COLUMNS,
     MAX_ROWS,
     MAX_UNPACKED_BYTES,
+    UNCALCULATED,
+    Sheet,
+    filled,
 )
-from robot_stack.datasets.tables.sheet import UNCALCULATED, Sheet, filled
 
 _Cells = dict[int, list[str]]
 """The rows that are not empty, by number."""

@@ -71,9 +71,8 @@ class Builder:
             self.take(
                 number, count if self._caps is None else min(count, self._caps[number] - self.counts[number])
             )
-            if (
-                is_new and trim and merit(self.tables)[:2] > structure
-            ):  # New values made a fragment of their own.
+            # New values must not form a connected component of their own.
+            if is_new and trim and merit(self.tables)[:2] > structure:
                 usable[number] = False
                 self.keep_first(len(self.steps) - 1)
             elif (now := worst_nmi(self.tables)) < best * (best > NEGLIGIBLE) or not (now and trim):

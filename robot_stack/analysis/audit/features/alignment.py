@@ -1,7 +1,6 @@
 """Whether fragments line up with the instruction more than chance would have them."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import numpy as np
 from scipy.stats import false_discovery_control
 
 from robot_stack.core.types import Integers
-from robot_stack.design.association import entropy_bits, nmi
+from robot_stack.design.association import ContingencyTable, entropy_bits
 
 SHUFFLES = 999
 LEVEL = 0.05
@@ -46,7 +45,7 @@ def measure_alignment(fragments: Integers, tasks: Integers, shuffles: int) -> In
     shuffled = np.array([_entropy(cells + random.permutation(fragments)) for _ in range(shuffles)])
     as_tight = int((shuffled <= _entropy(cells + fragments) + _ROUNDING).sum())
     return InstructionAlignment(
-        nmi=nmi(Counter(zip(map(str, fragments), map(str, tasks), strict=True))),
+        nmi=ContingencyTable.of(fragments, tasks).nmi(),
         nmi_by_chance=max(0.0, float(2 - 2 * shuffled.mean() / (_entropy(fragments) + _entropy(tasks)))),
         p_value=(as_tight + 1) / (shuffles + 1),
     )

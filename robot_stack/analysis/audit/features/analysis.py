@@ -33,13 +33,15 @@ def analyse(
     groups, seen = demos.groups, demos.among(with_frames)
     sizes = zip(groups.values, groups.sizes.tolist(), strict=True)
     can_overlap = grouping == "given" and len(groups.values) > 1
+    instructions = _spread(texts, groups)
+    if grouping == "instruction":  # The ratio would only measure how far apart their wordings are.
+        curve = [replace(each, log10_ratio=None) for each in instructions.curve]
+        instructions = replace(instructions, curve=curve)
     return FeatureAudit(
         grouping=grouping,
         sub_datasets=dict(sorted(sizes, key=lambda each: -each[1])),
         frames=None if frames is None else _spread(frames, seen.groups),
-        instructions=_without_ratio(_spread(texts, groups))
-        if grouping == "instruction"
-        else _spread(texts, groups),
+        instructions=instructions,
         overlap=task_overlap(groups.codes, demos.tasks.codes) if can_overlap else None,
         splits=[] if frames is None else find_splits(frames, seen),
         points=[] if frames is None else project(frames, seen),
@@ -51,8 +53,3 @@ def _spread(vectors: Vectors, groups: Column) -> Dispersion:
         return measure_spread(vectors, groups)
     rows = np.flatnonzero(~small[groups.codes])
     return replace(measure_spread(vectors[rows], groups.rows(rows)), demos=len(vectors))
-
-
-def _without_ratio(spread: Dispersion) -> Dispersion:
-    """Between sub-datasets that are instructions, it would only be the distance between their wordings."""
-    return replace(spread, curve=[replace(each, log10_ratio=None) for each in spread.curve])

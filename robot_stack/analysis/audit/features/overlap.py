@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import bmat, csr_matrix
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import csr_matrix
 
 from robot_stack.analysis.audit.features.distances import blocks
 from robot_stack.core.types import Integers
@@ -29,12 +28,12 @@ def task_overlap(parts: Integers, tasks: Integers) -> Overlap:
     has = csr_matrix((np.ones(len(parts), bool), (parts, tasks)))
     count = has.shape[0]
     ordered_pairs = sum((has[block] @ has.T).nnz for block in blocks(count)) - count
-    components, _ = connected_components(bmat([[None, has], [has.T, None]]), directed=False)
+    table = ContingencyTable.of(tasks, parts)
     return Overlap(
         tasks=has.shape[1],
         shared_tasks=int((has.getnnz(axis=0) > 1).sum()),
         pairs=math.comb(count, 2),
         overlapping_pairs=ordered_pairs // 2,
-        components=int(components),
-        weakest_link=ContingencyTable.of(tasks, parts).weakest_link(),
+        components=table.components(),
+        weakest_link=table.weakest_link(),
     )

@@ -1,5 +1,6 @@
 """The feature audit of a study's demos."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,7 +8,6 @@ import numpy as np
 import PIL.Image
 
 from robot_stack.analysis.audit.features.analysis import analyse, choose_groups
-from robot_stack.analysis.audit.features.extraction import first_frame, frame_vectors
 from robot_stack.analysis.audit.features.labels import DemoLabels, tasks_of
 from robot_stack.analysis.audit.features.results import FeatureAudit
 from robot_stack.core import extras
@@ -16,15 +16,17 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Image
 from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets.catalogue import CatalogueEntry
-from robot_stack.datasets.study import Study
-from robot_stack.vision.encoders import IMAGE_ENCODERS, TEXT_ENCODER, Encoder
+from robot_stack.datasets.episode import EpisodeFile, checked_rows, reading
+from robot_stack.datasets.episode_store import EpisodeStore
+from robot_stack.vision.cache import digest
+from robot_stack.vision.encoders import IMAGE_ENCODERS, TEXT_ENCODER, Encoder, Vectors
 from robot_stack.vision.vectors import Vectoriser
 
 _THUMBNAIL_PX = 160
 
 
 def audit_features(
-    study: Study,
+    store: EpisodeStore,
     groups: Sequence[str] | None,
     *,
     image_encoders: Sequence[str] = (),
@@ -32,14 +34,14 @@ def audit_features(
     listener: Listener,
     workers: Workers = IN_PROCESS,
 ) -> FeatureAudit:
-    """Audits the kept demos outside held-out cells. `groups` names each of `study.store.kept()`'s sub-dataset."""
+    """Audits the kept demos outside held-out cells. `groups` names each of `store.kept()`'s sub-dataset."""
     extras.require("features")
-    kept = study.store.kept()
+    kept = store.kept()
     if groups is not None and len(groups) != len(kept):
         raise InputError(f"{len(groups)} sub-dataset names were given for {len(kept)} demos; give one each.")
-    rows = [row for row, entry in enumerate(kept) if not study.store.protects(entry.tags, entry.derivation)]
+    rows = [row for row, entry in enumerate(kept) if not store.protects(entry.tags, entry.derivation)]
     if not rows:
-        raise InputError(f"{study.root} has no demos to take features from; collect or import some.")
+        raise InputError(f"{store.paths.root} has no demos to take features from; collect or import some.")
     entries = [kept[row] for row in rows]
     tasks = tasks_of(entry.instruction for entry in entries)
     grouping, labels = choose_groups(tasks, None if groups is None else [groups[row] for row in rows])
@@ -50,7 +52,7 @@ def audit_features(
     names = dict.fromkeys(image_encoders or IMAGE_ENCODERS) if filmed else {}
     viewers = [Encoder.find(name, "--image-encoder") for name in names]
     reader = Encoder.find(text_encoder or TEXT_ENCODER, "--text-encoder")
-    vectoriser = Vectoriser(study.paths.features, listener, workers)
+    vectoriser = Vectoriser(store.paths.features, listener, workers)
     texts = vectoriser.texts(tasks.values, reader)[tasks.codes]
     frames = frame_vectors(filmed, viewers, vectoriser) if filmed else None
 
@@ -71,3 +73,30 @@ def _thumbnail(entry: CatalogueEntry) -> Image:
     image = PIL.Image.fromarray(first_frame(entry))
     image.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
     return np.asarray(image)
+
+
+def first_frame(entry: CatalogueEntry) -> Image:
+    (image,) = EpisodeFile.open(entry.path).images(entry.camera, [0])
+    return image
+
+
+def side_by_side(parts: Sequence[Vectors]) -> Vectors:
+    """Each encoder has the same weight, whatever its width."""
+    joined = np.hstack(parts)
+    joined /= math.sqrt(len(parts))
+    return joined
+
+
+def frame_vectors(
+    entries: Sequence[CatalogueEntry], encoders: Sequence[Encoder], vectoriser: Vectoriser
+) -> Vectors:
+    keys = []
+    for entry in entries:
+        vectoriser.listener(Progress(0, 0, f"reading {entry.name}"))
+        with reading(entry.path) as file:
+            (jpeg,) = checked_rows(file[f"cameras/{entry.camera}"], "jpeg", [0])
+        keys.append(digest(jpeg))
+    by_key = dict(zip(keys, entries, strict=True))
+    return side_by_side(
+        [vectoriser.vectors(keys, lambda key: first_frame(by_key[key]), each, "frames") for each in encoders]
+    )
