@@ -30,7 +30,7 @@ from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.runtime.launch.direct import run_directly
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
-from robot_stack.workflows.serving_check import over_the_wire
+from robot_stack.workflows.serving_check import connect_policy
 
 STEPS = 1000
 TRIALS_PER_CELL = 6
@@ -88,7 +88,7 @@ def try_and_probe(study: Study, name: str) -> float | None:
         train(study, name)
     session = EvaluationSession(SessionContext(study, SIM_RIG, "simulated"), {name: load_policy(folder)})
     run_directly(session, SIM_RIG, study.spec.rate_hz)
-    with over_the_wire(str(folder)) as policy:
+    with connect_policy(str(folder)) as policy:
         return probe_policy(policy, plan_probe(study)).figure
 
 

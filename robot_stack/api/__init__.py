@@ -1,4 +1,7 @@
-"""The public Python interface. docs/api.md lists it, and every submodule is private."""
+"""The public Python interface, as docs/api.md lists it. Every submodule is private.
+
+studies.py reads a study's demos, and policies.py serves and evaluates your own policy.
+"""
 
 from robot_stack.api.policies import evaluate, serve
 from robot_stack.api.studies import Episode, Step, Study, open_study
@@ -9,7 +12,7 @@ __all__ = ["Episode", "RobotStackError", "Step", "Study", "evaluate", "open_stud
 
 
 def __getattr__(name: str) -> object:
-    """`LanguageAugmentation` needs torch, which the rest does not, so `import *` leaves it out."""
+    """Imports `LanguageAugmentation` on first use, because it alone needs torch."""
     if name != "LanguageAugmentation":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     extras.require("policy")

@@ -9,7 +9,7 @@ from torch.utils.data import Dataset
 
 from robot_stack.core.images import fit_square
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.steps import align
+from robot_stack.datasets.steps import align, chunks_of
 
 
 class StepDataset(Dataset[dict[str, Any]]):
@@ -27,11 +27,11 @@ class StepDataset(Dataset[dict[str, Any]]):
         index = range(len(self))[index]
         number = int(np.searchsorted(self._starts, index, side="right")) - 1
         episode, aligned, row = self._episodes[number], self._aligned[number], index - self._starts[number]
-        rows, last = row + np.arange(self._horizon), len(aligned.actions) - 1
+        (chunk,) = chunks_of(aligned.actions, self._horizon, np.array([row]))
         item = {
             "state": torch.from_numpy(aligned.states[row]).float(),
-            "actions": torch.from_numpy(aligned.actions[np.minimum(rows, last)]).float(),
-            "is_pad": torch.from_numpy(rows > last),
+            "actions": torch.from_numpy(chunk).float(),
+            "is_pad": torch.from_numpy(row + np.arange(self._horizon) >= len(aligned.actions)),
             "instruction": episode.info.instruction,
             "tags": dict(episode.info.tags),
             "episode": number,

@@ -51,7 +51,7 @@ def serve(
     port: int = 0,
     api_key: str | None = None,
 ) -> AbstractContextManager[str]:
-    """Serves in the background for the length of a `with` block, which is given the URL."""
+    """Serves `policy` in the background during a `with` block, and yields its URL."""
     return serving(_Adapter(policy, Path(manifest)), host, port, api_key)
 
 

@@ -1,7 +1,7 @@
 """Reads a study's demos from Python."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,21 +49,16 @@ class Episode:
         if camera and camera not in (recorded := episode.cameras()):
             raise InputError(f"{self.path} has an {unknown('camera', camera, recorded or ['none'])}")
         aligned = align(episode, self._rate_hz, camera)
-        images = episode.images(camera, aligned.frame_rows) if camera else [None] * len(aligned.states)
+        images: Iterable[Image | None] = [None] * len(aligned.states)
+        if camera:
+            frames = episode.images(camera, aligned.frame_rows)
+            images = (fit_square(frame, image_size) if image_size else frame for frame in frames)
         rows = enumerate(zip(images, aligned.states, aligned.actions, strict=True))
-        return (
-            Step(
-                row / self._rate_hz,
-                fit_square(image, image_size) if image_size and image is not None else image,
-                state,
-                action,
-            )
-            for row, (image, state, action) in rows
-        )
+        return (Step(row / self._rate_hz, *values) for row, values in rows)
 
 
 class Study:
-    """The demos that counted when it was opened."""
+    """A study's demos, as they were when it was opened. Rejected ones are left out."""
 
     def __init__(self, entries: list[CatalogueEntry], rate_hz: float) -> None:
         self._entries, self.rate_hz = entries, rate_hz
@@ -73,7 +68,7 @@ class Study:
         return f"<Study of {len(self.episodes)} demos at {self.rate_hz:g} Hz>"
 
     def dataset(self, *, horizon: int = 1, image_size: int | None = None) -> "Dataset[dict[str, Any]]":
-        """Every step of every demo, for torch. Each has the `horizon` actions from there on."""
+        """Every step of every demo as a torch dataset. Each item holds the next `horizon` actions."""
         _check_range("horizon", horizon, _MAX_HORIZON)
         _check_range("image_size", image_size, _MAX_IMAGE_SIZE)
         extras.require("policy")
@@ -85,7 +80,7 @@ class Study:
 def open_study(
     folder: str | os.PathLike[str], *, rate_hz: float | None = None, include_held_out: bool = False
 ) -> Study:
-    """Steps come at the study's own rate, unless `rate_hz` gives another."""
+    """Opens the study in `folder`. Its steps come at the study's own rate, unless `rate_hz` is given."""
     _check_range("rate_hz", rate_hz, _MAX_RATE_HZ)
     study = stored.Study.open(Path(folder).absolute())
     entries = [
@@ -97,6 +92,6 @@ def open_study(
     return Study(entries, rate_hz or study.design.rate_hz)
 
 
-def _check_range(name: str, value: float | None, most: int) -> None:
-    if value is not None and not 1 <= value <= most:
-        raise InputError(f"{name} is {value}; give a number from 1 to {most}.")
+def _check_range(name: str, value: float | None, limit: int) -> None:
+    if value is not None and not 1 <= value <= limit:
+        raise InputError(f"{name} is {value}; give a number from 1 to {limit}.")

@@ -1,24 +1,10 @@
 """The command that screens policies for shortcuts, with no robot."""
 
-from typing import Annotated
-
-import typer
-
 from robot_stack.cli.options import Json, Manifests, StudyFolder
+from robot_stack.cli.policies import Policies
 
 
-def probe(
-    folder: StudyFolder,
-    policy: Annotated[
-        list[str],
-        typer.Option(
-            metavar="NAME=URL",
-            help="A server to probe. A bare NAME serves that checkpoint of the study. Repeatable.",
-        ),
-    ],
-    manifest: Manifests = None,
-    as_json: Json = False,
-) -> None:
+def probe(folder: StudyFolder, policy: Policies, manifest: Manifests = None, as_json: Json = False) -> None:
     """Screen policies for shortcuts on recorded demos, with no robot."""
     from robot_stack.analysis.report.probe import probe_json
     from robot_stack.cli import output

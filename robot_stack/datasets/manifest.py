@@ -1,6 +1,6 @@
-"""A checkpoint's manifest: what a policy was trained on, and how to talk to it.
+"""A checkpoint's manifest: what the policy was trained on, and which inputs and outputs it has.
 
-People write these for other servers, so an unknown key is an error.
+People write manifests by hand for other servers, so an unknown key is an error.
 """
 
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.records import parse_record
 from robot_stack.design.cell import Cell
 from robot_stack.design.spec import Design
-from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.robot.joints import PIPER_JOINTS, JointLayout
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
@@ -28,7 +28,7 @@ CellLabel = Literal["seen", "second_view", "synthetic", "unseen"]
 
 
 class Conventions(Settings):
-    columns: tuple[str, ...] = JOINT_NAMES
+    columns: tuple[str, ...] = PIPER_JOINTS.names
     actions: str = "absolute"
     joint_unit: str = "rad"
     gripper_unit: str = "m"
@@ -39,11 +39,11 @@ class LabelledCell(Settings):
     factors: dict[str, str]
     label: CellLabel
     count: int = Field(default=0, ge=0)
-    """Pairs of an episode and a view that the policy was trained on."""
+    """The number of training episodes in the cell. Each camera view of an episode counts once."""
 
 
 def label_cells(design: Design, views: Iterable[tuple[Cell, CellLabel]]) -> tuple[LabelledCell, ...]:
-    """Each cell gets the label of the most real view that it has."""
+    """Labels each cell by its least synthetic training data, in the order of `CellLabel`."""
     found: defaultdict[Cell, Counter[CellLabel]] = defaultdict(Counter)
     for cell, label in views:
         found[cell][label] += 1
@@ -60,19 +60,28 @@ def label_cells(design: Design, views: Iterable[tuple[Cell, CellLabel]]) -> tupl
 class Manifest(Settings):
     format_version: int = FORMAT_VERSION
     id: str = Field(min_length=1)
-    """Differs whenever the weights do. Ours is their SHA-256."""
+    """Changes whenever the weights do. For a checkpoint from `train` it is a SHA-256 digest."""
     kind: str = "external"
     rate_hz: float = Field(ge=1, le=200)
     image_size: int = Field(ge=16, le=2048)
     resize: Resize = "area"
     images: tuple[str, ...] = (IMAGE_KEY,)
-    """The images that it needs in each request."""
+    """The keys of the images that each request must hold."""
     replan_steps: int = Field(ge=1)
     """How many steps pass between two requests."""
     conventions: Conventions = Conventions()
     cells: tuple[LabelledCell, ...]
     episodes: tuple[str, ...] = ()
     recipe: dict[str, JsonValue] = Field(default_factory=dict)
+    """The train config, under the name that it was released with."""
+
+    @property
+    def joints(self) -> JointLayout:
+        """The columns of the policy's states and actions."""
+        return JointLayout(self.conventions.columns)
+
+    def to_json(self) -> bytes:
+        return self.model_dump_json(indent=2).encode() + b"\n"
 
     def label(self, cell: Cell) -> CellLabel:
         return next((entry.label for entry in self.cells if cell == entry.factors), "unseen")

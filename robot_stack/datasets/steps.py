@@ -1,4 +1,4 @@
-"""From streams, each at its own rate, to the evenly spaced steps that a policy works in."""
+"""Aligns an episode's streams, each recorded at its own rate, to the evenly spaced steps of a policy."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -24,9 +24,9 @@ class Observation:
     state: Joints
     instruction: str
     tail: Joints | None = None
-    """For real-time chunking: what is left of the running chunk, from this instant on."""
+    """For real-time chunking: the actions of the running chunk that have not been executed yet."""
     delay_steps: int = 0
-    """How many steps of the tail will have run when the answer comes."""
+    """How many steps of `tail` will have been executed by the time that the reply arrives."""
 
 
 def build_observation(
@@ -50,9 +50,9 @@ class AlignedSteps:
 
 
 def align(episode: EpisodeFile, rate_hz: float, camera: str) -> AlignedSteps:
-    """Evenly spaced steps, from when all three streams have begun to the last state.
+    """Samples the state, the command and a camera at `rate_hz`, from when all three streams have begun.
 
-    A step never holds a sample from its future, as the robot could not have had it either.
+    Each step takes the latest sample at or before its time, because that is all a running policy could have.
     """
     states, commands = episode.states(), episode.commands()
     streams = [
@@ -67,10 +67,16 @@ def align(episode: EpisodeFile, rate_hz: float, camera: str) -> AlignedSteps:
     return AlignedSteps(states.values[state_rows], commands.values[command_rows], frame_rows)
 
 
+def chunks_of(actions: Joints, horizon: int, rows: Integers | None = None) -> Joints:
+    """(rows, horizon, columns): the action chunk that starts at each row. The last action pads the end."""
+    starts = np.arange(len(actions)) if rows is None else rows
+    return np.asarray(actions[np.minimum(starts[:, None] + np.arange(horizon), len(actions) - 1)])
+
+
 def aligned_steps(
     episode: EpisodeFile, rate_hz: float, image_size: int, resize: Resize = "area", *, stride: int = 1
 ) -> Iterator[tuple[Observation, Joints]]:
-    """Each step's observation from the tagged camera, and its action."""
+    """Yields each step's observation, from the episode's tagged camera, together with its action."""
     info = episode.info
     steps = align(episode, rate_hz, info.camera)
     images = episode.images(info.camera, steps.frame_rows[::stride])

@@ -1,4 +1,4 @@
-"""A checkpoint folder: safetensors weights and a manifest. Nothing is ever unpickled."""
+"""Saves and loads the small policy's checkpoint: safetensors weights and a manifest, never a pickle."""
 
 import hashlib
 import shutil
@@ -24,7 +24,7 @@ WEIGHTS_FILE = "model.safetensors"
 
 
 def serialise(network: Network) -> tuple[bytes, str]:
-    """The weights as they are stored, and the id that they give a checkpoint."""
+    """Gives the contents of the weights file, and its digest, which is the checkpoint's id."""
     weights = safetensors.torch.save(
         {name: value.contiguous() for name, value in network.state_dict().items()}
     )
@@ -32,51 +32,46 @@ def serialise(network: Network) -> tuple[bytes, str]:
 
 
 def save_checkpoint(folder: Path, drafts: Path, weights: bytes, manifest: Manifest) -> None:
-    """The folder appears whole or not at all."""
+    """Writes the checkpoint under `drafts` and then renames it, so `folder` appears whole or not at all."""
     draft = drafts / uuid.uuid4().hex
     try:
         files.write_atomically(draft / WEIGHTS_FILE, weights)
-        files.write_atomically(draft / MANIFEST_FILE, manifest.model_dump_json(indent=2).encode() + b"\n")
+        files.write_atomically(draft / MANIFEST_FILE, manifest.to_json())
         files.commit(draft, folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
 def load_checkpoint(folder: Path, features_dir: Path | None = None) -> SmallPolicy:
-    """With `features_dir`, a frozen encoder sees each image once, for every policy that is shown it."""
+    """Loads a small policy. Its frozen encoder, if it has one, caches features in `features_dir`."""
     manifest = read_checkpoint_manifest(folder)
-    if manifest.kind != KIND:
-        raise InputError(
-            f"{folder} holds a policy of kind {manifest.kind!r}; upgrade robot-stack, or use its own server."
-        )
     path = folder / WEIGHTS_FILE
     weights = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(weights).hexdigest() != manifest.id:
         raise InputError(f"{path} is missing or is not the file that its manifest names; copy it again.")
-    network = Network(recipe := TrainConfig.of_checkpoint(folder))
+    config = TrainConfig.of_checkpoint(folder)
+    network = Network(config, len(manifest.joints))
     try:
         network.load_state_dict(safetensors.torch.load(weights))
     except (RuntimeError, safetensors.SafetensorError):
-        raise InputError(
-            f"{path} does not fit the recipe in its manifest; copy the checkpoint again."
-        ) from None
-    return SmallPolicy(
-        network, manifest, _look(recipe, features_dir) if recipe.encoder and not recipe.blind else None
-    )
+        raise InputError(f"{path} does not fit its manifest's train config; copy it again.") from None
+    uses_encoder = config.encoder and not config.blind
+    return SmallPolicy(network, manifest, _look(config, features_dir) if uses_encoder else None)
 
 
-def _look(recipe: TrainConfig, features_dir: Path | None) -> Callable[[Image], Vectors]:
+def _look(config: TrainConfig, features_dir: Path | None) -> Callable[[Image], Vectors]:
+    """Gives a function from an image to the frozen encoder's patch features."""
     extras.require("features")
-    encoder = Encoder.find(recipe.encoder or "", "the manifest's `encoder`")
-    if encoder.revision != recipe.revision:
+    encoder = Encoder.find(config.encoder or "", "the manifest's `encoder`")
+    if encoder.revision != config.revision:
         raise InputError(
-            f"This policy was trained on revision {recipe.revision} of {encoder.name}, which is now at "
+            f"This policy was trained on revision {config.revision} of {encoder.name}, which is now at "
             f"{encoder.revision}; train it again."
         )
     cache = Vectoriser(features_dir, ignore).cache(encoder, "patches") if features_dir else None
     known = dict(cache.read()) if cache else {}
 
-    def look(image: Image) -> Vectors:
+    def features_of(image: Image) -> Vectors:
         if (key := image_key(image)) in known:
             return known[key]
         vectors = encode((encoder, "patches", [image]))
@@ -84,4 +79,4 @@ def _look(recipe: TrainConfig, features_dir: Path | None) -> Callable[[Image], V
             cache.add([key], vectors)
         return np.asarray(vectors[0])
 
-    return look
+    return features_of

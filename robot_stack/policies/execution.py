@@ -1,4 +1,4 @@
-"""Plays a policy's chunks of actions against the clock."""
+"""Executes a policy's action chunks in time with the clock."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
@@ -11,8 +11,8 @@ from robot_stack.core.types import Joints
 from robot_stack.datasets.steps import Observation
 from robot_stack.policies.protocol import Policy, offers_rtc
 
-_RECENT = 10
-"""The next delay is expected to be the longest of this many."""
+_DELAY_WINDOW = 10
+"""The next inference delay is expected to be the longest of this many recent ones."""
 
 
 @dataclass(frozen=True)
@@ -24,20 +24,21 @@ class _Chunk:
 
 
 class ChunkExecutor:
-    """Asks for a new chunk every `replan_steps`. Until it comes the chunk before it runs on, and the new
-    one's steps that pass meanwhile are dropped.
+    """Runs one policy for one trial: it resets the policy, and requests a chunk every `replan_steps`.
 
-    In simulated time a call is made on the spot, and takes effect `delay_ns` after its observation. Given a
-    `worker`, it is made there and takes effect when it returns, and the joints glide from step to step.
+    The running chunk continues until the new one arrives. The new chunk's steps that have passed by then are
+    dropped. A policy that offers real-time chunking is also sent the rest of the running chunk.
 
-    A policy that offers real-time chunking is sent the rest of the running chunk, to agree with.
+    Without a `worker`, inference blocks, and its chunk takes effect `delay_ns` after the observation. With
+    one, inference runs there, its chunk takes effect on return, and joint angles are interpolated between
+    steps.
     """
 
     def __init__(self, policy: Policy, delay_ns: int, worker: Executor | None = None) -> None:
         self._policy, self._delay_ns, self._worker = policy, 0 if worker else delay_ns, worker
-        self._period_ns = to_ns(1 / policy.manifest.rate_hz)
+        self._period_ns, self._joints = to_ns(1 / policy.manifest.rate_hz), policy.manifest.joints
         self._running: _Chunk | None = None
-        self._awaited: _Chunk | None = None
+        self._pending: _Chunk | None = None
         self.delays_ns: list[int] = []
         """From each observation to the instant at which its chunk took over."""
 
@@ -45,26 +46,24 @@ class ChunkExecutor:
         """The target for this instant, or None when there is none and the arm should hold."""
         self._receive(now_ns)
         due = self._running is None or self._step(self._running, now_ns) >= self._policy.manifest.replan_steps
-        if due and self._awaited is None:
-            self._awaited = _Chunk(now_ns, now_ns, self._infer(self._with_tail(observe(), now_ns)))
+        if due and self._pending is None:
+            self._pending = _Chunk(now_ns, now_ns, self._infer(self._with_tail(observe(), now_ns)))
             self._receive(now_ns)
         if self._running is None:
             return None
         actions, step = self._running.actions.result(0), self._step(self._running, now_ns)
         if step >= len(actions):
             return None
-        target: Joints = actions[step]
-        if self._worker is not None:
-            place = (now_ns - self._running.start_ns) / self._period_ns
-            joints = [np.interp(place, np.arange(len(actions)), column) for column in actions.T[:6]]
-            target = np.array([*joints, target[6]])
-        return target
+        if self._worker is None:
+            return np.asarray(actions[step])
+        place = (now_ns - self._running.start_ns) / self._period_ns
+        return self._joints.interpolate(place, np.arange(float(len(actions))), actions, step)
 
     def _with_tail(self, observation: Observation, now_ns: int) -> Observation:
         if self._running is None or not offers_rtc(self._policy):
             return observation
         tail = self._running.actions.result(0)[self._step(self._running, now_ns) :]
-        delay_steps = -(-max(self.delays_ns[-_RECENT:]) // self._period_ns)
+        delay_steps = -(-max(self.delays_ns[-_DELAY_WINDOW:]) // self._period_ns)
         return replace(observation, tail=tail, delay_steps=delay_steps + 1) if len(tail) else observation
 
     def _infer(self, observation: Observation) -> Future[Joints]:
@@ -82,15 +81,15 @@ class ChunkExecutor:
         return done
 
     def _receive(self, now_ns: int) -> None:
-        awaited = self._awaited
-        if awaited is not None and awaited.actions.done() and now_ns - awaited.observed_ns >= self._delay_ns:
-            start_ns = awaited.observed_ns + (self._held_ns(awaited, now_ns) if self._worker else 0)
-            self._running, self._awaited = replace(awaited, start_ns=start_ns), None
-            self.delays_ns.append(now_ns - awaited.observed_ns)
+        pending = self._pending
+        if pending is not None and pending.actions.done() and now_ns - pending.observed_ns >= self._delay_ns:
+            start_ns = pending.observed_ns + (self._held_ns(pending, now_ns) if self._worker else 0)
+            self._running, self._pending = replace(pending, start_ns=start_ns), None
+            self.delays_ns.append(now_ns - pending.observed_ns)
 
-    def _held_ns(self, awaited: _Chunk, now_ns: int) -> int:
-        """How long the arm stood still while it waited. No step of the new chunk has passed in that time."""
-        ran_until_ns = awaited.observed_ns
+    def _held_ns(self, pending: _Chunk, now_ns: int) -> int:
+        """How long the arm was held while it waited for this chunk. That time uses up none of its steps."""
+        ran_until_ns = pending.observed_ns
         if self._running is not None:
             end_ns = self._running.start_ns + (len(self._running.actions.result(0)) - 1) * self._period_ns
             ran_until_ns = max(ran_until_ns, end_ns)

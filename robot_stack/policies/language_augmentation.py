@@ -5,14 +5,14 @@ from torch import Tensor, nn
 
 from robot_stack.core.errors import InputError
 
-_LEAST_SPREAD = 1e-6
+_MIN_STD = 1e-6
 
 
 class LanguageAugmentation(nn.Module):
     """In training, adds `alpha` times the difference of two random descriptions to each image's features.
 
-    It then standardises them, in training and after it, by statistics that are stored with the weights: a
-    robot infers one frame at a time, and has no batch to take them from.
+    It then standardises the features, both in training and at inference. The statistics are stored with the
+    weights, because a robot infers one frame at a time and has no batch to compute them from.
     """
 
     descriptions: Tensor
@@ -21,7 +21,7 @@ class LanguageAugmentation(nn.Module):
     spread: Tensor
 
     def __init__(self, descriptions: Tensor, features: Tensor, alpha: float) -> None:
-        """`descriptions` is (n, width), from the text tower. `features` is the training images'."""
+        """`descriptions` holds (n, width) text embeddings, and `features` those of the training images."""
         super().__init__()
         texts, images = torch.as_tensor(descriptions).float(), torch.as_tensor(features).float()
         if texts.ndim != 2 or images.ndim < 2 or texts.shape[1] != images.shape[-1] or not images.numel():
@@ -39,12 +39,10 @@ class LanguageAugmentation(nn.Module):
         self.register_buffer("descriptions", texts.detach().clone())
         self.register_buffer("alpha", torch.tensor(float(alpha)))
         self.register_buffer("mean", images.mean(dim=0))
-        self.register_buffer(
-            "spread", (images.var(dim=0, correction=0) + added).sqrt().clamp(min=_LEAST_SPREAD)
-        )
+        self.register_buffer("spread", (images.var(dim=0, correction=0) + added).sqrt().clamp(min=_MIN_STD))
 
     def forward(self, features: Tensor) -> Tensor:
-        """(batch, ..., width). All the cells of one image get the same difference."""
+        """Takes and gives (batch, ..., width). All the patches of one image get the same difference."""
         if self.training and self.alpha:
             count, shape = len(self.descriptions), (len(features), *[1] * (features.ndim - 2))
             one = torch.randint(count, shape, device=features.device)

@@ -1,13 +1,22 @@
-"""What the evaluator and the server need of a policy, whether it is here or behind a socket."""
+"""The two interfaces of this package: a policy, and a kind of policy that can be trained and loaded."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
+from robot_stack.core.extras import Extra
+from robot_stack.core.progress import Listener
 from robot_stack.core.types import Joints
+from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.steps import Observation
+from robot_stack.datasets.study import Study
 
 
 class Policy(Protocol):
+    """Maps observations to action chunks, whether it runs in this process or behind a socket."""
+
     @property
     def manifest(self) -> Manifest: ...
 
@@ -15,9 +24,46 @@ class Policy(Protocol):
         """Forgets all earlier observations. It is called before the first `infer` of each trial."""
 
     def infer(self, observation: Observation) -> Joints:
-        """(steps, 7): absolute targets at the manifest's rate, the first for the observation's instant."""
+        """(steps, columns): absolute targets at the manifest's rate, starting at the observation's time."""
 
 
 def offers_rtc(policy: Policy) -> bool:
-    """Whether it makes a chunk agree with an observation's `tail`: real-time chunking."""
+    """Whether the policy does real-time chunking: it makes each chunk continue the observation's `tail`."""
     return getattr(policy, "offers_rtc", False) is True
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    """The flags of `robot-stack train`, by name. One that was not given is None."""
+
+    seed: int
+    steps: int | None = None
+    blind: bool | None = None
+    base: str | None = None
+    tokenizer: Path | None = None
+    encoder: str | None = None
+    describe: Sequence[str] | None = None
+    alpha: float | None = None
+    jobs: int | None = None
+    ray: str | None = None
+
+
+Trainer = Callable[[Study, str, Sequence[EpisodeFile], Listener], Manifest]
+"""Takes a study, a name, the demos and a listener. It writes the study's checkpoint of that name."""
+
+
+class PolicyKind(Protocol):
+    """A family of policies. Its module must be importable without its extras, so it imports them in calls."""
+
+    extras: tuple[Extra, ...]
+    """The optional dependencies that are checked before `trainer` or `load` is called."""
+    train_flags: tuple[str, ...]
+    """The fields of `TrainOptions` that it reads besides `seed` and `steps`. `train` refuses the others."""
+
+    def trainer(self, options: TrainOptions, warn: Callable[[str], None]) -> Trainer:
+        """Checks the options, and gives the function that trains with them."""
+
+    def load(
+        self, folder: Path, manifest: Manifest, manifest_file: Path | None, tokenizer: Path | None
+    ) -> Policy:
+        """Loads a checkpoint. The two files are given only for one that another trainer wrote."""

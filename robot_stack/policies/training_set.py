@@ -1,27 +1,35 @@
-"""Which demos a policy is trained on, and what that makes of each cell."""
+"""Chooses the demos that a policy is trained on, and records them in its manifest."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.manifest import LabelledCell, label_cells
-from robot_stack.datasets.study import Study
+from robot_stack.datasets.episode_store import EpisodeStore
+from robot_stack.datasets.manifest import Conventions, Manifest, label_cells
+from robot_stack.design.spec import Design
 
 
-def trainable(study: Study, name: str, episodes: Sequence[EpisodeFile]) -> list[EpisodeFile]:
-    """Those that are not protected, for a new checkpoint called `name`."""
-    folder = study.paths.checkpoint(name)
+def trainable(store: EpisodeStore, name: str, episodes: Sequence[EpisodeFile]) -> list[EpisodeFile]:
+    """Leaves out the demos that held-out cells protect. It raises if the checkpoint `name` already exists."""
+    folder = store.paths.checkpoint(name)
     if folder.exists():
         raise InputError(f"{folder} exists, and trials may refer to it; choose another --name.")
-    chosen = [each for each in episodes if not study.store.protects(each.info.tags, each.info.derivation)]
+    chosen = [each for each in episodes if not store.protects(each.info.tags, each.info.derivation)]
     if not chosen:
-        raise InputError(f"{study.root} has no demos to train on; record some with `robot-stack collect`.")
+        raise InputError(f"{store.paths.root} has no demos to train on; run `robot-stack collect`.")
     for episode in chosen:
         episode.check_piper("trained on")
     return chosen
 
 
-def labelled_cells(study: Study, episodes: Sequence[EpisodeFile]) -> tuple[LabelledCell, ...]:
-    return label_cells(
-        study.design, ((study.design.cell(each.info.tags), each.info.label) for each in episodes)
+def training_manifest(design: Design, episodes: Sequence[EpisodeFile], **fields: Any) -> Manifest:
+    """The manifest of a policy trained on `episodes`. `fields` are those that depend on its kind."""
+    views = ((design.cell(each.info.tags), each.info.label) for each in episodes)
+    return Manifest(
+        rate_hz=design.rate_hz,
+        conventions=Conventions(columns=episodes[0].info.columns),
+        cells=label_cells(design, views),
+        episodes=tuple(each.info.id for each in episodes),
+        **fields,
     )

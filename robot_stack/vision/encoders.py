@@ -1,4 +1,4 @@
-"""Pretrained encoders, by hub name or folder. Only running one loads torch."""
+"""Finds pretrained encoders by hub name or folder. Torch is imported only when one is run."""
 
 import hashlib
 import os
@@ -21,7 +21,7 @@ TEXT_ENCODER = "google/siglip-base-patch16-224"
 
 _WEIGHTS = "model*.safetensors"
 _FILES = (_WEIGHTS, "*.json", "*.model", "*.txt")
-"""Weights, settings and vocabularies: neither code nor pickles."""
+"""The files that are downloaded: weights, settings and vocabularies, but neither code nor pickles."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,8 @@ class Encoder:
     def find(cls, name: str, flag: str) -> "Encoder":
         if not name.strip():
             raise InputError(f"{flag} is empty; give a model's name or folder.")
-        folder = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
-        is_local = folder.is_dir()
-        if not is_local:
-            folder = _download(name, flag)
+        folder = find_model(name, flag, _FILES)
+        is_local = _expanded(name).is_dir()
         if not (folder / "config.json").exists() or not any(folder.glob(_WEIGHTS)):
             raise InputError(
                 f"{name} lacks config.json or model.safetensors, and other kinds of weights are not read; "
@@ -47,7 +45,7 @@ class Encoder:
         return cls(name, folder, _digest(folder) if is_local else folder.name)
 
     def here(self) -> "Encoder":
-        """On another machine, which keeps its downloads elsewhere."""
+        """The same encoder on this machine, which may be a worker that keeps its downloads elsewhere."""
         found = self if self.folder.is_dir() else Encoder.find(self.name, "the command")
         if found.revision != self.revision:
             raise InputError(
@@ -71,12 +69,15 @@ class Encoder:
         return TextNetwork(self.name, self.folder).encode
 
 
-def _download(name: str, flag: str) -> Path:
+def find_model(name: str, flag: str, patterns: Sequence[str]) -> Path:
+    """The folder `name` if there is one. Otherwise it downloads the matching files from the model hub."""
+    if _expanded(name).is_dir():
+        return _expanded(name)
     import huggingface_hub.utils
 
     huggingface_hub.utils.disable_progress_bars()  # They would draw over ours.
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(_FILES)))
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(patterns)))
     except Exception as error:  # The hub's client has many kinds, and they differ between its releases.
         raise InputError(
             f"The model {name!r:.120} is no folder, and the model hub does not give it "
@@ -92,3 +93,7 @@ def _digest(folder: Path) -> str:
             while block := file.read(2**20):
                 digest.update(block)
     return digest.hexdigest()[:40]
+
+
+def _expanded(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)

@@ -14,7 +14,7 @@ from robot_stack.datasets.study import Study
 from robot_stack.policies.protocol import Policy
 from robot_stack.runtime.launch.planning import policy_addresses
 from robot_stack.runtime.launch.run import PolicyAddress
-from robot_stack.workflows.serving_check import over_the_wire
+from robot_stack.workflows.serving_check import connect_policy
 
 
 def probe_policies(
@@ -45,7 +45,7 @@ def probe_policies(
 def _reached(address: PolicyAddress) -> Iterator[Policy]:
     """Unlike a trial, the probe takes a policy of any rate."""
     source, manifest = (address.checkpoint, None) if address.checkpoint else (address.url, address.manifest)
-    with over_the_wire(str(source), manifest) as policy:
+    with connect_policy(str(source), manifest) as policy:
         if policy.manifest.conventions != Conventions() or policy.manifest.images != (IMAGE_KEY,):
             raise InputError(
                 f"The policy {address.name!r} does not take one RGB image and give a PIPER's absolute "

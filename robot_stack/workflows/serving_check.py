@@ -1,12 +1,12 @@
-"""Sends recorded demos down the whole serving path: the client, the wire, the server and the model."""
+"""Runs an open-loop evaluation through the whole serving path: client, wire protocol, server and model."""
 
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from robot_stack.analysis.metrics.open_loop_eval import OpenLoopResult, rehearse
-from robot_stack.analysis.report.open_loop_plot import rehearsal_chart
+from robot_stack.analysis.metrics.open_loop_eval import OpenLoopResult, evaluate_open_loop
+from robot_stack.analysis.report.open_loop_plot import open_loop_chart
 from robot_stack.core.files import write_atomically
 from robot_stack.core.progress import Listener
 from robot_stack.datasets.manifest import read_manifest
@@ -21,10 +21,10 @@ _REPLY_TIMEOUT_S = 300
 
 
 @contextmanager
-def over_the_wire(
+def connect_policy(
     source: str, manifest: Path | None = None, tokenizer: Path | None = None
 ) -> Iterator[RemotePolicy]:
-    """`source` is the URL of a running server, or a checkpoint's folder, which is served meanwhile."""
+    """Yields a client. `source` is a server's URL, or a checkpoint's folder, which is served meanwhile."""
     with ExitStack() as stack:
         if "://" in source:
             url, given = source, read_manifest(manifest) if manifest else None
@@ -36,10 +36,11 @@ def over_the_wire(
 def check_serving(
     study: Study, source: str, manifest: Path | None, tokenizer: Path | None, listener: Listener
 ) -> tuple[OpenLoopResult, Path]:
-    with over_the_wire(source, manifest, tokenizer) as policy:
+    """Evaluates a policy on the study's demos, and gives the result and the path of its chart."""
+    with connect_policy(source, manifest, tokenizer) as policy:
         check_interface(study, source, policy.manifest)
-        found = rehearse(policy, study.store.demos(), listener)
+        result = evaluate_open_loop(policy, study.store.demos(), listener)
     name = re.sub(r"\W+", "-", Path(source).absolute().name)[:64]
     plot = study.paths.reports / f"check-{name}.png"
-    write_atomically(plot, rehearsal_chart(found))
-    return found, plot
+    write_atomically(plot, open_loop_chart(result))
+    return result, plot

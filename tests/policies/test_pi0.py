@@ -20,20 +20,21 @@ from robot_stack.datasets.study import Study
 from robot_stack.policies.loading import load_policy
 from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.pi0 import training
-from robot_stack.policies.pi0.prompt import Prompter
+from robot_stack.policies.pi0.prompt import PromptTokenizer
 from robot_stack.policies.pi0.sampling import sample, tail_weights
 from robot_stack.policies.pi0.train_config import Pi0TrainConfig
 from robot_stack.policies.serving import wire
 from robot_stack.policies.serving.server import serving
+from robot_stack.robot.joints import JointLayout
 
-RECIPE = Pi0TrainConfig.of("tiny", 0, 12).model_copy(update={"batch_size": 4, "micro_batch": 2})
+CONFIG = Pi0TrainConfig.of("tiny", 0, 12).model_copy(update={"batch_size": 4, "micro_batch": 2})
 OBSERVATION, _ = next(aligned_steps(Study.open(FIXTURE).store.demos()[0], 5, 64, "openpi"))
 
 
 @pytest.fixture(scope="module")
 def _tuned(tmp_path_factory):
     study = Study.open(shutil.copytree(FIXTURE, tmp_path_factory.mktemp("pi0") / "study"))
-    training.train_pi0(study, "pi", RECIPE, warn=print)
+    training.train_pi0(study, "pi", CONFIG, warn=print)
     return study
 
 
@@ -64,30 +65,41 @@ def test_images_are_resized_exactly_as_by_openpi(shape):
     assert np.array_equal(fit_square_as_openpi(image, 224), image_tools.resize_with_pad(image, 224, 224))
 
 
-def test_the_way_out_undoes_the_way_in_and_the_gripper_is_one_when_closed():
+def test_the_output_transform_undoes_the_input_transform_and_the_gripper_is_one_when_closed():
     random = np.random.default_rng(0)
     states, actions = random.uniform(0, 0.07, (2, 40, 7))
-    boundary = Pi0Transforms(NormStats.of([(states, actions)], 8, 0.07), 0.07)
-    assert boundary.actions_out(boundary.actions_in(actions[:8], states[0]), states[0]) == pytest.approx(
+    transforms = Pi0Transforms(NormStats.of([(states, actions)], 8, 0.07), 0.07)
+    assert transforms.actions_out(transforms.actions_in(actions[:8], states[0]), states[0]) == pytest.approx(
         actions[:8]
     )
-    assert boundary.stats.state.restore(boundary.state_in(np.zeros(7)))[6] == pytest.approx(1)
+    assert transforms.stats.state.unnormalise(transforms.state_in(np.zeros(7)))[6] == pytest.approx(1)
+
+
+def test_the_transforms_follow_a_layout_of_two_arms():
+    joints = JointLayout(("left_1", "left_gripper", "right_1", "right_2", "right_gripper"))
+    states, actions = np.random.default_rng(0).uniform(0, 0.07, (2, 40, 5))
+    transforms = Pi0Transforms(NormStats.of([(states, actions)], 8, 0.07, joints), 0.07)
+    normalised = transforms.actions_in(actions[:8], states[0])
+    assert transforms.actions_out(normalised, states[0]) == pytest.approx(actions[:8])
+    assert transforms.stats.state.unnormalise(transforms.state_in(np.zeros(5))) == pytest.approx(
+        [0, 1, 0, 0, 1]
+    )
 
 
 def test_a_prompt_is_cleaned_and_one_that_openpi_would_cut_is_refused(folder):
-    prompter = Prompter.read(folder / "tokenizer.model")
-    assert prompter.tokens(" put the tissue_bag\non the plate ") == prompter.tokens(
+    tokenizer = PromptTokenizer.read(folder / "tokenizer.model")
+    assert tokenizer.tokens(" put the tissue_bag\non the plate ") == tokenizer.tokens(
         "put the tissue bag on the plate"
     )
-    assert prompter.tokens("put")[0] == 1
+    assert tokenizer.tokens("put")[0] == 1
     with pytest.raises(InputError, match="shorten it"):
-        prompter.tokens("put the " * 30)
+        tokenizer.tokens("put the " * 30)
 
 
 def test_the_default_schedule_is_the_papers():
-    recipe = Pi0TrainConfig.of(None, 0, None)
-    assert (recipe.steps, recipe.batch_size) == (10_000, 32)
-    assert [recipe.rate_at(step) for step in (499, 1000, 30_000)] == pytest.approx(
+    config = Pi0TrainConfig.of(None, 0, None)
+    assert (config.steps, config.batch_size) == (10_000, 32)
+    assert [config.rate_at(step) for step in (499, 1000, 30_000)] == pytest.approx(
         [1.25e-5, 2.5e-5, 2.5e-6], rel=0.01
     )
 
@@ -122,13 +134,13 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tuned, monkeypatch)
     seen, steps = [], []
     monkeypatch.setattr(training, "SAVE_EVERY", 4)
     with pytest.raises(KeyboardInterrupt):
-        training.train_pi0(tuned, "again", RECIPE, listener=interrupt, warn=print)
+        training.train_pi0(tuned, "again", CONFIG, listener=interrupt, warn=print)
     monkeypatch.setattr(
         Pi0TrainConfig,
         "rate_at",
         lambda self, step, rate=Pi0TrainConfig.rate_at: steps.append(step) or rate(self, step),
     )
-    manifest = training.train_pi0(tuned, "again", RECIPE, warn=print)
+    manifest = training.train_pi0(tuned, "again", CONFIG, warn=print)
     assert (steps, list(tuned.paths.drafts.iterdir())) == ([8, 9, 10, 11], [])
     assert manifest.id == load_policy(tuned.paths.checkpoint("pi")).manifest.id
 
@@ -137,10 +149,10 @@ def test_fine_tuning_from_a_folder_or_the_hub_changes_the_language_model_by_low_
     cli, tuned, folder, monkeypatch
 ):
     monkeypatch.setattr(
-        training.huggingface_hub, "snapshot_download", lambda name, **options: {"lab/pi0": folder}[name]
+        "huggingface_hub.snapshot_download", lambda name, **options: {"lab/pi0": folder}[name]
     )
-    recipe = RECIPE.model_copy(update={"base": "lab/pi0", "steps": 3, "lora_rank": 2})
-    training.train_pi0(tuned, "next", recipe, warn=print)
+    config = CONFIG.model_copy(update={"base": "lab/pi0", "steps": 3, "lora_rank": 2})
+    training.train_pi0(tuned, "next", config, warn=print)
     before, after = weights_of(folder), weights_of(tuned.paths.checkpoint("next"))
     changes = {name: after[name] - before[name] for name in before}
     ranks = {
@@ -214,7 +226,7 @@ def restate(folder):
             "does not load",
         ),
         (another_exports, "was not trained on the export"),
-        (restate, "not of six joints and a gripper"),
+        (restate, "does not describe 7 joints"),
         (lambda folder: (folder.parent / "tokenizer.model").write_text("text"), "not a SentencePiece model"),
     ],
 )

@@ -3,6 +3,7 @@ import re
 import threading
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -53,7 +54,7 @@ def test_the_server_speaks_first_and_times_its_replies():
     [
         (wire.pack({}), "observation/image"),
         (wire.pack(REQUEST | {wire.IMAGE_KEY: np.zeros((3, 32, 32), np.uint8)}), "(height, width, 3)"),
-        (wire.pack(REQUEST | {wire.STATE_KEY: np.full(7, np.nan)}), "seven finite"),
+        (wire.pack(REQUEST | {wire.STATE_KEY: np.full(7, np.nan)}), "7 finite"),
         (wire.pack(REQUEST | {wire.TAIL_KEY: np.zeros((5, 32))}), "shape (steps, 7)"),
         (b"\xc1", "msgpack"),
         ("hello", "text frame"),
@@ -81,6 +82,21 @@ def test_a_stuck_policy_times_the_client_out_and_leaves_the_health_check_alive()
             probe.request("GET", "/healthz")
             assert probe.getresponse().read() == b"OK\n"
         release.set()
+
+
+def test_the_manifests_columns_decide_the_width_of_states_and_actions():
+    policy = StillPolicy(conventions={"columns": ("gripper", "lift", "turn")})
+    policy.infer = lambda observation: observation.state + np.arange(4.0)[:, None]
+    observation = replace(OBSERVATION, state=np.zeros(3))
+    with serving(policy) as url, closing(RemotePolicy(url)) as client:
+        worker = Mock()
+        worker.submit.return_value = reply = Future()
+        reply.set_result(client.infer(observation))
+        executor = ChunkExecutor(client, 0, worker)
+        executor.action(0, lambda: observation)
+        assert executor.action(13 * 10**7, lambda: observation) == pytest.approx([1, 1.3, 1.3])
+        with pytest.raises(RobotStackError, match="3 finite numbers"):
+            client.infer(OBSERVATION)
 
 
 def test_a_web_page_cannot_connect():

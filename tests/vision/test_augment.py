@@ -165,7 +165,7 @@ def test_a_cell_that_is_held_out_later_is_protected_again(demos):
         for name, view in (("snack", "right"), ("tissue", "left"))
     )
     study = edit(study, cells=[{"factors": snacks, "count": 2}], held_out=[tissues])
-    assert {each.info.tags["object"] for each in trainable(study, "new", study.store.demos())} == {
+    assert {each.info.tags["object"] for each in trainable(study.store, "new", study.store.demos())} == {
         "snack_bag"
     }
 

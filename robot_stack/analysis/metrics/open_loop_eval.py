@@ -1,4 +1,4 @@
-"""Shows a policy recorded demos, and compares its chunks with what was demonstrated."""
+"""Open-loop evaluation: feeds a policy recorded demos, and compares its chunks with their actions."""
 
 import itertools
 import math
@@ -13,16 +13,14 @@ from robot_stack.core.types import Floats, Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.steps import MAIN_IMAGE, align, build_observation
 from robot_stack.policies.protocol import Policy
-from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.robot.joints import JointLayout
 
-UNITS = ("deg",) * 6 + ("mm",)
-PER_UNIT: Floats = np.append(np.full(6, 180 / math.pi), 1000)
-
-_MOST_DEMOS = 10
-_MOST_CHUNKS = 12
-_MOST_SCALE = 1.3
-_MOVES = np.append(np.full(6, 2.0), 3.0)
-"""In `UNITS`. A column that holding still gets this close to says nothing of the policy."""
+_MAX_DEMOS = 10
+_MAX_CHUNKS = 12
+_MAX_SCALE = 1.3
+_PER_SI_UNIT = {"deg": 180 / math.pi, "mm": 1000}
+_MIN_MOTION = {"deg": 2.0, "mm": 3.0}
+"""A column in which holding still has a smaller error moves too little to judge the policy by."""
 
 
 @dataclass(frozen=True)
@@ -35,68 +33,76 @@ class Trace:
 
 @dataclass(frozen=True)
 class OpenLoopResult:
+    joints: JointLayout
     errors: Floats
-    """Each column's mean absolute error, in `UNITS`."""
+    """Each column's mean absolute error, in degrees or millimetres."""
     still_errors: Floats
-    """The same for a policy that answers with the state."""
+    """The errors of a baseline that holds still: it answers with the current state."""
     scales: Floats
-    """How far the policy's actions range, as a multiple of the demos': the joints' from the state."""
+    """The standard deviation of the policy's actions over the demos'. Angles count from the state."""
     demos: int
     chunks: int
     example: Trace
     rate_hz: float
 
     def rows(self) -> Iterator[tuple[str, str, float, float]]:
-        return zip(JOINT_NAMES, UNITS, self.errors.tolist(), self.still_errors.tolist(), strict=True)
+        """Each column's name, unit, error, and error when holding still."""
+        return zip(self.joints.names, _units(self.joints), self.errors, self.still_errors, strict=True)
 
     @property
-    def suspects(self) -> list[str]:
-        scaled = (self.still_errors > _MOVES) & (
-            (self.scales > _MOST_SCALE) | (self.scales < 1 / _MOST_SCALE)
-        )
-        wrong = scaled | (self.errors > np.maximum(self.still_errors, _MOVES))
-        return list(itertools.compress(JOINT_NAMES, wrong))
+    def suspect_columns(self) -> list[str]:
+        """The columns in which the policy has the wrong scale, or does worse than holding still."""
+        floor = [_MIN_MOTION[unit] for unit in _units(self.joints)]
+        is_scaled = (self.scales > _MAX_SCALE) | (self.scales < 1 / _MAX_SCALE)
+        is_wrong = self.errors > np.maximum(self.still_errors, floor)
+        is_wrong |= is_scaled & (self.still_errors > floor)
+        return list(itertools.compress(self.joints.names, is_wrong))
 
 
-def rehearse(policy: Policy, episodes: Sequence[EpisodeFile], listener: Listener) -> OpenLoopResult:
-    """On up to ten demos, spread over those that it was trained on. If there are none, over all."""
-    manifest = policy.manifest
+def display_scale(joints: JointLayout) -> Floats:
+    """For each column, the factor from radians to degrees or from metres to millimetres."""
+    return np.array([_PER_SI_UNIT[unit] for unit in _units(joints)])
+
+
+def _units(joints: JointLayout) -> list[str]:
+    return ["mm" if column in joints.grippers else "deg" for column in range(len(joints))]
+
+
+def evaluate_open_loop(policy: Policy, episodes: Sequence[EpisodeFile], listener: Listener) -> OpenLoopResult:
+    """Uses up to ten of the demos that the policy was trained on, or of all `episodes` if it has none."""
+    manifest, joints = policy.manifest, policy.manifest.joints
     episodes = [each for each in episodes if each.info.id in manifest.episodes] or episodes
     if not episodes:
         raise InputError("The study has no demos to check against; record some with `robot-stack collect`.")
-    episodes = [episodes[index] for index in _spread(len(episodes), _MOST_DEMOS)]
+    episodes = [episodes[index] for index in _evenly_spaced(len(episodes), _MAX_DEMOS)]
     errors, still_errors, motions, traces = [], [], [], []
     for episode in episodes:
         episode.check_piper("shown to a policy")
         info = episode.info
         steps = align(episode, manifest.rate_hz, info.camera)
-        rows, chunks = _spread(len(steps.states), _MOST_CHUNKS), {}
+        rows, chunks = _evenly_spaced(len(steps.states), _MAX_CHUNKS), {}
         for row, image in zip(rows, episode.images(info.camera, steps.frame_rows[rows]), strict=True):
             state = steps.states[row]
-            chunk = policy.infer(
-                build_observation(
-                    {MAIN_IMAGE: image}, state, info.instruction, manifest.image_size, manifest.resize
-                )
+            observation = build_observation(
+                {MAIN_IMAGE: image}, state, info.instruction, manifest.image_size, manifest.resize
             )
-            chunks[row] = chunk = chunk[: len(steps.actions) - row]
-            shown = steps.actions[row : row + len(chunk)]
-            errors.append(np.abs(chunk - shown))
-            still_errors.append(np.abs(state - shown))
-            motions.append(np.stack([chunk, shown], axis=1) - np.append(state[:6], 0))
+            chunks[row] = chunk = policy.infer(observation)[: len(steps.actions) - row]
+            recorded = steps.actions[row : row + len(chunk)]
+            errors.append(np.abs(chunk - recorded))
+            still_errors.append(np.abs(state - recorded))
+            motions.append(np.stack([chunk, recorded], axis=1))
+            motions[-1][..., joints.arm] -= state[joints.arm]
         traces.append(Trace(steps.actions, chunks))
         listener(Progress(len(traces), len(episodes)))
-    mean, still = (np.concatenate(each).mean(axis=0) * PER_UNIT for each in (errors, still_errors))
+    mean, still = (
+        np.concatenate(each).mean(axis=0) * display_scale(joints) for each in (errors, still_errors)
+    )
     predicted, demonstrated = np.concatenate(motions).std(axis=0)
+    scales = predicted / np.maximum(demonstrated, 1e-9)
     return OpenLoopResult(
-        mean,
-        still,
-        predicted / np.maximum(demonstrated, 1e-9),
-        len(episodes),
-        len(errors),
-        traces[0],
-        manifest.rate_hz,
+        joints, mean, still, scales, len(episodes), len(errors), traces[0], manifest.rate_hz
     )
 
 
-def _spread(count: int, most: int) -> list[int]:
-    return [round(each) for each in np.linspace(0, count - 1, min(count, most))]
+def _evenly_spaced(count: int, limit: int) -> list[int]:
+    return [round(each) for each in np.linspace(0, count - 1, min(count, limit))]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robot_stack.analysis.report.figures import canvas, png
+from robot_stack.analysis.report.canvas import canvas, png
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.steps import latest_rows
 

@@ -1,51 +1,29 @@
 """The report's charts, as PNG."""
 
-import io
 import textwrap
-import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
 from robot_stack.analysis.metrics.results import PolicyResult, TrialSummary
 from robot_stack.analysis.metrics.shortcut_score import attempt
 from robot_stack.analysis.metrics.trials import TrialEpisode
+from robot_stack.analysis.report.canvas import AMBER, BLUE, GREY, INK, RED, canvas, png
 from robot_stack.analysis.report.examples import Example
 from robot_stack.design.scene import PLATE_RADIUS_M
 from robot_stack.robot.kinematics import tool_path
 
-_BLUE, _RED, _AMBER, _GREY, _INK = "#1f6fb5", "#cf4a1b", "#c99700", "#9aa3ad", "#1d2530"
 _SCORES = {
-    0.0: ("went for the target (0)", _BLUE, "o"),
-    0.5: ("in between (0.5)", _AMBER, "s"),
-    1.0: ("went for the decoy (1)", _RED, "X"),
-    None: ("no attempt", _GREY, ""),
+    0.0: ("went for the target (0)", BLUE, "o"),
+    0.5: ("in between (0.5)", AMBER, "s"),
+    1.0: ("went for the decoy (1)", RED, "X"),
+    None: ("no attempt", GREY, ""),
 }
 _PANELS_ACROSS = 3
-
-
-@contextmanager
-def canvas(width_in: float, height_in: float) -> Iterator[Figure]:
-    with mpl.rc_context(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The page's own text shows such names right.
-        mpl.rcdefaults()
-        mpl.rcParams["text.parse_math"] = False  # A user's `$` is a dollar sign.
-        mpl.rcParams["axes.spines.top"] = mpl.rcParams["axes.spines.right"] = False
-        mpl.rcParams["axes.edgecolor"] = _GREY
-        yield Figure(figsize=(width_in, height_in), dpi=120, layout="constrained")
-
-
-def png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", metadata={"Software": None})
-    return buffer.getvalue()
 
 
 def results_chart(results: Mapping[str, PolicyResult]) -> bytes:
@@ -63,7 +41,7 @@ def summary_image(results: Mapping[str, PolicyResult], examples: Sequence[Exampl
         for axes, example in zip(top.subplots(1, len(examples), squeeze=False)[0], examples, strict=True):
             info = example.source.episode.info
             axes.imshow(example.portrait)
-            axes.set_title(example.title, color=_BLUE if example.source.succeeded else _RED, weight="bold")
+            axes.set_title(example.title, color=BLUE if example.source.succeeded else RED, weight="bold")
             told = textwrap.fill(f"Told: “{info.instruction}”", 55)
             axes.set_xlabel(f"{told}\nShown: the {info.camera} camera")
             axes.set(xticks=[], yticks=[], frame_on=False)
@@ -80,15 +58,15 @@ def _draw_results(panels: Sequence[Axes], results: Mapping[str, PolicyResult]) -
         axes.spines["bottom"].set_bounds(0, 1)
         axes.tick_params(axis="y", length=0)
     for row, result in enumerate(results.values()):
-        _draw_rate(panels[0], row, result.in_distribution, _GREY)
-        _draw_rate(panels[1], row, result.ood, _BLUE)
-        _draw_bar(panels[2], row, result.ood.shortcut, _RED)
+        _draw_rate(panels[0], row, result.in_distribution, GREY)
+        _draw_rate(panels[1], row, result.ood, BLUE)
+        _draw_bar(panels[2], row, result.ood.shortcut, RED)
 
 
 def _draw_rate(axes: Axes, row: int, summary: TrialSummary, colour: str) -> None:
     _draw_bar(axes, row, summary.success, colour)
     if summary.n:
-        axes.plot(summary.success_ci, [row, row], color=_INK, marker="|", linewidth=1.2)
+        axes.plot(summary.success_ci, [row, row], color=INK, marker="|", linewidth=1.2)
 
 
 def _draw_bar(axes: Axes, row: int, value: float | None, colour: str) -> None:
@@ -139,7 +117,7 @@ def _draw_paths(axes: Axes, title: str, trials: Sequence[TrialEpisode]) -> None:
         for name, place in scene.objects.items():
             spots[name].append((place.y_m, place.x_m))
     plate = np.mean([(each.scene.plate.y_m, each.scene.plate.x_m) for each in trials], 0)
-    axes.add_patch(Circle(tuple(plate), PLATE_RADIUS_M, facecolor="#f4f6f8", edgecolor=_GREY))
+    axes.add_patch(Circle(tuple(plate), PLATE_RADIUS_M, facecolor="#f4f6f8", edgecolor=GREY))
     axes.annotate("plate", tuple(plate), ha="center", va="center", fontsize=8)
     for name, places in spots.items():
         ys, xs = np.transpose(places)

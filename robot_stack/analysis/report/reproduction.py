@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from robot_stack.analysis.report.figures import canvas, png
+from robot_stack.analysis.report.canvas import canvas, png
 from robot_stack.analysis.report.formats import as_markdown
 from robot_stack.analysis.report.tables import ReportTable
 from robot_stack.core.files import write_atomically

@@ -1,1 +1,1 @@
-"""π0, through the model class of transformers and the conventions of openpi."""
+"""π0, with the model class of transformers and the conventions of openpi. Start with policy.py."""

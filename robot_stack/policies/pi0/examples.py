@@ -11,61 +11,61 @@ from torch import Tensor
 from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.core.types import Integers
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.pi0_transforms import NormStats, Pi0Transforms, chunks_of, stroke_of
-from robot_stack.datasets.steps import AlignedSteps, align
+from robot_stack.datasets.pi0_transforms import NormStats, Pi0Transforms, stroke_of
+from robot_stack.datasets.steps import AlignedSteps, align, chunks_of
 from robot_stack.datasets.trim import active_steps
 from robot_stack.policies.pi0 import network as networks
-from robot_stack.policies.pi0.prompt import Prompter
+from robot_stack.policies.pi0.prompt import PromptTokenizer
+from robot_stack.robot.joints import JointLayout
 
 _SHIFT_SHARE = 0.025
 """About what openpi's random crop to 95% moves an image by."""
 
 
 class Pi0Examples:
-    """The images are kept in the file `cache`, as a day's demos would fill the memory."""
+    """Resized images are memory-mapped from the file `cache`, as a day's demos would not fit in memory."""
 
     def __init__(
-        self, episodes: Sequence[EpisodeFile], rate_hz: float, network: Any, prompter: Prompter, cache: Path
+        self,
+        episodes: Sequence[EpisodeFile],
+        rate_hz: float,
+        network: Any,
+        tokenizer: PromptTokenizer,
+        cache: Path,
     ) -> None:
         self._network, horizon, size = network, network.config.chunk_size, networks.image_size_of(network)
         steps = [_active(episode, rate_hz) for episode in episodes]
         self._states = np.concatenate([each.states for each in steps])
         self._chunks = np.concatenate([chunks_of(each.actions, horizon) for each in steps])
-        stroke_m = stroke_of(self._states[:, 6])
-        stats = NormStats.of([(each.states, each.actions) for each in steps], horizon, stroke_m)
-        self.boundary = Pi0Transforms(stats, stroke_m)
-        self._prompts = [
-            prompt
-            for episode, each in zip(episodes, steps, strict=True)
-            for prompt in [prompter.tokens(episode.info.instruction)] * len(each.states)
-        ]
+        joints = JointLayout(episodes[0].info.columns)
+        stroke_m = stroke_of(self._states[:, joints.grippers])
+        stats = NormStats.of([(each.states, each.actions) for each in steps], horizon, stroke_m, joints)
+        self.transforms = Pi0Transforms(stats, stroke_m)
+        self._prompts: list[list[int]] = []
         self._images = np.memmap(cache, np.uint8, "w+", shape=(len(self._states), size, size, 3))
-        pairs = zip(episodes, steps, strict=True)
-        images = (
-            image for episode, each in pairs for image in episode.images(episode.info.camera, each.frame_rows)
-        )
-        for row, image in enumerate(images):
-            self._images[row] = fit_square_as_openpi(image, size)
+        for episode, each in zip(episodes, steps, strict=True):
+            prompt = tokenizer.tokens(episode.info.instruction)
+            for image in episode.images(episode.info.camera, each.frame_rows):
+                self._images[len(self._prompts)] = fit_square_as_openpi(image, size)
+                self._prompts.append(prompt)
 
     def __len__(self) -> int:
         return len(self._states)
 
     def batch(self, rows: Integers) -> dict[str, Tensor]:
-        """It draws from torch's generator."""
+        """The model's inputs for these rows. Each image is shifted at random, by torch's global generator."""
         network, states = self._network, self._states[rows]
         size = self._images.shape[1]
-        most = round(size * _SHIFT_SHARE)
-        down, across = (np.arange(size) + torch.randint(-most, most + 1, (2, len(rows), 1)).numpy()).clip(
-            0, size - 1
-        )
+        margin = round(size * _SHIFT_SHARE)
+        shifts = torch.randint(-margin, margin + 1, (2, len(rows), 1)).numpy()
+        down, across = (np.arange(size) + shifts).clip(0, size - 1)
         images = self._images[rows[:, None, None], down[:, :, None], across[:, None, :]]
-        inputs = networks.inputs_for(
-            network, images, self.boundary.state_in(states), [self._prompts[i] for i in rows]
-        )
-        actions = networks.padded(
-            self.boundary.actions_in(self._chunks[rows], states), network.config.max_action_dim
-        )
-        return inputs | {"actions": actions.to(network.device)}
+        prompts = [self._prompts[row] for row in rows]
+        inputs = networks.inputs_for(network, images, self.transforms.state_in(states), prompts)
+        actions = self.transforms.actions_in(self._chunks[rows], states)
+        return inputs | {
+            "actions": networks.padded(actions, network.config.max_action_dim).to(network.device)
+        }
 
 
 def _active(episode: EpisodeFile, rate_hz: float) -> AlignedSteps:

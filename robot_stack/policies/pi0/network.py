@@ -1,4 +1,4 @@
-"""transformers' π0 class: loading it strictly, and giving it its inputs."""
+"""Loads transformers' π0 class strictly, and prepares its inputs."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ WEIGHTS_FILE = "model.safetensors"
 CONFIG_FILE = "config.json"
 TINY_VOCABULARY = 256
 
-transformers.logging.set_verbosity_error()  # What it would warn of is refused below.
+transformers.logging.set_verbosity_error()  # `load_network` raises for what it would warn of.
 transformers.logging.disable_progress_bar()
 
 
@@ -52,7 +52,7 @@ def tiny_network(horizon: int) -> Any:
         "head_dim": 24,
         "vocab_size": TINY_VOCABULARY,
     }
-    eyes = {
+    vision = {
         "model_type": "siglip_vision_model",
         "hidden_size": 64,
         "intermediate_size": 128,
@@ -64,7 +64,7 @@ def tiny_network(horizon: int) -> Any:
     }
     vlm = {
         "text_config": gemma,
-        "vision_config": eyes,
+        "vision_config": vision,
         "projection_dim": width,
         "image_token_id": TINY_VOCABULARY,
     }
@@ -79,9 +79,9 @@ def tiny_network(horizon: int) -> Any:
 
 
 def load_network(folder: Path, horizon: int, dtype: torch.dtype) -> Any:
-    """A folder without transformers' own config, such as openpi's, holds the full-sized model.
+    """Loads the weights. A folder without transformers' config, such as openpi's, holds the full-sized model.
 
-    transformers itself would fill any missing tensor with noise, and drop any that it does not know.
+    It refuses missing and unknown tensors, which transformers would fill with noise or drop.
     """
     if not (folder / WEIGHTS_FILE).is_file():
         fix = "serve it with openpi itself" if (folder / "params").is_dir() else "copy the whole checkpoint"
@@ -96,16 +96,11 @@ def load_network(folder: Path, horizon: int, dtype: torch.dtype) -> Any:
             output_loading_info=True,
         )
     except (OSError, ValueError, TypeError, StrictDataclassError, safetensors.SafetensorError) as error:
-        raise InputError(
-            f"{folder} does not load ({' '.join(str(error).split()):.200}); copy the checkpoint again."
-        ) from None
-    problems = {
-        "missing": "missing_keys",
-        "unknown": "unexpected_keys",
-        "of the wrong shape": "mismatched_keys",
-    }
+        cause = " ".join(str(error).split())
+        raise InputError(f"{folder} does not load ({cause:.200}); copy the checkpoint again.") from None
+    problems = {"missing": "missing", "unknown": "unexpected", "of the wrong shape": "mismatched"}
     for problem, key in problems.items():
-        if names := sorted(each if isinstance(each, str) else each[0] for each in report[key]):
+        if names := sorted(each if isinstance(each, str) else each[0] for each in report[f"{key}_keys"]):
             raise InputError(
                 f"In {folder}, {len(names)} tensors are {problem}, such as {names[0]}; give a whole π0 "
                 "checkpoint, and not one of π0.5, π0-FAST or unmerged LoRA."
@@ -126,12 +121,10 @@ def image_size_of(network: Any) -> int:
 
 
 def check_vocabulary(network: Any, vocabulary: int) -> None:
-    """PaliGemma's tokenizer fills its embedding. The tiny model's has as many words as its instructions."""
+    """Refuses a tokenizer that does not fit the embedding. Only the tiny model's may be much smaller."""
     rows = int(network.config.vlm_config.text_config.vocab_size)
     if vocabulary > rows or (rows > TINY_VOCABULARY and vocabulary < 0.99 * rows):
-        raise InputError(
-            f"The tokenizer has {vocabulary} tokens, and the model {rows}; give the model's own."
-        )
+        raise InputError(f"The tokenizer has {vocabulary} tokens and the model {rows}; give the model's own.")
 
 
 def padded(values: Floats, width: int) -> Tensor:
@@ -141,10 +134,10 @@ def padded(values: Floats, width: int) -> Tensor:
 def inputs_for(
     network: Any, images: Image, states: Floats, prompts: Sequence[list[int]]
 ) -> dict[str, Tensor]:
-    """A batch of square images and normalised states. One camera equals openpi's one and two masked."""
+    """Batches square images, normalised states and prompts. One image acts as openpi's one and two masked."""
     config, device, dtype = network.config, network.device, network.action_out_proj.weight.dtype
-    eyes = config.vlm_config.vision_config
-    patches = [config.vlm_config.image_token_id] * (eyes.image_size // eyes.patch_size) ** 2
+    vision = config.vlm_config.vision_config
+    patches = [config.vlm_config.image_token_id] * (vision.image_size // vision.patch_size) ** 2
     longest = max(map(len, prompts))
     ids = [[*patches, *prompt, *[0] * (longest - len(prompt))] for prompt in prompts]
     mask = [[1] * (len(patches) + len(prompt)) + [0] * (longest - len(prompt)) for prompt in prompts]

@@ -1,4 +1,4 @@
-"""Instructions as π0's tokens."""
+"""Tokenizes instructions for π0."""
 
 import io
 from collections.abc import Iterable
@@ -14,15 +14,15 @@ MAX_TOKENS = 48
 _MAX_BYTES = 64 * 2**20
 
 
-class Prompter:
+class PromptTokenizer:
     def __init__(self, model: bytes) -> None:
-        """`model` is a SentencePiece file."""
+        """`model` is the content of a SentencePiece model file."""
         self.model = model
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.vocabulary = int(self._pieces.vocab_size())
 
     @classmethod
-    def read(cls, path: Path) -> "Prompter":
+    def read(cls, path: Path) -> "PromptTokenizer":
         fix = "give PaliGemma's with --tokenizer, as docs/pi0.md shows"
         if not (path.is_file() and 0 < path.stat().st_size <= _MAX_BYTES):
             raise InputError(f"There is no tokenizer at {path}; {fix}.")
@@ -32,8 +32,8 @@ class Prompter:
             raise InputError(f"{path} is not a SentencePiece model; {fix}.") from None
 
     @classmethod
-    def of_words(cls, instructions: Iterable[str], vocabulary: int) -> "Prompter":
-        """For a model that starts from nothing: a token for each word."""
+    def of_words(cls, instructions: Iterable[str], vocabulary: int) -> "PromptTokenizer":
+        """Builds a tokenizer with one token for each word, for a model that is trained from scratch."""
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=map(_cleaned, sorted(set(instructions))),
@@ -47,10 +47,9 @@ class Prompter:
         return cls(model.getvalue())
 
     def tokens(self, instruction: str) -> list[int]:
-        """As openpi's, without its padding, which the model masks out. openpi would cut a long one short."""
-        tokens: list[int] = self._pieces.encode(_cleaned(instruction), add_bos=True) + self._pieces.encode(
-            "\n"
-        )
+        """The same tokens as openpi's, without padding. It refuses a prompt that openpi would truncate."""
+        tokens: list[int] = self._pieces.encode(_cleaned(instruction), add_bos=True)
+        tokens += self._pieces.encode("\n")
         if len(tokens) > MAX_TOKENS:
             raise InputError(
                 f"The instruction {instruction!r:.60} has {len(tokens)} tokens, and π0 reads {MAX_TOKENS}; "

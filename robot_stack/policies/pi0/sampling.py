@@ -1,6 +1,6 @@
-"""Integrates π0's flow from noise to a chunk, steered towards the last chunk's tail if there is one.
+"""Samples an action chunk by integrating π0's flow from noise.
 
-The steering is real-time chunking (arXiv 2506.07339).
+Given the tail of the previous chunk, it guides the flow towards it: real-time chunking (arXiv 2506.07339).
 """
 
 import inspect
@@ -21,14 +21,14 @@ def tail_weights(horizon: int, tail_steps: int, delay_steps: int) -> Tensor:
 def sample(
     network: Any, inputs: dict[str, Tensor], noise: Tensor, tail: Tensor | None, delay_steps: int
 ) -> Tensor:
-    """(horizon, width). `tail` is (steps, 7), normalised as the chunk is. The sum is kept in float32."""
+    """Gives (horizon, model width), integrated in float32. `tail` is (steps, columns), and normalised."""
     config, dtype = network.config, inputs["state"].dtype
     cache_key = "cache" if "cache" in inspect.signature(network.forward).parameters else "past_key_values"
     chunk, steps = noise[None], int(config.num_inference_steps)
     target, weights = torch.zeros_like(chunk), torch.zeros_like(chunk)
     if tail is not None:
-        target[0, : len(tail), :7] = tail
-        weights[0, :, :7] = tail_weights(len(noise), len(tail), delay_steps)[:, None]
+        target[0, : len(tail), : tail.shape[1]] = tail
+        weights[0, :, : tail.shape[1]] = tail_weights(len(noise), len(tail), delay_steps)[:, None]
     for step in range(steps):
         time = 1 - step / steps
         with torch.set_grad_enabled(tail is not None):
@@ -37,13 +37,13 @@ def sample(
             velocity = output.logits.float()
             if tail is not None:
                 clean = chunk - time * velocity
-                pull = (weights * (target - clean)).detach()
-                if step < steps - 1:  # After the last step, no network is left to pull through.
-                    (pull,) = torch.autograd.grad(clean, chunk, pull)
+                guidance = (weights * (target - clean)).detach()
+                if step < steps - 1:  # After the last step, no network is left to differentiate.
+                    (guidance,) = torch.autograd.grad(clean, chunk, guidance)
                 strength = (time**2 + (1 - time) ** 2) / (time * (1 - time)) if step else math.inf
-                velocity = velocity - min(steps, strength) * pull  # More would overshoot in one step.
+                velocity = velocity - min(steps, strength) * guidance  # More would overshoot in one step.
         chunk = (chunk - velocity / steps).detach()
-        # The image and the prompt are worked through once. The state and the chunk leave the cache again.
+        # Keep the image and the prompt in the key-value cache, and drop the state and the chunk.
         cache = output[cache_key]
         cache.crop(-1 - len(noise))
         inputs = {"state": inputs["state"], "attention_mask": inputs["attention_mask"], cache_key: cache}

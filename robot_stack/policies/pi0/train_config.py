@@ -7,7 +7,7 @@ from pydantic import Field
 from robot_stack.core.records import Record
 
 TINY = "tiny"
-"""In place of a base: the same model class, small and random, for trying the way out on a CPU."""
+"""A value of `base` for a small, randomly initialised π0, which tests the whole pipeline on a CPU."""
 
 
 class Pi0TrainConfig(Record):
@@ -16,7 +16,7 @@ class Pi0TrainConfig(Record):
     steps: int = Field(default=10_000, ge=1)
     batch_size: int = 32
     micro_batch: int = 4
-    """Gradients are summed over parts of this size, to save memory."""
+    """Gradients are accumulated over micro-batches of this size, to save memory."""
     learning_rate: float = 2.5e-5
     warm_up_steps: int = 1000
     decay_steps: int = 30_000
@@ -24,7 +24,7 @@ class Pi0TrainConfig(Record):
 
     @classmethod
     def of(cls, base: str | None, seed: int, steps: int | None) -> "Pi0TrainConfig":
-        """Other counts of steps stretch the schedule."""
+        """The learning-rate schedule is stretched in proportion to `steps`."""
         if base == TINY:
             steps = steps or 3000
             return cls(
@@ -42,7 +42,7 @@ class Pi0TrainConfig(Record):
         )
 
     def rate_at(self, step: int) -> float:
-        """A linear warm-up, then a cosine down to a tenth."""
+        """The learning rate: a linear warm-up, then a cosine decay to a tenth."""
         if step < self.warm_up_steps:
             return self.learning_rate * (step + 1) / (self.warm_up_steps + 1)
         share = min(1.0, (step - self.warm_up_steps) / max(1, self.decay_steps - self.warm_up_steps))

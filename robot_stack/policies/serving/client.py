@@ -1,4 +1,4 @@
-"""A policy behind openpi's protocol: our server, or a stock openpi one."""
+"""The client of a policy server, which may be ours or a stock openpi one."""
 
 import json
 import os
@@ -28,7 +28,7 @@ _INTERFACE = {"rate_hz", "image_size", "images", "conventions"}
 
 
 class NoManifestError(InputError):
-    """A stock openpi server does not say what its policy expects."""
+    """The server sent no manifest, as a stock openpi server never does, and none was given."""
 
 
 def check_url(url: str) -> str:
@@ -39,15 +39,15 @@ def check_url(url: str) -> str:
     return url
 
 
-class _LostError(RobotStackError):
+class _ConnectionLostError(RobotStackError):
     """The connection broke, and may be made again."""
 
 
 class RemotePolicy:
-    """`manifest` is for a server that sends none; `patience_s` is how long one may take to come up.
+    """A policy on a server. `manifest` is for a server that sends none, and `patience_s` lets one start up.
 
-    A lost connection is made again, to the same checkpoint only. Replies carry no id, so after a timeout the
-    connection is dropped: a late reply must not pass for the answer to the next request.
+    It reconnects after a lost connection, but only to the same checkpoint. Replies carry no id, so it drops
+    the connection after a timeout. A late reply could otherwise be taken for the answer to the next request.
     """
 
     def __init__(
@@ -70,18 +70,18 @@ class RemotePolicy:
         request = wire.pack(wire.observation_to_request(observation))
         try:
             reply = self._exchange(request)
-        except _LostError:
+        except _ConnectionLostError:
             if self._closed:
                 raise
             if self._open(min(self._timeout_s, _RECONNECT_S))[0] != self.manifest:
                 self._drop()
                 raise self._failure("came back with another checkpoint; serve the first one again") from None
             reply = self._exchange(request)
-        actions = reply.get(wire.ACTIONS_KEY)
-        if not (isinstance(actions, np.ndarray) and actions.dtype.kind in "fiu" and actions.size):
+        actions, columns = reply.get(wire.ACTIONS_KEY), len(self.manifest.joints)
+        if not wire.is_numbers(actions):
             raise self._failure("sent no array of actions; check its output transform")
-        if not wire.is_chunk(actions):
-            raise self._failure(f"sent actions of shape {actions.shape}; its output must be (steps, 7)")
+        if not wire.is_chunk(actions, columns):
+            raise self._failure(f"sent actions of shape {actions.shape}; they must be (steps, {columns})")
         if not np.isfinite(actions).all():
             raise self._failure("sent actions that are not finite; check its weights and statistics")
         return actions.astype(np.float64)
@@ -128,35 +128,25 @@ class RemotePolicy:
                 if isinstance(error, InvalidStatus) and error.response.status_code == HTTPStatus.UNAUTHORIZED:
                     raise self._failure(f"needs its API key; set {wire.API_KEY_VARIABLE} to it") from None
                 if time.monotonic() >= deadline or self._closed:
-                    reason = getattr(error, "strerror", None) or error
-                    raise self._failure(
-                        f"does not answer ({reason}); start it with `robot-stack serve`"
-                    ) from None
+                    cause = getattr(error, "strerror", None) or error
+                    raise self._failure(f"does not answer ({cause}); run `robot-stack serve`") from None
                 time.sleep(_RETRY_S)
 
     def _choose_manifest(self, sent: object, given: Manifest | None) -> Manifest:
+        server = f"The server at {self._url}"
         if sent is None:
             if given is None:
-                raise NoManifestError(
-                    f"The server at {self._url} sends no manifest; give --manifest NAME=FILE."
-                )
+                raise NoManifestError(f"{server} sends no manifest; give --manifest NAME=FILE.")
             return given
         manifest = parse_manifest(json.dumps(sent, default=str), f"The manifest from {self._url}")
-        if given is not None and given.id != manifest.id:
-            raise InputError(
-                f"The server at {self._url} runs another checkpoint than --manifest says; drop it."
-            )
-        if given is not None and given.model_dump(include=_INTERFACE) != manifest.model_dump(
-            include=_INTERFACE
-        ):
-            raise InputError(
-                f"The server at {self._url} has another rate, image or action layout "
-                "than --manifest says; drop it."
-            )
+        if given and given.id != manifest.id:
+            raise InputError(f"{server} runs another checkpoint than --manifest says; leave that flag out.")
+        if given and given.model_dump(include=_INTERFACE) != manifest.model_dump(include=_INTERFACE):
+            raise InputError(f"{server} has another rate, image or action layout; leave out --manifest.")
         return manifest
 
     def _exchange(self, request: bytes | None) -> dict[str, Any]:
-        lost = _LostError(f"The policy server at {self._url} closed the connection; check its log.")
+        lost = _ConnectionLostError(f"The policy server at {self._url} closed the connection; check its log.")
         if (connection := self._connection) is None:
             raise lost
         try:

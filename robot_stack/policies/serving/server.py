@@ -32,7 +32,7 @@ class _Handler:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._one_at_a_time = threading.Lock()
+        self._inference_lock = threading.Lock()
         self._handshake = wire.pack(
             {wire.MANIFEST_KEY: policy.manifest.model_dump(mode="json"), wire.RTC_KEY: offers_rtc(policy)}
         )
@@ -41,30 +41,27 @@ class _Handler:
     def __call__(self, connection: ServerConnection) -> None:
         self.connections.add(connection)
         try:
-            self._converse(connection)
+            self._serve(connection)
         except ConnectionClosed:
             pass
         except Exception as error:
             # The protocol's way to report any failure: a text frame, then code 1011.
-            _LOG.error(
-                "A request failed: %s",
-                error,
-                exc_info=not isinstance(error, wire.WireError | RobotStackError),
-            )
+            is_expected = isinstance(error, wire.WireError | RobotStackError)
+            _LOG.error("A request failed: %s", error, exc_info=not is_expected)
             connection.send(f"{type(error).__name__}: {error}")
             connection.close(CloseCode.INTERNAL_ERROR, "The cause is in the frame before this one.")
         finally:
             self.connections.discard(connection)
 
-    def _converse(self, connection: ServerConnection) -> None:
+    def _serve(self, connection: ServerConnection) -> None:
         connection.send(self._handshake)
         previous: dict[str, float] = {}
         for payload in connection:
             received = time.monotonic()
             if isinstance(payload, str):
                 raise wire.WireError("the request is a text frame; send binary msgpack")
-            observation = wire.request_to_observation(wire.unpack(payload))
-            with self._one_at_a_time:
+            observation = wire.request_to_observation(wire.unpack(payload), len(self._policy.manifest.joints))
+            with self._inference_lock:
                 started = time.monotonic()
                 actions = self._policy.infer(observation)
             timing = {"infer_ms": (time.monotonic() - started) * 1000, **previous}
@@ -72,7 +69,7 @@ class _Handler:
             previous = {"prev_total_ms": (time.monotonic() - received) * 1000}
 
 
-def _screen(api_key: str | None, connection: ServerConnection, request: Request) -> Response | None:
+def _check_request(api_key: str | None, connection: ServerConnection, request: Request) -> Response | None:
     if request.path == "/healthz":
         return connection.respond(HTTPStatus.OK, "OK\n")
     given = "".join(request.headers.get_all("Authorization")).encode(errors="replace")
@@ -85,7 +82,7 @@ def _screen(api_key: str | None, connection: ServerConnection, request: Request)
 def serving(
     policy: Policy, host: str = "127.0.0.1", port: int = 0, api_key: str | None = None
 ) -> Iterator[str]:
-    """Serves in the background for the length of the block, and gives the URL. Port 0 is any free one."""
+    """Serves in the background during a `with` block, and yields the URL. Port 0 picks a free one."""
     handler = _Handler(policy)
     try:
         server = serve(
@@ -93,12 +90,12 @@ def serving(
             host,
             port,
             family=socket.AF_INET6 if ":" in host else socket.AF_INET,
-            origins=[None],  # Only browsers send an origin, and no web page has business here.
+            origins=[None],  # Only browsers send an origin, so this keeps web pages out.
             compression=None,
             create_connection=_Connection,
             max_size=wire.MAX_MESSAGE_BYTES,
             close_timeout=1,
-            process_request=partial(_screen, api_key),
+            process_request=partial(_check_request, api_key),
         )
     except OSError as error:
         raise RobotStackError(

@@ -1,10 +1,11 @@
 """openpi's wire format: msgpack maps, in which a NumPy array is a map with binary keys."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgpack
 import numpy as np
+from numpy.typing import NDArray
 
 from robot_stack.datasets.manifest import IMAGE_KEY
 from robot_stack.datasets.steps import MAIN_IMAGE, Observation
@@ -15,9 +16,9 @@ STATE_KEY = "observation/state"
 PROMPT_KEY = "prompt"
 ACTIONS_KEY = "actions"
 MANIFEST_KEY = "robot_stack_manifest"
-"""Where the handshake carries the checkpoint's manifest."""
+"""The key of the checkpoint's manifest in the handshake."""
 RTC_KEY = "robot_stack_rtc"
-"""True in the handshake of a server that reads the next two keys of a request."""
+"""True in the handshake of a server that does real-time chunking, and so reads `TAIL_KEY` and `DELAY_KEY`."""
 TAIL_KEY = "robot_stack_tail"
 DELAY_KEY = "robot_stack_delay_steps"
 API_KEY_VARIABLE = "ROBOT_STACK_API_KEY"
@@ -55,7 +56,8 @@ def observation_to_request(observation: Observation) -> dict[str, Any]:
     return request
 
 
-def request_to_observation(request: Mapping[str, Any]) -> Observation:
+def request_to_observation(request: Mapping[str, Any], columns: int) -> Observation:
+    """Validates a client's request, for a policy whose state has this many columns."""
     for key in (IMAGE_KEY, STATE_KEY, PROMPT_KEY):
         if key not in request:
             raise WireError(f"the request has no {key!r}; send {IMAGE_KEY}, {STATE_KEY} and {PROMPT_KEY}")
@@ -64,30 +66,31 @@ def request_to_observation(request: Mapping[str, Any]) -> Observation:
         isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size
     ):
         raise WireError(f"{IMAGE_KEY} must be a uint8 RGB array of shape (height, width, 3)")
-    if state.shape != (7,) or state.dtype.kind not in "fiu" or not np.isfinite(state).all():
-        raise WireError(f"{STATE_KEY} must be seven finite numbers: six joints (rad) and the gripper (m)")
+    if state.shape != (columns,) or state.dtype.kind not in "fiu" or not np.isfinite(state).all():
+        raise WireError(
+            f"{STATE_KEY} must be {columns} finite numbers: joints in radians, grippers in metres"
+        )
     if not isinstance(prompt, str):
         raise WireError(f"{PROMPT_KEY} must be text")
     tail, delay_steps = request.get(TAIL_KEY), request.get(DELAY_KEY, 0)
-    if tail is not None and not (is_chunk(tail) and np.isfinite(tail).all()):
-        raise WireError(f"{TAIL_KEY} must be finite actions of shape (steps, 7)")
+    if tail is not None and not (is_chunk(tail, columns) and np.isfinite(tail).all()):
+        raise WireError(f"{TAIL_KEY} must be finite actions of shape (steps, {columns})")
     if not isinstance(delay_steps, int | np.integer) or delay_steps < 0:
         raise WireError(f"{DELAY_KEY} must be a count of steps")
     tail = None if tail is None else tail.astype(np.float64)
     return Observation({MAIN_IMAGE: image}, state.astype(np.float64), prompt, tail, int(delay_steps))
 
 
-def is_chunk(value: object) -> bool:
-    return (
-        isinstance(value, np.ndarray)
-        and value.dtype.kind in "fiu"
-        and value.shape[1:] == (7,)
-        and value.size > 0
-    )
+def is_chunk(value: object, columns: int) -> bool:
+    return is_numbers(value) and value.shape[1:] == (columns,)
+
+
+def is_numbers(value: object) -> TypeGuard[NDArray[Any]]:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fiu" and value.size > 0
 
 
 def authorization(api_key: str) -> str:
-    """The header's value, as openpi's client writes it."""
+    """The value of the Authorization header, as openpi's client writes it."""
     return f"Api-Key {api_key}"
 
 

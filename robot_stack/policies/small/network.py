@@ -18,17 +18,16 @@ from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.vision.encoders import Vectors
 
 _TEXT_SIZE = 256
-_COLUMNS = 7
 _MAX_WORDS = 200
 _FIRST_CHANNELS = 16
 _FILM_AFTER = 1
-"""The layer that gives those channels, in every kind of vision."""
+"""The index of the layer that outputs `_FIRST_CHANNELS` channels. It is the same in every vision stack."""
 _KEYPOINTS = 8
 _STEMS = {
     "convolutions": ((3, 16, 5, 2, 2), (16, 32, 3, 2, 1), (32, 32, 3, 2, 1)),
     "patches": ((3, 16, 4, 4, 0), (16, 32, 3, 2, 1)),
 }
-"""Each layer's channels before and after, kernel, stride and padding."""
+"""Each convolution's input channels, output channels, kernel size, stride and padding."""
 
 
 def embed_instruction(instruction: str) -> Tensor:
@@ -44,70 +43,68 @@ class Network(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, recipe: TrainConfig, layer: LanguageAugmentation | None = None) -> None:
-        """Without its `layer`, a network on frozen features is only fit to load weights into."""
+    def __init__(self, config: TrainConfig, columns: int, layer: LanguageAugmentation | None = None) -> None:
+        """`columns` is the state's width. A frozen encoder needs `layer`, unless weights are loaded next."""
         super().__init__()
-        self.horizon = recipe.horizon
-        width, quarter = recipe.width, recipe.width // 4
-        self.vision = None if recipe.blind else _vision(recipe, 2 * quarter, layer)
+        self.horizon = config.horizon
+        width, quarter = config.width, config.width // 4
+        self.vision = None if config.blind else _vision(config, 2 * quarter, layer)
         self.language = nn.Linear(_TEXT_SIZE, quarter)
-        self.state = nn.Sequential(nn.Linear(_COLUMNS, quarter), nn.ReLU())
+        self.state = nn.Sequential(nn.Linear(columns, quarter), nn.ReLU())
         self.head = nn.Sequential(
-            nn.Linear((2 if recipe.blind else 4) * quarter, width),
+            nn.Linear((2 if config.blind else 4) * quarter, width),
             nn.ReLU(),
             nn.Linear(width, width),
             nn.ReLU(),
-            nn.Linear(width, recipe.horizon * _COLUMNS),
+            nn.Linear(width, config.horizon * columns),
         )
-        self.film = nn.Linear(_TEXT_SIZE, 2 * _FIRST_CHANNELS) if recipe.film and not recipe.blind else None
-        self.register_buffer("mean", torch.zeros(_COLUMNS))
-        self.register_buffer("scale", torch.ones(_COLUMNS))
+        self.film = nn.Linear(_TEXT_SIZE, 2 * _FIRST_CHANNELS) if config.film and not config.blind else None
+        self.register_buffer("mean", torch.zeros(columns))
+        self.register_buffer("scale", torch.ones(columns))
 
     def forward(self, images: Tensor, states: Tensor, texts: Tensor) -> Tensor:
-        """Takes uint8 (batch, height, width, 3) or frozen features, and raw states; gives raw targets."""
+        """Takes uint8 (batch, height, width, 3) or frozen features. States and targets are not normalised."""
         features = [self.language(texts), self.state((states - self.mean) / self.scale)]
         if self.vision is not None:
-            seen = images if images.is_floating_point() else images.permute(0, 3, 1, 2) / 127.5 - 1
+            hidden = images if images.is_floating_point() else images.permute(0, 3, 1, 2) / 127.5 - 1
             for depth, layer in enumerate(self.vision):
-                seen = layer(seen)
+                hidden = layer(hidden)
                 if depth == _FILM_AFTER and self.film is not None:
-                    terms = self.film(texts * _TEXT_SIZE**0.5).chunk(2, dim=1)
-                    gain, bias = (
-                        each[:, None] if seen.ndim == 3 else each[..., None, None] for each in terms
-                    )
-                    seen = seen * (1 + gain) + bias
-            features.append(seen)
+                    film = self.film(texts * _TEXT_SIZE**0.5).chunk(2, dim=1)
+                    gain, bias = (one[:, None] if hidden.ndim == 3 else one[..., None, None] for one in film)
+                    hidden = hidden * (1 + gain) + bias
+            features.append(hidden)
         chunk: Tensor = self.head(torch.cat(features, dim=1))
-        return chunk.view(-1, self.horizon, _COLUMNS) * self.scale + self.mean
+        return chunk.view(-1, self.horizon, len(self.mean)) * self.scale + self.mean
 
 
 class _Keypoints(nn.Module):
-    """From a square grid of cells to where some learnt things are, and the cells' mean."""
+    """A spatial softmax: from a square grid of patch features to learnt keypoints and the mean feature."""
 
-    places: Tensor
+    positions: Tensor
 
-    def __init__(self, cells: int) -> None:
+    def __init__(self, patches: int) -> None:
         super().__init__()
-        across = torch.linspace(-2, 2, math.isqrt(cells))
+        across = torch.linspace(-2, 2, math.isqrt(patches))
         self.heat = nn.Linear(_FIRST_CHANNELS, _KEYPOINTS)
-        self.register_buffer("places", torch.cartesian_prod(across, across), persistent=False)
+        self.register_buffer("positions", torch.cartesian_prod(across, across), persistent=False)
 
-    def forward(self, cells: Tensor) -> Tensor:
-        points = self.heat(cells).softmax(dim=1).mT @ self.places
-        return torch.cat([points.flatten(1), cells.mean(dim=1)], dim=1)
+    def forward(self, patches: Tensor) -> Tensor:
+        points = self.heat(patches).softmax(dim=1).mT @ self.positions
+        return torch.cat([points.flatten(1), patches.mean(dim=1)], dim=1)
 
 
-def _vision(recipe: TrainConfig, features: int, layer: LanguageAugmentation | None) -> nn.Sequential:
-    if recipe.encoder:
-        cells, width = recipe.feature_shape
+def _vision(config: TrainConfig, features: int, layer: LanguageAugmentation | None) -> nn.Sequential:
+    if config.encoder:
+        patches, width = config.feature_shape
         layer = layer or LanguageAugmentation(
-            torch.zeros(len(recipe.descriptions), width), torch.zeros(1, width), 0
+            torch.zeros(len(config.descriptions), width), torch.zeros(1, width), 0
         )
-        narrow = [nn.Linear(width, _FIRST_CHANNELS), nn.ReLU(), _Keypoints(cells)]
+        narrow = [nn.Linear(width, _FIRST_CHANNELS), nn.ReLU(), _Keypoints(patches)]
         return nn.Sequential(layer, *narrow, nn.Linear(_FIRST_CHANNELS + 2 * _KEYPOINTS, features), nn.ReLU())
     layers: list[nn.Module] = []
-    size = recipe.image_size
-    for before, after, kernel, stride, padding in _STEMS[recipe.stem]:
+    size = config.image_size
+    for before, after, kernel, stride, padding in _STEMS[config.stem]:
         layers += [nn.Conv2d(before, after, kernel, stride, padding), nn.GroupNorm(4, after), nn.ReLU()]
         size = (size + 2 * padding - kernel) // stride + 1
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * size**2, features), nn.ReLU())
@@ -115,19 +112,19 @@ def _vision(recipe: TrainConfig, features: int, layer: LanguageAugmentation | No
 
 class SmallPolicy:
     def __init__(
-        self, network: Network, manifest: Manifest, look: Callable[[Image], Vectors] | None = None
+        self, network: Network, manifest: Manifest, encode: Callable[[Image], Vectors] | None = None
     ) -> None:
-        """`look` is the frozen encoder, if the network has one."""
-        self._network, self._look = network.eval(), look
+        """`encode` is the frozen image encoder, if the network was trained on one."""
+        self._network, self._encode = network.eval(), encode
         self.manifest = manifest
 
     def reset(self) -> None:
         """Does nothing, because this policy keeps no state between calls."""
 
     def infer(self, observation: Observation) -> Joints:
-        torch.set_num_threads(1)  # Sums then have one order, whatever the machine's count of cores.
-        picture = fit_square(observation.images[MAIN_IMAGE], self.manifest.image_size)
-        image = torch.tensor(self._look(picture) if self._look else picture)
+        torch.set_num_threads(1)  # So that results do not depend on the number of cores.
+        resized = fit_square(observation.images[MAIN_IMAGE], self.manifest.image_size)
+        image = torch.tensor(self._encode(resized) if self._encode else resized)
         state = torch.tensor(observation.state, dtype=torch.float32)
         with torch.inference_mode():
             chunk = self._network(image[None], state[None], embed_instruction(observation.instruction)[None])

@@ -1,4 +1,4 @@
-"""How the small policy is built and trained. Policies that are compared share one recipe."""
+"""How the small policy is built and trained. Policies that are compared should share one config."""
 
 import json
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifes
 FROZEN_IMAGE_SIZE = 224
 MAX_DESCRIPTIONS = 1000
 ALPHA = 0.5
-"""For SigLIP's features at unit length. Fixed on seed 100 of the language study."""
+"""The default strength of language augmentation, tuned for unit-length SigLIP features on seed 100."""
 
 _MAX_ALPHA = 1000
 _Extent = Annotated[int, Field(ge=1, le=8192)]
@@ -28,28 +28,29 @@ class TrainConfig(Record):
     image_size: int = Field(default=64, ge=16, le=512)
     horizon: int = Field(default=16, ge=1, le=1000)
     width: int = Field(default=256, ge=4, le=4096)
-    """Of the hidden layers. The image gets half as many features, and text and state a quarter each."""
+    """The width of the hidden layers. The image gets half as many features, text and state a quarter each."""
     replan_steps: int = 4
     batch_size: int = 32
     learning_rate: float = 2e-3
     weight_decay: float = 0.01
     shift_px: int = 4
     stem: Literal["convolutions", "patches"] = "convolutions"
-    """Patches of 4 pixels take the place of the first two convolutions, at a third of the cost."""
+    """With "patches", 4-pixel patches replace the first two convolutions, at a third of the cost."""
     film: bool = False
-    """Lets the instruction scale and shift the first layer's channels, to look for what it names."""
+    """FiLM conditioning: the instruction scales and shifts the channels of the first vision layer."""
     approach_share: float = Field(default=0, ge=0, le=1)
-    """Of each batch, drawn from before the grasp, where the choice of object is made."""
+    """The share of each batch that is drawn from before the grasp, where the object is chosen."""
     threads: int = Field(default=2, ge=1)
     """Fixed, so that a seed gives the same weights whatever the count of cores."""
     encoder: str | None = None
-    """A frozen vision-language model, in place of the convolutions."""
+    """The name of a frozen vision-language model that replaces the convolutions."""
     revision: str = ""
+    """The encoder's revision. Training fills it in."""
     feature_shape: tuple[_Extent, _Extent] = (1, 1)
-    """Training fills in these two of the encoder. The second is an image's cells, and their width."""
+    """The encoder's number of patches an image, and their width. Training fills it in."""
     descriptions: tuple[str, ...] = Field(default=(), max_length=MAX_DESCRIPTIONS)
     alpha: float = Field(default=0, ge=0)
-    """These two are language-based augmentation's."""
+    """How strongly language augmentation adds the differences between `descriptions`."""
 
     @classmethod
     def with_steps(cls, steps: int | None, *, seed: int, blind: bool = False) -> "TrainConfig":
@@ -60,7 +61,7 @@ class TrainConfig(Record):
         return parse_record(cls, json.dumps(read_checkpoint_manifest(folder).recipe), folder / MANIFEST_FILE)
 
     def on_features(self, encoder: str, descriptions: Sequence[str], alpha: float | None) -> "TrainConfig":
-        """With language-based augmentation, if there are `descriptions`."""
+        """A copy that trains on frozen features, with language augmentation if there are `descriptions`."""
         texts = tuple(dict.fromkeys(text.strip() for text in descriptions))
         if not encoder.strip():
             raise InputError("--encoder is empty; give a model's name or folder.")
@@ -68,8 +69,7 @@ class TrainConfig(Record):
             raise InputError(f"Give --describe from 2 to {MAX_DESCRIPTIONS} times, each with another text.")
         if alpha is not None and not 0 < alpha <= _MAX_ALPHA:
             raise InputError(f"--alpha is {alpha}; give a number above 0, up to {_MAX_ALPHA}.")
-        name = (
-            str(folder.resolve()) if (folder := Path(encoder)).is_dir() else encoder
-        )  # A server starts elsewhere.
+        folder = Path(encoder)
+        name = str(folder.resolve()) if folder.is_dir() else encoder  # A server may start in another folder.
         changes = {"encoder": name, "descriptions": texts, "alpha": (alpha or ALPHA) * bool(texts)}
         return self.model_copy(update={"image_size": FROZEN_IMAGE_SIZE, "film": True, **changes})

@@ -16,99 +16,94 @@ from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.small.examples import Examples
 from robot_stack.policies.small.network import Network
 from robot_stack.policies.small.train_config import TrainConfig
-from robot_stack.policies.training_set import labelled_cells, trainable
+from robot_stack.policies.training_set import trainable, training_manifest
 from robot_stack.vision.encoders import Encoder
 from robot_stack.vision.vectors import Vectoriser
 
-_MIN_SCALE = (0.1,) * 6 + (0.01,)
-"""Normalising a joint that hardly moves would blow up its noise."""
+_MIN_JOINT_SCALE_RAD, _MIN_GRIPPER_SCALE_M = 0.1, 0.01
+"""Lower bounds, because normalising a joint that hardly moves would amplify its noise."""
 _REPORT_EVERY = 25
 
-_Sight = Callable[[Tensor], Tensor]
-"""From rows of the examples to what the network sees of them."""
+_ImageBatcher = Callable[[Tensor], Tensor]
+"""Gives the network's image input, pixels or frozen features, for some rows of the examples."""
 
 
 def train(
     study: Study,
     name: str,
-    recipe: TrainConfig,
+    config: TrainConfig,
     episodes: Sequence[EpisodeFile],
     listener: Listener = ignore,
     workers: Workers = IN_PROCESS,
 ) -> Manifest:
-    """Trains on those of `episodes` that may be trained on, and saves the checkpoint `name`."""
-    spec, episodes = study.design, trainable(study, name, episodes)
-    examples, layer = Examples.of(episodes, spec.rate_hz, recipe), None
-    if recipe.encoder and not recipe.blind:
-        encoder, vectoriser = (
-            Encoder.find(recipe.encoder, "--encoder"),
-            Vectoriser(study.paths.features, listener, workers),
-        )
-        texts = vectoriser.texts(recipe.descriptions, encoder) if recipe.descriptions else None
+    """Trains on the `episodes` that held-out cells do not protect, and saves the checkpoint `name`."""
+    episodes = trainable(study.store, name, episodes)
+    examples, layer = Examples.of(episodes, study.design.rate_hz, config), None
+    if config.encoder and not config.blind:
+        encoder = Encoder.find(config.encoder, "--encoder")
+        vectoriser = Vectoriser(study.paths.features, listener, workers)
+        texts = vectoriser.texts(config.descriptions, encoder) if config.descriptions else None
         features = torch.from_numpy(vectoriser.patches(examples.images, encoder))
-        layer = LanguageAugmentation(
-            features[0, :0] if texts is None else torch.from_numpy(texts), features, recipe.alpha
-        )
-        recipe = recipe.model_copy(
-            update={"revision": encoder.revision, "feature_shape": tuple(features.shape[1:])}
-        )
-        sight: _Sight = features.__getitem__
+        descriptions = features[0, :0] if texts is None else torch.from_numpy(texts)
+        layer = LanguageAugmentation(descriptions, features, config.alpha)
+        measured = {"revision": encoder.revision, "feature_shape": tuple(features.shape[1:])}
+        config = config.model_copy(update=measured)
+        images_at: _ImageBatcher = features.__getitem__
     else:
-        sight = _shifted(examples, recipe)
+        images_at = _random_crops(examples, config)
 
-    torch.set_num_threads(recipe.threads)
-    torch.manual_seed(recipe.seed)
-    network = Network(recipe, layer)
-    _fit(network, examples, sight, recipe, listener)
+    torch.set_num_threads(config.threads)
+    torch.manual_seed(config.seed)
+    network = Network(config, len(examples.joints), layer)
+    _fit(network, examples, images_at, config, listener)
     weights, checkpoint_id = checkpoint.serialise(network)
-    manifest = Manifest(
+    manifest = training_manifest(
+        study.design,
+        episodes,
         id=checkpoint_id,
         kind=checkpoint.KIND,
-        rate_hz=spec.rate_hz,
-        image_size=recipe.image_size,
-        replan_steps=recipe.replan_steps,
-        cells=labelled_cells(study, episodes),
-        episodes=tuple(episode.info.id for episode in episodes),
-        recipe=recipe.model_dump(mode="json"),
+        image_size=config.image_size,
+        replan_steps=config.replan_steps,
+        recipe=config.model_dump(mode="json"),
     )
     checkpoint.save_checkpoint(study.paths.checkpoint(name), study.paths.drafts, weights, manifest)
     return manifest
 
 
 def _fit(
-    network: Network, examples: Examples, sight: _Sight, recipe: TrainConfig, listener: Listener
+    network: Network, examples: Examples, images_at: _ImageBatcher, config: TrainConfig, listener: Listener
 ) -> None:
-    actions = examples.chunks.flatten(0, 1) if recipe.encoder else examples.chunks[:, 0]
+    actions = examples.chunks.flatten(0, 1) if config.encoder else examples.chunks[:, 0]
     network.mean.copy_(actions.mean(dim=0))
-    network.scale.copy_(actions.std(dim=0, correction=0).maximum(torch.tensor(_MIN_SCALE)))
+    min_scale = torch.full_like(network.scale, _MIN_JOINT_SCALE_RAD)
+    min_scale[examples.joints.grippers] = _MIN_GRIPPER_SCALE_M
+    network.scale.copy_(actions.std(dim=0, correction=0).maximum(min_scale))
 
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.learning_rate, total_steps=recipe.steps)
-    early = round(recipe.approach_share * recipe.batch_size)
-    for step in range(1, recipe.steps + 1):
-        rows = torch.randint(len(examples.states), (recipe.batch_size,))
-        if early:
-            rows[:early] = examples.approach[torch.randint(len(examples.approach), (early,))]
-        predicted = network(sight(rows), examples.states[rows], examples.texts[rows])
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=config.weight_decay, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, config.learning_rate, total_steps=config.steps)
+    from_approach = round(config.approach_share * config.batch_size)
+    for step in range(1, config.steps + 1):
+        rows = torch.randint(len(examples.states), (config.batch_size,))
+        if from_approach:
+            rows[:from_approach] = examples.approach[torch.randint(len(examples.approach), (from_approach,))]
+        predicted = network(images_at(rows), examples.states[rows], examples.texts[rows])
         loss = ((predicted - examples.chunks[rows]) / network.scale).abs().mean()
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         optimiser.step()
         schedule.step()
-        if step % _REPORT_EVERY == 0 or step == recipe.steps:
-            listener(Progress(step, recipe.steps, f"loss {loss.item():.3f}"))
+        if step % _REPORT_EVERY == 0 or step == config.steps:
+            listener(Progress(step, config.steps, f"loss {loss.item():.3f}"))
 
 
-def _shifted(examples: Examples, recipe: TrainConfig) -> _Sight:
-    """Pads each image, to crop it at a random offset."""
-    size, margin = recipe.image_size, (recipe.shift_px, recipe.shift_px)
+def _random_crops(examples: Examples, config: TrainConfig) -> _ImageBatcher:
+    """Random-shift augmentation: pads each image, and crops it at a random offset."""
+    size, margin = config.image_size, (config.shift_px, config.shift_px)
     padded = np.pad(np.stack(examples.images), ((0, 0), margin, margin, (0, 0)), mode="edge")
 
-    def sight(rows: Tensor) -> Tensor:
-        offsets = torch.randint(2 * recipe.shift_px + 1, (len(rows), 2)).tolist()
+    def images_at(rows: Tensor) -> Tensor:
+        offsets = torch.randint(2 * config.shift_px + 1, (len(rows), 2)).tolist()
         crops = zip(rows.tolist(), offsets, strict=True)
-        return torch.from_numpy(
-            np.stack([padded[row, top : top + size, left : left + size] for row, (top, left) in crops])
-        )
+        return torch.from_numpy(np.stack([padded[row, y : y + size, x : x + size] for row, (y, x) in crops]))
 
-    return sight
+    return images_at

@@ -1,0 +1,23 @@
+"""The table of the kinds of policy. To add one, implement `PolicyKind` in a module and add a line here."""
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+from robot_stack.core.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from robot_stack.policies.protocol import PolicyKind
+
+KINDS = {
+    "small": "robot_stack.policies.small.kind:SmallKind",
+    "pi0": "robot_stack.policies.pi0.kind:Pi0Kind",
+}
+"""By the name that `train --policy` takes and a manifest's `kind` holds. Each is imported on first use."""
+
+
+def find_kind(name: str, origin: object) -> "PolicyKind":
+    """`origin` is the flag or the file that gave the name, for the error message."""
+    if name not in KINDS:
+        raise InputError(f"{origin}: {unknown('kind', name, KINDS)}")
+    kind: PolicyKind = pkgutil.resolve_name(KINDS[name])()
+    return kind
