@@ -1,6 +1,6 @@
 """The feature audit on the simulator with the default encoders, and its memory on 50,000 vectors.
 
-    python benchmarks/features.py twin DIR     # keeps its studies and their features in DIR
+    python benchmarks/features.py sim DIR     # keeps its studies and their features in DIR
     python benchmarks/features.py memory
     python benchmarks/features.py alarms
 
@@ -23,7 +23,7 @@ from robot_stack.analysis.audit.features import audit_features
 from robot_stack.analysis.audit.features.analysis import analyse
 from robot_stack.analysis.audit.features.clustering import cluster
 from robot_stack.analysis.audit.features.labels import DemoLabels, tasks_of
-from robot_stack.analysis.audit.features.study import side_by_side
+from robot_stack.analysis.audit.features.study import concatenate_features
 from robot_stack.analysis.report.features import feature_section
 from robot_stack.core.progress import ignore
 from robot_stack.datasets.study import Study
@@ -68,7 +68,7 @@ def with_cameras(root, cameras):
     return collected(Study.open(root))
 
 
-def twin(folder):
+def sim(folder):
     import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco)
 
     makers = {
@@ -112,11 +112,13 @@ def memory(count=50_000, scenes=54, tasks=1080):
                 cache.add([keys[row] for row in rows], vectors.astype(np.float32))
 
         start_s = time.monotonic()
-        frames = side_by_side([vectoriser.vectors(keys, None, each, "frames") for each in encoders])
+        frames = concatenate_features([vectoriser.vectors(keys, None, each, "frames") for each in encoders])
     demos = DemoLabels(keys, tasks_of(f"task {each}" for each in task), Column.of(map(str, scene // 2)))
     texts = unit(random.normal(size=(tasks, 768))).astype(np.float32)[task]
     audit = analyse(demos, "given", texts, frames, np.arange(count))
-    thumbnails = {name: random.integers(256, size=(120, 160, 3), dtype=np.uint8) for name in audit.imaged}
+    thumbnails = {
+        name: random.integers(256, size=(120, 160, 3), dtype=np.uint8) for name in audit.needing_thumbnails
+    }
     feature_section(replace(audit, thumbnails=thumbnails))
     json.dumps(audit.as_json(), allow_nan=False)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
@@ -125,7 +127,7 @@ def memory(count=50_000, scenes=54, tasks=1080):
 
 
 def alarms(seeds=200):
-    """How often one blob is cut in pieces. A blob of few dimensions has the widest gaps."""
+    """How often one blob is split into fragments. A blob of few dimensions has the widest gaps."""
     for dimensions in (1, 2, 5, 50):
         for count in (10, 20, 40, 200):
             cut = 0
@@ -136,4 +138,4 @@ def alarms(seeds=200):
 
 
 if __name__ == "__main__":
-    {"twin": twin, "memory": memory, "alarms": alarms}[sys.argv[1]](*sys.argv[2:])
+    {"sim": sim, "memory": memory, "alarms": alarms}[sys.argv[1]](*sys.argv[2:])

@@ -1,4 +1,4 @@
-"""The audit, the bridge planner and the schedule, each against its yardstick.
+"""The audit, the bridge planner and the schedule, each against a reference.
 
 python benchmarks/planning.py
 """
@@ -18,7 +18,7 @@ import numpy as np
 from robot_stack.analysis.audit.source import Source
 from robot_stack.analysis.audit.summary import Audit
 from robot_stack.design.bridge import exhaustive, planner
-from robot_stack.design.bridge.space import Space, merit, worst_nmi
+from robot_stack.design.bridge.space import SearchSpace, plan_cost, worst_nmi
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import Column, TagColumns
 from robot_stack.design.schedule import Schedule
@@ -32,7 +32,7 @@ def fragmented(draw, components, most_values=3):
     for part in range(components):
         for task, view in itertools.product(*(range(draw.randint(1, most_values)) for _ in range(2))):
             counts[Cell({"object": f"{part}.{task}", "view": f"{part}.{view}"})] = draw.randint(5, 30)
-    return Space.of(TagColumns.counted(counts, ["object"], ["view"]), {}, [])
+    return SearchSpace.of(TagColumns.counted(counts, ["object"], ["view"]), {}, [])
 
 
 def random_filling(space, draw):
@@ -48,7 +48,7 @@ def against_random_filling(designs=100):
     for seed in range(designs):
         draw = random.Random(seed)
         space = fragmented(draw, draw.randint(2, 5))
-        counts = planner.reaching(space, TARGET, 100_000)
+        counts = planner.plan_for_target(space, TARGET, 100_000)
         assert worst_nmi(space.tables_with(counts)) <= TARGET
         ratios.append(counts.sum() / statistics.median(random_filling(space, draw) for _ in range(5)))
     print(
@@ -66,7 +66,8 @@ def search_against_the_optimum(designs=200):
         space = fragmented(draw, draw.randint(2, 3), 2)
         budget = draw.randint(1, max(size for size in range(40) if exhaustive.is_small(space, size)))
         best, found = (
-            merit(space.tables_with(plan(space, budget))) for plan in (planner.within, planner.searched)
+            plan_cost(space.tables_with(plan(space, budget)))
+            for plan in (planner.best_within_budget, planner.greedy_plan)
         )
         same, same_structure = same + (best == found), same_structure + (best[:2] == found[:2])
         gaps += [found.nmi - best.nmi] * (best[:2] == found[:2])
@@ -100,7 +101,7 @@ def speeds(folder):
     floor_s = command_s("bridge", small, *roles, "--budget", "0")
     demos = TagColumns(dict.fromkeys(names, Column(list("abcde"), diagonal)), names[:3], names[3:])
     start_s = time.monotonic()
-    planner.within(Space.of(demos, {}, []), 500)
+    planner.best_within_budget(SearchSpace.of(demos, {}, []), 500)
     plan_s, whole_s = time.monotonic() - start_s, command_s("bridge", small, *roles, "--budget", "500")
     print(
         f"Six factors of five values, 500 demos: {plan_s:.2f} s to plan; the command, with its curve, "
@@ -129,7 +130,7 @@ def false_alarms(seeds=2000):
 
 
 def set_up_time():
-    change_s = {"object": 5, "cloth": 30, "tripod": 120}
+    change_s = {"object": 5, "background": 30, "tripod": 120}
     cells = [Cell(dict(zip(change_s, values, strict=True))) for values in itertools.product("ab", repeat=3)]
     schedule = Schedule(dict.fromkeys(cells, 25), change_s)
     order = list(schedule.order({}, None))

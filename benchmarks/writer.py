@@ -2,8 +2,8 @@
 
     python benchmarks/writer.py VIDEO PYTHON_WITH_LEROBOT
 
-Each gets the same raw frames of VIDEO, as two 640x480 cameras at 30 Hz in real time, for three takes of 10 s.
-Ours also encodes its JPEGs, stores the arm at 200 Hz, gives its verdict and syncs the disk.
+Each gets the same raw frames of VIDEO, as two 640x480 cameras at 30 Hz, live, for three episodes of 10 s.
+Ours also encodes its JPEGs, stores the arm at 200 Hz, runs its quality check and syncs the disk.
 """
 
 import json
@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-RATE_HZ, FRAMES, TAKES = 30, 300, 3
+RATE_HZ, FRAMES, EPISODES = 30, 300, 3
 CAMERAS = ("left", "right")
 
 
@@ -27,7 +27,7 @@ class Ours:
         from robot_stack.datasets.study import Study
         from robot_stack.robot.config.rig import EMULATED_RIG
 
-        self._sitting, self._take = SessionContext(Study.create(folder), EMULATED_RIG, "host"), None
+        self._session, self._recorder = SessionContext(Study.create(folder), EMULATED_RIG, "host"), None
 
     def add(self, number, images, joints):
         from robot_stack.core.images import encode_jpeg
@@ -36,18 +36,20 @@ class Ours:
         from robot_stack.robot.messages import EpisodeRequest, Frame, JointSample, Readings
 
         before_ns, now_ns = (each * 10**9 // RATE_HZ for each in (number, number + 1))
-        if self._take is None:
-            slot = self._sitting.study.plan().next_slot()
-            self._take = EpisodeRecorder(self._sitting, slot, demo_scene(self._sitting.study.spec, slot), 0)
+        if self._recorder is None:
+            slot = self._session.study.plan().next_slot()
+            self._recorder = EpisodeRecorder(
+                self._session, slot, demo_scene(self._session.study.spec, slot), 0
+            )
         states = [JointSample(stamp, joints) for stamp in range(before_ns, now_ns, 5 * 10**6)]
         frames = {name: [Frame(now_ns, number, encode_jpeg(each))] for name, each in images.items()}
-        self._take.add(Readings(now_ns, EpisodeRequest(), states, states[::2], frames, {}))
+        self._recorder.add(Readings(now_ns, EpisodeRequest(), states, states[::2], frames, {}))
 
     def save(self):
         from robot_stack.datasets.quality_check import flaws
 
-        take, self._take = self._take, None
-        flaws(take.keep("success").info, self._sitting.study.design.quality)
+        recorder, self._recorder = self._recorder, None
+        flaws(recorder.keep("success").info, self._session.study.design.quality)
 
     def finish(self):
         pass
@@ -62,12 +64,12 @@ class LeRobot:
         features = {f"observation.images.{name}": video for name in CAMERAS}
         features |= {"observation.state": joints, "action": joints}
         self._dataset = LeRobotDataset.create(
-            "local/takes", RATE_HZ, features, folder, streaming_encoding=True
+            "local/episodes", RATE_HZ, features, folder, streaming_encoding=True
         )
         self.save, self.finish = self._dataset.save_episode, self._dataset.finalize
 
-    def add(self, number, pictures, joints):
-        images = {f"observation.images.{name}": each for name, each in pictures.items()}
+    def add(self, number, frames, joints):
+        images = {f"observation.images.{name}": each for name, each in frames.items()}
         joints = joints.astype(np.float32)
         self._dataset.add_frame(images | {"observation.state": joints, "action": joints, "task": "a task"})
 
@@ -79,7 +81,7 @@ def cpu_s():
 def record(name, folder):
     footage, writer = np.load(folder / "footage.npy"), {"ours": Ours, "lerobot": LeRobot}[name](folder / name)
     waits_s, cpus_s = [], []
-    for _ in range(TAKES):
+    for _ in range(EPISODES):
         cpu_before_s, start_s = cpu_s(), time.monotonic()
         for number in range(FRAMES):
             time.sleep(max(0, start_s + number / RATE_HZ - time.monotonic()))
@@ -90,7 +92,9 @@ def record(name, folder):
         waits_s.append(time.monotonic() - end_s)
         cpus_s.append(cpu_s() - cpu_before_s)
     writer.finish()
-    size_mb = sum(each.stat().st_size for each in (folder / name).rglob("*") if each.is_file()) / TAKES / 1e6
+    size_mb = (
+        sum(each.stat().st_size for each in (folder / name).rglob("*") if each.is_file()) / EPISODES / 1e6
+    )
     figures = {
         "wait, s": statistics.median(waits_s),
         "CPU, s": statistics.median(cpus_s),

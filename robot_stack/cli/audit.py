@@ -1,4 +1,4 @@
-"""The command that says which shortcuts some demos invite."""
+"""The `audit` command, which measures the shortcuts that a set of demos invites."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,21 +27,21 @@ def audit(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="What names the sub-datasets: a column, a factor, role, session, operator or source.",
+            help="Split into sub-datasets by a column, a factor, role, session, operator or source.",
         ),
     ] = None,
     features: Annotated[
         bool, typer.Option("--features", help="Also audit the first frames and the instructions.")
     ] = False,
     image_encoder: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A model's name or folder. Repeatable.")
+        list[str] | None, typer.Option(metavar="NAME", help="An image model's name or folder. Repeatable.")
     ] = None,
     text_encoder: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The same for instructions.")
+        str | None, typer.Option(metavar="NAME", help="A model's name or folder, for the instructions.")
     ] = None,
     html: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Where the page goes. A study's is reports/audit.html."),
+        typer.Option(metavar="FILE", help="The HTML report. A study's default is reports/audit.html."),
     ] = None,
     jobs: Jobs = None,
     ray: Ray = None,

@@ -1,4 +1,4 @@
-"""The command that plans the demos against a shortcut."""
+"""The `bridge` command, which plans the demos that weaken a shortcut."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -13,12 +13,12 @@ from robot_stack.core.errors import InputError
 from robot_stack.design.cell import Cell
 
 if TYPE_CHECKING:
-    from robot_stack.analysis.audit.bridge_proposal import BridgeProposal, Problem
+    from robot_stack.analysis.audit.bridge_proposal import BridgeProblem, BridgeProposal
     from robot_stack.datasets.study import Study
-    from robot_stack.design.bridge.planner import Standing
+    from robot_stack.design.bridge.planner import PlanMetrics
 
 _CURVE_ROWS = 6
-_CLEARLY = 0.02
+_NOTABLE_NMI = 0.02
 
 
 def bridge(
@@ -38,7 +38,7 @@ def bridge(
     new_value: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="a=z", help="A value that may be brought in, in place of the study's spare ones."
+            metavar="a=z", help="A new value that the bridge may use, in place of unused listed ones."
         ),
     ] = None,
     control: Annotated[
@@ -90,7 +90,7 @@ def _problem(
     nuisances: Sequence[str],
     hold_out: list[Cell],
     new_values: list[Cell],
-) -> "tuple[Study | None, Problem]":
+) -> "tuple[Study | None, BridgeProblem]":
     from robot_stack.analysis.audit import bridge_problem
     from robot_stack.analysis.audit.source import is_table, of_table
     from robot_stack.datasets.study import Study
@@ -112,13 +112,13 @@ def _suggest_budget(proposal: "BridgeProposal") -> None:
     from robot_stack.analysis.audit.bridge_proposal import propose
 
     if not proposal.size:
-        if proposal.before.nmi > _CLEARLY:
+        if proposal.before.nmi > _NOTABLE_NMI:
             print("The groups are joined. For a lower NMI, give a --budget or a --target-nmi.")
-    elif (best := propose(proposal.problem, proposal.size).after.nmi) < proposal.after.nmi - _CLEARLY:
+    elif (best := propose(proposal.problem, proposal.size).after.nmi) < proposal.after.nmi - _NOTABLE_NMI:
         print(f"Spread over more cells, as many demos reach {best:.3f}: give --budget {proposal.size}.")
 
 
-def _as_json(proposal: "BridgeProposal", curve: Sequence["Standing"]) -> dict[str, Any]:
+def _as_json(proposal: "BridgeProposal", curve: Sequence["PlanMetrics"]) -> dict[str, Any]:
     before, after = proposal.before, proposal.after
     return {
         "add": [{"factors": dict(cell), "count": count} for cell, count in proposal.add.items()],
@@ -132,7 +132,7 @@ def _as_json(proposal: "BridgeProposal", curve: Sequence["Standing"]) -> dict[st
     }
 
 
-def _print_proposal(proposal: "BridgeProposal", curve: Sequence["Standing"], *, is_control: bool) -> None:
+def _print_proposal(proposal: "BridgeProposal", curve: Sequence["PlanMetrics"], *, is_control: bool) -> None:
     from robot_stack.design.bridge.space import STRONG_LINK
 
     before, after = proposal.before, proposal.after
@@ -155,8 +155,8 @@ def _print_proposal(proposal: "BridgeProposal", curve: Sequence["Standing"], *, 
         print()
 
 
-def _curve_rows(curve: Sequence["Standing"], size: int) -> list[tuple[object, ...]]:
-    """Some evenly spread points, and those at which the groups join."""
+def _curve_rows(curve: Sequence["PlanMetrics"], size: int) -> list[tuple[object, ...]]:
+    """A few evenly spaced points of the curve, plus the plan's size and where the components join."""
     spread = {round(step * (len(curve) - 1) / _CURVE_ROWS) for step in range(_CURVE_ROWS + 1)}
     joined = next((place for place, each in enumerate(curve) if each.components == curve[-1].components), 0)
     return [

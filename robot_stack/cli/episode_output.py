@@ -64,8 +64,8 @@ def print_details(store: EpisodeStore, entry: CatalogueEntry, *, as_json: bool) 
         "Recorded": f"{datetime.fromtimestamp(info.anchor_unix_ns / NS_PER_S):%Y-%m-%d %H:%M:%S}, "
         f"{found.duration_s:.1f} s, robot {info.robot}, operator {info.operator}",
         "Imported": info.origin and f"{info.origin.name} of {info.origin.source} ({info.origin.layout})",
-        "Augmented": info.derivation and _made(info.derivation),
-        "Verdict": "; ".join(broken) or "good",
+        "Augmented": info.derivation and _augmented_from(info.derivation),
+        "Quality": "; ".join(broken) or "good",
     }
     for label, fact in facts.items():
         if fact:
@@ -91,7 +91,7 @@ def _describe(entry: CatalogueEntry) -> dict[str, Any]:
     }
 
 
-def _made(derivation: Derivation) -> str:
+def _augmented_from(derivation: Derivation) -> str:
     return f"from {derivation.source[:SHORT_ID]}, by {derivation.method}"
 
 
@@ -99,7 +99,7 @@ def _row(entry: CatalogueEntry, factors: Sequence[str]) -> list[str]:
     recorded = entry.recorded
     notes = [
         entry.reason,
-        _made(entry.derivation) if entry.derivation else "",
+        _augmented_from(entry.derivation) if entry.derivation else "",
         *recorded.flaws,
         "retagged" * (entry.tags != recorded.tags),
         "failed" * (recorded.outcome == "failure"),
@@ -130,6 +130,6 @@ def _print_streams(found: Measurements) -> None:
         for name, each in found.cameras.items()
     )
     output.print_table(
-        ("Stream", "Rows", "Rate", "Gap", "Lost", "Skew", "Frozen", "Light"),
+        ("Stream", "Rows", "Rate", "Gap", "Lost", "Skew", "Frozen", "Brightness"),
         [("state", *timing(found.state)), ("command", *timing(found.command)), *cameras],
     )

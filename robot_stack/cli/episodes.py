@@ -1,4 +1,4 @@
-"""The commands that look at a study's demos, and change what counts."""
+"""The `episodes` commands, which list and curate a study's demos, and `verify`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -40,7 +40,7 @@ def verify(folder: StudyFolder, as_json: Json = False) -> None:
             for line in lines:
                 print(f"{kind}: {output.plain(line)}")
         print(
-            f"Whole: {output.count(found.episodes, 'demo')} ({found.rejected} rejected) and "
+            f"Intact: {output.count(found.episodes, 'demo')} ({found.rejected} rejected) and "
             f"{output.count(found.trials, 'trial')}. Set aside: {found.set_aside}. "
             f"Problems: {len(found.problems)}. Warnings: {len(found.warnings)}."
         )
@@ -54,9 +54,7 @@ def list_(
     only: Annotated[
         list[str] | None, typer.Option(metavar="a=x,b=y", help="Only those with these tags. Repeatable.")
     ] = None,
-    flawed: Annotated[
-        bool, typer.Option("--flawed", help="Only those that break the study's limits.")
-    ] = False,
+    flawed: Annotated[bool, typer.Option("--flawed", help="Only those that fail the quality check.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the demos, and the episodes that were set aside."""
@@ -83,7 +81,7 @@ def show(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show one episode's tags, timing and verdict."""
+    """Show one episode's tags, timing and quality check."""
     from robot_stack.cli import episode_output
     from robot_stack.datasets import lookup
 
@@ -108,10 +106,10 @@ def retag(
     names: Names,
     tag: Annotated[list[str] | None, typer.Option(metavar="a=x", help="A new value. Repeatable.")] = None,
     instruction: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="New words, in place of those that the tags give.")
+        str | None, typer.Option(metavar="TEXT", help="A new instruction, in place of the study's.")
     ] = None,
 ) -> None:
-    """Give demos other tags. Their instruction and camera follow."""
+    """Change demos' tags. Their instruction and camera are updated to match."""
     from robot_stack.datasets import curation, lookup
 
     if not tag and instruction is None:
@@ -120,35 +118,37 @@ def retag(
     changed = curation.retag(
         study, lookup.readable(chosen), Cell.parse(",".join(tag)) if tag else {}, instruction
     )
-    _tell(study.store, "Retagged", changed, chosen)
+    _print_change(study.store, "Retagged", changed, chosen)
 
 
 @app.command()
 def reject(
     folder: StudyFolder,
     names: Names,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="For the log.")] = "",
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why; it is stored in the log.")] = "",
 ) -> None:
-    """Stop demos from counting. Their slots return to the plan."""
+    """Reject demos, so that they no longer count. Their slots return to the plan."""
     from robot_stack.datasets import curation
 
     study, chosen = _choose(folder, names)
-    _tell(study.store, "Rejected", curation.reject(study, chosen, reason), chosen)
+    _print_change(study.store, "Rejected", curation.reject(study, chosen, reason), chosen)
 
 
 @app.command()
 def restore(folder: StudyFolder, names: Names) -> None:
-    """Let demos count again, or takes that were set aside."""
+    """Restore rejected demos, or episodes that were set aside."""
     from robot_stack.datasets import curation, lookup
 
     study, chosen = _choose(folder, names)
-    _tell(study.store, "Restored", curation.restore(study, lookup.readable(chosen)), chosen)
+    _print_change(study.store, "Restored", curation.restore(study, lookup.readable(chosen)), chosen)
 
 
 @app.command()
 def merge(
     folder: StudyFolder,
-    other: Annotated[Path, typer.Argument(metavar="OTHER", help="It stays as it is.", show_default=False)],
+    other: Annotated[
+        Path, typer.Argument(metavar="OTHER", help="The study to copy from.", show_default=False)
+    ],
 ) -> None:
     """Copy another study's demos into this one. Run it again to resume."""
     from robot_stack.datasets import curation
@@ -159,7 +159,7 @@ def merge(
         added, already_there = curation.merge(study.store, source.store, listener)
     if already_there:
         print(f"Left out {output.count(already_there, 'demo')} that {folder} has already.")
-    _tell(study.store, "Merged", len(added), added)
+    _print_change(study.store, "Merged", len(added), added)
 
 
 @app.command()
@@ -169,7 +169,7 @@ def undo(
         bool, typer.Option("--import", help="The latest import, whatever came after it.")
     ] = False,
 ) -> None:
-    """Take back the latest retag, rejection, restore, merge or import."""
+    """Undo the latest retag, rejection, restore, merge or import."""
     from robot_stack.datasets import curation
     from robot_stack.datasets.study import Study
 
@@ -188,14 +188,14 @@ def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[CatalogueE
     return study, [*demos, *trials.values()]
 
 
-def _tell(
-    store: "EpisodeStore", deed: str, changed: int, chosen: "Sequence[CatalogueEntry | Unreadable]"
+def _print_change(
+    store: "EpisodeStore", verb: str, changed: int, chosen: "Sequence[CatalogueEntry | Unreadable]"
 ) -> None:
     noun = "episode" if any(each.path.parent == store.paths.trials for each in chosen) else "demo"
-    news = f"{deed} {output.count(changed, noun)}"
-    news += f"; {len(chosen) - changed} needed no change." if changed < len(chosen) else "."
+    message = f"{verb} {output.count(changed, noun)}"
+    message += f"; {len(chosen) - changed} needed no change." if changed < len(chosen) else "."
     undo = output.command("episodes", "undo", store.paths.root)
-    print(f"{news} To undo that: {undo}" if changed else news)
+    print(f"{message} To undo that: {undo}" if changed else message)
     protected, filling = store.count_held_out({each.id for each in chosen})
     if protected:
         print(f"In held-out cells, and so not trained on: {protected}.")

@@ -1,4 +1,4 @@
-"""The command that writes a study's demos for another trainer."""
+"""The `export` command, which writes a study's demos for another trainer."""
 
 from pathlib import Path
 from typing import Annotated
@@ -35,9 +35,9 @@ def export(
     ray: Ray = None,
     as_json: Json = False,
 ) -> None:
-    """Write the demos for openpi, LeRobot or ACT. Run it again to resume."""
+    """Write the demos in another trainer's dataset format. Run it again to resume."""
     from robot_stack.core.workers import Workers
-    from robot_stack.datasets.exporters import dataset
+    from robot_stack.datasets.exporters import pipeline
     from robot_stack.datasets.exporters.folder import README_FILE
     from robot_stack.datasets.exporters.selection import Selection
     from robot_stack.datasets.study import Study
@@ -47,7 +47,7 @@ def export(
     selection = Selection([Cell.parse(text) for text in only or ()], views == "all", include_held_out)
     study = Study.open(folder)
     with Workers.of(jobs, ray, folder, out) as workers, output.stage("Export") as listener:
-        done = dataset.export(
+        done = pipeline.export(
             study,
             out,
             format_name,

@@ -1,4 +1,4 @@
-"""The command that brings another recorder's episodes into a study."""
+"""The `import` command, which brings another recorder's episodes into a study."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,8 +14,8 @@ from robot_stack.datasets.formats import IMPORTERS, describe
 from robot_stack.design.cell import Cell
 
 if TYPE_CHECKING:
-    from robot_stack.datasets.importers.options import Options
-    from robot_stack.datasets.importers.source_episode import Refusal, SourceEpisode
+    from robot_stack.datasets.importers.options import ImportOptions
+    from robot_stack.datasets.importers.source_episode import ReadFailure, SourceEpisode
 
 
 def import_(
@@ -36,18 +36,18 @@ def import_(
         typer.Option("--tags", metavar="TABLE", help="A column `episode`, and one for each factor."),
     ] = None,
     arm: Annotated[
-        str | None, typer.Option(metavar="left|right", help="Of two. The default is the one that moves.")
+        str | None, typer.Option(metavar="left|right", help="Which of two arms. Default: the one that moves.")
     ] = None,
     colour: Annotated[
-        str | None, typer.Option(metavar="rgb|bgr", help="What the cameras gave. The default is rgb.")
+        str | None, typer.Option(metavar="rgb|bgr", help="The cameras' channel order. Default: rgb.")
     ] = None,
     rate: Annotated[
         float | None, typer.Option(metavar="HZ", help="Steps a second, where the source does not say.")
     ] = None,
-    camera: Annotated[str | None, typer.Option(metavar="NAME", help="The one that a policy sees.")] = None,
+    camera: Annotated[str | None, typer.Option(metavar="NAME", help="The camera that a policy sees.")] = None,
     robot: Annotated[
         str | None,
-        typer.Option(metavar="piper", help="Vouch for it, so that it can be replayed and trained on."),
+        typer.Option(metavar="piper", help="The data is a PIPER's, so it may be replayed and trained on."),
     ] = None,
     gripper_scale: Annotated[
         float | None, typer.Option(metavar="X", help="With --robot: metres for each unit of the gripper.")
@@ -60,10 +60,10 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Bring another recorder's episodes into a study. Run it again to resume."""
-    from robot_stack.datasets.importers.options import Options
+    from robot_stack.datasets.importers.options import ImportOptions
 
     choices: dict[str, Any] = {"arm": arm, "colour": colour, "robot": robot}  # Options checks them.
-    options = Options(
+    options = ImportOptions(
         instruction=instruction,
         tags=Cell.parse(",".join(tag)) if tag else {},
         table=table,
@@ -79,15 +79,16 @@ def import_(
         _preview(source, folder, options, preview, as_json)
 
 
-def _import(source: Path, folder: Path, options: "Options", as_json: bool) -> None:
-    from robot_stack.datasets.importers import importer
+def _import(source: Path, folder: Path, options: "ImportOptions", as_json: bool) -> None:
 
-    proposal = importer.propose(source, folder, options)
+    from robot_stack.datasets.importers import pipeline
+
+    plan = pipeline.plan_import(source, folder, options)
     with output.stage("Import") as listener:
-        result = importer.carry_out(proposal, listener)
+        result = pipeline.run_import(plan, listener)
     cells = Counter(demo.cell for demo in result.imported)
-    steps = sum(len(demo.reading.recording) for demo in result.imported)
-    _tell(result.notes, result.refused)
+    steps = sum(len(demo.episode.recording) for demo in result.imported)
+    _print_notes(result.notes, result.refused)
     if as_json:
         output.print_json(
             {
@@ -96,7 +97,7 @@ def _import(source: Path, folder: Path, options: "Options", as_json: bool) -> No
                 "skipped": len(result.skipped),
                 "steps": steps,
                 "episodes": [
-                    {"id": demo.id, "name": demo.reading.recording.place.name} for demo in result.imported
+                    {"id": demo.id, "name": demo.episode.recording.location.name} for demo in result.imported
                 ],
                 "cells": [{"factors": dict(cell), "count": count} for cell, count in cells.items()],
                 "notes": result.notes,
@@ -106,48 +107,48 @@ def _import(source: Path, folder: Path, options: "Options", as_json: bool) -> No
     else:
         if cells:
             rows = ((*cell.values(), count) for cell, count in cells.items())
-            output.print_table((*proposal.study.design.factors, "Episodes"), rows)
+            output.print_table((*plan.study.design.factors, "Episodes"), rows)
             print()
         imported, skipped, refused = len(result.imported), len(result.skipped), len(result.refused)
         print(f"Episodes: {imported} imported, {skipped} there already, {refused} refused.")
         if imported or skipped:
             undo = output.command("episodes", "undo", folder, "--import")
-            print(f"To import them with other options, first take the latest import back: {undo}")
+            print(f"To import them with other options, first undo the latest import: {undo}")
     if result.refused:
         raise typer.Exit(1 if result.imported or result.skipped else InputError.exit_status)
 
 
-def _preview(source: Path, folder: Path, options: "Options", image: Path, as_json: bool) -> None:
-    from robot_stack.datasets.importers import preview, readings, sources
-    from robot_stack.datasets.importers.source_episode import sort_out
+def _preview(source: Path, folder: Path, options: "ImportOptions", image: Path, as_json: bool) -> None:
+    from robot_stack.datasets.importers import discovery, preview, resolution
+    from robot_stack.datasets.importers.source_episode import split_failures
 
     preview.check_path(image)
-    recordings, refused = sort_out(sources.find(source, ignoring=folder))
+    recordings, refused = split_failures(discovery.find(source, ignoring=folder))
     preview.draw(recordings[0], options, image)
-    notes = list(dict.fromkeys(note for each in recordings for note in readings.assumptions(each, options)))
+    notes = list(dict.fromkeys(note for each in recordings for note in resolution.assumptions(each, options)))
     episodes = [_describe(each, options) for each in recordings]
-    _tell(notes, refused)
+    _print_notes(notes, refused)
     if as_json:
         problems = list(map(str, refused))
         output.print_json({"preview": str(image), "episodes": episodes, "notes": notes, "problems": problems})
     else:
         _print_episodes(episodes)
-        print(f"Nothing was imported. {image} shows {recordings[0].place.name}.")
+        print(f"Nothing was imported. {image} shows {recordings[0].location.name}.")
     if refused:
         raise typer.Exit(1)
 
 
-def _describe(recording: "SourceEpisode", options: "Options") -> dict[str, Any]:
-    from robot_stack.datasets.importers import arms, readings
+def _describe(recording: "SourceEpisode", options: "ImportOptions") -> dict[str, Any]:
+    from robot_stack.datasets.importers import arms, resolution
 
     return {
-        "number": recording.place.number,
-        "name": recording.place.name,
+        "number": recording.location.number,
+        "name": recording.location.name,
         "layout": recording.layout.name,
         "steps": len(recording),
-        "rate_hz": readings.rate_of(recording, options),
+        "rate_hz": resolution.rate_of(recording, options),
         "cameras": list(recording.cameras),
-        "moving": sorted(arms.moving([recording])) if arms.both(recording) else None,
+        "moving": sorted(arms.moving_sides([recording])) if arms.split_arms(recording) else None,
         "instruction": recording.instruction or None,
     }
 
@@ -165,6 +166,6 @@ def _print_episodes(episodes: Sequence[dict[str, Any]]) -> None:
         print(f"{count} in the layout {layout}, at {rate_hz:g} Hz. Cameras: {cameras or 'none'}.")
 
 
-def _tell(notes: Iterable[str], refused: Iterable["Refusal"]) -> None:
+def _print_notes(notes: Iterable[str], refused: Iterable["ReadFailure"]) -> None:
     for line in (*notes, *(f"{ERROR_PREFIX}{each}" for each in refused)):
         output.say(line)

@@ -18,7 +18,10 @@ Tasks = Annotated[
     list[str] | None,
     typer.Option(metavar="COL", help="A column that should change what the arm does. Repeatable."),
 ]
-Nuisances = Annotated[list[str] | None, typer.Option(metavar="COL", help="One that should not. Repeatable.")]
+Nuisances = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="A column that should not change what the arm does. Repeatable."),
+]
 _RIG = typer.Option(
     metavar="sim|emulated|FILE", help="The simulator, emulated devices, or a rig file.", show_default=False
 )
@@ -30,17 +33,17 @@ Manifests = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Steps = Annotated[
     int | None,
-    typer.Option(min=10, max=10**7, metavar="N", help="Training steps, in place of the recipe's own."),
+    typer.Option(min=10, max=10**7, metavar="N", help="Training steps, in place of the policy's default."),
 ]
 ConsoleHost = Annotated[
-    str | None, typer.Option(metavar="H", help="The console's address. Any but 127.0.0.1 takes a token.")
+    str | None, typer.Option(metavar="H", help="The console's address. All but 127.0.0.1 need a token.")
 ]
 ConsolePort = Annotated[
     int | None,
-    typer.Option(min=0, max=65535, metavar="P", help="The console's. The default is 8765, or any free one."),
+    typer.Option(min=0, max=65535, metavar="P", help="The console's port. Default: 8765, or a free one."),
 ]
-NoConsole = Annotated[bool, typer.Option("--no-console", help="Serve no page.")]
+NoConsole = Annotated[bool, typer.Option("--no-console", help="Do not serve the console.")]
 Jobs = Annotated[
-    int | None, typer.Option(min=1, max=256, metavar="N", help="Processes. The default is one a core, to 8.")
+    int | None, typer.Option(min=1, max=256, metavar="N", help="Processes. Default: one per core, up to 8.")
 ]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on the Ray cluster at HOST:PORT.")]

@@ -29,12 +29,12 @@ def print_json(content: Mapping[str, Any], *, dense: bool = False) -> None:
 
 
 def plain(value: object) -> str:
-    """Without the characters that would steer the terminal."""
+    """The value as text, with terminal control characters replaced by spaces."""
     return _CONTROL.sub(" ", str(value))
 
 
 def paragraph(text: str) -> str:
-    """Wrapped on a terminal, and one line in a file."""
+    """The text, wrapped on a terminal and left as one line in a file."""
     console = _console(stderr=False)
     if not console.is_terminal:
         return plain(text)
@@ -46,7 +46,7 @@ def count(number: int, noun: str) -> str:
 
 
 def print_long_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """One line a row however narrow the terminal is, and quick for any number of them."""
+    """Prints a table without wrapping its rows, and stays fast for any number of them."""
     lines = [headings, *rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print("\n".join(plain("   ".join(map(str.ljust, line, widths))).rstrip() for line in lines))

@@ -1,1 +1,1 @@
-"""Errors, clocks, settings files and durable writes: what every other folder stands on."""
+"""Errors, clocks, config files, atomic writes and worker pools, for all packages. Start with errors.py."""

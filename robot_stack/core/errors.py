@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 
 ERROR_PREFIX = "Error: "
-"""Starts the line on which one of our processes says why it gave up."""
+"""Starts the line on which one of our processes reports the error that stops it."""
 
 _MOST_LISTED = 12
 
@@ -23,7 +23,7 @@ class InputError(RobotStackError):
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
-    """Words the complaint about a name that is not among the valid ones, offering the nearest."""
+    """The message for a name that is not valid. It suggests the nearest valid name, or lists them."""
     choices = list(valid)
     shown = str(name)[:80]
     nearest = difflib.get_close_matches(shown.lower(), choices, n=1)
@@ -44,7 +44,7 @@ def and_more(count: int) -> str:
 
 
 def explain(error: RobotStackError | OSError) -> int:
-    """Prints why the process gives up, with no traceback, and returns its exit status."""
+    """Prints the error with no traceback, and returns the exit status for it."""
     if isinstance(error, RobotStackError):
         message, status = str(error), error.exit_status
     else:  # A full disk, say, or a folder that may not be written to.

@@ -1,4 +1,4 @@
-"""Writes that happen whole or not at all, and locks between processes."""
+"""Atomic, durable file writes, and file locks between processes."""
 
 import fcntl
 import os
@@ -32,7 +32,7 @@ def commit(draft: Path, final: Path) -> None:
 
 
 def make_folder(folder: Path) -> None:
-    """A power cut must not take a new folder away with the files in it."""
+    """Creates a folder and its parents, and syncs each so that a power cut cannot lose it."""
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""Image coding and resizing. OpenCV's BGR order stays inside this module."""
+"""Image encoding, decoding and resizing. OpenCV's BGR order stays inside this module."""
 
 import cv2
 import numpy as np
@@ -27,7 +27,7 @@ def decode_jpeg(jpeg: bytes) -> Image:
 
 
 def brightness(jpeg: bytes) -> float:
-    """From 0 to 1, at a fraction of the cost of decoding. What is no image counts as black."""
+    """A JPEG's mean brightness from 0 to 1, without a full decode. An invalid JPEG gives 0."""
     pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_REDUCED_GRAYSCALE_8) if jpeg else None
     return 0.0 if pixels is None else float(pixels.mean()) / 255
 

@@ -1,4 +1,4 @@
-"""Ties a child process to the command that started it."""
+"""Stops a child process when the command that started it dies."""
 
 import multiprocessing
 import os
@@ -25,7 +25,7 @@ def stop_with_parent() -> None:
 
 
 def worker_pool(workers: int) -> ProcessPoolExecutor:
-    """On Ctrl-C each worker finishes its job, and gets no other."""
+    """A pool of single-core processes that ignore Ctrl-C, and stop when this process dies."""
     return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (os.getpid(),))
 
 

@@ -24,7 +24,7 @@ _RETRIES = 3
 
 class RayPool:
     def __init__(self, address: str, folders: Sequence[Path]) -> None:
-        is_loopback = _reach(address)
+        is_loopback = _check_reachable(address)
         extras.require("ray")
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         if is_loopback:  # Ray would otherwise put the machine's outer address in its place.
@@ -36,10 +36,10 @@ class RayPool:
         self._open.callback(ray.shutdown)
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except Exception as error:  # Ray has many kinds.
+        except Exception as error:  # Ray raises many unrelated types.
             self.close()
             raise RobotStackError(
-                f"Ray at {address} did not take this command ({one_line(error):.160}); run it on one of the "
+                f"Ray at {address} refused the connection ({one_line(error):.160}); run it on one of the "
                 "cluster's machines, with the same Python, Ray and RAY_AUTH_TOKEN."
             ) from None
         try:
@@ -50,7 +50,7 @@ class RayPool:
         except BaseException:
             self.close()
             raise
-        self._task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_attempt)
+        self._task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run_job)
 
     def submit(self, job: Callable[[Any], Any], item: Any) -> Callable[[float], Any]:
         reference = self._task.remote(job, item, os.getcwd())  # noqa: PTH109
@@ -81,7 +81,7 @@ class RayPool:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         def survey(paths: list[str]) -> tuple[str | None, list[bool]]:
-            """Nested, so that it travels whole to a node that lacks robot-stack."""
+            """It is nested so that Ray pickles its code, and can run it on a node without robot-stack."""
             import importlib.util
             import os.path
 
@@ -90,12 +90,12 @@ class RayPool:
 
         task = self._ray.remote(num_cpus=0)(survey)
         with ExitStack() as stack:
-            homes = [
+            parents = [
                 next(p for p in (each, *each.parents) if p.is_dir()) for each in map(Path.absolute, folders)
             ]
-            marks = [
+            markers = [
                 stack.enter_context(tempfile.NamedTemporaryFile(dir=each, prefix=".ray-")).name
-                for each in homes
+                for each in parents
             ]
             for node in [
                 each for each in self._ray.nodes() if each["Alive"] and each["Resources"].get("CPU")
@@ -105,7 +105,7 @@ class RayPool:
                 )
                 name = node["NodeManagerAddress"]
                 try:
-                    version, sees = self._get(pinned.remote(marks), _CHECK_TIMEOUT_S)
+                    version, sees = self._get(pinned.remote(markers), _CHECK_TIMEOUT_S)
                 except TimeoutError:
                     raise RobotStackError(f"The node {name} does not answer; restart or stop it.") from None
                 if version != __version__:
@@ -114,13 +114,13 @@ class RayPool:
                     )
                 if not all(sees):
                     raise RobotStackError(
-                        f"The node {name} does not see {homes[sees.index(False)]}; "
+                        f"The node {name} does not see {parents[sees.index(False)]}; "
                         "mount it at the same path on every node."
                     )
 
 
-def _attempt(job: Callable[[Any], Any], item: Any, folder: str) -> tuple[Any, Exception | None]:
-    """Ray would wrap our errors in a traceback."""
+def _run_job(job: Callable[[Any], Any], item: Any, folder: str) -> tuple[Any, Exception | None]:
+    """Runs a job on a node. Our errors are returned, because Ray would wrap them in a traceback."""
     try:
         if Path(folder).is_dir():  # Relative paths then mean what they do to the command.
             os.chdir(folder)
@@ -129,15 +129,15 @@ def _attempt(job: Callable[[Any], Any], item: Any, folder: str) -> tuple[Any, Ex
         return None, error
 
 
-def _reach(address: str) -> bool:
-    """Whether it is a loopback address. Ray itself would try a dead one for minutes."""
+def _check_reachable(address: str) -> bool:
+    """Returns whether the address is loopback. Raises if it is dead, as Ray would retry for minutes."""
     found = _ADDRESS.fullmatch(address)
     if not found:
         raise InputError(
             f"--ray {address!r:.80} is no address; give the head's HOST:PORT, as `ray start` prints."
         )
     try:
-        with socket.create_connection((found[1], int(found[2])), _CONNECT_TIMEOUT_S) as line:
-            return ipaddress.ip_address(line.getpeername()[0]).is_loopback
+        with socket.create_connection((found[1], int(found[2])), _CONNECT_TIMEOUT_S) as connection:
+            return ipaddress.ip_address(connection.getpeername()[0]).is_loopback
     except (OSError, OverflowError, UnicodeError):
         raise InputError(f"No Ray cluster answers at {address}; start one with `ray start --head`.") from None

@@ -23,7 +23,7 @@ R = TypeVar("R", bound=Record)
 
 
 def check_version(found: object, supported: int, origin: object) -> None:
-    """Refuses stored data that a later release wrote, as reading it could give a wrong result."""
+    """Refuses data from a later release, because reading it could give a wrong result."""
     if not isinstance(found, int) or found < 1:
         raise InputError(f"{origin} needs a whole number as its format_version; see docs/formats.md.")
     if found > supported:

@@ -1,6 +1,6 @@
-"""Runs jobs in this process, in local ones or on a Ray cluster, and gives their results in order.
+"""Runs jobs in this process, in local processes or on a Ray cluster, and returns results in order.
 
-A job is a function at a module's top level. It may be run twice, as Ray repeats that of a worker that died.
+A job is a module-level function. It must be safe to run twice, because Ray retries it if its worker dies.
 """
 
 import itertools
@@ -27,20 +27,20 @@ class Pool(Protocol):
     size: int
 
     def submit(self, job: Callable[[Any], Any], item: Any) -> Callable[[float], Any]:
-        """Gives a function that waits for the result, for at most so many seconds."""
+        """Starts `job(item)`. Returns a function that takes a timeout in seconds and waits for the result."""
 
     def close(self) -> None: ...
 
 
 class Workers:
-    """Its processes start with the first work that needs them, and serve until it is closed."""
+    """A parallel `map`. Processes start on first use, and are reused until the `with` block ends."""
 
     def __init__(self, jobs: int = 1, pool: Pool | None = None) -> None:
         self._jobs, self._pool = jobs, pool
 
     @classmethod
     def of(cls, jobs: int | None, ray_address: str | None, *folders: Path) -> "Workers":
-        """As a command's flags ask. Every node of a cluster must see `folders`."""
+        """The workers that `--jobs` or `--ray` ask for. Every node of a cluster must see `folders`."""
         if ray_address is None:
             return cls(jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS))
         if jobs is not None:
@@ -58,7 +58,7 @@ class Workers:
             pool.close()
 
     def map(self, job: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-        """`items` is read only a little ahead of the results."""
+        """Yields `job(item)` for each item, in order. Only a few items are read ahead of the results."""
         rest = iter(items)
         first = list(itertools.islice(rest, 2))
         if self._pool is None and (self._jobs == 1 or len(first) < 2):
@@ -75,7 +75,7 @@ class Workers:
                 yield _result(waiting.popleft())
         except BrokenProcessPool:
             raise RobotStackError(
-                "A worker died, perhaps for want of memory; run the command again with fewer --jobs."
+                "A worker died, perhaps from lack of memory; run the command again with fewer --jobs."
             ) from None
 
 
@@ -100,7 +100,7 @@ class _LocalPool:
         return self._executor.submit(job, item).result
 
     def close(self) -> None:
-        """A job's files appear whole or not at all, so one that still runs is not waited for."""
+        """Terminates the workers. Jobs write their files atomically, so a running one can be dropped."""
         workers = list(self._executor._processes.values())  # Python 3.14 is the first to offer this.
         self._executor.shutdown(wait=False, cancel_futures=True)
         for worker in workers:

@@ -24,7 +24,7 @@ _OPENCV_HEADER = re.compile(r"^%YAML:", re.MULTILINE)
 
 
 class YamlFile:
-    """A file's content, and the line on which each part of it stands."""
+    """A YAML file's content, and the line number of each part of it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

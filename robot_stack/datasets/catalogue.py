@@ -1,4 +1,4 @@
-"""A study's demos as they now stand: what was recorded, with what the log has decided since."""
+"""The current state of a study's episodes: what was recorded, with the log's later changes applied."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,29 +13,28 @@ from robot_stack.datasets.index import EpisodeSummary
 from robot_stack.datasets.info import Derivation
 
 Status = Literal["kept", "rejected", "undone", "set_aside"]
-"""Only a kept demo counts. An undone one came by a change that was taken back, or is an augmented one that
-its source or a later one has outdated."""
+"""Only a kept demo counts. An undone one came from an undone import or merge, or is outdated augmentation."""
 
 SHORT_ID = 8
 
 
 class Decisions:
-    """The log's changes to episodes, played in order."""
+    """The result of applying the log's changes in order: each episode's status and tags."""
 
     def __init__(self, events: Sequence[log.Event]) -> None:
         undone = {event.of for event in events if isinstance(event, log.Undone)}
         self.in_force: list[log.Change] = []
         self.taggings: dict[str, log.Tagging] = {}
-        self.arrivals: dict[str, int] = {}
-        """Higher for an episode that was added later."""
-        self._standings: dict[str, tuple[int, Status, str]] = {}
-        self._turns = itertools.count()
+        self.added_order: dict[str, int] = {}
+        """By episode id. The number is higher for an episode that was added later."""
+        self._statuses: dict[str, tuple[int, Status, str]] = {}
+        self._sequence = itertools.count()
         for change in (event for event in events if isinstance(event, log.Change)):
             if change.id not in undone:
                 self.in_force.append(change)
                 self.taggings |= change.taggings
                 if isinstance(change, log.Added):
-                    self.arrivals |= dict.fromkeys(change.episodes, len(self.in_force))
+                    self.added_order |= dict.fromkeys(change.episodes, len(self.in_force))
                 if isinstance(change, log.Rejected):
                     self._set(change.episodes, "rejected", change.reason)
                 elif isinstance(change, log.Added | log.Restored):
@@ -45,18 +44,18 @@ class Decisions:
             elif isinstance(change, log.Restored):
                 self._set(change.from_set_aside, "undone", "its restore was undone")
 
-    def standing(self, episode_id: str) -> tuple[Status, str]:
-        """Its status, and the reason for it."""
-        by_name = self._standings.get(episode_id[:SHORT_ID], (-1, "kept", ""))
-        return max(self._standings.get(episode_id, by_name), by_name)[1:]
+    def status_of(self, episode_id: str) -> tuple[Status, str]:
+        """The episode's status, and the reason for it."""
+        by_name = self._statuses.get(episode_id[:SHORT_ID], (-1, "kept", ""))
+        return max(self._statuses.get(episode_id, by_name), by_name)[1:]
 
     def id_of(self, path: Path) -> str:
-        """For a file that cannot be read. Its name has the start of its id, which a decision may go by."""
+        """The id of an unreadable file's episode, from the short id in its name."""
         short_id = path.stem[-SHORT_ID:]
-        return next((known for known in self._standings if known[:SHORT_ID] == short_id != known), short_id)
+        return next((known for known in self._statuses if known[:SHORT_ID] == short_id != known), short_id)
 
     def _set(self, episodes: Iterable[str], status: Status, reason: str) -> None:
-        self._standings |= dict.fromkeys(episodes, (next(self._turns), status, reason))
+        self._statuses |= dict.fromkeys(episodes, (next(self._sequence), status, reason))
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +104,7 @@ class CatalogueEntry:
         return self.recorded.derivation
 
     def open(self, target_factor: str | None = None) -> EpisodeFile:
-        """With the tags that it has now."""
+        """Opens the episode, with its current tags in place of the recorded ones."""
         episode = EpisodeFile.open(self.path)
         if self.tagging is None:
             return episode
@@ -139,19 +138,19 @@ class Catalogue:
         summaries: Mapping[str, EpisodeSummary | RobotStackError],
         decisions: Decisions | None,
     ) -> "Catalogue":
-        """With no `decisions`, the folder holds takes that were set aside."""
+        """Applies `decisions` to a folder's episodes. With None, they are all set aside."""
         entries, unreadable = [], []
         for file, found in summaries.items():
             if isinstance(found, RobotStackError):
                 known_id = (decisions or Decisions([])).id_of(folder / file)
-                status = decisions.standing(known_id)[0] if decisions else "set_aside"
+                status = decisions.status_of(known_id)[0] if decisions else "set_aside"
                 unreadable.append(Unreadable(folder / file, known_id, found, status))
             elif decisions is None:
                 reason = found.set_aside or "its run ended while it was being saved"
                 entries.append(CatalogueEntry(folder, file, found, "set_aside", reason, None))
             else:
                 tagging = decisions.taggings.get(found.id)
-                entries.append(CatalogueEntry(folder, file, found, *decisions.standing(found.id), tagging))
+                entries.append(CatalogueEntry(folder, file, found, *decisions.status_of(found.id), tagging))
         return cls(_with_outdated(entries, decisions) if decisions else entries, unreadable)
 
     @property
@@ -168,20 +167,23 @@ class Catalogue:
 
 
 def _with_outdated(entries: list[CatalogueEntry], decisions: Decisions) -> list[CatalogueEntry]:
-    """An augmented episode stands and falls with its source, and gives way to a later one of its kind."""
+    """Marks an augmented episode as undone if its source was rejected or retagged, or it was made again."""
     derived = [(each, each.derivation) for each in entries if each.derivation and each.status != "undone"]
     if not derived:
         return entries
     sources = {entry.id: entry for entry in entries}
     reasons, kinds = {}, set()
-    for entry, made in sorted(derived, key=lambda pair: -decisions.arrivals.get(pair[0].id, -1)):
-        source = sources.get(made.source)
-        kind = made.source, made.method, frozenset(entry.recorded.tags.items())
-        if entry.status == "rejected":  # The one before it was worse, or it would not have been made.
+    for entry, derivation in sorted(derived, key=lambda pair: -decisions.added_order.get(pair[0].id, -1)):
+        source = sources.get(derivation.source)
+        kind = derivation.source, derivation.method, frozenset(entry.recorded.tags.items())
+        if entry.status == "rejected":  # A rejected one still replaces its earlier versions.
             kinds.add(kind)
         elif source and source.status != "kept":
             reasons[entry.file] = f"its source {source.name} does not count"
-        elif source and (source.tags, source.instruction) != (made.source_tags, made.source_instruction):
+        elif source and (source.tags, source.instruction) != (
+            derivation.source_tags,
+            derivation.source_instruction,
+        ):
             reasons[entry.file] = f"its source {source.name} was retagged"
         elif kind in kinds:
             reasons[entry.file] = "it was made again with other options"

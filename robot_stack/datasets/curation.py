@@ -1,4 +1,4 @@
-"""Retags, rejects and restores demos. Each is one line of the log, and no episode's file changes."""
+"""Retags, rejects, restores and merges demos. Each change is one line of the log, and edits no episode."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ MAX_TEXT_LENGTH = 1000
 def retag(
     study: Study, entries: Sequence[CatalogueEntry], tags: Mapping[str, str], instruction: str | None
 ) -> int:
-    """Gives how many it changed, as do the next two."""
+    """Gives the demos new tags or a new instruction. Returns how many of them changed."""
     if instruction is not None and not 0 < len(instruction.strip()) <= MAX_TEXT_LENGTH:
         raise InputError(f"--instruction takes from 1 to {MAX_TEXT_LENGTH} characters.")
     if any(len(value) > MAX_NAME_LENGTH for value in tags.values()):
@@ -53,7 +53,7 @@ def reject(study: Study, chosen: Sequence[CatalogueEntry | Unreadable], reason: 
 
 
 def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
-    """An episode that was set aside becomes the study's next demo, if it is whole."""
+    """Makes episodes count again, and returns how many. One that was set aside becomes the next demo."""
     entries = [entry for entry in entries if entry.status != "kept"]
     aside = [entry for entry in entries if entry.status == "set_aside"]
     counted = {entry.fingerprint: entry for entry in study.store.catalogue().kept}
@@ -62,8 +62,8 @@ def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
             raise InputError(
                 f"{entry.name} is augmented, and {entry.reason}; run `robot-stack augment` again."
             )
-        if (twin := counted.setdefault(entry.fingerprint, entry)) is not entry:
-            raise InputError(f"{entry.name} is the same demo as {twin.name}, and only one may count.")
+        if (duplicate := counted.setdefault(entry.fingerprint, entry)) is not entry:
+            raise InputError(f"{entry.name} is the same demo as {duplicate.name}, and only one may count.")
     study.store.check_robots(entry.recorded.robot for entry in entries if not entry.recorded.policy)
     _check_not_rerun(study, entries)
     with closing(Inspector()) as inspector:
@@ -78,7 +78,7 @@ def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
 
 
 def undo(study: Study, *, only_import: bool = False) -> log.Change:
-    """Takes back the latest change that is still in force, and gives it."""
+    """Undoes the latest change that has not been undone, and returns it."""
     changes = study.log.decisions().in_force
     if only_import:
         changes = [change for change in changes if isinstance(change, log.Added) and change.how == "import"]
@@ -93,12 +93,12 @@ def undo(study: Study, *, only_import: bool = False) -> log.Change:
 
 
 def _check_not_rerun(study: Study, entries: Sequence[CatalogueEntry]) -> None:
-    def turn(entry: CatalogueEntry) -> object:
+    def trial_key(entry: CatalogueEntry) -> object:
         return entry.recorded.policy, Cell(entry.tags), entry.index
 
-    counted = {turn(entry): entry for entry in study.store.catalogue(study.paths.trials).kept}
+    counted = {trial_key(entry): entry for entry in study.store.catalogue(study.paths.trials).kept}
     for entry in entries:
-        if entry.recorded.policy and (rerun := counted.setdefault(turn(entry), entry)) is not entry:
+        if entry.recorded.policy and (rerun := counted.setdefault(trial_key(entry), entry)) is not entry:
             raise InputError(f"{entry.name} has been run again as {rerun.name}; reject that one first.")
 
 
@@ -108,10 +108,10 @@ def _tagging(
     design = study.design
     old = {name: value for name, value in entry.tags.items() if name in design.factors}
     cell = study.store.check_tags({**old, **tags}, entry.name)
-    # Words that the study's pattern did not make are someone's own, and stay.
+    # Only an instruction made from the study's template follows the tags. A custom one stays.
     if instruction is None and study.is_planned and old.keys() == cell.keys():
-        is_patterned = entry.instruction == study.spec.instruction_for(old)
-        instruction = study.spec.instruction_for(cell) if is_patterned else None
+        is_templated = entry.instruction == study.spec.instruction_for(old)
+        instruction = study.spec.instruction_for(cell) if is_templated else None
     camera = entry.camera
     if (factor := design.camera_factor) and cell[factor] != old.get(factor):
         recorded = entry.open().cameras()
@@ -123,12 +123,12 @@ def _tagging(
 
 
 def merge(store: EpisodeStore, other: EpisodeStore, listener: Listener) -> tuple[list[CatalogueEntry], int]:
-    """Brings the demos that `other` keeps, with their present tags. A rerun brings what is still missing."""
+    """Copies the demos of `other` that are missing here. Returns them, and how many were here already."""
     with store.paths.lock("merge"):
         ours, theirs = store.catalogue().entries, other.kept()
         present = {entry.id for entry in ours}
-        settled = {entry.fingerprint for entry in ours if entry.status != "undone"}
-        new = [entry for entry in theirs if entry.fingerprint not in settled]
+        fingerprints = {entry.fingerprint for entry in ours if entry.status != "undone"}
+        new = [entry for entry in theirs if entry.fingerprint not in fingerprints]
         for entry in new:
             store.check_tags(entry.tags, entry.path)
         store.check_robots(entry.recorded.robot for entry in new)

@@ -59,7 +59,7 @@ class EpisodeFile:
             return cls(path, parse_record(EpisodeInfo, text, path))
 
     def check_piper(self, use: str) -> None:
-        """Refuses an episode that is only fit for an audit."""
+        """Raises unless the episode is from a PIPER and has images. `use` is a word such as "exported"."""
         info = self.info
         if not info.robot.startswith("piper") or info.columns != JOINT_NAMES:
             raise InputError(
@@ -116,7 +116,7 @@ class EpisodeFile:
                 yield decode_depth(png) / 1000
 
     def images(self, camera: str, rows: Iterable[int] | None = None) -> Iterator[Image]:
-        """With no `rows`, all."""
+        """The camera's decoded frames at `rows`, or all of them."""
         with reading(self.path) as file:
             rows = list(range(self.frame_count(camera)) if rows is None else rows)
             for row, jpeg in zip(rows, checked_rows(file[f"cameras/{camera}"], "jpeg", rows), strict=True):
@@ -135,7 +135,7 @@ def checksum(content: bytes) -> np.uint32:
 
 
 def checked_rows(camera: h5py.Group, name: str, rows: Iterable[int]) -> Iterator[bytes]:
-    """HDF5's own checksums do not reach rows of varying length, so each has one of ours."""
+    """Yields rows of JPEG or PNG bytes, and checks our CRC of each, as HDF5's checksums skip such rows."""
     dataset = camera[name]
     sums = camera[f"{name}_crc32"][:] if f"{name}_crc32" in camera else None
     rows, start = list(rows), 0

@@ -25,26 +25,26 @@ class EpisodeStore:
     log: StudyLog
 
     def catalogue(self, folder: Path | None = None) -> Catalogue:
-        """Every file of `episodes/` or of another folder, whatever its status. It raises for none of them."""
+        """Lists `folder` (by default `episodes/`), including rejected and unreadable files."""
         folder = folder or self.paths.episodes
         decisions = None if folder in (self.paths.set_aside, self.paths.voided) else self.log.decisions()
         return Catalogue.of(folder, index.summaries(folder, self.design.quality), decisions)
 
     def problems(self, catalogue: Catalogue) -> Iterator[RobotStackError]:
-        """Why figures drawn from this catalogue could be wrong."""
+        """The errors that would make results wrong: damaged files, copies, mixed robots or outdated tags."""
         yield from (each.error for each in catalogue.unreadable if each.status == "kept")
         yield from catalogue.copies()
         is_demos = all(entry.folder == self.paths.episodes for entry in catalogue.entries[:1])
-        if is_demos and (clash := self._clash(entry.recorded.robot for entry in catalogue.kept)):
-            yield InputError(f"{clash}; reject those of one.")
+        if is_demos and (mixed := self._robot_mismatch(entry.recorded.robot for entry in catalogue.kept)):
+            yield InputError(f"{mixed}; reject those of one.")
         known = self.known_values()
         for entry in catalogue.kept:
             if mismatch := tag_mismatch(self.design, entry.tags, known):
                 retag = ", or give the demos their new tags with `robot-stack episodes retag`" * is_demos
                 yield InputError(f"{entry.path} {mismatch}{retag}.")
             if bool(entry.recorded.policy) != (entry.folder.name == "trials"):
-                kind, home = ("trial", "trials") if entry.recorded.policy else ("demo", "episodes")
-                yield InputError(f"{entry.path} is a {kind}; move it to {home}/.")
+                kind, right_folder = ("trial", "trials") if entry.recorded.policy else ("demo", "episodes")
+                yield InputError(f"{entry.path} is a {kind}; move it to {right_folder}/.")
 
     def kept(self, folder: Path | None = None) -> list[CatalogueEntry]:
         """The demos that count, in the order of their recording."""
@@ -67,7 +67,7 @@ class EpisodeStore:
         return entry.open(getattr(self.design, "target_factor", None))
 
     def protects(self, tags: Mapping[str, str], derivation: Derivation | None = None) -> bool:
-        """Whether a demo is kept from training: it comes from a held-out cell, or is in one by no request."""
+        """Whether training must skip a demo: it or its source is held out, and it was not made to fill in."""
         held_out = self.design.held_out
         if derivation is None:
             return tags in held_out
@@ -84,7 +84,7 @@ class EpisodeStore:
         return protected, len(inside) - protected
 
     def admit(self, writer: EpisodeWriter, info: EpisodeInfo) -> EpisodeFile:
-        """Commits a draft as the next demo, or the next trial."""
+        """Commits the writer's draft as the study's next demo or trial."""
         if info.measurements is None:
             info = info.model_copy(update={"measurements": writer.measure({})})
         with self._numbering():
@@ -93,13 +93,13 @@ class EpisodeStore:
         return EpisodeFile(path, info)
 
     def adopt(self, file: Path, episode_id: str) -> None:
-        """Moves a whole file in as the next demo."""
+        """Moves a finished episode file into the study, as its next demo."""
         with self._numbering():
             files.commit(file, _next_path(self.paths.episodes, episode_id))
 
     def check_robots(self, new: Iterable[str]) -> None:
-        if clash := self._clash([*new, *(entry.recorded.robot for entry in self.catalogue().kept)]):
-            raise InputError(f"{clash}; keep them in separate studies.")
+        if mixed := self._robot_mismatch([*new, *(entry.recorded.robot for entry in self.catalogue().kept)]):
+            raise InputError(f"{mixed}; keep them in separate studies.")
 
     def known_values(self) -> dict[str, list[str]]:
         """Each factor's values: those in the study's file, and those that bridges brought.
@@ -136,8 +136,8 @@ class EpisodeStore:
         busy = f"Another process has been saving an episode in {root} for two minutes; check that disk."
         return files.locked(self.paths.locks / "numbering", busy=busy, timeout_s=120)
 
-    def _clash(self, robots: Iterable[str]) -> str | None:
-        """Another robot's demos may be audited beside a PIPER's, but cannot fill its plan."""
+    def _robot_mismatch(self, robots: Iterable[str]) -> str | None:
+        """An error message if the demos are from different kinds of arm. Only an audit may mix in others."""
         is_planned = isinstance(self.design, StudySpec)
         kinds = sorted({kind_of_arm(each) for each in set(robots) if is_planned or each != OTHER_ROBOT})
         if len(kinds) < 2:

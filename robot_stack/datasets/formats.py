@@ -13,9 +13,9 @@ from robot_stack.core import extras
 
 if TYPE_CHECKING:
     from robot_stack.datasets.exporters.clip import ExportClip
-    from robot_stack.datasets.exporters.folder import ExportFormat
+    from robot_stack.datasets.exporters.folder import ExportPlan
     from robot_stack.datasets.exporters.sidecar import Sidecar
-    from robot_stack.datasets.importers.source_episode import Finding, Place
+    from robot_stack.datasets.importers.source_episode import Location, ReadResult
     from robot_stack.datasets.pi0_transforms import NormStats
 
 _Module = TypeVar("_Module")
@@ -30,7 +30,7 @@ class Importer(Protocol):
     def matches(self, path: Path) -> bool:
         """Whether this file or folder is in the format."""
 
-    def read(self, place: "Place") -> "list[Finding]":
+    def read(self, place: "Location") -> "list[ReadResult]":
         """The episodes in a file or folder that matches. An InputError refuses all of them."""
 
 
@@ -40,7 +40,7 @@ class Exporter(Protocol):
     HAS_VIDEO: bool
     """Whether frames are stored as video unless `--images` is given."""
 
-    def plan(self, clips: "Sequence[ExportClip]", sidecar: "Sidecar", stats: "NormStats") -> "ExportFormat":
+    def plan(self, clips: "Sequence[ExportClip]", sidecar: "Sidecar", stats: "NormStats") -> "ExportPlan":
         """Lists the files to write, without writing any. `sidecar` has the rate and the image size."""
 
 

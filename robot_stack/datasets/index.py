@@ -1,4 +1,4 @@
-"""A short summary of each episode in a folder, from a cache that may be deleted at any time."""
+"""A short summary of each episode in a folder, cached in a file that may be deleted at any time."""
 
 import os
 from contextlib import suppress
@@ -21,7 +21,7 @@ _Signature = tuple[int, int, int]
 
 @dataclass(frozen=True, slots=True)
 class EpisodeSummary:
-    """An episode as it was recorded."""
+    """An episode's info as it was recorded, before any change in the log."""
 
     id: str
     tags: dict[str, str]
@@ -75,7 +75,7 @@ class _Cache(Record):
 
 
 def episode_names(folder: Path) -> list[str]:
-    """In the order of recording."""
+    """The names of the episode files in a folder, in the order of recording."""
     names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (a Path for each would be slow)
     return sorted(name for name in names if name.endswith(".h5") and not name.startswith("."))
 
@@ -91,7 +91,7 @@ def episode_numbers(folder: Path) -> set[int]:
 
 
 def summaries(folder: Path, limits: QualityLimits) -> dict[str, EpisodeSummary | RobotStackError]:
-    """By file name. A file that cannot be read has the error that says why."""
+    """Each episode's summary by file name, or the error if the file cannot be read."""
     store, basis = folder.parent / ".cache" / folder.name, f"{__version__} {limits.model_dump_json()}"
     cached = _load(store, basis)
     current: dict[str, tuple[_Signature, EpisodeSummary]] = {}
@@ -120,8 +120,8 @@ def _signature(path: str) -> _Signature:
 
 def _load(store: Path, basis: str) -> dict[str, tuple[_Signature, EpisodeSummary]]:
     with suppress(OSError, ValidationError):
-        mark, _, text = store.read_bytes().partition(b"\n")
-        if mark == b"%d" % checksum(text) and (cache := _Cache.model_validate_json(text)).basis == basis:
+        crc, _, text = store.read_bytes().partition(b"\n")
+        if crc == b"%d" % checksum(text) and (cache := _Cache.model_validate_json(text)).basis == basis:
             return cache.files
     return {}
 

@@ -1,4 +1,4 @@
-"""An episode's identity: everything in its file that is not a stream."""
+"""An episode's metadata: everything in its file that is not a stream."""
 
 import hashlib
 from typing import Literal
@@ -20,16 +20,16 @@ Outcome = Literal["success", "failure", "unknown"]
 
 OTHER_ROBOT = "other"
 CUT_OFF = "its recording was cut off"
-"""What a draft gives as its `set_aside`, until its episode ends."""
+"""The `set_aside` reason that a draft holds until its recording ends normally."""
 
 
 def kind_of_arm(robot: str) -> str:
-    """Demos of different kinds do not stand in for each other."""
+    """A real PIPER, a simulated one or another robot. One plan cannot mix demos of different kinds."""
     return {"piper": "a real PIPER", OTHER_ROBOT: "another robot"}.get(robot, "a simulated PIPER")
 
 
 def view_fingerprint(episode_id: str, camera: str) -> str:
-    """By this, a demo of ours is known again after an export and an import."""
+    """Identifies one camera's view of a demo, so that it is recognised after an export and an import."""
     return hashlib.sha256(f"{episode_id}/{camera}".encode()).hexdigest()
 
 
@@ -44,7 +44,7 @@ class Conditions(Record):
 
 
 class Trial(Record):
-    """What makes an episode a trial."""
+    """The policy that ran in a trial, its conditions and its score."""
 
     policy: str
     checkpoint: str
@@ -57,10 +57,10 @@ class Trial(Record):
     fault: str | None = None
     """Why the arm was stopped, if that is how the trial ended."""
     delays_s: tuple[float, ...] = ()
-    """For each chunk, from its observation until it took over."""
+    """For each action chunk, the time from its observation until it began to run."""
     rtc: bool = False
     waited_s: float = 0.0
-    """How long a real arm held for want of an action. It did not count towards the time limit."""
+    """How long a real arm held while it waited for actions. This is outside the time limit."""
     table_height_m: float = 0.0
 
     @property
@@ -75,7 +75,7 @@ class Origin(Record):
     source: str
     name: str
     robot: str | None = None
-    """As the source calls it."""
+    """The robot's name in the source."""
     fingerprint: str
     rate_hz: float
     options: dict[str, JsonValue] = Field(default_factory=dict)
@@ -85,18 +85,18 @@ SECOND_VIEW = "second_view"
 
 
 class Derivation(Record):
-    """What makes an episode an augmented one."""
+    """How an augmented episode was made."""
 
     source: str
     """The id of the demo that it was made from."""
     method: str
     source_tags: dict[str, str]
     source_instruction: str
-    """It counts only while its source has these two."""
+    """The episode counts only while its source still has these tags and this instruction."""
     held_out: bool = False
-    """Its cell was held out, and was filled on purpose."""
+    """True if it was made on purpose to fill a held-out cell."""
     objects: tuple[str, ...] = ()
-    """What its images show on the table, where that is not its scene's."""
+    """The objects that its images show, if they differ from those of its scene."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
 
 
@@ -134,7 +134,7 @@ class EpisodeInfo(Record):
 
     @property
     def label(self) -> CellLabel:
-        """What training on it makes of its cell."""
+        """The label that its cell gets in the manifest of a policy that is trained on it."""
         if self.derivation is None:
             return "seen"
         return "second_view" if self.derivation.method == SECOND_VIEW else "synthetic"

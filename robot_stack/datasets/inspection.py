@@ -1,4 +1,4 @@
-"""Reads every byte of an episode, to tell whether it is whole."""
+"""Reads every byte of an episode, to check that the file is intact."""
 
 import signal
 from concurrent.futures import ProcessPoolExecutor
@@ -15,24 +15,24 @@ from robot_stack.datasets.episode import EpisodeFile, checked_rows, damaged, rea
 from robot_stack.datasets.info import EpisodeInfo
 from robot_stack.datasets.measurements import measure
 
-_PATIENCE_S = 10
+_BASE_TIMEOUT_S = 10
 _SLOWEST_DISK_BYTES_S = 5e6
 _START_TIMEOUT_S = 120
 _TIMES = ("stamp_ns", "arrival_ns")
 
 
 class Inspector:
-    """It reads in another process, as HDF5 can crash or spin for ever on a damaged file."""
+    """Checks episodes in a worker process, because HDF5 can crash or hang on a damaged file."""
 
     def __init__(self) -> None:
         self._pool: ProcessPoolExecutor | None = None
 
     def inspect(self, path: Path) -> EpisodeInfo:
-        """Gives the info of a whole episode, with its measurements, and raises for any other file."""
+        """Returns an intact episode's info with its measurements. Raises for any other file."""
         if not path.is_file():
-            raise damaged(path, "it is no file")
+            raise damaged(path, "it is not a file")
         self._pool = self._pool or parent_process.worker_pool(1)
-        timeout_s = round(_PATIENCE_S + path.stat().st_size / _SLOWEST_DISK_BYTES_S)
+        timeout_s = round(_BASE_TIMEOUT_S + path.stat().st_size / _SLOWEST_DISK_BYTES_S)
         try:
             return self._pool.submit(_inspect, path, timeout_s).result(timeout_s + _START_TIMEOUT_S)
         except BrokenProcessPool:
@@ -100,6 +100,6 @@ def _check_images(camera: h5py.Group) -> None:
         pass
 
 
-def _require(condition: object, complaint: str) -> None:
+def _require(condition: object, message: str) -> None:
     if not condition:
-        raise ValueError(complaint)
+        raise ValueError(message)

@@ -16,7 +16,7 @@ from robot_stack.core.records import Record, parse_record
 FORMAT_VERSION = 1
 
 _TORN = b"\x18"
-"""ASCII's "cancel". It ends a line that a crash left unfinished, which tells it from later damage."""
+"""ASCII "cancel". It is appended to a line that a crash left unfinished, to tell that from corruption."""
 
 
 class _Line(Record):
@@ -29,7 +29,7 @@ class Addition(Record):
     factors: dict[str, str]
     count: int = Field(ge=1)
     surplus: int = Field(default=0, ge=0)
-    """The demos that the cell had beyond its plan. They must not pass for the new ones."""
+    """The demos that the cell had beyond its plan, which must not count towards the bridge."""
 
 
 class BridgeAccepted(_Line):
@@ -38,7 +38,7 @@ class BridgeAccepted(_Line):
 
 
 class Tagging(Record):
-    """What takes the place of these keys of an episode's info."""
+    """An episode's new tags, instruction and camera, which override those in its file."""
 
     tags: dict[str, str]
     instruction: str
@@ -46,7 +46,7 @@ class Tagging(Record):
 
 
 class Change(_Line):
-    """A decision on some episodes, which `Undone` can take back."""
+    """A change to some episodes, which `Undone` can undo."""
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     episodes: tuple[str, ...]
@@ -54,7 +54,7 @@ class Change(_Line):
 
     @property
     def deed(self) -> str:
-        """What it was, as a noun."""
+        """The kind of change as a noun, such as `import` or `rejection`."""
         return str(getattr(self, "how", self.event)).replace("reject", "rejection")
 
 
@@ -73,7 +73,7 @@ class Restored(Change):
 
 
 class Added(Change):
-    """It is logged before the files arrive, so none can be left out of it."""
+    """Episodes were added. It is logged before their files are written, so an undo covers all of them."""
 
     event: Literal["add"] = "add"
     how: Literal["import", "merge", "augmentation"]
@@ -81,7 +81,7 @@ class Added(Change):
 
 
 class Marked(Change):
-    """Where things stood in one trial."""
+    """The positions of the objects that a person marked in an image of one trial."""
 
     event: Literal["mark"] = "mark"
     episodes: tuple[str]
@@ -89,14 +89,14 @@ class Marked(Change):
     pixels: dict[str, tuple[float, float]]
     places_m: dict[str, tuple[float, float]]
     height_m: float
-    """Of the marked points, in the arm's base frame."""
+    """The height of the marked points, in the arm's base frame."""
 
 
 class Scored(Change):
     event: Literal["score"] = "score"
     rater: str
     scores: tuple[Annotated[float, Field(ge=0, le=1)] | None, ...]
-    """For each of `episodes`. None means that the policy did nothing."""
+    """One score for each of `episodes`. None means that the policy did nothing."""
 
     @model_validator(mode="after")
     def _one_each(self) -> "Scored":
@@ -129,7 +129,7 @@ def append(path: Path, entry: Event) -> None:
 
 
 def read(path: Path) -> list[Event]:
-    """The entries, oldest first. A torn line was never reported as written, so it is passed over."""
+    """The entries, oldest first. A line that a crash left unfinished is skipped."""
     lines = path.read_bytes().split(b"\n") if path.exists() else []
     entries = []
     for number, line in enumerate(lines, start=1):

@@ -1,4 +1,4 @@
-"""Finds the episodes that a person names."""
+"""Finds episodes by what a user types: a number, a range, an id, a file name or tags."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def everything(study: Study) -> Catalogue:
 
 
 def matching(catalogue: Catalogue, patterns: Sequence[Cell]) -> list[CatalogueEntry]:
-    """Those with all the tags of some pattern. One that matches nothing is likely to be misspelt."""
+    """The episodes with all the tags of some pattern. Raises for a tag that no episode has."""
     for factor, value in (item for pattern in patterns for item in pattern.items()):
         values = dict.fromkeys(entry.tags[factor] for entry in catalogue.entries if factor in entry.tags)
         if catalogue.entries and not values:
@@ -46,7 +46,7 @@ def choose(catalogue: Catalogue, names: Sequence[str]) -> list[CatalogueEntry | 
 
 
 def trials_named(study: Study, names: Sequence[str]) -> dict[str, CatalogueEntry]:
-    """Those of the names that stand for a trial: its file, its id, or its code on a score sheet."""
+    """Finds the names that refer to a trial, by its file, its id or its code on a score sheet."""
     entries = study.store.catalogue(study.paths.trials).entries
     return {
         name: entry
@@ -72,7 +72,7 @@ def _named(catalogue: Catalogue, name: str) -> Sequence[CatalogueEntry | Unreada
     candidates: list[CatalogueEntry | Unreadable] = [*catalogue.entries, *catalogue.unreadable]
     if numbers := _NUMBERS.fullmatch(name):
         first, last = int(numbers[1]), int(numbers[2] or numbers[1])
-        # What was undone has often come again in a better form, so only its own number names it.
+        # A range skips undone episodes, as those have often been imported again.
         meant = (each for each in candidates if each.status != "undone" or not numbers[2])
         return [each for each in meant if (n := episode_number(each.name)) is not None and first <= n <= last]
     stem = Path(name).name.removesuffix(".h5")

@@ -1,4 +1,4 @@
-"""The figures that a verdict rests on, taken from an episode's streams."""
+"""Measures an episode's streams for the quality check: rates, gaps, skew, brightness and joint travel."""
 
 from collections.abc import Mapping
 
@@ -12,35 +12,35 @@ from robot_stack.core.types import Floats, Integers
 
 _BLOCK_ROWS = 4096
 _MOVING_RAD_S = 0.1
-_LOOK_EVERY_S = 0.5
-_MOST_LOOKS = 16
-"""For each camera. The operator is waiting."""
+_BRIGHTNESS_EVERY_S = 0.5
+_MAX_BRIGHTNESS_SAMPLES = 16
+"""For each camera. It is kept low because the operator waits for the result."""
 
 
 class Timing(Record):
     samples: int
     rate_hz: float
     nominal_hz: float | None
-    """What the device was set to, if it keeps a steady rate."""
+    """The rate that the device was set to, or None if it has no steady rate."""
     gap_s: float
-    """The longest time without a sample, at the ends of the episode too."""
+    """The longest time without a sample, including at the start and the end of the episode."""
 
 
-class Footage(Timing):
+class CameraTiming(Timing):
     lost: int
     skew_s: float
-    """How much older or newer than the arm's state the images are on arrival: the 95th percentile."""
+    """The 95th percentile of the difference between a frame's stamp and that of the newest arm state."""
     frozen_s: float
     """The longest that the arm moved while the image stayed the same to the byte."""
     brightness: float
-    """Of the darkest of some evenly spread frames, from 0 to 1."""
+    """The brightness, from 0 to 1, of the darkest of a few evenly spaced frames."""
 
 
 class Measurements(Record):
     duration_s: float
     state: Timing
     command: Timing
-    cameras: dict[str, Footage]
+    cameras: dict[str, CameraTiming]
     travel: tuple[float, ...]
     """The range of each measured column."""
     commanded_travel: tuple[float, ...]
@@ -51,7 +51,7 @@ class Measurements(Record):
 
 
 def measure(file: h5py.File, nominal_hz: Mapping[str, float], trip: str | None = None) -> Measurements:
-    """`nominal_hz` is by the name of a stream's group. No group may be empty."""
+    """Measures an open episode. `nominal_hz` is keyed by HDF5 group, and no group may be empty."""
     state, cameras = file["state"], dict(file.get("cameras", {}))
     arrivals = [group["arrival_ns"] for group in (state, file["command"], *cameras.values())]
     span_ns = min(each[0] for each in arrivals), max(each[-1] for each in arrivals)
@@ -63,7 +63,7 @@ def measure(file: h5py.File, nominal_hz: Mapping[str, float], trip: str | None =
         duration_s=(span_ns[1] - span_ns[0]) / NS_PER_S,
         state=timing(state),
         command=timing(file["command"]),
-        cameras={name: _footage(camera, state, timing(camera)) for name, camera in cameras.items()},
+        cameras={name: _camera_timing(camera, state, timing(camera)) for name, camera in cameras.items()},
         travel=_travel(state["position"]),
         commanded_travel=_travel(file["command/position"]),
         start=np.nan_to_num(state["position"][0]).tolist(),
@@ -83,29 +83,33 @@ def _timing(group: h5py.Group, nominal_hz: float | None, span_ns: tuple[int, int
     )
 
 
-def _footage(camera: h5py.Group, state: h5py.Group, timing: Timing) -> Footage:
+def _camera_timing(camera: h5py.Group, state: h5py.Group, timing: Timing) -> CameraTiming:
     stamps, state_stamps = camera["stamp_ns"][:], state["stamp_ns"][:]
     arrivals = camera["arrival_ns"][:]
     newest_states = state_stamps[_rows_at(state["arrival_ns"][:], arrivals)]
-    looks = min(_MOST_LOOKS, len(stamps), 2 + int(abs(stamps[-1] - stamps[0]) / NS_PER_S / _LOOK_EVERY_S))
+    samples = min(
+        _MAX_BRIGHTNESS_SAMPLES,
+        len(stamps),
+        2 + int(abs(stamps[-1] - stamps[0]) / NS_PER_S / _BRIGHTNESS_EVERY_S),
+    )
     jpegs = camera["jpeg"]
-    return Footage(
+    return CameraTiming(
         **timing.model_dump(),
         lost=np.maximum(np.diff(camera["number"][:]) - 1, 0).sum(),
         skew_s=np.percentile(np.abs(newest_states - stamps), 95) / NS_PER_S,
         frozen_s=_frozen_s(camera, _gather(state["position"], _rows_at(state_stamps, stamps))),
         brightness=min(
-            brightness(jpegs[row].tobytes()) for row in np.linspace(0, len(stamps) - 1, looks, dtype=int)
+            brightness(jpegs[row].tobytes()) for row in np.linspace(0, len(stamps) - 1, samples, dtype=int)
         ),
     )
 
 
 def _frozen_s(camera: h5py.Group, poses: Floats) -> float:
-    """An image without noise, such as the simulator's, rightly stays the same while nothing moves."""
-    marks = (
+    """The longest time with identical frames while the arm moved. A still scene may rightly repeat."""
+    checksums = (
         camera["jpeg_crc32"][:] if "jpeg_crc32" in camera else [hash(bytes(row)) for row in camera["jpeg"]]
     )
-    changed, periods_s = np.diff(marks) != 0, np.diff(camera["stamp_ns"][:]) / NS_PER_S
+    changed, periods_s = np.diff(checksums) != 0, np.diff(camera["stamp_ns"][:]) / NS_PER_S
     moving = np.abs(np.diff(poses, axis=0)).max(axis=1, initial=0) > _MOVING_RAD_S * periods_s
     return float(np.bincount(np.cumsum(changed), periods_s * (moving & ~changed)).max(initial=0))
 

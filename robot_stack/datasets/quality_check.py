@@ -1,9 +1,9 @@
-"""Holds an episode's measurements against the study's limits."""
+"""The quality check: compares an episode's measurements with the study's limits."""
 
 from collections.abc import Iterator
 
 from robot_stack.datasets.info import CUT_OFF, OTHER_ROBOT, EpisodeInfo
-from robot_stack.datasets.measurements import Footage, Measurements, Timing
+from robot_stack.datasets.measurements import CameraTiming, Measurements, Timing
 from robot_stack.design.quality_limits import QualityLimits
 
 _CLEAR_MOTION_RAD, _CLEAR_MOTION_M = 0.05, 0.01
@@ -11,18 +11,22 @@ _CLEAR_MOTION_RAD, _CLEAR_MOTION_M = 0.05, 0.01
 
 
 def flaws(info: EpisodeInfo, limits: QualityLimits) -> list[str]:
-    """Clauses for the operator. A good episode has none, and so has one that was never measured."""
+    """One phrase for each limit that the episode breaks. It is empty for a good or unmeasured episode."""
     cut_off = [CUT_OFF] if info.set_aside == CUT_OFF else []
     if (found := info.measurements) is None:
         return cut_off
     return [
         *cut_off,
         *([f"the arm stopped because {found.trip}"] if found.trip else []),
-        *_timing("the arm's state", found.state, limits),
+        *_timing_flaws("the arm's state", found.state, limits),
         # A leader on a shared bus sends only while it moves.
-        *(_timing("the commands", found.command, limits) if found.command.nominal_hz else []),
-        *(flaw for name, each in found.cameras.items() for flaw in _footage(f"camera {name}", each, limits)),
-        *(_joints(found, info, limits) if info.robot != OTHER_ROBOT else []),
+        *(_timing_flaws("the commands", found.command, limits) if found.command.nominal_hz else []),
+        *(
+            flaw
+            for name, each in found.cameras.items()
+            for flaw in _camera_flaws(f"camera {name}", each, limits)
+        ),
+        *(_joint_flaws(found, info, limits) if info.robot != OTHER_ROBOT else []),
     ]
 
 
@@ -36,7 +40,7 @@ def figures(found: Measurements) -> str:
     return ", ".join([f"{found.duration_s:.1f} s", *parts])
 
 
-def _timing(stream: str, found: Timing, limits: QualityLimits) -> Iterator[str]:
+def _timing_flaws(stream: str, found: Timing, limits: QualityLimits) -> Iterator[str]:
     if found.nominal_hz and found.rate_hz < limits.min_rate_share * found.nominal_hz:
         yield f"{stream} ran at {found.rate_hz:.4g} Hz in place of {found.nominal_hz:g}"
     usual_hz = found.nominal_hz or found.rate_hz
@@ -44,8 +48,8 @@ def _timing(stream: str, found: Timing, limits: QualityLimits) -> Iterator[str]:
         yield f"{stream} had a gap of {_ms(found.gap_s)}"
 
 
-def _footage(camera: str, found: Footage, limits: QualityLimits) -> Iterator[str]:
-    yield from _timing(camera, found, limits)
+def _camera_flaws(camera: str, found: CameraTiming, limits: QualityLimits) -> Iterator[str]:
+    yield from _timing_flaws(camera, found, limits)
     if found.lost > limits.max_lost_share * (total := found.samples + found.lost):
         yield f"{camera} lost {found.lost} of {total} frames"
     if found.skew_s > limits.max_skew_s:
@@ -56,7 +60,7 @@ def _footage(camera: str, found: Footage, limits: QualityLimits) -> Iterator[str
         yield f"{camera} was dark, at {found.brightness:.0%} brightness"
 
 
-def _joints(found: Measurements, info: EpisodeInfo, limits: QualityLimits) -> Iterator[str]:
+def _joint_flaws(found: Measurements, info: EpisodeInfo, limits: QualityLimits) -> Iterator[str]:
     grippers = info.joints.grippers
     least = [_CLEAR_MOTION_M if n in grippers else _CLEAR_MOTION_RAD for n in range(len(info.columns))]
     columns = zip(info.columns, found.travel, found.commanded_travel, least, strict=False)

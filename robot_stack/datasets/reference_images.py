@@ -16,7 +16,7 @@ class ReferenceImages:
     folder: Path
 
     def numbers(self, cameras: Iterable[str]) -> dict[str, int]:
-        """Of the newest image of each camera that has one."""
+        """The number of the newest reference image, for each camera that has one."""
         stems = {
             name: (path.stem for path in (self.folder / name).glob("[0-9]" * 4 + ".jpg")) for name in cameras
         }

@@ -63,7 +63,7 @@ class Study:
 
     @property
     def spec(self) -> StudySpec:
-        """For all that lays out a table."""
+        """The design, for callers that set up scenes. Raises if the study plans no demos."""
         if not isinstance(self.design, StudySpec):
             raise InputError(
                 f"{self.root / SPEC_FILE} plans no demos; add target_factor, camera_factor, instruction, "
@@ -92,10 +92,12 @@ class Study:
         return ReferenceImages(self.paths.views)
 
     def plan(self) -> Plan:
-        """The base cells and the accepted bridges, against the demos on disk."""
+        """The plan of the base cells and accepted bridges, filled with the demos on disk."""
         wanted = Counter(self.design.base_cells)
         for cell, count in self.log.bridges(with_surplus=True).items():
-            if not cell.matches_any([*self.design.held_out, *self.design.impossible]):  # It may be, since.
+            if not cell.matches_any(
+                [*self.design.held_out, *self.design.impossible]
+            ):  # Excluded after it was planned.
                 wanted[cell] += count
         slots = [Slot(self.design.cell(entry.tags), entry.index) for entry in self.store.originals()]
         return Plan(wanted, slots, {name: factor.change_s for name, factor in self.design.factors.items()})

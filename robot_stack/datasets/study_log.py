@@ -1,4 +1,4 @@
-"""What a study's log has decided: the accepted bridges, and the changes to its episodes."""
+"""Reads and appends to one study's log: its accepted bridges, and the changes to its episodes."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Cuts the waiting off both ends of a demo, as a policy that learns it never starts."""
+"""Trims the idle steps at both ends of a demo, because a policy that imitates them never starts."""
 
 import math
 
@@ -15,11 +15,11 @@ _IDLE_RAD, _IDLE_M = 0.005, 0.0005
 def active_steps(
     states: Joints, actions: Joints, rate_hz: float, joints: JointLayout = PIPER_JOINTS
 ) -> range:
-    """From just before the first motion, commanded or measured, to just after the last."""
+    """The steps from just before the first commanded or measured motion to just after the last."""
     steps = np.stack([states, actions], axis=1)
     tolerances = [_IDLE_M if column in joints.grippers else _IDLE_RAD for column in range(len(joints))]
     head, tail = _idle_steps(steps, tolerances), _idle_steps(steps[::-1], tolerances)
-    if head + tail > len(steps):  # Nothing clearly moves, so there is no telling what to keep.
+    if head + tail > len(steps):  # Nothing clearly moves, so keep everything.
         return range(len(steps))
     margin = math.ceil(MARGIN_S * rate_hz)
     return range(max(0, head - margin), len(steps) - max(0, tail - margin))

@@ -1,4 +1,4 @@
-"""Checks every file of a study. Nothing that is wrong with one keeps it from the rest."""
+"""Checks every file of a study, and goes on after a damaged one."""
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -19,14 +19,14 @@ from robot_stack.datasets.study import Study
 @dataclass
 class Verification:
     episodes: int = 0
-    """The whole ones, rejected or not."""
+    """The number of intact demos, including rejected ones."""
     rejected: int = 0
     trials: int = 0
     set_aside: int = 0
     problems: list[str] = field(default_factory=list)
-    """What cannot be trusted."""
+    """Errors that make the study's results unreliable."""
     warnings: list[str] = field(default_factory=list)
-    """Whole episodes that break the study's limits, and damage to those that do not count."""
+    """Intact episodes that fail the quality check, and damage to episodes that do not count."""
 
 
 def verify(study: Study, listener: Listener) -> Verification:
@@ -60,10 +60,10 @@ def _check_file(
     try:
         info = inspector.inspect(path)
     except RobotStackError as error:
-        counts = decisions.standing(decisions.id_of(path))[0] == "kept"
+        counts = decisions.status_of(decisions.id_of(path))[0] == "kept"
         (found.problems if counts else found.warnings).append(str(error))
         return
-    counts = decisions.standing(info.id)[0] == "kept"
+    counts = decisions.status_of(info.id)[0] == "kept"
     if path.parent == store.paths.trials:
         found.trials += 1
     else:

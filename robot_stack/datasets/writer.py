@@ -107,7 +107,7 @@ class EpisodeWriter:
         self._add("objects", stamp_ns=stamp_ns, pose=poses)
 
     def copy(self, group: h5py.Group) -> None:
-        """Takes a whole stream of another episode, under the same name."""
+        """Copies a whole stream from another episode, under the same name."""
         with self._writing():
             self._file.copy(group, group.name)
 
@@ -116,7 +116,7 @@ class EpisodeWriter:
 
     def describe(self, info: EpisodeInfo) -> None:
         text = info.model_dump_json().encode()
-        # Text of fixed length stays out of the global heap, on which HDF5 can spin for ever if it is damaged.
+        # Text of fixed length stays out of the global heap, on which HDF5 can hang if it is damaged.
         stored = np.bytes_(text) if len(text) <= _MOST_FIXED_BYTES else text.decode()
         with self._writing():
             self._file.attrs.update(
@@ -124,9 +124,9 @@ class EpisodeWriter:
             )
 
     def checkpoint(self) -> None:
-        """After this, the draft opens up to here even if its process is killed.
+        """Flushes the draft, so that it can be read up to here even if the process is killed.
 
-        The disk catches up in the background, which leaves `commit` little to wait for.
+        It is synced to disk in a background thread, which leaves `commit` little to wait for.
         """
         self._flush()
         if self._syncing is None or not self._syncing.is_alive():
@@ -139,19 +139,19 @@ class EpisodeWriter:
             return measure(self._file, nominal_hz, trip)
 
     def commit(self, info: EpisodeInfo, final: Path) -> None:
-        """When this returns, the episode is on the disk."""
+        """Stores `info`, closes the draft and renames it to `final`. It is on the disk on return."""
         self.describe(info)
         self._flush()
         with self._writing():
             self._file.close()
             if self._syncing is not None:
                 self._syncing.join(_SYNC_TIMEOUT_S)
-            if self._sync_error is not None:  # The system tells of a failed write only once.
+            if self._sync_error is not None:  # The kernel reports a failed write only once.
                 raise self._sync_error
             files.commit(self._draft, final)
 
     def abandon(self) -> None:
-        """Leaves the draft as far as it could be written."""
+        """Closes the draft and keeps it, with whatever could be written."""
         with suppress(OSError, RuntimeError):
             self._file.close()
 

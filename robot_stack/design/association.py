@@ -1,4 +1,4 @@
-"""How tightly two factors go together in a set of demos."""
+"""How strongly two factors are associated in a set of demos: NMI, connectivity and predictability."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from robot_stack.core.types import Integers
 from robot_stack.design.connectivity import weakest_links
 
 _MOST_ENTRIES = 250_000
-"""Of a table whose weakest link is looked for."""
+"""The weakest link is not searched for in a table with more entries than this."""
 
 
 def entropy_bits(counts: Integers) -> float:
@@ -28,7 +28,7 @@ class ContingencyTable:
 
     @classmethod
     def of(cls, tasks: Integers, nuisances: Integers) -> "ContingencyTable":
-        """From each demo's two codes."""
+        """Counts the pairs, given each demo's task code and nuisance code."""
         width = nuisances.max(initial=0) + 1
         pairs, counts = np.unique(tasks * width + nuisances, return_counts=True)
         return cls(pairs // width, pairs % width, counts)
@@ -50,7 +50,7 @@ class ContingencyTable:
         return min(1.0, max(0.0, 2 * math.fsum(self.counts / total * np.log2(lifts)) / entropies))
 
     def groups(self) -> tuple[Integers, Integers]:
-        """For each task value and each nuisance value, its part of the graph in which demos join them."""
+        """The connected component of each task value and of each nuisance value. Each demo is an edge."""
         height = len(self.task_counts)
         size = height + len(self.nuisance_counts)
         graph = coo_array((self.counts, (self.tasks, height + self.nuisances)), shape=(size, size))
@@ -61,7 +61,7 @@ class ContingencyTable:
         return len(np.unique(self.groups()[0][self.tasks])) if len(self.counts) else 0
 
     def weakest_link(self) -> int | None:
-        """The fewest demos whose loss would leave two groups. None if none would, or the table is huge."""
+        """The fewest demos whose removal disconnects the graph. None if no cut exists or it is too large."""
         if self.components() > 1:
             return 0
         shape = len(self.task_counts), len(self.nuisance_counts)
@@ -73,11 +73,11 @@ class ContingencyTable:
         return int(link) if np.isfinite(link) else None
 
     def accuracy(self) -> float:
-        """The share of the demos whose task is the commonest one for their nuisance value."""
+        """The accuracy of predicting a demo's task from its nuisance value alone."""
         best = np.zeros(len(self.nuisance_counts), np.int64)
         np.maximum.at(best, self.nuisances, self.counts)
         return float(best.sum() / self.counts.sum())
 
     def baseline(self) -> float:
-        """The same with no nuisance to go by."""
+        """The accuracy of always predicting the commonest task."""
         return float(self.task_counts.max() / self.counts.sum())

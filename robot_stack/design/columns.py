@@ -1,4 +1,4 @@
-"""Demos as columns of integers, which stay quick at a million rows."""
+"""Demos' tags as columns of integer codes, which stay fast at a million rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,15 +12,15 @@ from robot_stack.design.cell import Cell
 @dataclass(frozen=True)
 class Column:
     values: Sequence[str]
-    """Each is in use."""
+    """The distinct values. Each occurs in at least one demo."""
     codes: Integers
-    """For each demo, its value's place in `values`."""
+    """For each demo, the index of its value in `values`."""
 
     @classmethod
     def of(cls, names: Iterable[str]) -> "Column":
         labels = list(names)
-        places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
-        return cls(list(places), np.fromiter(map(places.__getitem__, labels), np.int64, len(labels)))
+        codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+        return cls(list(codes), np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels)))
 
     def __len__(self) -> int:
         return len(self.codes)

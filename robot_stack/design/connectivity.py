@@ -1,7 +1,8 @@
-"""The graph in which each demo joins its task value to its nuisance value, for stacks of dense tables.
+"""Connected components and minimum cuts, for stacks of dense contingency tables.
 
-A split puts every value on one of two sides, each of which keeps a demo of its own. It costs the demos that
-join the sides. So a rare value at the edge of the graph is no weak link, and a rare fragment is one.
+A table is a bipartite graph: each demo is an edge from its task value to its nuisance value. A cut puts
+every value on one of two sides, and each side must keep at least one demo. Its cost is the number of demos
+that cross it. The weakest link is the cheapest cut, so a single rare value does not count as one.
 """
 
 from dataclasses import dataclass
@@ -15,25 +16,25 @@ from robot_stack.core.types import Floats, Integers
 _MOST_EXACT_WORK = 2**16
 _AXES = 3
 
-Sides = NDArray[np.bool_]
+Booleans = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Splits:
-    rows: Sides
-    """(rows, splits)"""
-    columns: Sides
+class Cuts:
+    rows: Booleans
+    """(rows, cuts): the side of each row in each cut."""
+    columns: Booleans
     costs: Floats
 
 
 def is_exact(rows: int, columns: int) -> bool:
-    """Otherwise only the likeliest splits are tried."""
+    """Whether every cut of a table of this size is tried. Otherwise only the likeliest are."""
     fewer = min(rows, columns)
     return fewer <= _AXES or max(rows, columns) << min(fewer, 32) <= _MOST_EXACT_WORK
 
 
 def groups(tables: Integers) -> tuple[Integers, Integers]:
-    """A label for each row and each column that tells its connected part, or -1 if it is empty."""
+    """The connected component of each row and of each column, or -1 where it has no demos."""
     if tables.shape[-2] < tables.shape[-1]:
         return groups(tables.swapaxes(-1, -2))[::-1]
     used = (tables > 0).astype(np.float32)
@@ -45,38 +46,38 @@ def groups(tables: Integers) -> tuple[Integers, Integers]:
 
 
 def component_counts(tables: Integers) -> Integers:
-    labels = groups(tables)[tables.shape[-2] >= tables.shape[-1]]  # Each is the number of its part's first.
+    labels = groups(tables)[tables.shape[-2] >= tables.shape[-1]]  # A label is its component's first index.
     return np.asarray((labels == np.arange(labels.shape[-1])).sum(axis=-1))
 
 
 def weakest_links(tables: Integers) -> Floats:
-    """The cost of each table's cheapest split, or infinity if it has none."""
+    """The cost of each table's cheapest cut, or infinity if it has none."""
     if not is_exact(*tables.shape[1:]):
-        found = [splits(table).costs.min(initial=np.inf) for table in tables]
+        found = [cheapest_cuts(table).costs.min(initial=np.inf) for table in tables]
         return np.where(component_counts(tables) > 1, 0, found)
     tall = tables if tables.shape[1] >= tables.shape[2] else tables.swapaxes(1, 2)
     return np.asarray(_place_rows(tall, _all_sides(tall.shape[2]))[1].min(axis=1, initial=np.inf))
 
 
-def splits(table: Integers) -> Splits:
-    """The cheapest split for each way of parting the factor that has fewer values."""
+def cheapest_cuts(table: Integers) -> Cuts:
+    """The cheapest cut for each partition of the factor that has fewer values."""
     used = np.flatnonzero(table.any(axis=0))
     if table.any(axis=1).sum() < len(used):
-        turned = splits(table.T)
-        return Splits(turned.columns, turned.rows, turned.costs)
+        turned = cheapest_cuts(table.T)
+        return Cuts(turned.columns, turned.rows, turned.costs)
     sides = _all_sides(len(used)) if is_exact(*table[:, used].shape) else _likely_sides(table[:, used])
     columns = np.zeros((table.shape[1], sides.shape[1]), bool)
     columns[used] = sides
     rows, costs = _place_rows(table[None], columns)
-    return Splits(rows[0], columns, costs[0])
+    return Cuts(rows[0], columns, costs[0])
 
 
 @cache
-def _all_sides(count: int) -> Sides:
+def _all_sides(count: int) -> Booleans:
     return np.asarray(np.arange(1, 2 ** max(0, count - 1)) >> np.arange(count)[:, None] & 1 == 1)
 
 
-def _likely_sides(table: Integers) -> Sides:
+def _likely_sides(table: Integers) -> Booleans:
     """Each column alone, and every cut along the first axes of the table's correspondence analysis."""
     table = table[table.any(axis=1)]
     weights = np.sqrt(table.sum(axis=0))
@@ -86,15 +87,15 @@ def _likely_sides(table: Integers) -> Sides:
     return np.hstack([np.eye(count, dtype=bool), *(rank[:, None] < np.arange(1, count) for rank in ranks)])
 
 
-def _place_rows(tables: Integers, columns: Sides) -> tuple[Sides, Floats]:
-    """Each row goes where most of its demos are, but for one that a side may need so as not to be empty."""
+def _place_rows(tables: Integers, columns: Booleans) -> tuple[Booleans, Floats]:
+    """Puts each row on the side with most of its demos, unless a side needs it to have any demo."""
     inside = tables @ columns.astype(np.float64)
     outside = tables.sum(axis=2, keepdims=True) - inside
     to_enter = np.where(inside > 0, np.maximum(outside - inside, 0), np.inf)
     to_leave = np.where(outside > 0, np.maximum(inside - outside, 0), np.inf)
     row_numbers = np.arange(tables.shape[1])[:, None]
 
-    def cheapest(prices: Floats, taken: Sides | None = None) -> tuple[Sides, Floats]:
+    def cheapest(prices: Floats, taken: Booleans | None = None) -> tuple[Booleans, Floats]:
         prices = prices if taken is None else np.where(taken, np.inf, prices)
         return row_numbers == prices.argmin(axis=1, keepdims=True), prices.min(axis=1)
 

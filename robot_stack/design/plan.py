@@ -11,14 +11,14 @@ from robot_stack.design.schedule import Schedule
 
 @dataclass(frozen=True)
 class Slot:
-    """A place for one episode: its cell, and its index within the cell, which seeds its scene."""
+    """One planned episode: its cell, and its index within the cell, which seeds its scene."""
 
     cell: Cell
     index: int
 
 
 class Plan:
-    """The demos that a study wants, against those that it holds."""
+    """The number of demos that a study wants in each cell, and the slots that are already recorded."""
 
     def __init__(
         self,
@@ -29,7 +29,7 @@ class Plan:
         self.wanted = dict(wanted)
         self.schedule = Schedule(self.wanted, change_s or {})
         self.last: Cell | None = None
-        """The latest demo's cell, for which the table is likely to be set up still."""
+        """The cell of the latest demo, which is probably still set up."""
         self._indices: defaultdict[Cell, list[int]] = defaultdict(list)
         for slot in recorded:
             self.fill(slot)

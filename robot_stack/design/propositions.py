@@ -9,28 +9,28 @@ from robot_stack.design.association import ContingencyTable, entropy_bits
 
 
 @dataclass(frozen=True)
-class Estimates:
+class PropositionEstimates:
     diversity: float
     """The sum of both factors' entropies in both sub-datasets, in bits."""
     interleave: float
-    """From 0 when they share no value, to 4 when they share all."""
+    """How much the sub-datasets overlap: 0 when they share no value, and 4 when they share all."""
     proposition_3_1: float | None
-    """It is only for sub-datasets that share no value."""
+    """None if the sub-datasets share a value, as the proposition then does not apply."""
     proposition_3_2: float
-    """The paper calls it a bound. It is not always one."""
+    """The paper calls this an upper bound on the NMI, but it is not always one."""
     nmi: float
-    """Exact, for the even mixture."""
+    """The exact NMI of the even mixture."""
     nmi_within: float
-    """The larger of the two sub-datasets' own. Both propositions take it to be 0."""
+    """The larger NMI within either sub-dataset. Both propositions assume that it is 0."""
 
 
-def estimates(first: ContingencyTable, second: ContingencyTable) -> Estimates:
-    """The two must use the same codes."""
+def estimates(first: ContingencyTable, second: ContingencyTable) -> PropositionEstimates:
+    """Both propositions for two sub-datasets, whose tables must use the same codes."""
     margins = ((first.task_counts, second.task_counts), (first.nuisance_counts, second.nuisance_counts))
     diversity = sum(entropy_bits(counts) for pair in margins for counts in pair)
     interleave = sum(_shared_mass(*pair) for pair in margins)
     apart = max(0.0, 4 - interleave)
-    return Estimates(
+    return PropositionEstimates(
         diversity=diversity,
         interleave=interleave,
         proposition_3_1=4 / (diversity + 4) if interleave == 0 else None,

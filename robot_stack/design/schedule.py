@@ -1,7 +1,7 @@
-"""The order of the episodes, priced in the operator's time.
+"""Orders the episodes so that the operator spends little time changing the set-up.
 
-Cells that need the same costly set-up make a block. Collection goes in rounds, each of which visits every
-block for its share, so any stretch of the work has all cells in nearly their planned proportions.
+Cells that need the same slow set-up form a block. Collection goes in rounds, and each round records a share
+of every block. So any stretch of the work has all cells in nearly their planned proportions.
 """
 
 from collections import Counter
@@ -12,7 +12,7 @@ from itertools import pairwise
 from robot_stack.design.cell import Cell
 
 COSTLY_S = 10
-"""A change that takes this long is grouped. Any other alternates."""
+"""A factor that takes this long to change is grouped into blocks. Faster ones alternate."""
 
 _DEMOS_A_VISIT = 5
 
@@ -27,7 +27,7 @@ class Schedule:
         self._rounds = max(2, sum(wanted.values()) // (_DEMOS_A_VISIT * max(1, len(self._blocks))))
 
     def next_cell(self, counts: Mapping[Cell, int], last: Cell | None) -> Cell | None:
-        """Of the earliest unfinished round, the cheapest block to set up, and its cell furthest behind."""
+        """Picks the earliest unfinished round, then the quickest block to set up, then its emptiest cell."""
         choices = []
         for cells in self._blocks.values():
             missing = {cell: self._wanted[cell] - counts.get(cell, 0) for cell in cells}
@@ -42,7 +42,7 @@ class Schedule:
         return min(choices, key=lambda choice: choice[0])[1] if choices else None
 
     def order(self, counts: Mapping[Cell, int], last: Cell | None) -> Iterator[Cell]:
-        """The rest of the episodes."""
+        """The cells of the remaining episodes, in the order to record them."""
         so_far = Counter(counts)
         while (last := self.next_cell(so_far, last)) is not None:
             so_far[last] += 1
@@ -58,7 +58,7 @@ class Schedule:
         return sum(self._change_s[name] for name in changes)
 
     def shuffled_s(self, order: Sequence[Cell]) -> float:
-        """What the same episodes would cost in a random order, on average."""
+        """The mean set-up time that the same episodes would need in a random order."""
         total_s = 0.0
         for name, seconds in self._change_s.items() if order else ():
             alike = sum(count * count for count in Counter(cell[name] for cell in order).values())

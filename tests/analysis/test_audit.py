@@ -52,10 +52,16 @@ def test_a_shortcut_that_only_the_nuisances_together_give_is_found(audit):
         for view, background in itertools.product((0, 1), repeat=2)
     )
     found = audit(
-        "object,view,cloth\n" + rows * 10, "--task", "object", "--nuisance", "view", "--nuisance", "cloth"
+        "object,view,background\n" + rows * 10,
+        "--task",
+        "object",
+        "--nuisance",
+        "view",
+        "--nuisance",
+        "background",
     )
     assert ([each["nmi"] for each in found["pairs"]], found["joint"][0]["accuracy"]) == ([0, 0], 1)
-    assert [each["nuisance"] for each in found["findings"]] == ["view + cloth"]
+    assert [each["nuisance"] for each in found["findings"]] == ["view + background"]
 
 
 def test_findings_come_worst_first_and_a_tables_operator_is_checked_unasked(audit):

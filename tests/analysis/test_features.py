@@ -23,7 +23,7 @@ from robot_stack.analysis.audit.features.analysis import analyse, choose_groups
 from robot_stack.analysis.audit.features.clustering import cluster
 from robot_stack.analysis.audit.features.labels import DemoLabels, tasks_of
 from robot_stack.analysis.audit.features.overlap import Overlap, task_overlap
-from robot_stack.analysis.audit.features.spread import measure_spread
+from robot_stack.analysis.audit.features.spread import measure_dispersion
 from robot_stack.analysis.audit.features.study import first_frame, frame_vectors
 from robot_stack.analysis.report.features import feature_section
 from robot_stack.cli.feature_output import print_features
@@ -71,7 +71,7 @@ def no_map(monkeypatch):
 def test_diversity_and_disparity_equal_the_naive_formulas(names, seed):
     vectors = unit(np.random.default_rng(seed).normal(size=(len(names), 3)))
     groups = [vectors[np.array(names) == name].astype(float) for name in set(names)]
-    for scores in measure_spread(vectors, Column.of(names)).curve:
+    for scores in measure_dispersion(vectors, Column.of(names)).curve:
 
         def similarity(pairs, t=scores.temperature):
             return np.mean([math.exp(-t * ((a - b) ** 2).sum()) for a, b in pairs])
@@ -87,7 +87,7 @@ def test_diversity_and_disparity_equal_the_naive_formulas(names, seed):
 
 def test_the_farthest_sub_datasets_have_a_finite_disparity_across_blocks():
     sides = np.arange(300) % 2
-    spread = measure_spread(unit(np.array([[1.0], [-1.0]])[sides]), Column.of(map(str, sides)))
+    spread = measure_dispersion(unit(np.array([[1.0], [-1.0]])[sides]), Column.of(map(str, sides)))
     for scores in spread.curve:
         assert scores.log10_diversity == 0
         assert scores.log10_ratio == pytest.approx(4 * scores.temperature / math.log(10))
@@ -96,11 +96,11 @@ def test_the_farthest_sub_datasets_have_a_finite_disparity_across_blocks():
 def test_a_sample_keeps_small_sub_datasets_whole_and_stays_near_the_exact_figure():
     names = ["large"] * 390 + ["small"] * 10
     vectors, groups = blobs([0] * 390 + [1] * 10), Column.of(names)
-    exact, sampled = measure_spread(vectors, groups), measure_spread(vectors, groups, most=100)
+    exact, sampled = measure_dispersion(vectors, groups), measure_dispersion(vectors, groups, most=100)
     assert (exact.demos_used, sampled.demos_used) == (400, 100)
     assert sampled.log10_diversities["small"] == pytest.approx(exact.log10_diversities["small"])
     assert sampled.headline.log10_diversity == pytest.approx(exact.headline.log10_diversity, abs=0.05)
-    many = measure_spread(vectors, Column.of(str(row // 4) for row in range(400)), most=100)
+    many = measure_dispersion(vectors, Column.of(str(row // 4) for row in range(400)), most=100)
     assert (many.demos_used, len(many.log10_diversities)) == (100, 50)
 
 
@@ -113,10 +113,10 @@ def test_any_number_of_fragments_is_found_largest_first(sizes, seed):
     assert len(set(zip(parts, scenes, strict=True))) == len(sizes)
 
 
-def test_strays_between_two_fragments_do_not_join_them():
+def test_outliers_between_two_fragments_do_not_join_them():
     axes = np.eye(8)
-    strays = axes[0] + axes[1] + axes[2:]
-    assert np.bincount(cluster(unit(np.r_[axes[[0, 1] * 20], strays]))).tolist() == [26, 20]
+    outliers = axes[0] + axes[1] + axes[2:]
+    assert np.bincount(cluster(unit(np.r_[axes[[0, 1] * 20], outliers]))).tolist() == [26, 20]
 
 
 def test_demos_outside_the_sample_join_their_fragment():
@@ -132,7 +132,7 @@ def test_demos_outside_the_sample_join_their_fragment():
         unit(np.repeat([[1, 0], [1, 0.01]], 15, axis=0)),
         unit(np.c_[np.ones(60), np.random.default_rng(0).uniform(-1, 1, 60)]),
     ],
-    ids=["stray images", "equal images", "nearly equal images", "a sweep"],
+    ids=["outliers", "equal images", "nearly equal images", "a sweep"],
 )
 def test_these_are_no_fragments(vectors):
     assert not cluster(vectors).any()
@@ -184,7 +184,7 @@ def test_a_bridge_joins_the_fragments_and_crossing_ends_the_alarm(no_map):
     assert [split.sub_dataset for split in bridged.splits] == [None, "c"]
 
 
-def test_one_stray_instruction_neither_hides_the_ratio_nor_passes_for_a_bridge(no_map):
+def test_one_mistyped_instruction_neither_hides_the_ratio_nor_passes_for_a_bridge(no_map):
     frames = blobs([0] * 20 + [1] * 20)
     clean, typo, mislabelled = (analysed(["a"] * 20 + ["b"] * 19 + [last], frames) for last in "bxa")
     assert typo.frames.headline.log10_ratio == pytest.approx(clean.frames.headline.log10_ratio, rel=0.02)
@@ -362,7 +362,7 @@ def test_a_bad_encoder_gets_one_line(models, tmp_path, spoil, complaint):
 
 
 @pytest.mark.slow
-def test_the_real_encoders_recover_the_twins_cameras_and_see_the_bridge(study):
+def test_the_real_encoders_recover_the_simulators_cameras_and_see_the_bridge(study):
     collect_directly(study)
     confounded = audit_features(study.store, None, listener=ignore)
     by_camera = [

@@ -1,4 +1,4 @@
-"""What was reported saved survives killed processes and a disk that takes no more."""
+"""What was reported saved survives killed processes and a full disk."""
 
 import hashlib
 import random
@@ -145,7 +145,7 @@ def small_disk(tmp_path):
 
 @pytest.mark.slow
 def test_a_disk_that_really_fills_up(cli, small_disk, tmp_path):
-    study = small_study(small_disk / "study", count=3, takes={"min_free_mb": 0})
+    study = small_study(small_disk / "study", count=3, quality={"min_free_mb": 0})
     full = cli("collect", study.root, "--rig", "sim", "--auto")
     assert (full.status, "make room" in full.err, "Traceback" in full.err) == (1, True, False), full.err
     saved = digests(study)

@@ -52,7 +52,7 @@ def test_verify_names_each_kind_of_damage_and_counts_the_rest(cli, trained, monk
     heap = stored.rindex(b"GCOL", 0, stored.index(b"JFIF"))
     stored[heap + 16 : heap + 4096] = bytes(4080)  # HDF5 never finishes reading this.
     spare[4].write_bytes(stored)
-    monkeypatch.setattr(inspection, "_PATIENCE_S", 2)
+    monkeypatch.setattr(inspection, "_BASE_TIMEOUT_S", 2)
 
     result = cli("verify", trained.root, "--json")
     found = json.loads(result.out)
@@ -74,7 +74,7 @@ def test_verify_names_each_kind_of_damage_and_counts_the_rest(cli, trained, monk
 
 def test_verify_reads_files_without_checksums_and_warns_by_the_limits(cli, tmp_path):
     study = Study.open(shutil.copytree(FIXTURE, tmp_path / "study"))
-    edit(study, takes={"min_brightness": 0.99})
+    edit(study, quality={"min_brightness": 0.99})
     result = cli("verify", study.root, "--json")
     found = json.loads(result.out)
     assert (result.status, found["episodes"], found["trials"], found["problems"]) == (0, 2, 4, [])
@@ -181,7 +181,7 @@ def test_the_index_spares_reading_and_never_outlives_the_truth(episodes, trained
     one, two, *_ = trained.store.demos()
     two.path.replace(one.path)
     assert [each["id"] for each in episodes("list", "--json")["episodes"]][:1] == [two.info.id]
-    edit(trained, takes={"min_brightness": 0.99})
+    edit(trained, quality={"min_brightness": 0.99})
     assert len(episodes("list", "--flawed", "--only", "viewpoint=right", "--json")["episodes"]) == 2
 
 
@@ -225,7 +225,7 @@ def test_a_rejection_outlasts_the_repair_of_its_file(episodes, trained):
     assert standings(episodes)[0] == "kept"
 
 
-def test_one_undo_takes_back_a_whole_restore(episodes, trained):
+def test_one_undo_reverts_a_whole_restore(episodes, trained):
     first, *_, last = trained.store.demos()
     trained.paths.set_aside.mkdir()
     last.path.rename(trained.paths.set_aside / "aside.h5")

@@ -14,8 +14,8 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import encode_jpeg, fit_square_as_openpi
 from robot_stack.core.workers import Workers
 from robot_stack.datasets.exporters.clip import common_size, fit
-from robot_stack.datasets.exporters.dataset import export
 from robot_stack.datasets.exporters.lerobot import CONFIG_FILE
+from robot_stack.datasets.exporters.pipeline import export
 from robot_stack.datasets.exporters.selection import Selection
 from robot_stack.datasets.manifest import read_manifest
 from robot_stack.datasets.pi0_transforms import HORIZON, NormStats

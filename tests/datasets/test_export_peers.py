@@ -9,7 +9,7 @@ import pytest
 from helpers import FIXTURE
 
 from robot_stack.core.images import fit_square_as_openpi
-from robot_stack.datasets.exporters.dataset import export
+from robot_stack.datasets.exporters.pipeline import export
 from robot_stack.datasets.manifest import parse_manifest
 from robot_stack.datasets.pi0_transforms import HORIZON, NormStats, Pi0Transforms, chunks_of
 from robot_stack.datasets.steps import align
@@ -146,12 +146,12 @@ def test_lerobot_loads_it(tmp_path, variable, images):
         converter = "lerobot.scripts.convert_dataset_v21_to_v30"
         run("-m", converter, "--repo-id", "lab/piper", "--root", out, "--push-to-hub", "false")
     run("-c", READ_LEROBOT, out)
-    found, (states, chunks, pictures, texts) = np.load(tmp_path / "found.npz"), recorded()
+    found, (states, chunks, expected, texts) = np.load(tmp_path / "found.npz"), recorded()
     assert gap("state", found["observation.state"], states) < 1e-6
     assert gap("action", found["action"], chunks[:, 0]) < 1e-6
     assert list(found["task"]) == list(texts)
     shown = np.moveaxis(found["observation.images.main"], 1, -1) * 255
-    error, if_swapped = (np.abs(each - pictures).mean() for each in (shown, shown[..., ::-1]))
+    error, if_swapped = (np.abs(each - expected).mean() for each in (shown, shown[..., ::-1]))
     print(f"mean pixel error: {error:.2f}, and with red and blue swapped: {if_swapped:.2f}")
     assert error < (1e-3 if images else min(5, if_swapped / 2))
 

@@ -15,13 +15,13 @@ from helpers import FIXTURE, ROOT
 
 from robot_stack.core.errors import InputError
 from robot_stack.datasets import log
-from robot_stack.datasets.exporters.dataset import export
+from robot_stack.datasets.exporters.pipeline import export
 from robot_stack.datasets.exporters.selection import Selection
-from robot_stack.datasets.importers import importer
-from robot_stack.datasets.importers.arms import ArmSide
-from robot_stack.datasets.importers.options import Options
-from robot_stack.datasets.importers.piper import in_our_units
-from robot_stack.datasets.importers.source_episode import Signal
+from robot_stack.datasets.importers import pipeline
+from robot_stack.datasets.importers.arms import ArmTrajectory
+from robot_stack.datasets.importers.options import ImportOptions
+from robot_stack.datasets.importers.piper import checked_as_piper
+from robot_stack.datasets.importers.source_episode import Trajectory
 from robot_stack.datasets.steps import align
 from robot_stack.datasets.study import Study
 from robot_stack.robot.kinematics import HOME, JOINT_NAMES
@@ -332,7 +332,7 @@ def test_only_what_fits_a_piper_becomes_its_data(run, refused, source, root, tmp
     (episode,) = episodes(root)
     assert (episode.info.robot, episode.info.columns) == ("piper", JOINT_NAMES)
     np.testing.assert_allclose(steps_of(episode).actions, actions)
-    export(Study.open(shutil.copytree(FIXTURE, tmp_path / "twin")), tmp_path / "out", "aloha")
+    export(Study.open(shutil.copytree(FIXTURE, tmp_path / "sim")), tmp_path / "out", "aloha")
     assert "must not fill one plan" in run(tmp_path / "out").err
 
 
@@ -403,7 +403,9 @@ def test_an_import_resumes_skips_and_can_be_undone(run, source, root):
         aloha(source / f"episode_{number}.hdf5", number)
     shutil.copy(source / "episode_2.hdf5", source / "episode_2 copy.hdf5")
     with pytest.raises(KeyboardInterrupt):
-        importer.carry_out(importer.propose(source, root, Options(instruction="lift it")), interrupt)
+        pipeline.run_import(
+            pipeline.plan_import(source, root, ImportOptions(instruction="lift it")), interrupt
+        )
     (root / "drafts/import/left.h5").write_text("by a kill")
     assert counts() == (2, 2)
     assert not (root / "drafts/import/left.h5").exists()
@@ -434,11 +436,16 @@ def test_a_preview_lists_and_draws_but_imports_nothing(run, source, root, tmp_pa
         ("joint_0 joint_1 joint_2 joint_3 joint_4 joint_5 gripper", 1, "joint1 jumps by 1.00 rad in row 3"),
     ],
 )
-def test_columns_in_another_order_and_dropouts_are_no_pipers(names, jump_rad, expected):
+def test_columns_in_another_order_and_dropouts_are_refused_as_piper_data(names, jump_rad, expected):
     states, actions = np.tile(HOME, (2, 9, 1))
     actions[3, 0] += jump_rad
     with pytest.raises(InputError, match=expected):
-        in_our_units(ArmSide(Signal(states, tuple(names.split())), Signal(actions, tuple(names.split()))), 1)
+        checked_as_piper(
+            ArmTrajectory(
+                Trajectory(states, tuple(names.split())), Trajectory(actions, tuple(names.split()))
+            ),
+            1,
+        )
 
 
 def test_the_format_tables_and_the_importers_load_no_optional_or_heavy_package():

@@ -17,7 +17,7 @@ def swing(ms):
     return np.full(7, ms / 5000)
 
 
-def take(
+def record(
     folder,
     *,
     states=range(0, 4001, 10),
@@ -47,7 +47,7 @@ def without(times, start, stop):
 
 
 def test_a_good_episode_has_its_figures_and_no_flaw(tmp_path):
-    info = take(tmp_path)
+    info = record(tmp_path)
     assert flaws(info, QualityLimits()) == []
     assert figures(info.measurements) == "4.0 s, arm 100 Hz, left 25 Hz, longest gap 40 ms, skew 30 ms"
 
@@ -97,7 +97,7 @@ def test_a_good_episode_has_its_figures_and_no_flaw(tmp_path):
     ],
 )
 def test_each_flaw_is_named_alone_and_has_a_limit(tmp_path, change, flaw, limit):
-    info = take(tmp_path, **change)
+    info = record(tmp_path, **change)
     assert (flaws(info, QualityLimits()), flaws(info, QualityLimits(**limit))) == ([flaw], [])
 
 
@@ -105,17 +105,17 @@ def test_a_still_image_of_a_still_arm_is_not_frozen(tmp_path):
     def early(ms):
         return swing(min(ms, 1000))
 
-    info = take(tmp_path, shade=lambda ms: 60 + min(ms, 1000) // 40, measured=early, commanded=early)
+    info = record(tmp_path, shade=lambda ms: 60 + min(ms, 1000) // 40, measured=early, commanded=early)
     assert flaws(info, QualityLimits()) == []
 
 
 def test_a_trip_is_a_flaw(tmp_path):
-    assert flaws(take(tmp_path, trip="it hit something"), QualityLimits()) == [
+    assert flaws(record(tmp_path, trip="it hit something"), QualityLimits()) == [
         "the arm stopped because it hit something"
     ]
 
 
 def test_an_episode_of_one_sample_can_be_measured(tmp_path):
     assert "camera left had a gap of 4000 ms" in flaws(
-        take(tmp_path, states=[0], frames=[0]), QualityLimits()
+        record(tmp_path, states=[0], frames=[0]), QualityLimits()
     )

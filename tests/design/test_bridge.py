@@ -13,7 +13,7 @@ from robot_stack.analysis.audit.bridge_problem import bridge_automatically
 from robot_stack.datasets.study import Study
 from robot_stack.design.association import ContingencyTable
 from robot_stack.design.bridge import planner
-from robot_stack.design.bridge.space import Space
+from robot_stack.design.bridge.space import SearchSpace
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import TagColumns
 
@@ -93,7 +93,7 @@ def test_what_each_demo_buys(cli, study):
 
 @pytest.mark.parametrize(("target", "demos"), [(0.3, 78), (0.1, 514)])
 def test_a_target_takes_the_worked_number_of_demos(cli, study, target, demos):
-    """Those are counted in pairs, and the last may need only one of its two."""
+    """Demos are counted in pairs, and the last may need only one of its two."""
     found = bridge(cli, study, "--target-nmi", target)
     assert (sum(each["count"] for each in found["add"]) in (demos - 1, demos), found["reached"]) == (
         True,
@@ -154,7 +154,7 @@ def random_case(seed, sizes):
         Counter({cell: draw.randint(1, 12) for cell in cells[:3]}),
         cells[3 : 3 + draw.randint(0, 2)],
     )
-    space = Space.of(TagColumns.counted(counts, ["task"], list(values)[1:]), values, closed)
+    space = SearchSpace.of(TagColumns.counted(counts, ["task"], list(values)[1:]), values, closed)
     return counts, [cell for cell in cells if cell not in closed], space, list(values)[1:]
 
 
@@ -170,14 +170,14 @@ def test_a_small_plan_is_the_brute_force_optimum(seed):
         each for size in range(budget + 1) for each in itertools.combinations_with_replacement(allowed, size)
     )
     best = min(judge(counts + Counter(each), nuisances) for each in every)
-    assert judge(counts + as_cells(space, planner.within(space, budget)), nuisances) == best
+    assert judge(counts + as_cells(space, planner.best_within_budget(space, budget)), nuisances) == best
 
 
 @given(st.integers(0, 10**6), st.integers(0, 60))
 @settings(max_examples=25)
 def test_a_searched_plan_keeps_to_its_budget_and_its_cells_and_does_no_harm(seed, budget):
     counts, allowed, space, nuisances = random_case(seed, (4, 3, 3))
-    add = as_cells(space, planner.searched(space, budget))
+    add = as_cells(space, planner.greedy_plan(space, budget))
     assert (add.total() <= budget, add.keys() <= set(allowed)) == (True, True)
     after = judge(counts + add, nuisances)
     assert after <= judge(counts, nuisances)

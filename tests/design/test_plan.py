@@ -97,11 +97,11 @@ def test_shuffled_placements_say_nothing_of_the_task(study):
 def test_costly_changes_are_grouped_cheap_ones_alternate_and_every_stretch_is_balanced(crossed):
     settings = [("a", "a"), ("b", "b"), ("a", "b"), ("b", "a")][: 4 if crossed else 2]
     cells = [
-        Cell({"object": name, "cloth": background, "tripod": tripod})
+        Cell({"object": name, "background": background, "tripod": tripod})
         for background, tripod in settings
         for name in "xy"
     ]
-    change_s = {"object": 0, "cloth": 30, "tripod": 120}
+    change_s = {"object": 0, "background": 30, "tripod": 120}
     plan, order = Plan(dict.fromkeys(cells, 200 // len(cells)), [], change_s), []
     while slot := plan.next_slot():
         plan.fill(slot)

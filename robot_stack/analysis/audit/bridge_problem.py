@@ -1,10 +1,10 @@
-"""Sets the planner its problem, from a study or a table and what the user says of it."""
+"""Builds the bridge planner's input from a study or a table, and from the user's flags."""
 
 import difflib
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from robot_stack.analysis.audit.bridge_proposal import BridgeProposal, Problem, propose
+from robot_stack.analysis.audit.bridge_proposal import BridgeProblem, BridgeProposal, propose
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.study import Study
@@ -20,14 +20,14 @@ _Values = Mapping[str, Sequence[str]]
 _LIKELY_TYPO = 0.8
 
 
-def of_table(demos: TagColumns, hold_out: Sequence[Cell], new_values: Sequence[Cell]) -> Problem:
+def of_table(demos: TagColumns, hold_out: Sequence[Cell], new_values: Sequence[Cell]) -> BridgeProblem:
     present = {name: column.values for name, column in demos.columns.items()}
-    offered = _offered(new_values, present, present)
-    return Problem(demos, offered, _patterns(hold_out, present, offered))
+    offered = _new_values(new_values, present, present)
+    return BridgeProblem(demos, offered, _patterns(hold_out, present, offered))
 
 
-def of_study(study: Study, hold_out: Sequence[Cell] = (), new_values: Sequence[Cell] = ()) -> Problem:
-    """As the study will stand once its plan is recorded. `new_values` replace its spare ones."""
+def of_study(study: Study, hold_out: Sequence[Cell] = (), new_values: Sequence[Cell] = ()) -> BridgeProblem:
+    """The problem once the study's plan is recorded. `new_values` replace its listed but unused values."""
     design, known = study.design, study.store.known_values()
     counts = {
         cell: count for cell, count in study.plan().when_complete.items() if cell not in design.held_out_cells
@@ -37,16 +37,16 @@ def of_study(study: Study, hold_out: Sequence[Cell] = (), new_values: Sequence[C
     if not design.names("task"):
         raise InputError(f"{study.root / SPEC_FILE} has no task factor; give one `kind: task`.")
     base = {name: [cell[name] for cell in design.base_cells or counts] for name in design.factors}
-    offered = _offered(new_values, known, base)
+    offered = _new_values(new_values, known, base)
     for factor, values in offered.items():
         _check_typos(factor, values, known[factor] if design.factors[factor].values else ())
     demos = TagColumns.counted(counts, design.names("task"), design.names("nuisance"))
     demos = TagColumns({name: demos.columns[name] for name in design.factors}, demos.tasks, demos.nuisances)
-    closed = [*design.held_out, *design.impossible, *_patterns(hold_out, known, offered)]
-    begun = {
+    excluded = [*design.held_out, *design.impossible, *_patterns(hold_out, known, offered)]
+    earlier_bridges = {
         cell: counts[cell] for cell in study.log.bridges() if cell in counts and cell not in design.base_cells
     }
-    return Problem(demos, offered or known, closed, begun, design.held_out_cells)
+    return BridgeProblem(demos, offered or known, excluded, earlier_bridges, design.held_out_cells)
 
 
 def accept(study: Study, proposal: BridgeProposal) -> None:
@@ -61,7 +61,7 @@ def check_layouts(study: Study, proposal: BridgeProposal) -> None:
 
 
 def bridge_automatically(study: Study, cameras: Collection[str]) -> str | None:
-    """Adds what the study's `auto_bridge` calls for, if anything, and gives the news."""
+    """Adds the bridge that the study's `auto_bridge` asks for, if any. Returns a message for the user."""
     spec = study.spec
     if spec.auto_bridge is None or not spec.names("nuisance"):
         return None
@@ -82,18 +82,18 @@ def bridge_automatically(study: Study, cameras: Collection[str]) -> str | None:
     short = f" auto_bridge cannot reach {target:g} within its budget." * (not proposal.reaches(target))
     if not proposal.size:
         return f"The plan's worst NMI is {after:.3f}.{short}" if short else None
-    leaks = "".join(f" {caution}" for caution in proposal.cautions())
-    return f"Planned {proposal.size} bridge demos, for NMI {after:.3f} from {before:.3f}.{short}{leaks}"
+    cautions = "".join(f" {caution}" for caution in proposal.cautions())
+    return f"Planned {proposal.size} bridge demos, for NMI {after:.3f} from {before:.3f}.{short}{cautions}"
 
 
-def _offered(new_values: Sequence[Cell], known: _Values, taken: _Values) -> dict[str, list[str]]:
+def _new_values(new_values: Sequence[Cell], known: _Values, in_use: _Values) -> dict[str, list[str]]:
     offered: dict[str, list[str]] = {}
     for name, word in (item for values in new_values for item in values.items()):
         factor = _factor(name, known, "--new-value")
         value = Spelling([*known[factor], *offered.get(factor, ())])(word)
         if len(value) > MAX_NAME_LENGTH:
             raise InputError(f"--new-value: a value has at most {MAX_NAME_LENGTH} characters; shorten it.")
-        if value in taken[factor]:
+        if value in in_use[factor]:
             raise InputError(f"--new-value: {factor}={value} is in a base cell already; name a new one.")
         offered.setdefault(factor, []).append(value)
     return offered
@@ -110,7 +110,7 @@ def _check_typos(factor: str, values: Sequence[str], listed: Sequence[str]) -> N
 
 
 def _patterns(hold_out: Sequence[Cell], known: _Values, offered: _Values) -> list[dict[str, str]]:
-    """A misspelt pattern would match nothing, and so protect nothing."""
+    """Checks the `--hold-out` patterns, because a misspelt one would match and protect nothing."""
 
     def spelt(name: str, word: str) -> tuple[str, str]:
         factor = _factor(name, known, "--hold-out")

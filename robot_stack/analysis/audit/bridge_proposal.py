@@ -1,4 +1,4 @@
-"""Chooses a bridge for some demos."""
+"""Chooses a bridge for a set of demos, and describes its effect."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,8 +11,8 @@ from robot_stack.design import connectivity
 from robot_stack.design.association import ContingencyTable
 from robot_stack.design.bridge import planner
 from robot_stack.design.bridge.greedy import NEGLIGIBLE
-from robot_stack.design.bridge.planner import Standing
-from robot_stack.design.bridge.space import Space, merit
+from robot_stack.design.bridge.planner import PlanMetrics
+from robot_stack.design.bridge.space import SearchSpace, plan_cost
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import TagColumns, distinct_rows
 
@@ -21,13 +21,13 @@ _MOST_SEARCH = 1_000_000
 
 
 @dataclass(frozen=True)
-class Problem:
+class BridgeProblem:
     demos: TagColumns
-    spare: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    extra_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Values that no demo has yet."""
-    closed: Sequence[Mapping[str, str]] = ()
+    excluded: Sequence[Mapping[str, str]] = ()
     """Patterns of the cells that are held out or impossible."""
-    begun: Mapping[Cell, int] = field(default_factory=dict)
+    earlier_bridges: Mapping[Cell, int] = field(default_factory=dict)
     """The demos of earlier bridges, by cell."""
     held_out: Sequence[Cell] = ()
 
@@ -39,10 +39,10 @@ class Problem:
 
 @dataclass(frozen=True)
 class BridgeProposal:
-    problem: Problem
-    space: Space
+    problem: BridgeProblem
+    space: SearchSpace
     counts: Integers
-    """For each cell of the space."""
+    """The number of demos to add to each cell of `space`."""
 
     @property
     def size(self) -> int:
@@ -56,14 +56,14 @@ class BridgeProposal:
         }
 
     @property
-    def before(self) -> Standing:
-        return Standing.of(0, self.space.tables)
+    def before(self) -> PlanMetrics:
+        return PlanMetrics.of(0, self.space.tables)
 
     @property
-    def after(self) -> Standing:
-        return Standing.of(self.size, self.space.tables_with(self.counts))
+    def after(self) -> PlanMetrics:
+        return PlanMetrics.of(self.size, self.space.tables_with(self.counts))
 
-    def curve(self) -> list[Standing]:
+    def curve(self) -> list[PlanMetrics]:
         return planner.curve(self.space, self.counts, max(10, self.size // 2))
 
     def reaches(self, target: float) -> bool:
@@ -73,7 +73,7 @@ class BridgeProposal:
         return [
             *(
                 f"Taken jointly, the nuisances would still split the values of {task} into groups."
-                for task in self._tasks_still_given_away()
+                for task in self._tasks_still_disconnected()
             ),
             *(
                 f"It pairs {pair}, as a held-out cell does, which makes the trials there easier. "
@@ -93,8 +93,8 @@ class BridgeProposal:
         )
         return list(dict.fromkeys(pairs))
 
-    def _tasks_still_given_away(self) -> list[str]:
-        """Those that the nuisances would split when taken jointly, though no single one does."""
+    def _tasks_still_disconnected(self) -> list[str]:
+        """The task factors that all nuisances jointly would disconnect, though no single one does."""
         demos = self.problem.demos
         if not demos.nuisances[1:] or self.after.components > 1:
             return []
@@ -104,29 +104,29 @@ class BridgeProposal:
         return [task for task in demos.tasks if ContingencyTable.of(codes[task], together).components() > 1]
 
 
-def propose(problem: Problem, budget: int | None = None, target: float | None = None) -> BridgeProposal:
+def propose(problem: BridgeProblem, budget: int | None = None, target: float | None = None) -> BridgeProposal:
     if not problem.demos.nuisances:
         raise InputError("There is no nuisance factor, so there is nothing to bridge.")
-    space = Space.of(problem.demos, problem.spare, problem.closed)
+    space = SearchSpace.of(problem.demos, problem.extra_values, problem.excluded)
     if target is not None:
         limit = problem.search_limit if budget is None else budget
-        return BridgeProposal(problem, space, planner.reaching(space, target, limit))
+        return BridgeProposal(problem, space, planner.plan_for_target(space, target, limit))
     fewest = planner.fewest_cells(space, _in_recorded_settings(space, problem.demos))
-    if not fewest.any() and merit(space.tables).components > len(space.tables):
+    if not fewest.any() and plan_cost(space.tables).components > len(space.tables):
         raise InputError(
             "No cell that is allowed can join the groups; name another value with "
             f"--new-value {problem.demos.tasks[0]}=NAME, or hold out fewer cells."
         )
     if budget is not None:
-        return BridgeProposal(problem, space, planner.within(space, budget))
-    lacking = {cell: planner.DEMOS_PER_CELL - count for cell, count in problem.begun.items()}
+        return BridgeProposal(problem, space, planner.best_within_budget(space, budget))
+    lacking = {cell: planner.DEMOS_PER_CELL - count for cell, count in problem.earlier_bridges.items()}
     topped_up = np.maximum(fewest, space.counts_of(lacking))
-    best = min(fewest, topped_up, key=lambda counts: merit(space.tables_with(counts)))
+    best = min(fewest, topped_up, key=lambda counts: plan_cost(space.tables_with(counts)))
     return BridgeProposal(problem, space, best)
 
 
-def _in_recorded_settings(space: Space, demos: TagColumns) -> connectivity.Sides:
-    """Such cells need no new set-up, and join the groups of the nuisances taken jointly too."""
+def _in_recorded_settings(space: SearchSpace, demos: TagColumns) -> connectivity.Booleans:
+    """Which cells have nuisance values that were recorded together before, and need no new set-up."""
     cells = dict(zip(demos.columns, space.codes.T, strict=True))
     columns = [np.append(cells[name], demos.columns[name].codes) for name in demos.nuisances]
     _, settings = distinct_rows(columns)
@@ -134,11 +134,11 @@ def _in_recorded_settings(space: Space, demos: TagColumns) -> connectivity.Sides
 
 
 def control_for(proposal: BridgeProposal) -> BridgeProposal:
-    """As many demos, spent on the cells that there are, in their present proportions."""
+    """A control for the bridge: as many demos, spread over the existing cells in their proportions."""
     problem = proposal.problem
     firsts, numbers = distinct_rows([column.codes for column in problem.demos.columns.values()])
     recorded = np.stack([column.codes[firsts] for column in problem.demos.columns.values()], axis=1)
-    is_open = ~proposal.space.matches(recorded, problem.closed)
+    is_open = ~proposal.space.matches(recorded, problem.excluded)
     if proposal.size and not is_open.any():
         raise InputError("Every cell that has demos is held out, so a control has none to repeat.")
     counts = planner.in_proportion(np.bincount(numbers)[is_open], proposal.size)

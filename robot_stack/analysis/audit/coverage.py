@@ -1,4 +1,4 @@
-"""Every cell that a study plans, holds or holds out."""
+"""The recorded and planned demos of every cell in a study, including the held-out cells."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Measures how far each nuisance gives a task factor away."""
+"""Measures how well each nuisance factor predicts each task factor."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from robot_stack.analysis.audit.source import Source
-from robot_stack.analysis.audit.unplanned_factors import SITTING
+from robot_stack.analysis.audit.unplanned_factors import SESSION
 from robot_stack.design import significance
 from robot_stack.design.association import ContingencyTable
 from robot_stack.design.columns import Column, distinct_rows
@@ -16,8 +16,8 @@ Kind = Literal["pair", "joint", "unplanned"]
 
 
 @dataclass(frozen=True)
-class Check:
-    """One task factor against one nuisance, against all of them jointly, or against a circumstance."""
+class FactorPair:
+    """A task factor, paired with one nuisance, with all nuisances jointly, or with an unplanned factor."""
 
     kind: Kind
     task: str
@@ -28,12 +28,12 @@ class Check:
     @property
     def nuisance(self) -> str:
         """The name for people to read. The JSON has `nuisance_key`."""
-        return "session" if self.kind == "unplanned" and self.nuisance_key == SITTING else self.nuisance_key
+        return "session" if self.kind == "unplanned" and self.nuisance_key == SESSION else self.nuisance_key
 
 
 @dataclass(frozen=True)
 class Association:
-    check: Check
+    check: FactorPair
     joint: ContingencyTable
     nmi: float
     components: int
@@ -55,10 +55,10 @@ class Association:
 
 
 def associations(source: Source, seed: int = 0) -> list[Association]:
-    """By NMI, the worst first."""
-    checks, random = list(_checks(source)), np.random.default_rng(seed)
-    joints = [ContingencyTable.of(each.task_column.codes, each.nuisance_column.codes) for each in checks]
-    tested = [number for number, joint in enumerate(joints) if joint.tasks.any() and joint.nuisances.any()]
+    """Measures and tests every pair of factors. The highest NMI comes first."""
+    checks, random = list(_factor_pairs(source)), np.random.default_rng(seed)
+    tables = [ContingencyTable.of(each.task_column.codes, each.nuisance_column.codes) for each in checks]
+    tested = [number for number, joint in enumerate(tables) if joint.tasks.any() and joint.nuisances.any()]
     p_values = {
         number: significance.p_value(
             checks[number].task_column.codes, checks[number].nuisance_column.codes, len(tested), random
@@ -78,26 +78,26 @@ def associations(source: Source, seed: int = 0) -> list[Association]:
             p_value=p_values.get(number, 1.0),
             alarm=alarms.get(number, False),
         )
-        for number, (check, joint) in enumerate(zip(checks, joints, strict=True))
+        for number, (check, joint) in enumerate(zip(checks, tables, strict=True))
     ]
     return sorted(found, key=lambda each: -each.nmi)
 
 
-def _checks(source: Source) -> Iterator[Check]:
+def _factor_pairs(source: Source) -> Iterator[FactorPair]:
     demos = source.demos
-    together = _together([demos.columns[name] for name in demos.nuisances]) if demos.nuisances[1:] else None
+    together = _combined([demos.columns[name] for name in demos.nuisances]) if demos.nuisances[1:] else None
     for task in demos.tasks:
         column = demos.columns[task]
         for nuisance in demos.nuisances:
-            yield Check("pair", task, nuisance, column, demos.columns[nuisance])
+            yield FactorPair("pair", task, nuisance, column, demos.columns[nuisance])
         if together is not None:
-            yield Check("joint", task, " + ".join(demos.nuisances), column, together)
-        for each in source.circumstances:
+            yield FactorPair("joint", task, " + ".join(demos.nuisances), column, together)
+        for each in source.unplanned:
             if len(each.rows):
-                yield Check("unplanned", task, each.name, column.rows(each.rows), each.column)
+                yield FactorPair("unplanned", task, each.name, column.rows(each.rows), each.column)
 
 
-def _together(columns: list[Column]) -> Column:
+def _combined(columns: list[Column]) -> Column:
     firsts, codes = distinct_rows([column.codes for column in columns])
     labels = [np.array(column.values, object)[column.codes[firsts]] for column in columns]
     return Column(list(map(" + ".join, zip(*labels, strict=True))), codes)

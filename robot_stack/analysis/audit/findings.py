@@ -18,18 +18,18 @@ _NOTABLE = 0.01
 """A gain in accuracy below this is not worth a sentence of its own."""
 _UNSURE_NMI = 0.3
 _SHORTCUT_NMI = 0.7
-"""Five demos are no bridge between thousands."""
+"""From this NMI on it is a shortcut even with a strong link: five demos do not bridge thousands."""
 
 _SUBJECTS = {
     unplanned_factors.ORDER: "the {} quarter of the collection",
     "camera": "the {} camera",
     "viewpoint": "the {} camera",
-    unplanned_factors.SITTING: "session {}",
+    unplanned_factors.SESSION: "session {}",
     unplanned_factors.START: "start pose {}",
     unplanned_factors.OBJECTS: "a table with {}",
 }
 _REMEDIES = {
-    unplanned_factors.SITTING: "If the light differed, record a few demos of every cell in one session.",
+    unplanned_factors.SESSION: "If the lighting differed, record a few demos of every cell in one session.",
     unplanned_factors.OBJECTS: "No bridge fixes this; put the other objects on the table too.",
 }
 
@@ -64,7 +64,7 @@ def _severity(found: Association) -> Severity | None:
 
 
 def _adds_something(found: Association, others: Sequence[Association]) -> bool:
-    """The nuisances jointly say at least as much as each does alone."""
+    """False for a joint finding that says no more than the findings for single nuisances do."""
     singles = [
         each
         for each in others
@@ -108,7 +108,7 @@ def _describe(found: Association, camera_factor: str | None) -> str:
 
 
 def _examples(found: Association, subject: str | None) -> str:
-    """The pairs of values that add most to the mutual information. Those that never fail come first."""
+    """Names the pairs of values that add most to the mutual information, the exceptionless ones first."""
     joint, check = found.joint, found.check
     shares = joint.counts / joint.nuisance_counts[joint.nuisances]
     usual = joint.task_counts[joint.tasks] / found.demos
@@ -116,9 +116,9 @@ def _examples(found: Association, subject: str | None) -> str:
     certain = (shares == 1) & (joint.counts >= STRONG_LINK)
     clauses = []
     for pair in np.lexsort((-weights, ~certain))[: max(1, min(certain.sum(), _MOST_EXAMPLES))]:
-        value = _spoken(check.nuisance_column.values[joint.nuisances[pair]])
+        value = _readable(check.nuisance_column.values[joint.nuisances[pair]])
         value = subject.format(value) if subject else f"the {check.nuisance} {value}"
-        task = _spoken(check.task_column.values[joint.tasks[pair]])
+        task = _readable(check.task_column.values[joint.tasks[pair]])
         how_often = f"{percent(shares[pair])} of its demos, against {percent(usual[pair])} of all"
         clauses.append(
             f"{value} always means {task}" if shares[pair] == 1 else f"{value} means {task} in {how_often}"
@@ -126,10 +126,10 @@ def _examples(found: Association, subject: str | None) -> str:
     return ", and ".join(clauses)
 
 
-def _spoken(value: str) -> str:
+def _readable(value: str) -> str:
     return f"{value.replace('_', ' '):.120}"
 
 
 def percent(share: float) -> str:
-    """Only all of them is 100%."""
+    """Formats a share as a percentage, without rounding up to 100%."""
     return f"{share if share == 1 else min(share, 0.99):.0%}"

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from robot_stack.analysis.audit import unplanned_factors
-from robot_stack.analysis.audit.unplanned_factors import Circumstance
+from robot_stack.analysis.audit.unplanned_factors import UnplannedFactor
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets import log
 from robot_stack.datasets.catalogue import CatalogueEntry
@@ -22,13 +22,13 @@ from robot_stack.design.columns import Column, TagColumns
 
 MAX_FACTORS = 32
 
-_TABLE_CIRCUMSTANCES = ("sitting", "session", "operator")
+_UNPLANNED_COLUMNS = ("sitting", "session", "operator")
 _RECORDED_GROUPINGS = ("session", "sitting", "operator", "source")
 
 
 @dataclass(frozen=True)
 class AugmentationEffect:
-    """What augmented episodes do to one pair."""
+    """How augmented episodes change the NMI of one pair of factors."""
 
     task: str
     nuisance: str
@@ -44,7 +44,7 @@ class AugmentationEffect:
 class Source:
     demos: TagColumns
     basis: Literal["recorded", "planned", "table"]
-    circumstances: Sequence[Circumstance] = ()
+    unplanned: Sequence[UnplannedFactor] = ()
     groups: Column | None = None
     """Each demo's sub-dataset."""
     camera_factor: str | None = None
@@ -63,7 +63,7 @@ def is_table(path: Path) -> bool:
 def of_study(
     study: Study, tasks: Sequence[str] = (), nuisances: Sequence[str] = (), by: str | None = None
 ) -> Source:
-    """The demos that training would use or, while there are none, the plan."""
+    """The demos that training would use or, if there are none yet, the planned demos."""
     design = study.design
     for name in (*tasks, *nuisances):
         if name not in design.factors:
@@ -89,7 +89,7 @@ def of_study(
     )
     groups = Column.of(groups_of(study.log, entries, by)) if by else None
     unplanned = [each for each in found if each.name not in demos.columns]
-    changes = _changes(entries, tasks, nuisances)
+    changes = _augmentation_effects(entries, tasks, nuisances)
     if made := sum(entry.derivation is not None for entry in entries):
         notes.append(f"{made} of the {len(entries)} demos are augmented, and p counts each as new evidence.")
         notes += map(str, changes)
@@ -97,23 +97,23 @@ def of_study(
 
 
 def nmi_by_augmenting(study: Study) -> list[AugmentationEffect]:
-    return _changes(
+    return _augmentation_effects(
         study.store.outside_held_out(), study.design.names("task"), study.design.names("nuisance")
     )
 
 
-def _changes(
+def _augmentation_effects(
     entries: Sequence[CatalogueEntry], tasks: Sequence[str], nuisances: Sequence[str]
 ) -> list[AugmentationEffect]:
-    takes = [entry for entry in entries if entry.derivation is None]
-    if not 0 < len(takes) < len(entries):
+    originals = [entry for entry in entries if entry.derivation is None]
+    if not 0 < len(originals) < len(entries):
         return []
 
     def nmi(demos: Sequence[CatalogueEntry], *factors: str) -> float:
         return ContingencyTable.of(*(Column.of(each.tags[n] for each in demos).codes for n in factors)).nmi()
 
     pairs = product(tasks, nuisances)
-    return [AugmentationEffect(*pair, nmi(takes, *pair), nmi(entries, *pair)) for pair in pairs]
+    return [AugmentationEffect(*pair, nmi(originals, *pair), nmi(entries, *pair)) for pair in pairs]
 
 
 def groups_of(study_log: StudyLog, entries: Sequence[CatalogueEntry], by: str) -> list[str]:
@@ -122,7 +122,8 @@ def groups_of(study_log: StudyLog, entries: Sequence[CatalogueEntry], by: str) -
         return _tag_groups(study_log, [entry.tags for entry in entries], by)
     if by in ("session", "sitting"):  # The second is the older name, and keeps its labels.
         return [
-            f"{by} {number}" for number in unplanned_factors.sittings([each.recorded for each in entries])
+            f"{by} {number}"
+            for number in unplanned_factors.session_numbers([each.recorded for each in entries])
         ]
     if by == "operator":
         return [entry.recorded.operator for entry in entries]
@@ -142,14 +143,16 @@ def of_table(path: Path, tasks: Sequence[str], nuisances: Sequence[str], by: str
     )
     groups = (demos.columns.get(by) or Column.of(table.labels(by))) if by else None
     used = {name_key(name) for name in demos.columns}
-    found = [_filled(table, name) for name in _TABLE_CIRCUMSTANCES if table.has(name) and name not in used]
+    found = [
+        _unplanned_column(table, name) for name in _UNPLANNED_COLUMNS if table.has(name) and name not in used
+    ]
     return Source(demos, "table", found, groups, None, table.notes)
 
 
-def _filled(table: Table, name: str) -> Circumstance:
+def _unplanned_column(table: Table, name: str) -> UnplannedFactor:
     column = Column.of(table.labels(name, allow_empty=True))
     rows = np.flatnonzero(np.array([bool(value) for value in column.values])[column.codes])
-    return Circumstance(name, column.rows(rows), rows)
+    return UnplannedFactor(name, column.rows(rows), rows)
 
 
 def _tag_groups(study_log: StudyLog, cells: Sequence[Mapping[str, str]], by: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Named sub-datasets: how varied each is, and what the paper's propositions make of each two."""
+"""The entropy of each named sub-dataset, and the paper's propositions for each pair of sub-datasets."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -10,7 +10,7 @@ import numpy as np
 from robot_stack.core.errors import InputError
 from robot_stack.design.association import ContingencyTable, entropy_bits
 from robot_stack.design.columns import Column, TagColumns
-from robot_stack.design.propositions import Estimates, estimates
+from robot_stack.design.propositions import PropositionEstimates, estimates
 
 MAX_SUBSETS = 1000
 MOST_COMPARED = 8
@@ -30,7 +30,7 @@ class SubsetComparison:
     subsets: tuple[str, str]
     task: str
     nuisance: str
-    estimates: Estimates
+    estimates: PropositionEstimates
 
     @property
     def figures(self) -> tuple[float, float | None, float]:
@@ -49,7 +49,7 @@ class SubsetComparison:
 class Subsets:
     each: list[Subset]
     comparisons: list[SubsetComparison]
-    """Among the `MOST_COMPARED` largest."""
+    """Only the `MOST_COMPARED` largest sub-datasets are compared."""
 
     def as_json(self) -> dict[str, Any]:
         propositions = [asdict(each) for each in self.comparisons]
@@ -75,11 +75,11 @@ def compare_subsets(demos: TagColumns, groups: Column) -> Subsets:
     def comparisons() -> Iterator[SubsetComparison]:
         for task, nuisance in product(demos.tasks, demos.nuisances):
             codes = demos.columns[task].codes, demos.columns[nuisance].codes
-            joints = {
+            tables = {
                 name: ContingencyTable.of(*(each[rows[name]] for each in codes))
                 for name in names[:MOST_COMPARED]
             }
-            for one, other in combinations(joints, 2):
-                yield SubsetComparison((one, other), task, nuisance, estimates(joints[one], joints[other]))
+            for one, other in combinations(tables, 2):
+                yield SubsetComparison((one, other), task, nuisance, estimates(tables[one], tables[other]))
 
     return Subsets([Subset(name, len(rows[name]), entropies(name)) for name in names], list(comparisons()))

@@ -1,4 +1,4 @@
-"""A factor audit as a whole."""
+"""The audit of a dataset's tags: its associations, findings and sub-datasets."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +24,7 @@ class Audit:
     def of(cls, source: Source) -> "Audit":
         found = associations(source)
         source.notes.extend(
-            note for name, each in source.demos.columns.items() if (note := _doubt(name, each))
+            note for name, each in source.demos.columns.items() if (note := _column_warning(name, each))
         )
         subsets = None if source.groups is None else compare_subsets(source.demos, source.groups)
         return cls(source, found, findings(found, source.camera_factor), subsets)
@@ -34,14 +34,14 @@ class Audit:
 
     @property
     def varying(self) -> list[Association]:
-        """Without the circumstances that were the same in every demo."""
+        """The associations, without the unplanned factors that were the same in every demo."""
         return [
             each for each in self.associations if each.check.kind != "unplanned" or each.joint.nuisances.any()
         ]
 
     @property
     def scope(self) -> str:
-        """What was looked at, in a sentence or two."""
+        """A sentence or two on which demos were measured."""
         what = "rows" if self.source.basis == "table" else f"{self.source.basis} demos"
         constant = dict.fromkeys(
             each.check.nuisance for each in self.of_kind("unplanned") if not each.joint.nuisances.any()
@@ -71,7 +71,7 @@ class Audit:
         }
 
 
-def _doubt(name: str, column: Column) -> str | None:
+def _column_warning(name: str, column: Column) -> str | None:
     if len(column.values) == 1:
         return f"{name} has one value only, so nothing about it was tested."
     if len(column.values) > max(_FEW_VALUES, len(column) / 2):

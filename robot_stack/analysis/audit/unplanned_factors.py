@@ -1,4 +1,4 @@
-"""What nobody planned, and a policy may follow all the same. Each becomes a factor, blind to the tags."""
+"""Factors that nobody planned but a policy could use, such as the session, operator or start pose."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from robot_stack.design.columns import Column
 from robot_stack.robot.joints import PIPER_JOINTS
 
 ORDER = "order of collection"
-SITTING = "sitting"  # The released name of a session, in JSON.
+SESSION = "sitting"  # The released name of a session, in JSON.
 OPERATOR = "operator"
 START = "start pose"
 OBJECTS = "objects on the table"
@@ -25,42 +25,42 @@ _DEMOS_A_POSE = 4
 
 
 @dataclass(frozen=True)
-class Circumstance:
+class UnplannedFactor:
     name: str
     column: Column
     rows: Integers
-    """The demos for which it is known."""
+    """The demos for which the factor's value is known."""
 
 
-def of_entries(demos: Sequence[EpisodeSummary], task_values: int) -> list[Circumstance]:
-    """An import's order and session are those of the import, and say nothing of its recording."""
+def of_entries(demos: Sequence[EpisodeSummary], task_values: int) -> list[UnplannedFactor]:
+    """The unplanned factors of these demos. Imported demos have no known order or session."""
     ours = sorted(
         (row for row, demo in enumerate(demos) if demo.source is None), key=lambda row: demos[row].unix_ns
     )
-    numbers = sittings(demos)
+    numbers = session_numbers(demos)
     labels: dict[str, Mapping[int, str]] = {
         ORDER: {row: _QUARTERS[4 * place // len(ours)] for place, row in enumerate(ours)},
-        SITTING: {row: str(numbers[row]) for row in ours},
+        SESSION: {row: str(numbers[row]) for row in ours},
         OPERATOR: {row: demo.operator for row, demo in enumerate(demos) if demo.operator != "unknown"},
         START: _start_poses(demos, 2 * task_values),
         OBJECTS: {row: ", ".join(demo.objects) for row, demo in enumerate(demos) if demo.objects},
     }
     return [
-        Circumstance(name, Column.of(list(known.values())), np.array(list(known), np.int64))
+        UnplannedFactor(name, Column.of(list(known.values())), np.array(list(known), np.int64))
         for name, known in labels.items()
         if known
     ]
 
 
-def sittings(demos: Sequence[EpisodeSummary]) -> list[int]:
-    """Numbered from 1, in the order of time."""
+def session_numbers(demos: Sequence[EpisodeSummary]) -> list[int]:
+    """Each demo's session, numbered from 1 in order of time."""
     by_time = dict.fromkeys(demo.session for demo in sorted(demos, key=lambda demo: demo.unix_ns))
-    numbers = {sitting: number for number, sitting in enumerate(by_time, 1)}
+    numbers = {session: number for number, session in enumerate(by_time, 1)}
     return [numbers[demo.session] for demo in demos]
 
 
 def _start_poses(demos: Sequence[EpisodeSummary], most: int) -> dict[int, str]:
-    """Clusters, made by splitting the widest one until they are narrow or enough."""
+    """Clusters the start poses by splitting the widest cluster, until all are narrow or there are `most`."""
     width = max((len(demo.start) for demo in demos), default=0)
     rows = [row for row, demo in enumerate(demos) if len(demo.start) == width > 0]
     if not rows:
@@ -84,7 +84,7 @@ def _start_poses(demos: Sequence[EpisodeSummary], most: int) -> dict[int, str]:
 
 
 def _halves(poses: Floats) -> NDArray[np.bool_]:
-    """The best cut across the direction in which they differ most."""
+    """Splits the poses in two along their first principal component."""
     centred = poses - poses.mean(axis=0)
     along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
     ordered, sizes = np.sort(along), np.arange(1, len(along))

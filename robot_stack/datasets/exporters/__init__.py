@@ -1,1 +1,1 @@
-"""What leaves a study for another trainer."""
+"""Exports a study for another trainer. Start with pipeline.py; ../formats.py lists the formats."""

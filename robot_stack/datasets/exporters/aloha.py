@@ -1,4 +1,4 @@
-"""ALOHA's layout, one HDF5 file an episode, for one arm and in our units."""
+"""Exports ALOHA's layout: one HDF5 file for each episode, with one arm, in radians and metres."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,19 +8,21 @@ import h5py
 import numpy as np
 
 from robot_stack.datasets.exporters.clip import ExportClip, Size
-from robot_stack.datasets.exporters.folder import ExportFormat, Piece
+from robot_stack.datasets.exporters.folder import ExportFile, ExportPlan
 from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, Sidecar
 from robot_stack.datasets.pi0_transforms import NormStats
 
 HAS_VIDEO = False
 
 
-def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> ExportFormat:
+def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> ExportPlan:
     episodes = [
-        Piece(f"episode_{index}.hdf5", partial(_write_episode, clip, sidecar.rate_hz, sidecar.image_size))
+        ExportFile(
+            f"episode_{index}.hdf5", partial(_write_episode, clip, sidecar.rate_hz, sidecar.image_size)
+        )
         for index, clip in enumerate(clips)
     ]
-    return ExportFormat(episodes, [], entrance=episodes[0].name)
+    return ExportPlan(episodes, [], entry_file=episodes[0].name)
 
 
 def _write_episode(clip: ExportClip, rate_hz: float, size: Size, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""One exported episode: the steps of a view that are kept."""
+"""One exported episode: a camera's view of a demo, aligned to steps, trimmed and at a common image size."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from robot_stack.core.errors import InputError
 from robot_stack.core.images import pad
 from robot_stack.core.types import Image, Integers
-from robot_stack.datasets.exporters.selection import View
+from robot_stack.datasets.exporters.selection import CameraView
 from robot_stack.datasets.steps import align
 from robot_stack.datasets.trim import active_steps
 
@@ -20,7 +20,7 @@ Size = tuple[int, int]
 
 @dataclass(frozen=True)
 class ExportClip:
-    view: View
+    view: CameraView
     states: NDArray[np.float32]
     actions: NDArray[np.float32]
     frame_rows: Integers
@@ -28,7 +28,7 @@ class ExportClip:
     source_steps: int
 
     @classmethod
-    def of(cls, view: View, rate_hz: float, *, keep_idle: bool) -> "ExportClip":
+    def of(cls, view: CameraView, rate_hz: float, *, keep_idle: bool) -> "ExportClip":
         steps = align(view.episode, rate_hz, view.camera)
         count = len(steps.states)
         if not count:
@@ -57,7 +57,7 @@ class ExportClip:
 
 
 def common_size(sizes: Collection[Size], *, even: bool) -> Size:
-    """Every image spans its longer side, so π0's square shows each as it would without the padding."""
+    """One size that all images can be padded to. Each spans its longer side, so π0 sees it unchanged."""
     multiple = 2 if even else 1
     side = max(map(max, sizes))
     side += side % multiple

@@ -1,4 +1,4 @@
-"""Fills an export's folder. Files wait under other names until all are whole, so a rerun can resume."""
+"""Writes an export's files. They are staged until all are complete, so an interrupted run can resume."""
 
 import shutil
 import uuid
@@ -13,67 +13,71 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.workers import Workers
 from robot_stack.datasets.exporters.sidecar import SIDECAR_FILE, Sidecar
 
-STAGE = ".unfinished"
+STAGING_FOLDER = ".unfinished"
 README_FILE = "README.md"
 
 _LOCK = ".export.lock"
 
 
 @dataclass(frozen=True)
-class Piece:
+class ExportFile:
     """One file of an export."""
 
     name: str
-    """Its path under the export's folder."""
+    """The file's path, relative to the export's folder."""
     write: Callable[[Path], object]
-    """Writes it at the path given. That of an episode's file goes to another process, so it must pickle."""
+    """Writes the file at the given path. For an episode's file it must pickle, as a worker runs it."""
 
     @classmethod
-    def holding(cls, name: str, content: bytes) -> "Piece":
+    def with_content(cls, name: str, content: bytes) -> "ExportFile":
         return cls(name, lambda path: path.write_bytes(content))
 
 
 @dataclass(frozen=True)
-class ExportFormat:
-    episodes: Sequence[Piece]
-    metadata: Sequence[Piece]
-    entrance: str
-    """The file that a loader opens first. It is the last to appear."""
+class ExportPlan:
+    episodes: Sequence[ExportFile]
+    metadata: Sequence[ExportFile]
+    entry_file: str
+    """The file that a loader opens first. It is put in place last."""
 
 
-def fill(out: Path, sidecar: Sidecar, layout: ExportFormat, workers: Workers, listener: Listener) -> int:
+def write_export(
+    out: Path, sidecar: Sidecar, layout: ExportPlan, workers: Workers, listener: Listener
+) -> int:
     """Writes the files that are missing, and returns how many those were."""
-    _check_ours(out, sidecar)  # Before the lock too, which would leave a file in a stranger's folder.
+    _check_destination(out, sidecar)  # Also before locking, which would leave a file in the wrong folder.
     out.mkdir(parents=True, exist_ok=True)
     with files.locked(out / _LOCK, busy=f"Another export is writing to {out}; wait for it, or stop it."):
-        if _check_ours(out, sidecar) != sidecar:  # An earlier export gains what an import needs.
+        if _check_destination(out, sidecar) != sidecar:  # Also upgrades an older export's sidecar.
             files.write_atomically(out / SIDECAR_FILE, sidecar.model_dump_json(indent=2).encode() + b"\n")
-        stage = out / STAGE
-        stage.mkdir(exist_ok=True)
+        staging = out / STAGING_FOLDER
+        staging.mkdir(exist_ok=True)
 
-        def missing(pieces: Sequence[Piece]) -> list[Piece]:
-            return [p for p in pieces if not ((out / p.name).exists() or _staged(stage, p.name).exists())]
+        def missing(export_files: Sequence[ExportFile]) -> list[ExportFile]:
+            return [
+                p for p in export_files if not ((out / p.name).exists() or _staged(staging, p.name).exists())
+            ]
 
         episodes, metadata = missing(layout.episodes), missing(layout.metadata)
-        if (episodes or metadata) and (out / layout.entrance).exists():
-            files.commit(out / layout.entrance, _staged(stage, layout.entrance))
+        if (episodes or metadata) and (out / layout.entry_file).exists():
+            files.commit(out / layout.entry_file, _staged(staging, layout.entry_file))
         total = len(layout.episodes)
-        written = workers.map(partial(_write, stage=stage), episodes)
+        written = workers.map(partial(_write, staging=staging), episodes)
         for done, name in enumerate(written, total - len(episodes) + 1):
             listener(Progress(done, total, name))
-        for piece in metadata:
-            _write(piece, stage)
-        for piece in sorted(
-            [*layout.episodes, *layout.metadata], key=lambda piece: piece.name == layout.entrance
+        for file in metadata:
+            _write(file, staging)
+        for file in sorted(
+            [*layout.episodes, *layout.metadata], key=lambda file: file.name == layout.entry_file
         ):
-            if not (out / piece.name).exists():
-                files.commit(_staged(stage, piece.name), out / piece.name)
-        shutil.rmtree(stage)
+            if not (out / file.name).exists():
+                files.commit(_staged(staging, file.name), out / file.name)
+        shutil.rmtree(staging)
     return len(episodes) + len(metadata)
 
 
-def _check_ours(out: Path, sidecar: Sidecar) -> Sidecar | None:
-    """Returns the sidecar that is there already."""
+def _check_destination(out: Path, sidecar: Sidecar) -> Sidecar | None:
+    """Raises unless `out` is empty or holds this same export. Returns its sidecar, if it has one."""
     files.check_can_be_folder(out)
     path = out / SIDECAR_FILE
     if path.is_file():
@@ -89,13 +93,13 @@ def _check_ours(out: Path, sidecar: Sidecar) -> Sidecar | None:
     return None
 
 
-def _staged(stage: Path, name: str) -> Path:
-    """With a suffix that no loader searches for."""
-    return stage / f"{name.replace('/', '+')}.whole"
+def _staged(staging: Path, name: str) -> Path:
+    """Where a finished file waits, with a suffix that no loader searches for."""
+    return staging / f"{name.replace('/', '+')}.whole"
 
 
-def _write(piece: Piece, stage: Path) -> str:
-    draft = stage / f"{uuid.uuid4().hex}.draft"
-    piece.write(draft)
-    files.commit(draft, _staged(stage, piece.name))
-    return piece.name
+def _write(file: ExportFile, staging: Path) -> str:
+    draft = staging / f"{uuid.uuid4().hex}.draft"
+    file.write(draft)
+    files.commit(draft, _staged(staging, file.name))
+    return file.name

@@ -1,4 +1,4 @@
-"""LeRobot's layout v2.1, which openpi reads and later releases of lerobot convert."""
+"""Exports LeRobot's layout v2.1, which openpi reads and later releases of lerobot can convert."""
 
 import io
 import json
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from robot_stack.core.errors import InputError
 from robot_stack.core.types import Image
 from robot_stack.datasets.exporters.clip import ExportClip, Size
-from robot_stack.datasets.exporters.folder import README_FILE, ExportFormat, Piece
+from robot_stack.datasets.exporters.folder import README_FILE, ExportFile, ExportPlan
 from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, Sidecar
 from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats
@@ -48,10 +48,10 @@ class _Episode:
     size: Size
     video: bool
 
-    def pieces(self) -> list[Piece]:
-        place = {"episode_chunk": self.index // _EPISODES_A_FOLDER, "episode_index": self.index}
-        table = Piece(_DATA_PATH.format(**place), self.write_table)
-        video = Piece(_VIDEO_PATH.format(video_key=IMAGE_COLUMN, **place), self.write_video)
+    def export_files(self) -> list[ExportFile]:
+        fields = {"episode_chunk": self.index // _EPISODES_A_FOLDER, "episode_index": self.index}
+        table = ExportFile(_DATA_PATH.format(**fields), self.write_table)
+        video = ExportFile(_VIDEO_PATH.format(video_key=IMAGE_COLUMN, **fields), self.write_video)
         return [table, video] if self.video else [table]
 
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -106,7 +106,7 @@ class _Episode:
         return stats | {IMAGE_COLUMN: _stats(pixels.reshape(-1, 3, 1, 1), len(pixels))}
 
 
-def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> ExportFormat:
+def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> ExportPlan:
     fps, size, video = round(sidecar.rate_hz), sidecar.image_size, sidecar.video
     if fps != sidecar.rate_hz:
         raise InputError(
@@ -145,14 +145,17 @@ def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> Exp
     task_lines = _lines({"task_index": index, "task": text} for text, index in tasks.items())
     templates = resources.files(__package__) / "templates"
     metadata = [
-        Piece.holding("meta/tasks.jsonl", task_lines),
-        Piece.holding("meta/episodes.jsonl", _lines(listing)),
-        Piece("meta/episodes_stats.jsonl", write_stats),
-        Piece.holding(_INFO_FILE, json.dumps(info, indent=2).encode() + b"\n"),
-        Piece.holding(STATS_FILE, stats.to_json()),
-        *(Piece.holding(name, (templates / name).read_bytes()) for name in (CONFIG_FILE, README_FILE)),
+        ExportFile.with_content("meta/tasks.jsonl", task_lines),
+        ExportFile.with_content("meta/episodes.jsonl", _lines(listing)),
+        ExportFile("meta/episodes_stats.jsonl", write_stats),
+        ExportFile.with_content(_INFO_FILE, json.dumps(info, indent=2).encode() + b"\n"),
+        ExportFile.with_content(STATS_FILE, stats.to_json()),
+        *(
+            ExportFile.with_content(name, (templates / name).read_bytes())
+            for name in (CONFIG_FILE, README_FILE)
+        ),
     ]
-    return ExportFormat([piece for each in episodes for piece in each.pieces()], metadata, _INFO_FILE)
+    return ExportPlan([file for each in episodes for file in each.export_files()], metadata, _INFO_FILE)
 
 
 def _features(episode: _Episode) -> dict[str, Any]:

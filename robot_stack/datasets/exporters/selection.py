@@ -1,4 +1,4 @@
-"""Which pairs of an episode and a camera leave the study, and what that makes of each cell."""
+"""Selects the views to export. A view is one episode as one of its cameras saw it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,20 +14,20 @@ from robot_stack.design.spec import Design
 @dataclass(frozen=True)
 class Selection:
     only: Sequence[Cell] = ()
-    """Patterns, of which a view's cell must match one. With none, every cell does."""
+    """A view's cell must match one of these patterns. If there are none, every cell is selected."""
     all_views: bool = False
     include_held_out: bool = False
 
 
 @dataclass(frozen=True)
-class View:
+class CameraView:
     episode: EpisodeFile
     camera: str
     cell: Cell
 
     @property
     def cells(self) -> list[Mapping[str, str]]:
-        """Its own and, if it is augmented, its source's."""
+        """The view's cell and, if the episode is augmented, its source's cell."""
         made = self.episode.info.derivation
         return [self.cell, made.source_tags] if made else [self.cell]
 
@@ -36,7 +36,7 @@ class View:
         return "second_view" if self.camera != self.episode.info.camera else self.episode.info.label
 
 
-def select(store: EpisodeStore, selection: Selection) -> tuple[list[View], int]:
+def select(store: EpisodeStore, selection: Selection) -> tuple[list[CameraView], int]:
     """The views to export, and how many more were left out for being in a held-out cell."""
     known = store.known_values()
     _check_patterns(selection.only, known)
@@ -67,13 +67,13 @@ def select(store: EpisodeStore, selection: Selection) -> tuple[list[View], int]:
     return chosen, len(matching) - len(chosen)
 
 
-def _views(design: Design, episode: EpisodeFile, cameras: Sequence[str]) -> list[View]:
+def _views(design: Design, episode: EpisodeFile, cameras: Sequence[str]) -> list[CameraView]:
     info, cell, factor = episode.info, design.cell(episode.info.tags), design.camera_factor or ""
     recorded = episode.cameras()
     others = [camera for camera in cameras if camera != info.camera and camera in recorded]
     return [
-        View(episode, info.camera, cell),
-        *(View(episode, camera, cell.replacing(factor, camera)) for camera in others),
+        CameraView(episode, info.camera, cell),
+        *(CameraView(episode, camera, cell.replacing(factor, camera)) for camera in others),
     ]
 
 

@@ -1,4 +1,4 @@
-"""What an export holds and where each episode came from, which neither format has a place for."""
+"""`export.json`: the options of an export and the origin of each episode, which the formats cannot hold."""
 
 import hashlib
 import zlib
@@ -22,7 +22,7 @@ _FOR_IMPORT: dict[str, Any] = {
     "camera_factor": True,
     "episodes": {"__all__": {"robot", "actions_crc32", "derivation"}},
 }
-"""Earlier exports lack these keys, and must keep their ids."""
+"""Keys that are left out of the id, because older exports lack them and must keep their ids."""
 
 
 class ExportedEpisode(Record):
@@ -57,7 +57,7 @@ class ExportedEpisode(Record):
         )
 
     def describes(self, actions: NDArray[Any]) -> bool:
-        """False once the exported episodes have been edited or renumbered."""
+        """Whether these are the actions that were exported. False after an edit or a renumbering."""
         start, stop = self.trim
         return len(actions) == stop - start and self.actions_crc32 in (None, _checksum(actions))
 
@@ -79,7 +79,7 @@ class Sidecar(Record):
 
     @property
     def id(self) -> str:
-        """Episodes never change, so this stands for the whole export."""
+        """A hash that identifies the export's content, since episodes never change."""
         return hashlib.sha256(self.model_dump_json(exclude=_FOR_IMPORT).encode()).hexdigest()
 
 

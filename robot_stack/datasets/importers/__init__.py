@@ -1,1 +1,1 @@
-"""What enters a study from another recorder."""
+"""Imports another recorder's episodes. Start with pipeline.py; ../formats.py lists the formats."""

@@ -1,4 +1,4 @@
-"""ALOHA's layout, one HDF5 file an episode, and those derived from it."""
+"""Imports ALOHA's layout, one HDF5 file for each episode, and the layouts derived from it."""
 
 from pathlib import Path
 
@@ -6,8 +6,8 @@ import h5py
 
 from robot_stack.datasets.importers import hdf5
 from robot_stack.datasets.importers.source_episode import (
-    Finding,
-    Place,
+    Location,
+    ReadResult,
     SourceEpisode,
     SourceFormat,
     fingerprint,
@@ -26,31 +26,31 @@ _DEPTH_NOTE = "Depth is kept as it is stored: nothing says that it is in millime
 
 
 def matches(path: Path) -> bool:
-    return hdf5.holds(path, "observations/qpos")
+    return hdf5.contains(path, "observations/qpos")
 
 
-def read(place: Place) -> list[Finding]:
-    with hdf5.opened(place.path) as file:
-        return [_episode(file, place)]
+def read(location: Location) -> list[ReadResult]:
+    with hdf5.opened(location.path) as file:
+        return [_episode(file, location)]
 
 
-def _episode(file: h5py.File, place: Place) -> SourceEpisode:
-    states, actions = (hdf5.signal(file, name, _COLUMNS) for name in ("observations/qpos", "action"))
+def _episode(file: h5py.File, location: Location) -> SourceEpisode:
+    states, actions = (hdf5.trajectory(file, name, _COLUMNS) for name in ("observations/qpos", "action"))
     images = hdf5.datasets(file, "observations/images")
     depths = hdf5.datasets(file, "observations/images_depth")
     cameras = {
-        name: hdf5.camera(place.path, each, len(actions.values), depths.get(name))
+        name: hdf5.camera(location.path, each, len(actions.values), depths.get(name))
         for name, each in images.items()
     }
     instruction = hdf5.text(file, "instruction")
     return SourceEpisode(
-        place=place,
+        location=location,
         layout=_layout(file, padded=any(each.ndim == 2 for each in images.values())),
         states=states,
         actions=actions,
         cameras=cameras,
         control_mode="joint_position",
-        fingerprint=fingerprint(states, actions, [instruction.encode(), *hdf5.glimpses(images)]),
+        fingerprint=fingerprint(states, actions, [instruction.encode(), *hdf5.first_and_last_images(images)]),
         rate_hz=float(file.attrs["rate_hz"]) if "rate_hz" in file.attrs else None,
         instruction=instruction,
         notes=(_DEPTH_NOTE,) if depths else (),

@@ -1,4 +1,4 @@
-"""Takes one arm out of a recording of two."""
+"""Splits a two-arm recording into its left and right arms."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 
 from robot_stack.datasets.importers.options import Side
-from robot_stack.datasets.importers.source_episode import Signal, SourceEpisode
+from robot_stack.datasets.importers.source_episode import SourceEpisode, Trajectory
 from robot_stack.robot.joints import PIPER_JOINTS, JointLayout
 
 SIDES: tuple[Side, ...] = get_args(Side)
@@ -16,9 +16,9 @@ _STILL_RAD = 0.1
 
 
 @dataclass(frozen=True)
-class ArmSide:
-    states: Signal
-    actions: Signal
+class ArmTrajectory:
+    states: Trajectory
+    actions: Trajectory
 
     @property
     def moves(self) -> bool:
@@ -29,17 +29,17 @@ class ArmSide:
         return bool(np.any(np.ptp(joints, axis=0) > _STILL_RAD))
 
 
-def both(recording: SourceEpisode) -> dict[Side, ArmSide]:
-    """Empty unless the recording has two arms."""
+def split_arms(recording: SourceEpisode) -> dict[Side, ArmTrajectory]:
+    """The left and right arms, or an empty dict if the recording has only one."""
     states, actions = _split(recording.states), _split(recording.actions)
-    return {side: ArmSide(states[side], actions[side]) for side in SIDES} if states and actions else {}
+    return {side: ArmTrajectory(states[side], actions[side]) for side in SIDES} if states and actions else {}
 
 
-def moving(recordings: Iterable[SourceEpisode]) -> set[Side]:
-    return {side for recording in recordings for side, arm in both(recording).items() if arm.moves}
+def moving_sides(recordings: Iterable[SourceEpisode]) -> set[Side]:
+    return {side for recording in recordings for side, arm in split_arms(recording).items() if arm.moves}
 
 
-def _split(signal: Signal) -> dict[Side, Signal]:
+def _split(signal: Trajectory) -> dict[Side, Trajectory]:
     """Splits by `left` and `right` in the columns' names, or else in half if two PIPERs would fit."""
     left, right = ([n for n, name in enumerate(signal.columns) if side in name.lower()] for side in SIDES)
     if not (len(left) == len(right) > 2):  # Fewer are the fingers of one gripper, or wheels.

@@ -1,4 +1,4 @@
-"""A reading and its label, as an episode's info and streams."""
+"""Converts a resolved source episode and its tags into our episode info and streams."""
 
 import time
 import uuid
@@ -9,8 +9,8 @@ from itertools import repeat
 from robot_stack.core.clock import to_ns
 from robot_stack.core.images import encode_depth
 from robot_stack.datasets.importers.images import SourceCamera
-from robot_stack.datasets.importers.options import Options
-from robot_stack.datasets.importers.readings import Reading
+from robot_stack.datasets.importers.options import ImportOptions
+from robot_stack.datasets.importers.resolution import ResolvedEpisode
 from robot_stack.datasets.importers.source_episode import check_length, printable
 from robot_stack.datasets.info import OTHER_ROBOT, EpisodeInfo, Origin
 from robot_stack.datasets.writer import EpisodeWriter
@@ -19,15 +19,15 @@ from robot_stack.robot.messages import Frame, JointSample
 
 
 @dataclass(frozen=True)
-class Demo:
-    reading: Reading
+class ImportedDemo:
+    episode: ResolvedEpisode
     cell: Cell
     instruction: str
     camera: str
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def info(self, index: int, sitting: str, options: Options) -> EpisodeInfo:
-        reading, recording, arm = self.reading, self.reading.recording, self.reading.arm
+    def info(self, index: int, session: str, options: ImportOptions) -> EpisodeInfo:
+        episode, recording, arm = self.episode, self.episode.recording, self.episode.arm
         return EpisodeInfo(
             id=self.id,
             tags=dict(self.cell),
@@ -36,12 +36,12 @@ class Demo:
             camera=self.camera,
             outcome="unknown",
             scene=None,
-            session=sitting,
+            session=session,
             operator="unknown",
-            robot=reading.robot,
+            robot=episode.robot,
             columns=arm.states.columns,
             action_columns=None if arm.actions.columns == arm.states.columns else arm.actions.columns,
-            control_mode=recording.control_mode if reading.robot == OTHER_ROBOT else "joint_position",
+            control_mode=recording.control_mode if episode.robot == OTHER_ROBOT else "joint_position",
             calibration={},
             clock="nominal",
             anchor_stamp_ns=0,
@@ -49,14 +49,14 @@ class Demo:
             derivation=recording.exported.origin.derivation if recording.exported else None,
             origin=Origin(
                 layout=recording.layout.name,
-                source=printable(recording.place.path.absolute()),
-                name=recording.place.name,
+                source=printable(recording.location.path.absolute()),
+                name=recording.location.name,
                 robot=recording.robot or None,
                 fingerprint=recording.fingerprint,
-                rate_hz=reading.rate_hz,
+                rate_hz=episode.rate_hz,
                 options={
-                    "arm": reading.side,
-                    "colour": reading.colour,
+                    "arm": episode.side,
+                    "colour": episode.colour,
                     "gripper_scale": None if recording.exported else options.gripper_scale,
                     "video": options.video,
                 },
@@ -64,24 +64,24 @@ class Demo:
         )
 
     def write(self, writer: EpisodeWriter) -> None:
-        """An InputError means that the source's images are at fault."""
-        arm = self.reading.arm
+        """Writes the states, actions and frames. Raises an InputError if the source's images are bad."""
+        arm = self.episode.arm
         for row, (state, action) in enumerate(zip(arm.states.values, arm.actions.values, strict=True)):
             stamp_ns = self._stamp_ns(row)
             writer.add_state(JointSample(stamp_ns, state), stamp_ns)
             writer.add_command(JointSample(stamp_ns, action), stamp_ns)
-        for name, camera in self.reading.cameras.items():
+        for name, camera in self.episode.cameras.items():
             count = 0
             for frame in self._frames(camera):
                 writer.add_frame(name, frame, frame.stamp_ns)
                 count += 1
-            check_length(f"images of {name}", count, len(self.reading.recording))
+            check_length(f"images of {name}", count, len(self.episode.recording))
 
     def _frames(self, camera: SourceCamera) -> Iterator[Frame]:
         depths = map(encode_depth, camera.depths()) if camera.depths else repeat(None)
         for row, (image, depth) in enumerate(zip(camera.images(), depths, strict=False)):
-            yield Frame(self._stamp_ns(row), row, camera.jpeg(image, self.reading.colour), depth_png=depth)
+            yield Frame(self._stamp_ns(row), row, camera.jpeg(image, self.episode.colour), depth_png=depth)
 
     def _stamp_ns(self, row: int) -> int:
-        """Whole periods, as `align` steps, so that it gives every row back."""
-        return row * to_ns(1 / self.reading.rate_hz)
+        """A multiple of the same rounded period that `align` uses, so that it returns every row."""
+        return row * to_ns(1 / self.episode.rate_hz)

@@ -1,4 +1,4 @@
-"""What the HDF5 layouts share: opening a stranger's file, and reading its arrays within limits."""
+"""Helpers for the HDF5 importers: open an untrusted file, and read its arrays within size limits."""
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 
 from robot_stack.core.errors import InputError, one_line
-from robot_stack.datasets.importers.images import Picture, SourceCamera, check_size
-from robot_stack.datasets.importers.source_episode import Signal, check_length, check_shape
+from robot_stack.datasets.importers.images import RawImage, SourceCamera, check_size
+from robot_stack.datasets.importers.source_episode import Trajectory, check_length, check_shape
 
 SUFFIXES = (".hdf5", ".h5", ".hdf")
 
@@ -34,7 +34,7 @@ def reading() -> Iterator[None]:
         raise InputError(f"it is damaged ({one_line(error):.120}); restore it from a copy.") from None
 
 
-def holds(path: Path, name: str) -> bool:
+def contains(path: Path, name: str) -> bool:
     """Whether `path` is an HDF5 file with a group or dataset of this name."""
     if not h5py.is_hdf5(path):
         return False
@@ -48,7 +48,7 @@ def text(node: h5py.HLObject, attribute: str) -> str:
 
 
 def datasets(group: h5py.Group, name: str) -> dict[str, h5py.Dataset]:
-    """Those in a subgroup, which may be absent."""
+    """The datasets in a subgroup, by name. It is empty if there is no such subgroup."""
     inner = group.get(name)
     return {key: array(inner, key) for key in inner} if isinstance(inner, h5py.Group) else {}
 
@@ -62,13 +62,13 @@ def array(group: h5py.Group, name: str) -> h5py.Dataset:
     return dataset
 
 
-def signal(group: h5py.Group, name: str, columns: Sequence[str] = ()) -> Signal:
+def trajectory(group: h5py.Group, name: str, columns: Sequence[str] = ()) -> Trajectory:
     dataset = array(group, name)
     check_shape(name, dataset.shape)
     if dataset.dtype.kind not in "fiu":
         raise InputError(f"{name} does not hold numbers; leave the episode out.")
     _check_filled(dataset, name)
-    return Signal.of(name.rpartition("/")[2], dataset[:], columns)
+    return Trajectory.of(name.rpartition("/")[2], dataset[:], columns)
 
 
 def _check_filled(dataset: h5py.Dataset, name: str) -> None:
@@ -79,7 +79,7 @@ def _check_filled(dataset: h5py.Dataset, name: str) -> None:
 def camera(
     path: Path, images: h5py.Dataset, steps: int, depths: h5py.Dataset | None = None, *, flip: bool = False
 ) -> SourceCamera:
-    """From pixels, or from rows that each hold a JPEG and then zeros."""
+    """A camera from a dataset of raw images, or of JPEGs that are padded with zeros."""
     check_length(f"images in {images.name}", len(images), steps)
     if images.dtype == np.uint8 and images.shape[3:] == (3,):
         check_size(*images.shape[1:3])
@@ -98,8 +98,8 @@ def camera(
     )
 
 
-def glimpses(cameras: Mapping[str, h5py.Dataset]) -> Iterator[bytes]:
-    """Enough of the images for a fingerprint."""
+def first_and_last_images(cameras: Mapping[str, h5py.Dataset]) -> Iterator[bytes]:
+    """The bytes of each camera's first and last image, for a fingerprint."""
     for images in cameras.values():
         yield images[0].tobytes() + images[-1].tobytes()
 
@@ -114,7 +114,7 @@ def _check_depths(depths: h5py.Dataset, steps: int) -> None:
     check_size(*depths.shape[1:])
 
 
-def _images(path: Path, name: str, flip: bool) -> Generator[Picture, None, None]:
+def _images(path: Path, name: str, flip: bool) -> Generator[RawImage, None, None]:
     for row in _rows(path, name):
         if row.ndim == 1:
             yield row.tobytes().rstrip(b"\0")

@@ -1,4 +1,4 @@
-"""A source's images, one at a time, and how each becomes a JPEG in true colours."""
+"""Reads a source's images one at a time, and converts each to a JPEG with the right colours."""
 
 import io
 from collections.abc import Callable, Generator
@@ -13,9 +13,9 @@ from robot_stack.core.images import encode_jpeg
 from robot_stack.core.types import Depth, Image
 
 Colour = Literal["rgb", "bgr"]
-"""The order of the channels in the arrays that the source's recorder held."""
+"""The channel order of the arrays in the source's recorder."""
 
-Picture = Image | bytes
+RawImage = Image | bytes
 """Pixels, or a JPEG or PNG file."""
 
 MAX_SIDE_PX = 8192
@@ -25,18 +25,18 @@ _JPEG_START = b"\xff\xd8"
 
 @dataclass(frozen=True)
 class SourceCamera:
-    images: Callable[[], Generator[Picture, None, None]]
-    """Yields one for each step, or raises an InputError."""
+    images: Callable[[], Generator[RawImage, None, None]]
+    """Yields one image for each step, or raises an InputError."""
     depths: Callable[[], Generator[Depth, None, None]] | None = None
     coded_as_bgr: bool = False
-    """OpenCV coded the arrays as if they were BGR, so those that were RGB gave files in false colours."""
+    """True if OpenCV encoded the files. It assumes BGR, so RGB arrays were stored with swapped colours."""
 
-    def pixels(self, image: Picture, colour: Colour) -> Image:
+    def pixels(self, image: RawImage, colour: Colour) -> Image:
         pixels = _decode(image) if isinstance(image, bytes) else image
         return np.ascontiguousarray(pixels[..., ::-1] if self._swaps(colour) else pixels)
 
-    def jpeg(self, image: Picture, colour: Colour) -> bytes:
-        pixels = self.pixels(image, colour)  # Also of a file that is kept, to prove it whole.
+    def jpeg(self, image: RawImage, colour: Colour) -> bytes:
+        pixels = self.pixels(image, colour)  # Decoding also checks a JPEG that is kept as it is.
         if isinstance(image, bytes) and image.startswith(_JPEG_START) and not self._swaps(colour):
             return image
         return encode_jpeg(pixels)

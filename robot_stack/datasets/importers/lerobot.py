@@ -1,4 +1,4 @@
-"""LeRobot's layouts v2.1 and v3.0, with their images in videos or in the Parquet tables."""
+"""Imports LeRobot's layouts v2.1 and v3.0, whose images are in videos or in the Parquet tables."""
 
 from collections.abc import Generator
 from functools import lru_cache, partial
@@ -10,17 +10,17 @@ import numpy as np
 
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError
-from robot_stack.datasets.importers.images import Picture, SourceCamera
-from robot_stack.datasets.importers.lerobot_meta import EpisodeRow, Meta, open_parquet, reading
+from robot_stack.datasets.importers.images import RawImage, SourceCamera
+from robot_stack.datasets.importers.lerobot_meta import EpisodeRow, LeRobotMeta, open_parquet, reading
 from robot_stack.datasets.importers.source_episode import (
-    Finding,
-    Place,
-    Refusal,
-    Signal,
+    Location,
+    ReadFailure,
+    ReadResult,
     SourceEpisode,
     SourceFormat,
-    attempt,
+    Trajectory,
     fingerprint,
+    try_read,
 )
 
 SUFFIXES = ()
@@ -33,28 +33,28 @@ def matches(path: Path) -> bool:
     return (path / "meta" / "info.json").is_file()
 
 
-def read(place: Place) -> list[Finding]:
+def read(location: Location) -> list[ReadResult]:
     extras.require("lerobot")
-    meta = Meta.read(place.path)
+    meta = LeRobotMeta.read(location.path)
     dataset = _Dataset(meta)
-    findings = []
+    results = []
     for entry in sorted(meta.entries, key=lambda entry: entry.index):
-        inner = place.inside(f"episode_{entry.index}")
-        findings.append(attempt(inner, partial(dataset.recording, entry, inner)))
-    if len(findings) < meta.info.total_episodes:
-        reason = f"it lists {len(findings)} of its {meta.info.total_episodes} episodes; copy all of `meta`."
-        findings.append(Refusal(place, reason))
-    return findings
+        inner = location.inside(f"episode_{entry.index}")
+        results.append(try_read(inner, partial(dataset.recording, entry, inner)))
+    if len(results) < meta.info.total_episodes:
+        reason = f"it lists {len(results)} of its {meta.info.total_episodes} episodes; copy all of `meta`."
+        results.append(ReadFailure(location, reason))
+    return results
 
 
 class _Dataset:
-    def __init__(self, meta: Meta) -> None:
+    def __init__(self, meta: LeRobotMeta) -> None:
         self._info, self._tasks = meta.info, meta.tasks
         self._state = self._feature("observation.state", "state")
         self._action = self._feature("action", "actions")
-        self._table = lru_cache(maxsize=1)(self._read_table)  # In v3.0, neighbours share one.
+        self._table = lru_cache(maxsize=1)(self._read_table)  # In v3.0, episodes share a file.
 
-    def recording(self, entry: EpisodeRow, place: Place) -> SourceEpisode:
+    def recording(self, entry: EpisodeRow, location: Location) -> SourceEpisode:
         with reading(entry.table):
             rows = self._rows(entry)
             table = self._table(entry.table).slice(rows.start, len(rows))
@@ -65,7 +65,7 @@ class _Dataset:
             notes.append("Where the task changes within an episode, the first one is its instruction.")
         version, identity = self._info.codebase_version, (tasks, entry.mean_colours or entry.index)
         return SourceEpisode(
-            place=place,
+            location=location,
             layout=SourceFormat(f"lerobot-{version}", f"LeRobot {version}", self._info.fps),
             states=states,
             actions=actions,
@@ -101,13 +101,13 @@ class _Dataset:
             raise InputError(f"its rows in {entry.table} have gaps or are out of order; restore that file.")
         return rows
 
-    def _signal(self, table: Any, key: str) -> Signal:
+    def _signal(self, table: Any, key: str) -> Trajectory:
         values = np.array(table[key].to_pylist(), np.float64).reshape(len(table), -1)
-        return Signal.of(key.rpartition(".")[2], values, self._info.features[key].columns)
+        return Trajectory.of(key.rpartition(".")[2], values, self._info.features[key].columns)
 
     def _cameras(self, entry: EpisodeRow, rows: range) -> tuple[dict[str, SourceCamera], list[str]]:
         cameras, notes = {}, []
-        for key in self._info.imaged:
+        for key in self._info.image_keys:
             name, video = key.removeprefix("observation.images.").replace("/", "_"), entry.videos.get(key)
             if 3 not in self._info.features[key].shape:
                 notes.append(f"{key} is not a colour camera, so it is left out.")
@@ -120,7 +120,7 @@ class _Dataset:
         return cameras, notes
 
 
-def _images(path: Path, key: str, rows: range) -> Generator[Picture, None, None]:
+def _images(path: Path, key: str, rows: range) -> Generator[RawImage, None, None]:
     with reading(path), open_parquet(path, buffer_size=2**20, pre_buffer=False) as file:
         sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
         for group, (first, end) in enumerate(pairwise(accumulate(sizes, initial=0))):

@@ -1,4 +1,4 @@
-"""A LeRobot dataset's `meta` folder: which episodes there are, and where their files stand."""
+"""Reads a LeRobot dataset's `meta` folder: the list of episodes, and the paths of their files."""
 
 import json
 import re
@@ -12,12 +12,12 @@ from pydantic import Field
 
 from robot_stack.core.errors import InputError, one_line
 from robot_stack.core.records import Record, parse_record
-from robot_stack.datasets.importers.video import Excerpt
+from robot_stack.datasets.importers.video import VideoSegment
 
 _FIELD = re.compile(r"\{(\w+)(?::(0?\d?d))?\}")
 
 
-class Feature(Record):
+class LeRobotFeature(Record):
     dtype: str
     shape: tuple[int, ...] = ()
     names: Any = None
@@ -29,10 +29,10 @@ class Feature(Record):
         return list(map(str, names)) if isinstance(names, list) else []
 
 
-class Info(Record):
+class LeRobotInfo(Record):
     codebase_version: str
     fps: float
-    features: dict[str, Feature]
+    features: dict[str, LeRobotFeature]
     data_path: str
     video_path: str | None = None
     chunks_size: int = Field(default=1000, ge=1)
@@ -40,12 +40,12 @@ class Info(Record):
     robot_type: str | None = None
 
     @property
-    def imaged(self) -> list[str]:
+    def image_keys(self) -> list[str]:
         return [key for key, feature in self.features.items() if feature.dtype in ("video", "image")]
 
     @property
     def videos(self) -> list[str]:
-        return [key for key in self.imaged if self.features[key].dtype == "video"]
+        return [key for key in self.image_keys if self.features[key].dtype == "video"]
 
 
 @dataclass(frozen=True)
@@ -53,20 +53,20 @@ class EpisodeRow:
     index: int
     length: int
     table: Path
-    videos: Mapping[str, Excerpt]
+    videos: Mapping[str, VideoSegment]
     mean_colours: tuple[Any, ...]
-    """Of each camera, if the dataset has statistics. They stand for images that may not be at hand."""
+    """Each camera's mean colour, if the dataset has statistics. The fingerprint uses it for the images."""
 
 
 @dataclass(frozen=True)
-class Meta:
-    info: Info
+class LeRobotMeta:
+    info: LeRobotInfo
     tasks: Mapping[int, str]
     entries: list[EpisodeRow]
 
     @classmethod
-    def read(cls, root: Path) -> "Meta":
-        info = parse_record(Info, (root / "meta" / "info.json").read_bytes(), "meta/info.json")
+    def read(cls, root: Path) -> "LeRobotMeta":
+        info = parse_record(LeRobotInfo, (root / "meta" / "info.json").read_bytes(), "meta/info.json")
         readers = {"v2.0": _read_v2, "v2.1": _read_v2, "v3.0": _read_v3}
         if info.codebase_version not in readers:
             raise InputError(f"it is LeRobot {info.codebase_version:.20}; convert it to v2.1 or v3.0 first.")
@@ -97,36 +97,38 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is cut short or damaged ({cause:.80}); copy it again.") from None
 
 
-def _read_v2(root: Path, info: Info) -> Meta:
+def _read_v2(root: Path, info: LeRobotInfo) -> LeRobotMeta:
     meta = root / "meta"
     stats_file = meta / "episodes_stats.jsonl"
     means = {
-        row["episode_index"]: tuple(row["stats"][key]["mean"] for key in info.imaged if key in row["stats"])
+        row["episode_index"]: tuple(
+            row["stats"][key]["mean"] for key in info.image_keys if key in row["stats"]
+        )
         for row in (_lines(stats_file) if stats_file.exists() else ())
     }
 
     def entry(index: int, length: int) -> EpisodeRow:
-        place = {"episode_chunk": index // info.chunks_size, "episode_index": index}
+        fields = {"episode_chunk": index // info.chunks_size, "episode_index": index}
         videos = {
-            key: Excerpt(_path(root, info.video_path, video_key=key, **place), info.fps, length)
+            key: VideoSegment(_path(root, info.video_path, video_key=key, **fields), info.fps, length)
             for key in info.videos
         }
-        return EpisodeRow(index, length, _path(root, info.data_path, **place), videos, means.get(index, ()))
+        return EpisodeRow(index, length, _path(root, info.data_path, **fields), videos, means.get(index, ()))
 
     tasks = {row["task_index"]: str(row["task"]) for row in _lines(meta / "tasks.jsonl")}
     rows = _lines(meta / "episodes.jsonl")
-    return Meta(info, tasks, [entry(int(row["episode_index"]), int(row["length"])) for row in rows])
+    return LeRobotMeta(info, tasks, [entry(int(row["episode_index"]), int(row["length"])) for row in rows])
 
 
-def _read_v3(root: Path, info: Info) -> Meta:
+def _read_v3(root: Path, info: LeRobotInfo) -> LeRobotMeta:
     def path(row: Mapping[str, Any], template: str | None, group: str, key: str = "") -> Path:
-        place = {name: row[f"{group}/{name}"] for name in ("chunk_index", "file_index")}
-        return _path(root, template, video_key=key, **place)
+        fields = {name: row[f"{group}/{name}"] for name in ("chunk_index", "file_index")}
+        return _path(root, template, video_key=key, **fields)
 
-    def video(row: Mapping[str, Any], key: str) -> Excerpt:
+    def video(row: Mapping[str, Any], key: str) -> VideoSegment:
         group = f"videos/{key}"
         span = (float(row[f"{group}/{end}_timestamp"]) for end in ("from", "to"))
-        return Excerpt(path(row, info.video_path, group, key), info.fps, int(row["length"]), *span)
+        return VideoSegment(path(row, info.video_path, group, key), info.fps, int(row["length"]), *span)
 
     entries = [
         EpisodeRow(
@@ -134,7 +136,7 @@ def _read_v3(root: Path, info: Info) -> Meta:
             length=int(row["length"]),
             table=path(row, info.data_path, "data"),
             videos={key: video(row, key) for key in info.videos},
-            mean_colours=tuple(filter(None, (row.get(f"stats/{key}/mean") for key in info.imaged))),
+            mean_colours=tuple(filter(None, (row.get(f"stats/{key}/mean") for key in info.image_keys))),
         )
         for file in (root / "meta" / "episodes").glob("*/[!.]*.parquet")
         for row in _rows(file)
@@ -143,11 +145,11 @@ def _read_v3(root: Path, info: Info) -> Meta:
         row["task_index"]: str(row["task"] if "task" in row else row["__index_level_0__"])
         for row in _rows(root / "meta" / "tasks.parquet")
     }
-    return Meta(info, tasks, entries)
+    return LeRobotMeta(info, tasks, entries)
 
 
 def _path(root: Path, template: str | None, **fields: object) -> Path:
-    """Not `str.format`, in which a template could ask for any attribute or any width."""
+    """Fills a path template. `str.format` is unsafe here, as a template could read any attribute."""
     if template is None:
         raise InputError("meta/info.json has videos but no video_path; restore it from a copy.")
     relative = Path(_FIELD.sub(lambda found: format(fields[found[1]], found[2] or ""), template))

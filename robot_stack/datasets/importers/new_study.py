@@ -1,4 +1,4 @@
-"""The study that an import starts: factors and a rate, but no plan."""
+"""Creates the study for an import into a new folder. It has factors and a rate, but no plan."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,8 +7,8 @@ import yaml
 
 from robot_stack.core import files
 from robot_stack.core.errors import InputError
-from robot_stack.datasets.importers.labels import Label
-from robot_stack.datasets.importers.readings import Reading
+from robot_stack.datasets.importers.labels import EpisodeLabel
+from robot_stack.datasets.importers.resolution import ResolvedEpisode
 from robot_stack.datasets.importers.tag_table import INSTRUCTION
 from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.study import Study
@@ -25,8 +25,8 @@ _COMMENT = """\
 """
 
 
-def draft(root: Path, readings: Sequence[Reading], labels: Sequence[Label]) -> Study:
-    """Nothing is written yet."""
+def draft(root: Path, readings: Sequence[ResolvedEpisode], labels: Sequence[EpisodeLabel]) -> Study:
+    """Infers the study's factors and rate from the episodes, without writing anything."""
     files.check_can_be_folder(root)
     sidecars = [each.recording.exported.sidecar for each in readings if each.recording.exported]
     stated = {name: kind for sidecar in sidecars for name, kind in sidecar.factors.items()}
@@ -51,7 +51,7 @@ def draft(root: Path, readings: Sequence[Reading], labels: Sequence[Label]) -> S
 
 
 def write(study: Study) -> str:
-    """Returns what to tell the user."""
+    """Writes `study.yaml`, and returns a note for the user."""
     design, path = study.design, study.root / SPEC_FILE
     content = design.model_dump(exclude_unset=True, exclude_none=True)
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)

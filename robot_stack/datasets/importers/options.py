@@ -1,4 +1,4 @@
-"""What the user says where the source does not."""
+"""The flags of `import`, which supply what the source does not state."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ Side = Literal["left", "right"]
 
 
 @dataclass(frozen=True)
-class Options:
+class ImportOptions:
     instruction: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
     table: Path | None = None

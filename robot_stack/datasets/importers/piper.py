@@ -1,4 +1,4 @@
-"""Checks that numbers are a PIPER's, in our units, before anything may send them to one."""
+"""Checks that imported states and actions fit a PIPER, in radians and metres, before they can drive one."""
 
 import re
 
@@ -6,22 +6,22 @@ import numpy as np
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.types import Joints
-from robot_stack.datasets.importers.arms import ArmSide
-from robot_stack.datasets.importers.source_episode import Signal
+from robot_stack.datasets.importers.arms import ArmTrajectory
+from robot_stack.datasets.importers.source_episode import Trajectory
 from robot_stack.robot.joints import PIPER_JOINTS
 from robot_stack.robot.kinematics import JOINT_NAMES, LOWER_LIMITS, UPPER_LIMITS
 
 _SLACK_RAD = 0.1
-"""A leader is pushed a little past the limits, and older firmware has other zeros."""
+"""How far past its limits a joint may be. A leader is pushed a little, and older firmware differs."""
 _GRIPPER_M = (-0.005, 0.105)
 """The wider gripper opens 100 mm."""
-_FOLLOWS_RAD = 0.25
+_MAX_TRACKING_ERROR_RAD = 0.25
 _MOST_STEP_RAD = 0.8
-"""More than a hand moves between two rows, even at 5 Hz."""
+"""The largest jump between two actions. A hand moves less than this, even at 5 Hz."""
 _FIX = "leave out --robot piper, and it can still be audited."
 
 
-def in_our_units(arm: ArmSide, gripper_scale: float) -> ArmSide:
+def checked_as_piper(arm: ArmTrajectory, gripper_scale: float) -> ArmTrajectory:
     widths = len(arm.states.columns), len(arm.actions.columns)
     if widths != (len(JOINT_NAMES), len(JOINT_NAMES)):
         raise InputError(
@@ -34,17 +34,17 @@ def in_our_units(arm: ArmSide, gripper_scale: float) -> ArmSide:
         _check_joints(values)
         _check_gripper(values, gripper_scale)
     gaps = np.median(np.abs(actions - states)[:, PIPER_JOINTS.arm], axis=0)
-    if gaps.max() > _FOLLOWS_RAD:
+    if gaps.max() > _MAX_TRACKING_ERROR_RAD:
         raise InputError(
             f"the actions of {JOINT_NAMES[gaps.argmax()]} are typically {gaps.max():.2f} rad from its "
             f"states, so they are not joint targets; {_FIX}"
         )
     _check_steps(actions)
-    return ArmSide(Signal(states, JOINT_NAMES), Signal(actions, JOINT_NAMES))
+    return ArmTrajectory(Trajectory(states, JOINT_NAMES), Trajectory(actions, JOINT_NAMES))
 
 
 def _check_names(states: tuple[str, ...], actions: tuple[str, ...]) -> None:
-    """Columns are taken by their place, so names that say otherwise would move the wrong joint."""
+    """Refuses names that suggest another column order, since columns are used by position."""
     for names in (states, actions):
         words = [re.findall(r"[a-z]+|\d+", name.lower()) for name in names[: len(PIPER_JOINTS.arm)]]
         numbers = [[int(word) for word in each if word.isdecimal()] for each in words]

@@ -1,4 +1,4 @@
-"""One image that answers what a source leaves open: the colour order, the arm and the rate."""
+"""Draws the `--preview` image, from which a user can tell the colour order, the arm and the rate."""
 
 import io
 import warnings
@@ -14,10 +14,10 @@ from matplotlib.figure import Figure, SubFigure
 
 from robot_stack.core import files
 from robot_stack.core.errors import InputError
-from robot_stack.datasets.importers import arms, readings
-from robot_stack.datasets.importers.arms import ArmSide
+from robot_stack.datasets.importers import arms, resolution
+from robot_stack.datasets.importers.arms import ArmTrajectory
 from robot_stack.datasets.importers.images import Colour, SourceCamera
-from robot_stack.datasets.importers.options import Options
+from robot_stack.datasets.importers.options import ImportOptions
 from robot_stack.datasets.importers.source_episode import SourceEpisode
 
 _SUFFIXES = (".png", ".jpg", ".jpeg")
@@ -31,14 +31,14 @@ def check_path(path: Path) -> None:
         raise InputError(f"--preview writes an image, not {path}; give a name such as preview.png.")
 
 
-def draw(recording: SourceEpisode, options: Options, path: Path) -> None:
+def draw(recording: SourceEpisode, options: ImportOptions, path: Path) -> None:
     cameras = recording.cameras if options.video else {}
-    rate_hz = readings.rate_of(recording, options)
+    rate_hz = resolution.rate_of(recording, options)
     with mpl.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         heights = [2 * _PANEL_IN, 1.4 * _PANEL_IN] if cameras else [1.4 * _PANEL_IN]
         figure = Figure((max(12, 1.3 * _PANEL_IN * len(cameras)), sum(heights)), layout="constrained")
-        figure.suptitle(f"{recording.place.name}: {recording.layout.title}, {len(recording)} steps")
+        figure.suptitle(f"{recording.location.name}: {recording.layout.title}, {len(recording)} steps")
         parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
         if cameras:
             panels = parts[0].subplots(len(_COLOURS), len(cameras), squeeze=False)
@@ -56,7 +56,7 @@ def _draw_camera(column: Sequence[Axes], name: str, camera: SourceCamera, record
             middle = next(islice(images, len(recording) // 2, None), b"")
         versions = [camera.pixels(middle, colour) for colour in _COLOURS]
     except InputError as error:
-        raise InputError(f"{recording.place}: {error}") from None
+        raise InputError(f"{recording.location}: {error}") from None
     for axes, colour, pixels in zip(column, _COLOURS, versions, strict=True):
         axes.imshow(pixels)
         axes.set_title(f"{name}, --colour {colour}", fontsize="medium")
@@ -64,8 +64,8 @@ def _draw_camera(column: Sequence[Axes], name: str, camera: SourceCamera, record
 
 
 def _draw_arms(figure: SubFigure, recording: SourceEpisode, rate_hz: float) -> None:
-    titled = {f"--arm {side}": arm for side, arm in arms.both(recording).items()}
-    titled = titled or {"The arm": ArmSide(recording.states, recording.actions)}
+    titled = {f"--arm {side}": arm for side, arm in arms.split_arms(recording).items()}
+    titled = titled or {"The arm": ArmTrajectory(recording.states, recording.actions)}
     times_s = np.arange(len(recording)) / rate_hz
     panels = figure.subplots(1, len(titled), sharey=True, squeeze=False)[0]
     for axes, (title, arm) in zip(panels, titled.items(), strict=True):

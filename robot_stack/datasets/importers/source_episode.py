@@ -1,4 +1,4 @@
-"""One episode as its source holds it, whatever the layout."""
+"""What every importer returns: one episode as its source holds it, or the reason why it cannot be read."""
 
 import hashlib
 import re
@@ -27,23 +27,23 @@ class SourceFormat:
     title: str
     usual_rate_hz: float
     may_be_bgr: bool = False
-    """Its recorder stores whatever the camera's driver hands over."""
+    """True if the recorder stores frames as the camera's driver gives them, which may be BGR."""
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where an episode, or a file of them, stands in the source."""
+class Location:
+    """Where an episode, or a file of episodes, is in the source."""
 
     path: Path
     name: str
-    """Its path below the source, without a suffix. Empty for the source itself."""
+    """Its path relative to the source, without a suffix. It is empty for the source itself."""
 
-    def inside(self, name: str) -> "Place":
-        return Place(self.path, f"{self.name}/{printable(name)}".lstrip("/"))
+    def inside(self, name: str) -> "Location":
+        return Location(self.path, f"{self.name}/{printable(name)}".lstrip("/"))
 
     @property
     def number(self) -> int | None:
-        """The source's own number for it, which a gap in the numbering does not shift."""
+        """The number at the end of its name, if there is one."""
         found = re.search(r"\d+$", self.name)
         return int(found[0]) if found else None
 
@@ -54,15 +54,15 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Signal:
+class Trajectory:
     """States or actions, with one row a step."""
 
     values: Floats
     columns: tuple[str, ...]
 
     @classmethod
-    def of(cls, what: str, values: ArrayLike, columns: Sequence[str] = ()) -> "Signal":
-        """Checks the numbers. Without a name for every column, the columns are numbered."""
+    def of(cls, what: str, values: ArrayLike, columns: Sequence[str] = ()) -> "Trajectory":
+        """Checks the shape and the range. Columns are numbered unless `columns` names them all."""
         numbers = np.asarray(values, np.float64)
         check_shape(what, numbers.shape)
         wrong = np.argwhere(~(np.abs(numbers) <= MAX_MAGNITUDE))
@@ -76,12 +76,12 @@ class Signal:
         names = columns if len(columns) == width else [f"{what}_{n}" for n in range(width)]
         return cls(numbers, tuple(names))
 
-    def only(self, columns: Sequence[int]) -> "Signal":
-        return Signal(self.values[:, columns], tuple(self.columns[index] for index in columns))
+    def only(self, columns: Sequence[int]) -> "Trajectory":
+        return Trajectory(self.values[:, columns], tuple(self.columns[index] for index in columns))
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportRecord:
     """What `robot-stack export` wrote down about an episode."""
 
     sidecar: Sidecar
@@ -90,18 +90,18 @@ class Exported:
 
 @dataclass(frozen=True)
 class SourceEpisode:
-    place: Place
+    location: Location
     layout: SourceFormat
-    states: Signal
-    actions: Signal
+    states: Trajectory
+    actions: Trajectory
     cameras: Mapping[str, SourceCamera]
     control_mode: str
     fingerprint: str
     rate_hz: float | None = None
     instruction: str = ""
     robot: str = ""
-    """What the source calls it, which proves nothing about the units."""
-    exported: Exported | None = None
+    """The robot's name in the source. It is not trusted to tell the units."""
+    exported: ExportRecord | None = None
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -121,30 +121,30 @@ class SourceEpisode:
 
 
 @dataclass(frozen=True)
-class Refusal:
-    place: Place
+class ReadFailure:
+    location: Location
     reason: str
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.reason}"
+        return f"{self.location}: {self.reason}"
 
 
-Finding = SourceEpisode | Refusal
+ReadResult = SourceEpisode | ReadFailure
 _Result = TypeVar("_Result")
 
 
-def attempt(place: Place, read: Callable[[], _Result]) -> _Result | Refusal:
-    """So that one bad episode does not hide the others."""
+def try_read(location: Location, read: Callable[[], _Result]) -> _Result | ReadFailure:
+    """Returns `read()`, or its InputError as a `ReadFailure`, so that the other episodes are still read."""
     try:
         return read()
     except InputError as error:
-        return Refusal(place, str(error))
+        return ReadFailure(location, str(error))
 
 
-def sort_out(findings: Sequence[Finding]) -> tuple[list[SourceEpisode], list[Refusal]]:
-    """Raises if nothing could be read."""
-    recordings = [each for each in findings if isinstance(each, SourceEpisode)]
-    refusals = [each for each in findings if isinstance(each, Refusal)]
+def split_failures(results: Sequence[ReadResult]) -> tuple[list[SourceEpisode], list[ReadFailure]]:
+    """Separates the episodes from the failures. Raises if no episode could be read."""
+    recordings = [each for each in results if isinstance(each, SourceEpisode)]
+    refusals = [each for each in results if isinstance(each, ReadFailure)]
     if not recordings:
         more = f" The other {len(refusals) - 1} cannot be read either." if refusals[1:] else ""
         raise InputError(f"{refusals[0]}{more}")
@@ -167,8 +167,8 @@ def check_length(what: str, length: int, steps: int) -> None:
         )
 
 
-def fingerprint(states: Signal, actions: Signal, others: Iterable[bytes] = ()) -> str:
-    """`others` tell apart episodes with the same motion, such as two views of one demo."""
+def fingerprint(states: Trajectory, actions: Trajectory, others: Iterable[bytes] = ()) -> str:
+    """A hash that detects duplicates. `others` tell apart episodes with equal motion, such as two views."""
     digest = hashlib.sha256()
     for part in (states.values.tobytes(), actions.values.tobytes(), *others):
         digest.update(hashlib.sha256(part).digest())
@@ -176,7 +176,7 @@ def fingerprint(states: Signal, actions: Signal, others: Iterable[bytes] = ()) -
 
 
 def printable(name: object) -> str:
-    """A file's name may hold bytes that are not text."""
+    """The name as valid text, since a file name may hold any bytes."""
     return str(name).encode(errors="replace").decode()
 
 

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from robot_stack.core.errors import InputError, and_more
-from robot_stack.datasets.importers import sources
-from robot_stack.datasets.importers.source_episode import Finding, Place, Refusal, SourceEpisode
+from robot_stack.datasets.importers import discovery
+from robot_stack.datasets.importers.source_episode import Location, ReadFailure, ReadResult, SourceEpisode
 from robot_stack.datasets.tables import Table, read_table
 from robot_stack.datasets.tables.spelling import name_key
 
@@ -19,39 +19,41 @@ _HINT = "--preview FILE.png lists the episodes' numbers and names."
 
 
 def read(
-    path: Path, findings: Sequence[Finding], factors: Collection[str], notes: list[str]
-) -> dict[Place, dict[str, str]]:
-    """Each episode's filled cells. With no `factors`, as for a new study, every column counts."""
+    path: Path, results: Sequence[ReadResult], factors: Collection[str], notes: list[str]
+) -> dict[Location, dict[str, str]]:
+    """Each episode's non-empty cells. Only the columns of `factors` are read, or all if there are none."""
     table = read_table(path, needs=[EPISODE])
     wanted = {INSTRUCTION, *map(name_key, factors)}
     names = [name for name in map(name_key, table.columns) if name != EPISODE]
     if unused := [name for name in names if factors and name not in wanted]:
         notes.append(f"{path}: passed over {', '.join(unused)}, as the study has no such factor.")
     columns = {name: table.labels(name, allow_empty=True) for name in names if name not in unused}
-    rows = _rows(table, findings)
+    rows = _rows(table, results)
     missing = [
-        each.place.name for each in findings if isinstance(each, SourceEpisode) and each.place not in rows
+        each.location.name
+        for each in results
+        if isinstance(each, SourceEpisode) and each.location not in rows
     ]
     if missing:
         more = and_more(len(missing) - 1)
         raise InputError(f"{path} has no row for {missing[0]}{more}; give every episode one. {_HINT}")
     notes += table.notes
     return {
-        place: {name: cells[row] for name, cells in columns.items() if cells[row]}
-        for place, row in rows.items()
+        location: {name: cells[row] for name, cells in columns.items() if cells[row]}
+        for location, row in rows.items()
     }
 
 
-def _rows(table: Table, findings: Sequence[Finding]) -> dict[Place, int]:
-    key_of = partial(_key, suffixes={*sources.suffixes(), ".parquet"})
-    places: defaultdict[str, list[Place]] = defaultdict(list)
-    for place in (each.place for each in findings):
-        for key in {key_of(place.name), str(place.number)}:
-            places[key].append(place)
-    unread = tuple(f"{key_of(each.place.name)}/" for each in findings if isinstance(each, Refusal))
-    rows: dict[Place, int] = {}
+def _rows(table: Table, results: Sequence[ReadResult]) -> dict[Location, int]:
+    key_of = partial(_key, suffixes={*discovery.suffixes(), ".parquet"})
+    locations: defaultdict[str, list[Location]] = defaultdict(list)
+    for location in (each.location for each in results):
+        for key in {key_of(location.name), str(location.number)}:
+            locations[key].append(location)
+    unread = tuple(f"{key_of(each.location.name)}/" for each in results if isinstance(each, ReadFailure))
+    rows: dict[Location, int] = {}
     for row, text in enumerate(table.texts(EPISODE)):
-        matches = places.get(key_of(text), [])
+        matches = locations.get(key_of(text), [])
         if not matches and key_of(text).startswith(unread):  # Its file is reported as bad anyway.
             continue
         if not matches:
@@ -72,7 +74,7 @@ def _rows(table: Table, findings: Sequence[Finding]) -> dict[Place, int]:
 
 
 def _key(text: str, suffixes: Collection[str]) -> str:
-    """The same for `Task\\episode_007.hdf5` and `task/episode_7`, or for `7.0` and `7`."""
+    """Normalises a name, so that `Task\\episode_007.hdf5` equals `task/episode_7`, and `7.0` equals `7`."""
     if number := _NUMBER.fullmatch(text):
         return str(int(number[1]))
     name = re.sub(rf"({'|'.join(map(re.escape, suffixes))})(?=/|$)", "", name_key(text).replace("\\", "/"))

@@ -1,4 +1,4 @@
-"""One episode's frames, out of a video that it may share with others."""
+"""Decodes one episode's frames from a video file that may hold several episodes."""
 
 import math
 from collections.abc import Generator, Iterator
@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from robot_stack.core.errors import InputError
-from robot_stack.datasets.importers.images import Picture, check_size
+from robot_stack.datasets.importers.images import RawImage, check_size
 
 _FIX = "copy it again, or give --no-video."
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class VideoSegment:
     path: Path
     rate_hz: float
     steps: int
     start_s: float = 0.0
     end_s: float = math.inf
 
-    def images(self) -> Generator[Picture, None, None]:
+    def images(self) -> Generator[RawImage, None, None]:
         import av
 
         count = 0

@@ -1,4 +1,4 @@
-"""Reads CSV and its relatives."""
+"""Reads CSV, TSV and other delimited text."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ from robot_stack.datasets.tables.header import find_header
 from robot_stack.datasets.tables.sheet import HEADER_ROWS, MAX_CELLS, MAX_ROWS, Row, Sheet, filled
 
 _DELIMITERS = "\t;,|"
-"""The first wins a tie: commas within cells are commoner than tabs or semicolons."""
+"""In order of preference for a tie, as commas within cells are commoner than tabs or semicolons."""
 _DECLARED = re.compile(r'"?sep=([^\r\n"])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
 _SAMPLE_CHARACTERS = 2**18
 
@@ -31,16 +31,18 @@ def read_delimited(path: Path, needs: Sequence[str]) -> Sheet:
     if declared := _DECLARED.match(text):
         text, delimiter = text[declared.end() :], declared[1]
     else:
-        delimiter = max(_DELIMITERS, key=lambda each: _fit(text[:_SAMPLE_CHARACTERS], each, needs))
+        delimiter = max(
+            _DELIMITERS, key=lambda each: _delimiter_score(text[:_SAMPLE_CHARACTERS], each, needs)
+        )
     if text.count(delimiter) > MAX_CELLS:
         raise InputError(f"{path} has over {MAX_CELLS:,} cells, the limit; remove some columns.")
-    rows = _rows(path, _close_up_quotes(text, delimiter), delimiter)
+    rows = _rows(path, _strip_around_quotes(text, delimiter), delimiter)
     top = list(islice((row for row in rows if filled(row[1])), HEADER_ROWS))
     return Sheet(str(path), top, rows, point_is_usual=delimiter != ";", notes=notes)
 
 
-def _fit(sample: str, delimiter: str, needs: Sequence[str]) -> tuple[int, bool, int]:
-    """Ranks a delimiter by the names it finds, then by the rows it makes as wide as the header."""
+def _delimiter_score(sample: str, delimiter: str, needs: Sequence[str]) -> tuple[int, bool, int]:
+    """Ranks a delimiter by the needed columns that it finds, then by the rows as wide as the header."""
     reader = csv.reader(io.StringIO(sample), delimiter=delimiter, skipinitialspace=True)
     try:
         top = list(islice(((reader.line_num, cells) for cells in reader if filled(cells)), HEADER_ROWS))
@@ -56,7 +58,7 @@ def _fit(sample: str, delimiter: str, needs: Sequence[str]) -> tuple[int, bool, 
     return found, splits, even
 
 
-def _close_up_quotes(text: str, delimiter: str) -> str:
+def _strip_around_quotes(text: str, delimiter: str) -> str:
     """Removes stray spaces around quoted cells, which the csv module would refuse or misread."""
     edge = re.escape(delimiter) + r"\n"
     if delimiter == " " or not (re.search(rf'"[ \xa0]+(?![^{edge}])', text) or '\xa0"' in text):
@@ -70,7 +72,7 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
     try:
         for cells in reader:
             end = reader.line_num
-            if end > line and _swallows_rows(cells, delimiter):
+            if end > line and _spans_whole_rows(cells, delimiter):
                 raise InputError(
                     f"{path}, line {line}: a quote joins the lines up to {end}, which look like rows; "
                     "remove the quotes, or put the cell on one line."
@@ -85,7 +87,7 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
         raise InputError(f"{path}, line {line}: {cause}.") from None
 
 
-def _swallows_rows(cells: list[str], delimiter: str) -> bool:
-    """Two stray quotes, such as ditto marks, make one valid cell of all that lies between them."""
+def _spans_whole_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether a multi-line cell is really several rows between two stray quotes, such as ditto marks."""
     lines = delimiter.join(cells).split("\n")
     return len(cells) > 1 and all(line.count(delimiter) == len(cells) - 1 for line in lines)

@@ -26,7 +26,7 @@ def has_all(top: list[Row], needs: Sequence[str]) -> bool:
 
 
 def column_names(sheet: Sheet, header: Row, needs: Sequence[str]) -> list[str]:
-    """The names up to the last one. A column with no name has an empty one."""
+    """The header's names, without trailing empty ones. Raises if one is missing or repeated."""
     line, cells = header
     if len(cells) > MAX_COLUMNS:
         raise InputError(f"{sheet.source} has over {MAX_COLUMNS:,} columns, the limit; remove some.")
@@ -51,7 +51,7 @@ def no_column(name: str, keys: Sequence[str]) -> str:
 
 
 def _below_title(top: list[Row]) -> int:
-    """Passes over lone cells, and narrower rows that an empty row sets apart. Any other row could be data."""
+    """The index of the first row that is not a title: a single cell, or a narrower row above a blank."""
     widths = [len(filled(cells)) for _, cells in top]
     first = next((index for index, width in enumerate(widths) if width > 1), 0)
     for index, (above, below) in enumerate(pairwise(top), start=1):

@@ -19,23 +19,23 @@ _LAST_ROWS = 5
 def find_non_data_rows(
     sheet: Sheet, names: list[str], columns: list[list[str]], lines: list[int]
 ) -> dict[int, str]:
-    """Says what each such row is, by its index."""
+    """Maps the index of each such row to a description, such as "a footnote"."""
     keys = [name_key(name) for name in names]
     starts = "|".join([_TOTAL_WORDS, *(re.escape(key).replace("_", r"[\s_]+") for key in keys)])
     suspects = {*_rows_starting(starts, columns[0]), *range(max(len(lines) - _LAST_ROWS, 0), len(lines))}
-    strays, totals = {}, []
+    non_data, totals = {}, []
     for row in sorted(suspects):
         cells = [column[row] for column in columns]
         if name_key(cells[0]) in keys and _repeats_header(sheet.at(lines[row]), cells, keys):
-            strays[row] = "the header again"
+            non_data[row] = "the header again"
         elif _TOTAL.fullmatch(next(filter(None, cells), "")):
             totals.append(row)
-    strays |= dict.fromkeys(_footnotes(columns, lines), "a footnote")
+    non_data |= dict.fromkeys(_footnotes(columns, lines), "a footnote")
     if totals:
-        apart = {*strays, *totals}
+        apart = {*non_data, *totals}
         data = [[cell for row, cell in enumerate(column) if row not in apart] for column in columns]
-        strays |= dict.fromkeys(_totals(sheet, columns, lines, totals, data), "a row of totals")
-    return strays
+        non_data |= dict.fromkeys(_totals(sheet, columns, lines, totals, data), "a row of totals")
+    return non_data
 
 
 def _rows_starting(pattern: str, column: list[str]) -> Iterator[int]:
@@ -55,7 +55,7 @@ def _repeats_header(where: str, cells: list[str], keys: list[str]) -> bool:
 
 
 def _footnotes(columns: list[list[str]], lines: list[int]) -> range:
-    """Lone phrases at the very end, below an empty row, where the rows above hold more."""
+    """The last rows, if each is a single cell of prose and an empty row separates them from the data."""
     for row in range(len(lines) - 1, max(len(lines) - _LAST_ROWS - 1, 0), -1):
         cells = filled([column[row] for column in columns])
         if cells != [columns[0][row]] or " " not in cells[0]:
@@ -69,7 +69,7 @@ def _footnotes(columns: list[list[str]], lines: list[int]) -> range:
 def _totals(
     sheet: Sheet, columns: list[list[str]], lines: list[int], rows: list[int], data: list[list[str]]
 ) -> Iterator[int]:
-    """`total` may be a label, as in total occlusion, so the word alone is not enough."""
+    """The `rows` that hold totals. The word alone is not enough, as `total` may also be a label."""
     numeric = [any(column) and all(map(is_number, filter(None, set(column)))) for column in data]
     full = [bool(column) and all(column) for column in data]
     uses = Counter(filled([column[row] for column in columns])[0].casefold() for row in rows)

@@ -1,4 +1,4 @@
-"""Takes a file to a table: its kind, its header, then the rows below."""
+"""Reads a file into a `Table`: detects its format, finds the header, and collects the rows below it."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain, compress
@@ -41,9 +41,9 @@ def read_table(path: Path, needs: Sequence[str] = ()) -> Table:
             sheet.notes.append(f"{sheet.source}: passed over column {number}, which has no name.")
     used = [bool(name) or any(column) for name, column in zip(names, columns, strict=True)]
     names, columns = list(compress(names, used)), list(compress(columns, used))
-    if strays := find_non_data_rows(sheet, names, columns, lines):
-        _note_non_data_rows(sheet, strays, lines)
-        keep = [row not in strays for row in range(len(lines))]
+    if non_data := find_non_data_rows(sheet, names, columns, lines):
+        _note_non_data_rows(sheet, non_data, lines)
+        keep = [row not in non_data for row in range(len(lines))]
         columns, lines = [list(compress(column, keep)) for column in columns], list(compress(lines, keep))
     if not lines:
         raise InputError(f"{sheet.source} has no rows below its header; add some.")
@@ -83,15 +83,15 @@ def _body(sheet: Sheet, rows: Iterable[Row], width: int) -> tuple[list[list[str]
         cells += row
         lines.append(line)
         if len(cells) > _BATCH_CELLS:
-            _deal(sheet, cells, columns)
-    _deal(sheet, cells, columns)
+            _move_to_columns(sheet, cells, columns)
+    _move_to_columns(sheet, cells, columns)
     if short and sheet.unit == "line":
         more = and_more(len(short) - 1)
         sheet.notes.append(f"{sheet.at(short[0])}{more}: fewer cells than the header; the last are empty.")
     return columns, lines
 
 
-def _deal(sheet: Sheet, cells: list[str], columns: list[list[str]]) -> None:
+def _move_to_columns(sheet: Sheet, cells: list[str], columns: list[list[str]]) -> None:
     """Moves whole rows to the columns. Equal cells share one string, which saves memory and later hashing."""
     for start, column in enumerate(columns):
         part = cells[start :: len(columns)]
@@ -112,7 +112,7 @@ def _refuse_surplus(sheet: Sheet, line: int, surplus: list[str]) -> None:
         )
 
 
-def _note_non_data_rows(sheet: Sheet, strays: dict[int, str], lines: list[int]) -> None:
-    for kind in dict.fromkeys(strays.values()):
-        first, *others = (row for row in strays if strays[row] == kind)
+def _note_non_data_rows(sheet: Sheet, non_data: dict[int, str], lines: list[int]) -> None:
+    for kind in dict.fromkeys(non_data.values()):
+        first, *others = (row for row in non_data if non_data[row] == kind)
         sheet.notes.append(f"{sheet.at(lines[first])}{and_more(len(others))}: passed over {kind}.")

@@ -1,11 +1,11 @@
-"""Rows as a file holds them, before the header is known."""
+"""A table's raw rows before the header is known, and the limits on its size."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 MAX_BYTES = 256 * 2**20
 MAX_UNPACKED_BYTES = 64 * 2**20
-"""Of a workbook, which is many times slower to read than text."""
+"""The limit for an unzipped workbook, which is many times slower to read than text."""
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 20_000_000
@@ -17,7 +17,7 @@ Row = tuple[int, list[str]]
 """A line number and its cells."""
 
 UNCALCULATED = "#UNCALCULATED!"
-"""Stands for a formula whose result the workbook does not hold."""
+"""The text of a formula cell whose result is not stored in the workbook."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 BREAK = "\0"
-"""No cell holds this, so a whole column can be cleaned as one string."""
+"""A separator that no cell contains, so that a whole column can be cleaned as one string."""
 
 _INVISIBLE = "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{WORD JOINER}\N{SOFT HYPHEN}\u200e\u200f"
 _WHOLE = re.compile(r"(?<![^\0])(-?\d+)\.0(?![^\0])")
@@ -23,7 +23,7 @@ def name_key(name: str) -> str:
 
 
 class Spelling:
-    """Gives a word the spelling in which it was first met. Case, and space or underscore, do not count."""
+    """Maps a word to its first known spelling, ignoring case and the choice of space or underscore."""
 
     def __init__(self, words: Iterable[str]) -> None:
         self._exact = dict.fromkeys(words)

@@ -10,12 +10,22 @@ from robot_stack.datasets.tables.sheet import UNCALCULATED, Sheet
 from robot_stack.datasets.tables.spelling import merge_labels, name_key
 from robot_stack.datasets.tables.values import CellError, to_flag, to_numbers
 
-_FAULTS = {UNCALCULATED, "#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#SPILL!", "#VALUE!"}
+_FORMULA_ERRORS = {
+    UNCALCULATED,
+    "#DIV/0!",
+    "#N/A",
+    "#NAME?",
+    "#NULL!",
+    "#NUM!",
+    "#REF!",
+    "#SPILL!",
+    "#VALUE!",
+}
 _MOST_SHOWN = 5
 
 
 class Table:
-    """Each method that takes a column's name returns a new list, with one entry for each row."""
+    """A table that was read. A method that takes a column's name returns a list with an entry a row."""
 
     def __init__(self, path: Path, sheet: Sheet, columns: Mapping[str, list[str]], lines: list[int]) -> None:
         self.path = path
@@ -29,7 +39,7 @@ class Table:
 
     @property
     def notes(self) -> list[str]:
-        """What was merged or passed over. Reading labels adds to it, so show it last."""
+        """Notes on what was merged or skipped. `labels` adds to them, so show them after calling it."""
         return list(dict.fromkeys(self._sheet.notes))
 
     def only(self, rows: Sequence[int]) -> "Table":
@@ -51,7 +61,7 @@ class Table:
         return list(self._column(name))
 
     def labels(self, name: str, *, allow_empty: bool = False) -> list[str]:
-        """Categories. Spellings that differ only in case, normal form or spacing become the commonest."""
+        """A categorical column. Spellings that differ in case, normal form or spacing are merged."""
         labels, merged = merge_labels(self._column(name))
         if not allow_empty and "" in labels:
             raise self._empty(name, labels.index(""))
@@ -62,7 +72,7 @@ class Table:
         return labels
 
     def numbers(self, name: str) -> list[float | None]:
-        """None stands for an empty cell."""
+        """A numeric column, with None for an empty cell."""
         cells = self._column(name)
         try:
             numbers = to_numbers(dict.fromkeys(filter(None, cells)), self._sheet.point_is_usual)
@@ -71,7 +81,7 @@ class Table:
         return list(map(numbers.get, cells))
 
     def flags(self, name: str) -> list[bool]:
-        """An empty cell is an error: it could mean no, or not yet known."""
+        """A yes-or-no column. An empty cell is an error, as it could mean either no or unknown."""
         cells = self._column(name)
         if "" in cells:
             raise self._empty(name, cells.index(""))
@@ -85,7 +95,7 @@ class Table:
         if not self.has(name):
             raise InputError(f"{self._sheet.source}: {no_column(name, list(self._cells))}")
         cells = self._cells[name_key(name)]
-        fault = next(filter(_FAULTS.__contains__, cells), None)
+        fault = next(filter(_FORMULA_ERRORS.__contains__, cells), None)
         if fault == UNCALCULATED:
             raise InputError(
                 f"{self.where(cells.index(fault))}: the formula in column {name!r} has no stored result; "
@@ -98,6 +108,6 @@ class Table:
     def _empty(self, name: str, row: int) -> InputError:
         return InputError(f"{self.where(row)}: column {name!r} is empty; fill it in, or remove the row.")
 
-    def _wrong(self, name: str, cell: str, complaint: str) -> InputError:
+    def _wrong(self, name: str, cell: str, problem: str) -> InputError:
         row = self._cells[name_key(name)].index(cell)
-        return InputError(f"{self.where(row)}: {cell[:80]!r} in column {name!r} {complaint}")
+        return InputError(f"{self.where(row)}: {cell[:80]!r} in column {name!r} {problem}")

@@ -12,17 +12,17 @@ _NO = "false no n f off ✗ ✘ failure fail failed nein falsch non faux falso �
 _FLAGS = {word: word in _YES.split() for word in f"{_YES} {_NO}".split()}
 _ONE_OR_ZERO = re.compile(r"([01])([.,]0{1,2})?")
 
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _PLAIN = re.compile(r"[+-]?(?:\d+|(?=[.,]\d))(?:([.,])\d*)?(?:e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
 _OTHER = {".": ",", ",": "."}
 
 
 class CellError(ValueError):
-    """Says what is wrong with a cell. The table adds where it stands."""
+    """Says what is wrong with a cell. The table adds the line and the column."""
 
-    def __init__(self, cell: str, complaint: str) -> None:
-        super().__init__(complaint)
+    def __init__(self, cell: str, problem: str) -> None:
+        super().__init__(problem)
         self.cell = cell
 
 
@@ -40,13 +40,13 @@ def to_flag(cell: str) -> bool:
 
 
 def to_numbers(cells: Collection[str], point_is_usual: bool) -> dict[str, float]:
-    """Reads a column's distinct cells. The clear ones settle what 1,234 or 1.234 means."""
+    """Parses a column's distinct cells. The unambiguous ones decide what 1,234 or 1.234 means."""
     numbers: dict[str, float] = {}
     unclear: list[str] = []
     marks: set[str | None] = set()
     for cell in cells:
         text = _bare(cell)
-        if _EITHER.fullmatch(text):
+        if _AMBIGUOUS.fullmatch(text):
             unclear.append(cell)
         elif parsed := _parse(text):
             numbers[cell] = parsed[0]

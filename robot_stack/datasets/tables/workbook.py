@@ -73,7 +73,7 @@ def _visible_sheets(path: Path) -> dict[str, Sheet]:
                 continue
             source = f"{path}, sheet {page.title!r}" if len(book.worksheets) > 1 else str(path)
             cells = _values(source, page)
-            _complete(source, page, cells, by_script)
+            _fill_formulas_and_merges(source, page, cells, by_script)
             if rows := sorted(cells.items()):
                 sheets[page.title] = Sheet(source, rows[:HEADER_ROWS], iter(rows[HEADER_ROWS:]), unit="row")
     return sheets
@@ -111,7 +111,7 @@ def _text(value: object) -> str:
     return str(value).replace("_x000D_", "")
 
 
-def _complete(source: str, page: Any, cells: _Cells, by_script: bool) -> None:
+def _fill_formulas_and_merges(source: str, page: Any, cells: _Cells, by_script: bool) -> None:
     """Marks formulas that have no result and fills merged cells. openpyxl shows both as empty."""
     from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
@@ -133,7 +133,7 @@ def _complete(source: str, page: Any, cells: _Cells, by_script: bool) -> None:
                     continue  # A title stays a lone cell.
                 merged += (bottom - top + 1) * right
                 _check_size(source, bottom, right, merged)
-                _spread(cells, text, range(top, bottom + 1), left, right)
+                _fill_range(cells, text, range(top, bottom + 1), left, right)
             elif tag == "row":
                 element.clear()
 
@@ -147,7 +147,7 @@ def _lacks_result(cell: ElementTree.Element, by_script: bool) -> bool:
     return by_script and result == "0"  # XlsxWriter stores 0 for every formula.
 
 
-def _spread(cells: _Cells, text: str, rows: range, left: int, right: int) -> None:
+def _fill_range(cells: _Cells, text: str, rows: range, left: int, right: int) -> None:
     for row in rows:
         if text and row in cells:
             _put(cells, row, left, right, text)

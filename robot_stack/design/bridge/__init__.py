@@ -1,1 +1,1 @@
-"""Plans the demos that weaken a shortcut most. docs/bridges.md describes the method."""
+"""Plans bridges: the demos that weaken a shortcut most. Start with planner.py, or docs/bridges.md."""

@@ -1,18 +1,18 @@
-"""The best plan, by trying every one. Only small cases allow that."""
+"""Finds the best plan by trying every one, which is feasible only for small cases."""
 
 import math
 
 import numpy as np
 
 from robot_stack.core.types import Integers
-from robot_stack.design.bridge.space import Space, merits
+from robot_stack.design.bridge.space import SearchSpace, plan_costs
 from robot_stack.design.connectivity import is_exact
 
 _MOST_WORK = 3_000_000
 _BATCH = 20_000
 
 
-def is_small(space: Space, budget: int) -> bool:
+def is_small(space: SearchSpace, budget: int) -> bool:
     pairs, *sizes = space.tables.shape
     if min(budget, len(space)) > 30 or not is_exact(*sizes):
         return False
@@ -20,13 +20,13 @@ def is_small(space: Space, budget: int) -> bool:
     return bool(math.comb(budget + len(space), budget) * work_a_plan <= _MOST_WORK)
 
 
-def best_counts(space: Space, budget: int) -> Integers:
-    """Of equally good plans, the one with the fewest demos, and then with the fewest cells."""
+def best_counts(space: SearchSpace, budget: int) -> Integers:
+    """The best count for each cell. Ties go to the plan with fewer demos, and then with fewer cells."""
     plans = _allocations(len(space), budget)
     units = np.zeros((len(space), space.tables.size))
     units[np.arange(len(space)), space.places] = 1
     judged = [
-        merits(space.tables + (batch @ units).astype(np.int64).reshape(-1, *space.tables.shape))
+        plan_costs(space.tables + (batch @ units).astype(np.int64).reshape(-1, *space.tables.shape))
         for batch in np.array_split(plans, 1 + len(plans) // _BATCH)
     ]
     keys = [

@@ -1,4 +1,4 @@
-"""The plans that can be asked for. Each is a count for every cell of the space."""
+"""The bridge planner's entry points. A plan is a number of demos for each cell of the search space."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,8 @@ import numpy as np
 from robot_stack.core.types import Integers
 from robot_stack.design import connectivity
 from robot_stack.design.bridge import exhaustive
-from robot_stack.design.bridge.greedy import NEGLIGIBLE, Builder
-from robot_stack.design.bridge.space import Space, merit, worst_nmi
+from robot_stack.design.bridge.greedy import NEGLIGIBLE, GreedySearch
+from robot_stack.design.bridge.space import SearchSpace, plan_cost, worst_nmi
 
 DEMOS_PER_CELL = 20
 
@@ -17,8 +17,8 @@ _NO_LIMIT = 10**9
 
 
 @dataclass(frozen=True)
-class Standing:
-    """After some further demos. Each figure is that of the pair that is worst by it."""
+class PlanMetrics:
+    """The metrics after `demos` further demos. Each is that of the worst pair of factors."""
 
     demos: int
     nmi: float
@@ -26,72 +26,72 @@ class Standing:
     weakest_link: int | None
 
     @classmethod
-    def of(cls, demos: int, tables: Integers) -> "Standing":
+    def of(cls, demos: int, tables: Integers) -> "PlanMetrics":
         link = connectivity.weakest_links(tables).min()
         components = int(connectivity.component_counts(tables).max())
         return cls(demos, float(worst_nmi(tables)), components, int(link) if np.isfinite(link) else None)
 
 
-def within(space: Space, budget: int) -> Integers:
-    """The best plan of at most `budget` demos: exactly in a small case, and otherwise nearly."""
+def best_within_budget(space: SearchSpace, budget: int) -> Integers:
+    """The best plan of at most `budget` demos. It is optimal in a small case, and greedy otherwise."""
     if exhaustive.is_small(space, budget):
         return exhaustive.best_counts(space, budget)
-    return searched(space, budget)
+    return greedy_plan(space, budget)
 
 
-def searched(space: Space, budget: int) -> Integers:
-    builder = Builder(space)
-    builder.connect(budget)
-    builder.lower(budget)
-    return builder.polished()[1]
+def greedy_plan(space: SearchSpace, budget: int) -> Integers:
+    search = GreedySearch(space)
+    search.connect(budget)
+    search.lower_nmi(budget)
+    return search.local_search()[1]
 
 
-def reaching(space: Space, target: float, budget: int) -> Integers:
-    """As few demos as it finds that bring the worst NMI to `target`, or else the best within the budget."""
-    builder = Builder(space)
-    builder.connect(budget)
-    structure, connected = merit(builder.tables)[:2], len(builder.steps)
-    builder.lower(budget, target)
-    if worst_nmi(builder.tables) > max(target, NEGLIGIBLE):
-        return within(space, budget)
-    counts, steps = builder.counts, builder.steps
+def plan_for_target(space: SearchSpace, target: float, budget: int) -> Integers:
+    """The smallest plan found that brings the worst NMI to `target`, or else the best within budget."""
+    search = GreedySearch(space)
+    search.connect(budget)
+    structure, connected = plan_cost(search.tables)[:2], len(search.steps)
+    search.lower_nmi(budget, target)
+    if worst_nmi(search.tables) > max(target, NEGLIGIBLE):
+        return best_within_budget(space, budget)
+    counts, steps = search.counts, search.steps
     for length in range(len(steps) - 1, max(connected, len(steps) - _MOST_SAVINGS) - 1, -1):
-        shorter = Builder(space)
+        shorter = GreedySearch(space)
         for step in steps[:length]:
-            shorter.take(*step)
-        found, fewer = shorter.polished()
+            shorter.add(*step)
+        found, fewer = shorter.local_search()
         if found.nmi > target or found[:2] > structure:
             break
         counts = fewer
     return counts
 
 
-def fewest_cells(space: Space, preferred: connectivity.Sides) -> Integers:
-    """20 demos in each cell that it takes to join the groups: `preferred` ones, if they do as well."""
-    builders = Builder(space, preferred * _NO_LIMIT), Builder(space)
-    for builder in builders:
-        builder.connect(_NO_LIMIT, DEMOS_PER_CELL)
-    return min(builders, key=lambda builder: (merit(builder.tables)[:2], builder.spent)).counts
+def fewest_cells(space: SearchSpace, preferred: connectivity.Booleans) -> Integers:
+    """20 demos in each cell needed to connect the components, using `preferred` cells if they suffice."""
+    searches = GreedySearch(space, preferred * _NO_LIMIT), GreedySearch(space)
+    for search in searches:
+        search.connect(_NO_LIMIT, DEMOS_PER_CELL)
+    return min(searches, key=lambda search: (plan_cost(search.tables)[:2], search.spent)).counts
 
 
-def curve(space: Space, counts: Integers, further: int) -> list[Standing]:
-    """The plan's demos in their most useful order, and then up to `further` more."""
+def curve(space: SearchSpace, counts: Integers, further: int) -> list[PlanMetrics]:
+    """The metrics after each of the plan's demos, most useful first, and after up to `further` more."""
     used = np.flatnonzero(counts)
-    ordered = Builder(space.only(used), counts[used])
+    ordered = GreedySearch(space.only(used), counts[used])
     ordered.connect(int(counts.sum()))
-    ordered.lower(int(counts.sum()), trim=False)
-    builder = Builder(space)
+    ordered.lower_nmi(int(counts.sum()), trim=False)
+    search = GreedySearch(space)
     for number, count in ordered.steps:
-        builder.take(used[number], count)
-    builder.connect(builder.spent + further)
-    builder.lower(int(counts.sum()) + further)
+        search.add(used[number], count)
+    search.connect(search.spent + further)
+    search.lower_nmi(int(counts.sum()) + further)
     tables, demos = space.tables.copy(), 0
-    standings = [Standing.of(0, tables)]
-    for number, count in builder.steps:
+    points = [PlanMetrics.of(0, tables)]
+    for number, count in search.steps:
         space.add(tables, number, count)
         demos += int(count)
-        standings.append(Standing.of(demos, tables))
-    return standings
+        points.append(PlanMetrics.of(demos, tables))
+    return points
 
 
 def in_proportion(weights: Integers, total: int) -> Integers:

@@ -1,4 +1,4 @@
-"""The cells that a bridge may use, and how a choice among them is judged."""
+"""The cells that a bridge may use, and the cost function that ranks plans."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,39 +17,42 @@ from robot_stack.design.columns import TagColumns
 
 STRONG_LINK = 5
 MOST_CELLS = 50_000
-"""Of more than this many combinations, a seeded sample is searched."""
+"""If there are more combinations than this, a seeded sample of them is searched."""
 
 _MOST_ENTRIES = 100_000
 _DIGITS = 12
 
 
-class Merit(NamedTuple):
-    """Less is better, in this order."""
+class PlanCost(NamedTuple):
+    """The cost of a plan. Lower is better, and the fields are compared in order."""
 
     components: int
-    """Summed over the pairs of factors."""
+    """The number of connected components, summed over the pairs of factors."""
     weakness: int
-    """What the weakest link lacks of `STRONG_LINK`."""
+    """How many demos the weakest link is short of `STRONG_LINK`."""
     nmi: float
-    """Of the worst pair."""
+    """The NMI of the worst pair of factors."""
 
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     values: Mapping[str, Sequence[str]]
     codes: Integers
-    """(cells, factors)"""
+    """(cells, factors): each candidate cell, as indices into `values`."""
     tables: Integers
     """(pairs, task values, nuisance values): the demos so far, padded with zeros."""
     pairs: Sequence[tuple[str, str]]
 
     @classmethod
     def of(
-        cls, demos: TagColumns, spare: Mapping[str, Sequence[str]], closed: Sequence[Mapping[str, str]]
-    ) -> "Space":
-        """It crosses the demos' values and the `spare` ones, less the cells that match a `closed` pattern."""
+        cls,
+        demos: TagColumns,
+        extra_values: Mapping[str, Sequence[str]],
+        excluded: Sequence[Mapping[str, str]],
+    ) -> "SearchSpace":
+        """All combinations of the demos' values and `extra_values` that match no `excluded` pattern."""
         values = {
-            name: list(dict.fromkeys([*each.values, *spare.get(name, ())]))
+            name: list(dict.fromkeys([*each.values, *extra_values.get(name, ())]))
             for name, each in demos.columns.items()
         }
         pairs = [(task, nuisance) for task in demos.tasks for nuisance in demos.nuisances]
@@ -65,11 +68,11 @@ class Space:
         for table, (task, nuisance) in zip(tables, pairs, strict=True):
             np.add.at(table, (demos.columns[task].codes, demos.columns[nuisance].codes), 1)
         every = cls(values, _combinations(demos, values), tables, pairs)
-        return replace(every, codes=every.codes[~every.matches(every.codes, closed)])
+        return replace(every, codes=every.codes[~every.matches(every.codes, excluded)])
 
     @cached_property
     def places(self) -> Integers:
-        """(pairs, cells): where a demo of each cell lands in the flattened tables."""
+        """(pairs, cells): the index in the flattened tables that a demo of each cell adds to."""
         codes = dict(zip(self.values, self.codes.T, strict=True))
         return np.array(
             [
@@ -85,10 +88,10 @@ class Space:
         named = zip(self.values.items(), self.codes[number], strict=True)
         return Cell({name: values[code] for (name, values), code in named})
 
-    def only(self, numbers: Integers) -> "Space":
+    def only(self, numbers: Integers) -> "SearchSpace":
         return replace(self, codes=self.codes[numbers])
 
-    def matches(self, codes: Integers, patterns: Sequence[Mapping[str, str]]) -> connectivity.Sides:
+    def matches(self, codes: Integers, patterns: Sequence[Mapping[str, str]]) -> connectivity.Booleans:
         """Which rows of `codes` have all the values of some pattern."""
         columns, found = dict(zip(self.values, codes.T, strict=True)), np.zeros(len(codes), bool)
         for pattern in patterns:
@@ -112,12 +115,12 @@ class Space:
         return tables
 
     def summed(self, entries: Floats) -> Floats:
-        """For each cell, the sum over the pairs of the entry that it lands in."""
+        """For each cell, the sum of its entries over all pairs of factors."""
         return np.asarray(entries.take(self.places).sum(axis=0))
 
 
-def merits(stack: Integers) -> tuple[Integers, Integers, Floats]:
-    """The parts of `Merit` for many alternatives at once: (alternatives, pairs, tasks, nuisances)."""
+def plan_costs(stack: Integers) -> tuple[Integers, Integers, Floats]:
+    """The fields of `PlanCost` for a stack of shape (alternatives, pairs, tasks, nuisances)."""
     weakest = (
         connectivity.weakest_links(stack.reshape(-1, *stack.shape[2:])).reshape(stack.shape[:2]).min(axis=1)
     )
@@ -125,9 +128,9 @@ def merits(stack: Integers) -> tuple[Integers, Integers, Floats]:
     return connectivity.component_counts(stack).sum(axis=1), weakness, worst_nmi(stack)
 
 
-def merit(tables: Integers) -> Merit:
-    components, weakness, nmi = merits(tables[None])
-    return Merit(int(components[0]), int(weakness[0]), float(nmi[0]))
+def plan_cost(tables: Integers) -> PlanCost:
+    components, weakness, nmi = plan_costs(tables[None])
+    return PlanCost(int(components[0]), int(weakness[0]), float(nmi[0]))
 
 
 def worst_nmi(tables: Integers) -> Floats:
@@ -152,7 +155,7 @@ def _n_log_n(counts: Integers) -> Floats:
 
 
 def _nmi(total: Integers, rows: Floats, columns: Floats, entries: Floats) -> Floats:
-    """From the sums of n log n over a table's two margins and its entries."""
+    """The NMI, from the sums of n log n over a table's two margins and over its entries."""
     whole = _n_log_n(total)
     entropies = 2 * whole - rows - columns
     return np.asarray(np.clip(2 * (entropies - (whole - entries)) / np.maximum(entropies, 1e-3), 0, 1))

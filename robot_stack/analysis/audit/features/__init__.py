@@ -1,4 +1,4 @@
-"""The audit that needs no tags: what encoders see in first frames and instructions."""
+"""The audit that needs no tags: it compares embeddings of first frames and instructions. See study.py."""
 
 from robot_stack.analysis.audit.features.results import FeatureAudit
 from robot_stack.analysis.audit.features.study import audit_features

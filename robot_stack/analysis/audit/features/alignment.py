@@ -1,4 +1,4 @@
-"""Whether fragments line up with the instruction more than chance would have them."""
+"""A permutation test of whether the fragments (clusters of first frames) predict the instruction."""
 
 import math
 from collections.abc import Sequence
@@ -20,12 +20,12 @@ _ROUNDING = 1e-9
 class InstructionAlignment:
     nmi: float
     nmi_by_chance: float
-    """The mean over shuffles. It is far from 0 when most instructions have few demos."""
+    """The mean NMI over shuffles. It is far from 0 when most instructions have few demos."""
     p_value: float
 
 
 def measure_alignments(cases: Sequence[tuple[Integers, Integers]]) -> list[InstructionAlignment | None]:
-    """Shuffles on where none was as tight, until the p-value can stand out among this many tests."""
+    """Tests each case. Those that no shuffle matched get more shuffles, to allow for multiple testing."""
     found = [measure_alignment(*case, SHUFFLES) for case in cases]
     unbeaten = [place for place, each in enumerate(found) if each and each.p_value == 1 / (SHUFFLES + 1)]
     for place in unbeaten:
@@ -36,23 +36,23 @@ def measure_alignments(cases: Sequence[tuple[Integers, Integers]]) -> list[Instr
 
 
 def measure_alignment(fragments: Integers, tasks: Integers, shuffles: int) -> InstructionAlignment | None:
-    """None where every shuffle would give the same figure."""
+    """Tests one case. Returns None if every shuffle would give the same NMI."""
     if not fragments.any() or not tasks.any() or np.bincount(tasks).max() == 1:
         return None
     cells = tasks * (fragments.max() + 1)
     random = np.random.default_rng(0)
     # A shuffle keeps both marginal entropies, so the joint entropy alone decides its NMI.
     shuffled = np.array([_entropy(cells + random.permutation(fragments)) for _ in range(shuffles)])
-    as_tight = int((shuffled <= _entropy(cells + fragments) + _ROUNDING).sum())
+    exceedances = int((shuffled <= _entropy(cells + fragments) + _ROUNDING).sum())
     return InstructionAlignment(
         nmi=ContingencyTable.of(fragments, tasks).nmi(),
         nmi_by_chance=max(0.0, float(2 - 2 * shuffled.mean() / (_entropy(fragments) + _entropy(tasks)))),
-        p_value=(as_tight + 1) / (shuffles + 1),
+        p_value=(exceedances + 1) / (shuffles + 1),
     )
 
 
 def beyond_chance(alignments: Sequence[InstructionAlignment | None]) -> list[bool]:
-    """By Benjamini and Hochberg's rule, so that many sub-datasets do not make for false alarms."""
+    """Which alignments are significant, by the Benjamini-Hochberg false discovery rate."""
     tested = {place: each.p_value for place, each in enumerate(alignments) if each}
     adjusted = dict(zip(tested, false_discovery_control(list(tested.values())), strict=True))
     return [bool(adjusted.get(place, 1) <= LEVEL) for place in range(len(alignments))]

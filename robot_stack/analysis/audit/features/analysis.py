@@ -1,23 +1,23 @@
-"""From vectors to a feature audit. It reads no file and runs no encoder."""
+"""Computes a feature audit from embeddings. It reads no file and runs no encoder."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from robot_stack.analysis.audit.features.fragments import find_splits
+from robot_stack.analysis.audit.features.fragments import find_fragmentations
 from robot_stack.analysis.audit.features.labels import DemoLabels
 from robot_stack.analysis.audit.features.overlap import task_overlap
 from robot_stack.analysis.audit.features.projection import project
 from robot_stack.analysis.audit.features.results import FeatureAudit, Grouping
-from robot_stack.analysis.audit.features.spread import Dispersion, measure_spread, too_small
+from robot_stack.analysis.audit.features.spread import Dispersion, measure_dispersion, too_small
 from robot_stack.core.types import Integers
 from robot_stack.design.columns import Column
 from robot_stack.vision.encoders import Vectors
 
 
 def choose_groups(tasks: Column, given: Sequence[str] | None) -> tuple[Grouping, Column]:
-    """Instructions make sub-datasets if there are several, and most demos share theirs with another."""
+    """The `given` sub-datasets, or else one for each instruction if most instructions have several demos."""
     if given is not None:
         return "given", Column.of(given)
     alone = int((tasks.sizes == 1).sum())
@@ -43,13 +43,13 @@ def analyse(
         frames=None if frames is None else _spread(frames, seen.groups),
         instructions=instructions,
         overlap=task_overlap(groups.codes, demos.tasks.codes) if can_overlap else None,
-        splits=[] if frames is None else find_splits(frames, seen),
+        splits=[] if frames is None else find_fragmentations(frames, seen),
         points=[] if frames is None else project(frames, seen),
     )
 
 
 def _spread(vectors: Vectors, groups: Column) -> Dispersion:
     if not (small := too_small(groups.sizes)).any():
-        return measure_spread(vectors, groups)
+        return measure_dispersion(vectors, groups)
     rows = np.flatnonzero(~small[groups.codes])
-    return replace(measure_spread(vectors[rows], groups.rows(rows)), demos=len(vectors))
+    return replace(measure_dispersion(vectors[rows], groups.rows(rows)), demos=len(vectors))

@@ -1,4 +1,4 @@
-"""Finds the sets of images that clear gaps keep apart, however many there are."""
+"""Clusters embeddings into fragments that clear gaps separate. The number of fragments is not given."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,7 +6,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
-from robot_stack.analysis.audit.features.distances import blocks, precise, sample, squared_distances
+from robot_stack.analysis.audit.features.distances import blocks, normalised, sample, squared_distances
 from robot_stack.core.types import Floats, Integers
 from robot_stack.vision.encoders import Vectors
 
@@ -15,18 +15,18 @@ MOST_DEMOS = 2500
 
 _NEIGHBOUR = 10
 _CLEAR_GAP = 1.25
-"""In spacings of the looser side."""
+"""A gap is clear if it is this many times the neighbour spacing of the sparser cluster."""
 _LEAST_GAP = 0.15
-"""Between unit vectors. Without it, any difference would part two sets of nearly equal images."""
+"""The smallest gap between unit vectors. It keeps nearly equal images in one cluster."""
 
 
 def cluster(vectors: Vectors, most: int = MOST_DEMOS) -> Integers:
-    """Each demo's fragment, numbered from the largest. Outside the sample, it is its nearest neighbour's."""
+    """Each demo's fragment, largest first. A demo outside the sample joins its nearest neighbour's."""
     if len(vectors) < 2 * SMALLEST:
         return np.zeros(len(vectors), np.int64)
     rows = sample(len(vectors), most)
     chosen = vectors[rows]
-    parts = _separate(np.sqrt(squared_distances(precise(chosen), precise(chosen))))
+    parts = _separate(np.sqrt(squared_distances(normalised(chosen), normalised(chosen))))
     if len(rows) < len(vectors):
         nearest = [(vectors[block] @ chosen.T).argmax(axis=1) for block in blocks(len(vectors))]
         parts = parts[np.concatenate(nearest)]
@@ -35,7 +35,7 @@ def cluster(vectors: Vectors, most: int = MOST_DEMOS) -> Integers:
 
 
 def _separate(distances: Floats) -> Integers:
-    """Joins parts along the shortest tree through all demos, until only clear gaps are left."""
+    """Merges clusters along the minimum spanning tree, until only clear gaps are left."""
     tree = minimum_spanning_tree(np.triu(distances + 1, 1)).tocoo()  # To scipy, a length of 0 is no link.
     ends = np.stack([tree.row, tree.col])[:, np.argsort(tree.data, kind="stable")]
     gaps = distances[ends[0], ends[1]]
@@ -48,13 +48,13 @@ def _separate(distances: Floats) -> Integers:
         unclear, side = np.nonzero(~joined[:, None] & (gaps[:, None] < _CLEAR_GAP * spacings[sides]))
         if not len(unclear):
             return np.asarray(parts, np.int64)
-        # One link a part at a time, or a few strays with a wide spacing would join all that they touch.
+        # Merge one link for each cluster at a time, or a few outliers would join all that they touch.
         _, shortest = np.unique(sides[unclear, side], return_index=True)
         joined[unclear[shortest]] = True
 
 
 def _links_of_small_parts(ends: Integers, count: int) -> NDArray[np.bool_]:
-    """Taken shortest first, these leave no part too small to have a spacing."""
+    """The shortest links that must be merged so that every cluster has at least `SMALLEST` demos."""
     parts = DisjointSet(range(count))
     needed = np.zeros(ends.shape[1], bool)
     for link, (first, second) in enumerate(ends.T.tolist()):

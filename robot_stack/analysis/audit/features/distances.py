@@ -1,4 +1,4 @@
-"""Distances between unit vectors, in pieces of bounded size."""
+"""Distances between unit vectors, computed in blocks so that memory stays bounded."""
 
 from collections.abc import Iterator
 
@@ -19,8 +19,8 @@ def sample(count: int, most: int, seed: int = 0) -> Integers:
     return np.sort(np.random.default_rng(seed).permutation(count)[:most])
 
 
-def precise(vectors: Vectors) -> Floats:
-    """Of unit length in double precision, as a high temperature magnifies any rounding."""
+def normalised(vectors: Vectors) -> Floats:
+    """Unit vectors in double precision, because a high temperature magnifies rounding errors."""
     doubles = vectors.astype(np.float64)
     doubles /= np.linalg.norm(doubles, axis=1, keepdims=True)
     return doubles

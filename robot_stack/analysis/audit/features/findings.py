@@ -1,7 +1,7 @@
 """The feature audit's figures as sentences."""
 
 from robot_stack.analysis.audit.features.clustering import SMALLEST
-from robot_stack.analysis.audit.features.fragments import Split
+from robot_stack.analysis.audit.features.fragments import Fragmentation
 from robot_stack.analysis.audit.features.overlap import Overlap
 from robot_stack.analysis.audit.features.spread import HEADLINE, Dispersion
 from robot_stack.design.bridge.space import STRONG_LINK
@@ -10,8 +10,8 @@ _MOST_SPLITS = 6
 _MOST_SIZES = 6
 
 
-def worst_first(splits: list[Split]) -> list[Split]:
-    def severity(split: Split) -> tuple[bool, bool, float]:
+def worst_first(splits: list[Fragmentation]) -> list[Fragmentation]:
+    def severity(split: Fragmentation) -> tuple[bool, bool, float]:
         if not (split.lines_up and split.alignment):
             return False, False, 0.0
         return True, split.overlap.components > 1, split.alignment.nmi - split.alignment.nmi_by_chance
@@ -19,7 +19,7 @@ def worst_first(splits: list[Split]) -> list[Split]:
     return sorted(splits, key=severity, reverse=True)
 
 
-def describe_splits(splits: list[Split]) -> list[str]:
+def describe_splits(splits: list[Fragmentation]) -> list[str]:
     ranked = worst_first(splits)
     sentences = [_describe_split(split) for split in ranked[:_MOST_SPLITS]]
     if rest := ranked[_MOST_SPLITS:]:
@@ -47,7 +47,7 @@ def describe_overlap(overlap: Overlap) -> str:
     )
 
 
-def _describe_split(split: Split) -> str:
+def _describe_split(split: Fragmentation) -> str:
     subject = "The first frames" + ("" if split.sub_dataset is None else f" of “{split.sub_dataset}”")
     sizes = [len(fragment.episodes) for fragment in split.fragments]
     if sum(sizes) < 2 * SMALLEST:
@@ -56,10 +56,10 @@ def _describe_split(split: Split) -> str:
         return f"{subject} show no separate fragments."
     listed = ", ".join(map(str, sizes[:-1])) + f" and {sizes[-1]}"
     counts = listed if len(sizes) <= _MOST_SIZES else f"{sizes[-1]} to {sizes[0]}"
-    return f"{subject} fall into {len(sizes)} fragments of {counts} demos{_verdict(split)}"
+    return f"{subject} fall into {len(sizes)} fragments of {counts} demos{_describe_alignment(split)}"
 
 
-def _verdict(split: Split) -> str:
+def _describe_alignment(split: Fragmentation) -> str:
     alignment, overlap = split.alignment, split.overlap
     if overlap.tasks == 1:
         return ", all with the same instruction."

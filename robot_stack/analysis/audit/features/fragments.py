@@ -1,4 +1,4 @@
-"""The fragments of the whole dataset and of each sub-dataset, and the tasks that go with them."""
+"""The fragments (clusters of first frames) of the dataset and of each sub-dataset, with their tasks."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -32,28 +32,30 @@ class Fragment:
 
 
 @dataclass(frozen=True)
-class Split:
+class Fragmentation:
     sub_dataset: str | None
     """None for the whole dataset."""
     fragments: list[Fragment]
-    """Largest first. There is one where no gap was found."""
+    """Largest first. If no gap was found, there is a single fragment."""
     overlap: Overlap
     alignment: InstructionAlignment | None
     lines_up: bool
 
 
-def find_splits(vectors: Vectors, demos: DemoLabels) -> list[Split]:
-    """The whole dataset, then each sub-dataset that has fragments."""
+def find_fragmentations(vectors: Vectors, demos: DemoLabels) -> list[Fragmentation]:
+    """Clusters the whole dataset, and then each sub-dataset. Those with a single fragment are left out."""
     found: list[tuple[str | None, Integers, DemoLabels]] = [(None, clustering.cluster(vectors), demos)]
     if len(demos.groups.values) > 1:
         for name, rows in demos.groups.members().items():
             if (parts := clustering.cluster(vectors[rows])).any():
                 found.append((name, parts, demos.among(rows)))
     alignments = measure_alignments([(parts, among.tasks.codes) for _, parts, among in found])
-    verdicts = beyond_chance(alignments)
+    significant = beyond_chance(alignments)
     return [
-        Split(name, _fragments(parts, among), task_overlap(parts, among.tasks.codes), alignment, verdict)
-        for (name, parts, among), alignment, verdict in zip(found, alignments, verdicts, strict=True)
+        Fragmentation(
+            name, _fragments(parts, among), task_overlap(parts, among.tasks.codes), alignment, lines_up
+        )
+        for (name, parts, among), alignment, lines_up in zip(found, alignments, significant, strict=True)
     ]
 
 

@@ -9,8 +9,6 @@ from robot_stack.design.columns import Column
 
 @dataclass(frozen=True)
 class DemoLabels:
-    """All that the audit knows of its demos, besides their vectors."""
-
     names: list[str]
     tasks: Column
     groups: Column

@@ -15,16 +15,16 @@ from robot_stack.design.association import ContingencyTable
 class Overlap:
     tasks: int
     shared_tasks: int
-    """Those that appear in more than one part."""
+    """The number of tasks that appear in more than one part."""
     pairs: int
     overlapping_pairs: int
     components: int
-    """Sets of parts that no chain of shared tasks joins."""
+    """The number of sets of parts that no chain of shared tasks connects."""
     weakest_link: int | None
 
 
 def task_overlap(parts: Integers, tasks: Integers) -> Overlap:
-    """Both are numbered from 0, with no number left out."""
+    """Takes each demo's part and task, both numbered from 0 without gaps."""
     has = csr_matrix((np.ones(len(parts), bool), (parts, tasks)))
     count = has.shape[0]
     ordered_pairs = sum((has[block] @ has.T).nnz for block in blocks(count)) - count

@@ -19,16 +19,16 @@ _COMPONENTS = 50
 
 
 @dataclass(frozen=True)
-class Point:
+class MapPoint:
     episode: str
     sub_dataset: str
     x: float
     y: float
-    """Both are from 0 to 1, on one scale."""
+    """Both coordinates are from 0 to 1, on the same scale."""
 
 
-def project(vectors: Vectors, demos: DemoLabels) -> list[Point]:
-    """Empty if there are too few different images for a map."""
+def project(vectors: Vectors, demos: DemoLabels) -> list[MapPoint]:
+    """Projects a sample of the demos. Returns no points if there are too few different images."""
     rows = sample(len(vectors), MOST_DEMOS)
     if len({vector.tobytes() for vector in vectors[rows]}) < _FEWEST_DEMOS:
         return []
@@ -36,14 +36,14 @@ def project(vectors: Vectors, demos: DemoLabels) -> list[Point]:
     places -= (places.min(axis=0) + places.max(axis=0)) / 2
     places = places / np.ptp(places, axis=0).max() + 0.5
     return [
-        Point(demos.names[row], demos.groups.values[demos.groups.codes[row]], x, y)
+        MapPoint(demos.names[row], demos.groups.values[demos.groups.codes[row]], x, y)
         for row, (x, y) in zip(rows, places.round(4).tolist(), strict=True)
     ]
 
 
-def landmarks(points: list[Point]) -> list[Point]:
-    """Those that get a thumbnail, so that none covers another."""
-    chosen: list[Point] = []
+def landmarks(points: list[MapPoint]) -> list[MapPoint]:
+    """The points that get a thumbnail, chosen so that no two thumbnails overlap."""
+    chosen: list[MapPoint] = []
     for point in points:
         if all(max(abs(point.x - other.x), abs(point.y - other.y)) >= 1 / TILES for other in chosen):
             chosen.append(point)

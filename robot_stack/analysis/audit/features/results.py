@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from robot_stack.analysis.audit.features import clustering, findings
-from robot_stack.analysis.audit.features.fragments import Fragment, Split
+from robot_stack.analysis.audit.features.fragments import Fragment, Fragmentation
 from robot_stack.analysis.audit.features.overlap import Overlap
-from robot_stack.analysis.audit.features.projection import Point, landmarks
+from robot_stack.analysis.audit.features.projection import MapPoint, landmarks
 from robot_stack.analysis.audit.features.spread import Dispersion
 from robot_stack.core.types import Image
 from robot_stack.vision.encoders import Encoder
@@ -27,10 +27,10 @@ class FeatureAudit:
     """None if no demo has images."""
     instructions: Dispersion
     overlap: Overlap | None
-    """None unless sub-datasets were given, as the instructions cannot overlap."""
-    splits: list[Split]
+    """None unless sub-datasets were given: those made from instructions cannot share one."""
+    splits: list[Fragmentation]
     """The whole dataset, then each sub-dataset that has fragments."""
-    points: list[Point]
+    points: list[MapPoint]
     held_out: int = 0
     image_encoders: list[Encoder] = field(default_factory=list)
     text_encoder: Encoder | None = None
@@ -46,7 +46,7 @@ class FeatureAudit:
 
     @property
     def findings(self) -> list[str]:
-        """Worst first."""
+        """The findings as sentences, worst first."""
         if self.frames is None:
             sentences = ["No demo has images, so only the instructions were audited."]
         else:
@@ -59,8 +59,8 @@ class FeatureAudit:
         notes = [_GROUPINGS[self.grouping]] if self.grouping in _GROUPINGS else []
         if self.held_out:
             notes.append(f"Demos in held-out cells are left out: {self.held_out}.")
-        if self.frames and (blind := self.demos - self.frames.demos):
-            notes.append(f"Demos with no images count only for the instructions: {blind}.")
+        if self.frames and (without_images := self.demos - self.frames.demos):
+            notes.append(f"Demos with no images count only for the instructions: {without_images}.")
         for kind, spread in self.spreads.items():
             if spread.demos_used < spread.demos:
                 notes.append(
@@ -85,13 +85,13 @@ class FeatureAudit:
         return list(self.sub_datasets)[:_SHOWN_SUB_DATASETS]
 
     @property
-    def gallery(self) -> list[tuple[Split, list[Fragment]]]:
+    def gallery(self) -> list[tuple[Fragmentation, list[Fragment]]]:
         """The worst splits with their largest fragments, which get example images."""
         splits = [split for split in findings.worst_first(self.splits) if len(split.fragments) > 1]
         return [(split, split.fragments[:_SHOWN_FRAGMENTS]) for split in splits[:_SHOWN_SPLITS]]
 
     @property
-    def imaged(self) -> set[str]:
+    def needing_thumbnails(self) -> set[str]:
         """The episodes that need a thumbnail."""
         examples = {name for _, fragments in self.gallery for each in fragments for name in each.examples}
         return examples | {point.episode for point in landmarks(self.points)}

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robot_stack.analysis.audit.features.clustering import SMALLEST
-from robot_stack.analysis.audit.features.distances import blocks, precise, sample, squared_distances
+from robot_stack.analysis.audit.features.distances import blocks, normalised, sample, squared_distances
 from robot_stack.core.types import Floats, Integers
 from robot_stack.design.columns import Column
 from robot_stack.vision.encoders import Vectors
@@ -20,7 +20,7 @@ MOST_DEMOS = 8000
 
 
 @dataclass(frozen=True)
-class Scores:
+class DispersionScores:
     temperature: int
     log10_diversity: float | None
     """None unless some sub-dataset has two demos."""
@@ -33,20 +33,20 @@ class Scores:
 class Dispersion:
     demos: int
     demos_used: int
-    curve: list[Scores]
+    curve: list[DispersionScores]
     log10_diversities: dict[str, float]
     """At the headline temperature, for each sub-dataset with two demos or more."""
 
     @property
-    def headline(self) -> Scores:
+    def headline(self) -> DispersionScores:
         return self.curve[TEMPERATURES.index(HEADLINE)]
 
 
-def measure_spread(vectors: Vectors, groups: Column, most: int = MOST_DEMOS) -> Dispersion:
-    """Each sub-dataset has the same weight, and similarities are averaged before they are inverted."""
+def measure_dispersion(vectors: Vectors, groups: Column, most: int = MOST_DEMOS) -> Dispersion:
+    """Diversity and disparity at each temperature. Every sub-dataset has the same weight."""
     members = _even_sample(groups, most)
     sizes = np.array([len(rows) for rows in members.values()])
-    within, across = _similarities(precise(vectors[np.concatenate(list(members.values()))]), sizes)
+    within, across = _similarities(normalised(vectors[np.concatenate(list(members.values()))]), sizes)
     paired = sizes > 1
 
     curve = []
@@ -54,19 +54,19 @@ def measure_spread(vectors: Vectors, groups: Column, most: int = MOST_DEMOS) -> 
         diversity = _log_inverse(inside[paired].mean()) if paired.any() else None
         disparity = _log_inverse(between) if len(sizes) > 1 else None
         ratio = None if diversity is None or disparity is None else disparity - diversity
-        curve.append(Scores(temperature, diversity, disparity, ratio))
+        curve.append(DispersionScores(temperature, diversity, disparity, ratio))
     headline = zip(members, within[TEMPERATURES.index(HEADLINE)], paired, strict=True)
     diversities = {name: _log_inverse(mean) for name, mean, has_pairs in headline if has_pairs}
     return Dispersion(len(vectors), int(sizes.sum()), curve, diversities)
 
 
 def too_small(sizes: Integers) -> NDArray[np.bool_]:
-    """One mistyped instruction would weigh as much as a whole sub-dataset."""
+    """Which sub-datasets to ignore, so that a mistyped instruction does not count as a whole one."""
     return np.asarray((sizes < SMALLEST) & ((sizes >= SMALLEST).sum() > 1))
 
 
 def _even_sample(groups: Column, most: int) -> dict[str, Integers]:
-    """Thins the largest sub-datasets first. If two demos of each are too many, it leaves some out."""
+    """Samples at most `most` demos, thinning the largest sub-datasets first and keeping two of each."""
     members = list(groups.members().items())
     if np.minimum(groups.sizes, 2).sum() > most:
         members = [members[place] for place in sample(len(members), most // 2)]
@@ -103,7 +103,7 @@ def _similarities(vectors: Floats, sizes: Integers) -> tuple[Floats, Floats]:
 
 
 def _pairs(counts: Integers) -> Integers:
-    """At least 1, as what has no pair has a sum of 0 that nobody reads."""
+    """The number of pairs, but at least 1 so that it can be divided by."""
     return np.maximum(counts * (counts - 1) // 2, 1)
 
 

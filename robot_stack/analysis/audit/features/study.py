@@ -1,4 +1,4 @@
-"""The feature audit of a study's demos."""
+"""Runs the feature audit on a study: embeds each demo's first frame and instruction, then analyses them."""
 
 import math
 from collections.abc import Sequence
@@ -34,38 +34,40 @@ def audit_features(
     listener: Listener,
     workers: Workers = IN_PROCESS,
 ) -> FeatureAudit:
-    """Audits the kept demos outside held-out cells. `groups` names each of `store.kept()`'s sub-dataset."""
+    """Audits the demos outside held-out cells. `groups` has a sub-dataset for each of `store.kept()`."""
     extras.require("features")
     kept = store.kept()
     if groups is not None and len(groups) != len(kept):
         raise InputError(f"{len(groups)} sub-dataset names were given for {len(kept)} demos; give one each.")
     rows = [row for row, entry in enumerate(kept) if not store.protects(entry.tags, entry.derivation)]
     if not rows:
-        raise InputError(f"{store.paths.root} has no demos to take features from; collect or import some.")
+        raise InputError(f"{store.paths.root} has no demos to compute features from; collect or import some.")
     entries = [kept[row] for row in rows]
     tasks = tasks_of(entry.instruction for entry in entries)
     grouping, labels = choose_groups(tasks, None if groups is None else [groups[row] for row in rows])
     with_frames = np.flatnonzero([bool(entry.camera) for entry in entries])
-    filmed = [entries[row] for row in with_frames]
+    with_images = [entries[row] for row in with_frames]
 
     listener(Progress(0, 0, "finding the encoders, which are downloaded on first use"))
-    names = dict.fromkeys(image_encoders or IMAGE_ENCODERS) if filmed else {}
-    viewers = [Encoder.find(name, "--image-encoder") for name in names]
-    reader = Encoder.find(text_encoder or TEXT_ENCODER, "--text-encoder")
+    names = dict.fromkeys(image_encoders or IMAGE_ENCODERS) if with_images else {}
+    image_models = [Encoder.find(name, "--image-encoder") for name in names]
+    text_model = Encoder.find(text_encoder or TEXT_ENCODER, "--text-encoder")
     vectoriser = Vectoriser(store.paths.features, listener, workers)
-    texts = vectoriser.texts(tasks.values, reader)[tasks.codes]
-    frames = frame_vectors(filmed, viewers, vectoriser) if filmed else None
+    texts = vectoriser.texts(tasks.values, text_model)[tasks.codes]
+    frames = frame_vectors(with_images, image_models, vectoriser) if with_images else None
 
     listener(Progress(0, 0, "comparing the features"))
     demos = DemoLabels([entry.name for entry in entries], tasks, labels)
     audit = analyse(demos, grouping, texts, frames, with_frames)
-    imaged = audit.imaged
+    needing_thumbnails = audit.needing_thumbnails
     return replace(
         audit,
         held_out=len(kept) - len(entries),
-        image_encoders=viewers,
-        text_encoder=reader,
-        thumbnails={entry.name: _thumbnail(entry) for entry in filmed if entry.name in imaged},
+        image_encoders=image_models,
+        text_encoder=text_model,
+        thumbnails={
+            entry.name: _thumbnail(entry) for entry in with_images if entry.name in needing_thumbnails
+        },
     )
 
 
@@ -80,8 +82,8 @@ def first_frame(entry: CatalogueEntry) -> Image:
     return image
 
 
-def side_by_side(parts: Sequence[Vectors]) -> Vectors:
-    """Each encoder has the same weight, whatever its width."""
+def concatenate_features(parts: Sequence[Vectors]) -> Vectors:
+    """Joins the unit vectors of several encoders into one, with the same weight for each encoder."""
     joined = np.hstack(parts)
     joined /= math.sqrt(len(parts))
     return joined
@@ -97,6 +99,6 @@ def frame_vectors(
             (jpeg,) = checked_rows(file[f"cameras/{entry.camera}"], "jpeg", [0])
         keys.append(digest(jpeg))
     by_key = dict(zip(keys, entries, strict=True))
-    return side_by_side(
+    return concatenate_features(
         [vectoriser.vectors(keys, lambda key: first_frame(by_key[key]), each, "frames") for each in encoders]
     )

@@ -1,4 +1,4 @@
-"""Finds the episodes in a file or a folder, telling each layout by its content."""
+"""Finds the episodes in a file or a folder, by asking each importer whether it recognises a path."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,11 +10,11 @@ from robot_stack.core.errors import InputError
 from robot_stack.datasets import episode
 from robot_stack.datasets.exporters import folder
 from robot_stack.datasets.formats import IMPORTERS, describe
-from robot_stack.datasets.importers import exported, hdf5
+from robot_stack.datasets.importers import hdf5, own_exports
 from robot_stack.datasets.importers.source_episode import (
-    Finding,
-    Place,
-    Refusal,
+    Location,
+    ReadFailure,
+    ReadResult,
     SourceEpisode,
     in_numeric_order,
 )
@@ -27,14 +27,14 @@ _DATA_TOOLS = (
 )
 
 
-def find(source: Path, ignoring: Path | None = None) -> list[Finding]:
+def find(source: Path, ignoring: Path | None = None) -> list[ReadResult]:
     """The episodes under `source`, in numeric order. Their images are not read until they are needed."""
     if not source.exists():
         raise InputError(f"There is no file or folder {source}; check the path.")
-    findings = list(_search(Place(source, ""), ignoring.resolve() if ignoring else None))
-    if not findings:
+    results = list(_search(Location(source, ""), ignoring.resolve() if ignoring else None))
+    if not results:
         raise InputError(f"{source} holds no episodes; {_advice()}")
-    return exported.with_sidecars(findings)
+    return own_exports.with_sidecars(results)
 
 
 def suffixes() -> set[str]:
@@ -42,34 +42,37 @@ def suffixes() -> set[str]:
     return {suffix for each in IMPORTERS.values() for suffix in each.load().SUFFIXES}
 
 
-def _search(place: Place, ignoring: Path | None) -> Iterator[Finding]:
-    path = place.path
+def _search(location: Location, ignoring: Path | None) -> Iterator[ReadResult]:
+    path = location.path
     try:
         (_check_folder if path.is_dir() else _check_file)(path)
         importers = (each.load() for each in IMPORTERS.values())
         if importer := next((each for each in importers if each.matches(path)), None):
-            for found in importer.read(place):
-                is_unnamed = isinstance(found, SourceEpisode) and not found.place.name
-                yield replace(found, place=place.inside(path.stem)) if is_unnamed else found
+            for found in importer.read(location):
+                is_unnamed = isinstance(found, SourceEpisode) and not found.location.name
+                yield replace(found, location=location.inside(path.stem)) if is_unnamed else found
         elif not path.is_dir():
             raise InputError(_why_unknown(path))
         else:
-            for child in _children(place):
+            for child in _children(location):
                 if child.path.resolve() != ignoring:
                     yield from _search(child, ignoring)
     except InputError as error:
-        yield Refusal(place, str(error))
+        yield ReadFailure(location, str(error))
     except OSError as error:
-        yield Refusal(place, f"it cannot be read ({error.strerror}); check its permissions.")
+        yield ReadFailure(location, f"it cannot be read ({error.strerror}); check its permissions.")
 
 
-def _children(place: Place) -> Iterator[Place]:
-    names, wanted = (each.name for each in place.path.iterdir() if not each.name.startswith(".")), suffixes()
-    for path in (place.path / name for name in in_numeric_order(names)):
-        if path.is_dir() and len(Path(place.name).parts) < _DEEPEST:
-            yield Place(path, place.inside(path.name).name)
+def _children(location: Location) -> Iterator[Location]:
+    names, wanted = (
+        (each.name for each in location.path.iterdir() if not each.name.startswith(".")),
+        suffixes(),
+    )
+    for path in (location.path / name for name in in_numeric_order(names)):
+        if path.is_dir() and len(Path(location.name).parts) < _DEEPEST:
+            yield Location(path, location.inside(path.name).name)
         elif path.suffix.lower() in wanted:
-            yield Place(path, place.inside(path.stem).name)
+            yield Location(path, location.inside(path.stem).name)
 
 
 def _check_folder(path: Path) -> None:
@@ -77,7 +80,7 @@ def _check_folder(path: Path) -> None:
         raise InputError("it is a robot-stack study; bring its demos in with `robot-stack episodes merge`.")
     if (path / "arm" / "jointState").is_dir():
         raise InputError(_DATA_TOOLS)
-    if (path / folder.STAGE).exists():
+    if (path / folder.STAGING_FOLDER).exists():
         raise InputError("it is an export that was not finished; run `robot-stack export` again.")
 
 

@@ -1,4 +1,4 @@
-"""Exports a study: its demos in another trainer's format, and what a policy trained on them needs."""
+"""Exports a study: selects the demos, computes their statistics and manifest, and writes the files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +12,8 @@ from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets import pi0_transforms
 from robot_stack.datasets.exporters import folder
 from robot_stack.datasets.exporters.clip import ExportClip, common_size
-from robot_stack.datasets.exporters.folder import Piece
-from robot_stack.datasets.exporters.selection import Selection, View, select
+from robot_stack.datasets.exporters.folder import ExportFile
+from robot_stack.datasets.exporters.selection import CameraView, Selection, select
 from robot_stack.datasets.exporters.sidecar import ExportedEpisode, Sidecar
 from robot_stack.datasets.formats import EXPORTERS
 from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest, label_cells
@@ -24,7 +24,7 @@ _TAGGED_VIEWS = Selection()
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportResult:
     sidecar: Sidecar
     manifest: Manifest
     steps: int
@@ -42,8 +42,8 @@ def export(
     keep_idle: bool = False,
     workers: Workers = IN_PROCESS,
     listener: Listener = ignore,
-) -> Export:
-    """Writes what `out` lacks."""
+) -> ExportResult:
+    """Exports the selected demos. Files that `out` has already are kept, so a second run resumes."""
     if format_name not in EXPORTERS:
         raise InputError(f"--format: {unknown('format', format_name, EXPORTERS)}")
     exporter = EXPORTERS[format_name].load()
@@ -68,13 +68,15 @@ def export(
     )
     manifest = _manifest(study.design, views, sidecar.id, stroke_m)
     layout = exporter.plan(clips, sidecar, stats)
-    manifest_file = Piece.holding(MANIFEST_FILE, manifest.model_dump_json(indent=2).encode() + b"\n")
+    manifest_file = ExportFile.with_content(
+        MANIFEST_FILE, manifest.model_dump_json(indent=2).encode() + b"\n"
+    )
     layout = replace(layout, metadata=[*layout.metadata, manifest_file])
-    written = folder.fill(out, sidecar, layout, workers, listener)
-    return Export(sidecar, manifest, sum(map(len, clips)), skipped, written)
+    written = folder.write_export(out, sidecar, layout, workers, listener)
+    return ExportResult(sidecar, manifest, sum(map(len, clips)), skipped, written)
 
 
-def _manifest(design: Design, views: Sequence[View], export_id: str, stroke_m: float) -> Manifest:
+def _manifest(design: Design, views: Sequence[CameraView], export_id: str, stroke_m: float) -> Manifest:
     return Manifest(
         id=export_id,
         kind=pi0_transforms.KIND,
