@@ -89,7 +89,7 @@ def try_and_probe(study: Study, name: str) -> float | None:
     session = EvaluationSession(SessionContext(study, SIM_RIG, "simulated"), {name: load_policy(folder)})
     run_directly(session, SIM_RIG, study.spec.rate_hz)
     with connect_policy(str(folder)) as policy:
-        return probe_policy(policy, plan_probe(study)).figure
+        return probe_policy(policy, plan_probe(study.store)).figure
 
 
 def measure(study: Study) -> list[Point]:
@@ -148,7 +148,7 @@ def main() -> None:
         "Without none, both-20 and blind": [
             point for point in paired if point.name not in ("none", "both-20", "blind")
         ],
-        "Degree strictly between 0 and 1": [point for point in paired if 0 < point.degree < 1],
+        "ShortcutDegree strictly between 0 and 1": [point for point in paired if 0 < point.degree < 1],
     }
     for title, subset in subsets.items():
         print(f"{title}: {agreement(subset)}")

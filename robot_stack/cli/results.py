@@ -1,4 +1,4 @@
-"""The commands that end in a report."""
+"""The commands that write a report: `demo` and `report`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -29,59 +29,53 @@ def demo(
 
 
 def report(
-    source: Annotated[
-        Path,
-        typer.Argument(metavar="SOURCE", help="A study's folder, or a table of trials.", show_default=False),
-    ],
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="A study's folder, or a table of trials.")],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where the files go. A study's go to its reports/.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show the trials' figures, and write them as a page and as tables."""
+    """Show the trials' results, and write them as a page and as tables."""
     from robot_stack.analysis.audit.source import is_table
     from robot_stack.analysis.metrics.assessment import Assessment
     from robot_stack.cli import output
     from robot_stack.datasets.study import Study
 
     if is_table(source):
-        found, page = Assessment.of_table(source), None
+        assessment, page = Assessment.of_table(source), None
         if out:
             from robot_stack.analysis.report.writer import write_table_report
 
             if source.resolve().parent == out.resolve() and source.name in ("trials.csv", "results.csv"):
-                raise InputError(
-                    f"The report has a {source.name} of its own, which would replace yours; "
-                    "choose another --out."
-                )
-            page = write_table_report(found, source.name, out).page
+                raise InputError(f"The report's {source.name} would replace yours; choose another --out.")
+            page = write_table_report(assessment, source.name, out).page
     else:
         study = Study.open(source)
         from robot_stack.analysis.report.writer import write_report
 
         with output.stage("Report") as listener:
             written = write_report(study, out, listener)
-        found, page = written.assessment, written.page
+        assessment, page = written.assessment, written.page
     if as_json:
-        output.print_json(found.as_json())
+        output.print_json(assessment.as_json())
     else:
-        _show(found, page)
+        _show(assessment, page)
 
 
-def print_assessment(found: "Assessment") -> None:
+def print_assessment(assessment: "Assessment") -> None:
     from robot_stack.analysis.report.tables import tables_of
     from robot_stack.cli import output
 
-    for table in tables_of(found).values():
+    for table in tables_of(assessment).values():
         if table.name in ("results", "comparisons", "agreement"):
             output.print_table(table.headings, table.rows)
             print(output.paragraph(table.note), end="\n\n")
-    for caveat in found.caveats:
+    for caveat in assessment.caveats:
         print(output.paragraph(f"Caution: {caveat}"))
 
 
-def _show(found: "Assessment", page: Path | None) -> None:
-    print_assessment(found)
-    if not found.rows:
+def _show(assessment: "Assessment", page: Path | None) -> None:
+    print_assessment(assessment)
+    if not assessment.rows:
         print("There are no trials that count yet.")
     print(f"Report: {page}" if page else "For a page, and tables for a paper, give --out DIR.")

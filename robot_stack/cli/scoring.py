@@ -1,4 +1,4 @@
-"""The commands around an evaluation: how many trials, where things stood, and what people saw."""
+"""The commands `power`, `mark` and `score`: how many trials to run, where objects stood, and human scores."""
 
 import sys
 from pathlib import Path
@@ -21,7 +21,7 @@ def power(
     first: _Rate,
     second: _Rate,
     policies: Annotated[
-        int, typer.Option(min=2, max=50, metavar="N", help="How many are compared in all.")
+        int, typer.Option(min=2, max=50, metavar="N", help="How many policies are compared.")
     ] = 2,
     as_json: Json = False,
 ) -> None:
@@ -36,9 +36,8 @@ def power(
         output.print_json({"trials": trials, "level": statistics.LEVEL, "power": statistics.POWER})
     else:
         print(
-            f"{trials or f'Over {statistics.MOST_TRIALS}'} OOD trials a policy tell {first:g} from "
-            f"{second:g} "
-            f"{statistics.POWER:.0%} of the time, by Fisher's exact test at the level {statistics.LEVEL:g}."
+            f"{trials or f'Over {statistics.MAX_TRIALS}'} OOD trials for each policy tell {first:g} from "
+            f"{second:g} {statistics.POWER:.0%} of the time (Fisher's exact test at {statistics.LEVEL:g})."
         )
 
 
@@ -49,14 +48,12 @@ def mark(
     ],
     at: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=U,V", help="An object's middle in the first frame. Repeatable."),
+        typer.Option(metavar="NAME=U,V", help="An object's centre pixel in the first frame. Repeatable."),
     ] = None,
     camera: Annotated[str | None, typer.Option(metavar="NAME", help="The default is the policy's.")] = None,
-    height_m: Annotated[
-        float, typer.Option(metavar="Z", help="Of the marked points, above the table.")
-    ] = 0.02,
+    height_m: Annotated[float, typer.Option(metavar="Z", help="The marks' height above the table.")] = 0.02,
 ) -> None:
-    """Say where the objects stood in a trial. With no --at, draw the image to read them from."""
+    """Mark where the objects stood in a trial. With no --at, draw its first frame with pixel axes."""
     from robot_stack.analysis.metrics import marks
     from robot_stack.analysis.metrics.trials import TrialEpisode
     from robot_stack.analysis.report.score_sheets import marking_image
@@ -83,12 +80,12 @@ def mark(
         output.print_table(
             ("Object", "Ahead, cm", "Left, cm", "From its spot, cm"),
             (
-                (thing, *(f"{100 * each:.1f}" for each in (*place, offsets_m[thing])))
-                for thing, place in marked.places_m.items()
+                (item, *(f"{100 * each:.1f}" for each in (*place, offsets_m[item])))
+                for item, place in marked.places_m.items()
             ),
         )
         for caution in marks.cautions(trial.scene, marked):
-            print(output.plain(f"Caution: {caution} `episodes undo` takes this back."))
+            print(output.plain(f"Caution: {caution} `episodes undo` reverts this."))
     image = study.paths.reports / "marks" / f"{chosen[0].name}.png"
     write_atomically(image, marking_image(trial, camera, height_m, pixels))
     print(f"Image: {image}")
@@ -96,13 +93,13 @@ def mark(
 
 def score(
     folder: StudyFolder,
-    rater: Annotated[str, typer.Option(metavar="NAME", help="Who scores.", show_default=False)],
+    rater: Annotated[str, typer.Option(metavar="NAME", help="The rater's name.", show_default=False)],
     sheet: Annotated[
         Path | None,
         typer.Option(metavar="OUT", help="Write the videos and an empty score sheet to this folder."),
     ] = None,
     read: Annotated[
-        Path | None, typer.Option(metavar="TABLE", help="Take the scores of a filled sheet.")
+        Path | None, typer.Option(metavar="TABLE", help="Read the scores from a filled sheet.")
     ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Let the sheet change this rater's scores.")
@@ -114,7 +111,7 @@ def score(
     from robot_stack.datasets.study import Study
 
     if sheet and read:
-        raise InputError("--sheet writes a sheet and --read takes one back; give one of them.")
+        raise InputError("--sheet writes a sheet and --read reads one; give one of them.")
     study = Study.open(folder)
     rater = rating.check_rater(study, rater)
     if read:
@@ -129,24 +126,21 @@ def score(
 
         with output.stage("Score sheet") as listener:
             score_sheets.write_score_sheet(due, rater, sheet, listener)
-        back = output.command("score", folder, "--rater", rater, "--read", sheet / score_sheets.SHEET_FILE)
-        print(f"Watch {sheet / score_sheets.PAGE_FILE}, fill in {score_sheets.SHEET_FILE}, and then: {back}")
+        then = output.command("score", folder, "--rater", rater, "--read", sheet / score_sheets.SHEET_FILE)
+        print(f"Watch {sheet / score_sheets.PAGE_FILE}, fill in {score_sheets.SHEET_FILE}, and then: {then}")
     else:
-        _ask(study, rater)
+        _score_at_terminal(study, rater)
 
 
-def _ask(study: "Study", rater: str) -> None:
+def _score_at_terminal(study: "Study", rater: str) -> None:
     from robot_stack.analysis.metrics import rating
     from robot_stack.analysis.report import videos
     from robot_stack.cli import output
     from robot_stack.core.progress import ignore
 
     due = rating.queue(study, rater)
-    for answer, meaning in {
-        **rating.RUBRIC,
-        "s": "Skip this trial.",
-        "q": "Stop. Each score is saved at once.",
-    }.items():
+    answers = {**rating.RUBRIC, "s": "Skip this trial.", "q": "Stop. Each score is saved at once."}
+    for answer, meaning in answers.items():
         print(f"{answer:>5}  {meaning}")
     for number, trial in enumerate(due, 1):
         videos.write_videos([trial], study.paths.reports, ignore)
@@ -172,7 +166,5 @@ def _pixel(text: str) -> tuple[str, tuple[float, float]]:
     try:
         across, down = map(float, numbers.split(","))
     except ValueError:
-        raise InputError(
-            f"Cannot read --at {text!r:.80}; write it as cup=312,240, across and then down."
-        ) from None
+        raise InputError(f"Cannot read --at {text!r:.80}; write it as cup=312,240: x, then y.") from None
     return name.strip(), (across, down)

@@ -1,4 +1,4 @@
-"""Probes policies through the wire, one at a time, so that only one model of ours is in memory."""
+"""Probes policies through the wire protocol, one at a time, so that only one model is in memory."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -25,25 +25,25 @@ def probe_policies(
 ) -> tuple[ProbePlan, dict[str, ProbeResult], Path | None]:
     """Each policy is `NAME=URL`, or the bare name of one of the study's checkpoints."""
     addresses = policy_addresses(study, policies, manifests)
-    plan = plan_probe(study)
+    plan = plan_probe(study.store)
     for server in (address for address in addresses if address.checkpoint is None):
-        with _reached(server):
-            pass  # A wrong address must not show only after a slow policy's turn.
+        with _connect(server):
+            pass  # This reports a wrong address before any slow policy is probed.
     results = {}
     for address in addresses:
-        with stage(f"Probe {address.name}") as listener, _reached(address) as policy:
+        with stage(f"Probe {address.name}") as listener, _connect(address) as policy:
             results[address.name] = probe_policy(policy, plan, listener)
     chart = study.paths.reports / "probe.png"
     try:
         write_atomically(chart, probe_chart(plan, results))
-    except OSError:  # The figures may have taken a slow server minutes.
+    except OSError:  # The results may have taken minutes, so they are still returned.
         return plan, results, None
     return plan, results, chart
 
 
 @contextmanager
-def _reached(address: PolicyAddress) -> Iterator[Policy]:
-    """Unlike a trial, the probe takes a policy of any rate."""
+def _connect(address: PolicyAddress) -> Iterator[Policy]:
+    """Connects to a policy and checks its manifest. Unlike a trial, the probe accepts any rate."""
     source, manifest = (address.checkpoint, None) if address.checkpoint else (address.url, address.manifest)
     with connect_policy(str(source), manifest) as policy:
         if policy.manifest.conventions != Conventions() or policy.manifest.images != (IMAGE_KEY,):

@@ -103,7 +103,7 @@ def confounded(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def plan(confounded):
-    return plan_probe(confounded)
+    return plan_probe(confounded.store)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_a_path_counts_as_far_as_the_grasp_at_the_policys_own_rate(plan, rate_hz
 
 def test_each_request_swaps_one_thing_at_the_same_instant_after_the_waiting(study):
     policy = Scripted(by_words)
-    probe_policy(policy, plan_probe(with_demos(study, idle=20, cameras=RED)))
+    probe_policy(policy, plan_probe(with_demos(study, idle=20, cameras=RED).store))
     steps = [round(seen.images["main"][..., 1].mean() / 5) for seen in policy.shown[:16]]
     assert steps == np.repeat([18, 20, 23, 25], 4).tolist()
     last = policy.shown[12:16]
@@ -172,9 +172,9 @@ def test_each_request_swaps_one_thing_at_the_same_instant_after_the_waiting(stud
 
 
 def test_requests_are_bounded_and_shared_among_the_base_cells(study, monkeypatch):
-    monkeypatch.setattr("robot_stack.analysis.probe.plan._MOST_REQUESTS", 70)
+    monkeypatch.setattr("robot_stack.analysis.probe.plan._MAX_REQUESTS", 70)
     bridge = {"object": "sponge", "viewpoint": "left"}
-    plan, policy = plan_probe(with_demos(study, [bridge, *[TISSUE] * 4, SNACK])), Scripted(by_view)
+    plan, policy = plan_probe(with_demos(study, [bridge, *[TISSUE] * 4, SNACK]).store), Scripted(by_view)
     probe_policy(policy, plan)
     assert len(policy.shown) == plan.requests == 64
     assert [case.demo.info.tags for case in plan.cases] == [TISSUE, SNACK, TISSUE, TISSUE]
@@ -194,24 +194,24 @@ def test_a_second_task_factor_is_ranked_but_does_not_dilute_the_figure(study):
     for cell in cells:
         record(study, cell, instruction=study.spec.instruction_for(cell))
     policy = Scripted(lambda seen: by_view(seen) + 0.5 * ("slowly" in seen.instruction))
-    result = probe_policy(policy, plan_probe(study))
+    result = probe_policy(policy, plan_probe(study.store))
     assert (list(result.effects_mm), result.figure) == (["viewpoint", "pace", "object"], 1)
 
 
 def test_a_background_and_an_absent_object_are_cautions(tmp_path):
     study = Study.create(tmp_path, "object-background")
-    plan = plan_probe(with_demos(study, map(dict, study.spec.base_cells)))
+    plan = plan_probe(with_demos(study, map(dict, study.spec.base_cells)).store)
     screening, background, absent = plan.cautions
     assert (plan.factors, list(plan.not_swapped)) == (["object", "viewpoint"], ["background"])
     assert ("screening aid" in screening, "background" in background, "not there" in absent) == (True,) * 3
 
 
-def test_imported_demos_lend_each_other_their_instructions(tmp_path):
+def test_imported_demos_swap_to_each_others_instructions(tmp_path):
     study, policy = imported(tmp_path, camera_factor="viewpoint"), Scripted(by_words)
     record(study, TISSUE, instruction="Tissues, or one tissue")
     record(study, SNACK, instruction="Crisps!")
     record(study, SNACK, instruction="Crisps!", cameras=["right"])
-    plan = plan_probe(study)
+    plan = plan_probe(study.store)
     assert (probe_policy(policy, plan).figure, len(plan.cases)) == (0, 2)
     assert {seen.instruction for seen in policy.shown} == {"Tissues, or one tissue", "Crisps!"}
 
@@ -223,7 +223,7 @@ def test_with_one_camera_there_is_a_ranking_but_no_figure(tmp_path, content, rea
     study = imported(tmp_path, **content)
     for tags in (TISSUE, SNACK):
         record(study, tags, cameras=[tags["viewpoint"]])
-    plan = plan_probe(study)
+    plan = plan_probe(study.store)
     result = probe_policy(Scripted(by_words), plan)
     assert (result.figure, result.effects_mm) == (None, {"object": pytest.approx(APART_MM)})
     assert (reason in plan.not_swapped["viewpoint"], "a swap of both" in result.note) == (True, True)
@@ -241,7 +241,7 @@ def test_with_one_camera_there_is_a_ranking_but_no_figure(tmp_path, content, rea
 )
 def test_demos_that_cannot_be_probed_are_refused(tmp_path, cells, how, expected):
     with pytest.raises(InputError, match=expected):
-        plan_probe(with_demos(imported(tmp_path, camera_factor="viewpoint"), cells, **how))
+        plan_probe(with_demos(imported(tmp_path, camera_factor="viewpoint"), cells, **how).store)
 
 
 def test_the_command_probes_servers_and_draws_them(cli, tmp_path):

@@ -17,9 +17,10 @@ from robot_stack.robot.config.camera_info import read_camera_info
 from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames, tool_pose
 from robot_stack.robot.messages import Snapshot
+from robot_stack.robot.projection import to_pixels
 from robot_stack.vision.calibration import printing
 from robot_stack.vision.calibration.boards import DEFAULT_BOARD, BoardDetector, Sighting, parse_board
-from robot_stack.vision.calibration.geometry import project, to_frame
+from robot_stack.vision.calibration.geometry import to_frame
 from robot_stack.vision.calibration.hand_eye import fit_hand_eye, is_new_pose, shortfall
 from robot_stack.vision.calibration.intrinsics import fit_intrinsics
 from robot_stack.vision.calibration.latency import fit_latency
@@ -70,7 +71,7 @@ def rng():
 
 
 def sighting(board_in_camera, rng, noise_px=0.15, scale=1.0):
-    pixels = project(LENS, scale * POINTS_M @ board_in_camera[:3, :3].T + board_in_camera[:3, 3])
+    pixels = to_pixels(LENS, scale * POINTS_M @ board_in_camera[:3, :3].T + board_in_camera[:3, 3])
     return Sighting(np.arange(24), pixels + rng.normal(0, noise_px, pixels.shape), POINTS_M)
 
 
@@ -152,7 +153,7 @@ def test_projection_is_that_of_opencv(rng):
     expected, _ = cv2.projectPoints(
         points, np.zeros(3), np.zeros(3), optics.matrix, np.array(optics.distortion)
     )
-    assert project(optics, points) == pytest.approx(expected.reshape(-1, 2))
+    assert to_pixels(optics, points) == pytest.approx(expected.reshape(-1, 2))
 
 
 @pytest.mark.parametrize("pattern", ["img_*", "*"])

@@ -1,1 +1,5 @@
-"""The trial session, its scores and their statistics."""
+"""Turns trials into numbers: success rates, shortcut scores, intervals and significance tests.
+
+shortcut_score.py scores whether one trial took the shortcut. Read it first, and then assessment.py, which
+gathers all the results of a study. open_loop_eval.py evaluates a policy on recorded demos, with no robot.
+"""

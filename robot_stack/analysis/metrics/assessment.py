@@ -1,4 +1,4 @@
-"""All that the trials of a study, or of a table, come to."""
+"""Gathers the results of all trials, from a study or from a lab's own table."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -24,19 +24,18 @@ class Assessment:
     voided: Sequence[Voided]
     caveats: list[str]
     trials: dict[str, list[TrialEpisode]]
-    """A table has none."""
+    """The recorded trials of each policy. It is empty for a table."""
     trained_on: dict[str, tuple[str, ...]]
     """The ids of each policy's demos, where its manifest is known."""
 
     @classmethod
     def of_study(cls, study: Study) -> "Assessment":
         recorded = trials.by_policy(study.store.trials())
-        marked = trials.marked(study, recorded)
-        manifests = {
-            name: study.manifests.find(name, group[0].trial.checkpoint) for name, group in recorded.items()
-        }
+        marked = trials.rescored_by_marks(study.log, recorded)
+        checkpoints = {name: group[0].trial.checkpoint for name, group in recorded.items()}
+        manifests = {name: study.manifests.find(name, each) for name, each in checkpoints.items()}
         trained_on = {name: manifest.episodes for name, manifest in manifests.items() if manifest}
-        cautions = [*caveats(study, recorded), *trials.after_the_fact(study, recorded, marked)]
+        cautions = [*caveats(study, recorded), *trials.post_hoc_caveats(study.store, recorded, marked)]
         return cls(trials.rows_of(study, marked), trials.voided(study), cautions, marked, trained_on)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Whether two policies differ in their success out of distribution, and whether two scorers agree."""
+"""Tests whether policies differ in out-of-distribution (OOD) success, and measures how scorers agree."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,12 +12,12 @@ AUTOMATIC = "automatic"
 
 @dataclass(frozen=True)
 class PolicyComparison:
-    """Each `p_` but the raw one is corrected for the number of comparisons."""
+    """Two policies' OOD success. All p-values but the `_raw` ones allow for multiple comparisons."""
 
     first: str
     second: str
     pairs: int
-    """Scenes that are OOD for both, and that both have run."""
+    """The number of scenes that both policies have run, and that are OOD for both."""
     only_first: int
     only_second: int
     p_paired: float | None
@@ -41,7 +41,7 @@ class Agreement:
 
 
 def compare(policies: Mapping[str, Sequence[Row]], *, in_order: bool = True) -> list[PolicyComparison]:
-    """Every two policies that have OOD trials. Rows that are `in_order` stand as they were run."""
+    """Compares every two policies that have OOD trials. `in_order` says the rows are in running order."""
     ood = {name: chosen for name, rows in policies.items() if (chosen := [row for row in rows if row.ood])}
     raw = [_compare(ood[first], ood[second], in_order) for first, second in combinations(ood, 2)]
     paired = statistics.holm([1.0 if each.p_paired is None else each.p_paired for each in raw])
@@ -58,20 +58,16 @@ def compare(policies: Mapping[str, Sequence[Row]], *, in_order: bool = True) -> 
 
 
 def agreements(rows: Sequence[Row]) -> list[Agreement]:
-    """Of every two scorers, on the trials that both have scored."""
-    scores: dict[str, dict[str, Score]] = {
-        AUTOMATIC: {row.id: row.shortcut for row in rows if row.shortcut is not None}
-    }
+    """The agreement of every two scorers, human or automatic, on the trials that both have scored."""
+    scores: dict[str, dict[str, Score]] = {}
+    scores[AUTOMATIC] = {row.id: row.shortcut for row in rows if row.shortcut is not None}
     for row in rows:
         for rater, score in row.ratings.items():
             scores.setdefault(rater, {})[row.id] = score
     found = []
     for first, second in combinations([AUTOMATIC, *sorted(scores.keys() - {AUTOMATIC})], 2):
-        if pairs := [
-            (score, scores[second][trial])
-            for trial, score in scores[first].items()
-            if trial in scores[second]
-        ]:
+        ones, others = scores[first], scores[second]
+        if pairs := [(score, others[trial]) for trial, score in ones.items() if trial in others]:
             found.append(Agreement(first, second, len(pairs), *statistics.agreement(pairs)))
     return found
 
@@ -81,19 +77,8 @@ def _compare(ones: Sequence[Row], others: Sequence[Row], in_order: bool) -> Poli
     pairs = [(row.success, theirs.pop(row.scene)) for row in ones if row.scene in theirs]
     only_first, only_second = pairs.count((True, False)), pairs.count((False, True))
     paired = statistics.mcnemar_p(only_first, only_second) if pairs else None
-    unpaired = statistics.fisher_p(
-        sum(row.success for row in ones), len(ones), sum(row.success for row in others), len(others)
-    )
+    first, second = (sum(row.success for row in rows) for rows in (ones, others))
+    unpaired = statistics.fisher_p(first, len(ones), second, len(others))
     anytime = statistics.anytime_p(pairs, in_order=in_order) if pairs else None
-    return PolicyComparison(
-        ones[0].policy,
-        others[0].policy,
-        len(pairs),
-        only_first,
-        only_second,
-        paired,
-        unpaired,
-        anytime,
-        paired,
-        unpaired,
-    )
+    names, counts = (ones[0].policy, others[0].policy), (len(pairs), only_first, only_second)
+    return PolicyComparison(*names, *counts, paired, unpaired, anytime, paired, unpaired)

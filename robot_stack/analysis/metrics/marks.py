@@ -1,4 +1,4 @@
-"""From a mark on a calibrated image to a place on the table, and back."""
+"""Marks: the pixels at which a person saw the objects in a trial, and the table positions that they give."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from robot_stack.robot.projection import project, rays
 Point = tuple[float, float]
 
 _REACH_M = 0.8
-_APART_M = 0.015
+_MIN_SEPARATION_M = 0.015
 
 
 def calibration_of(trial: EpisodeFile, camera: str) -> Calibration:
@@ -24,15 +24,14 @@ def calibration_of(trial: EpisodeFile, camera: str) -> Calibration:
         raise InputError(f"--camera: {unknown('camera', camera, recorded)}")
     if camera not in trial.info.calibration:
         raise InputError(
-            f"The camera {camera} had no calibration when {trial.path.name} was run, "
-            "so its score rests on the "
-            "plan's spots; choose another --camera, or run `calibrate hand-eye` before further trials."
+            f"The camera {camera} was not calibrated when {trial.path.name} was run, so its score uses the "
+            "planned spots; choose another --camera, or run `calibrate hand-eye` before further trials."
         )
     return trial.info.calibration[camera]
 
 
 def mark(trial: EpisodeFile, camera: str, pixels: Mapping[str, Point], height_m: float) -> log.Marked:
-    """Each pixel, in the trial's first frame, shows a point `height_m` above the arm's base."""
+    """Converts pixels of the trial's first frame to points on the plane `height_m` above the arm's base."""
     assert trial.info.scene is not None
     calibration, names = calibration_of(trial, camera), [*trial.info.scene.objects, PLATE]
     places: dict[str, Point] = {}
@@ -40,17 +39,15 @@ def mark(trial: EpisodeFile, camera: str, pixels: Mapping[str, Point], height_m:
         if name not in names:
             raise InputError(f"--at: {unknown('object', name, names)}")
         if not (0 <= u < calibration.width and 0 <= v < calibration.height):
-            raise InputError(
-                f"--at {name}: the image has {calibration.width} by {calibration.height} pixels; "
-                "give one of them."
-            )
+            size = f"{calibration.width} by {calibration.height}"
+            raise InputError(f"--at {name}: the image has {size} pixels; give one of them.")
         if (place := _on_plane(calibration, (u, v), height_m)) is None:
             raise InputError(
                 f"The mark of {name} is not on the table within the arm's reach; check it. "
                 "With --at, the order is across and then down."
             )
         for other, taken in places.items():
-            if math.dist(place, taken) < _APART_M:
+            if math.dist(place, taken) < _MIN_SEPARATION_M:
                 raise InputError(f"The marks of {name} and {other} are in one place; check them.")
         places[name] = place
     return log.Marked(
@@ -59,12 +56,12 @@ def mark(trial: EpisodeFile, camera: str, pixels: Mapping[str, Point], height_m:
 
 
 def offsets_m(scene: Scene, marked: log.Marked) -> dict[str, float]:
-    """How far each mark is from its spot in the plan."""
+    """The distance from each marked position to the object's planned spot."""
     return {name: math.dist(place, _spots(scene)[name]) for name, place in marked.places_m.items()}
 
 
 def cautions(scene: Scene, marked: log.Marked) -> list[str]:
-    """For marks that may have been mixed up."""
+    """Warns of each mark that is nearest to another object's spot, as the two may have been mixed up."""
     spots = _spots(scene)
     nearest = {
         name: min(spots, key=lambda each: math.dist(place, spots[each]))
@@ -84,8 +81,8 @@ def _spots(scene: Scene) -> dict[str, Point]:
 
 def _on_plane(calibration: Calibration, pixel: Point, height_m: float) -> Point | None:
     frame = np.array(calibration.camera_to_base)
-    ray, eye = frame[:3, :3] @ rays(calibration, np.array(pixel, np.float64))[0], frame[:3, 3]
-    if (height_m - eye[2]) * ray[2] <= 0:
+    ray, origin = frame[:3, :3] @ rays(calibration, np.array(pixel, np.float64))[0], frame[:3, 3]
+    if (height_m - origin[2]) * ray[2] <= 0:
         return None
-    x, y, _ = eye + ray * (height_m - eye[2]) / ray[2]
+    x, y, _ = origin + ray * (height_m - origin[2]) / ray[2]
     return (float(x), float(y)) if np.hypot(x, y) <= _REACH_M else None

@@ -1,4 +1,4 @@
-"""What a rater is shown, and how their answers come back. Nothing here names a policy."""
+"""Blind scoring by people: which trials a rater gets, and how their scores are read and logged."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -35,12 +35,12 @@ def parse_score(answer: str) -> Score | None:
 
 
 def code_of(trial: TrialEpisode) -> str:
-    """With a letter in front, so that no spreadsheet takes it for a number."""
+    """A trial's anonymous code. It starts with a letter, so that no spreadsheet reads it as a number."""
     return f"t{trial.episode.info.id[:SHORT_ID]}"
 
 
 def check_rater(study: Study, name: str) -> str:
-    """Gives the spelling that their earlier scores have."""
+    """Validates a rater's name, and gives it as their earlier scores spell it."""
     if not 0 < len(name.strip()) <= MAX_NAME_LENGTH or name_key(name) == AUTOMATIC:
         raise InputError(
             f"--rater {name!r:.80} cannot name a rater; give up to {MAX_NAME_LENGTH} characters."
@@ -49,71 +49,51 @@ def check_rater(study: Study, name: str) -> str:
 
 
 def queue(study: Study, rater: str) -> list[TrialEpisode]:
-    """The trials that this rater has not scored, in an order of their own.
+    """The trials that this rater has not scored, shuffled differently for each rater.
 
-    The base cells' are left out unless some policy has not seen them. Going by each trial's own label
-    would tell the policies apart.
+    It holds all the trials of each cell that is OOD for any policy. Choosing by each trial's own OOD label
+    would reveal its policy.
     """
     trials, rated = [TrialEpisode.of(each) for each in study.store.trials()], ratings(study)
     cells = {each.episode.info.cell for each in trials if each.trial.ood}
-    due = [
-        each
-        for each in trials
-        if each.episode.info.cell in cells and rater not in rated.get(each.episode.info.id, {})
-    ]
+    due = [each for each in trials if each.episode.info.cell in cells]
+    due = [each for each in due if rater not in rated.get(each.episode.info.id, {})]
     return sorted(due, key=lambda each: hashlib.sha256(f"{rater} {each.episode.info.id}".encode()).digest())
 
 
 def record(study: Study, rater: str, scores: Sequence[tuple[TrialEpisode, Score]]) -> str:
-    """Gives the id of the change."""
-    study.log.append(
-        change := log.Scored(
-            episodes=tuple(trial.episode.info.id for trial, _ in scores),
-            rater=rater,
-            scores=tuple(None if score == DID_NOTHING else score for _, score in scores),
-        )
-    )
+    """Logs the scores as one change, and gives its id."""
+    ids = tuple(trial.episode.info.id for trial, _ in scores)
+    numbers = tuple(None if score == DID_NOTHING else score for _, score in scores)
+    study.log.append(change := log.Scored(episodes=ids, rater=rater, scores=numbers))
     return change.id
 
 
 def read_sheet(
     study: Study, path: Path, rater: str, *, replace: bool
 ) -> tuple[list[tuple[TrialEpisode, Score]], int]:
-    """The scores, and how many rows have none yet."""
+    """Reads a filled score sheet. It gives the scores, and the number of rows that have none."""
     table = read_table(path, ["trial", "score"])
     for other in dict.fromkeys(table.labels("rater", allow_empty=True)) if table.has("rater") else ():
         if other and name_key(other.lstrip("'")) != name_key(rater):
             raise InputError(f"{path} is the sheet of {other!r:.80}; give that name as the --rater.")
-    trials = {
-        code_of(each): each
-        for each in (
-            TrialEpisode.of(entry.open()) for entry in study.store.catalogue(study.paths.trials).entries
-        )
-    }
+    entries = study.store.catalogue(study.paths.trials).entries
+    trials = {code_of(each): each for each in (TrialEpisode.of(entry.open()) for entry in entries)}
     scores: dict[str, Score] = {}
-    for row, (code, answer) in enumerate(
-        zip(map(name_key, table.texts("trial")), table.texts("score"), strict=True)
-    ):
+    for row, (text, answer) in enumerate(zip(table.texts("trial"), table.texts("score"), strict=True)):
+        code, where = name_key(text), table.where(row)
         if code not in trials:
-            raise InputError(
-                f"{table.where(row)}: {study.root} has no trial {code!r:.40}; check that this is its sheet."
-            )
+            raise InputError(f"{where}: {study.root} has no trial {code!r:.40}; give that study's sheet.")
         if answer and (score := parse_score(answer)) is None:
-            raise InputError(f"{table.where(row)}: {answer!r:.40} is no score; write 0, 0.5, 1 or n.")
+            raise InputError(f"{where}: {answer!r:.40} is no score; write 0, 0.5, 1 or n.")
         if answer and score is not None and scores.setdefault(code, score) != score:
-            raise InputError(
-                f"{table.where(row)}: {code} has two scores; give each rater a sheet of their own."
-            )
+            raise InputError(f"{where}: {code} has two scores; give each rater a sheet of their own.")
     if not replace:
-        _check_unchanged(
-            study, rater, {trials[code].episode.info.id: score for code, score in scores.items()}
-        )
+        _check_unchanged(study, rater, {trials[code].episode.info.id: each for code, each in scores.items()})
     return [(trials[code], score) for code, score in scores.items()], table.texts("score").count("")
 
 
 def _check_unchanged(study: Study, rater: str, scores: Mapping[str, Score]) -> None:
     earlier = ratings(study)
     if changed := sum(earlier.get(trial, {}).get(rater, score) != score for trial, score in scores.items()):
-        raise InputError(
-            f"This would change {changed} scores that {rater} gave before; if you mean it, give --replace."
-        )
+        raise InputError(f"This would change {changed} scores of {rater}; give --replace to allow it.")

@@ -1,4 +1,4 @@
-"""From rows of trials to the figures that a paper reports."""
+"""Summarises each policy's trials: success, shortcut degree and motion, overall and by grade of change."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,30 +9,28 @@ from robot_stack.analysis.metrics.statistics import wilson_interval
 
 
 @dataclass(frozen=True)
-class Degree:
+class ShortcutDegree:
+    """The mean shortcut score with its 95% interval. Trials with no attempt are counted apart."""
+
     shortcut: float | None
     shortcut_ci: tuple[float, float]
     n_scored: int
     n_did_nothing: int
 
     @classmethod
-    def of(cls, scores: Sequence[Score | None]) -> "Degree":
+    def of(cls, scores: Sequence[Score | None]) -> "ShortcutDegree":
         numbers = [each for each in scores if each is not None and each != DID_NOTHING]
-        return cls(
-            _mean(numbers),
-            wilson_interval(sum(numbers), len(numbers)),
-            len(numbers),
-            scores.count(DID_NOTHING),
-        )
+        interval = wilson_interval(sum(numbers), len(numbers))
+        return cls(_mean(numbers), interval, len(numbers), scores.count(DID_NOTHING))
 
 
 @dataclass(frozen=True)
-class TrialSummary(Degree):
+class TrialSummary(ShortcutDegree):
     n: int
     successes: int
     success: float | None
     success_ci: tuple[float, float]
-    human: Degree
+    human: ShortcutDegree
     spl: float | None
     final_distance_m: float | None
     length_s: float | None
@@ -40,12 +38,12 @@ class TrialSummary(Degree):
 
 
 @dataclass(frozen=True)
-class Graded:
+class GradeResult:
     changes: int
     deceptive: bool
     summary: TrialSummary
     relative_drop: float | None
-    """The share of the success with no change that is lost."""
+    """1 - success / (the success with no nuisance changed)."""
 
 
 @dataclass(frozen=True)
@@ -53,20 +51,20 @@ class PolicyResult:
     checkpoint: str
     ood: TrialSummary
     in_distribution: TrialSummary
-    grades: list[Graded]
+    grades: list[GradeResult]
     n_leaked: int
-    """Trials with a changed nuisance whose cell the policy was trained on. They are in no grade."""
+    """The number of trials that change a nuisance, but in a cell seen in training. No grade includes them."""
 
 
 def summarise(rows: Sequence[Row]) -> TrialSummary:
     n, successes = len(rows), sum(row.success for row in rows)
     return TrialSummary(
-        **vars(Degree.of([row.shortcut for row in rows])),
+        **vars(ShortcutDegree.of([row.shortcut for row in rows])),
         n=n,
         successes=successes,
         success=successes / n if n else None,
         success_ci=wilson_interval(successes, n),
-        human=Degree.of([row.human_score for row in rows]),
+        human=ShortcutDegree.of([row.human_score for row in rows]),
         spl=_mean(row.spl for row in rows),
         final_distance_m=_mean(row.final_distance_m for row in rows),
         length_s=_mean(row.length_s for row in rows),
@@ -82,19 +80,15 @@ def policy_result(rows: Sequence[Row]) -> PolicyResult:
         for grade in sorted({row.grade for row in graded if row.grade})
     }
     unchanged = next((each.success for grade, each in by_grade.items() if not grade.changes), None)
+    grades = []
+    for grade, each in by_grade.items():
+        drop = 1 - each.successes / each.n / unchanged if unchanged else None
+        grades.append(GradeResult(grade.changes, grade.deceptive, each, drop))
     return PolicyResult(
         checkpoint=rows[0].checkpoint,
         ood=summarise([row for row in rows if row.ood]),
         in_distribution=summarise([row for row in rows if not row.ood]),
-        grades=[
-            Graded(
-                grade.changes,
-                grade.deceptive,
-                each,
-                1 - each.successes / each.n / unchanged if unchanged else None,
-            )
-            for grade, each in by_grade.items()
-        ],
+        grades=grades,
         n_leaked=len(leaked),
     )
 

@@ -1,4 +1,4 @@
-"""A trial as one row of figures, whether it comes from a study or from a lab's own table."""
+"""A trial as one row of results, whether it comes from a study or from a lab's own table."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ from robot_stack.design.suite import Grade
 DID_NOTHING: Literal["did nothing"] = "did nothing"
 
 Score = float | Literal["did nothing"]
-"""1 went for the decoy, 0 for the target, 0.5 in between."""
+"""A shortcut score: 1 if the policy went for the decoy, 0 for the target, and 0.5 in between."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Row:
     instruction: str = ""
     grade: Grade | None = None
     positions: str = ""
-    """Where the automatic score took the objects' places from: "mark" or "plan"."""
+    """The source of the object positions that the automatic score used: "mark" or "plan"."""
     spl: float | None = None
     final_distance_m: float | None = None
     length_s: float | None = None
@@ -45,6 +45,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Voided:
+    """A trial that does not count."""
+
     id: str
     policy: str
     """Empty if its file cannot be read."""

@@ -1,4 +1,4 @@
-"""Tells the operator what the trials can show and when they may stop, and never which policy is ahead."""
+"""Tells the operator when an evaluation may stop early, without revealing which policy is ahead."""
 
 import math
 from collections.abc import Mapping
@@ -28,12 +28,13 @@ class StoppingRule:
             all(each.label(slot.cell) != "seen" for each in manifests.values())
             for slot in trial_slots(study.spec)
         )
-        self._settled, self.stopping = 0, self._standing()[1]
+        self._settled, self.stopping = 0, self._assess()[1]
 
     def forecast(self) -> str | None:
+        """Says what the smallest difference is that the planned trials detect. None for one policy."""
         if not self._comparisons:
             return None
-        opening = f"The suite has {self._scenes} OOD trials a policy."
+        opening = f"The suite has {self._scenes} OOD trials for each policy."
         if (rates := statistics.smallest_gap(self._scenes, self._comparisons)) is None:
             return f"{opening} That is too few to tell any two policies apart; raise trials_per_cell."
         return (
@@ -45,24 +46,21 @@ class StoppingRule:
         self._rows.append(outcome_row(TrialEpisode.of(trial)))
 
     def ruling(self) -> str | None:
-        """After a scene, if it has settled a further comparison."""
+        """Call it after each scene. It gives a message if one more comparison has become significant."""
         before = self._settled
-        self._settled, self.stopping = self._standing()
+        self._settled, self.stopping = self._assess()
         return self.stopping.text if self.stopping and self._settled > before else None
 
-    def _standing(self) -> tuple[int, StopAdvice | None]:
-        """How many comparisons are settled, and what follows from that."""
+    def _assess(self) -> tuple[int, StopAdvice | None]:
+        """The number of significant comparisons, and the advice that follows from it."""
         if not self._comparisons:
             return 0, None
-        ours = [
-            each for each in compare(rows_by_policy(self._rows)) if {each.first, each.second} & self._names
-        ]
+        comparisons = compare(rows_by_policy(self._rows))
+        ours = [each for each in comparisons if {each.first, each.second} & self._names]
         settled = sum(each.may_stop for each in ours)
         if not settled:
             return 0, StopAdvice(may_stop=False, text="No difference in OOD success is settled yet.")
         if settled < (total := max(len(ours), math.comb(len(self._names), 2))):
-            return settled, StopAdvice(
-                may_stop=False, text=f"{settled} of the {total} comparisons are settled."
-            )
-        text = "You may stop here: the policies' OOD success differs, by a test that allows for looking."
+            return settled, StopAdvice(may_stop=False, text=f"{settled} of {total} comparisons are settled.")
+        text = "You may stop here: the policies' OOD success differs, by a sequential test."
         return settled, StopAdvice(may_stop=True, text=text)

@@ -19,18 +19,14 @@ def read_trials(path: Path) -> tuple[list[Row], list[Voided], list[str]]:
     """The trials that count, those that are void, and notes on how the file was read."""
     whole = read_table(path, ["policy", "success", "shortcut"])
     policies, reasons = whole.labels("policy"), _void_reasons(whole)
-    if len(set(policies)) > MAX_POLICIES:
-        raise InputError(
-            f"{path} names {len(set(policies)):,} policies, and the limit is {MAX_POLICIES}; "
-            "check that column."
-        )
+    if (count := len(set(policies))) > MAX_POLICIES:
+        raise InputError(f"{path} names {count:,} policies, and the limit is {MAX_POLICIES}; check them.")
     voided = [Voided(f"line {whole.line(row)}", policies[row], why) for row, why in enumerate(reasons) if why]
     counted = [row for row, why in enumerate(reasons) if not why]
     table = whole.only(counted)
-    optional = {
-        name: table.texts(name) if table.has(name) else [""] * len(table)
-        for name in ("checkpoint", "instruction")
-    }
+    checkpoints, instructions = (
+        table.texts(name) if table.has(name) else [""] * len(table) for name in ("checkpoint", "instruction")
+    )
     successes, scores = table.flags("success"), _scores(table)
     oods = table.flags("ood") if table.has("ood") else [True] * len(table)
     scenes = table.labels("scene", allow_empty=True) if table.has("scene") else [""] * len(table)
@@ -42,8 +38,8 @@ def read_trials(path: Path) -> tuple[list[Row], list[Voided], list[str]]:
             ood=oods[row],
             shortcut=scores[row],
             scene=scenes[row] or None,
-            checkpoint=optional["checkpoint"][row],
-            instruction=optional["instruction"][row],
+            checkpoint=checkpoints[row],
+            instruction=instructions[row],
         )
         for row, origin in enumerate(counted)
     ]
@@ -72,14 +68,12 @@ def _void_reasons(table: Table) -> list[str]:
 
 
 def _scores(table: Table) -> list[Score | None]:
-    """A mean of several raters may lie anywhere from 0 to 1."""
+    """Any number from 0 to 1 is allowed, because a score may be the mean of several raters."""
     scores: list[Score | None] = [DID_NOTHING] * len(table)
     numeric = [row for row, text in enumerate(table.texts("shortcut")) if parse_score(text) != DID_NOTHING]
     for row, number in zip(numeric, table.only(numeric).numbers("shortcut"), strict=True):
         if number is not None and not 0 <= number <= 1:
-            raise InputError(
-                f"{table.where(row)}: the shortcut score {number:g} is out of range; give one from 0 to 1."
-            )
+            raise InputError(f"{table.where(row)}: the shortcut score is {number:g}; give one from 0 to 1.")
         scores[row] = number
     return scores
 
@@ -88,15 +82,12 @@ def _check_pairs(table: Table, rows: list[Row]) -> None:
     seen = set()
     checkpoints: dict[str, str] = {}
     for number, row in enumerate(rows):
+        policy = f"{row.policy!r:.40}"
         if row.checkpoint and checkpoints.setdefault(row.policy, row.checkpoint) != row.checkpoint:
-            raise InputError(
-                f"{table.where(number)}: {row.policy!r:.40} has a second checkpoint; "
-                "give each a name of its own."
-            )
+            raise InputError(f"{table.where(number)}: {policy} has a second checkpoint; rename one.")
         if row.scene is not None and (row.policy, row.scene) in seen:
             raise InputError(
-                f"{table.where(number)}: {row.policy!r:.40} has a second trial in the scene "
-                f"{row.scene!r:.40}, so "
-                "the pairs are unclear; give each set-up its own name, or rename that column."
+                f"{table.where(number)}: {policy} has a second trial in the scene {row.scene!r:.40}, so the "
+                "pairs are unclear; give each set-up its own name, or rename that column."
             )
         seen.add((row.policy, row.scene))

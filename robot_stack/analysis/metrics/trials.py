@@ -1,16 +1,19 @@
-"""A study's trials, with the marks and the raters' scores that the log has for them."""
+"""Reads a study's trials as rows, with the marks and the raters' scores from its log."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from robot_stack.analysis.metrics import shortcut_score
 from robot_stack.analysis.metrics.rows import DID_NOTHING, Row, Score, Voided
 from robot_stack.core.errors import InputError
 from robot_stack.datasets import log
 from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.info import Trial
 from robot_stack.datasets.study import Study
+from robot_stack.datasets.study_log import StudyLog
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Placement, Scene
 from robot_stack.design.suite import grade_of
@@ -22,7 +25,7 @@ class TrialEpisode:
     trial: Trial
     scene: Scene
     floor_m: float
-    """The height in the arm's base frame from which the gripper's is counted."""
+    """The table's height in the arm's base frame. The gripper's height is measured from it."""
     is_marked: bool = False
 
     @classmethod
@@ -36,15 +39,18 @@ class TrialEpisode:
         return self.episode.info.outcome == "success"
 
 
-def by_policy(episodes: Iterable[EpisodeFile]) -> dict[str, list[TrialEpisode]]:
-    """Groups trials by their policy's name, which must stand for one checkpoint.
+_ByPolicy = Mapping[str, Sequence[TrialEpisode]]
 
-    Policies come in the order of their evaluation, and by name where that was shuffled.
+
+def by_policy(episodes: Iterable[EpisodeFile]) -> dict[str, list[TrialEpisode]]:
+    """Groups trials by their policy's name, and raises if a name stands for two checkpoints.
+
+    Policies are ordered by their first session, and then by name.
     """
     groups: defaultdict[str, list[TrialEpisode]] = defaultdict(list)
-    sittings: dict[str, int] = {}
+    sessions: dict[str, int] = {}
     for each in map(TrialEpisode.of, episodes):
-        sittings.setdefault(each.episode.info.session, len(sittings))
+        sessions.setdefault(each.episode.info.session, len(sessions))
         group = groups[each.trial.policy]
         if group and group[0].trial.checkpoint != each.trial.checkpoint:
             raise InputError(
@@ -52,45 +58,38 @@ def by_policy(episodes: Iterable[EpisodeFile]) -> dict[str, list[TrialEpisode]]:
                 f"name {each.trial.policy!r}; move the trials of one out of the study."
             )
         group.append(each)
-    return {
-        name: groups[name]
-        for name in sorted(groups, key=lambda name: (sittings[groups[name][0].episode.info.session], name))
-    }
+    order = sorted(groups, key=lambda name: (sessions[groups[name][0].episode.info.session], name))
+    return {name: groups[name] for name in order}
 
 
-def marked(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> dict[str, list[TrialEpisode]]:
-    """Scored again where objects were marked: in the trial itself, or else in another of its scene."""
+def rescored_by_marks(study_log: StudyLog, trials: _ByPolicy) -> dict[str, list[TrialEpisode]]:
+    """Scores trials again from marked positions: a trial's own, or else those of a trial of its scene."""
     slots = {each.episode.info.id: each.episode.info.slot for group in trials.values() for each in group}
     own: defaultdict[str, list[log.Marked]] = defaultdict(list)
     shared: defaultdict[Slot, list[log.Marked]] = defaultdict(list)
-    for change in study.log.decisions().in_force:
+    for change in study_log.decisions().in_force:
         if isinstance(change, log.Marked) and (trial := change.episodes[0]) in slots:
             own[trial].append(change)
             shared[slots[trial]].append(change)
     return {
-        name: [_moved(each, shared[each.episode.info.slot] + own[each.episode.info.id]) for each in group]
+        name: [_rescored(each, shared[each.episode.info.slot] + own[each.episode.info.id]) for each in group]
         for name, group in trials.items()
     }
 
 
-def after_the_fact(
-    study: Study,
-    recorded: Mapping[str, Sequence[TrialEpisode]],
-    rescored: Mapping[str, Sequence[TrialEpisode]],
-) -> Iterator[str]:
-    """What was done to finished trials, and so could have been done with an eye on the result."""
+def post_hoc_caveats(store: EpisodeStore, recorded: _ByPolicy, rescored: _ByPolicy) -> Iterator[str]:
+    """Reports changes made to finished trials, because whoever made them may have known the result."""
     pairs = (pair for name in recorded for pair in zip(recorded[name], rescored[name], strict=True))
     if changed := sum(before.trial.shortcut != after.trial.shortcut for before, after in pairs):
         yield f"Marks changed the automatic score of {changed} trials, against that from the plan's spots."
-    rejected = (
-        each.recorded for each in study.store.catalogue(study.paths.trials).entries if each.status != "kept"
-    )
+    entries = store.catalogue(store.paths.trials).entries
+    rejected = (each.recorded for each in entries if each.status != "kept")
     for (policy, outcome), count in Counter((each.policy, each.outcome) for each in rejected).items():
         yield f"{count} trials of {policy} that had ended in {outcome} were voided afterwards."
 
 
 def ratings(study: Study) -> dict[str, dict[str, Score]]:
-    """By trial and rater. A rater's latest word holds."""
+    """The raters' scores, by trial id and then by rater. A rater's latest score replaces earlier ones."""
     found: defaultdict[str, dict[str, Score]] = defaultdict(dict)
     for change in study.log.decisions().in_force:
         if isinstance(change, log.Scored):
@@ -99,21 +98,16 @@ def ratings(study: Study) -> dict[str, dict[str, Score]]:
     return dict(found)
 
 
-def rows_of(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[Row]:
-    rated = ratings(study)
-    return [
-        replace(
-            measured_row(each),
-            grade=grade_of(study.spec, each.episode.info.tags),
-            ratings=rated.get(each.episode.info.id, {}),
-        )
-        for group in trials.values()
-        for each in group
-    ]
+def rows_of(study: Study, trials: _ByPolicy) -> list[Row]:
+    rated, rows = ratings(study), []
+    for each in chain.from_iterable(trials.values()):
+        info, row = each.episode.info, measured_row(each)
+        rows.append(replace(row, grade=grade_of(study.spec, info.tags), ratings=rated.get(info.id, {})))
+    return rows
 
 
 def outcome_row(each: TrialEpisode) -> Row:
-    """What needs no stream to be read."""
+    """A row from the trial's metadata alone. It is cheap, as it reads no stream."""
     info, trial = each.episode.info, each.trial
     return Row(
         id=info.id,
@@ -130,54 +124,40 @@ def outcome_row(each: TrialEpisode) -> Row:
 
 
 def measured_row(each: TrialEpisode) -> Row:
-    row, states = outcome_row(each), each.episode.states()
-    did_nothing = shortcut_score.attempt(states.values, each.scene, each.trial.decoy, each.floor_m) is None
+    """A row that also has the measures of motion, from the trial's joint states."""
+    row, states, decoy = outcome_row(each), each.episode.states(), each.trial.decoy
+    did_nothing = shortcut_score.attempt(states.values, each.scene, decoy, each.floor_m) is None
     return replace(
         row,
         shortcut=DID_NOTHING if did_nothing else row.shortcut,
         spl=shortcut_score.path_efficiency(states, each.scene, each.floor_m) * row.success,
-        final_distance_m=shortcut_score.final_distance_m(
-            states.values, each.scene, each.trial.decoy, each.floor_m
-        ),
+        final_distance_m=shortcut_score.final_distance_m(states.values, each.scene, decoy, each.floor_m),
         length_s=max(0.0, states.duration_s - each.trial.waited_s),
     )
 
 
 def voided(study: Study) -> list[Voided]:
-    """Those that a fault or the operator cut short, and those that were rejected afterwards."""
+    """The trials that a fault or the operator cut short, and those that were rejected afterwards."""
     aside, finished = study.store.catalogue(study.paths.voided), study.store.catalogue(study.paths.trials)
-    entries = sorted(
-        [*aside.entries, *(each for each in finished.entries if each.status != "kept")],
-        key=lambda each: each.recorded.unix_ns,
-    )
+    entries = [*aside.entries, *(each for each in finished.entries if each.status != "kept")]
+    entries.sort(key=lambda each: each.recorded.unix_ns)
+    unreadable = [*aside.unreadable, *finished.unreadable]
     return [
         *(Voided(each.id, each.recorded.policy or "", each.reason or "it was rejected") for each in entries),
-        *(
-            Voided(each.id, "", "its file cannot be read")
-            for each in (*aside.unreadable, *finished.unreadable)
-        ),
+        *(Voided(each.id, "", "its file cannot be read") for each in unreadable),
     ]
 
 
-def _moved(each: TrialEpisode, marks: Sequence[log.Marked]) -> TrialEpisode:
+def _rescored(each: TrialEpisode, marks: Sequence[log.Marked]) -> TrialEpisode:
     if not marks:
         return each
     places = {name: Placement(x_m=x, y_m=y) for mark in marks for name, (x, y) in mark.places_m.items()}
-    heights_m = (
-        mark.height_m - shortcut_score.USUAL_HEIGHT_M
-        for mark in marks[::-1]
-        if each.scene.target in mark.places_m
-    )
-    floor_m = next(heights_m, each.floor_m)
+    heights_m = [mark.height_m for mark in marks if each.scene.target in mark.places_m]
+    floor_m = heights_m[-1] - shortcut_score.USUAL_HEIGHT_M if heights_m else each.floor_m
     objects = {name: places.get(name, place) for name, place in each.scene.objects.items()}
-    plate = (
-        each.scene.plate
-        if shortcut_score.PLATE in objects
-        else places.get(shortcut_score.PLATE, each.scene.plate)
-    )
-    scene = each.scene.model_copy(update={"objects": objects, "plate": plate})
+    plate = None if shortcut_score.PLATE in objects else places.get(shortcut_score.PLATE)
+    scene = each.scene.model_copy(update={"objects": objects, "plate": plate or each.scene.plate})
     score = shortcut_score.shortcut_score(each.episode.states().values, scene, each.trial.decoy, floor_m)
     is_marked = {scene.target, each.trial.decoy or scene.target} <= places.keys()
-    return TrialEpisode(
-        each.episode, each.trial.model_copy(update={"shortcut": score}), scene, floor_m, is_marked
-    )
+    trial = each.trial.model_copy(update={"shortcut": score})
+    return TrialEpisode(each.episode, trial, scene, floor_m, is_marked)

@@ -1,4 +1,8 @@
-"""Screens a policy for shortcuts with no robot: what moves its path, the instruction or the view?"""
+"""Screens a policy for shortcuts on recorded demos, with no robot.
+
+It swaps the instruction or the camera in an observation, and measures how far the predicted path moves. Start
+with plan.py, which chooses the requests. shifts.py sends them, and results.py ranks the factors.
+"""
 
 from robot_stack.analysis.probe.plan import ProbePlan, plan_probe
 from robot_stack.analysis.probe.results import ProbeResult

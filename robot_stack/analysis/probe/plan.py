@@ -1,27 +1,27 @@
-"""What every policy of a probe is asked: a few demos, and the swaps made in each."""
+"""Plans a probe: a few demos, and the swaps to make in each. Every policy gets the same requests."""
 
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from robot_stack.analysis.probe.moments import SHARES, Moment, moments_of
-from robot_stack.analysis.probe.swaps import Input, Swaps
+from robot_stack.analysis.probe.moments import APPROACH_SHARES, Moment, moments_of
+from robot_stack.analysis.probe.swaps import ProbeInput, Swaps
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.study import Study
+from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.design.cell import Cell
 from robot_stack.design.spec import Design, StudySpec
 
-_MOST_REQUESTS = 200
-"""For each policy. A full-sized model on a CPU takes seconds over one."""
+_MAX_REQUESTS = 200
+"""The limit for each policy. A full-sized model on a CPU takes seconds for each request."""
 
 
 @dataclass(frozen=True)
-class Case:
+class ProbeCase:
     demo: EpisodeFile
     moments: list[Moment]
-    swaps: dict[str, Input]
+    swaps: dict[str, ProbeInput]
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class ProbePlan:
     design: Design
     factors: list[str]
     """Each of these is swapped in every case, so that their shifts can be compared."""
-    cases: list[Case]
+    cases: list[ProbeCase]
     not_swapped: dict[str, str]
-    """The other factors, each with the reason."""
+    """The factors that cannot be swapped, each with the reason."""
 
     @property
     def requests(self) -> int:
@@ -54,44 +54,40 @@ class ProbePlan:
         nuisances, base_cells = self.design.names("nuisance"), self.design.base_cells
         if len({tuple(cell[name] for name in nuisances) for cell in base_cells}) < len(base_cells):
             cautions.append(
-                "Some base cells differ only in their task, "
-                "so a swapped instruction may be one that the policy "
-                "has seen there. That lowers its figure."
+                "Some base cells differ only in their task, so a swapped instruction may be one that the "
+                "policy has seen there. That lowers its figure."
             )
         return cautions
 
 
-def plan_probe(study: Study) -> ProbePlan:
-    design, demos = study.design, _candidates(study)
+def plan_probe(store: EpisodeStore) -> ProbePlan:
+    design, demos = store.design, _demos_to_probe(store)
     swaps = Swaps(design, demos)
-    offers = [(demo, swaps.of(demo)) for demo in _cells_in_turn(demos)]
-    factors = max((list(offer) for _, offer in offers), key=len)
-    not_swapped = {name: swaps.obstacle(name) for name in design.factors if name not in factors}
+    candidates = [(demo, swaps.of(demo)) for demo in _cells_in_turn(demos)]
+    factors = max((list(options) for _, options in candidates), key=len)
+    not_swapped = {name: swaps.why_not_swapped(name) for name in design.factors if name not in factors}
     if not factors:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in not_swapped.items())
         raise InputError(
-            f"No factor can be swapped ({reasons}); add demos of a second task to the base cells."
+            f"No factor can be swapped ({reasons}); add a second task's demos to the base cells."
         )
-    complete = [(demo, offer) for demo, offer in offers if list(offer) == factors]
-    most = _MOST_REQUESTS // _requests_per_demo(factors)
-    cases = list(itertools.islice(_cases(complete, design.rate_hz), most))
+    complete = [(demo, options) for demo, options in candidates if list(options) == factors]
+    limit = _MAX_REQUESTS // _requests_per_demo(factors)
+    cases = list(itertools.islice(_cases(complete, design.rate_hz), limit))
     if not cases:
         raise InputError(
-            f"No demo of {study.root} moves and then closes the gripper, so there is no approach to probe; "
-            "add demos that grasp, or check the --gripper-scale of their import."
+            f"No demo of {store.paths.root} moves and then closes the gripper, so there is no approach to "
+            "probe; add demos that grasp, or check the --gripper-scale of their import."
         )
     return ProbePlan(design, factors, cases, not_swapped)
 
 
-def _candidates(study: Study) -> list[EpisodeFile]:
-    """The base cells' demos, if there are any: a swap then leads where the OOD trials are."""
-    demos, base_cells = (
-        [study.store.open_entry(entry) for entry in study.store.originals()],
-        study.design.base_cells,
-    )
-    demos = [demo for demo in demos if study.design.cell(demo.info.tags) in base_cells] or demos
+def _demos_to_probe(store: EpisodeStore) -> list[EpisodeFile]:
+    """The demos of the base cells, if there are any, because a swap in those leads to an OOD cell."""
+    demos, base_cells = list(map(store.open_entry, store.originals())), store.design.base_cells
+    demos = [demo for demo in demos if store.design.cell(demo.info.tags) in base_cells] or demos
     if not demos:
-        raise InputError(f"{study.root} has no demos to probe with; record some with `robot-stack collect`.")
+        raise InputError(f"{store.paths.root} has no demos to probe with; run `robot-stack collect`.")
     for demo in demos:
         demo.check_piper("shown to a policy")
     return demos
@@ -105,13 +101,15 @@ def _cells_in_turn(demos: Sequence[EpisodeFile]) -> list[EpisodeFile]:
     return [demo for turn in itertools.zip_longest(*cells.values()) for demo in turn if demo is not None]
 
 
-def _cases(offers: Sequence[tuple[EpisodeFile, dict[str, list[Input]]]], rate_hz: float) -> Iterator[Case]:
-    """Where a factor has several other values, a cell's demos take them in turn."""
-    for demo, offer in offers:
+def _cases(
+    candidates: Sequence[tuple[EpisodeFile, dict[str, list[ProbeInput]]]], rate_hz: float
+) -> Iterator[ProbeCase]:
+    """Where a factor has several other values, a cell's demos cycle through them."""
+    for demo, options in candidates:
         if moments := moments_of(demo, rate_hz):
-            chosen = {name: inputs[demo.info.index % len(inputs)] for name, inputs in offer.items()}
-            yield Case(demo, moments, chosen)
+            chosen = {name: inputs[demo.info.index % len(inputs)] for name, inputs in options.items()}
+            yield ProbeCase(demo, moments, chosen)
 
 
 def _requests_per_demo(factors: Sequence[str]) -> int:
-    return len(SHARES) * (2 + len(factors))  # The recorded observation is sent twice.
+    return len(APPROACH_SHARES) * (2 + len(factors))  # The recorded observation is sent twice.

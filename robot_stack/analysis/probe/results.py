@@ -1,4 +1,4 @@
-"""From the shifts of a policy's path to a ranking of the factors, and one figure."""
+"""Ranks the factors by how far they move a policy's path, and sums that up as one figure from 0 to 1."""
 
 import math
 from dataclasses import dataclass
@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from robot_stack.core.types import Floats
 from robot_stack.design.spec import Design, StudySpec
 
-_LEAST_MM = 10.0
-"""A smaller effect chooses no other object, and a ratio of two such would mean nothing."""
+_MIN_EFFECT_MM = 10.0
+"""A smaller shift cannot mean another object, and a ratio of two such shifts would be noise."""
 _STANDARD_ERRORS = 3
 _BLIND_MM = 0.001
 
 
 @dataclass(frozen=True)
 class ProbeResult:
-    """Each array is (demos, moments), of mean distances between two predicted paths."""
+    """One policy's probe. Each array is (demos, moments), and holds mean distances between two paths."""
 
     design: Design
     checkpoint: str
     noise_mm: Floats
-    """Between two answers to the same observation."""
+    """The distance between two answers to the same observation."""
     shifts_mm: dict[str, Floats]
 
     @property
@@ -28,7 +28,7 @@ class ProbeResult:
 
     @property
     def effects_mm(self) -> dict[str, float]:
-        """Each factor's mean shift beyond the noise floor, the largest first. Distances add as squares."""
+        """Each factor's mean shift, with the noise floor subtracted in quadrature. The largest is first."""
         floor = self.noise_floor_mm
         effects = {
             name: math.sqrt(max(0.0, shifts.mean() ** 2 - floor**2))
@@ -38,19 +38,19 @@ class ProbeResult:
 
     @property
     def threshold_mm(self) -> float:
-        """What an effect must exceed to be a reaction."""
-        return max(_LEAST_MM, self._chance_mm)
+        """The smallest effect that counts as a reaction to the swap."""
+        return max(_MIN_EFFECT_MM, self._chance_mm)
 
     @property
     def _chance_mm(self) -> float:
-        """The most that noise alone is likely to give, through the difference of two means."""
+        """The largest effect that noise alone is likely to give: three standard errors above its mean."""
         standard_error = float(self.noise_mm.std()) * math.sqrt(2 / self.noise_mm.size)
         floor = self.noise_floor_mm
         return math.sqrt((floor + _STANDARD_ERRORS * standard_error) ** 2 - floor**2)
 
     @property
     def figure(self) -> float | None:
-        """0 if only the instruction moves the path, and 1 if only the view does."""
+        """The view's share of the effect: 0 if only the instruction moves the path, 1 if only the view."""
         view, task = self._view_mm, self._task_mm
         if view is None or task is None or max(view, task) <= self.threshold_mm:
             return None
@@ -58,7 +58,7 @@ class ProbeResult:
 
     @property
     def note(self) -> str | None:
-        """Why there is no figure, or why it says less than it seems to."""
+        """Says why there is no figure, or why the figure may mislead."""
         if self._view_mm is None or self._task_mm is None:
             return "There is no figure, as it takes a swap of both the view and the instruction's target."
         if self.figure is None:

@@ -9,19 +9,19 @@ from robot_stack.design.spec import Design, StudySpec
 
 
 @dataclass(frozen=True)
-class Input:
+class ProbeInput:
     """The part of an observation that can be swapped. The joints are always the recorded ones."""
 
     camera: str
     instruction: str
 
     @classmethod
-    def of(cls, demo: EpisodeFile) -> "Input":
+    def of(cls, demo: EpisodeFile) -> "ProbeInput":
         return cls(demo.info.camera, demo.info.instruction)
 
 
 class Swaps:
-    """Only to values that `demos` have: a policy may flinch at a new one without having any shortcut."""
+    """Swaps only to values that `demos` have, as even a policy with no shortcut may react to a new one."""
 
     def __init__(self, design: Design, demos: Sequence[EpisodeFile]) -> None:
         self._design, self._tasks = design, design.names("task")
@@ -29,9 +29,9 @@ class Swaps:
         self._cameras = {demo.info.camera for demo in demos}
         self._instructions = {self._task(demo.info.cell): demo.info.instruction for demo in reversed(demos)}
 
-    def of(self, demo: EpisodeFile) -> dict[str, list[Input]]:
+    def of(self, demo: EpisodeFile) -> dict[str, list[ProbeInput]]:
         """For each factor that can be swapped in this demo, the inputs that differ in it alone."""
-        own = Input.of(demo)
+        own = ProbeInput.of(demo)
         found = {
             name: [replace(own, instruction=each) for each in self._other_instructions(demo, name)]
             for name in self._tasks
@@ -41,8 +41,7 @@ class Swaps:
             found[name] = [replace(own, camera=each) for each in sorted(others)]
         return {name: inputs for name, inputs in found.items() if inputs}
 
-    def obstacle(self, factor: str) -> str:
-        """Why a factor was not swapped."""
+    def why_not_swapped(self, factor: str) -> str:
         if len(self._values[factor]) == 1:
             return "it has the same value in all these demos"
         if factor in self._tasks:

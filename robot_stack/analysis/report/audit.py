@@ -18,45 +18,41 @@ from robot_stack.design.significance import LEVEL
 if TYPE_CHECKING:
     from robot_stack.analysis.audit.features import FeatureAudit
 
-_MOST_PAIRS = 12
-_MOST_VALUES = 12
-_MOST_GRID_CELLS = 600
+_MAX_PAIRS = 12
+_MAX_VALUES = 12
+_MAX_GRID_CELLS = 600
 
 
 @dataclass(frozen=True)
-class Node:
+class FactorValue:
     name: str
     group: int
 
 
 @dataclass(frozen=True)
-class Crossing:
-    """A pair's commonest values, with those of one group next to each other."""
+class PairTable:
+    """The demo counts of one task and one nuisance factor: their commonest values, ordered by component."""
 
     association: Association
-    tasks: list[Node]
-    nuisances: list[Node]
+    tasks: list[FactorValue]
+    nuisances: list[FactorValue]
     counts: list[list[int]]
     is_partial: bool
 
     @classmethod
-    def of(cls, found: Association) -> "Crossing":
-        joint, check = found.joint, found.check
-        task_groups, nuisance_groups = joint.groups()
-        rows, columns = _shown(joint.task_counts, task_groups), _shown(joint.nuisance_counts, nuisance_groups)
-        shown = np.isin(joint.tasks, rows) & np.isin(joint.nuisances, columns)
-        counts = dict(
-            zip(
-                zip(joint.tasks[shown], joint.nuisances[shown], strict=True), joint.counts[shown], strict=True
-            )
-        )
-        ranks = {
-            group: rank for rank, group in enumerate(sorted({*task_groups[rows], *nuisance_groups[columns]}))
-        }
+    def of(cls, association: Association) -> "PairTable":
+        table, check = association.joint, association.check
+        task_groups, nuisance_groups = table.groups()
+        rows = _commonest(table.task_counts, task_groups)
+        columns = _commonest(table.nuisance_counts, nuisance_groups)
+        shown = np.isin(table.tasks, rows) & np.isin(table.nuisances, columns)
+        entries = zip(table.tasks[shown], table.nuisances[shown], table.counts[shown], strict=True)
+        counts = {(row, column): count for row, column, count in entries}
+        groups = sorted({*task_groups[rows], *nuisance_groups[columns]})
         return cls(
-            found,
-            [Node(check.task_column.values[row], ranks[task_groups[row]]) for row in rows],
-            [Node(check.nuisance_column.values[each], ranks[nuisance_groups[each]]) for each in columns],
+            association,
+            [FactorValue(check.task_column.values[row], groups.index(task_groups[row])) for row in rows],
+            [FactorValue(check.nuisance_column.values[i], groups.index(nuisance_groups[i])) for i in columns],
             [[int(counts.get((row, column), 0)) for column in columns] for row in rows],
             is_partial=not shown.all(),
         )
@@ -75,14 +71,14 @@ def audit_page(name: str, audit: Audit, study: Study | None, features: "FeatureA
         "audit.html.j2",
         name=name,
         audit=audit,
-        grid=grid if grid and len(grid.rows) * len(grid.columns) <= _MOST_GRID_CELLS else None,
-        crossings=[Crossing.of(each) for each in distinct[:_MOST_PAIRS]],
+        grid=grid if grid and len(grid.rows) * len(grid.columns) <= _MAX_GRID_CELLS else None,
+        pairs=[PairTable.of(each) for each in distinct[:_MAX_PAIRS]],
         features=section,
         level=LEVEL,
         strong_link=STRONG_LINK,
     )
 
 
-def _shown(counts: Integers, groups: Integers) -> list[int]:
-    commonest = np.argsort(-counts, kind="stable")[:_MOST_VALUES].tolist()
+def _commonest(counts: Integers, groups: Integers) -> list[int]:
+    commonest = np.argsort(-counts, kind="stable")[:_MAX_VALUES].tolist()
     return sorted(commonest, key=lambda code: (groups[code], code))

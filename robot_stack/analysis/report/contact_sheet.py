@@ -14,27 +14,25 @@ _ACROSS = 2
 
 
 def contact_sheet(samples: Sequence[tuple[EpisodeFile, EpisodeFile]]) -> bytes:
-    """A PNG file. The first frame has numbered pixels, to click by."""
+    """Takes (source, augmented) pairs and gives a PNG. The first frame has pixel axes for --click."""
     across = min(_ACROSS, len(samples))
     down = -(-len(samples) // across)
     with canvas(8 * across, 3.1 * down) as figure:
-        for part, (source, made) in zip(
-            figure.subfigures(down, across, squeeze=False).flat, samples, strict=False
-        ):
-            assert made.info.derivation is not None
-            title = (
-                f"{source.path.stem}, by {made.info.derivation.method.replace('_', ' ')}: {made.info.cell}"
-            )
-            part.suptitle(f'{textwrap.shorten(title, 110)}\n"{made.info.instruction:.100}"', fontsize=9)
+        parts = figure.subfigures(down, across, squeeze=False).flat
+        for part, (source, augmented) in zip(parts, samples, strict=False):
+            assert augmented.info.derivation is not None
+            method = augmented.info.derivation.method.replace("_", " ")
+            title = f"{source.path.stem}, by {method}: {augmented.info.cell}"
+            part.suptitle(f'{textwrap.shorten(title, 110)}\n"{augmented.info.instruction:.100}"', fontsize=9)
             stamps = source.frame_stamps_ns(source.info.camera)
             instants = np.linspace(stamps[0], stamps[-1], _MOMENTS).astype(np.int64)
-            for row, episode in zip(part.subplots(2, _MOMENTS), (source, made), strict=True):
+            for row, episode in zip(part.subplots(2, _MOMENTS), (source, augmented), strict=True):
                 camera = episode.info.camera
                 frames = latest_rows(episode.frame_stamps_ns(camera), instants).clip(min=0)
                 for axes, image in zip(row, episode.images(camera, frames), strict=True):
                     axes.imshow(image)
                     axes.tick_params(labelsize=6, length=2, pad=1)
-                    if axes is not row[0] or episode is made:
+                    if axes is not row[0] or episode is augmented:
                         axes.set(xticks=[], yticks=[])
                 row[0].set_ylabel("source" if episode is source else "new", fontsize=9)
         return png(figure)

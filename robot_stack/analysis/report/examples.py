@@ -18,21 +18,21 @@ from robot_stack.robot.messages import Snapshot
 
 _STRIP_FRAMES = 4
 _LIFT_NS = to_ns(0.8)
-"""This long after the gripper closes, it shows what it took."""
-_PORTRAIT = look_at((1.15, -0.16, 0.55), (0.25, 0.0, 0.165), fov_deg=36, width=880, height=660)
+"""The close-up is taken this long after the gripper closes, when it has lifted the object."""
+_CLOSE_UP_CAMERA = look_at((1.15, -0.16, 0.55), (0.25, 0.0, 0.165), fov_deg=36, width=880, height=660)
 
 
 @dataclass(frozen=True)
 class Example:
     title: str
     source: TrialEpisode
-    portrait: Image
+    close_up: Image
     strip: list[Image]
-    """From the camera that the policy saw."""
+    """Evenly spaced frames from the camera that the policy saw."""
 
 
 def find_examples(trials: Sequence[TrialEpisode], blind: Collection[str]) -> list[Example]:
-    """Where it can, it shows both outcomes in one scene, and the success of a policy that sees."""
+    """It prefers two trials of one scene, and the success of a policy that is not `blind`."""
     shortcuts = [each for each in trials if each.trial.ood and each.trial.shortcut == 1]
     scenes = {each.episode.info.slot for each in shortcuts}
     success = max(
@@ -50,8 +50,8 @@ def find_examples(trials: Sequence[TrialEpisode], blind: Collection[str]) -> lis
     return examples
 
 
-def _example(source: TrialEpisode, deed: str) -> Example:
-    title = f"{source.trial.policy} {deed.replace('_', ' ')}"
+def _example(source: TrialEpisode, behaviour: str) -> Example:
+    title = f"{source.trial.policy} {behaviour.replace('_', ' ')}"
     episode, decoy = source.episode, source.trial.decoy
     states, camera = episode.states(), episode.info.camera
     found = attempt(states.values, source.scene, decoy, source.floor_m) if decoy else None
@@ -59,12 +59,12 @@ def _example(source: TrialEpisode, deed: str) -> Example:
     stamps = episode.frame_stamps_ns(camera)
     rows = np.linspace(0, len(stamps) - 1, _STRIP_FRAMES).round().astype(int)
     *strip, recorded = episode.images(camera, [*rows, _row_at(stamps, moment_ns)])
-    portrait = _redraw(source, moment_ns)
-    return Example(title, source, recorded if portrait is None else portrait, strip)
+    close_up = _redraw(source, moment_ns)
+    return Example(title, source, recorded if close_up is None else close_up, strip)
 
 
 def _redraw(source: TrialEpisode, moment_ns: int) -> Image | None:
-    """The recorded moment with shadows, or None where the simulator cannot draw or took no part."""
+    """Renders the recorded moment with shadows. It gives None for a real trial, or with no simulator."""
     episode = source.episode
     if not (episode.has_objects and extras.installed("sim")):
         return None
@@ -78,7 +78,7 @@ def _redraw(source: TrialEpisode, moment_ns: int) -> Image | None:
         scene=scene,
     )
     try:
-        with closing(Renderer(_PORTRAIT, fine=True)) as renderer:
+        with closing(Renderer(_CLOSE_UP_CAMERA, fine=True)) as renderer:
             return renderer.draw(snapshot)
     except RobotStackError:
         return None

@@ -1,20 +1,17 @@
 """The feature audit as a section of a page."""
 
-import io
 from collections.abc import Mapping
 
-import matplotlib.style
 import numpy as np
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from robot_stack.analysis.audit.features import FeatureAudit
 from robot_stack.analysis.audit.features.projection import TILES, landmarks
 from robot_stack.analysis.audit.features.spread import HEADLINE, TEMPERATURES, Dispersion
+from robot_stack.analysis.report.canvas import AMBER, BLUE, GREY, INK, RED, canvas, png
 from robot_stack.analysis.report.pages import render
 
-_COLOURS = ("#1f6fb5", "#cf4a1b", "#2e9e6b", "#c99700", "#8a5cb8", "#56b4e9", "#d870a8", "#1d2530")
-_GREY = "#9aa3ad"
+_COLOURS = (BLUE, RED, "#2e9e6b", AMBER, "#8a5cb8", "#56b4e9", "#d870a8", INK)
 
 
 def feature_section(audit: FeatureAudit) -> Markup:
@@ -27,7 +24,7 @@ def feature_section(audit: FeatureAudit) -> Markup:
         landmarks=landmarks(audit.points),
         tile=1 / TILES,
         colours=dict(zip(audit.sub_datasets, _COLOURS, strict=False)),
-        grey=_GREY,
+        grey=GREY,
     )
     return Markup(section)
 
@@ -37,9 +34,7 @@ def logarithm(value: float | None) -> str:
 
 
 def _temperature_chart(spreads: Mapping[str, Dispersion]) -> bytes:
-    buffer = io.BytesIO()
-    with matplotlib.style.context(["default", {"axes.spines.top": False, "axes.spines.right": False}]):
-        figure = Figure(figsize=(9, 3), dpi=120, layout="constrained")
+    with canvas(9, 3) as figure:
         panels = figure.subplots(1, 3, sharex=True)
         for axes, measure in zip(panels, ("diversity", "disparity", "ratio"), strict=True):
             axes.set_xscale("log")
@@ -47,11 +42,10 @@ def _temperature_chart(spreads: Mapping[str, Dispersion]) -> bytes:
             axes.minorticks_off()
             axes.set_xlabel("temperature t")
             axes.set_title(f"log10 {measure}", loc="left", fontsize=10)
-            axes.axvline(HEADLINE, color=_GREY, linestyle=":")
-            axes.axhline(0, color=_GREY, linewidth=0.5)
+            axes.axvline(HEADLINE, color=GREY, linestyle=":")
+            axes.axhline(0, color=GREY, linewidth=0.5)
             for (kind, spread), colour, marker in zip(spreads.items(), _COLOURS, "os", strict=False):
                 values = np.array([getattr(scores, f"log10_{measure}") for scores in spread.curve], float)
                 axes.plot(TEMPERATURES, values, color=colour, marker=marker, markersize=4, label=kind)
         panels[0].legend(frameon=False)
-        figure.savefig(buffer, format="png", metadata={"Software": None})
-    return buffer.getvalue()
+        return png(figure)

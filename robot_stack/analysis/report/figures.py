@@ -1,4 +1,4 @@
-"""The report's charts, as PNG."""
+"""The charts of a study's report, each as a PNG."""
 
 import textwrap
 from collections import defaultdict
@@ -40,7 +40,7 @@ def summary_image(results: Mapping[str, PolicyResult], examples: Sequence[Exampl
         top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
         for axes, example in zip(top.subplots(1, len(examples), squeeze=False)[0], examples, strict=True):
             info = example.source.episode.info
-            axes.imshow(example.portrait)
+            axes.imshow(example.close_up)
             axes.set_title(example.title, color=BLUE if example.source.succeeded else RED, weight="bold")
             told = textwrap.fill(f"Told: “{info.instruction}”", 55)
             axes.set_xlabel(f"{told}\nShown: the {info.camera} camera")
@@ -77,13 +77,11 @@ def _draw_bar(axes: Axes, row: int, value: float | None, colour: str) -> None:
 
 def paths_chart(trials: Mapping[str, Sequence[TrialEpisode]]) -> bytes | None:
     """Each policy's OOD trials from above, up to the attempt, with a panel for each instructed object."""
-    panels: defaultdict[str, list[TrialEpisode]] = defaultdict(list)
     ood = [each for group in trials.values() for each in group if each.trial.ood]
-    targets = dict.fromkeys(each.scene.target for each in ood)
-    for target in targets:
-        for each in ood:
-            if each.scene.target == target:
-                panels[f"{each.trial.policy}\ntold: {target}"].append(each)
+    targets = [each.scene.target for each in ood]
+    panels: defaultdict[str, list[TrialEpisode]] = defaultdict(list)
+    for each in sorted(ood, key=lambda each: targets.index(each.scene.target)):
+        panels[f"{each.trial.policy}\ntold: {each.scene.target}"].append(each)
     if not panels:
         return None
     across = min(len(trials), _PANELS_ACROSS + 1) if len(trials) > 1 else min(len(panels), _PANELS_ACROSS)
@@ -95,10 +93,7 @@ def paths_chart(trials: Mapping[str, Sequence[TrialEpisode]]) -> bytes | None:
         for spare in grid[len(panels) :]:
             spare.set_axis_off()
         grid[0].invert_xaxis()  # The arm's left is the image's left.
-        keys = [
-            Line2D([], [], color=colour, marker=marker, label=label)
-            for label, colour, marker in _SCORES.values()
-        ]
+        keys = [Line2D([], [], c=colour, marker=mark, label=text) for text, colour, mark in _SCORES.values()]
         figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), frameon=False)
         figure.supxlabel("y (m), positive to the arm's left", fontsize=9)
         figure.supylabel("x (m), ahead of the arm", fontsize=9)

@@ -1,4 +1,4 @@
-"""Tables as CSV, Markdown and LaTeX. Each escapes what its readers would otherwise run or typeset."""
+"""Writes tables as CSV, Markdown and LaTeX, escaping any text that would be run or typeset as markup."""
 
 import csv
 import io
@@ -9,12 +9,19 @@ from robot_stack.analysis.metrics.assessment import Assessment
 from robot_stack.analysis.metrics.results import TrialSummary
 from robot_stack.analysis.report.tables import ReportTable
 
+_RESULT_COLUMNS = (
+    "policy checkpoint trials n successes success success_low success_high shortcut shortcut_low "
+    "shortcut_high n_scored n_did_nothing human_shortcut human_n_scored human_n_did_nothing spl "
+    "final_distance_m length_s"
+)
+_TRIAL_COLUMNS = (
+    "id policy checkpoint scene instruction ood success shortcut human_score positions spl "
+    "final_distance_m length_s grade"
+)
 _LATEX = str.maketrans(
     {
         **{letter: f"\\{letter}" for letter in "&%$#_{}"},
-        **{
-            letter: f"{{{letter}}}" for letter in "[]*-`"
-        },  # They mean something after a row's end, or doubled.
+        **{letter: f"{{{letter}}}" for letter in "[]*-`"},  # Special after a row's end, or when doubled.
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
@@ -30,65 +37,37 @@ _BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]+")
 
 
 def as_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    """With a byte-order mark, without which Excel guesses another encoding."""
+    """The file starts with a byte-order mark, without which Excel guesses another encoding."""
     text = io.StringIO()
-    csv.writer(text).writerows([list(map(_inert, row)) for row in (headings, *rows)])
+    csv.writer(text).writerows([list(map(_csv_safe, row)) for row in (headings, *rows)])
     return text.getvalue().encode("utf-8-sig")
 
 
-def results_csv(found: Assessment) -> bytes:
+def results_csv(assessment: Assessment) -> bytes:
     def figures(each: TrialSummary) -> tuple[object, ...]:
-        counts = each.n, each.successes, each.success, *each.success_ci
-        degrees = (
-            each.shortcut,
-            *each.shortcut_ci,
-            each.n_scored,
-            each.n_did_nothing,
-            each.human.shortcut,
-            each.human.n_scored,
-            each.human.n_did_nothing,
-        )
-        return *counts, *degrees, each.spl, each.final_distance_m, each.length_s
+        success = each.n, each.successes, each.success, *each.success_ci
+        shortcut = each.shortcut, *each.shortcut_ci, each.n_scored, each.n_did_nothing
+        human = each.human.shortcut, each.human.n_scored, each.human.n_did_nothing
+        return *success, *shortcut, *human, each.spl, each.final_distance_m, each.length_s
 
-    headings = (
-        "policy checkpoint trials n successes success success_low success_high shortcut shortcut_low "
-        "shortcut_high "
-        "n_scored n_did_nothing human_shortcut human_n_scored human_n_did_nothing spl final_distance_m "
-        "length_s"
-    )
     rows = (
         (name, each.checkpoint, kind, *figures(summary))
-        for name, each in found.policies.items()
+        for name, each in assessment.policies.items()
         for kind, summary in (("ood", each.ood), ("in_distribution", each.in_distribution))
     )
-    return as_csv(headings.split(), rows)
+    return as_csv(_RESULT_COLUMNS.split(), rows)
 
 
-def trials_csv(found: Assessment) -> bytes:
-    """`report` reads this as a table of trials."""
-    plain = [
-        "id",
-        "policy",
-        "checkpoint",
-        "scene",
-        "instruction",
-        "ood",
-        "success",
-        "shortcut",
-        "human_score",
-        "positions",
-        "spl",
-        "final_distance_m",
-        "length_s",
-    ]
-    rows = ([*(getattr(row, name) for name in plain), row.grade and str(row.grade)] for row in found.rows)
-    return as_csv([*plain, "grade"], rows)
+def trials_csv(assessment: Assessment) -> bytes:
+    """One row for each trial. `report` can read the file back as a table of trials."""
+    names = _TRIAL_COLUMNS.split()
+    return as_csv(names, ([getattr(row, name) for name in names] for row in assessment.rows))
 
 
 def as_markdown(tables: Iterable[ReportTable], caveats: Sequence[str]) -> bytes:
     def escaped(text: str) -> str:
-        inert = _BREAKS.sub(" ", text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-        return _MARKDOWN.sub(r"\\\g<0>", inert)
+        plain_text = _BREAKS.sub(" ", text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+        return _MARKDOWN.sub(r"\\\g<0>", plain_text)
 
     parts = [f"**Caution:** {escaped(caveat)}" for caveat in caveats]
     for table in tables:
@@ -107,9 +86,7 @@ def as_latex(tables: Iterable[ReportTable], caveats: Sequence[str]) -> bytes:
 
     lines, cautions = [r"% These tables need \usepackage{booktabs}."], " ".join(caveats)
     for table in tables:
-        caption = (
-            f"{table.title}. {table.note} {cautions if table.name in ('results', 'comparisons') else ''}"
-        )
+        caption = f"{table.title}. {table.note} {cautions * (table.name in ('results', 'comparisons'))}"
         lines += [
             "",
             r"\begin{table*}",
@@ -128,7 +105,7 @@ def as_latex(tables: Iterable[ReportTable], caveats: Sequence[str]) -> bytes:
     return ("\n".join(lines) + "\n").encode()
 
 
-def _inert(value: object) -> object:
+def _csv_safe(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, bool):
         return int(value)

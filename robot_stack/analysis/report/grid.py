@@ -15,8 +15,8 @@ class Grid:
     rows: list[tuple[str, list[Coverage | None]]]
 
 
-def coverage_grid(spec: Design, cells: Sequence[Coverage]) -> Grid:
-    tasks, nuisances = spec.names("task"), spec.names("nuisance")
+def coverage_grid(design: Design, cells: Sequence[Coverage]) -> Grid:
+    tasks, nuisances = design.names("task"), design.names("nuisance")
     found = {(_part(each.cell, tasks), _part(each.cell, nuisances)): each for each in cells}
     rows = dict.fromkeys(row for row, _ in found)
     columns = list(dict.fromkeys(column for _, column in found))

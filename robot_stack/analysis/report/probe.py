@@ -1,30 +1,24 @@
 """The chart and the JSON of `probe`."""
 
-import io
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from robot_stack.analysis.probe import ProbePlan, ProbeResult
-from robot_stack.analysis.probe.moments import SHARES
-from robot_stack.core.types import Floats
+from robot_stack.analysis.probe.moments import APPROACH_SHARES
+from robot_stack.analysis.report.canvas import BLUE, INK, RED, canvas, png
 
-_COLOURS = {"task": "#1f6fb5", "nuisance": "#cf4a1b"}
-_GREY = "#6b747e"
+_COLOURS = {"task": BLUE, "nuisance": RED}
 _MARKERS = "osD^vP"
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def probe_json(plan: ProbePlan, results: Mapping[str, ProbeResult]) -> dict[str, Any]:
     return {
         "policies": {name: _policy_json(result) for name, result in results.items()},
         "episodes": [case.demo.info.id for case in plan.cases],
-        "moments": list(SHARES),
+        "moments": list(APPROACH_SHARES),
         "requests": plan.requests,
         "not_swapped": plan.not_swapped,
         "cautions": plan.cautions,
@@ -51,26 +45,22 @@ def _policy_json(result: ProbeResult) -> dict[str, Any]:
 
 
 def probe_chart(plan: ProbePlan, results: Mapping[str, ProbeResult]) -> bytes:
-    """A row for each policy: its factors in rank, and their shifts along the approach."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The command's own text has such names right.
-        row_in = max(1.9, 0.35 * len(plan.factors))
-        figure = Figure(figsize=(10, 0.9 + row_in * len(results)), dpi=110, layout="constrained")
+    """A row for each policy: its factors ranked by effect, and their shifts along the approach."""
+    distances = [each for one in results.values() for each in (one.noise_mm, *one.shifts_mm.values())]
+    max_mm = max(10, *(each.mean(axis=0).max() for each in distances))
+    with canvas(10, 0.9 + max(1.9, 0.35 * len(plan.factors)) * len(results)) as figure:
         rows = figure.subplots(len(results), 2, sharex="col", squeeze=False)
-        most_mm = max(10, *(each.mean(axis=0).max() for one in results.values() for each in _distances(one)))
-        for (ranking, course), (name, result) in zip(rows, results.items(), strict=True):
+        for (ranking, curves), (name, result) in zip(rows, results.items(), strict=True):
             _draw_ranking(ranking, name, result)
-            _draw_course(course, result)
-            ranking.set_xlim(0, 1.15 * most_mm)
-            course.set_ylim(0, 1.1 * most_mm)
+            _draw_curves(curves, result)
+            ranking.set_xlim(0, 1.15 * max_mm)
+            curves.set_ylim(0, 1.1 * max_mm)
         rows[-1, 0].set_xlabel("Mean shift of the gripper's path beyond the noise, mm")
         rows[-1, 1].set_xlabel("Share of the approach")
         rows[0, 1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         left_out = f" Not swapped: {', '.join(plan.not_swapped)}." if plan.not_swapped else ""
         figure.suptitle(f"A screening aid, from {len(plan.cases)} demos and no trials.{left_out}", wrap=True)
-        image = io.BytesIO()
-        figure.savefig(image, format="png", metadata={"Software": None})
-    return image.getvalue()
+        return png(figure)
 
 
 def _draw_ranking(axes: Axes, name: str, result: ProbeResult) -> None:
@@ -83,18 +73,17 @@ def _draw_ranking(axes: Axes, name: str, result: ProbeResult) -> None:
     axes.set_title(f"{name}: {figure}", loc="left", fontweight="bold", fontsize=11)
 
 
-def _draw_course(axes: Axes, result: ProbeResult) -> None:
+def _draw_curves(axes: Axes, result: ProbeResult) -> None:
     for number, (factor, shifts) in enumerate(result.shifts_mm.items()):
         colour, marker = _colour(result, factor), _MARKERS[number % len(_MARKERS)]
         label = f"{factor} ({result.design.factors[factor].kind})"
-        axes.plot(SHARES, shifts.mean(axis=0), color=colour, marker=marker, label=label, clip_on=False)
-    axes.plot(SHARES, result.noise_mm.mean(axis=0), ":", color=_GREY, label="nothing swapped", clip_on=False)
-    axes.set_xticks(SHARES, [f"{share:.0%}" for share in SHARES])
+        axes.plot(
+            APPROACH_SHARES, shifts.mean(axis=0), color=colour, marker=marker, label=label, clip_on=False
+        )
+    noise_mm = result.noise_mm.mean(axis=0)
+    axes.plot(APPROACH_SHARES, noise_mm, ":", color=INK, label="nothing swapped", clip_on=False)
+    axes.set_xticks(APPROACH_SHARES, [f"{share:.0%}" for share in APPROACH_SHARES])
     axes.set_ylabel("Shift, mm")
-
-
-def _distances(result: ProbeResult) -> list[Floats]:
-    return [result.noise_mm, *result.shifts_mm.values()]
 
 
 def _colour(result: ProbeResult, factor: str) -> str:

@@ -1,4 +1,4 @@
-"""A reproduction's tables and plot, beside the paper's figures."""
+"""Writes the tables and the plot of a reproduced study, beside the paper's own results."""
 
 import json
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from robot_stack.analysis.report.canvas import canvas, png
+from robot_stack.analysis.report.canvas import BLUE, GREY, INK, RED, canvas, png
 from robot_stack.analysis.report.formats import as_markdown
 from robot_stack.analysis.report.tables import ReportTable
 from robot_stack.core.files import write_atomically
@@ -28,30 +28,30 @@ _MEASURES = {
     "deceptive_shortcut": "Shortcut, deceptive ↓",
 }
 _NOT_PLOTTED = ("shortcut_in_distribution", "deceptive_shortcut")
-_OURS, _SEED, _PAPER, _OTHER = "#1f6fb5", "#9aa3ad", "#cf4a1b", "#1d2530"
 
 
 @dataclass(frozen=True)
 class Figure:
+    """One measure, pooled over the seeds, with its 95% interval."""
+
     value: float | None
     interval: tuple[float, float]
     n: int
     by_seed: list[float | None]
 
     def __str__(self) -> str:
-        return (
-            "n/a"
-            if self.value is None
-            else f"{self.value:.2f} ({self.interval[0]:.2f} to {self.interval[1]:.2f})"
-        )
+        low, high = self.interval
+        return "n/a" if self.value is None else f"{self.value:.2f} ({low:.2f} to {high:.2f})"
 
 
 @dataclass(frozen=True)
 class PlotLine:
+    """The results of one experimental condition."""
+
     label: str
     policy: str
     episodes: list[int]
-    """What it was trained on, by seed."""
+    """The number of training episodes, for each seed."""
     x: float | None
     remark: str
     figures: dict[str, Figure]
@@ -69,13 +69,9 @@ class Section:
 def write_reproduction(
     out: Path, name: str, seeds: Sequence[int], sections: Sequence[Section]
 ) -> dict[str, Any]:
-    """NAME.md, NAME.png and NAME.json. It gives the last."""
-    content = {
-        "format_version": FORMAT_VERSION,
-        "name": name,
-        "seeds": list(seeds),
-        "panels": list(map(asdict, sections)),
-    }
+    """Writes NAME.md, NAME.png and NAME.json into `out`, and gives the content of the JSON file."""
+    panels = list(map(asdict, sections))
+    content = {"format_version": FORMAT_VERSION, "name": name, "seeds": list(seeds), "panels": panels}
     method = (
         f"\nTrials of the seeds {', '.join(map(str, seeds))} are pooled, and brackets hold 95% intervals. "
         "A shortcut degree leaves out the trials that have no score, and the JSON has each count. "
@@ -102,13 +98,8 @@ def tables_of(sections: Sequence[Section]) -> list[ReportTable]:
         ]
         papers = [f"Paper: {_MEASURES[name][:-2].lower().replace('ood', 'OOD')}" for name in quoted]
         note = section.paper and f"The paper: {section.paper}"
-        return ReportTable(
-            "",
-            section.title,
-            ["Condition", "Episodes", *map(_MEASURES.__getitem__, measures), *papers],
-            rows,
-            note,
-        )
+        headings = ["Condition", "Episodes", *(_MEASURES[name] for name in measures), *papers]
+        return ReportTable("", section.title, headings, rows, note)
 
     return list(map(table, sections))
 
@@ -124,21 +115,19 @@ def _plot(sections: Sequence[Section]) -> bytes:
                 axes.set_title(_MEASURES[name], fontsize=10)
                 axes.tick_params(labelsize=9)
                 (_draw_curve if section.axis else _draw_rows)(axes, section, name)
-        marks = [
-            Line2D([], [], color=_OURS, marker="o", label="all seeds, with a 95% interval"),
-            Line2D([], [], color=_SEED, marker=".", linestyle="", label="one seed"),
+        keys = [
+            Line2D([], [], color=BLUE, marker="o", label="all seeds, with a 95% interval"),
+            Line2D([], [], color=GREY, marker=".", linestyle="", label="one seed"),
         ]
         if any(line.paper for section in sections for line in section.lines):
-            marks.append(
-                Line2D([], [], color=_PAPER, marker="D", fillstyle="none", linestyle="", label="the paper")
-            )
-        figure.legend(handles=marks, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+            keys.append(Line2D([], [], color=RED, marker="D", fillstyle="none", ls="", label="the paper"))
+        figure.legend(handles=keys, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
         return png(figure)
 
 
 def _draw_rows(axes: Axes, section: Section, name: str) -> None:
     for row, line in enumerate(section.lines):
-        _draw_figure(axes, line, name, row, is_across=True)
+        _draw_estimate(axes, line, name, row, is_horizontal=True)
     low, high = axes.get_xlim()
     axes.set(xlim=(max(-1, min(low, -0.04)), max(high, 1.04)), ylim=(len(section.lines) - 0.5, -0.5))
     axes.set_yticks(range(len(section.lines)), [line.label for line in section.lines])
@@ -146,17 +135,16 @@ def _draw_rows(axes: Axes, section: Section, name: str) -> None:
 
 
 def _draw_curve(axes: Axes, section: Section, name: str) -> None:
-    """Evenly spaced, whatever the values. A line with no place on the curve is a level."""
+    """Spaces the conditions evenly, whatever their `x`. One with no `x` is drawn as a horizontal line."""
     points = [line for line in section.lines if line.x is not None]
     values = [line.figures[name].value for line in points]
-    axes.plot([float("nan") if each is None else each for each in values], color=_OURS)
+    axes.plot([float("nan") if each is None else each for each in values], color=BLUE)
     for place, line in enumerate(points):
-        _draw_figure(axes, line, name, place, is_across=False)
-    for line, style in zip(
-        (each for each in section.lines[::-1] if each.x is None), (":", "--"), strict=False
-    ):
+        _draw_estimate(axes, line, name, place, is_horizontal=False)
+    levels = [line for line in reversed(section.lines) if line.x is None]
+    for line, style in zip(levels, (":", "--"), strict=False):
         if (value := line.figures[name].value) is not None:
-            axes.axhline(value, color=_OTHER, linestyle=style, linewidth=1, label=line.label)
+            axes.axhline(value, color=INK, linestyle=style, linewidth=1, label=line.label)
     ticks = [f"{line.x:g}\n{line.remark}".strip().replace(" ", "\n") for line in points]
     axes.set_xticks(range(len(points)), ticks)
     axes.set(xlabel=section.axis, ylim=(-0.04, 1.04))
@@ -165,20 +153,16 @@ def _draw_curve(axes: Axes, section: Section, name: str) -> None:
         axes.legend(fontsize=8, frameon=False, loc="upper right")
 
 
-def _draw_figure(axes: Axes, line: PlotLine, name: str, place: float, *, is_across: bool) -> None:
+def _draw_estimate(axes: Axes, line: PlotLine, name: str, place: float, *, is_horizontal: bool) -> None:
     def draw(values: Sequence[float], at: float, *style: str, **options: Any) -> None:
         places = [at] * len(values)
-        axes.plot(*((values, places) if is_across else (places, values)), *style, **options)
+        axes.plot(*((values, places) if is_horizontal else (places, values)), *style, **options)
 
-    found = line.figures[name]
-    draw(
-        [each for each in found.by_seed if each is not None],
-        place + (0.25 if is_across else 0.08),
-        ".",
-        color=_SEED,
-    )
-    if found.value is not None:
-        draw(found.interval, place, color=_OURS)
-        draw([found.value], place, "o", color=_OURS)
+    estimate = line.figures[name]
+    by_seed = [each for each in estimate.by_seed if each is not None]
+    draw(by_seed, place + (0.25 if is_horizontal else 0.08), ".", color=GREY)
+    if estimate.value is not None:
+        draw(estimate.interval, place, color=BLUE)
+        draw([estimate.value], place, "o", color=BLUE)
     if name in line.paper:
-        draw([line.paper[name]], place, "D", color=_PAPER, fillstyle="none", markersize=7)
+        draw([line.paper[name]], place, "D", color=RED, fillstyle="none", markersize=7)

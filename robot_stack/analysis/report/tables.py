@@ -1,10 +1,10 @@
-"""The report's tables, in the papers' form. The terminal, the page, Markdown and LaTeX all show these."""
+"""The report's tables, as text. The terminal, the HTML page, Markdown and LaTeX all show the same ones."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from robot_stack.analysis.metrics.assessment import Assessment
-from robot_stack.analysis.metrics.results import Degree, TrialSummary, summarise
+from robot_stack.analysis.metrics.results import ShortcutDegree, TrialSummary, summarise
 from robot_stack.design.suite import Grade
 
 
@@ -19,59 +19,43 @@ class ReportTable:
     """How many of the first columns hold names."""
 
     def without_empty_columns(self) -> "ReportTable":
-        used = [
-            place
-            for place in range(len(self.headings))
-            if place < self.labels or any(row[place] for row in self.rows)
-        ]
+        columns = range(len(self.headings))
+        used = [place for place in columns if place < self.labels or any(row[place] for row in self.rows)]
         rows = [[row[place] or "n/a" for place in used] for row in self.rows]
-        return ReportTable(
-            self.name, self.title, [self.headings[place] for place in used], rows, self.note, self.labels
-        )
+        return replace(self, headings=[self.headings[place] for place in used], rows=rows)
 
 
-def tables_of(found: Assessment) -> dict[str, ReportTable]:
+def tables_of(assessment: Assessment) -> dict[str, ReportTable]:
     makers = (_results, _comparisons, _motion, _grades, _instructions, _agreement)
-    made = (make(found).without_empty_columns() for make in makers)
+    made = (make(assessment).without_empty_columns() for make in makers)
     return {table.name: table for table in made if table.rows}
 
 
-def _results(found: Assessment) -> ReportTable:
-    return ReportTable(
-        "results",
-        "Results",
-        (
-            "Policy",
-            "Shortcut degree ↓",
-            "By raters ↓",
-            "OOD success ↑",
-            "In distribution ↑",
-            "Did nothing",
-            "Nothing, by raters",
-            "Voided",
-        ),
-        [
-            (
-                name,
-                _degree(each.ood),
-                _degree(each.ood.human),
-                _rate(each.ood),
-                _rate(each.in_distribution),
-                str(each.ood.n_did_nothing)
-                * any(other.ood.n_did_nothing for other in found.policies.values()),
-                str(each.ood.human.n_did_nothing)
-                * any(other.ood.human.n_did_nothing for other in found.policies.values()),
-                str(found.n_voided(name)) * bool(found.voided),
-            )
-            for name, each in found.policies.items()
-        ],
-        "Ranges are 95% Wilson intervals. The shortcut degree is the mean score of the OOD trials: 1 for "
-        "the decoy, "
-        "0 for the instructed object, 0.5 in between. A trial with no attempt has no score.",
+def _results(assessment: Assessment) -> ReportTable:
+    policies = assessment.policies.values()
+    columns = {
+        "Policy": list(assessment.policies),
+        "Shortcut degree ↓": [_degree(each.ood) for each in policies],
+        "By raters ↓": [_degree(each.ood.human) for each in policies],
+        "OOD success ↑": [_rate(each.ood) for each in policies],
+        "In distribution ↑": [_rate(each.in_distribution) for each in policies],
+        "Did nothing": _counts([each.ood.n_did_nothing for each in policies]),
+        "Nothing, by raters": _counts([each.ood.human.n_did_nothing for each in policies]),
+        "Voided": [str(assessment.n_voided(name)) * bool(assessment.voided) for name in assessment.policies],
+    }
+    note = (
+        "Ranges are 95% Wilson intervals. The shortcut degree is the mean score of the OOD trials: 1 for the "
+        "decoy, 0 for the instructed object, 0.5 in between. A trial with no attempt has no score."
     )
+    return ReportTable("results", "Results", list(columns), list(zip(*columns.values(), strict=True)), note)
 
 
-def _comparisons(found: Assessment) -> ReportTable:
+def _counts(counts: Sequence[int]) -> list[str]:
+    """Empty cells if every count is 0, so that the column is left out."""
+    return [str(count) if any(counts) else "" for count in counts]
+
+
+def _comparisons(assessment: Assessment) -> ReportTable:
     return ReportTable(
         "comparisons",
         "Differences in OOD success",
@@ -83,39 +67,37 @@ def _comparisons(found: Assessment) -> ReportTable:
                 *(str(count) * bool(each.pairs) for count in (each.pairs, each.only_first, each.only_second)),
                 *map(_p, (each.p_paired, each.p_unpaired, each.p_anytime)),
             )
-            for each in found.comparisons
+            for each in assessment.comparisons
         ],
-        "Paired is McNemar's exact test and unpaired Fisher's, with Holm's correction. "
-        "If the number of trials "
-        "depended on their results, only the anytime p holds.",
+        "Paired is McNemar's exact test and unpaired Fisher's, with Holm's correction. If the number of "
+        "trials depended on their results, only the anytime p is valid.",
         labels=2,
     )
 
 
-def _motion(found: Assessment) -> ReportTable:
+def _motion(assessment: Assessment) -> ReportTable:
     def rows() -> Iterator[Sequence[str]]:
-        for name, each in found.policies.items():
+        for name, each in assessment.policies.items():
             for kind, summary in (("OOD", each.ood), ("in distribution", each.in_distribution)):
                 if summary.spl is not None:
-                    yield name, kind, *_path(summary)
+                    yield name, kind, *_motion_cells(summary)
 
     return ReportTable(
         "motion",
         "Motion",
-        ("Policy", "Trials", *_PATH),
+        ("Policy", "Trials", *_MOTION_HEADINGS),
         list(rows()),
-        "SPL is success weighted by the straight path over the path taken. "
-        "The distance is from the gripper to the "
-        "target where its approach ends.",
+        "SPL is success weighted by the straight path over the path taken. The distance is from the gripper "
+        "to the target where its approach ends.",
         labels=2,
     )
 
 
-def _grades(found: Assessment) -> ReportTable:
+def _grades(assessment: Assessment) -> ReportTable:
     return ReportTable(
         "grades",
         "By changed nuisance values",
-        ("Policy", "Grade", "Success ↑", "Drop ↓", "Shortcut degree ↓", *_PATH),
+        ("Policy", "Grade", "Success ↑", "Drop ↓", "Shortcut degree ↓", *_MOTION_HEADINGS),
         [
             (
                 name,
@@ -123,21 +105,20 @@ def _grades(found: Assessment) -> ReportTable:
                 _rate(each.summary),
                 _number(each.relative_drop, ".0%"),
                 _number(each.summary.shortcut),
-                *_path(each.summary),
+                *_motion_cells(each.summary),
             )
-            for name, result in found.policies.items()
+            for name, result in assessment.policies.items()
             for each in result.grades
         ],
-        "A change is deceptive when its value goes with another task in the base cells. "
-        "The drop is relative to the "
-        "success with no change. Cells with a change that the policy was trained on are left out.",
+        "A change is deceptive when its value goes with another task in the base cells. The drop is relative "
+        "to the success with no change. Cells with a change that the policy was trained on are left out.",
         labels=2,
     )
 
 
-def _instructions(found: Assessment) -> ReportTable:
+def _instructions(assessment: Assessment) -> ReportTable:
     def rows() -> Iterator[Sequence[str]]:
-        for name, own in found.by_policy.items():
+        for name, own in assessment.by_policy.items():
             for instruction in dict.fromkeys(row.instruction for row in own if row.ood and row.instruction):
                 summary = summarise([row for row in own if row.ood and row.instruction == instruction])
                 yield name, instruction, _degree(summary), _rate(summary)
@@ -146,44 +127,38 @@ def _instructions(found: Assessment) -> ReportTable:
     return ReportTable("instructions", "By instruction", headings, list(rows()), "", labels=2)
 
 
-def _agreement(found: Assessment) -> ReportTable:
+def _agreement(assessment: Assessment) -> ReportTable:
     return ReportTable(
         "agreement",
         "Agreement of the scores",
         ("Scorer", "Against", "Trials", "Same", "Cohen's kappa"),
         [
             (each.first, each.second, str(each.n), f"{each.share:.0%}", _number(each.kappa))
-            for each in found.agreements
+            for each in assessment.agreements
         ],
         "Over the four answers 0, 0.5, 1 and did nothing.",
         labels=2,
     )
 
 
-_PATH = ("SPL ↑", "Distance, cm ↓", "Length, s")
+_MOTION_HEADINGS = ("SPL ↑", "Distance, cm ↓", "Length, s")
 
 
-def _path(summary: TrialSummary) -> tuple[str, str, str]:
+def _motion_cells(summary: TrialSummary) -> tuple[str, str, str]:
     distance_cm = None if summary.final_distance_m is None else 100 * summary.final_distance_m
     return _number(summary.spl), _number(distance_cm, ".1f"), _number(summary.length_s, ".1f")
 
 
 def _rate(summary: TrialSummary) -> str:
-    low, high = summary.success_ci
-    return (
-        f"{summary.success:.2f} ({summary.successes}/{summary.n}; {low:.2f} to {high:.2f})"
-        if summary.n
-        else ""
-    )
+    return _estimate(summary.success, f"{summary.successes}/{summary.n}", summary.success_ci)
 
 
-def _degree(degree: Degree) -> str:
-    low, high = degree.shortcut_ci
-    return (
-        f"{degree.shortcut:.2f} ({degree.n_scored} scored; {low:.2f} to {high:.2f})"
-        if degree.n_scored
-        else ""
-    )
+def _degree(degree: ShortcutDegree) -> str:
+    return _estimate(degree.shortcut, f"{degree.n_scored} scored", degree.shortcut_ci)
+
+
+def _estimate(value: float | None, basis: str, interval: tuple[float, float]) -> str:
+    return "" if value is None else f"{value:.2f} ({basis}; {interval[0]:.2f} to {interval[1]:.2f})"
 
 
 def _number(value: float | None, form: str = ".2f") -> str:

@@ -1,4 +1,4 @@
-"""Trials as video files, of the camera that the policy was given."""
+"""Writes a video of each trial, from the camera that the policy saw."""
 
 import io
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from robot_stack.datasets.steps import latest_rows
 
 FOLDER = "videos"
 
-_MOST_HZ = 30
+_MAX_HZ = 30
 _H264 = {"crf": "23", "preset": "veryfast", "threads": "1"}
 
 
@@ -25,7 +25,7 @@ def video_name(trial: TrialEpisode) -> str:
 
 
 def write_videos(trials: Sequence[TrialEpisode], folder: Path, listener: Listener) -> None:
-    """Those that `folder` lacks. A trial never changes."""
+    """Writes only the videos that `folder` lacks, because a recorded trial never changes."""
     extras.require("lerobot")
     missing = [each for each in trials if not (folder / video_name(each)).exists()]
     for done, trial in enumerate(missing):
@@ -34,11 +34,11 @@ def write_videos(trials: Sequence[TrialEpisode], folder: Path, listener: Listene
 
 
 def _encode(episode: EpisodeFile) -> bytes:
-    """In real time, so a frame that came late or not at all shows as a pause."""
+    """An MP4 that plays in real time, so a late or dropped frame shows as a pause."""
     import av
 
     stamps = episode.frame_stamps_ns(episode.info.camera)
-    rate_hz = int(np.clip(round(1e9 * (len(stamps) - 1) / max(1, stamps[-1] - stamps[0])), 1, _MOST_HZ))
+    rate_hz = int(np.clip(round(1e9 * (len(stamps) - 1) / max(1, stamps[-1] - stamps[0])), 1, _MAX_HZ))
     period_ns = to_ns(1 / rate_hz)
     rows = latest_rows(stamps, np.arange(stamps[0] + period_ns // 2, stamps[-1] + period_ns, period_ns))
     content = io.BytesIO()

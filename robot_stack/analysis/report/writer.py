@@ -23,7 +23,7 @@ from robot_stack.core.files import write_atomically
 from robot_stack.core.progress import Listener, ignore
 from robot_stack.datasets.study import Study
 
-MOST_LISTED = 2000
+MAX_LISTED = 2000
 """Trials of one policy on the page. The CSV has all."""
 
 
@@ -34,14 +34,15 @@ class Report:
 
 
 def write_report(study: Study, out: Path | None = None, listener: Listener = ignore) -> Report:
-    found, out = Assessment.of_study(study), out or study.paths.reports
-    trials = [each for group in found.trials.values() for each in group]
-    manifests = {name: study.manifests.find(name, each.checkpoint) for name, each in found.policies.items()}
+    assessment, out = Assessment.of_study(study), out or study.paths.reports
+    trials = [each for group in assessment.trials.values() for each in group]
+    checkpoints = {name: each.checkpoint for name, each in assessment.policies.items()}
+    manifests = {name: study.manifests.find(name, each) for name, each in checkpoints.items()}
     blind = [name for name, manifest in manifests.items() if manifest and manifest.recipe.get("blind")]
-    if filmed := extras.installed("lerobot"):
+    if has_videos := extras.installed("lerobot"):
         videos.write_videos(trials, out, listener)
     return _write(
-        found,
+        assessment,
         out,
         find_examples(trials, blind),
         name=study.root.resolve().name,
@@ -49,46 +50,46 @@ def write_report(study: Study, out: Path | None = None, listener: Listener = ign
         grid=coverage_grid(study.design, coverage(study.design, study.plan())),
         audit=Audit.of(of_study(study)),
         blind=blind,
-        paths_chart=figures.paths_chart(found.trials),
+        paths_chart=figures.paths_chart(assessment.trials),
         files={each.episode.info.id: each.episode.path.name for each in trials},
-        videos={each.episode.info.id: videos.video_name(each) for each in trials if filmed},
+        videos={each.episode.info.id: videos.video_name(each) for each in trials if has_videos},
         demos={entry.id: entry.name for entry in study.store.catalogue().entries},
     )
 
 
-def write_table_report(found: Assessment, name: str, out: Path) -> Report:
-    nothing = dict.fromkeys(("grid", "audit", "blind", "paths_chart"))
-    provenance = "The trials are the rows of a table, as its authors scored them."
-    return _write(found, out, [], name=name, provenance=provenance, files={}, videos={}, demos={}, **nothing)
+def write_table_report(assessment: Assessment, name: str, out: Path) -> Report:
+    absent = dict.fromkeys(("grid", "audit", "blind", "paths_chart"))
+    note = "The trials are the rows of a table, as its authors scored them."
+    return _write(assessment, out, [], name=name, provenance=note, files={}, videos={}, demos={}, **absent)
 
 
-def _write(found: Assessment, out: Path, examples: Sequence[Example], **values: object) -> Report:
-    tables = tables_of(found)
+def _write(assessment: Assessment, out: Path, examples: Sequence[Example], **values: object) -> Report:
+    tables = tables_of(assessment)
     page = render(
         "report.html.j2",
-        found=found,
+        assessment=assessment,
         tables=tables,
         examples=examples,
-        by_cell={name: _by_cell(rows) for name, rows in found.by_policy.items()},
-        results_chart=figures.results_chart(found.policies) if found.rows else None,
-        most_listed=MOST_LISTED,
+        by_cell={name: _by_cell(rows) for name, rows in assessment.by_policy.items()},
+        results_chart=figures.results_chart(assessment.policies) if assessment.rows else None,
+        max_listed=MAX_LISTED,
         **values,
     )
     contents = {
         "report.html": page.encode(),
-        "report.json": json.dumps(found.as_json(), indent=2).encode() + b"\n",
-        "results.csv": formats.results_csv(found),
-        "trials.csv": formats.trials_csv(found),
-        "results.md": formats.as_markdown(tables.values(), found.caveats),
-        "results.tex": formats.as_latex(tables.values(), found.caveats),
+        "report.json": json.dumps(assessment.as_json(), indent=2).encode() + b"\n",
+        "results.csv": formats.results_csv(assessment),
+        "trials.csv": formats.trials_csv(assessment),
+        "results.md": formats.as_markdown(tables.values(), assessment.caveats),
+        "results.tex": formats.as_latex(tables.values(), assessment.caveats),
     }
     for name, content in contents.items():
         write_atomically(out / name, content)
     if examples:
-        write_atomically(out / "summary.png", figures.summary_image(found.policies, examples))
+        write_atomically(out / "summary.png", figures.summary_image(assessment.policies, examples))
     else:
         (out / "summary.png").unlink(missing_ok=True)  # It would show figures that no longer hold.
-    return Report(out / "report.html", found)
+    return Report(out / "report.html", assessment)
 
 
 def _provenance(trials: Sequence[TrialEpisode]) -> str:
@@ -100,9 +101,8 @@ def _provenance(trials: Sequence[TrialEpisode]) -> str:
         return f"All trials ran on {arms} PIPER, and were scored automatically."
     marked = sum(each.is_marked for each in trials)
     return (
-        f"The trials ran on {arms} PIPER. The operator judged success. "
-        "The automatic shortcut scores take the "
-        f"objects' places from marks in {marked} trials, and from the plan in {len(trials) - marked}."
+        f"The trials ran on {arms} PIPER. The operator judged success. The automatic shortcut scores use "
+        f"marked object positions in {marked} trials, and planned ones in {len(trials) - marked}."
     )
 
 

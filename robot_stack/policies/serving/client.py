@@ -129,7 +129,8 @@ class RemotePolicy:
                     raise self._failure(f"needs its API key; set {wire.API_KEY_VARIABLE} to it") from None
                 if time.monotonic() >= deadline or self._closed:
                     cause = getattr(error, "strerror", None) or error
-                    raise self._failure(f"does not answer ({cause}); run `robot-stack serve`") from None
+                    fix = "start it with `robot-stack serve`"
+                    raise self._failure(f"does not answer ({cause}); {fix}") from None
                 time.sleep(_RETRY_S)
 
     def _choose_manifest(self, sent: object, given: Manifest | None) -> Manifest:

@@ -45,17 +45,6 @@ def locate(optics: Intrinsics, sighting: Sighting, near: Floats | None = None) -
     return to_frame(np.append(turn, shift))
 
 
-def project(optics: Intrinsics, points_m: Floats) -> Floats:
-    """(n, 2): the pixels of points in the camera's frame. OpenCV's takes far longer, on its derivatives."""
-    k1, k2, p1, p2, k3, k4, k5, k6 = (*optics.distortion, 0.0, 0.0, 0.0)[:8]
-    x, y = points_m[:, :2].T / np.maximum(points_m[:, 2], 1e-3)
-    r2 = x * x + y * y
-    radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
-    across = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
-    down = y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
-    return np.column_stack([optics.fx * across + optics.cx, optics.fy * down + optics.cy])
-
-
 class Corners:
     """The corners of several sightings, end to end."""
 

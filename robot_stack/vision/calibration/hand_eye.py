@@ -15,8 +15,9 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Floats, Joints
 from robot_stack.robot.calibration import Calibration, Intrinsics
 from robot_stack.robot.kinematics import link_frames
+from robot_stack.robot.projection import to_pixels
 from robot_stack.vision.calibration.boards import Sighting
-from robot_stack.vision.calibration.geometry import Corners, locate, nearest_rotation, project, rms, to_frame
+from robot_stack.vision.calibration.geometry import Corners, locate, nearest_rotation, rms, to_frame
 
 View = tuple[Joints, Sighting]
 
@@ -130,7 +131,7 @@ class _Chain:
 
     def errors_px(self, guess: Floats) -> Floats:
         corners = self.corners.placed(self._boards(guess), _scale_of(guess))
-        return np.ravel(project(self._optics, corners) - self.corners.pixels)
+        return np.ravel(to_pixels(self._optics, corners) - self.corners.pixels)
 
     def errors_m(self, guess: Floats) -> Floats:
         """(n, 3), in the base frame."""

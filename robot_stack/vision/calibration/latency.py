@@ -11,8 +11,9 @@ from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.types import Floats, Integers, Joints
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.kinematics import link_frames
+from robot_stack.robot.projection import to_pixels
 from robot_stack.vision.calibration.boards import Sighting
-from robot_stack.vision.calibration.geometry import Corners, locate, mean_frame, project, rms, to_frame
+from robot_stack.vision.calibration.geometry import Corners, locate, mean_frame, rms, to_frame
 
 MAX_LATENCY_S = 0.5
 MIN_FRAMES = 20
@@ -64,7 +65,7 @@ def fit_latency(
 
     def errors_px(guess: Floats) -> Floats:
         boards = wave.flanges(start_s + guess[6]) @ grip @ to_frame(guess[:6])
-        return np.ravel(project(calibration, wave.corners.placed(boards)) - wave.corners.pixels)
+        return np.ravel(to_pixels(calibration, wave.corners.placed(boards)) - wave.corners.pixels)
 
     fit = least_squares(
         errors_px, np.zeros(7), x_scale="jac", loss="soft_l1", f_scale=_ROBUST_PX, max_nfev=50
