@@ -22,7 +22,7 @@ from robot_stack.robot.messages import Snapshot
 from robot_stack.runtime.launch.direct import run_directly
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.vision.augment.instructions import words_of
-from robot_stack.vision.augment.masking import Models, Trail
+from robot_stack.vision.augment.masking import MaskRequest, Models
 from robot_stack.vision.augment.prompts import grasp_point_m, seen_at
 from robot_stack.vision.segmentation.masks import iou
 from robot_stack.vision.segmentation.tracking import ObjectNotFoundError, keyframes_of
@@ -54,7 +54,7 @@ def measure(name, demos, truths, models, folder):
     for demo, truth in zip(demos, truths, strict=True):
         pixels = () if models.detector else (seen_at(demo, grasp_point_m(demo))[0],)
         try:
-            found = Trail(demo, pixels, words_of(demo.info.scene.target), models, folder).masks()
+            found = MaskRequest(demo, pixels, words_of(demo.info.scene.target), models, folder).masks()
         except ObjectNotFoundError:
             found = [np.zeros_like(each) for each in truth]
         scores = {row: iou(found[row], each) for row, each in enumerate(truth) if each.any()}

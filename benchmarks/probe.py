@@ -1,4 +1,4 @@
-"""Sets the probe's figure against the closed-loop shortcut degree, over checkpoints trained on the simulator.
+"""Compares the probe's figure with the closed-loop shortcut degree, for checkpoints trained on the simulator.
 
 Usage: python benchmarks/probe.py FOLDER [SEED ...]
 

@@ -1,4 +1,4 @@
-"""How often the check of viewpoints alarms: falsely on nuisances, and rightly on bumps.
+"""The viewpoint check's rates of false alarms on nuisances, and of detection on bumped cameras.
 
 Usage: OMP_NUM_THREADS=1 python benchmarks/views.py [CASES_A_ROW [SEED]]
 
@@ -36,7 +36,7 @@ from robot_stack.robot.messages import Snapshot
 from robot_stack.vision.viewpoint_check import check_views
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-NUISANCES = ("objects", "arm", "plain cloth", "patterned cloth", "hand", "exposure", "jitter")
+NUISANCES = ("objects", "arm", "plain background", "patterned background", "hand", "exposure", "jitter")
 _TURNS = {"tilt": 0, "pan": 1, "roll": 2}
 _SLIDES = {"sideways": 0, "vertical": 1, "forward": 2}
 _BACKGROUNDS = (None, "yellow_cloth", "blue_cloth", "red_cloth", "white_cloth", "black_cloth")
@@ -47,7 +47,7 @@ _BACKGROUND_PX = 384
 class Bump:
     kind: str = "none"
     size: float = 0
-    """Degrees or centimetres, in a random one of the two senses."""
+    """Degrees or centimetres, with a random sign."""
 
     def applied(self, camera: Calibration, rng: Generator) -> Calibration:
         step, size = np.eye(4), self.size * rng.choice((-1, 1))
@@ -72,7 +72,7 @@ class Case:
     """How far the camera's turn took the image's centre, right and down."""
 
 
-class TwinCases:
+class SimCases:
     """Either camera of the `sim` rig, at either size, on a scene of either template."""
 
     def __init__(self) -> None:
@@ -88,9 +88,9 @@ class TwinCases:
         template = int(rng.integers(len(self._specs)))
         before = self._scene(rng, template)
         after = _rearranged(rng, before, self._scene(rng, template)) if "objects" in nuisances else before
-        if "plain cloth" in nuisances:
+        if "plain background" in nuisances:
             after = after.model_copy(update={"background": _BACKGROUNDS[rng.integers(len(_BACKGROUNDS))]})
-        old, new = _backgrounds(rng) if "patterned cloth" in nuisances else (None, None)
+        old, new = _backgrounds(rng) if "patterned background" in nuisances else (None, None)
         joints = _any_pose(rng) if "arm" in nuisances else HOME
         references = {
             "it": self._render(own, before, HOME, old),
@@ -149,8 +149,8 @@ class PhotoCases:
         index = rng.integers(len(self.photos))
         own, other = self.photos[index], self.photos[(index + len(self.photos) // 2) % len(self.photos)]
         before, after = own, other if bump.kind == "swap" else own
-        old, new = _backgrounds(rng) if "patterned cloth" in nuisances else (None, None)
-        if "plain cloth" in nuisances and (old is None or rng.random() < 0.3):
+        old, new = _backgrounds(rng) if "patterned background" in nuisances else (None, None)
+        if "plain background" in nuisances and (old is None or rng.random() < 0.3):
             old, new = (
                 Background(np.full((_BACKGROUND_PX, _BACKGROUND_PX, 3), rng.integers(256, size=3), np.uint8))
                 for _ in range(2)
@@ -326,7 +326,7 @@ def generator(label: str, seed: int, index: int) -> Generator:
 
 
 def advice(said: str, case: Case) -> str:
-    """Whether following the sentence would undo at least two thirds of a pan or tilt."""
+    """Whether following the message would undo at least two thirds of a pan or tilt."""
     ways = {"right": (1, 0), "left": (-1, 0), "down": (0, 1), "up": (0, -1)}
     steps = [int(size) * np.array(ways[way]) for size, way in re.findall(r"(\d+) px (\w+)", said)]
     if not steps:
@@ -339,8 +339,8 @@ def advice(said: str, case: Case) -> str:
 def main(count: int = 8, seed: int = 1000) -> None:
     cv2.setNumThreads(1)
     times_ms: dict[bool, list[float]] = {False: [], True: []}
-    with closing(TwinCases()) as twin:
-        sources: dict[str, TwinCases | PhotoCases] = {"twin": twin}
+    with closing(SimCases()) as sim:
+        sources: dict[str, SimCases | PhotoCases] = {"sim": sim}
         if DATA.is_dir():
             sources["photos"] = PhotoCases()
         else:
@@ -361,9 +361,9 @@ def main(count: int = 8, seed: int = 1000) -> None:
                         hints[name][advice(said, case)] += 1
                 print(f"{f'{alarms}/{count}':>9}", end="")
             print(flush=True)
-    for verdict in ("right", "wrong", "not given"):
-        shares = (f"{tally[verdict]}/{tally.total()}" for tally in hints.values())
-        print(f"{f'shift of a pan or tilt: {verdict}':34}" + "".join(f"{share:>9}" for share in shares))
+    for result in ("right", "wrong", "not given"):
+        shares = (f"{tally[result]}/{tally.total()}" for tally in hints.values())
+        print(f"{f'shift of a pan or tilt: {result}':34}" + "".join(f"{share:>9}" for share in shares))
     for alarmed, times in times_ms.items():
         median, slow = np.percentile(times, (50, 95))
         print(f"{'Alarm' if alarmed else 'No alarm'}: median {median:.0f} ms, 95th percentile {slow:.0f} ms")

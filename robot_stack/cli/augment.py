@@ -11,26 +11,26 @@ from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder
 
 if TYPE_CHECKING:
     from robot_stack.datasets.study import Study
-    from robot_stack.vision.augment.run import Method, Outcome, Scope
+    from robot_stack.vision.augment.run import AugmentResult, Method, Scope
 
 app = typer.Typer(no_args_is_help=True, help="Break a shortcut with edited images, and no robot.")
 
-_MOST_PROBLEMS = 10
+_MAX_PROBLEMS = 10
 
 Only = Annotated[
     list[str] | None, typer.Option(metavar="DEMOS", help="A number, a range, an id or tags. Repeatable.")
 ]
 HeldOut = Annotated[bool, typer.Option("--include-held-out", help="Also fill held-out cells.")]
-Preview = Annotated[bool, typer.Option("--preview", help="Draw a contact sheet of a few, and add none.")]
-Factor = Annotated[str | None, typer.Option(metavar="NAME", help="Which to swap, if the study does not say.")]
+Preview = Annotated[bool, typer.Option("--preview", help="Only draw a contact sheet of a few examples.")]
+Factor = Annotated[str | None, typer.Option(metavar="NAME", help="The factor to swap, if it is ambiguous.")]
 Click = Annotated[
     list[str] | None,
-    typer.Option(metavar="[DEMOS@]U,V", help="A pixel of it in the first frame. Repeatable."),
+    typer.Option(metavar="[DEMOS@]U,V", help="A first-frame pixel of what is swapped. Repeatable."),
 ]
-Sam = Annotated[str | None, typer.Option(metavar="NAME", help="A SAM 2's name or folder.")]
+Sam = Annotated[str | None, typer.Option(metavar="NAME", help="The SAM 2 model's name or folder.")]
 SamSize = Annotated[
     int | None,
-    typer.Option(min=128, max=1024, metavar="PX", help="The side of what SAM 2 sees. The default is 256."),
+    typer.Option(min=128, max=1024, metavar="PX", help="SAM 2's input size. The default is 256."),
 ]
 
 
@@ -38,19 +38,13 @@ SamSize = Annotated[
 def viewpoint(
     folder: StudyFolder,
     method: Annotated[
-        str,
-        typer.Option(
-            metavar="auto|depth|plane", help="`auto` takes the true second view where there is one."
-        ),
+        str, typer.Option(metavar="auto|depth|plane", help="`auto` prefers a recorded second view.")
     ] = "auto",
     model: Annotated[
         str | None, typer.Option(metavar="MODULE:NAME", help="Your own novel-view function.")
     ] = None,
     rig: Annotated[
-        str | None,
-        typer.Option(
-            metavar="sim|FILE", help="For the table's height, and in place of the demos' calibrations."
-        ),
+        str | None, typer.Option(metavar="sim|FILE", help="Use this rig's table height and calibrations.")
     ] = None,
     only: Only = None,
     include_held_out: HeldOut = False,
@@ -83,15 +77,15 @@ def objects(
     ] = None,
     gripper: Annotated[
         list[str] | None,
-        typer.Option(metavar="[DEMOS@]U,V", help="For a moving camera, a finger. Repeatable."),
+        typer.Option(metavar="[DEMOS@]U,V", help="A finger, for a moving camera. Repeatable."),
     ] = None,
     keyframes: Annotated[
         int | None,
-        typer.Option(min=1, max=10_000, metavar="N", help="SAM 2's frames in a demo. The default is 4."),
+        typer.Option(
+            min=1, max=10_000, metavar="N", help="Frames of a demo that SAM 2 segments (default 4)."
+        ),
     ] = None,
-    swap_only: Annotated[
-        bool, typer.Option("--swap-only", help="Make no copy that keeps the target.")
-    ] = False,
+    swap_only: Annotated[bool, typer.Option("--swap-only", help="Skip the distractor-only copy.")] = False,
     factor: Factor = None,
     sam: Sam = None,
     sam_size: SamSize = None,
@@ -109,10 +103,8 @@ def objects(
     from robot_stack.vision.augment.run import Scope
 
     def make(study: "Study") -> "Method":
-        clicks, fingers = (
-            Clicks.parse(study, click or (), "--click"),
-            Clicks.parse(study, gripper or (), "--gripper"),
-        )
+        clicks = Clicks.parse(study.store, click or (), "--click")
+        fingers = Clicks.parse(study.store, gripper or (), "--gripper")
         prompting = Prompting(Models.find(sam, sam_size, keyframes, detector), clicks, fingers)
         return Objects(study, prompting, factor=factor, swap_only=swap_only)
 
@@ -133,15 +125,15 @@ def background(
     ray: Ray = None,
     as_json: Json = False,
 ) -> None:
-    """Put each demo on the other demos' cloths. Run it again to resume."""
+    """Put each demo on the other demos' backgrounds. Run it again to resume."""
     from robot_stack.vision.augment.background import Backgrounds
     from robot_stack.vision.augment.masking import Models
     from robot_stack.vision.augment.prompts import Clicks
     from robot_stack.vision.augment.run import Scope
 
     def make(study: "Study") -> "Method":
-        clicks = Clicks.parse(study, click or (), "--click")
-        return Backgrounds(study, Models.find(sam, sam_size), clicks, factor=factor)
+        clicks = Clicks.parse(study.store, click or (), "--click")
+        return Backgrounds(study.store, Models.find(sam, sam_size), clicks, factor=factor)
 
     _run(folder, make, Scope(only or (), include_held_out, preview), jobs, ray, as_json)
 
@@ -165,30 +157,31 @@ def _run(
     study = Study.open(folder)
     method = make(study)
     with Workers.of(jobs, ray, folder) as workers, output.stage("Augment") as listener:
-        done = augment(study, method, scope, workers, listener)
-    sheet = study.paths.reports / f"augment-{method.name}.png" if done.samples else None
+        result = augment(study, method, scope, workers, listener)
+    sheet = study.paths.reports / f"augment-{method.name}.png" if result.samples else None
     if sheet:
-        write_atomically(sheet, contact_sheet(done.samples))
-    for problem in done.problems[:_MOST_PROBLEMS]:
+        write_atomically(sheet, contact_sheet(result.samples))
+    for problem in result.problems[:_MAX_PROBLEMS]:
         output.say(output.plain(f"Skipped {problem}"))
-    _print(study, done, scope.preview, sheet, as_json)
-    if done.problems:
-        raise RobotStackError(
-            f"{output.count(len(done.problems), 'demo')} could not be augmented; the others were."
-        )
+    _print(study, result, scope.preview, sheet, as_json)
+    if result.problems:
+        failed = output.count(len(result.problems), "demo")
+        raise RobotStackError(f"{failed} could not be augmented; the others were.")
 
 
-def _print(study: "Study", done: "Outcome", is_preview: bool, sheet: Path | None, as_json: bool) -> None:
+def _print(
+    study: "Study", result: "AugmentResult", is_preview: bool, sheet: Path | None, as_json: bool
+) -> None:
     from robot_stack.analysis.audit.source import nmi_by_augmenting
     from robot_stack.cli import output
 
-    counts = Counter((each.method, each.cell, each.held_out) for each in ([] if is_preview else done.made))
+    counts = Counter((each.method, each.cell, each.held_out) for each in ([] if is_preview else result.made))
     pairs = nmi_by_augmenting(study)
-    if done.held_out_skipped:
-        output.say(f"Left out {done.held_out_skipped} in held-out cells; --include-held-out adds them.")
-    if done.alongside:
+    if result.held_out_skipped:
+        output.say(f"Left out {result.held_out_skipped} in held-out cells; --include-held-out adds them.")
+    if result.overlapping:
         output.say(
-            f"Caution: another method made {done.alongside} episodes of these demos for the same cells. "
+            f"Caution: another method made {result.overlapping} episodes of these demos for the same cells. "
             "They count too; `robot-stack episodes list` shows them, and `episodes reject` takes them out."
         )
     if as_json:
@@ -199,28 +192,23 @@ def _print(study: "Study", done: "Outcome", is_preview: bool, sheet: Path | None
         output.print_json(
             {
                 "added": counts.total(),
-                "already_there": done.already_there,
-                "held_out_skipped": done.held_out_skipped,
+                "already_there": result.already_there,
+                "held_out_skipped": result.held_out_skipped,
                 "cells": cells,
                 "pairs": [vars(each) for each in pairs],
-                "problems": done.problems,
+                "problems": result.problems,
                 "sheet": sheet and str(sheet),
             }
         )
         return
     if counts:
-        output.print_table(
-            (*study.design.factors, "Method", "Added", ""),
-            (
-                (*cell.values(), method, count, "held out" * held)
-                for (method, cell, held), count in counts.items()
-            ),
-        )
+        rows = ((*cell.values(), method, n, "held out" * held) for (method, cell, held), n in counts.items())
+        output.print_table((*study.design.factors, "Method", "Added", ""), rows)
         print()
     if is_preview:
         print("This was a preview, and nothing was added.")
     else:
-        print(f"Added {output.count(counts.total(), 'episode')}; {done.already_there} were there already.")
+        print(f"Added {output.count(counts.total(), 'episode')}; {result.already_there} were there already.")
         for each in pairs:
             print(output.plain(each))
     if sheet:

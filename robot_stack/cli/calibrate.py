@@ -24,7 +24,7 @@ Dictionary = Annotated[str, typer.Option(metavar="NAME", help="The ArUco diction
 SquareMm = Annotated[float, typer.Option(metavar="MM", help="The side of a square, as printed.")]
 MarkerMm = Annotated[float, typer.Option(metavar="MM", help="The side of a marker, as printed.")]
 
-# `calibrate.boards.DEFAULT_BOARD`, which help should not have to load OpenCV for.
+# These repeat `vision.calibration.boards.DEFAULT_BOARD`, so that --help does not import OpenCV.
 SIZE, DICTIONARY, SQUARE_MM, MARKER_MM = "5x7", "DICT_4X4_50", 30.0, 22.0
 
 
@@ -111,16 +111,15 @@ def hand_eye(
     marker_mm: MarkerMm = MARKER_MM,
     as_json: Json = False,
 ) -> None:
-    """Find where a camera stands, with the board in the gripper."""
+    """Find a fixed camera's pose, with the board in the gripper."""
     from robot_stack.robot.config.measured import HandEye
     from robot_stack.vision.calibration.boards import parse_board
 
     found, path = _measure(HandEye, camera, rig, parse_board(size, dictionary, square_mm, marker_mm))
     x, y, z = (row[3] for row in found.calibration.camera_to_base[:3])
     summary = (
-        f"{camera} stands at x {x:.4f}, y {y:.4f}, "
-        f"z {z:.4f} m from the arm's base.\nOver {found.views} poses, "
-        f"the residual is {found.residual_px:.2f} px, or {found.residual_m * 1000:.1f} mm."
+        f"{camera} stands at x {x:.4f}, y {y:.4f}, z {z:.4f} m from the arm's base.\nOver {found.views} "
+        f"poses, the residual is {found.residual_px:.2f} px, or {found.residual_m * 1000:.1f} mm."
     )
     _show(found, path, summary, as_json=as_json)
 
@@ -135,7 +134,7 @@ def latency(
     marker_mm: MarkerMm = MARKER_MM,
     as_json: Json = False,
 ) -> None:
-    """Measure how late a camera's stamps are, by swinging the board."""
+    """Measure a camera's latency, by swinging the board."""
     from robot_stack.robot.config.measured import Latency
     from robot_stack.vision.calibration.boards import parse_board
 
@@ -185,10 +184,8 @@ def save(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a plain file; give --out the name of a file to write.")
     if path.exists() and (old := path.read_bytes()) != content:
-        names = (
-            path.with_name(f"{path.name}.bak{count if count > 1 else ''}") for count in itertools.count(1)
-        )
-        backup = next(name for name in names if not name.exists())
+        backups = (Path(f"{path}.bak{count if count > 1 else ''}") for count in itertools.count(1))
+        backup = next(each for each in backups if not each.exists())
         write_atomically(backup, old)
         output.say(f"The earlier {path.name} is kept as {backup}.")
     write_atomically(path, content)

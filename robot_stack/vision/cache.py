@@ -1,4 +1,4 @@
-"""One encoder's vectors, by the digest of what was encoded. Any of the files may be deleted at any time."""
+"""A disk cache of one encoder's vectors, keyed by the input's digest. Any file may safely be deleted."""
 
 import hashlib
 import io
@@ -18,8 +18,8 @@ def digest(content: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Cache:
-    """A file for each batch, named by its own digest, so damage shows and two runs cannot clash."""
+class VectorCache:
+    """Each batch is one file, named by its own digest, so corruption is detected and runs cannot clash."""
 
     folder: Path
 

@@ -1,4 +1,4 @@
-"""Small patches of an image's edges, and where another image has them."""
+"""Picks small patches of an image's edges as landmarks, and tracks them in another image."""
 
 import math
 from typing import TypeAlias
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from robot_stack.core.types import Floats, Image, Integers
 
-Field: TypeAlias = NDArray[np.float32]
+EdgeField: TypeAlias = NDArray[np.float32]
 """(height, width, 2): each pixel's edge, as a vector at twice its angle, so that polarity does not count."""
 
 _AREA_PX = 320 * 240
@@ -21,14 +21,14 @@ _MIN_CONTRAST = 0.1
 _STRAIGHT = 0.2
 """A patch that changes less than this one way, relative to the other way, is a straight edge."""
 _STEPS = 4
-_MIN_LIKENESS = 0.88
-_ECHO_LIKENESS = 0.75
-_ECHO_RANGE_PX = (4, 20)
+_MIN_CORRELATION = 0.88
+_REPEAT_CORRELATION = 0.75
+_REPEAT_RANGE_PX = (4, 20)
 
 _OFFSETS = np.indices((2 * _RADIUS_PX + 1,) * 2, np.float32)[::-1].reshape(2, -1) - _RADIUS_PX
 
 
-def edge_field(image: Image, noise: float = 1.5) -> Field:
+def edge_field(image: Image, noise: float = 1.5) -> EdgeField:
     """The image's edges, evened out so that colour and exposure hardly matter.
 
     Gradients below `noise` levels a pixel fade out.
@@ -50,10 +50,10 @@ class Landmarks:
 
     places_px: Floats
     """(n, 2): x and y."""
-    senses: Floats
-    """(n, 2, 2): projects a shift on to what each patch can sense. An edge senses none along itself."""
+    projections: Floats
+    """(n, 2, 2): projects a shift on to its observable part. A straight edge hides a shift along itself."""
 
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: EdgeField) -> None:
         self.field = field
         self.centre_px = np.array(field.shape[1::-1]) / 2
         self.spread_px = math.hypot(*self.centre_px) / math.sqrt(3)  # Root mean square, from the centre.
@@ -69,11 +69,11 @@ class Landmarks:
         strengths, axes = np.linalg.eigh(self._slopes @ self._slopes.swapaxes(1, 2))
         firm = strengths > _STRAIGHT * strengths[:, 1:]
         self.is_corner = firm[:, 0]
-        self.senses = (axes * firm[:, None]) @ axes.swapaxes(1, 2)
+        self.projections = (axes * firm[:, None]) @ axes.swapaxes(1, 2)
         self._inverse = (axes * (firm / (strengths + 1e-6))[:, None]) @ axes.swapaxes(1, 2)
 
-    def track(self, field: Field, chosen: Integers, guesses_px: Floats) -> tuple[Integers, Floats]:
-        """Those chosen that the field has within a pixel or two of a guessed shift, and their true shifts."""
+    def track(self, field: EdgeField, chosen: Integers, guesses_px: Floats) -> tuple[Integers, Floats]:
+        """Refines guessed shifts by Lucas-Kanade. It gives the `chosen` that were found, and their shifts."""
         places, patches = self.places_px[chosen], self._patches[chosen]
         solvers = self._inverse[chosen] @ self._slopes[chosen]
         shifts = guesses_px.copy()
@@ -81,31 +81,31 @@ class Landmarks:
             seen = _sample(field, places + shifts)
             seen /= np.linalg.norm(seen, axis=1, keepdims=True) + 1e-6
             shifts -= np.clip(solvers @ seen[..., None], -1, 1)[..., 0]
-        found = (seen * patches).sum(axis=1) > _MIN_LIKENESS
+        found = (seen * patches).sum(axis=1) > _MIN_CORRELATION
         return chosen[found], shifts[found]
 
-    def search(self, field: Field, index: int, reach_px: int) -> Floats:
-        """The shift, in whole pixels, at which the field is most like a patch."""
-        likeness, shifts = self._compare(field, index, reach_px)
-        return np.asarray(shifts[likeness.argmax()])
+    def search(self, field: EdgeField, index: int, reach_px: int) -> Floats:
+        """The whole-pixel shift within `reach_px` at which the field best matches landmark `index`."""
+        correlation, shifts = self._compare(field, index, reach_px)
+        return np.asarray(shifts[correlation.argmax()])
 
     def is_unique(self, index: int) -> bool:
-        """Whether nothing nearby looks the same. Stripes and checks line up again after a move."""
-        likeness, shifts = self._compare(self.field, index, _ECHO_RANGE_PX[1])
-        echoes = shifts[likeness > _ECHO_LIKENESS] @ self.senses[index]
-        return bool((np.linalg.norm(echoes, axis=1) <= _ECHO_RANGE_PX[0]).all())
+        """Whether nothing nearby looks the same. A repeating pattern could line up again after a bump."""
+        correlation, shifts = self._compare(self.field, index, _REPEAT_RANGE_PX[1])
+        repeats = shifts[correlation > _REPEAT_CORRELATION] @ self.projections[index]
+        return bool((np.linalg.norm(repeats, axis=1) <= _REPEAT_RANGE_PX[0]).all())
 
-    def _compare(self, field: Field, index: int, reach_px: int) -> tuple[Floats, Floats]:
+    def _compare(self, field: EdgeField, index: int, reach_px: int) -> tuple[Floats, Floats]:
         x, y = self.places_px[index].astype(int) - _RADIUS_PX
         side = 2 * _RADIUS_PX + 1
         left, top = max(0, x - reach_px), max(0, y - reach_px)
         window = field[top : y + side + reach_px, left : x + side + reach_px]
-        likeness = cv2.matchTemplate(window, self.field[y : y + side, x : x + side], cv2.TM_CCOEFF_NORMED)
-        shifts = np.indices(likeness.shape, float)[::-1].reshape(2, -1).T + np.array([left - x, top - y])
-        return likeness.ravel().astype(np.float64), shifts
+        correlation = cv2.matchTemplate(window, self.field[y : y + side, x : x + side], cv2.TM_CCOEFF_NORMED)
+        shifts = np.indices(correlation.shape, float)[::-1].reshape(2, -1).T + np.array([left - x, top - y])
+        return correlation.ravel().astype(np.float64), shifts
 
 
-def _strongest(field: Field) -> Floats:
+def _strongest(field: EdgeField) -> Floats:
     margin = _RADIUS_PX + 1
     strength = cv2.GaussianBlur(np.hypot(field[..., 0], field[..., 1]), (0, 0), 1.5)
     strength = strength[margin:-margin, margin:-margin]
@@ -117,8 +117,8 @@ def _strongest(field: Field) -> Floats:
     return np.column_stack([column * _CELL_PX + x, row * _CELL_PX + y]).astype(np.float64) + margin
 
 
-def _sample(field: Field, places_px: Floats) -> NDArray[np.float32]:
-    """The patch about each place as a row, less its mean."""
+def _sample(field: EdgeField, places_px: Floats) -> NDArray[np.float32]:
+    """The patch around each place, flattened to a row, with its mean subtracted."""
     if not len(places_px):
         return np.zeros((0, _OFFSETS.size), np.float32)
     x, y = places_px.T.astype(np.float32)[..., None] + _OFFSETS[:, None]

@@ -1,4 +1,4 @@
-"""Runs an encoder with transformers, on input prepared as the model's own files say."""
+"""Runs an encoder with transformers, using the preprocessing that the model's own files specify."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from robot_stack.core.errors import InputError
 from robot_stack.core.types import Image
 
-_MOST_CELLS_ACROSS = 10
+_MAX_CELLS_ACROSS = 10
 
 
 class ImageNetwork:
     def __init__(self, name: str, folder: Path) -> None:
-        self._complaint = f"{name} does not work as an image encoder"
-        with explaining(self._complaint):
+        self._failure = f"{name} does not work as an image encoder"
+        with model_errors(self._failure):
             self._model = load(folder)
             # Always Pillow, as torchvision resizes a little differently where it happens to be installed.
             self._processor = transformers.AutoImageProcessor.from_pretrained(
@@ -29,24 +29,24 @@ class ImageNetwork:
             )
 
     def encode(self, images: Sequence[Image]) -> NDArray[np.float32]:
-        with explaining(self._complaint), torch.inference_mode():
+        with model_errors(self._failure), torch.inference_mode():
             inputs = self._processor([PIL.Image.fromarray(image) for image in images], return_tensors="pt")
             tower = getattr(self._model, "get_image_features", self._model)
             return _unit(tower(**inputs.to(self._model.device)).pooler_output.flatten(1))
 
     def encode_patches(self, images: Sequence[Image]) -> NDArray[np.float32]:
-        """(n, cells, width), for square images of any size. A pooled vector does not say where things are.
+        """(n, patches, width), for square images of any size. Unlike a pooled vector, it keeps positions.
 
-        Each cell goes through the model's own last layer, which puts it in the space of its texts.
+        Each patch goes through the model's last layer, which maps it into the space of its text embeddings.
         """
-        with explaining(self._complaint), torch.inference_mode():
-            pictures = [PIL.Image.fromarray(image) for image in images]
-            inputs = self._processor(pictures, do_resize=False, do_center_crop=False, return_tensors="pt")
+        with model_errors(self._failure), torch.inference_mode():
+            pillows = [PIL.Image.fromarray(image) for image in images]
+            inputs = self._processor(pillows, do_resize=False, do_center_crop=False, return_tensors="pt")
             tower = getattr(self._model, "vision_model", self._model)
             tokens = tower(**inputs.to(self._model.device), interpolate_pos_encoding=True).last_hidden_state
             side = math.isqrt(tokens.shape[1])
             grid = tokens[:, -side * side :].mT.unflatten(2, (side, side))
-            cells = torch.nn.functional.avg_pool2d(grid, math.ceil(side / _MOST_CELLS_ACROSS), ceil_mode=True)
+            cells = torch.nn.functional.avg_pool2d(grid, math.ceil(side / _MAX_CELLS_ACROSS), ceil_mode=True)
             cells = cells.flatten(2).mT.flatten(0, 1)
             if hasattr(tower, "head"):
                 cells = tower.head(cells[:, None])
@@ -57,8 +57,8 @@ class ImageNetwork:
 
 class TextNetwork:
     def __init__(self, name: str, folder: Path) -> None:
-        self._complaint = f"{name} does not work as a text encoder"
-        with explaining(self._complaint):
+        self._failure = f"{name} does not work as a text encoder"
+        with model_errors(self._failure):
             self._model = load(folder)
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             # Without its files a tokenizer still loads, and gives every text the same tokens.
@@ -66,7 +66,7 @@ class TextNetwork:
                 raise ValueError("it has no vocabulary")
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        with explaining(self._complaint), torch.inference_mode():
+        with model_errors(self._failure), torch.inference_mode():
             if hasattr(self._model, "get_text_features"):
                 # SigLIP reads its last position, so it needs the full padding that it was trained with.
                 inputs = self._tokens(texts, padding="max_length")
@@ -94,7 +94,7 @@ def load(folder: Path, kind: Any = transformers.AutoModel, **options: Any) -> An
         output_loading_info=True,
         **options,
     )
-    if report["missing_keys"]:  # They would be drawn at random.
+    if report["missing_keys"]:  # transformers would fill them with noise.
         raise ValueError(f"its weights lack {min(report['missing_keys'])}")
     return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
 
@@ -108,7 +108,7 @@ def _unit(features: torch.Tensor) -> NDArray[np.float32]:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums then have one order, so every process gets the same numbers."""
+    """Runs torch on one thread, so that sums have a fixed order and every process gets the same numbers."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -118,9 +118,10 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
-def explaining(complaint: str) -> Iterator[None]:
+def model_errors(failure: str) -> Iterator[None]:
+    """Turns any exception from a model into an `InputError` that starts with `failure`."""
     try:
         yield
     except Exception as error:  # A model of the wrong kind can fail in any way.
         cause = " ".join(str(error).split())
-        raise InputError(f"{complaint} ({cause:.160}); copy it again, or choose another.") from None
+        raise InputError(f"{failure} ({cause:.160}); copy it again, or choose another.") from None

@@ -1,4 +1,4 @@
-"""Turns images and texts into vectors, encoding only what the cache lacks."""
+"""Encodes images and texts as feature vectors, computing only those that are not cached."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -11,14 +11,14 @@ import numpy as np
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Image
 from robot_stack.core.workers import IN_PROCESS, Workers
-from robot_stack.vision.cache import Cache, digest
+from robot_stack.vision.cache import VectorCache, digest
 from robot_stack.vision.encoders import Encoder, Vectors
 
 Kind = Literal["frames", "patches", "instructions"]
 
 _BATCH = 16
-_RECIPE = 1
-"""Raise it when the same model would give other vectors, which retires the caches."""
+_CACHE_VERSION = 1
+"""Raise it when a code change gives other vectors for the same model, so that old caches are ignored."""
 
 
 def image_key(image: Image) -> str:
@@ -39,12 +39,13 @@ class Vectoriser:
         keys = list(map(image_key, images))
         return self.vectors(keys, dict(zip(keys, images, strict=True)).__getitem__, encoder, "patches")
 
-    def cache(self, encoder: Encoder, kind: str) -> Cache:
-        return Cache(self.folder / f"{kind}-v{_RECIPE}-{encoder.revision}")
+    def cache(self, encoder: Encoder, kind: str) -> VectorCache:
+        return VectorCache(self.folder / f"{kind}-v{_CACHE_VERSION}-{encoder.revision}")
 
     def vectors(
         self, keys: Sequence[str], item: Callable[[str], Any], encoder: Encoder, kind: Kind
     ) -> Vectors:
+        """One vector for each key. `item` loads the input of a key, and is called only on a cache miss."""
         wanted, cache = dict.fromkeys(keys), self.cache(encoder, kind)
         known = {key: vector for key, vector in cache.read() if key in wanted}
         if missing := [key for key in wanted if key not in known]:
@@ -69,9 +70,6 @@ def encode(job: tuple[Encoder, Kind, Sequence[Any]]) -> Vectors:
 @functools.lru_cache(maxsize=1)
 def _network(encoder: Encoder, kind: Kind) -> Callable[[Sequence[Any]], Vectors]:
     found = encoder.here()
-    loaders: dict[Kind, Callable[[], Callable[[Sequence[Any]], Vectors]]] = {
-        "frames": found.for_images,
-        "patches": found.for_patches,
-        "instructions": found.for_texts,
-    }
-    return loaders[kind]()
+    if kind == "instructions":
+        return found.for_texts()
+    return found.for_patches() if kind == "patches" else found.for_images()

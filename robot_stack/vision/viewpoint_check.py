@@ -1,7 +1,7 @@
-"""Whether each camera still stands where its reference image was taken.
+"""Checks that each camera still stands where its reference image was taken.
 
-Most of an image may change between episodes, so nothing is decided by majority. A camera is in place if the
-landmarks that have stayed put, however few, together rule out every shift, roll and zoom.
+Most of an image may change between episodes, so no majority vote would work. A camera is in place if its
+stationary landmarks, however few, together rule out every shift, roll and zoom.
 """
 
 import itertools
@@ -13,21 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robot_stack.core.types import Floats, Image, Integers
-from robot_stack.vision.landmarks import Field, Landmarks, edge_field
+from robot_stack.vision.landmarks import EdgeField, Landmarks, edge_field
 
 _ASPECT_TOLERANCE = 0.01
 _JITTER_PX = 1.0
-"""This and the lengths below are at the landmarks' scale, about 320x240."""
+"""The tolerated image shift. All pixel lengths in this module are at the landmarks' scale, about 320x240."""
 _AGREEMENT_PX = 0.4
-_MIN_GRIP = 0.15
-_REFERENCE_GRIP = 2 * _MIN_GRIP
-"""A reference needs some to spare, as part of it will be hidden."""
-_GRAIN = 6.0
-"""Levels a pixel. Sensor noise matches itself, so fainter edges do not make an image recognisable."""
+_MIN_CONSTRAINT = 0.15
+_REFERENCE_CONSTRAINT = 2 * _MIN_CONSTRAINT
+"""A reference needs a margin, because objects will hide part of it."""
+_NOISE_LEVELS = 6.0
+"""Grey levels a pixel. Fainter edges may be sensor noise, and do not make an image recognisable."""
 _SWAP_MARGIN = 2
 _BATCH = 32
 
-_SCOUTS = 64
+_SEED_CORNERS = 64
 _REACH_PX = 40
 _FIT_PX = 1.5
 _MIN_GROUP = 3
@@ -35,7 +35,7 @@ _MAX_GROUPS = 4
 _MAX_STRETCH = 0.15
 _DAMPING = np.diag([1e-6, 1e-6, 0.02, 0.02])
 _TOP = 0.15
-"""The top of an image is this share of its height in the middle, and arches down at the sides."""
+"""The "top" region covers this share of the height in the middle, and more towards the sides."""
 _ARCH = 2.0
 _MIN_SUPPORT = 2.5
 _MIN_TOP_SHARE = 0.05
@@ -46,54 +46,54 @@ _JITTERS = (
 
 
 @dataclass(frozen=True)
-class _View:
+class _Reference:
     image: Image
-    marks: Landmarks
+    landmarks: Landmarks
 
 
 @dataclass(frozen=True)
 class _Motion:
-    """Of the image, about its centre."""
+    """The motion of an image about its centre."""
 
     shift_px: complex
-    """Right, and down."""
+    """The real part is to the right, and the imaginary part is down."""
     factor: complex
-    """Its size is the zoom, and its angle the roll, clockwise."""
-    grip: float
+    """Its magnitude is the zoom, and its angle is the clockwise roll."""
+    constraint: float
 
 
 def check_views(references: Mapping[str, Image], images: Mapping[str, Image]) -> dict[str, str]:
-    """A sentence for each camera that is not where its reference was taken. One with none is skipped."""
-    views = {name: _View(image, Landmarks(edge_field(image))) for name, image in references.items()}
-    complaints = {name: _complain(name, views, images[name]) for name in images if name in views}
-    return {name: complaint for name, complaint in complaints.items() if complaint}
+    """A message for each camera that has moved or cannot be recognised. One with no reference is skipped."""
+    views = {name: _Reference(image, Landmarks(edge_field(image))) for name, image in references.items()}
+    failures = {name: _check_view(name, views, images[name]) for name in images if name in views}
+    return {name: failure for name, failure in failures.items() if failure}
 
 
 def is_recognisable(image: Image) -> bool:
     """Whether an image has enough structure to serve as a reference."""
-    field = edge_field(image, _GRAIN)
-    return _count_held(Landmarks(field), field, _REFERENCE_GRIP) > 0
+    field = edge_field(image, _NOISE_LEVELS)
+    return _count_stationary(Landmarks(field), field, _REFERENCE_CONSTRAINT) > 0
 
 
-def _complain(name: str, views: Mapping[str, _View], picture: Image) -> str | None:
-    field, reference = edge_field(picture), views[name].image
-    alike = {key: view.marks for key, view in views.items() if _same_aspect(view.image, picture)}
-    held = {key: _count_held(marks, field) for key, marks in alike.items()}
-    # Two views may both hold, through something that they share, such as a caption.
-    if max(held.values(), default=0) > _SWAP_MARGIN * held.get(name, 0):
-        return _swapped(name, max(held, key=held.__getitem__))
-    if held.get(name):
+def _check_view(name: str, views: Mapping[str, _Reference], current: Image) -> str | None:
+    field, reference = edge_field(current), views[name].image
+    alike = {key: view.landmarks for key, view in views.items() if _same_aspect(view.image, current)}
+    stationary = {key: _count_stationary(landmarks, field) for key, landmarks in alike.items()}
+    # Two references may both match through something that they share, such as a caption.
+    if max(stationary.values(), default=0) > _SWAP_MARGIN * stationary.get(name, 0):
+        return _swapped(name, max(stationary, key=stationary.__getitem__))
+    if stationary.get(name):
         return None
     if name not in alike:
-        now, then = (f"{image.shape[1]}x{image.shape[0]}" for image in (picture, reference))
+        now, then = (f"{image.shape[1]}x{image.shape[0]}" for image in (current, reference))
         return _unrecognised(name, f"its image is {now} and its reference {then}; restore the aspect ratio")
     if motion := _estimate(alike.pop(name), field):
-        words = _describe(motion, picture.shape[1] / field.shape[1])
+        words = _describe(motion, current.shape[1] / field.shape[1])
         return f"Camera {name!r} has moved{words}; put it back."
-    for other, marks in alike.items():
-        if (motion := _estimate(marks, field)) and motion.grip > _MIN_GRIP:
+    for other, landmarks in alike.items():
+        if (motion := _estimate(landmarks, field)) and motion.constraint > _MIN_CONSTRAINT:
             return _swapped(name, other)
-    if not is_recognisable(picture):
+    if not is_recognisable(current):
         return _unrecognised(name, "its image is nearly blank; uncover the lens, or turn the lights on")
     if not is_recognisable(reference):
         return _unrecognised(name, "its reference has too little structure; take a new one")
@@ -116,83 +116,96 @@ def _same_aspect(first: Image, second: Image) -> bool:
     )
 
 
-def _count_held(marks: Landmarks, field: Field, min_grip: float = _MIN_GRIP) -> int:
-    """How many landmarks have stayed put, or 0 unless they rule out every motion."""
-    found, shifts = marks.track(field, np.arange(len(marks.places_px)), np.zeros_like(marks.places_px))
+def _count_stationary(landmarks: Landmarks, field: EdgeField, min_constraint: float = _MIN_CONSTRAINT) -> int:
+    """The number of landmarks that have not moved, or 0 if they do not rule out every camera motion."""
+    found, shifts = landmarks.track(
+        field, np.arange(len(landmarks.places_px)), np.zeros_like(landmarks.places_px)
+    )
     near = np.flatnonzero(np.linalg.norm(shifts, axis=1) < _JITTER_PX + _AGREEMENT_PX)
-    # Uniqueness is dear to test, and a few landmarks from all over the image are usually enough.
+    # Uniqueness is slow to test, and a few landmarks from all over the image are usually enough.
     batches = math.ceil(len(near) / _BATCH)
     kept: list[int] = []
     for batch in range(batches):
-        kept += [row for row in near[batch::batches] if marks.is_unique(found[row])]
-        if _grip(marks, _agreeing(marks, found[kept], shifts[kept])) > min_grip:
+        kept += [row for row in near[batch::batches] if landmarks.is_unique(found[row])]
+        if _constraint(landmarks, _agreeing(landmarks, found[kept], shifts[kept])) > min_constraint:
             return len(near)
     return 0
 
 
-def _agreeing(marks: Landmarks, chosen: Integers, shifts_px: Floats) -> Integers:
-    """Those that share the likeliest jitter."""
-    misfits = np.linalg.norm(shifts_px[:, None] - _JITTERS @ marks.senses[chosen], axis=2) / _AGREEMENT_PX
+def _agreeing(landmarks: Landmarks, chosen: Integers, shifts_px: Floats) -> Integers:
+    """The chosen landmarks whose shifts agree with the most likely small shift of the whole image."""
+    misfits = (
+        np.linalg.norm(shifts_px[:, None] - _JITTERS @ landmarks.projections[chosen], axis=2) / _AGREEMENT_PX
+    )
     best = np.maximum(0, 1 - misfits**2).sum(axis=0).argmax()
     return np.asarray(chosen[misfits[:, best] < 1])
 
 
-def _flows(marks: Landmarks, chosen: Integers) -> Floats:
+def _jacobians(landmarks: Landmarks, chosen: Integers) -> Floats:
     """(n, 2, 4): how each landmark moves with a shift right, a shift down, a zoom and a roll."""
-    x, y = (marks.places_px[chosen] - marks.centre_px).T / marks.spread_px
+    x, y = (landmarks.places_px[chosen] - landmarks.centre_px).T / landmarks.spread_px
     one, zero = np.ones_like(x), np.zeros_like(x)
     return np.array([[one, zero, x, -y], [zero, one, y, x]]).transpose(2, 0, 1)
 
 
-def _grip(marks: Landmarks, chosen: Integers) -> float:
-    """How many landmarks, in effect, would sense the motion that they sense least."""
-    sensed = (marks.senses[chosen] @ _flows(marks, chosen)).reshape(-1, 4)
-    return float(np.linalg.eigvalsh(sensed.T @ sensed)[0])
+def _constraint(landmarks: Landmarks, chosen: Integers) -> float:
+    """How well landmarks constrain the motion: the smallest eigenvalue of their information matrix."""
+    observed = (landmarks.projections[chosen] @ _jacobians(landmarks, chosen)).reshape(-1, 4)
+    return float(np.linalg.eigvalsh(observed.T @ observed)[0])
 
 
-def _fit(marks: Landmarks, chosen: Integers, shifts_px: Floats) -> Floats:
-    """The shift, zoom and roll that explain the shifts. A small group is taken to have only shifted."""
-    sensed = (marks.senses[chosen] @ _flows(marks, chosen)).reshape(-1, 4)
-    measured = (marks.senses[chosen] @ shifts_px[..., None]).ravel()
-    return np.asarray(np.linalg.solve(sensed.T @ sensed + _DAMPING, sensed.T @ measured), np.float64)
+def _fit(landmarks: Landmarks, chosen: Integers, shifts_px: Floats) -> Floats:
+    """The least-squares shift, zoom and roll. Damping makes a small group give a pure shift."""
+    observed = (landmarks.projections[chosen] @ _jacobians(landmarks, chosen)).reshape(-1, 4)
+    measured = (landmarks.projections[chosen] @ shifts_px[..., None]).ravel()
+    return np.asarray(np.linalg.solve(observed.T @ observed + _DAMPING, observed.T @ measured), np.float64)
 
 
-def _estimate(marks: Landmarks, field: Field) -> _Motion | None:
-    """Of the groups of corners that moved as one, the motion that best explains the top of the image.
+def _estimate(landmarks: Landmarks, field: EdgeField) -> _Motion | None:
+    """Tries each group of corners that moved together, and gives the motion that best fits the top region.
 
-    An upright camera sees the room there, and the background and the objects lower down.
+    An upright camera sees the room there, which stays fixed. The table's contents, lower down, change.
     """
-    across, down = (marks.places_px / (2 * marks.centre_px)).T
+    across, down = (landmarks.places_px / (2 * landmarks.centre_px)).T
     top = np.flatnonzero(down < _TOP + _ARCH * (across - 0.5) ** 2)
-    scouts = _scouts(marks)
-    guesses = np.array([marks.search(field, index, _REACH_PX) for index in scouts]).reshape(-1, 2)
-    found, shifts = marks.track(field, scouts, guesses)
-    starts, steps = (np.asarray(pairs @ (1, 1j), np.complex128) for pairs in (marks.places_px[found], shifts))
-    best, most = None, max(_MIN_SUPPORT, _MIN_TOP_SHARE * len(top))
+    seeds = _seed_corners(landmarks)
+    guesses = np.array([landmarks.search(field, index, _REACH_PX) for index in seeds]).reshape(-1, 2)
+    found, shifts = landmarks.track(field, seeds, guesses)
+    starts, steps = (
+        np.asarray(pairs @ (1, 1j), np.complex128) for pairs in (landmarks.places_px[found], shifts)
+    )
+    best, best_support = None, max(_MIN_SUPPORT, _MIN_TOP_SHARE * len(top))
     for group in itertools.islice(_groups(starts, starts + steps), _MAX_GROUPS):
         chosen, moves = found[group], shifts[group]
-        for _ in range(2):  # The first round's witnesses correct the group's guess.
-            witnesses, seen = marks.track(field, top, _flows(marks, top) @ _fit(marks, chosen, moves))
-            chosen, moves = np.append(found[group], witnesses), np.vstack([shifts[group], seen])
-        support = np.linalg.eigvalsh(marks.senses[witnesses].sum(axis=0))[0]  # One straight edge gives none.
-        if support > most:
-            shift, stretch = _fit(marks, chosen, moves).reshape(2, 2) @ (1, 1j)
-            best, most = _Motion(shift, 1 + stretch / marks.spread_px, _grip(marks, chosen)), support
+        for _ in range(2):  # The first round's inliers correct the group's guess.
+            inliers, seen = landmarks.track(
+                field, top, _jacobians(landmarks, top) @ _fit(landmarks, chosen, moves)
+            )
+            chosen, moves = np.append(found[group], inliers), np.vstack([shifts[group], seen])
+        support = np.linalg.eigvalsh(landmarks.projections[inliers].sum(axis=0))[
+            0
+        ]  # One straight edge gives none.
+        if support > best_support:
+            shift, stretch = _fit(landmarks, chosen, moves).reshape(2, 2) @ (1, 1j)
+            best, best_support = (
+                _Motion(shift, 1 + stretch / landmarks.spread_px, _constraint(landmarks, chosen)),
+                support,
+            )
     return best
 
 
-def _scouts(marks: Landmarks) -> Integers:
-    """Corners, spread out evenly, and most closely where they are rare."""
-    corners = np.flatnonzero(marks.is_corner)
-    places = marks.places_px[corners] @ (1, 1j)
+def _seed_corners(landmarks: Landmarks) -> Integers:
+    """Unique corners to search for, spread over the image with a preference for sparse regions."""
+    corners = np.flatnonzero(landmarks.is_corner)
+    places = landmarks.places_px[corners] @ (1, 1j)
     distances = abs(places[:, None] - places)
     gaps = np.full(len(corners), 1e3)
     weights = 1 / (distances < 40).sum(axis=1)
     chosen = []
-    for _ in range(min(_SCOUTS, len(corners))):
+    for _ in range(min(_SEED_CORNERS, len(corners))):
         chosen.append((gaps * weights).argmax())
         gaps = np.minimum(gaps, distances[chosen[-1]])
-    return np.array([index for index in corners[chosen] if marks.is_unique(index)], np.int64)
+    return np.array([index for index in corners[chosen] if landmarks.is_unique(index)], np.int64)
 
 
 def _groups(starts: NDArray[np.complex128], ends: NDArray[np.complex128]) -> Iterator[Integers]:
@@ -216,14 +229,14 @@ def _describe(motion: _Motion, scale: float) -> str:
         (shift.real, least_px, f"{abs(shift.real) * scale:.0f} px", "right", "left"),
         (shift.imag, least_px, f"{abs(shift.imag) * scale:.0f} px", "down", "up"),
     ]
-    if motion.grip > _MIN_GRIP:
+    if motion.constraint > _MIN_CONSTRAINT:
         parts += [
             (roll_deg, 1, f"{abs(roll_deg):.1f} degrees", "clockwise", "anticlockwise"),
             (zoom, 0.02, f"{abs(zoom):.0%}", "closer", "further away"),
         ]
-    said = [
+    phrases = [
         f"{size} {more if value > 0 else less}"
         for value, least, size, more, less in parts
         if abs(value) >= least
     ]
-    return f", and the scene now appears about {' and '.join(said)}" if said else ""
+    return f", and the scene now appears about {' and '.join(phrases)}" if phrases else ""

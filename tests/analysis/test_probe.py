@@ -43,7 +43,7 @@ def record(study, tags, *, cameras=("left", "right"), idle=0, grasps=True, **cha
         "camera": tags.get("viewpoint", "left"),
         "outcome": "success",
         "scene": None,
-        "sitting": "one",
+        "session": "one",
         "operator": "script",
         "robot": "piper",
         "columns": JOINT_NAMES,

@@ -98,7 +98,7 @@ def test_synthesised_views_are_nearer_the_truth_with_depth_than_by_the_plane(dem
     assert errors["depth"] < 0.35 * np.abs(own - truth).mean()
 
 
-def test_an_interrupted_run_resumes_to_the_same_bytes_and_one_undo_takes_it_back(cli, demos, tmp_path):
+def test_an_interrupted_run_resumes_to_the_same_bytes_and_one_undo_reverts_it(cli, demos, tmp_path):
     def interrupt(progress):
         raise KeyboardInterrupt
 
@@ -117,7 +117,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes_and_one_undo_takes_it_back
     )
 
 
-def test_an_augmented_episode_stands_and_falls_with_its_source(cli, demos):
+def test_an_augmented_episode_is_rejected_and_restored_with_its_source(cli, demos):
     def counted():
         return [int(entry.name[:6]) for entry in demos.store.kept()]
 
@@ -152,7 +152,7 @@ def test_a_fixed_calibration_is_used_and_another_method_is_pointed_out(demos):
         1,
         5,
     )
-    assert (first.alongside, add_views(demos, only=["0"]).alongside) == (0, 1)
+    assert (first.overlapping, add_views(demos, only=["0"]).overlapping) == (0, 1)
 
 
 def test_a_cell_that_is_held_out_later_is_protected_again(demos):
@@ -191,8 +191,8 @@ def test_a_users_model_gets_each_frame_and_its_mistakes_are_named(cli, demos, tm
     ((source, made),) = add_views(demos, only=["0"], model=f"{path}:mirror").samples
     pairs = zip(source.images("left"), made.images("right"), strict=True)
     assert max(np.abs(one[:, ::-1].astype(int) - other).mean() for one, other in pairs) < 4
-    complaints = {"floats": "uint8", "broken": "no weights", "absent": "no function", "": "names no function"}
-    for name, words in complaints.items():
+    failures = {"floats": "uint8", "broken": "no weights", "absent": "no function", "": "names no function"}
+    for name, words in failures.items():
         done = cli(
             "augment", "viewpoint", demos.root, "--include-held-out", "--jobs", 1, "--model", f"{path}:{name}"
         )

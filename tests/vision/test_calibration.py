@@ -19,7 +19,7 @@ from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_
 from robot_stack.robot.messages import Snapshot
 from robot_stack.robot.projection import to_pixels
 from robot_stack.vision.calibration import printing
-from robot_stack.vision.calibration.boards import DEFAULT_BOARD, BoardDetector, Sighting, parse_board
+from robot_stack.vision.calibration.boards import DEFAULT_BOARD, BoardDetection, BoardDetector, parse_board
 from robot_stack.vision.calibration.geometry import to_frame
 from robot_stack.vision.calibration.hand_eye import fit_hand_eye, is_new_pose, shortfall
 from robot_stack.vision.calibration.intrinsics import fit_intrinsics
@@ -45,7 +45,7 @@ def fit_images(board, images):
 
 @pytest.fixture(scope="module")
 def shown():
-    """Each twin camera's showing poses, and its images of them."""
+    """For each simulated camera, the poses that show it the board, and its images of them."""
     result = {}
     for name, camera in CAMERAS.items():
         poses = showing_poses(DEFAULT_BOARD, camera)
@@ -70,13 +70,13 @@ def rng():
     return np.random.default_rng(0)
 
 
-def sighting(board_in_camera, rng, noise_px=0.15, scale=1.0):
+def detection(board_in_camera, rng, noise_px=0.15, scale=1.0):
     pixels = to_pixels(LENS, scale * POINTS_M @ board_in_camera[:3, :3].T + board_in_camera[:3, 3])
-    return Sighting(np.arange(24), pixels + rng.normal(0, noise_px, pixels.shape), POINTS_M)
+    return BoardDetection(np.arange(24), pixels + rng.normal(0, noise_px, pixels.shape), POINTS_M)
 
 
 def held(joints, rng, grip=GRIP, **options):
-    return sighting(np.linalg.inv(LENS.camera_to_base) @ link_frames(joints)[-1] @ grip, rng, **options)
+    return detection(np.linalg.inv(LENS.camera_to_base) @ link_frames(joints)[-1] @ grip, rng, **options)
 
 
 def miss(found, truth):
@@ -248,7 +248,7 @@ def test_wrong_sources_are_refused(tmp_path):
 def by_hand(rng, count=15, tilt_rad=0.5, distance_m=0.5, noise_px=0.15):
     spread = np.array([tilt_rad, tilt_rad, 0, 0.12, 0.07, 0.05])
     vectors = np.array([0, 0, 0, -0.075, -0.105, distance_m]) + rng.uniform(-1, 1, (count, 6)) * spread
-    return {str(index): sighting(to_frame(each), rng, noise_px) for index, each in enumerate(vectors)}
+    return {str(index): detection(to_frame(each), rng, noise_px) for index, each in enumerate(vectors)}
 
 
 def test_intrinsics_leave_out_a_blurred_and_a_covered_image(rng):
@@ -279,7 +279,9 @@ def test_repeated_and_impossible_views_are_refused(rng):
         fit_intrinsics(dict.fromkeys("abcd", views["0"]), 640, 480)
     with pytest.raises(RobotStackError, match="No camera fits"):
         fit_intrinsics(
-            {name: Sighting(v.ids[:2], v.pixels[:2], POINTS_M[:2]) for name, v in views.items()}, 640, 480
+            {name: BoardDetection(v.ids[:2], v.pixels[:2], POINTS_M[:2]) for name, v in views.items()},
+            640,
+            480,
         )
 
 
@@ -318,7 +320,7 @@ def test_the_board_leaves_no_trace_in_later_images(poses):
         assert (renderer.draw(bare) == before).all()
 
 
-def test_hand_eye_bears_a_real_arms_errors_and_a_stray_pose(poses, rng):
+def test_hand_eye_bears_a_real_arms_errors_and_an_outlier_pose(poses, rng):
     views = [(pose + rng.normal(0, np.radians(0.15), 7), held(pose, rng)) for pose in poses]
     views[5] = (poses[5] + 0.05, views[5][1])
     fit = fit_hand_eye(LENS, views)
@@ -341,13 +343,13 @@ def test_poor_poses_are_refused(poses, rng):
 
 def test_a_slip_a_loose_grip_and_a_shrunk_print_are_told_apart(poses, rng):
     slipped = GRIP @ to_frame(np.array([0, 0, 0.03, 0.008, 0, 0]))
-    for reason, sightings in {
+    for reason, detections in {
         "slipped": [held(pose, rng, GRIP if index < 9 else slipped) for index, pose in enumerate(poses)],
         "disagree by": [held(pose, rng, GRIP @ to_frame(rng.normal(0, 0.012, 6))) for pose in poses],
         r"squares are 9[56]\.\d%": [held(pose, rng, scale=0.96) for pose in poses],
     }.items():
         with pytest.raises(RobotStackError, match=reason):
-            fit_hand_eye(LENS, list(zip(poses, sightings, strict=True)))
+            fit_hand_eye(LENS, list(zip(poses, detections, strict=True)))
 
 
 def wave(poses, rng, latency_s, swing=0.3, period_s=2.0, frames=100, wobble=0.0):
@@ -355,14 +357,14 @@ def wave(poses, rng, latency_s, swing=0.3, period_s=2.0, frames=100, wobble=0.0)
         return poses[0] + swing * np.sin(time_s * 2 * np.pi / period_s) * np.array([0.5, 0, 0, 0, 0.4, 0, 0])
 
     epoch_ns, arm_s = 1_800_000_000 * 10**9, np.arange(0, 10, 0.02)
-    sightings = [
+    detections = [
         (
             epoch_ns + round((s + latency_s) * 1e9),
             held(joints(s), rng, GRIP @ to_frame(rng.normal(0, wobble, 6))),
         )
         for s in np.linspace(0, 10, frames)
     ]
-    return LENS, [epoch_ns + round(s * 1e9) for s in arm_s], np.array(list(map(joints, arm_s))), sightings
+    return LENS, [epoch_ns + round(s * 1e9) for s in arm_s], np.array(list(map(joints, arm_s))), detections
 
 
 @pytest.mark.parametrize("latency_s", [-0.043, 0.0, 0.127])

@@ -20,9 +20,9 @@ from robot_stack.robot.messages import Snapshot
 from robot_stack.robot.projection import project
 from robot_stack.vision.augment.compositing import Cutout
 from robot_stack.vision.augment.instructions import reworded
-from robot_stack.vision.augment.masking import Models, Trail
+from robot_stack.vision.augment.masking import MaskRequest, Models
 from robot_stack.vision.augment.prompts import grasp_point_m, seen_at
-from robot_stack.vision.augment.swapping import Prop, SwapClip
+from robot_stack.vision.augment.swapping import ScaledCutout, SwapClip
 from robot_stack.vision.segmentation import masks
 from robot_stack.vision.segmentation.tracking import MaskPrompt, keyframes_of, track
 
@@ -146,7 +146,7 @@ def test_an_object_is_followed_behind_a_post_under_a_moving_camera():
         truths.append(truth)
     found = list(track(images, MaskPrompt(((25, 60),)), {0}, by_hue))
     assert min(masks.iou(*pair) for pair in zip(found[-8:], truths[-8:], strict=True)) > 0.9
-    blue = Prop(Cutout(np.full((14, 14, 3), (0, 0, 255), np.uint8), np.ones((14, 14), bool)), 1)
+    blue = ScaledCutout(Cutout(np.full((14, 14, 3), (0, 0, 255), np.uint8), np.ones((14, 14), bool)), 1)
     clip = SwapClip(lambda rows: (images[row] for row in rows), found)
     *_, last = edited = list(clip.edited(blue, blue, np.array([140.0, 100.0])))
     assert not ((last[..., 0] > 200) & (last[..., 1] < 60)).any()
@@ -169,10 +169,13 @@ def test_projection_is_opencvs(coefficients, count):
 def test_someones_own_words_are_rewritten_or_refused(cli, demos):
     cell = demos.spec.cell(demos.store.kept()[0].tags).replacing("object", r"tea_cup \1")
     cli("episodes", "retag", demos.root, 0, "--instruction", "Lift the Banana, not the bananas")
-    assert reworded(demos, demos.store.demos()[0], cell, "object") == r"Lift the tea cup \1, not the bananas"
+    assert (
+        reworded(demos.design, demos.store.demos()[0], cell, "object")
+        == r"Lift the tea cup \1, not the bananas"
+    )
     cli("episodes", "retag", demos.root, 0, "--instruction", "lift it")
     with pytest.raises(InputError, match="does not say 'banana'"):
-        reworded(demos, demos.store.demos()[0], cell, "object")
+        reworded(demos.design, demos.store.demos()[0], cell, "object")
 
 
 @pytest.mark.slow
@@ -180,7 +183,7 @@ def test_someones_own_words_are_rewritten_or_refused(cli, demos):
 def test_sam_2_and_the_flow_agree_with_the_simulator(demos, detector):
     demo = demos.store.demos()[0]
     pixels = () if detector else (seen_at(demo, grasp_point_m(demo))[0],)
-    found = Trail(demo, pixels, "banana", Models.find(detector=detector), demos.root).masks()
+    found = MaskRequest(demo, pixels, "banana", Models.find(detector=detector), demos.root).masks()
     scores = np.array([masks.iou(found[row], truth) for row, truth in enumerate(true_masks(demo))])
     keyframes = sorted(keyframes_of(len(scores), 4))
     assert min(np.median(scores[keyframes]), np.median(np.delete(scores, keyframes))) >= 0.8

@@ -25,8 +25,8 @@ def _one_thread():
 
 
 @pytest.fixture(scope="module")
-def twin():
-    with closing(bench.TwinCases()) as cases:
+def sim():
+    with closing(bench.SimCases()) as cases:
         yield cases
 
 
@@ -37,14 +37,14 @@ def photos():
     return bench.PhotoCases(DATA)
 
 
-@pytest.fixture(params=["twin", "photos"])
+@pytest.fixture(params=["sim", "photos"])
 def source(request):
     return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="module")
-def views(twin):
-    references = twin.draw(np.random.default_rng(0), (), bench.Bump()).references
+def views(sim):
+    references = sim.draw(np.random.default_rng(0), (), bench.Bump()).references
     return dict(
         zip(("left", "right"), (resized(view, 640, 480) for view in references.values()), strict=True)
     )
@@ -60,20 +60,20 @@ def warped(image, right_px=0, down_px=0, clockwise_deg=0, zoom=1):
     return cv2.warpAffine(image, warp, (640, 480), borderMode=cv2.BORDER_REPLICATE)
 
 
-def verdict(source, nuisances, *bump):
+def message_for(source, nuisances, *bump):
     case = source.draw(bench.generator(f"{nuisances} {bump}", 0, 0), nuisances, bench.Bump(*bump))
     return check_views(case.references, {"it": case.image}).get("it")
 
 
-def said_of_left(views, image):
+def message_for_left(views, image):
     return check_views(views, {"left": image})["left"]
 
 
 @pytest.mark.parametrize(
-    "nuisances", [("objects", "plain cloth"), ("arm", "jitter"), bench.NUISANCES], ids="+".join
+    "nuisances", [("objects", "plain background"), ("arm", "jitter"), bench.NUISANCES], ids="+".join
 )
 def test_nuisances_raise_no_alarm(source, nuisances):
-    assert verdict(source, nuisances) is None
+    assert message_for(source, nuisances) is None
 
 
 @pytest.mark.parametrize(
@@ -82,11 +82,11 @@ def test_nuisances_raise_no_alarm(source, nuisances):
     ids=str,
 )
 def test_a_bump_is_caught_among_all_nuisances(source, bump):
-    assert "has moved" in verdict(source, bench.NUISANCES, *bump)
+    assert "has moved" in message_for(source, bench.NUISANCES, *bump)
 
 
 def test_a_swap_is_named_among_all_nuisances(source):
-    assert "view of 'other'" in verdict(source, bench.NUISANCES, "swap")
+    assert "view of 'other'" in message_for(source, bench.NUISANCES, "swap")
 
 
 def test_both_swapped_cameras_are_named_even_if_one_has_also_moved(views):
@@ -111,8 +111,8 @@ def test_only_the_camera_that_moved_is_named_and_always_in_the_same_words(views)
         ({"zoom": 1.05}, r"(\d+)% closer", [5]),
     ],
 )
-def test_the_sentence_gives_the_motion_in_the_cameras_pixels(views, motion, pattern, sizes):
-    match = re.search(f"about {pattern};", said_of_left(views, warped(views["left"], **motion)))
+def test_the_message_gives_the_motion_in_the_cameras_pixels(views, motion, pattern, sizes):
+    match = re.search(f"about {pattern};", message_for_left(views, warped(views["left"], **motion)))
     assert [float(size) for size in match.groups()] == pytest.approx(sizes, rel=0.15)
 
 
@@ -133,8 +133,8 @@ def test_a_covered_camera_is_not_recognised(views, level, noise):
     grey = np.random.default_rng(0).normal(level, noise, (240, 320, 1))
     blank = grey.clip(0, 255).astype(np.uint8).repeat(3, axis=2)
     assert not is_recognisable(blank)
-    assert "nearly blank" in said_of_left(views, blank)
-    assert "take a new one" in said_of_left({"left": blank}, views["left"])
+    assert "nearly blank" in message_for_left(views, blank)
+    assert "take a new one" in message_for_left({"left": blank}, views["left"])
 
 
 def test_a_reference_needs_more_than_one_edge(views):
@@ -146,13 +146,13 @@ def test_a_reference_needs_more_than_one_edge(views):
 
 def test_the_size_may_change_but_not_the_aspect_ratio(views):
     assert check_views(views, {"left": resized(views["left"], 320, 240)}) == {}
-    assert "640x360 and its reference 640x480" in said_of_left(views, views["left"][60:420])
+    assert "640x360 and its reference 640x480" in message_for_left(views, views["left"][60:420])
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (16, 16, 3), (16, 4096, 3), (4096, 2, 3)])
 def test_odd_sizes_get_an_answer(shape):
     image = np.zeros(shape, np.uint8)
-    assert "cannot be recognised" in said_of_left({"left": image}, image)
+    assert "cannot be recognised" in message_for_left({"left": image}, image)
 
 
 def test_a_camera_without_a_reference_is_skipped(views):

@@ -73,7 +73,9 @@ def _scores(table: Table) -> list[Score | None]:
     numeric = [row for row, text in enumerate(table.texts("shortcut")) if parse_score(text) != DID_NOTHING]
     for row, number in zip(numeric, table.only(numeric).numbers("shortcut"), strict=True):
         if number is not None and not 0 <= number <= 1:
-            raise InputError(f"{table.where(row)}: the shortcut score is {number:g}; give one from 0 to 1.")
+            raise InputError(
+                f"{table.where(row)}: the shortcut score {number:g} is out of range; give one from 0 to 1."
+            )
         scores[row] = number
     return scores
 

@@ -1,4 +1,4 @@
-"""Each demo on the backgrounds of the others."""
+"""Background augmentation: puts each demo on the backgrounds of the other demos."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from robot_stack.core.progress import Listener
 from robot_stack.core.types import Image
 from robot_stack.core.workers import Workers
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.study import Study
+from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.vision.augment.compositing import backdrop, is_still
-from robot_stack.vision.augment.derived import Derived, sources_of
+from robot_stack.vision.augment.episode import AugmentedEpisode, Episodes, sources_of
 from robot_stack.vision.augment.instructions import reworded, swapped_factor
 from robot_stack.vision.augment.masking import Models, prompt_at
 from robot_stack.vision.augment.prompts import Clicks, Pixel, grasp_point_m, seen_at
@@ -29,7 +29,7 @@ _SAMPLES = 7
 
 @dataclass(frozen=True)
 class _Background:
-    """A request for the surface at these pixels or, if it `surrounds` them, around the object there."""
+    """Locates a demo's background: at `pixels` or, if it `surrounds` them, around the object there."""
 
     demo: EpisodeFile
     pixels: tuple[Pixel, ...]
@@ -50,43 +50,41 @@ class _Background:
 class Backgrounds:
     name = "background"
 
-    def __init__(self, study: Study, models: Models, clicks: Clicks, *, factor: str | None = None) -> None:
-        self._study, self._models, self._clicks = study, models, clicks
-        self._factor = swapped_factor(study, factor, "nuisance")
-        demos = sorted(sources_of(study), key=lambda demo: (demo.info.index, sorted(demo.info.tags.items())))
-        self._lenders = {demo.info.tags[self._factor]: demo for demo in reversed(demos)}
-        if len(self._lenders) == 1:
-            raise InputError(
-                f"All demos have the same {self._factor}, so there is none to swap in; add another's."
-            )
+    def __init__(
+        self, store: EpisodeStore, models: Models, clicks: Clicks, *, factor: str | None = None
+    ) -> None:
+        self._design, self._models, self._clicks = store.design, models, clicks
+        self._factor = swapped_factor(store.design, factor, "nuisance")
+        demos = sorted(sources_of(store), key=lambda demo: (demo.info.index, sorted(demo.info.tags.items())))
+        self._donors = {demo.info.tags[self._factor]: demo for demo in reversed(demos)}
+        if len(self._donors) == 1:
+            raise InputError(f"All demos have the same {self._factor}, so there is none to swap in; add one.")
 
-    def plan(self, source: EpisodeFile) -> list[Derived]:
+    def plan(self, source: EpisodeFile) -> list[AugmentedEpisode]:
         info, planned = source.info, []
         pixels: JsonValue = [list(each) for each in self._background(source).pixels]
-        for value in sorted(self._lenders.keys() - {info.tags[self._factor]}):
-            cell = self._study.design.cell(source.info.tags).replacing(self._factor, value)
+        for value in sorted(self._donors.keys() - {info.tags[self._factor]}):
+            cell = self._design.cell(source.info.tags).replacing(self._factor, value)
             scene = info.scene and info.scene.model_copy(update={"background": value})
-            instruction, options = reworded(self._study, source, cell, self._factor), self._models.options
-            swatch: JsonValue = [list(each) for each in self._clicks.on(self._lenders[value])]
-            options |= {"pixels": pixels, "swatch_of": self._lenders[value].info.id, "swatch_pixels": swatch}
-            planned.append(Derived(source, "background", cell, info.camera, instruction, scene, options))
+            instruction, options = reworded(self._design, source, cell, self._factor), self._models.options
+            swatch: JsonValue = [list(each) for each in self._clicks.on(self._donors[value])]
+            options |= {"pixels": pixels, "swatch_of": self._donors[value].info.id, "swatch_pixels": swatch}
+            planned.append(
+                AugmentedEpisode(source, "background", cell, info.camera, instruction, scene, options)
+            )
         return planned
 
     def jobs(
-        self, wanted: Sequence[Sequence[Derived]], stage: Path, workers: Workers, listener: Listener
+        self, wanted: Sequence[Episodes], staging: Path, workers: Workers, listener: Listener
     ) -> list[Job]:
         values = sorted({each.cell[self._factor] for group in wanted for each in group})
-        found = workers.map(_swatch, [self._background(self._lenders[value]) for value in values])
+        found = workers.map(_swatch, [self._background(self._donors[value]) for value in values])
         swatches = dict(zip(values, found, strict=True))
-        return [
-            partial(
-                _cover,
-                self._background(group[0].source),
-                [(e, swatches[e.cell[self._factor]]) for e in group],
-                stage,
-            )
-            for group in wanted
-        ]
+        jobs: list[Job] = []
+        for group in wanted:
+            pairs = [(each, swatches[each.cell[self._factor]]) for each in group]
+            jobs.append(partial(_cover, self._background(group[0].source), pairs, staging))
+        return jobs
 
     def _background(self, demo: EpisodeFile) -> _Background:
         if pixels := self._clicks.on(demo):
@@ -108,15 +106,14 @@ def _swatch(background: _Background) -> Image:
         ) from None
 
 
-def _cover(background: _Background, wanted: Sequence[tuple[Derived, Image]], stage: Path) -> str | None:
+def _cover(
+    background: _Background, wanted: Sequence[tuple[AugmentedEpisode, Image]], staging: Path
+) -> str | None:
     try:
         surface, camera = background.surface(), background.demo.info.camera
     except ObjectNotFoundError as error:
         return str(error)
     for each, swatch in wanted:
-        each.write(
-            stage,
-            (encode_jpeg(surface.covered(one, swatch)) for one in background.demo.images(camera)),
-            camera,
-        )
+        images = (surface.covered(image, swatch) for image in background.demo.images(camera))
+        each.write(staging, map(encode_jpeg, images), camera)
     return None

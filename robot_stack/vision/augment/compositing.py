@@ -1,4 +1,4 @@
-"""Takes things out of images, and puts them in."""
+"""Image operations for removing and pasting objects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,16 +10,15 @@ from robot_stack.core.types import Floats, Image, Mask
 from robot_stack.vision.segmentation.masks import box_of, grown
 
 _CHANGED = 30
-"""A pixel that differs by more in some channel shows something else."""
+"""A pixel counts as changed if some channel differs by more than this."""
 _STILL_SHARE = 0.6
 
 
 def inpaint(image: Image, holes: Mask) -> Image:
     if not holes.any():
         return image
-    return np.asarray(
-        cv2.inpaint(np.ascontiguousarray(image), holes.astype(np.uint8), 2, cv2.INPAINT_NS), np.uint8
-    )
+    filled = cv2.inpaint(np.ascontiguousarray(image), holes.astype(np.uint8), 2, cv2.INPAINT_NS)
+    return np.asarray(filled, np.uint8)
 
 
 def differs(one: Image, other: Image) -> Mask:
@@ -27,7 +26,7 @@ def differs(one: Image, other: Image) -> Mask:
 
 
 def backdrop(images: Sequence[Image], hidden: Sequence[Mask] | None = None) -> Image:
-    """What a fixed camera shows most of the time, leaving out what is `hidden` in each image."""
+    """The static scene: the per-pixel median of a fixed camera's images, leaving out `hidden` pixels."""
     stack = np.stack(images).astype(np.int16)
     masks = np.zeros(stack.shape[:3], bool) if hidden is None else np.stack(hidden)
     stack[masks] = 256
@@ -38,7 +37,7 @@ def backdrop(images: Sequence[Image], hidden: Sequence[Mask] | None = None) -> I
 
 
 def is_still(images: Sequence[Image], still: Image) -> bool:
-    """Whether they come from a fixed camera: nearly each agrees with most of `still`, and of its edges."""
+    """Whether the camera is fixed: nearly every image matches most of `still`, and most of its edges."""
     grey = cv2.cvtColor(still, cv2.COLOR_RGB2GRAY)
     edges = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > _CHANGED / 2
     changes = [differs(image, still) for image in images]
@@ -53,7 +52,7 @@ def blend(under: Image, over: Image, weights: Floats | Mask) -> Image:
 
 @dataclass(frozen=True)
 class Cutout:
-    """An object on its own."""
+    """An object's pixels and mask, cropped to its bounding box."""
 
     image: Image
     mask: Mask
@@ -67,7 +66,7 @@ class Cutout:
         return cls(inpaint(image[window], ~core), mask[window])
 
     def pasted(self, image: Image, centre: Floats, scale: float, behind: Mask) -> Image:
-        """With the middle of its box at `centre`. What is in `behind` stays in front of it."""
+        """Pastes the object into `image`, centred on `centre`. Pixels of the mask `behind` occlude it."""
         offset = centre - scale * (np.array(self.mask.shape[::-1]) - 1) / 2
         motion, size = np.column_stack([scale * np.eye(2), offset]), image.shape[1::-1]
         colours = cv2.warpAffine(self.image, motion, size, borderMode=cv2.BORDER_REPLICATE)

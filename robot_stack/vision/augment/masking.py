@@ -1,4 +1,4 @@
-"""The masks of one thing in one demo, made once and kept in the study's cache."""
+"""Computes one object's masks throughout one demo, and caches them in the study."""
 
 import functools
 import json
@@ -35,13 +35,15 @@ SAM = "facebook/sam2.1-hiera-tiny"
 SIDE_PX = 256
 KEYFRAMES = 4
 
-_DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
-_RECIPE = 1
-"""Raise it when the same request would give other masks, which retires the caches."""
+_READ_ERRORS = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
+_CACHE_VERSION = 1
+"""Raise it when a code change gives other masks for the same request, so that old caches are ignored."""
 
 
 @dataclass(frozen=True)
 class Models:
+    """The segmentation models and their settings."""
+
     sam: Encoder
     side_px: int
     keyframes: int
@@ -76,7 +78,7 @@ class Models:
 
 @dataclass(frozen=True)
 class Masks:
-    """One for each frame, eight pixels to a byte."""
+    """One mask for each frame, packed eight pixels to a byte."""
 
     packed: NDArray[np.uint8]
     width: int
@@ -89,8 +91,8 @@ class Masks:
 
 
 @dataclass(frozen=True)
-class Trail:
-    """A request to follow what is at these pixels of the first frame or, with none, what these words name."""
+class MaskRequest:
+    """Asks for the masks of the object at `pixels` of the first frame, or else of the one in `words`."""
 
     demo: EpisodeFile
     pixels: tuple[Pixel, ...]
@@ -101,20 +103,18 @@ class Trail:
     @property
     def options(self) -> dict[str, JsonValue]:
         detector = self.models.detector
-        prompt: dict[str, JsonValue] = (
-            {"detector": detector.name, "words": self.words}
-            if detector and not self.pixels
-            else {"pixels": [list(each) for each in self.pixels]}
-        )
+        prompt: dict[str, JsonValue] = {"pixels": [list(each) for each in self.pixels]}
+        if detector and not self.pixels:
+            prompt = {"detector": detector.name, "words": self.words}
         return self.models.options | prompt | {"keyframes": self.models.keyframes}
 
     @property
     def path(self) -> Path:
-        request = [_RECIPE, self.demo.info.id, self.demo.info.camera, self.options]
+        request = [_CACHE_VERSION, self.demo.info.id, self.demo.info.camera, self.options]
         return self.folder / f"{digest(json.dumps(request).encode())}.npz"
 
     def cached(self) -> Masks | None:
-        with suppress(*_DAMAGE), np.load(self.path) as stored:
+        with suppress(*_READ_ERRORS), np.load(self.path) as stored:
             return Masks(stored["packed"], int(stored["width"]))
         return None
 
@@ -146,19 +146,19 @@ def prompt_at(pixels: Sequence[Pixel], image: Image) -> MaskPrompt:
     return MaskPrompt(tuple(pixels))
 
 
-def follow(trails: Sequence[Trail], workers: Workers, listener: Listener) -> dict[Path, str]:
-    """Fills the cache, and gives the reason for each trail that could not be followed, by its path."""
-    due = list({trail.path: trail for trail in trails if trail.cached() is None}.values())
+def compute_masks(requests: Sequence[MaskRequest], workers: Workers, listener: Listener) -> dict[Path, str]:
+    """Fills the cache. It gives the reason for each request that failed, keyed by the request's path."""
+    due = list({request.path: request for request in requests if request.cached() is None}.values())
     problems: dict[Path, str] = {}
-    for done, (trail, problem) in enumerate(zip(due, workers.map(_follow, due), strict=True), 1):
-        listener(Progress(done, len(due), f"masks of {trail.demo.path.stem}"))
-        problems |= {trail.path: problem} if problem else {}
+    for done, (request, problem) in enumerate(zip(due, workers.map(_compute, due), strict=True), 1):
+        listener(Progress(done, len(due), f"masks of {request.demo.path.stem}"))
+        problems |= {request.path: problem} if problem else {}
     return problems
 
 
-def _follow(trail: Trail) -> str | None:
+def _compute(request: MaskRequest) -> str | None:
     try:
-        trail.masks()
+        request.masks()
     except ObjectNotFoundError as error:
         return f"{error}; give it a --click"
     return None

@@ -1,4 +1,4 @@
-"""A user's own novel-view model."""
+"""Loads and calls a user's own novel-view synthesis function."""
 
 import functools
 import importlib
@@ -21,7 +21,7 @@ _SIDES_PX = range(16, 4097)
 
 @dataclass(frozen=True)
 class NovelView:
-    """It goes to workers by its name, and each loads it once."""
+    """Holds only the function's name, so that it can be sent to workers. Each imports the function once."""
 
     name: str
 
@@ -34,7 +34,7 @@ class NovelView:
         return cls(text)
 
     def between(self, source: Camera, target: Camera) -> Callable[[Image, Floats | None], Image]:
-        def paint(image: Image, depth_m: Floats | None) -> Image:
+        def render(image: Image, depth_m: Floats | None) -> Image:
             function = _load(self.name)
             try:
                 view = np.asarray(function(image, depth_m, _described(*source), _described(*target)))
@@ -42,18 +42,15 @@ class NovelView:
                 raise InputError(
                     f"--model {self.name} raised {error!r:.200}; fix it, and run this again."
                 ) from None
-            if (
-                view.dtype != np.uint8
-                or view.shape[2:] != (3,)
-                or not all(n in _SIDES_PX for n in view.shape[:2])
-            ):
+            is_rgb = view.dtype == np.uint8 and view.shape[2:] == (3,)
+            if not (is_rgb and all(side in _SIDES_PX for side in view.shape[:2])):
                 raise InputError(
                     f"--model {self.name} gave {view.dtype} of shape {view.shape}; "
                     "it must give RGB as uint8 (height, width, 3), of 16 to 4,096 pixels a side."
                 )
             return view
 
-        return paint
+        return render
 
 
 def _described(name: str, calibration: Calibration | None) -> dict[str, Any]:

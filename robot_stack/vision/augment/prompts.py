@@ -1,4 +1,4 @@
-"""Where SAM 2 is pointed in a demo's first frame."""
+"""Chooses the points that prompt SAM 2 in a demo's first frame: the user's clicks, or the grasp point."""
 
 import re
 from collections.abc import Sequence
@@ -10,9 +10,10 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.types import Floats
 from robot_stack.datasets import lookup
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.study import Study
+from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.robot.grasp import grasp_row
-from robot_stack.robot.kinematics import JOINT_NAMES, tool_path
+from robot_stack.robot.joints import PIPER_JOINTS
+from robot_stack.robot.kinematics import tool_path
 from robot_stack.robot.projection import project
 
 Pixel = tuple[float, float]
@@ -23,11 +24,11 @@ _CLICK = re.compile(r"(?:(.+)@)?\s*(\d{1,5}(?:\.\d{1,9})?)\s*,\s*(\d{1,5}(?:\.\d
 @dataclass(frozen=True)
 class Clicks:
     each: Sequence[tuple[frozenset[str] | None, Pixel]] = ()
-    """The demos that a click is for, or None for all."""
+    """Each click's demo ids, or None for all demos, and its pixel."""
 
     @classmethod
-    def parse(cls, study: Study, texts: Sequence[str], flag: str) -> "Clicks":
-        clicks, catalogue = [], study.store.catalogue()
+    def parse(cls, store: EpisodeStore, texts: Sequence[str], flag: str) -> "Clicks":
+        clicks, catalogue = [], store.catalogue()
         for text in texts:
             if not (found := _CLICK.fullmatch(text[:1000])):
                 raise InputError(f"{flag} {text!r:.80} is no click; give U,V or DEMOS@U,V, as in 3@120,88.")
@@ -40,16 +41,16 @@ class Clicks:
 
 
 def grasp_point_m(demo: EpisodeFile) -> Floats | None:
-    """Where the gripper first closes, which is where the object has stood until then."""
-    if not demo.info.robot.startswith("piper") or demo.info.columns != JOINT_NAMES:
+    """Where the gripper first closes, and so where the object stood. It needs the PIPER's kinematics."""
+    if not demo.info.robot.startswith("piper") or demo.info.columns != PIPER_JOINTS.names:
         return None
     states = demo.states().values
-    row = grasp_row(states[:, 6])
+    row = grasp_row(states[:, PIPER_JOINTS.grippers[0]])
     return None if row is None else np.asarray(tool_path(states[[row]])[0])
 
 
 def seen_at(demo: EpisodeFile, point_m: Floats | None) -> tuple[Pixel, float] | None:
-    """Its pixel in the demo's camera, and how many pixels a metre takes there."""
+    """The point's pixel in the demo's camera and the pixels a metre there, or None if it is not in view."""
     calibration = demo.info.calibration.get(demo.info.camera)
     if calibration is None or point_m is None:
         return None

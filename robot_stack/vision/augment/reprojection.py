@@ -1,4 +1,4 @@
-"""Draws what one calibrated camera saw as another would have seen it."""
+"""Warps one calibrated camera's image to the viewpoint of another."""
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ _SOLID_BELOW_M = 0.06
 _SOLID_SHARES = (0.8, 0.6, 0.4, 0.2, 0.0)
 _PLANE_REACH_M = 1.2
 _CRACK_SHARE = 0.025
-"""Of the image's width. A narrower hole is inpainted, and a wider one shows the backdrop."""
+"""Holes narrower than this share of the image's width are inpainted. Wider ones show the backdrop."""
 _NOTHING = np.iinfo(np.int64).max
 
 
@@ -27,13 +27,13 @@ class Reprojection:
         self, source: Calibration, target: Calibration, table_m: float, backdrop: Image | None = None
     ) -> None:
         self._target, self._table_m, self._backdrop = target, table_m, backdrop
-        self._eye, self._rays = _rays_in_base(source)
+        self._origin, self._rays = _rays_in_base(source)
         self._plane_map, self._off_plane = self._through_plane(source)
 
     def by_depth(self, image: Image, depth_m: Floats) -> Image:
-        """A depth of 0 is unknown."""
+        """Reprojects each pixel by its depth. A depth of 0 means unknown."""
         origins = np.flatnonzero(depth_m > 0)
-        points = self._eye + self._rays[origins] * depth_m.reshape(-1, 1)[origins]
+        points = self._origin + self._rays[origins] * depth_m.reshape(-1, 1)[origins]
         heights = points[:, 2] - self._table_m
         low = np.flatnonzero((heights > _ABOVE_TABLE_M) & (heights < _SOLID_BELOW_M))
         below = [points[low] - np.outer(heights[low] * (1 - share), (0, 0, 1)) for share in _SOLID_SHARES]
@@ -43,12 +43,12 @@ class Reprojection:
         return self._filled(image.reshape(-1, 3)[np.where(holes, 0, nearest & 0xFFFFFFFF)], holes)
 
     def by_plane(self, image: Image) -> Image:
-        """Exact for the table. What stands on it is smeared away from the source."""
+        """Warps through the table's plane. That is exact for the table, but smears what stands on it."""
         warped = cv2.remap(image, self._plane_map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return self._filled(np.asarray(warped, np.uint8), self._off_plane)
 
     def _splat(self, points: Floats, origins: Integers) -> Integers:
-        """For each pixel, the nearest point that falls beside it: its distance, then its origin."""
+        """A z-buffer: each pixel's nearest point, packed as its depth above the index of its source pixel."""
         width, height = self._target.width, self._target.height
         pixels, distances_m = project(self._target, points)
         seen = (distances_m > _NEAREST_M) & ((pixels > -1) & (pixels < (width, height))).all(axis=1)
@@ -60,10 +60,10 @@ class Reprojection:
         return np.asarray(np.minimum.reduce([grid[:-1, :-1], grid[:-1, 1:], grid[1:, :-1], grid[1:, 1:]]))
 
     def _through_plane(self, source: Calibration) -> tuple[NDArray[np.float32], Mask]:
-        eye, directions = _rays_in_base(self._target)
+        origin, directions = _rays_in_base(self._target)
         with np.errstate(divide="ignore", invalid="ignore"):
-            lengths = np.nan_to_num((self._table_m - eye[2]) / directions[:, 2], posinf=0, neginf=0)
-        points = eye + directions * lengths[:, None]
+            lengths = np.nan_to_num((self._table_m - origin[2]) / directions[:, 2], posinf=0, neginf=0)
+        points = origin + directions * lengths[:, None]
         pixels, distances_m = project(source, points)
         seen = (lengths > 0) & (np.hypot(*points.T[:2]) < _PLANE_REACH_M) & (distances_m > _NEAREST_M)
         seen &= ((pixels > -0.5) & (pixels < (source.width - 0.5, source.height - 0.5))).all(axis=1)
@@ -73,9 +73,8 @@ class Reprojection:
     def _filled(self, image: Image, holes: Mask) -> Image:
         if self._backdrop is not None:
             side = max(3, round(_CRACK_SHARE * image.shape[1]) | 1)
-            wide = (
-                cv2.morphologyEx(holes.astype(np.uint8), cv2.MORPH_OPEN, np.ones((side, side), np.uint8)) > 0
-            )
+            kernel = np.ones((side, side), np.uint8)
+            wide = cv2.morphologyEx(holes.astype(np.uint8), cv2.MORPH_OPEN, kernel) > 0
             image, holes = np.where(wide[..., None], self._backdrop, image), holes & ~wide
         return inpaint(image, holes)
 

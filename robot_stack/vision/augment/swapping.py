@@ -1,4 +1,4 @@
-"""Replaces a tracked object in a clip, and adds another beside it."""
+"""Replaces a tracked object in a video, and adds a distractor beside it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from robot_stack.vision.segmentation.tracking import flow
 
 _SAMPLES = 15
 _RIM = 0.08
-"""Of the object's size: its blurred edge, and what a mask misses of it."""
+"""The margin that covers an object's blurred edge and mask errors, as a share of its size."""
 _RESTING_SHARE = 0.9
 _CLEARANCE = 1.3
 _CLEAR_SHARE = 0.85
@@ -27,15 +27,16 @@ class MaskTrack(Protocol):
 
 
 @dataclass(frozen=True)
-class Prop:
+class ScaledCutout:
     cutout: Cutout
     scale: float
 
 
 class SwapClip:
-    """With a fixed camera, the frames show what is behind the object and what moves in front of it.
+    """Edits one video. With a fixed camera, the median image fills holes and reveals what occludes.
 
-    With a moving one the hole is inpainted, and only `grippers` and what cuts into its outline stay in front.
+    With a moving camera, holes are inpainted. Only `grippers`, and whatever cuts into the object's outline,
+    then stay in front of a pasted object.
     """
 
     def __init__(
@@ -60,23 +61,21 @@ class SwapClip:
         clear = ~differs(self.first, np.full_like(self.first, table))
         ends = [masks.centre_of(each) for each in (start, self._track[len(self._track) - 1]) if each.any()]
         guesses = np.random.RandomState(seed % 2**32).uniform(0.1, 0.9, (_GUESSES, 2)) * (width, height)
-        guesses = guesses[
-            np.argsort(np.linalg.norm(guesses - ends[0], axis=1) > 4 * self._size, kind="stable")
-        ]
+        is_far = np.linalg.norm(guesses - ends[0], axis=1) > 4 * self._size
+        guesses = guesses[np.argsort(is_far, kind="stable")]
 
         def fitness(place: Floats) -> float:
             gap = min(float(np.linalg.norm(place - end)) for end in ends) / (_CLEARANCE * self._size)
-            return min(
-                gap, float(clear[masks.window_at(place, self._size, clear.shape)].mean()) / _CLEAR_SHARE, 1
-            )
+            clear_share = float(clear[masks.window_at(place, self._size, clear.shape)].mean())
+            return min(gap, clear_share / _CLEAR_SHARE, 1)
 
         return max([*likely, *guesses], key=fitness)
 
-    def edited(self, target: Prop | None, distractor: Prop, place: Floats) -> Iterator[Image]:
-        """With no `target`, the object stays."""
+    def edited(self, target: ScaledCutout | None, distractor: ScaledCutout, place: Floats) -> Iterator[Image]:
+        """Yields frames with `distractor` at `place`, and the object replaced by `target` if given."""
         before, drift = self.first, np.zeros(2)
         images = self._images(range(len(self._track)))
-        for row, (image, (centre, zoom)) in enumerate(zip(images, self._course(), strict=True)):
+        for row, (image, (centre, zoom)) in enumerate(zip(images, self._trajectory(), strict=True)):
             mask = self._track[row]
             hole = masks.grown(mask, self._rim)
             gripper = masks.union((each[row] for each in self._grippers), mask.shape) & ~mask
@@ -97,22 +96,22 @@ class SwapClip:
         return inpaint(image, hole) if self._backdrop is None else blend(image, self._backdrop, hole)
 
     def _moving(self, image: Image, mask: Mask) -> Mask:
-        """The arm: what is not the backdrop, and is more than a fringe of the object."""
+        """The arm's mask: what differs from the backdrop, apart from the object and its rim."""
         assert self._backdrop is not None
         changed = differs(image, self._backdrop)
         body = masks.grown(masks.grown(changed & ~masks.grown(mask, self._rim), -1), self._rim + 2)
         return changed & body & ~masks.grown(mask, 1)
 
     def _drift(self, before: Image, image: Image, place: Floats, carried: Mask, last: Floats) -> Floats:
-        """How the table moves there. Behind what the camera carries along, it goes on as it did."""
+        """The table's image motion at `place`. If `carried` hides most of it, the `last` motion is kept."""
         window = masks.window_at(place, 2 * self._size, image.shape)
         table = ~masks.grown(carried, self._rim)[window]
         if table.mean() < 0.5:
             return last
         return np.asarray(np.median(flow(before[window], image[window])[table], axis=0))
 
-    def _course(self) -> Iterator[tuple[Floats, float]]:
-        """The object's centre, and its size to that at first. Being partly hidden changes neither."""
+    def _trajectory(self) -> Iterator[tuple[Floats, float]]:
+        """Yields the object's centre and its size relative to the first frame. Occlusion changes neither."""
         anchor = self._track[0]
         centre, zoom = masks.centre_of(anchor), 1.0
         for row in range(len(self._track)):

@@ -1,4 +1,4 @@
-"""Each demo as the other cameras saw it, or would have."""
+"""Viewpoint augmentation: adds each demo from the other cameras, as recorded or synthesised."""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from robot_stack.datasets.info import SECOND_VIEW
 from robot_stack.datasets.study import Study
 from robot_stack.robot.calibration import Calibration
 from robot_stack.vision.augment.compositing import backdrop
-from robot_stack.vision.augment.derived import Derived, sources_of
+from robot_stack.vision.augment.episode import AugmentedEpisode, Episodes, sources_of
 from robot_stack.vision.augment.plugins import NovelView
 from robot_stack.vision.augment.reprojection import Reprojection
 from robot_stack.vision.augment.run import Job
@@ -40,29 +40,25 @@ class Viewpoints:
         calibration: Mapping[str, Calibration] | None = None,
         table_m: float = 0.0,
     ) -> None:
-        """`calibration` takes the place of the demos' own."""
+        """`calibration` overrides the calibrations that are stored in the demos."""
         if method not in METHODS:
             raise InputError(f"--method: {unknown('method', method, METHODS)}")
         if model and method != "auto":
             raise InputError("--model takes the place of --method; leave out one of the two.")
         if (factor := study.design.camera_factor) is None:
-            raise InputError(
-                f"{study.root} does not say which factor names the camera; set camera_factor in study.yaml."
-            )
+            raise InputError(f"{study.root} names no camera factor; set camera_factor in study.yaml.")
         self._study, self._factor, self._method, self._table_m = study, factor, method, table_m
         self._model = NovelView.named(model) if model else None
-        self._views, self._demos = study.store.known_values()[factor], sources_of(study)
+        self._views, self._demos = study.store.known_values()[factor], sources_of(study.store)
         if len(self._views) < 2:
-            raise InputError(
-                f"The factor {factor!r} has one value only; list another camera's in study.yaml."
-            )
+            raise InputError(f"The factor {factor!r} has one value only; list a second in study.yaml.")
         self._cameras = {demo.info.tags[factor]: demo.info.camera for demo in self._demos}
         recorded = {name: each for demo in self._demos for name, each in demo.info.calibration.items()}
         self._calibration = recorded | dict(calibration or {})
         self._given = dict(calibration or {})
         self._backdrop = functools.cache(self._backdrop_of)
 
-    def plan(self, source: EpisodeFile) -> list[Derived]:
+    def plan(self, source: EpisodeFile) -> list[AugmentedEpisode]:
         info, recorded, planned = source.info, source.cameras(), []
         for view in (view for view in self._views if view != info.tags[self._factor]):
             # An import's cameras need not be named after its tags.
@@ -70,47 +66,44 @@ class Viewpoints:
             camera = view if camera == info.camera else camera
             cell = self._study.design.cell(source.info.tags).replacing(self._factor, view)
             if camera in recorded and camera != info.camera and self._method == "auto" and not self._model:
-                planned.append(Derived(source, SECOND_VIEW, cell, camera, info.instruction, info.scene))
+                planned.append(
+                    AugmentedEpisode(source, SECOND_VIEW, cell, camera, info.instruction, info.scene)
+                )
                 continue
             target = self._given.get(camera) or info.calibration.get(camera) or self._calibration.get(camera)
-            method = "model" if self._model else self._geometry(source, camera, target)
-            options: dict[str, JsonValue] = (
-                {"model": self._model.name} if self._model else {"table_height_m": self._table_m}
-            )
-            options["calibrations"] = digest(repr((self._own(source), target)).encode())
+            method = "model" if self._model else self._warp_method(source, camera, target)
+            options: dict[str, JsonValue] = {"table_height_m": self._table_m}
+            if self._model:
+                options = {"model": self._model.name}
+            options["calibrations"] = digest(repr((self._source_calibration(source), target)).encode())
             planned.append(
-                Derived(source, method, cell, camera, info.instruction, info.scene, options, (), target)
+                AugmentedEpisode(
+                    source, method, cell, camera, info.instruction, info.scene, options, (), target
+                )
             )
         return planned
 
     def jobs(
-        self, wanted: Sequence[Sequence[Derived]], stage: Path, workers: Workers, listener: Listener
+        self, wanted: Sequence[Episodes], staging: Path, workers: Workers, listener: Listener
     ) -> list[Job]:
-        def backdrop_for(each: Derived) -> bytes | None:
+        def backdrop_for(each: AugmentedEpisode) -> bytes | None:
             nuisances = frozenset((name, each.cell[name]) for name in self._study.design.names("nuisance"))
             return self._backdrop(each.camera, nuisances) if each.method in ("depth", "plane") else None
 
-        return [
-            _ViewpointJob(
-                group,
-                list(map(backdrop_for, group)),
-                self._own(group[0].source),
-                self._table_m,
-                self._model,
-                stage,
-            )
-            for group in wanted
-        ]
+        jobs: list[Job] = []
+        for group in wanted:
+            backdrops, calibration = list(map(backdrop_for, group)), self._source_calibration(group[0].source)
+            jobs.append(_ViewpointJob(group, backdrops, calibration, self._table_m, self._model, staging))
+        return jobs
 
-    def _own(self, source: EpisodeFile) -> Calibration | None:
-        """Another demo's will not do: a demo has none when its camera had been moved."""
+    def _source_calibration(self, source: EpisodeFile) -> Calibration | None:
+        """It never borrows another demo's, because a demo lacks one when its camera had been moved."""
         return self._given.get(source.info.camera) or source.info.calibration.get(source.info.camera)
 
-    def _geometry(self, source: EpisodeFile, camera: str, target: Calibration | None) -> str:
+    def _warp_method(self, source: EpisodeFile, camera: str, target: Calibration | None) -> str:
         own, name = source.info.camera, source.path.stem
-        if lacking := next(
-            (each for each, found in ((own, self._own(source)), (camera, target)) if not found), None
-        ):
+        if not (own_calibration := self._source_calibration(source)) or not target:
+            lacking = camera if own_calibration else own
             raise InputError(
                 f"The view from {camera} must be synthesised for {name}, and the camera {lacking} has no "
                 "calibration; give a --rig with its hand-eye calibration, or your own --model."
@@ -120,13 +113,10 @@ class Viewpoints:
         return "depth" if source.has_depth(own) and self._method != "plane" else "plane"
 
     def _backdrop_of(self, camera: str, nuisances: frozenset[tuple[str, str]]) -> bytes | None:
-        """From the demos that were tagged with this camera and these surroundings, each at another moment."""
-        alike = [
-            demo for demo in self._demos if demo.info.camera == camera and nuisances <= demo.info.tags.items()
-        ]
-        alike = sorted(alike, key=lambda demo: (demo.info.index, sorted(demo.info.tags.items())))[
-            :_BACKDROP_DEMOS
-        ]
+        """A JPEG of the camera's empty scene: the median of demos with these nuisances, at varied times."""
+        alike = [demo for demo in self._demos if demo.info.camera == camera]
+        alike = [demo for demo in alike if nuisances <= demo.info.tags.items()]
+        alike.sort(key=lambda demo: (demo.info.index, sorted(demo.info.tags.items())))
         images: list[Image] = []
         for turn in range(_BACKDROP_DEMOS if alike else 0):
             demo = alike[turn % len(alike)]
@@ -137,23 +127,24 @@ class Viewpoints:
 
 @dataclass(frozen=True)
 class _ViewpointJob:
-    wanted: Sequence[Derived]
+    wanted: Episodes
     backdrops: Sequence[bytes | None]
     calibration: Calibration | None
     table_m: float
     model: NovelView | None
-    stage: Path
+    staging: Path
 
     def __call__(self) -> None:
         for each, jpeg in zip(self.wanted, self.backdrops, strict=True):
             if each.method == SECOND_VIEW:
-                each.write(self.stage, each.source.jpegs(each.camera), each.camera)
+                each.write(self.staging, each.source.jpegs(each.camera), each.camera)
             else:
-                each.write(
-                    self.stage, self._synthesised(each, self._renderer(each, jpeg)), each.source.info.camera
-                )
+                jpegs = self._synthesised(each, self._renderer(each, jpeg))
+                each.write(self.staging, jpegs, each.source.info.camera)
 
-    def _synthesised(self, each: Derived, paint: Callable[[Image, Floats | None], Image]) -> Iterator[bytes]:
+    def _synthesised(
+        self, each: AugmentedEpisode, render: Callable[[Image, Floats | None], Image]
+    ) -> Iterator[bytes]:
         source, camera = each.source, each.source.info.camera
         depths = source.depths_m(camera) if each.method != "plane" and source.has_depth(camera) else None
         for image in source.images(camera):
@@ -163,13 +154,14 @@ class _ViewpointJob:
                     f"The calibration of {camera} is for {optics.width}x{optics.height}, and "
                     f"{source.path.stem} is not; give the --rig that it was recorded with."
                 )
-            yield encode_jpeg(paint(image, next(depths) if depths else None))
+            yield encode_jpeg(render(image, next(depths) if depths else None))
 
-    def _renderer(self, each: Derived, jpeg: bytes | None) -> Callable[[Image, Floats | None], Image]:
+    def _renderer(
+        self, each: AugmentedEpisode, jpeg: bytes | None
+    ) -> Callable[[Image, Floats | None], Image]:
         if self.model:
-            return self.model.between(
-                (each.source.info.camera, self.calibration), (each.camera, each.calibration)
-            )
+            source = each.source.info.camera, self.calibration
+            return self.model.between(source, (each.camera, each.calibration))
         assert self.calibration is not None
         assert each.calibration is not None
         still = decode_jpeg(jpeg) if jpeg else None

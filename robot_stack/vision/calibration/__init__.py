@@ -1,1 +1,4 @@
-"""Measures where a camera is, how it sees, and how late."""
+"""Calibrates a camera with a printed ChArUco board.
+
+Start with boards.py, which detects the board. intrinsics.py, hand_eye.py and latency.py are the three fits.
+"""

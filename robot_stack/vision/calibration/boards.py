@@ -29,11 +29,11 @@ _SIZE = re.compile(r"\s*(\d{1,4})\s*[xX*\N{MULTIPLICATION SIGN}]\s*(\d{1,4})\s*"
 _MAX_SIDE_MM = 1200
 _OUTLINE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 _MAX_MISFIT = 0.25
-"""In squares: how far the markers may lie from a flat board's. Lenses give less, a wrong layout more."""
+"""How far, in squares, markers may be from a flat board's. Distortion gives less, a wrong layout more."""
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class BoardDetection:
     """The board's inner corners in one image."""
 
     ids: Integers
@@ -42,7 +42,7 @@ class Sighting:
     points_m: Floats
     """(n, 3), from the board's top left corner: x right, y down, z into the paper."""
     hidden: float = 0.0
-    """Of the corners that lie well inside the image, the share that was not seen."""
+    """The share of undetected corners, among those that lie well inside the image."""
 
 
 def parse_board(size: str, dictionary: str, square_mm: float, marker_mm: float) -> Board:
@@ -55,9 +55,8 @@ def parse_board(size: str, dictionary: str, square_mm: float, marker_mm: float) 
         raise InputError(f"A {columns}x{rows} board has too few corners; use at least 3x4 squares.")
     name = dictionary.strip().upper().removeprefix("DICT_")
     if name not in _DICTIONARIES:
-        raise InputError(
-            f"--dictionary: {unknown('dictionary', name.lower(), map(str.lower, _DICTIONARIES))}"
-        )
+        known = map(str.lower, _DICTIONARIES)
+        raise InputError(f"--dictionary: {unknown('dictionary', name.lower(), known)}")
     if not 2 <= square_mm <= _MAX_SIDE_MM / max(columns, rows):
         raise InputError(
             f"Squares of {square_mm:g} mm are out of range; give --square-mm in millimetres, "
@@ -68,17 +67,12 @@ def parse_board(size: str, dictionary: str, square_mm: float, marker_mm: float) 
             f"Markers of {marker_mm:g} mm do not suit squares of {square_mm:g} mm; "
             f"give --marker-mm from {0.3 * square_mm:g} to {0.9 * square_mm:g}."
         )
-    board = Board(
-        columns=columns,
-        rows=rows,
-        square_m=square_mm / 1000,
-        marker_m=marker_mm / 1000,
-        dictionary=f"DICT_{name}",
-    )
-    if (held := len(markers_of(board.dictionary).bytesList)) < columns * rows // 2:
+    sides = {"square_m": square_mm / 1000, "marker_m": marker_mm / 1000}
+    board = Board(columns=columns, rows=rows, dictionary=f"DICT_{name}", **sides)
+    if (available := len(markers_of(board.dictionary).bytesList)) < columns * rows // 2:
         raise InputError(
             f"A {columns}x{rows} board needs {columns * rows // 2} markers, and {board.dictionary} has "
-            f"{held}; choose a larger dictionary."
+            f"{available}; choose a larger dictionary."
         )
     return board
 
@@ -105,15 +99,15 @@ class BoardDetector:
         if board.rows % 2 == 0:  # With an odd count, the two layouts are the same.
             self._layouts.append(_Layout(board, legacy=True))
 
-    def find(self, image: Image) -> Sighting | None:
+    def find(self, image: Image) -> BoardDetection | None:
         gray = _gray(image)
         for shade in (gray, ~gray):
             quads, ids = _find_markers(self._markers, shade, self._board.columns * self._board.rows // 2)
             if len(ids) < 4:
                 continue
             layout = min(self._layouts, key=lambda each: each.misfit(quads, ids))
-            if layout.misfit(quads, ids) < _MAX_MISFIT and (sighting := layout.corners(shade, quads, ids)):
-                return sighting
+            if layout.misfit(quads, ids) < _MAX_MISFIT and (detection := layout.corners(shade, quads, ids)):
+                return detection
         return None
 
 
@@ -160,7 +154,7 @@ class _Layout:
         self._points_m = np.array(pattern.getChessboardCorners(), np.float64).reshape(-1, 3)
 
     def misfit(self, quads: Floats, ids: Integers) -> float:
-        """In squares. It includes each marker's turn, as the centres alone fit some wrong layouts."""
+        """The mean error of the markers' corners, in squares. Their centres alone fit some wrong layouts."""
         expected, seen = (self._centres[ids, None] + _OUTLINE * 0.36).reshape(-1, 2), quads.reshape(-1, 1, 2)
         homography, _ = cv2.findHomography(seen, expected)
         if homography is None:
@@ -168,7 +162,7 @@ class _Layout:
         errors = cv2.perspectiveTransform(seen, homography).reshape(-1, 2) - expected
         return float(np.linalg.norm(errors, axis=1).mean())
 
-    def corners(self, gray: Image, quads: Floats, ids: Integers) -> Sighting | None:
+    def corners(self, gray: Image, quads: Floats, ids: Integers) -> BoardDetection | None:
         corners, found, _, _ = self._detector.detectBoard(
             gray,
             markerCorners=list(quads[:, None].astype(np.float32)),
@@ -188,7 +182,9 @@ class _Layout:
         places = cv2.perspectiveTransform(around, homography).reshape(-1, 4, 2)
         inside = np.asarray(((places > 0) & (places < gray.shape[::-1])).all(axis=(1, 2)))
         inside[corner_ids] = True
-        return Sighting(corner_ids, pixels, self._points_m[corner_ids], 1 - len(pixels) / int(inside.sum()))
+        return BoardDetection(
+            corner_ids, pixels, self._points_m[corner_ids], 1 - len(pixels) / int(inside.sum())
+        )
 
 
 def _gray(image: Image) -> Image:

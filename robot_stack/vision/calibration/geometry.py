@@ -1,4 +1,4 @@
-"""Frames and projection, as the fits share them. A frame is a 4x4 matrix."""
+"""Rigid transforms and board poses, shared by the fits. A frame is a 4x4 matrix."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,11 @@ from scipy.spatial.transform import Rotation
 
 from robot_stack.core.types import Floats
 from robot_stack.robot.calibration import Intrinsics
-from robot_stack.vision.calibration.boards import Sighting
+from robot_stack.vision.calibration.boards import BoardDetection
 
 
 def to_frame(vector: Floats) -> Floats:
-    """From a rotation vector followed by a translation."""
+    """Builds a frame from six numbers: a rotation vector and then a translation."""
     frame = np.eye(4)
     frame[:3, :3], frame[:3, 3] = cv2.Rodrigues(vector[:3])[0], vector[3:6]
     return frame
@@ -34,29 +34,29 @@ def rms(vectors: Floats) -> float:
     return float(np.sqrt(np.square(vectors).sum(axis=-1).mean()))
 
 
-def locate(optics: Intrinsics, sighting: Sighting, near: Floats | None = None) -> Floats:
-    """The board's frame in the camera's. A flat board can fit two tilts, between which `near` decides."""
-    given = (sighting.points_m, sighting.pixels, optics.matrix, np.array(optics.distortion))
+def locate(optics: Intrinsics, detection: BoardDetection, near: Floats | None = None) -> Floats:
+    """The board's pose in the camera's frame. A flat board can fit two tilts, and `near` picks one."""
+    given = (detection.points_m, detection.pixels, optics.matrix, np.array(optics.distortion))
     if near is None:
-        _, turn, shift = cv2.solvePnP(*given, flags=cv2.SOLVEPNP_SQPNP)
+        _, rotation, translation = cv2.solvePnP(*given, flags=cv2.SOLVEPNP_SQPNP)
     else:
-        turn, shift = Rotation.from_matrix(near[:3, :3]).as_rotvec()[:, None], near[:3, 3:].copy()
-    turn, shift = cv2.solvePnPRefineLM(*given, turn, shift)
-    return to_frame(np.append(turn, shift))
+        rotation, translation = Rotation.from_matrix(near[:3, :3]).as_rotvec()[:, None], near[:3, 3:].copy()
+    rotation, translation = cv2.solvePnPRefineLM(*given, rotation, translation)
+    return to_frame(np.append(rotation, translation))
 
 
 class Corners:
-    """The corners of several sightings, end to end."""
+    """The corners of several detections, concatenated. `view` gives each corner's detection."""
 
-    def __init__(self, sightings: Sequence[Sighting]) -> None:
-        self.pixels = np.concatenate([each.pixels for each in sightings])
-        self.view = np.repeat(np.arange(len(sightings)), [len(each.ids) for each in sightings])
-        self._points_m = np.concatenate([each.points_m for each in sightings])
+    def __init__(self, detections: Sequence[BoardDetection]) -> None:
+        self.pixels = np.concatenate([each.pixels for each in detections])
+        self.view = np.repeat(np.arange(len(detections)), [len(each.ids) for each in detections])
+        self._points_m = np.concatenate([each.points_m for each in detections])
 
     def placed(self, boards: Floats, scale: float = 1.0) -> Floats:
-        """(n, 3): where the corners are, given the board's frame in each sighting."""
-        turned = np.einsum("nij,nj->ni", boards[self.view, :3, :2], self._points_m[:, :2] * scale)
-        return np.asarray(turned + boards[self.view, :3, 3])
+        """(n, 3): where the corners are, given the board's frame in each detection."""
+        rotated = np.einsum("nij,nj->ni", boards[self.view, :3, :2], self._points_m[:, :2] * scale)
+        return np.asarray(rotated + boards[self.view, :3, 3])
 
     def rms_by_view(self, errors: Floats) -> Floats:
         return np.sqrt(np.bincount(self.view, np.square(errors).sum(axis=1)) / np.bincount(self.view))

@@ -1,4 +1,4 @@
-"""Finds where a fixed camera is, from sightings of a board that the gripper holds in any way.
+"""Eye-to-hand calibration: finds a fixed camera's pose from a board that the gripper holds in any way.
 
 The limits leave room for a real PIPER, whose kinematics are good to 1 or 2 mm and 0.3 degrees.
 """
@@ -16,16 +16,16 @@ from robot_stack.core.types import Floats, Joints
 from robot_stack.robot.calibration import Calibration, Intrinsics
 from robot_stack.robot.kinematics import link_frames
 from robot_stack.robot.projection import to_pixels
-from robot_stack.vision.calibration.boards import Sighting
+from robot_stack.vision.calibration.boards import BoardDetection
 from robot_stack.vision.calibration.geometry import Corners, locate, nearest_rotation, rms, to_frame
 
-View = tuple[Joints, Sighting]
+View = tuple[Joints, BoardDetection]
 
 MIN_POSES, GOOD_POSES = 8, 12
 
 _NEW_TURN_DEG, _NEW_SHIFT_M = 8, 0.04
 _MIN_TURN_DEG, _GOOD_TURN_DEG = 5, 8
-"""The spread of the flange's orientations, as a root mean square: about their main axis, and off it."""
+"""Limits on the RMS spread of the flange's orientations, both about their main axis and off it."""
 _MAX_RESIDUAL_M, _GOOD_RESIDUAL_M = 0.007, 0.004
 _MAX_SCALE_ERROR, _GOOD_SCALE_ERROR = 0.02, 0.01
 _GOOD_POSITION_M = 0.005
@@ -39,7 +39,7 @@ class HandEyeFit:
     residual_px: float
     """The root mean square distance between the corners seen and those that the arm's joints predict."""
     residual_m: float
-    """The same in space: between the corners as the camera places them, and as the arm does."""
+    """The RMS distance in space between the corners as the camera places them and as the arm does."""
     views: int
     cautions: tuple[str, ...]
 
@@ -57,7 +57,7 @@ def shortfall(poses: Sequence[Joints]) -> str | None:
     """What the operator should still do, if anything."""
     if (missing := GOOD_POSES - len(poses)) > 0:
         return f"show {missing} more pose{'s' * (missing > 1)}"
-    main_deg, other_deg = _turns_deg(poses)
+    main_deg, other_deg = _rotation_spread_deg(poses)
     if main_deg < _GOOD_TURN_DEG:
         return "turn the board further"
     return "turn the board about another axis" if other_deg < _GOOD_TURN_DEG else None
@@ -68,10 +68,10 @@ def fit_hand_eye(intrinsics: Intrinsics, views: Sequence[View]) -> HandEyeFit:
     kept = list(views)
     while True:
         _check_poses([joints for joints, _ in kept])
-        chain = _Chain(intrinsics, kept)
+        chain = _KinematicChain(intrinsics, kept)
         errors_m = chain.corners.rms_by_view(chain.errors_m(chain.free))
-        stray = errors_m.max() > max(3 * float(np.median(errors_m)), _MAX_RESIDUAL_M)
-        if not stray or len(kept) <= max(MIN_POSES, math.ceil(0.8 * len(views))):
+        has_outlier = errors_m.max() > max(3 * float(np.median(errors_m)), _MAX_RESIDUAL_M)
+        if not has_outlier or len(kept) <= max(MIN_POSES, math.ceil(0.8 * len(views))):
             break
         del kept[errors_m.argmax()]
     _check_grip(chain)
@@ -87,14 +87,14 @@ def fit_hand_eye(intrinsics: Intrinsics, views: Sequence[View]) -> HandEyeFit:
             "hold the board firmly, and the arm still for each."
         )
     if advice := shortfall([joints for joints, _ in kept]):
-        cautions.append(f"The poses are thin; for a better fit, {advice}.")
+        cautions.append(f"The poses are too few or too alike; for a better fit, {advice}.")
     if residual_m > _GOOD_RESIDUAL_M:
         cautions.append(
             f"A residual of {residual_m * 1000:.1f} mm is high; check the board's grip and the intrinsics."
         )
-    if (doubt_m := float(np.linalg.norm(chain.deviations(fit.jac, fit.fun)[3:6]))) > _GOOD_POSITION_M:
+    if (error_m := float(np.linalg.norm(chain.deviations(fit.jac, fit.fun)[3:6]))) > _GOOD_POSITION_M:
         cautions.append(
-            f"The camera's position is uncertain by {doubt_m * 1000:.0f} mm; use more poses, further apart."
+            f"The camera's position is uncertain by {error_m * 1000:.0f} mm; use more poses, further apart."
         )
     place = {"camera_to_base": chain.camera(fit.x).tolist()}
     return HandEyeFit(
@@ -106,19 +106,19 @@ def fit_hand_eye(intrinsics: Intrinsics, views: Sequence[View]) -> HandEyeFit:
     )
 
 
-class _Chain:
-    """Camera, base, flange and board, fitted with the board's scale left free.
+class _KinematicChain:
+    """The chain from camera to base, flange and board, fitted with the board's scale left free.
 
-    A guess is six numbers that move the camera from the closed form's answer, six that move the board in
-    the gripper, and optionally the logarithm of the board's scale.
+    The parameters are six that correct the camera's pose from the closed-form solution, six that correct the
+    board's pose in the gripper, and optionally the logarithm of the board's scale.
     """
 
     def __init__(self, optics: Intrinsics, views: Sequence[View]) -> None:
-        self._optics, self._sightings = optics, [sighting for _, sighting in views]
-        self.corners = Corners(self._sightings)
+        self._optics, self._detections = optics, [detection for _, detection in views]
+        self.corners = Corners(self._detections)
         self.flanges = _flanges([joints for joints, _ in views])
-        seen = np.array([locate(optics, sighting) for sighting in self._sightings])
-        self._camera, self._grip = _closed_form(self.flanges, seen)
+        seen = np.array([locate(optics, detection) for detection in self._detections])
+        self._camera, self._grip = _closed_form_solution(self.flanges, seen)
         fit = least_squares(
             self.errors_px, np.zeros(13), x_scale="jac", loss="soft_l1", f_scale=_ROBUST_PX, max_nfev=50
         )
@@ -126,43 +126,43 @@ class _Chain:
         self.scale = math.exp(fit.x[12])
         self.scale_deviation = float(self.deviations(fit.jac, self.errors_px(fit.x))[12])
 
-    def camera(self, guess: Floats) -> Floats:
-        return self._camera @ to_frame(guess[:6])
+    def camera(self, parameters: Floats) -> Floats:
+        return self._camera @ to_frame(parameters[:6])
 
-    def errors_px(self, guess: Floats) -> Floats:
-        corners = self.corners.placed(self._boards(guess), _scale_of(guess))
+    def errors_px(self, parameters: Floats) -> Floats:
+        corners = self.corners.placed(self._boards(parameters), _scale_of(parameters))
         return np.ravel(to_pixels(self._optics, corners) - self.corners.pixels)
 
-    def errors_m(self, guess: Floats) -> Floats:
+    def errors_m(self, parameters: Floats) -> Floats:
         """(n, 3), in the base frame."""
-        boards, scale = self._boards(guess), _scale_of(guess)
+        boards, scale = self._boards(parameters), _scale_of(parameters)
         boards[:, :3, 3] /= scale
-        seen = np.array([locate(self._optics, *pair) for pair in zip(self._sightings, boards, strict=True)])
+        seen = np.array([locate(self._optics, *pair) for pair in zip(self._detections, boards, strict=True)])
         errors = scale * (self.corners.placed(seen) - self.corners.placed(boards))
-        return np.asarray(errors @ self.camera(guess)[:3, :3].T)
+        return np.asarray(errors @ self.camera(parameters)[:3, :3].T)
 
     def corners_in_base(self) -> Floats:
         return self.corners.placed(self.camera(self.free) @ self._boards(self.free), self.scale)
 
     def deviations(self, jacobian: Floats, errors: Floats) -> Floats:
-        """Of each number in a guess, by leaving out each view in turn: its corners share the arm's error."""
+        """Each parameter's standard deviation, by a jackknife over views, whose corners share an error."""
         others = (np.repeat(self.corners.view, 2) != view for view in range(len(self.flanges)))
         steps = [np.linalg.lstsq(jacobian[rows], errors[rows], rcond=None)[0] for rows in others]
         return np.asarray(np.std(steps, axis=0) * math.sqrt(len(steps) - 1))
 
-    def _boards(self, guess: Floats) -> Floats:
-        return np.linalg.inv(self.camera(guess)) @ self.flanges @ self._grip @ to_frame(guess[6:12])
+    def _boards(self, parameters: Floats) -> Floats:
+        return np.linalg.inv(self.camera(parameters)) @ self.flanges @ self._grip @ to_frame(parameters[6:12])
 
 
-def _scale_of(guess: Floats) -> float:
-    return math.exp(np.clip(guess[12:].sum(), -5, 5))
+def _scale_of(parameters: Floats) -> float:
+    return math.exp(np.clip(parameters[12:].sum(), -5, 5))
 
 
 def _flanges(poses: Sequence[Joints]) -> Floats:
     return np.array([link_frames(joints)[-1] for joints in poses])
 
 
-def _closed_form(flanges: Floats, seen: Floats) -> tuple[Floats, Floats]:
+def _closed_form_solution(flanges: Floats, seen: Floats) -> tuple[Floats, Floats]:
     """Solves `flange @ grip = camera @ seen` by Kronecker products: first rotations, then translations."""
     turns = flanges[:, :3, :3]
     left, _, right = np.linalg.svd(sum(map(np.kron, turns, seen[:, :3, :3])))
@@ -176,7 +176,7 @@ def _closed_form(flanges: Floats, seen: Floats) -> tuple[Floats, Floats]:
     return camera, grip
 
 
-def _turns_deg(poses: Sequence[Joints]) -> tuple[float, float]:
+def _rotation_spread_deg(poses: Sequence[Joints]) -> tuple[float, float]:
     turns = Rotation.from_matrix(_flanges(poses)[:, :3, :3])
     spread = np.linalg.svd((turns.mean().inv() * turns).as_rotvec(degrees=True), compute_uv=False)
     main, second, third = spread / math.sqrt(len(poses))
@@ -189,7 +189,7 @@ def _check_poses(poses: Sequence[Joints]) -> None:
             f"The board was seen in {len(poses)} pose(s), and a fit needs {MIN_POSES}; "
             f"show it in {GOOD_POSES} or more."
         )
-    main_deg, other_deg = _turns_deg(poses)
+    main_deg, other_deg = _rotation_spread_deg(poses)
     if main_deg < _MIN_TURN_DEG:
         raise RobotStackError(
             "The gripper turned too little between poses; turn it 20 degrees each way about two axes or more."
@@ -200,7 +200,7 @@ def _check_poses(poses: Sequence[Joints]) -> None:
         )
 
 
-def _check_grip(chain: _Chain) -> None:
+def _check_grip(chain: _KinematicChain) -> None:
     errors_m = chain.errors_m(chain.free)
     if slip := _find_slip(chain, errors_m):
         raise RobotStackError(
@@ -211,7 +211,7 @@ def _check_grip(chain: _Chain) -> None:
         raise _disagreement(rms(errors_m))
 
 
-def _find_slip(chain: _Chain, errors_m: Floats) -> float | None:
+def _find_slip(chain: _KinematicChain, errors_m: Floats) -> float | None:
     """The size of a lasting move of the board in the gripper, if one explains most of the errors."""
     view, points = chain.corners.view, chain.corners_in_base()
 
@@ -232,7 +232,7 @@ def _find_slip(chain: _Chain, errors_m: Floats) -> float | None:
     return slip_m if slip_m > _MIN_SLIP_M else None
 
 
-def _check_scale(chain: _Chain) -> list[str]:
+def _check_scale(chain: _KinematicChain) -> list[str]:
     error = abs(chain.scale - 1)
     finding = f"By the arm's motion, the board's squares are {chain.scale:.1%} of the size given"
     fix = "measure them and give that as --square-mm, and check that the intrinsics are this camera's"

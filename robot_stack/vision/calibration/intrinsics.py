@@ -1,4 +1,4 @@
-"""Fits a camera's optics to sightings of a board."""
+"""Fits a camera's intrinsics to detections of a board."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Floats
 from robot_stack.robot.calibration import Intrinsics
-from robot_stack.vision.calibration.boards import Sighting
+from robot_stack.vision.calibration.boards import BoardDetection
 from robot_stack.vision.calibration.geometry import locate
 
 MIN_VIEWS, GOOD_VIEWS = 3, 15
@@ -18,13 +18,13 @@ MIN_TILT_DEG, GOOD_TILT_DEG = 2, 30
 GOOD_COVERAGE = 0.6
 
 _MAX_RESIDUAL_PX, _GOOD_RESIDUAL_PX = 1.5, 0.7
-"""For images up to `_PLAIN_SIDE_PX` long. Larger ones are allowed more, in proportion."""
-_PLAIN_SIDE_PX = 1280
+"""Limits for images up to `_USUAL_SIDE_PX` long. They grow in proportion for larger ones."""
+_USUAL_SIDE_PX = 1280
 _MAX_FOCAL_ERROR, _GOOD_FOCAL_ERROR = 0.05, 0.01
 _SAME_VIEW_PX = 3
 _MAX_HIDDEN = 0.25
 _NEARLY_PARALLEL_DEG = 10
-_TILT_IT = "tilt the board about 30 degrees up, down, left and right between images"
+_TILT_ADVICE = "tilt the board about 30 degrees up, down, left and right between images"
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class IntrinsicsFit:
     residual_px: float
     """The root mean square distance between the corners seen and those predicted."""
     residuals_px: Mapping[str, float]
-    """The same for each image used."""
+    """The residual of each image that was used, by name."""
     coverage: float
     """The share of the image in which corners were seen."""
     focal_error: float
@@ -41,17 +41,17 @@ class IntrinsicsFit:
     cautions: tuple[str, ...] = ()
 
 
-def fit_intrinsics(sightings: Mapping[str, Sighting], width: int, height: int) -> IntrinsicsFit:
-    """`sightings` go by the names of their images."""
-    views = _distinct(sightings)
+def fit_intrinsics(detections: Mapping[str, BoardDetection], width: int, height: int) -> IntrinsicsFit:
+    """`detections` are keyed by their images' names. Up to a fifth may be left out as outliers."""
+    views = _distinct(detections)
     if len(views) < MIN_VIEWS:
         cause = f"The board is in only {len(views)} of the images"
-        if len(views) < len(sightings):
-            cause = f"The {len(sightings)} images of the board repeat the same {len(views)} view(s)"
+        if len(views) < len(detections):
+            cause = f"The {len(detections)} images of the board repeat the same {len(views)} view(s)"
         raise RobotStackError(
             f"{cause}, and a fit needs {MIN_VIEWS} different views; take about {GOOD_VIEWS}."
         )
-    slack = max(1.0, max(width, height) / _PLAIN_SIDE_PX)
+    slack = max(1.0, max(width, height) / _USUAL_SIDE_PX)
     # What covers a board also shifts the corners at its edge, and may bend the paper.
     spare = len(views) // 5
     most_hidden = sorted(views, key=lambda name: -views[name].hidden)[:spare]
@@ -75,41 +75,41 @@ def fit_intrinsics(sightings: Mapping[str, Sighting], width: int, height: int) -
 
 
 def typical_optics(width: int, height: int) -> Intrinsics:
-    """A guess to start from, which is also good enough to tell views apart."""
+    """An initial guess, which is also good enough to tell views apart."""
     focal = max(width, height)
     return Intrinsics(width=width, height=height, fx=focal, fy=focal, cx=(width - 1) / 2, cy=(height - 1) / 2)
 
 
-def coverage(sightings: Sequence[Sighting], width: int, height: int) -> float:
-    """The share of the image that lies inside the corners of some sighting."""
+def coverage(detections: Sequence[BoardDetection], width: int, height: int) -> float:
+    """The share of the image that lies inside the corners of some detection."""
     grid = np.zeros((48, 64), np.uint8)
-    for each in sightings:
+    for each in detections:
         outline = cv2.convexHull((each.pixels * (64 / width, 48 / height)).astype(np.int32))
         cv2.fillConvexPoly(grid, outline, (1,))
     return float(grid.mean())
 
 
-def tilt_deg(optics: Intrinsics, sightings: Sequence[Sighting]) -> float:
-    """The widest angle between the board's planes in two sightings."""
-    normals: Floats = np.array([locate(optics, each)[:3, 2] for each in sightings])
+def tilt_deg(optics: Intrinsics, detections: Sequence[BoardDetection]) -> float:
+    """The widest angle between the board's planes in two detections."""
+    normals: Floats = np.array([locate(optics, each)[:3, 2] for each in detections])
     return math.degrees(math.acos(min(1.0, np.abs(normals @ normals.T).min())))
 
 
-def _distinct(sightings: Mapping[str, Sighting]) -> dict[str, Sighting]:
-    """A repeated view adds nothing, but would make the fit look surer."""
+def _distinct(detections: Mapping[str, BoardDetection]) -> dict[str, BoardDetection]:
+    """Drops repeated views, which add no information but would make the fit look more certain."""
 
-    def same(one: Sighting, other: Sighting) -> bool:
+    def same(one: BoardDetection, other: BoardDetection) -> bool:
         shared, here, there = np.intersect1d(one.ids, other.ids, return_indices=True)
         return len(shared) > 0 and np.abs(one.pixels[here] - other.pixels[there]).mean() < _SAME_VIEW_PX
 
-    views: dict[str, Sighting] = {}
-    for name, sighting in sightings.items():
-        if not any(same(sighting, view) for view in views.values()):
-            views[name] = sighting
+    views: dict[str, BoardDetection] = {}
+    for name, detection in detections.items():
+        if not any(same(detection, view) for view in views.values()):
+            views[name] = detection
     return views
 
 
-def _solve(views: Mapping[str, Sighting], width: int, height: int) -> IntrinsicsFit:
+def _solve(views: Mapping[str, BoardDetection], width: int, height: int) -> IntrinsicsFit:
     try:
         residual, matrix, distortion, _, _, deviations, _, residuals = cv2.calibrateCameraExtended(
             [view.points_m.astype(np.float32) for view in views.values()],
@@ -125,7 +125,7 @@ def _solve(views: Mapping[str, Sighting], width: int, height: int) -> Intrinsics
             width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy, distortion=distortion.ravel().tolist()
         )
     except (cv2.error, ValueError):
-        raise RobotStackError(f"No camera fits these views; {_TILT_IT}.") from None
+        raise RobotStackError(f"No camera fits these views; {_TILT_ADVICE}.") from None
     return IntrinsicsFit(
         intrinsics=optics,
         residual_px=float(residual),
@@ -135,7 +135,7 @@ def _solve(views: Mapping[str, Sighting], width: int, height: int) -> Intrinsics
     )
 
 
-def _check(fit: IntrinsicsFit, views: Sequence[Sighting], tilt: float, slack: float) -> None:
+def _check(fit: IntrinsicsFit, views: Sequence[BoardDetection], tilt: float, slack: float) -> None:
     if not fit.residual_px <= _MAX_RESIDUAL_PX * slack:
         raise RobotStackError(
             f"The corners miss the fit by {fit.residual_px:.1f} px, and the limit is "
@@ -145,13 +145,13 @@ def _check(fit: IntrinsicsFit, views: Sequence[Sighting], tilt: float, slack: fl
     facing = min(abs(locate(fit.intrinsics, view)[2, 2]) for view in views)
     if tilt < MIN_TILT_DEG or facing > math.cos(math.radians(_NEARLY_PARALLEL_DEG)):
         raise RobotStackError(
-            f"All the views are parallel or face-on, which hides the focal length; {_TILT_IT}."
+            f"All the views are parallel or face-on, which hides the focal length; {_TILT_ADVICE}."
         )
     optics = fit.intrinsics
     centred = 0 < optics.cx < optics.width and 0 < optics.cy < optics.height
     if not (fit.focal_error <= _MAX_FOCAL_ERROR and centred and min(optics.fx, optics.fy) > 0):
         raise RobotStackError(
-            f"These views leave the focal length or the centre uncertain; come closer, and {_TILT_IT}."
+            f"These views leave the focal length or the centre uncertain; come closer, and {_TILT_ADVICE}."
         )
 
 
@@ -167,12 +167,12 @@ def _cautions(fit: IntrinsicsFit, tilt: float, slack: float) -> list[str]:
     if tilt < _NEARLY_PARALLEL_DEG:
         cautions.append(
             f"The views are within {tilt:.0f} degrees of parallel, so the focal length may be out by 10% or "
-            f"more; {_TILT_IT}."
+            f"more; {_TILT_ADVICE}."
         )
     elif fit.focal_error > _GOOD_FOCAL_ERROR or tilt < GOOD_TILT_DEG:
         cautions.append(
             f"The views differ by up to {tilt:.0f} degrees, and fix the focal length to "
-            f"{fit.focal_error:.1%}; {_TILT_IT}."
+            f"{fit.focal_error:.1%}; {_TILT_ADVICE}."
         )
     if fit.residual_px > _GOOD_RESIDUAL_PX * slack:
         cautions.append(f"A residual of {fit.residual_px:.2f} px is high; keep the board flat and still.")

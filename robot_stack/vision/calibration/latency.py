@@ -1,4 +1,4 @@
-"""Measures how late a camera's stamps are, from a board that the arm waves in front of it."""
+"""Measures a camera's latency, from a board that the arm waves in front of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from robot_stack.core.types import Floats, Integers, Joints
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.kinematics import link_frames
 from robot_stack.robot.projection import to_pixels
-from robot_stack.vision.calibration.boards import Sighting
+from robot_stack.vision.calibration.boards import BoardDetection
 from robot_stack.vision.calibration.geometry import Corners, locate, mean_frame, rms, to_frame
 
 MAX_LATENCY_S = 0.5
@@ -21,8 +21,8 @@ MIN_FRAMES = 20
 _STEP_S = 0.01
 _MAX_FRAMES = 300
 _MIN_MOTION_M = 0.01
-_CLEAR = 1.5
-"""How many times worse than the best every distant latency must fit."""
+_MIN_ERROR_RATIO = 1.5
+"""Every latency at least `_DISTANT_S` from the best one must fit this many times worse."""
 _DISTANT_S = 0.2
 _MAX_RESIDUAL_M = 0.015
 _ROBUST_PX = 2.0
@@ -40,17 +40,17 @@ def fit_latency(
     calibration: Calibration,
     stamps_ns: Sequence[int] | Integers,
     states: Joints,
-    sightings: Sequence[tuple[int, Sighting]],
+    detections: Sequence[tuple[int, BoardDetection]],
 ) -> LatencyFit:
-    """`stamps_ns` are those of the (n, 7) `states`. The board may be held in any way."""
+    """`stamps_ns` are those of the arm's `states`. `detections` pairs each frame's stamp with its board."""
     if len(stamps_ns) != len(states):
         raise InputError(f"There are {len(stamps_ns)} stamps for {len(states)} states; give one for each.")
     stamps, firsts = np.unique(np.asarray(stamps_ns, np.int64), return_index=True)
-    # Only frames that have arm states at every latency tried, so that all are judged on the same.
+    # Keep frames that have arm states at every latency tried, so that all latencies use the same frames.
     reach_ns = MAX_LATENCY_S * NS_PER_S
     usable = [
-        (stamp, sighting)
-        for stamp, sighting in sightings
+        (stamp, detection)
+        for stamp, detection in detections
         if len(stamps) and min(stamp - stamps[0], stamps[-1] - stamp) >= reach_ns
     ]
     if len(usable) < MIN_FRAMES:
@@ -59,13 +59,13 @@ def fit_latency(
             f"{MIN_FRAMES}; wave it for 10 s, facing the camera and slowly enough not to blur."
         )
     usable = usable[:: -(-len(usable) // _MAX_FRAMES)]
-    wave = _Wave(calibration, stamps, np.asarray(states)[firsts], usable)
-    start_s = _search(wave)
-    grip = wave.grip(start_s)
+    motion = _BoardMotion(calibration, stamps, np.asarray(states)[firsts], usable)
+    start_s = _search(motion)
+    grip = motion.grip(start_s)
 
-    def errors_px(guess: Floats) -> Floats:
-        boards = wave.flanges(start_s + guess[6]) @ grip @ to_frame(guess[:6])
-        return np.ravel(to_pixels(calibration, wave.corners.placed(boards)) - wave.corners.pixels)
+    def errors_px(parameters: Floats) -> Floats:
+        boards = motion.flanges(start_s + parameters[6]) @ grip @ to_frame(parameters[:6])
+        return np.ravel(to_pixels(calibration, motion.corners.placed(boards)) - motion.corners.pixels)
 
     fit = least_squares(
         errors_px, np.zeros(7), x_scale="jac", loss="soft_l1", f_scale=_ROBUST_PX, max_nfev=50
@@ -73,22 +73,26 @@ def fit_latency(
     return LatencyFit(float(start_s + fit.x[6]), rms(fit.fun.reshape(-1, 2)), len(usable))
 
 
-class _Wave:
+class _BoardMotion:
     """The board's motion as the camera saw it, and the flange's, both in the camera's frame."""
 
     def __init__(
-        self, camera: Calibration, stamps: Integers, states: Joints, sightings: Sequence[tuple[int, Sighting]]
+        self,
+        camera: Calibration,
+        stamps: Integers,
+        states: Joints,
+        detections: Sequence[tuple[int, BoardDetection]],
     ) -> None:
         self._arm_s = (stamps - stamps[0]) / NS_PER_S
-        self._frames_s = np.array([stamp - stamps[0] for stamp, _ in sightings]) / NS_PER_S
+        self._frames_s = np.array([stamp - stamps[0] for stamp, _ in detections]) / NS_PER_S
         flanges = np.linalg.inv(camera.camera_to_base) @ [link_frames(joints)[-1] for joints in states]
         self._entries = flanges.reshape(-1, 16).T.copy()
-        self._seen = np.array([locate(camera, sighting) for _, sighting in sightings])
-        self.corners = Corners([sighting for _, sighting in sightings])
+        self._seen = np.array([locate(camera, detection) for _, detection in detections])
+        self.corners = Corners([detection for _, detection in detections])
         self._seen_m = self.corners.placed(self._seen)
 
     def flanges(self, latency_s: float) -> Floats:
-        """At each frame. The arm turns so little between states that its matrices can be blended."""
+        """The flange's pose at each frame. It turns so little between states that matrices interpolate."""
         entries = [np.interp(self._frames_s - latency_s, self._arm_s, each) for each in self._entries]
         return np.transpose(entries).reshape(-1, 4, 4)
 
@@ -107,14 +111,14 @@ class _Wave:
         return rms(self._seen_m - self.corners.placed(still))
 
 
-def _search(wave: _Wave) -> float:
-    if wave.motion_m() < _MIN_MOTION_M:
+def _search(motion: _BoardMotion) -> float:
+    if motion.motion_m() < _MIN_MOTION_M:
         raise RobotStackError("The board hardly moved; swing it 10 cm or more across the image and back.")
     latencies_s = np.arange(-MAX_LATENCY_S, MAX_LATENCY_S + _STEP_S / 2, _STEP_S)
-    misfits_m = np.array([wave.misfit_m(latency_s) for latency_s in latencies_s])
+    misfits_m = np.array([motion.misfit_m(latency_s) for latency_s in latencies_s])
     best = int(misfits_m.argmin())
     rivals_m = misfits_m[np.abs(latencies_s - latencies_s[best]) >= _DISTANT_S]
-    if best in (0, len(latencies_s) - 1) or rivals_m.min() < _CLEAR * misfits_m[best]:
+    if best in (0, len(latencies_s) - 1) or rivals_m.min() < _MIN_ERROR_RATIO * misfits_m[best]:
         raise RobotStackError(
             f"No latency within {MAX_LATENCY_S} s fits clearly best; swing the board to and fro about once "
             "in 2 s, and check that the camera and the arm stamp by one clock."

@@ -1,4 +1,4 @@
-"""A board on a page at true scale, with its parameters and a ruler."""
+"""Draws a board as a PDF or a PNG at true scale, with its parameters and a ruler."""
 
 import struct
 import zlib
@@ -57,7 +57,7 @@ def lay_out(board: Board) -> Page:
 
 
 def to_pdf(page: Page) -> bytes:
-    """Holds no date and no compression, so that the same board always gives the same bytes."""
+    """The file has no date and no compression, so the same board always gives the same bytes."""
     width, height = page.size_mm
     drawing = "\n".join(
         [
@@ -86,7 +86,7 @@ def to_pdf(page: Page) -> bytes:
 
 
 def to_png(page: Page) -> bytes:
-    """At 254 dots an inch, which the file states."""
+    """The file states its resolution, 254 dots an inch, so that it prints at true scale."""
 
     def dots(*lengths_mm: float) -> list[int]:
         return [round(length * _PIXELS_PER_MM + 1e-6) for length in lengths_mm]

@@ -1,4 +1,4 @@
-"""Gathers different views of a board from photos, a video or a live camera, and fits the optics to them."""
+"""Gathers distinct views of a board from photos, a video or a live camera, and fits intrinsics to them."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from robot_stack.core.images import from_bgr
 from robot_stack.core.types import Floats, Image
 from robot_stack.robot.board import Board
 from robot_stack.robot.calibration import Intrinsics
-from robot_stack.vision.calibration.boards import BoardDetector, Sighting, guess_board
+from robot_stack.vision.calibration.boards import BoardDetection, BoardDetector, guess_board
 from robot_stack.vision.calibration.geometry import locate
 from robot_stack.vision.calibration.intrinsics import (
     GOOD_COVERAGE,
@@ -27,9 +27,9 @@ from robot_stack.vision.calibration.intrinsics import (
 )
 
 MAX_IMAGES = 300
-"""Of a folder or a video, no more than these are examined, evenly spread."""
+"""The most images of a folder or a video that are examined. They are evenly spread."""
 MAX_VIEWS = 40
-"""Of those, the most different are fitted."""
+"""The most views that are fitted. The most different ones are chosen."""
 
 _PHOTOS = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _NOVEL_SHIFT, _NOVEL_ZOOM, _NOVEL_TILT = 0.1, 0.2, 0.17
@@ -39,12 +39,12 @@ _UNCOUNTED_STRIDE = 10
 
 
 class BoardViews:
-    """Keeps the sightings of one camera, and no more than one of its images."""
+    """Collects one camera's detections. It keeps only one image, to guess the board from if none is found."""
 
     def __init__(self, board: Board, *, novel_only: bool = True) -> None:
-        self.sightings: dict[str, Sighting] = {}
+        self.sightings: dict[str, BoardDetection] = {}
         self._board, self._detector, self._novel_only = board, BoardDetector(board), novel_only
-        self._looks: list[Floats] = []
+        self._descriptors: list[Floats] = []
         self._rough: Intrinsics | None = None
         self._images = self._found = 0
         self._missed: tuple[float, Image] | None = None
@@ -53,18 +53,18 @@ class BoardViews:
         """Whether the image shows the board in a new way."""
         self._images += 1
         name = name or f"frame {self._images}"
-        sighting = self._detector.find(image)
-        if sighting is None:
+        detection = self._detector.find(image)
+        if detection is None:
             detail = float(np.abs(np.diff(image[::4, ::4, 1].astype(np.int16))).mean())
             if self._missed is None or detail > self._missed[0]:  # The likeliest to hold another board.
                 self._missed = detail, image.copy()
             return False
         self._found += 1
-        look = _look(self._optics_for(image, name), sighting)
-        novel = all(np.linalg.norm(look - other) >= 1 for other in self._looks)
+        descriptor = _descriptor(self._optics_for(image, name), detection)
+        novel = all(np.linalg.norm(descriptor - other) >= 1 for other in self._descriptors)
         if novel or not self._novel_only:
-            self.sightings[name] = sighting
-            self._looks.append(look)
+            self.sightings[name] = detection
+            self._descriptors.append(descriptor)
         return novel
 
     @property
@@ -90,7 +90,7 @@ class BoardViews:
             raise RobotStackError(
                 f"The {self._found} images of the board repeat the same view; move and tilt it."
             )
-        chosen = _most_different(np.array(self._looks))
+        chosen = _most_different(np.array(self._descriptors))
         views = {name: view for index, (name, view) in enumerate(self.sightings.items()) if index in chosen}
         return fit_intrinsics(views, self._rough.width, self._rough.height)
 
@@ -160,7 +160,7 @@ def _fit_photos(board: Board, folder: Path) -> IntrinsicsFit:
 
 
 def _photo(path: Path) -> Image | None:
-    """As the sensor saw it, whichever way up the camera was held."""
+    """Reads a photo as the sensor saw it, ignoring its EXIF orientation. It gives None for a bad file."""
     try:
         pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
     except cv2.error:
@@ -189,18 +189,18 @@ def _frames(path: Path) -> Iterator[tuple[int, Image]]:
         video.release()
 
 
-def _look(optics: Intrinsics, sighting: Sighting) -> Floats:
-    """Where the board is and how it leans, scaled so that views less than 1 apart are alike."""
-    board = locate(optics, sighting)
-    distance_m = np.linalg.norm(board[:3, :3] @ sighting.points_m.mean(axis=0) + board[:3, 3])
-    centre = sighting.pixels.mean(axis=0) / (optics.width, optics.height)
+def _descriptor(optics: Intrinsics, detection: BoardDetection) -> Floats:
+    """The board's position, distance and tilt, scaled so that views less than 1 apart are alike."""
+    board = locate(optics, detection)
+    distance_m = np.linalg.norm(board[:3, :3] @ detection.points_m.mean(axis=0) + board[:3, 3])
+    centre = detection.pixels.mean(axis=0) / (optics.width, optics.height)
     return np.array([*centre / _NOVEL_SHIFT, math.log(distance_m) / _NOVEL_ZOOM, *board[:2, 2] / _NOVEL_TILT])
 
 
-def _most_different(looks: Floats) -> set[int]:
-    chosen, gaps = set(), np.full(len(looks), np.inf)
-    for _ in range(min(len(looks), MAX_VIEWS)):
+def _most_different(descriptors: Floats) -> set[int]:
+    chosen, gaps = set(), np.full(len(descriptors), np.inf)
+    for _ in range(min(len(descriptors), MAX_VIEWS)):
         chosen.add(index := int(gaps.argmax()))
-        gaps = np.minimum(gaps, np.linalg.norm(looks - looks[index], axis=1))
+        gaps = np.minimum(gaps, np.linalg.norm(descriptors - descriptors[index], axis=1))
         gaps[index] = -1
     return chosen

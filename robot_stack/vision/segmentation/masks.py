@@ -11,7 +11,7 @@ Window = tuple[slice, slice]
 
 
 def grown(mask: Mask, pixels: int) -> Mask:
-    """Shrunk, for a negative number."""
+    """Dilates the mask by `pixels`, or erodes it for a negative number."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * abs(pixels) + 1,) * 2)
     return np.asarray((cv2.dilate if pixels >= 0 else cv2.erode)(mask.astype(np.uint8), disc) > 0)
 
@@ -72,7 +72,7 @@ def union(masks: Iterable[Mask], shape: tuple[int, ...]) -> Mask:
 
 
 def window_at(centre: Floats, side: float, shape: tuple[int, ...]) -> Window:
-    """A square, moved or cut to lie within the image."""
+    """A square around `centre`, shifted or cropped to lie within the image."""
 
     def span(middle: float, limit: int) -> slice:
         length = min(limit, round(side))

@@ -1,4 +1,4 @@
-"""SAM 2, and a detector that finds a thing by its name, through transformers."""
+"""Runs SAM 2, and a detector that finds an object by its name, with transformers."""
 
 import json
 from pathlib import Path
@@ -10,24 +10,22 @@ import torch
 import transformers
 
 from robot_stack.core.types import Image, Mask
-from robot_stack.vision.networks import explaining, load
+from robot_stack.vision.networks import load, model_errors
 from robot_stack.vision.segmentation.tracking import MaskPrompt, ObjectNotFoundError
 
 _MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_LEAST_DETECTION = 0.01
+_MIN_DETECTION_SCORE = 0.01
 
 
 class Sam:
-    """It is trained at 1,024 pixels a side. Any multiple of 32 works, and a close-up needs fewer."""
+    """SAM 2 was trained at 1,024 pixels a side, but any multiple of 32 works, and a close-up needs fewer."""
 
     def __init__(self, name: str, folder: Path, side_px: int) -> None:
-        self._complaint, self._side_px = f"{name} does not work as SAM 2", side_px
-        with explaining(self._complaint):
+        self._failure, self._side_px = f"{name} does not work as SAM 2", side_px
+        with model_errors(self._failure):
             settings = json.loads((folder / "config.json").read_text())
             settings["prompt_encoder_config"]["image_size"] = side_px
-            settings["vision_config"]["backbone_feature_sizes"] = [
-                [side_px // each] * 2 for each in (4, 8, 16)
-            ]
+            settings["vision_config"]["backbone_feature_sizes"] = [[side_px // n] * 2 for n in (4, 8, 16)]
             parts = ("vision_config", "prompt_encoder_config", "mask_decoder_config")
             config = transformers.Sam2Config(**{part: settings[part] for part in parts})
             self._model = load(folder, transformers.Sam2Model, config=config)
@@ -40,46 +38,37 @@ class Sam:
         if prompt.points:
             inputs["input_points"] = ((np.array(prompt.points) + 0.5) * scale - 0.5)[None, None]
         if prompt.box:
-            inputs["input_boxes"] = ((np.add(prompt.box, (0, 0, 1, 1)).reshape(2, 2)) * scale).reshape(
-                1, 1, 4
-            )
-        with explaining(self._complaint), torch.inference_mode():
-            device = self._model.device
-            found = self._model(
-                **{
-                    name: torch.tensor(each, dtype=torch.float32, device=device)
-                    for name, each in inputs.items()
-                },
-                multimask_output=True,
-            )
-        logits, scores = found.pred_masks[0, 0].cpu().numpy(), found.iou_scores[0, 0].tolist()
-        return [
-            (score, cv2.resize(each, (width, height)) > 0) for score, each in zip(scores, logits, strict=True)
-        ]
+            corners = np.add(prompt.box, (0, 0, 1, 1)).reshape(2, 2) * scale
+            inputs["input_boxes"] = corners.reshape(1, 1, 4)
+        with model_errors(self._failure), torch.inference_mode():
+            tensors = {key: torch.tensor(one).float().to(self._model.device) for key, one in inputs.items()}
+            found = self._model(**tensors, multimask_output=True)
+        masks = [cv2.resize(logits, (width, height)) > 0 for logits in found.pred_masks[0, 0].cpu().numpy()]
+        return list(zip(found.iou_scores[0, 0].tolist(), masks, strict=True))
 
 
 class TextDetector:
     """Any of transformers' zero-shot detectors with OWL-ViT's interface."""
 
     def __init__(self, name: str, folder: Path) -> None:
-        self._complaint = f"{name} does not work as a text detector"
-        with explaining(self._complaint):
+        self._failure = f"{name} does not work as a text detector"
+        with model_errors(self._failure):
             self._model = load(folder, transformers.AutoModelForZeroShotObjectDetection)
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             self._processor = transformers.AutoImageProcessor.from_pretrained(
                 folder, backend="pil", trust_remote_code=False
             )
 
-    def __call__(self, picture: Image, words: str) -> MaskPrompt:
-        height, width = picture.shape[:2]
+    def __call__(self, image: Image, words: str) -> MaskPrompt:
+        height, width = image.shape[:2]
         side = max(height, width)  # Some processors stretch and some pad, and on a square they agree.
-        square = np.pad(picture, ((0, side - height), (0, side - width), (0, 0)), constant_values=128)
-        with explaining(self._complaint), torch.inference_mode():
+        square = np.pad(image, ((0, side - height), (0, side - width), (0, 0)), constant_values=128)
+        with model_errors(self._failure), torch.inference_mode():
             text = self._tokenizer([f"a photo of a {words}"], truncation=True, return_tensors="pt")
-            image = self._processor([PIL.Image.fromarray(square)], return_tensors="pt")
-            found = self._model(**text.to(self._model.device), **image.to(self._model.device))
+            pixels = self._processor([PIL.Image.fromarray(square)], return_tensors="pt")
+            found = self._model(**text.to(self._model.device), **pixels.to(self._model.device))
         scores = found.logits[0].amax(dim=-1).sigmoid()
-        if scores.max() < _LEAST_DETECTION:
+        if scores.max() < _MIN_DETECTION_SCORE:
             raise ObjectNotFoundError(f"the detector sees no {words} in its first frame")
         x, y, across, down = (side * found.pred_boxes[0, scores.argmax()]).tolist()
         return MaskPrompt(box=(x - across / 2, y - down / 2, x + across / 2, y + down / 2))

@@ -1,9 +1,9 @@
-"""One augmented episode: what it is to be, and its file."""
+"""Describes an augmented episode that is still to be made, and writes its file."""
 
 import hashlib
 import json
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +11,8 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from robot_stack.datasets.episode import EpisodeFile, reading
+from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.info import Derivation, EpisodeInfo
-from robot_stack.datasets.study import Study
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
 from robot_stack.design.scene import Scene
@@ -21,7 +21,7 @@ from robot_stack.robot.messages import Frame
 
 
 @dataclass(frozen=True)
-class Derived:
+class AugmentedEpisode:
     source: EpisodeFile
     method: str
     cell: Cell
@@ -29,39 +29,35 @@ class Derived:
     instruction: str
     scene: Scene | None
     options: dict[str, JsonValue] = field(default_factory=dict)
-    """Whatever the user chose that changes its images."""
+    """Every choice of the user's that changes the images. It is part of the id."""
     objects: tuple[str, ...] = ()
     calibration: Calibration | None = None
-    """Of a camera that its source does not know."""
+    """The calibration of `camera`, if the source episode does not hold it."""
     held_out: bool = False
 
     @cached_property
     def id(self) -> str:
-        """The same request gives the same id, which is how a run knows what is done."""
+        """A digest of the request, so that a resumed run can tell which episodes exist already."""
         source = self.source.info
         request = [source.id, source.tags, source.instruction, source.camera, self.method, dict(self.cell)]
         text = json.dumps([*request, self.instruction, self.options, self.held_out], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
-    def staged(self, stage: Path) -> Path:
-        return stage / f"{self.id}.h5"
+    def staged(self, staging: Path) -> Path:
+        return staging / f"{self.id}.h5"
 
-    def write(self, stage: Path, jpegs: Iterable[bytes], timed_as: str) -> None:
-        """With an image for each of the source's camera `timed_as`. The file appears whole."""
-        with EpisodeWriter(stage / f"{uuid.uuid4().hex}.draft") as writer:
+    def write(self, staging: Path, jpegs: Iterable[bytes], timed_as: str) -> None:
+        """Writes the file atomically. `jpegs` take the timestamps of the source's camera `timed_as`."""
+        with EpisodeWriter(staging / f"{uuid.uuid4().hex}.draft") as writer:
             with reading(self.source.path) as file:
-                for name in (
-                    "state",
-                    "command",
-                    *["objects"] * (self.scene is not None and "objects" in file),
-                ):
+                has_objects = self.scene is not None and "objects" in file
+                for name in ("state", "command", "objects") if has_objects else ("state", "command"):
                     writer.copy(file[name])
-                columns = [
-                    file[f"cameras/{timed_as}/{name}"][:] for name in ("stamp_ns", "arrival_ns", "number")
-                ]
+                group = file[f"cameras/{timed_as}"]
+                columns = [group[name][:] for name in ("stamp_ns", "arrival_ns", "number")]
             for stamp_ns, arrival_ns, number, jpeg in zip(*columns, jpegs, strict=True):
                 writer.add_frame(self.camera, Frame(int(stamp_ns), int(number), jpeg), int(arrival_ns))
-            writer.commit(self._info(timed_as), self.staged(stage))
+            writer.commit(self._info(timed_as), self.staged(staging))
 
     def _info(self, timed_as: str) -> EpisodeInfo:
         info, found = self.source.info, self.source.info.measurements
@@ -93,14 +89,15 @@ class Derived:
         )
 
 
-def sources_of(study: Study) -> list[EpisodeFile]:
-    """The episodes with images. One in a held-out cell lends none, as they would leak into training."""
-    entries = (
-        entry for entry in study.store.originals() if entry.camera and not study.store.protects(entry.tags)
-    )
-    return [study.store.open_entry(entry) for entry in entries]
+Episodes = Sequence[AugmentedEpisode]
 
 
-def draw(*key: object) -> int:
-    """A choice that depends on nothing but its key."""
+def sources_of(store: EpisodeStore) -> list[EpisodeFile]:
+    """The original demos that have images. Those of held-out cells are left out, as they would leak."""
+    entries = (entry for entry in store.originals() if entry.camera and not store.protects(entry.tags))
+    return list(map(store.open_entry, entries))
+
+
+def stable_random(*key: object) -> int:
+    """A pseudo-random integer that depends only on `key`."""
     return int.from_bytes(hashlib.sha256(json.dumps(key).encode()).digest()[:8], "big")

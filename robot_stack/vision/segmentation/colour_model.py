@@ -1,4 +1,4 @@
-"""Tells a thing from its surroundings by colour."""
+"""Tells an object from its surroundings by colour histograms."""
 
 import cv2
 import numpy as np
@@ -8,15 +8,15 @@ from scipy.ndimage import gaussian_filter
 from robot_stack.core.types import Floats, Image, Mask
 
 _STEPS = np.array([16, 4, 4])
-"""Of a bin in Lab. Lightness is coarse, so that shade changes little."""
+"""The size of a bin in Lab. Lightness is coarse, so that shadows matter little."""
 _BINS = tuple(256 // _STEPS)
 _UNSEEN = 2e-5
-"""A colour that is rarer than this is taken for something else, such as a gripper that comes into view."""
+"""A floor on the outside density, so that a new colour, such as the gripper's, counts as outside."""
 
 
-class Palette:
+class ColourModel:
     def __init__(self, image: Image, inside: Mask, outside: Mask, parts: int = 1) -> None:
-        """With several `parts`, the thing has only the colours that most of them have."""
+        """With several `parts`, the inside is cut into strips, and only colours common to most count."""
         bins = _bins(image)
         ours = np.median([_density(each) for each in np.array_split(bins[inside], parts)], axis=0)
         self._odds = ours / (_density(bins[outside]) + _UNSEEN)
