@@ -17,9 +17,9 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import decode_jpeg, encode_jpeg
 from robot_stack.drivers.mujoco.board import showing_poses, waving_poses
 from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.calibration import Calibration, look_at
 from robot_stack.robot.config.camera_info import read_camera_info
-from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.messages import Snapshot
 from robot_stack.vision.calibration.boards import DEFAULT_BOARD, BoardDetector, parse_board
 from robot_stack.vision.calibration.hand_eye import fit_hand_eye

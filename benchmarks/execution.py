@@ -44,14 +44,14 @@ def prepare(folder):
 
         # isort: split
         from robot_stack.datasets.recorder import SessionContext
-        from robot_stack.robot.config.rig import SIM_RIG
-        from robot_stack.runtime.launch.direct import run_directly
+        from robot_stack.drivers.rig_file import SIM_RIG
+        from robot_stack.runtime.launch.in_process import run_in_process
         from robot_stack.runtime.sessions.collection import CollectionSession
 
         spec = Study.create(folder).root / "study.yaml"
         spec.write_text(spec.read_text().replace("rate_hz: 10", f"rate_hz: {RATE_HZ}"))
         study = Study.open(folder)
-        run_directly(
+        run_in_process(
             CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True, count=4),
             SIM_RIG,
             RATE_HZ,

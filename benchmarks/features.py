@@ -39,11 +39,11 @@ WIDTHS = (384, 768)
 
 def collected(study):
     from robot_stack.datasets.recorder import SessionContext
-    from robot_stack.robot.config.rig import SIM_RIG
-    from robot_stack.runtime.launch.direct import run_directly
+    from robot_stack.drivers.rig_file import SIM_RIG
+    from robot_stack.runtime.launch.in_process import run_in_process
     from robot_stack.runtime.sessions.collection import CollectionSession
 
-    run_directly(CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True), SIM_RIG, 10)
+    run_in_process(CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True), SIM_RIG, 10)
     return study
 
 

@@ -24,8 +24,8 @@ import yaml
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.piper import ids
+from robot_stack.drivers.rig_file import EMULATED_RIG
 from robot_stack.policies.serving.server import serving
-from robot_stack.robot.config.rig import EMULATED_RIG
 from robot_stack.robot.kinematics import HOME
 
 BUDGET_S = 0.2

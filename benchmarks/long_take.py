@@ -15,7 +15,7 @@ import psutil
 import yaml
 
 from robot_stack.datasets.study import Study
-from robot_stack.robot.config.rig import EMULATED_RIG
+from robot_stack.drivers.rig_file import EMULATED_RIG
 
 
 def write_rig(folder, **cameras):

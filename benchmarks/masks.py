@@ -17,9 +17,9 @@ import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import TEMPLATES, Study
 from robot_stack.drivers.mujoco.camera import Renderer
-from robot_stack.robot.config.rig import SIM_RIG
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.messages import Snapshot
-from robot_stack.runtime.launch.direct import run_directly
+from robot_stack.runtime.launch.in_process import run_in_process
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.vision.augment.instructions import words_of
 from robot_stack.vision.augment.masking import MaskRequest, Models
@@ -45,7 +45,7 @@ def record(folder, seed, count):
         root = folder / f"{template}-{seed}"
         study = Study.open(root) if root.exists() else Study.create(root, template, seed)
         session = CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True, count=2 * count)
-        run_directly(session, SIM_RIG, study.spec.rate_hz)
+        run_in_process(session, SIM_RIG, study.spec.rate_hz)
         yield from study.store.demos()
 
 

@@ -23,11 +23,11 @@ from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.policies.loading import load_policy
 from robot_stack.policies.small import training
 from robot_stack.policies.small.train_config import TrainConfig
-from robot_stack.robot.config.rig import SIM_RIG
-from robot_stack.runtime.launch.direct import run_directly
+from robot_stack.runtime.launch.in_process import run_in_process
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 from robot_stack.workflows.serving_check import connect_policy
@@ -68,7 +68,7 @@ def collected(root: Path, seed: int) -> Study:
     if not study.log.bridges():
         study.accept_bridge({Cell({"object": "sponge", "viewpoint": camera}): 20 for camera in CAMERAS})
     session = CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True, count=None)
-    run_directly(session, SIM_RIG, study.spec.rate_hz)
+    run_in_process(session, SIM_RIG, study.spec.rate_hz)
     return study
 
 
@@ -87,7 +87,7 @@ def try_and_probe(study: Study, name: str) -> float | None:
     if not folder.exists():
         train(study, name)
     session = EvaluationSession(SessionContext(study, SIM_RIG, "simulated"), {name: load_policy(folder)})
-    run_directly(session, SIM_RIG, study.spec.rate_hz)
+    run_in_process(session, SIM_RIG, study.spec.rate_hz)
     with connect_policy(str(folder)) as policy:
         return probe_policy(policy, plan_probe(study.store)).figure
 

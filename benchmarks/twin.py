@@ -11,12 +11,11 @@ from pathlib import Path
 from robot_stack.core.progress import Progress
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
-from robot_stack.design.scene import demo_scene
 from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.mujoco.physics import Physics
-from robot_stack.robot.config.rig import SIM_RIG
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.kinematics import HOME
-from robot_stack.runtime.launch.direct import run_directly
+from robot_stack.runtime.launch.in_process import run_in_process
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.workflows.sessions import collect
 
@@ -25,7 +24,7 @@ DEMOS = 12
 
 def frame_ms(study: Study, width: int, height: int, *, fine: bool = False) -> float:
     twin = Physics()
-    twin.advance(HOME, 0, twin.cue.next(demo_scene(study.spec, study.plan().next_slot()), None))
+    twin.advance(HOME, 0, twin.cue.next(study.spec.demo_scene(study.plan().next_slot()), None))
     camera = SIM_RIG.cameras["left"].model_copy(update={"width": width, "height": height})
     frames, snapshot = 10 if fine else 200, twin.snapshot()
     with closing(Renderer(camera.calibration, fine=fine)) as renderer:
@@ -48,7 +47,7 @@ def ticks_per_s(study: Study, *, over_ros: bool) -> float:
     else:
         sitting = SessionContext(study, SIM_RIG, "simulated")
         session = CollectionSession(sitting, auto=True, count=DEMOS, listener=listener)
-        run_directly(session, SIM_RIG, study.spec.rate_hz)
+        run_in_process(session, SIM_RIG, study.spec.rate_hz)
     ticks = sum(len(episode.states().values) for episode in study.store.demos()[1:])
     return ticks / (kept_at[DEMOS] - kept_at[1])
 

@@ -26,11 +26,11 @@ from robot_stack.core.images import from_bgr
 from robot_stack.core.types import Floats, Image
 from robot_stack.datasets.study import TEMPLATES, Study
 from robot_stack.design.plan import Slot
-from robot_stack.design.scene import Placement, Scene, demo_scene
+from robot_stack.design.scene import Placement, Scene
 from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.mujoco.props import HALF_SIZE_M
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.calibration import Calibration, look_at
-from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames
 from robot_stack.robot.messages import Snapshot
 from robot_stack.vision.viewpoint_check import check_views
@@ -109,7 +109,7 @@ class SimCases:
     def _scene(self, rng: Generator, template: int) -> Scene:
         spec = self._specs[template]
         cells = list(spec.base_cells)
-        return demo_scene(spec, Slot(cells[rng.integers(len(cells))], int(rng.integers(10**6))))
+        return spec.demo_scene(Slot(cells[rng.integers(len(cells))], int(rng.integers(10**6))))
 
     def _render(
         self, camera: Calibration, scene: Scene, joints: Floats, background: "Background | None"

@@ -25,21 +25,20 @@ class Ours:
     def __init__(self, folder):
         from robot_stack.datasets.recorder import SessionContext
         from robot_stack.datasets.study import Study
-        from robot_stack.robot.config.rig import EMULATED_RIG
+        from robot_stack.drivers.rig_file import EMULATED_RIG
 
         self._session, self._recorder = SessionContext(Study.create(folder), EMULATED_RIG, "host"), None
 
     def add(self, number, images, joints):
         from robot_stack.core.images import encode_jpeg
         from robot_stack.datasets.recorder import EpisodeRecorder
-        from robot_stack.design.scene import demo_scene
         from robot_stack.robot.messages import EpisodeRequest, Frame, JointSample, Readings
 
         before_ns, now_ns = (each * 10**9 // RATE_HZ for each in (number, number + 1))
         if self._recorder is None:
             slot = self._session.study.plan().next_slot()
             self._recorder = EpisodeRecorder(
-                self._session, slot, demo_scene(self._session.study.spec, slot), 0
+                self._session, slot, self._session.study.spec.demo_scene(slot), 0
             )
         states = [JointSample(stamp, joints) for stamp in range(before_ns, now_ns, 5 * 10**6)]
         frames = {name: [Frame(now_ns, number, encode_jpeg(each))] for name, each in images.items()}

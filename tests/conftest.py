@@ -9,7 +9,7 @@ import pytest
 import torch  # Before the simulator, for the reason in robot_stack.drivers.mujoco.
 
 # isort: split
-from helpers import LAB, collect_directly, small_study
+from helpers import LAB, collect_in_process, small_study
 from hypothesis import settings
 
 from robot_stack.cli.main import main
@@ -59,7 +59,7 @@ def study(tmp_path):
 @pytest.fixture(scope="session")
 def _trained(tmp_path_factory):
     study = small_study(tmp_path_factory.mktemp("trained") / "study")
-    collect_directly(study)
+    collect_in_process(study)
     train(study, "tiny", TrainConfig(steps=60), study.store.demos())
     return study
 

@@ -16,9 +16,9 @@ from robot_stack.core.types import Joints
 from robot_stack.datasets.manifest import read_manifest
 from robot_stack.datasets.steps import Observation
 from robot_stack.datasets.study import Study
+from robot_stack.drivers.rig_file import load_rig
 from robot_stack.policies.serving import wire
 from robot_stack.policies.serving.server import serving
-from robot_stack.robot.config.loading import load_rig
 from robot_stack.workflows import sessions
 
 

@@ -54,13 +54,13 @@ def viewpoint(
     as_json: Json = False,
 ) -> None:
     """Add each demo as the other cameras see it. Run it again to resume."""
-    from robot_stack.robot.config.loading import load_rig
+    from robot_stack.drivers.rig_file import load_rig
     from robot_stack.vision.augment.run import Scope
     from robot_stack.vision.augment.viewpoint import Viewpoints
 
     def make(study: "Study") -> "Method":
         spec = load_rig(rig, check_devices=False) if rig else None
-        table_m = spec.piper.table_height_m if spec and spec.is_free_running else 0.0
+        table_m = spec.arm.table_height_m if spec else 0.0
         return Viewpoints(
             study, method, model=model, calibration=spec.calibration if spec else None, table_m=table_m
         )

@@ -71,8 +71,8 @@ def intrinsics(
 ) -> None:
     """Fit a camera's focal lengths, centre and distortion."""
     from robot_stack.cli import output
+    from robot_stack.drivers.rig_file import load_rig
     from robot_stack.robot.config.camera_info import format_camera_info
-    from robot_stack.robot.config.loading import load_rig
     from robot_stack.vision.calibration.boards import parse_board
     from robot_stack.vision.calibration.views import fit_source
     from robot_stack.workflows.live_intrinsics import fit_camera, rig_around
@@ -149,7 +149,7 @@ def latency(
 
 def _measure(kind: "type[M]", camera: str, rig: str, pattern: "Board") -> "tuple[M, Path]":
     from robot_stack.cli import output
-    from robot_stack.robot.config.loading import load_rig
+    from robot_stack.drivers.rig_file import load_rig
     from robot_stack.robot.config.measured import Latency, read_measurement
     from robot_stack.robot.messages import BoardRequest
     from robot_stack.workflows import sessions

@@ -9,7 +9,7 @@ import typer
 
 from robot_stack.cli import output
 from robot_stack.cli.options import Json
-from robot_stack.core.errors import ERROR_PREFIX, InputError
+from robot_stack.core.errors import InputError
 from robot_stack.datasets.formats import IMPORTERS, describe
 from robot_stack.design.cell import Cell
 
@@ -167,5 +167,5 @@ def _print_episodes(episodes: Sequence[dict[str, Any]]) -> None:
 
 
 def _print_notes(notes: Iterable[str], refused: Iterable["ReadFailure"]) -> None:
-    for line in (*notes, *(f"{ERROR_PREFIX}{each}" for each in refused)):
+    for line in (*notes, *(f"Error: {each}" for each in refused)):
         output.say(line)

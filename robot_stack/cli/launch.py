@@ -10,7 +10,7 @@ from robot_stack.core.errors import InputError
 def graph(kind: str, arguments: str) -> None:
     """Print the processes of a launch file, given its arguments as a JSON object of text."""
     from robot_stack.datasets.study import Study
-    from robot_stack.robot.config.loading import load_rig
+    from robot_stack.drivers.rig_file import load_rig
     from robot_stack.runtime.launch import planning, processes
 
     given: dict[str, str] = json.loads(arguments)

@@ -25,7 +25,7 @@ from robot_stack.cli import (
     scoring,
     studies,
 )
-from robot_stack.core.errors import InputError, RobotStackError, explain
+from robot_stack.core.errors import InputError, RobotStackError
 
 app = typer.Typer(
     name="robot-stack",
@@ -97,4 +97,6 @@ def main() -> None:
         _check_arguments()
         app(prog_name="robot-stack")
     except (RobotStackError, OSError) as error:
-        sys.exit(explain(error))
+        from robot_stack.runtime.launch.events import report_failure
+
+        sys.exit(report_failure(error))

@@ -22,8 +22,8 @@ def doctor(
     """Check a rig without moving it. With no --rig, list the devices."""
     from robot_stack.cli import output
     from robot_stack.datasets.study import Study
+    from robot_stack.drivers.rig_file import load_rig
     from robot_stack.policies.serving.client import check_url
-    from robot_stack.robot.config.loading import load_rig
     from robot_stack.workflows.doctor.run_checks import examine
 
     urls = [
@@ -51,7 +51,7 @@ def replay(
 ) -> None:
     """Play an episode's commands on the arm."""
     from robot_stack.cli import output
-    from robot_stack.robot.config.loading import load_rig
+    from robot_stack.drivers.rig_file import load_rig
     from robot_stack.workflows import sessions
 
     rig_spec = load_rig(rig)

@@ -91,7 +91,7 @@ def collect(
     """Record the plan's demos. Run it again to resume."""
     from robot_stack.cli import output
     from robot_stack.datasets.study import Study
-    from robot_stack.robot.config.loading import load_rig
+    from robot_stack.drivers.rig_file import load_rig
     from robot_stack.runtime.launch.planning import plan_console
     from robot_stack.workflows import sessions
 

@@ -1,7 +1,8 @@
-"""The two kinds of time that a run can have. Stamps are integer nanoseconds and never go back."""
+"""Clocks and pacing. Stamps are integer nanoseconds and never go back."""
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 ClockDomain = Literal["simulated", "host"]
@@ -71,3 +72,17 @@ def beats(clock: Clock, rate_hz: float) -> Iterator[int]:
         clock.sleep_until(due_ns)
         yield clock.now_ns()
         due_ns = max(due_ns + period_ns, clock.now_ns())
+
+
+@dataclass(frozen=True)
+class Pacing:
+    """How the parts of a run keep time: each at its own rate, or all together in lock-step."""
+
+    tick_hz: float | None = None
+    """In lock-step, every part works once a tick. None if each part runs freely."""
+    inference_delay_s: float | None = None
+    """In lock-step, the time that a call of the policy is taken to last. None if it takes its real time."""
+
+    def rate_hz(self, own_hz: float) -> float:
+        """The rate of a loop that would run at `own_hz` by itself."""
+        return self.tick_hz or own_hz

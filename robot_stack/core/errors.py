@@ -1,11 +1,7 @@
 """The errors that users see. Each message names the cause and the fix."""
 
 import difflib
-import sys
 from collections.abc import Iterable
-
-ERROR_PREFIX = "Error: "
-"""Starts the line on which one of our processes reports the error that stops it."""
 
 _MOST_LISTED = 12
 
@@ -43,11 +39,8 @@ def and_more(count: int) -> str:
     return f" and {count:,} more" if count > 0 else ""
 
 
-def explain(error: RobotStackError | OSError) -> int:
-    """Prints the error with no traceback, and returns the exit status for it."""
+def describe(error: RobotStackError | OSError) -> str:
+    """The error's message. An `OSError` is a full disk, say, or a folder that may not be written to."""
     if isinstance(error, RobotStackError):
-        message, status = str(error), error.exit_status
-    else:  # A full disk, say, or a folder that may not be written to.
-        message, status = f"{error.filename or 'The system refused'}: {error.strerror or error}.", 1
-    print(ERROR_PREFIX + message, file=sys.stderr, flush=True)
-    return status
+        return str(error)
+    return f"{error.filename or 'The system refused'}: {error.strerror or error}."

@@ -41,6 +41,8 @@ class Conditions(Record):
     inference_delay_s: float | None
     """None where inference took the time that it really takes."""
     max_speed_rad_s: float
+    max_acceleration_rad_s2: float | None = None
+    """None in trials that were stored before this limit was."""
 
 
 class Trial(Record):

@@ -1,4 +1,4 @@
-"""Turns a rig's readings into episodes, for the collector and the evaluator alike."""
+"""Records a rig's readings as an episode, for the collector and the evaluator alike."""
 
 import time
 import uuid
@@ -15,15 +15,13 @@ from robot_stack.datasets.info import CUT_OFF, EpisodeInfo, Outcome, Trial
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.plan import Slot
-from robot_stack.design.scene import Scene
 from robot_stack.robot.config.rig import RigSpec
-from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.robot.joints import PIPER_JOINTS
 from robot_stack.robot.messages import Equipment, Readings
 
 Kind = Literal["demo", "trial"]
 
 _FLUSH_NS = to_ns(1)
-_PIPER_STATE_HZ = 200
 
 
 @dataclass(frozen=True)
@@ -35,24 +33,22 @@ class SessionContext:
     clock: ClockDomain
     equipment: Equipment = field(default_factory=Equipment)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    operator: str | None = None
-    """In place of the rig's."""
 
 
 class EpisodeRecorder:
     """One recording in progress. It ends with `keep` or `set_aside`."""
 
     def __init__(
-        self, sitting: SessionContext, slot: Slot, scene: Scene, start_ns: int, trial: Trial | None = None
+        self, context: SessionContext, slot: Slot, first: Readings, trial: Trial | None = None
     ) -> None:
-        study, rig = sitting.study, sitting.rig
+        study, rig = context.study, context.rig
         self.id = uuid.uuid4().hex
-        self.start_ns = self._flushed_ns = start_ns
+        self.start_ns = self._flushed_ns = first.now_ns
         self.instruction = study.spec.instruction_for(slot.cell)
         self.camera = slot.cell[study.spec.camera_factor]
         self.trip: str | None = None
         """Why the guard stopped the arm."""
-        self._sitting, self._scene = sitting, scene
+        self._context, self._scene = context, first.request.scene
         outdated = study.views.outdated(rig)
         self._info = EpisodeInfo(
             id=self.id,
@@ -61,19 +57,19 @@ class EpisodeRecorder:
             instruction=self.instruction,
             camera=self.camera,
             outcome="unknown",
-            scene=scene,
-            session=sitting.id,
-            operator="policy" if trial else sitting.operator or rig.operator,
+            scene=self._scene,
+            session=context.id,
+            operator="policy" if trial else first.operator,
             trial=trial,
             robot=rig.robot,
-            columns=JOINT_NAMES,
+            columns=PIPER_JOINTS.names,
             calibration={name: each for name, each in rig.calibration.items() if name not in outdated},
-            clock=sitting.clock,
-            anchor_stamp_ns=start_ns,
+            clock=context.clock,
+            anchor_stamp_ns=first.now_ns,
             anchor_unix_ns=time.time_ns(),
-            firmware=sitting.equipment.firmware,
-            devices=sitting.equipment.cameras,
-            views=study.views.numbers(rig.cameras) if rig.is_free_running else {},
+            firmware=context.equipment.firmware,
+            devices=context.equipment.cameras,
+            views={} if rig.arm.resets else study.views.numbers(rig.cameras),
         )
         self._kind: Kind = "trial" if trial else "demo"
         self._writer = EpisodeWriter(study.paths.drafts / f"{self._kind}-{self.id}.h5")
@@ -81,9 +77,6 @@ class EpisodeRecorder:
         self._writer.checkpoint()
 
     def add(self, readings: Readings) -> None:
-        if readings.fault:
-            self.trip = readings.fault
-            raise RobotStackError(f"The arm is holding, because {readings.fault}. This episode was not kept.")
         for sample in readings.states:
             self._writer.add_state(sample, readings.now_ns)
         for sample in readings.commands:
@@ -92,24 +85,24 @@ class EpisodeRecorder:
         for camera, frames in readings.frames.items():
             for frame in frames:
                 self._writer.add_frame(camera, frame, readings.now_ns)
-        if readings.objects:
+        if readings.objects and self._scene:
             self._writer.add_objects(
                 readings.now_ns, [readings.objects[name] for name in self._scene.objects]
             )
         if readings.now_ns - self._flushed_ns >= _FLUSH_NS:
             self._flushed_ns = readings.now_ns
             self._writer.checkpoint()
-            check_room(self._sitting.study)
+            check_room(self._context.study)
 
     @property
     def has_all_streams(self) -> bool:
-        cameras = (f"cameras/{name}" for name in self._sitting.rig.cameras)
+        cameras = (f"cameras/{name}" for name in self._context.rig.cameras)
         return all(self._writer.has(stream) for stream in ("state", "command", *cameras))
 
     def keep(self, outcome: Outcome, trial: Trial | None = None) -> EpisodeFile:
         """Commits the episode as a demo, or as a trial if given one."""
         try:
-            return self._sitting.study.store.admit(self._writer, self._ending(outcome=outcome, trial=trial))
+            return self._context.study.store.admit(self._writer, self._ending(outcome=outcome, trial=trial))
         finally:
             self._writer.abandon()
 
@@ -120,7 +113,7 @@ class EpisodeRecorder:
             return False
         try:
             info = self._ending(set_aside=reason, trial=trial)
-            self._writer.commit(info, _aside(self._sitting.study, self._kind, self.id))
+            self._writer.commit(info, _aside(self._context.study, self._kind, self.id))
         except RobotStackError:
             self._writer.abandon()
             return False
@@ -131,16 +124,16 @@ class EpisodeRecorder:
         return self._info.model_copy(update={"measurements": measurements, **details})
 
     def _nominal_hz(self) -> dict[str, float]:
-        rig, tick_hz = self._sitting.rig, self._sitting.study.spec.rate_hz
-        rates = {
-            f"cameras/{name}": getattr(camera, "rate_hz", tick_hz)
-            for name, camera in rig.cameras.items()
-            if camera.driver != "video"
-        }
-        if not rig.is_free_running:
-            return rates | {"state": tick_hz, "command": tick_hz}
-        only_overheard = rig.teleop.driver == "shared_leader" and self._kind == "demo"
-        return rates | {"state": _PIPER_STATE_HZ} | ({} if only_overheard else {"command": rig.piper.rate_hz})
+        """The rate that each stream should have, where that is known."""
+        rig, study_hz = self._context.rig, self._context.study.spec.rate_hz
+        pacing, only_overheard = (
+            rig.pacing(study_hz),
+            rig.teleop.mode == "shared_bus" and self._kind == "demo",
+        )
+        rates = {f"cameras/{name}": camera.nominal_hz(study_hz) for name, camera in rig.cameras.items()}
+        rates["state"] = pacing.rate_hz(rig.arm.state_hz)
+        rates["command"] = None if only_overheard else pacing.rate_hz(rig.arm.rate_hz)
+        return {stream: rate_hz for stream, rate_hz in rates.items() if rate_hz}
 
 
 def check_room(study: Study) -> None:

@@ -19,7 +19,8 @@ from robot_stack.datasets.reference_images import ReferenceImages
 from robot_stack.datasets.study_log import StudyLog
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Plan, Slot
-from robot_stack.design.spec import Design, StudySpec, kind_of
+from robot_stack.design.spec import Design, StudySpec
+from robot_stack.design.tasks import spec_class
 
 TEMPLATES = ("viewpoint", "object-background")
 
@@ -55,7 +56,7 @@ class Study:
                 f"{root} has no {SPEC_FILE}; check the path, or make one with `robot-stack init`."
             )
         file = YamlFile(root / SPEC_FILE)
-        return cls(root, parse_settings(kind_of(file.content), file, root / SPEC_FILE))
+        return cls(root, parse_settings(spec_class(file.content), file, root / SPEC_FILE))
 
     @property
     def is_planned(self) -> bool:

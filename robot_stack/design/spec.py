@@ -1,7 +1,7 @@
 """What `study.yaml` says."""
 
-import re
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
@@ -9,20 +9,17 @@ from pydantic import Field, model_validator
 from robot_stack.core.config import ConfigError, FormatVersion, Settings
 from robot_stack.core.errors import unknown
 from robot_stack.design.cell import Cell
+from robot_stack.design.plan import Slot
 from robot_stack.design.quality_limits import QualityLimits
+from robot_stack.design.scene import Scene
 
 MAX_NAME_LENGTH = 80
 MAX_DEMOS_PER_CELL = 100_000
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
-Coordinate = Annotated[float, Field(ge=-2, le=2)]
-Spot = tuple[Coordinate, Coordinate]
-
 Suite = Literal["controls", "held_out", "swapped", "graded"]
 
 _Location = tuple[str | int, ...]
-
-_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 
 class Factor(Settings):
@@ -43,18 +40,6 @@ class Factor(Settings):
 class PlannedCell(Settings):
     factors: dict[Name, Name]
     count: int = Field(ge=1, le=MAX_DEMOS_PER_CELL)
-
-
-class SceneLayout(Settings):
-    """Where things stand on the table, in the arm's base frame: x ahead, y to its left."""
-
-    spots_m: tuple[Spot, ...] = Field(min_length=1)
-    """The target factor's first value has the first spot, and so on."""
-    plate_m: Spot
-    objects: Literal["all", "target"] = "all"
-    placement: Literal["fixed", "shuffled"] = "fixed"
-    jitter_m: float = Field(default=0.02, ge=0, le=0.5)
-    jitter_deg: float = Field(default=10, ge=0, le=180)
 
 
 class AutoBridge(Settings):
@@ -113,8 +98,12 @@ class Design(Settings):
         return self
 
     def _check_roles(self) -> None:
-        for role in ("target_factor", "camera_factor", "background_factor"):
-            name = getattr(self, role, None)
+        self._check_factor_keys("camera_factor")
+
+    def _check_factor_keys(self, *roles: str) -> None:
+        """Each of these keys must name a factor, or be left out."""
+        for role in roles:
+            name = getattr(self, role)
             if name is not None and name not in self.factors:
                 raise ConfigError(unknown("factor", name, self.factors), role)
 
@@ -133,13 +122,9 @@ class Design(Settings):
 
 
 class StudySpec(Design):
-    """A design with a table to lay out, and demos and trials to do on it."""
+    """A design that plans demos and trials. Each kind of task in `design/tasks` is a subclass."""
 
-    target_factor: Name
     camera_factor: Name
-    background_factor: Name | None = Field(default=None, validation_alias="cloth_factor")
-    instruction: str = Field(min_length=1, max_length=1000)
-    scene: SceneLayout
     cells: tuple[PlannedCell, ...] = Field(min_length=1)
     suites: tuple[Suite, ...] = Field(default=("controls", "held_out"), min_length=1)
     trials_per_cell: int = Field(default=10, ge=1, le=1000)
@@ -150,43 +135,35 @@ class StudySpec(Design):
     def base_cells(self) -> dict[Cell, int]:
         return {self.cell(planned.factors): planned.count for planned in self.cells}
 
-    @property
-    def targets(self) -> tuple[str, ...]:
-        return self.factors[self.target_factor].values
+    @abstractmethod
+    def instruction_for(self, cell: Mapping[str, str]) -> str: ...
 
-    def instruction_for(self, cell: Mapping[str, str]) -> str:
-        return _PLACEHOLDER.sub(lambda found: cell[found[1]].replace("_", " "), self.instruction)
+    @abstractmethod
+    def set_up_text(self, cell: Cell, scene: Scene | None) -> str:
+        """What the operator should arrange before an episode of this cell."""
 
-    @model_validator(mode="after")
-    def _fits_the_table(self) -> "StudySpec":
-        if len(self.scene.spots_m) < len(self.targets):
-            message = (
-                f"{len(self.targets)} objects have {len(self.scene.spots_m)} spots; give each one a spot."
-            )
-            raise ConfigError(message, "scene", "spots_m")
-        return self
+    def demo_scene(self, slot: Slot, attempt: int = 0) -> Scene | None:
+        """What stands where in a demo, if the task says so. Each further attempt gets a new scene."""
+        return None
+
+    def trial_scene(self, slot: Slot) -> Scene | None:
+        """What stands where in a trial, if the task says so. Every policy gets the same scene."""
+        return None
+
+    def decoy_for(self, cell: Cell) -> str | None:
+        """What a policy that takes the shortcut would go for in this cell, if anything."""
+        return None
+
+    def scene_cautions(self, demo_scenes: Iterable[Scene]) -> Iterator[str]:
+        """Sentences for the report, if the recorded demos' scenes no longer fit `study.yaml`."""
+        yield from ()
 
     def _check_roles(self) -> None:
         super()._check_roles()
         for name, factor in self.factors.items():
             if not factor.values:
                 raise ConfigError(f"the factor {name!r} has no 'values'; list them.", "factors", name)
-        if self.factors[self.target_factor].kind != "task":
-            raise ConfigError(f"the target {self.target_factor!r} must have `kind: task`.", "target_factor")
-        mentioned = _PLACEHOLDER.findall(self.instruction)
-        for name in mentioned:
-            if name not in self.factors:
-                raise ConfigError(unknown("factor", name, self.factors), "instruction")
-        if len(self.targets) > 1 and not set(mentioned) & set(self.names("task")):
-            message = f"the instruction is the same for every task; put {{{self.target_factor}}} in it."
-            raise ConfigError(message, "instruction")
 
     def _listed_cells(self) -> list[tuple[dict[str, str], _Location]]:
         planned = [(cell.factors, ("cells", index, "factors")) for index, cell in enumerate(self.cells)]
         return [*planned, *super()._listed_cells()]
-
-
-def kind_of(content: object) -> type[Design]:
-    """Any key of a plan calls for all of them."""
-    plan_keys = StudySpec.model_fields.keys() - Design.model_fields.keys()
-    return Design if isinstance(content, dict) and plan_keys.isdisjoint(content) else StudySpec

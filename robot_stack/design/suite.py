@@ -49,22 +49,6 @@ def grade_of(spec: StudySpec, cell: Mapping[str, str]) -> Grade | None:
     return min(map(against, own), default=None)
 
 
-def decoy_for(spec: StudySpec, cell: Cell) -> str | None:
-    """The wrong object that the cell's nuisance values go with most in the base cells.
-
-    In a base cell no wrong object may go with them, and the first other target stands in. There is no
-    decoy when the base cells have no other target.
-    """
-    target = spec.target_factor
-    counts = spec.base_cells
-    rivals = [other for other in counts if other[target] != cell[target]]
-
-    def pull(other: Cell) -> tuple[int, int]:
-        return sum(other[name] == cell[name] for name in spec.names("nuisance")), counts[other]
-
-    return max(rivals, key=pull)[target] if rivals else None
-
-
 def _same_task(spec: StudySpec, one: Mapping[str, str], other: Mapping[str, str]) -> bool:
     return all(one[name] == other[name] for name in spec.names("task"))
 

@@ -1,4 +1,4 @@
-"""What passes between a free-running arm and the session that orders it about."""
+"""What passes between the arm's driver, its controller and the sequencer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,8 @@ from robot_stack.robot.messages import JointSample, Source
 Phase = Literal["off", "enabling", "holding", "moving", "engaging", "following"]
 """In `off` nothing is transmitted. The arm may still be powered, and then keeps its last target."""
 
-Action = Literal["enable", "clear", "home", "park", "move", "follow", "rest", "stop", "alive"]
+Action = Literal["enable", "clear", "home", "park", "move", "follow", "rest", "stop", "reset", "heartbeat"]
+"""`rest` ends a motion, and `stop` also latches a fault. Only a simulated arm can be `reset`."""
 
 
 Blame = Literal["rig", "command", "operator", "obstacle"]
@@ -46,7 +47,7 @@ class ArmCommand(Record):
     action: Action
     id: int = 0
     pose: tuple[float, ...] | None = None
-    """For `move`."""
+    """For `move` and `reset`."""
     source: Source | None = None
     keep_grip: bool = False
     """For `follow`."""
@@ -59,9 +60,9 @@ class ArmStatus(Record):
     fault: Fault | None = None
     """The first cause. It stays until the operator clears it."""
     answered: int = 0
-    """The id of the session's latest order."""
+    """The id of the session's latest command."""
     refusal: str | None = None
-    """Why that order was not carried out."""
+    """Why that command was not carried out."""
     firmware: str = ""
 
 
@@ -95,11 +96,11 @@ class Feedback:
     powered: bool
     mode: str
     """"standby", "CAN", or the name of a mode in which it does not listen to us."""
-    faults: Sequence[str]
-    overheard: Sequence[JointSample]
+    faults: Sequence[str] = ()
+    overheard: Sequence[JointSample] = ()
     """Targets that someone else sent on the bus."""
-    overheard_ns: int | None
-    link_error: str | None
+    overheard_ns: int | None = None
+    link_error: str | None = None
 
 
 @dataclass(frozen=True)

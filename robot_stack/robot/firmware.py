@@ -2,8 +2,10 @@
 
 import math
 import re
+from typing import Annotated
 
 import numpy as np
+from pydantic import AfterValidator
 
 from robot_stack.core.types import Joints
 
@@ -27,3 +29,12 @@ def zero_offset(firmware: str) -> Joints:
     version = parse_firmware(firmware)
     shift = _SHIFT_RAD if version is not None and version < _NEW_ZEROS else 0.0
     return np.array([0, -shift, shift, 0, 0, 0, 0])
+
+
+def _known_firmware(text: str) -> str:
+    if parse_firmware(text) is None:
+        raise ValueError(f"{text!r:.40} is no firmware version; write it as `doctor` does, as in S-V1.8-2.")
+    return text
+
+
+Firmware = Annotated[str, AfterValidator(_known_firmware)]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from robot_stack.core.types import Floats, Joints
-from robot_stack.robot.config.arm import PiperArmSpec
+from robot_stack.robot.config.arm import ArmSpec
 from robot_stack.robot.kinematics import UnreachableError, solve_ik, tool_pose
 from robot_stack.robot.operator_input import OperatorInput
 from robot_stack.robot.safety.workspace import Workspace
@@ -21,16 +21,16 @@ _MAX_LEAD_RAD = 0.15
 class Jog:
     """A nudge that the arm cannot follow is not taken, so there is nothing to wind back afterwards."""
 
-    def __init__(self, arm: PiperArmSpec, start: Joints) -> None:
+    def __init__(self, arm: ArmSpec, start: Joints) -> None:
         self._arm, self._workspace = arm, Workspace.of(arm)
         self.target: Joints = start.copy()
         self._pose = tool_pose(start)
 
-    def obey(self, gesture: OperatorInput, setpoint: Joints) -> None:
-        if gesture.halt:
+    def apply(self, operator: OperatorInput, setpoint: Joints) -> None:
+        if operator.halt:
             self.target, self._pose = np.append(setpoint[:6], self.target[6]), tool_pose(setpoint)
-        self.nudge(gesture.twist_m, setpoint)
-        if gesture.grip:
+        self.nudge(operator.twist_m, setpoint)
+        if operator.grip:
             self.toggle_gripper()
 
     def nudge(self, twist_m: Floats, setpoint: Joints) -> None:

@@ -1,7 +1,7 @@
 """What passes between a rig and the session that runs on it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import Field
@@ -37,6 +37,8 @@ class Frame:
     clock: FrameClock | None = None
     depth_png: bytes | None = None
     """Millimetres in 16 bits, aligned with the image."""
+    more_to_play: bool = False
+    """It is from a video file that has further frames."""
 
 
 class CameraDetails(Record):
@@ -64,18 +66,15 @@ class BoardRequest(Record):
 
 
 class EpisodeRequest(Record):
-    """What the session wants of the whole rig. A new serial means a fresh start.
-
-    On a fresh start the simulator lays out the scene with the arm at home, and video files rewind.
-    """
+    """What a session wants of the rig: a scene, and who commands the arm. A new serial is a new episode."""
 
     serial: int = 0
     scene: Scene | None = None
     source: Source | None = None
     """Who commands the arm. With nobody, it holds."""
     start: tuple[float, ...] | None = None
-    """Where a free-running arm is to start from, if not from home."""
-    showing: BoardRequest | None = None
+    """Where the arm is to start from, if not from home."""
+    calibration: BoardRequest | None = None
 
     def next(self, scene: Scene | None, source: Source | None) -> "EpisodeRequest":
         return self.model_copy(update={"serial": self.serial + 1, "scene": scene, "source": source})
@@ -100,23 +99,24 @@ class Readings:
     """What the rig has reported since the session's last step."""
 
     now_ns: int
-    cue: EpisodeRequest
-    """The request in force. A request given in one step is in force at the next."""
     states: Sequence[JointSample]
     commands: Sequence[JointSample]
     """What the guard really sent to the arm."""
     frames: Mapping[str, Sequence[Frame]]
-    objects: Mapping[str, Pose]
+    request: EpisodeRequest = field(default_factory=EpisodeRequest)
+    """The request that is in effect. The sequencer fills in this field and those below."""
+    objects: Mapping[str, Pose] = field(default_factory=dict)
     """The simulator's true poses. A physical rig has none."""
     playing: bool = False
     """The scripted operator or a video file has not reached its end."""
-    fault: str | None = None
+    operator: str = ""
+    """What moves the arm in a demo."""
 
 
 @dataclass(frozen=True)
 class SessionOutput:
     """A session's answer to its readings."""
 
-    cue: EpisodeRequest
+    request: EpisodeRequest
     target: Joints | None = None
     """The policy's command for this instant, if it has one."""

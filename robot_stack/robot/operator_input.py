@@ -44,10 +44,10 @@ class InputDevice(Protocol):
     def close(self) -> None: ...
 
 
-def combined(gestures: Sequence[OperatorInput]) -> OperatorInput:
+def combined(inputs: Sequence[OperatorInput]) -> OperatorInput:
     return OperatorInput(
-        [key for each in gestures for key in each.keys],
-        sum((each.twist_m for each in gestures), np.zeros(6)),
-        any(each.grip for each in gestures),
-        any(each.halt for each in gestures),
+        [key for each in inputs for key in each.keys],
+        sum((each.twist_m for each in inputs), np.zeros(6)),
+        any(each.grip for each in inputs),
+        any(each.halt for each in inputs),
     )

@@ -1,11 +1,13 @@
-"""The free-running simulator, as the emulated devices see it."""
+"""The simulator, as the simulated and emulated devices see it."""
 
 from typing import Protocol
+
+import numpy as np
 
 from robot_stack.core.records import Record
 from robot_stack.core.types import Joints
 from robot_stack.robot.config.emulation import FaultKind
-from robot_stack.robot.messages import Snapshot
+from robot_stack.robot.messages import JointSample, Snapshot
 
 
 class SimState(Record):
@@ -17,8 +19,14 @@ class SimState(Record):
     """The serial of the request that is laid out, once the operator's hand is back at home."""
     played: int
     """The serial of the latest request whose script has ended."""
+    episode: int
+    """How many episodes have started."""
     faults: tuple[tuple[FaultKind, str | None], ...]
     """Those in force, each with its camera."""
+
+    @property
+    def joints(self) -> JointSample:
+        return JointSample(self.stamp_ns, np.array(self.snapshot.joints))
 
     def has(self, kind: FaultKind, camera: str | None = None) -> bool:
         return any(kind == each and camera in (None, name) for each, name in self.faults)

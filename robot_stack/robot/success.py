@@ -1,31 +1,30 @@
-"""When the task is done: the target lies on the plate, and the gripper has let it go."""
-
-import math
+"""Judges an episode's success from the simulator's true poses."""
 
 from robot_stack.core.clock import to_ns
-from robot_stack.design.scene import PLATE_RADIUS_M, Scene
+from robot_stack.design.scene import Scene
+from robot_stack.robot.joints import PIPER_JOINTS
 from robot_stack.robot.messages import Readings
 
-_RESTING_BELOW_M = 0.045
-_RELEASED_ABOVE_M = 0.05
 _STEADY_NS = to_ns(0.3)
 
 
 class SuccessDetector:
-    """Follows one episode on the simulator, which knows where the objects are. Elsewhere it never sees a success."""
+    """Follows one episode. It has succeeded once its scene has stayed solved for 0.3 s."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene | None) -> None:
         self._scene = scene
         self._since_ns: int | None = None
         self.succeeded = False
+        self.can_tell = False
+        """False without a scene or without true poses, as on a physical rig. A person then judges."""
 
     def update(self, readings: Readings) -> None:
-        if not (readings.objects and readings.states):
+        if not (self._scene and readings.objects and readings.states):
             return
-        x, y, z, *_ = readings.objects[self._scene.target]
-        plate = self._scene.plate
-        on_plate = math.hypot(x - plate.x_m, y - plate.y_m) < PLATE_RADIUS_M and z < _RESTING_BELOW_M
-        if not (on_plate and readings.states[-1].position[6] > _RELEASED_ABOVE_M):
+        self.can_tell = True
+        if not self._scene.is_solved(
+            readings.objects, readings.states[-1].position[PIPER_JOINTS.grippers[0]]
+        ):
             self._since_ns = None
         elif self._since_ns is None:
             self._since_ns = readings.now_ns

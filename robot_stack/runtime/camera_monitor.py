@@ -12,11 +12,11 @@ from robot_stack.vision.viewpoint_check import check_views, is_recognisable
 class CameraMonitor:
     def __init__(self, rig: RigSpec, views: ReferenceImages | None) -> None:
         self._views = views
+        watched = {} if rig.arm.resets else rig.device_cameras  # A simulated arm can come to no harm.
         self._patience_ns = {
-            name: to_ns(rig.piper.camera_timeout_s + 1 / getattr(camera, "rate_hz", 30))
-            for name, camera in rig.cameras.items()
+            name: to_ns(rig.arm.camera_timeout_s + 1 / camera.rate_hz) for name, camera in watched.items()
         }
-        self._fixed = [name for name, camera in rig.cameras.items() if getattr(camera, "fixed", True)]
+        self._fixed = [name for name, camera in watched.items() if camera.fixed]
         self._latest: dict[str, tuple[int, Frame]] = {}
         self._now_ns = 0
 
@@ -26,6 +26,11 @@ class CameraMonitor:
             name: (readings.now_ns, frames[-1]) for name, frames in readings.frames.items() if frames
         }
 
+    @property
+    def video_plays(self) -> bool:
+        """Whether a video file that stands in for a camera has frames still to come."""
+        return any(frame.more_to_play for _, frame in self._latest.values())
+
     def stall(self) -> str | None:
         for name, patience_ns in self._patience_ns.items():
             if name not in self._latest:
@@ -34,23 +39,23 @@ class CameraMonitor:
                 return f"the camera {name} sent no image for {age_ns / NS_PER_S:.2f} s; check its cable"
         return None
 
-    def doubts(self) -> list[str]:
+    def check_views(self) -> list[str]:
         """Sentences for the operator. If there are none, a camera without a reference image gets one."""
         if self._views is None:
             return []
         images = self._images()
         references = self._views.references(images)
         found, numbers = check_views(references, images), self._views.numbers(references)
-        doubts = [
+        problems = [
             f"{text} Its reference is {self._views.path(name, numbers[name])}" for name, text in found.items()
         ]
         new = [name for name in images if name not in references]
-        doubts += [_too_bare(name) for name in new if not is_recognisable(images[name])]
-        for name in () if doubts else new:
+        problems += [_too_bare(name) for name in new if not is_recognisable(images[name])]
+        for name in () if problems else new:
             self._views.add(name, self._latest[name][1].jpeg)
-        return doubts
+        return problems
 
-    def accept(self) -> str:
+    def accept_views(self) -> str:
         """Makes what a moved camera sees now its reference. A swap would invert the tags, and is refused."""
         if self._views is None or self.stall():
             return "There is no image to accept."

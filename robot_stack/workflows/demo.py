@@ -15,8 +15,8 @@ from robot_stack.core.progress import Listener
 from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.study import Study
 from robot_stack.design.columns import TagColumns
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.policies.small.train_config import TrainConfig
-from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.workflows.sessions import collect, evaluate
 
 Stage = Callable[[str], AbstractContextManager[Listener]]

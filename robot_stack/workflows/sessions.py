@@ -12,7 +12,7 @@ from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.datasets.recorder import check_room
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.inputs.keyboard import single_keys
-from robot_stack.robot.config.rig import RigSpec
+from robot_stack.drivers.rig_file import Rig
 from robot_stack.robot.messages import BoardRequest
 from robot_stack.runtime.launch.planning import (
     plan_calibration,
@@ -28,7 +28,7 @@ from robot_stack.runtime.sessions.trial_schedule import remaining_trials
 
 def collect(
     study: Study,
-    rig: RigSpec,
+    rig: Rig,
     *,
     auto: bool,
     count: int | None = None,
@@ -49,7 +49,7 @@ def collect(
 
 def evaluate(
     study: Study,
-    rig: RigSpec,
+    rig: Rig,
     policies: Sequence[str],
     manifests: Sequence[str] = (),
     listener: Listener = ignore,
@@ -62,13 +62,13 @@ def evaluate(
         _launch(run, study, "evaluate", listener, console)
 
 
-def replay(episode: Path, rig: RigSpec, speed: float, listener: Listener = ignore) -> None:
+def replay(episode: Path, rig: Rig, speed: float, listener: Listener = ignore) -> None:
     _launch_without_study(plan_replay(episode, rig, speed), listener)
 
 
-def calibrate(rig: RigSpec, showing: BoardRequest, listener: Listener = ignore) -> None:
+def calibrate(rig: Rig, job: BoardRequest, listener: Listener = ignore) -> None:
     """Leaves its result in the rig's folder."""
-    _launch_without_study(plan_calibration(rig, showing), listener)
+    _launch_without_study(plan_calibration(rig, job), listener)
 
 
 def _launch(run: Run, study: Study, activity: str, listener: Listener, console: Console | None) -> None:

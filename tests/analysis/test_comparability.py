@@ -1,19 +1,19 @@
 import shutil
 
 import pytest
-from helpers import StillPolicy, edit, evaluate_directly, replace_text, small_study
+from helpers import StillPolicy, edit, evaluate_in_process, replace_text, small_study
 
 from robot_stack.analysis.metrics.comparability import caveats
 from robot_stack.analysis.metrics.trials import by_policy
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.study import Study
-from robot_stack.robot.config.rig import SIM_RIG
+from robot_stack.drivers.rig_file import SIM_RIG
 
 
 @pytest.fixture
 def tried(trained):
     study = edit(trained, trial_limit_s=0.1)
-    evaluate_directly(study, first=StillPolicy(study))
+    evaluate_in_process(study, first=StillPolicy(study))
     return study
 
 
@@ -34,21 +34,21 @@ def caveats_of(study):
 def test_a_second_policy_is_not_tried_under_other_settings(tried, changes, rig_changes, part):
     rig = SIM_RIG.model_copy(update=rig_changes)
     with pytest.raises(InputError, match=f"another {part} than"):
-        evaluate_directly(edit(tried, **changes), rig, second=StillPolicy(tried))
+        evaluate_in_process(edit(tried, **changes), rig, second=StillPolicy(tried))
 
 
 def test_the_suite_may_grow_and_a_changed_one_is_flagged(tried):
     assert caveats_of(tried) == ""
     larger = edit(tried, trials_per_cell=2)
     assert "4 of the suite's 8" in caveats_of(larger)
-    evaluate_directly(larger, first=StillPolicy(tried))
+    evaluate_in_process(larger, first=StillPolicy(tried))
     assert caveats_of(larger) == ""
     assert "4 of the trials counted for first are not" in caveats_of(edit(tried, trials_per_cell=1))
 
 
 def test_trials_copied_in_from_another_seed_are_flagged(tried, tmp_path):
     other = small_study(tmp_path / "other", seed=5, trial_limit_s=0.1)
-    evaluate_directly(other, second=StillPolicy(other))
+    evaluate_in_process(other, second=StillPolicy(other))
     shutil.copytree(other.paths.trials, tried.paths.trials, dirs_exist_ok=True)
     assert "not tried alike" in caveats_of(tried)
 

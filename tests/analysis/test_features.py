@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import FIXTURE, collect_directly, edit
+from helpers import FIXTURE, collect_in_process, edit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -363,7 +363,7 @@ def test_a_bad_encoder_gets_one_line(models, tmp_path, spoil, complaint):
 
 @pytest.mark.slow
 def test_the_real_encoders_recover_the_simulators_cameras_and_see_the_bridge(study):
-    collect_directly(study)
+    collect_in_process(study)
     confounded = audit_features(study.store, None, listener=ignore)
     by_camera = [
         [each.name for each in study.store.kept() if each.camera == side] for side in ("left", "right")
@@ -373,7 +373,7 @@ def test_the_real_encoders_recover_the_simulators_cameras_and_see_the_bridge(stu
 
     sponge = [study.spec.cell({"object": "sponge", "viewpoint": side}) for side in ("left", "right")]
     study.accept_bridge(dict.fromkeys(sponge, 20))
-    collect_directly(study)
+    collect_in_process(study)
     bridged = audit_features(study.store, None, listener=ignore)
     assert bridged.frames.headline.log10_ratio < confounded.frames.headline.log10_ratio
     assert bridged.splits[0].alignment.nmi < confounded.splits[0].alignment.nmi

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from helpers import edit, evaluate_directly, obedient_and_contrary, replace_text, small_study
+from helpers import edit, evaluate_in_process, obedient_and_contrary, replace_text, small_study
 from playwright.sync_api import sync_playwright
 
 from robot_stack.core import extras
@@ -20,7 +20,7 @@ def evaluated(tmp_path_factory):
     replace_text(study, "snack_bag", json.dumps(MARKUP))
     study = edit(Study.open(study.root), instruction="<b>move</b> {object}")
     obey, decoy = obedient_and_contrary(study)
-    evaluate_directly(study, decoy=decoy, obey=obey)
+    evaluate_in_process(study, decoy=decoy, obey=obey)
     return study
 
 

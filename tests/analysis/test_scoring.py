@@ -7,7 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import SpotPolicy, StillPolicy, edit, evaluate_directly, small_study
+from helpers import SpotPolicy, StillPolicy, edit, evaluate_in_process, small_study
 from hypothesis import given
 from hypothesis import strategies as st
 from running import COMMAND, run
@@ -37,7 +37,7 @@ def one_scene(root, **changes):
 @pytest.fixture(scope="module")
 def _four(tmp_path_factory):
     study, policies = one_scene(tmp_path_factory.mktemp("four") / "s", trial_limit_s=5.5)
-    evaluate_directly(study, **policies)
+    evaluate_in_process(study, **policies)
     return study
 
 

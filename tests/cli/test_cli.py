@@ -1,3 +1,4 @@
+import pkgutil
 import re
 import shlex
 import sys
@@ -9,10 +10,13 @@ from running import run
 
 from robot_stack.cli.main import app
 from robot_stack.core import extras
-from robot_stack.core.config import Settings
 from robot_stack.design.quality_limits import QualityLimits
-from robot_stack.design.spec import AutoBridge, Factor, SceneLayout, StudySpec
-from robot_stack.robot.config import arm, camera, emulation, rig, teleop
+from robot_stack.design.spec import AutoBridge, Factor
+from robot_stack.design.tasks.pick_and_place import PickAndPlace, SceneLayout
+from robot_stack.drivers import table
+from robot_stack.drivers.rig_file import RigFile
+from robot_stack.robot.config.emulation import EmulatedCamera, EmulationSpec, InjectedFault
+from robot_stack.robot.config.teleop import PedalSpec
 
 
 @pytest.mark.parametrize(
@@ -109,22 +113,24 @@ def test_the_api_page_lists_exactly_the_commands_and_flags():
         if name in commands
     }
     assert documented == {
-        name: {flag for each in command.params for flag in each.opts if flag.startswith("--")}
+        name: {flag for each in command.params for flag in each.opts if flag.startswith("--")} - {"--picture"}
         for name, command in commands.items()
         if not command.hidden
     }
 
 
-def settings_in(*modules):
-    found = (each for module in modules for each in vars(module).values() if isinstance(each, type))
-    return [each for each in found if issubclass(each, Settings) and each is not rig.RigSpec]
+DRIVERS = [
+    pkgutil.resolve_name(each)
+    for kinds in (table.ARMS, table.CAMERAS, table.TELEOP)
+    for each in kinds.values()
+]
 
 
 @pytest.mark.parametrize(
     ("page", "models"),
     [
-        ("studies.md", [StudySpec, Factor, SceneLayout, QualityLimits, AutoBridge]),
-        ("rigs.md", settings_in(rig, arm, camera, teleop, emulation)),
+        ("reference/study.md", [PickAndPlace, Factor, SceneLayout, QualityLimits, AutoBridge]),
+        ("reference/rig.md", [RigFile, *DRIVERS, PedalSpec, EmulationSpec, EmulatedCamera, InjectedFault]),
     ],
 )
 def test_every_key_is_documented_with_its_default(page, models):

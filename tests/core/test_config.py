@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.study import Study
-from robot_stack.robot.config.loading import load_rig
+from robot_stack.drivers.rig_file import load_rig
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from helpers import ROOT, collect_directly, edit, small_study, write_piper_rig
+from helpers import ROOT, collect_in_process, edit, small_study, write_piper_rig
 from running import COMMAND, TIMEOUT_S, background, is_alive, wait_for
 
 from robot_stack.core import files
@@ -83,7 +83,7 @@ def test_random_kills_on_the_emulated_rig(tmp_path, seed):
 def collect_in_a_child(study, before=""):
     program = (
         f"import os, sys; from helpers import *; {before}\n"
-        "try: collect_directly(Study.open(Path(sys.argv[1])))\n"
+        "try: collect_in_process(Study.open(Path(sys.argv[1])))\n"
         "except Exception as error: sys.exit(f'{type(error).__name__}: {error}')"
     )
     command = (sys.executable, "-c", program, study.root)
@@ -100,7 +100,7 @@ def test_an_episode_that_a_kill_cut_off_is_set_aside_and_can_be_restored(cli, tm
         "EpisodeRecorder.add = lambda it, seen: os.kill(os.getpid(), 9) if seen.now_ns > 35e8 else add(it, seen)"
     )
     assert collect_in_a_child(study, die_in_the_fourth_second).returncode == -9
-    collect_directly(study, count=1)
+    collect_in_process(study, count=1)
     (aside,) = study.store.catalogue(study.paths.set_aside).entries
     assert (aside.reason, study.store.demos()[0].info.slot) == (
         "its recording was cut off",
@@ -127,7 +127,7 @@ def test_an_episode_stops_before_the_disk_is_full(study, monkeypatch):
     free_mb = iter([300] * 8 + [150])
     monkeypatch.setattr(files, "free_mb", lambda folder: next(free_mb))
     with pytest.raises(RobotStackError, match="150 MB are left"):
-        collect_directly(study)
+        collect_in_process(study)
     assert (len(study.store.demos()), len(study.store.catalogue(study.paths.set_aside).entries)) == (1, 1)
 
 

@@ -6,7 +6,7 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from helpers import FIXTURE, ROOT, collect_directly, edit, replace_text, small_study
+from helpers import FIXTURE, ROOT, collect_in_process, edit, replace_text, small_study
 
 from robot_stack.core.errors import InputError
 from robot_stack.datasets import inspection
@@ -154,7 +154,7 @@ def test_a_mistake_changes_nothing(episodes, trained, arguments, expected):
 
 def test_a_merge_brings_what_the_other_study_keeps_once(cli, trained, tmp_path):
     study = small_study(tmp_path / "ours")
-    collect_directly(study, count=1)
+    collect_in_process(study, count=1)
     cli("episodes", "reject", trained.root, 1)
     cli("episodes", "retag", trained.root, 2, "--tag", "object=sponge")
     for news in ("Merged 3 demos", "Left out 3 demos"):
@@ -197,7 +197,7 @@ def test_the_documented_python_reads_steps_and_batches(episodes, trained, monkey
     trained.root.rename(trained.root.with_name("my-study"))
     monkeypatch.chdir(trained.root.parent)
     names = {}
-    exec((ROOT / "docs" / "episodes.md").read_text().split("```python")[1].split("```")[0], names)
+    exec((ROOT / "docs/how-to/manage-episodes.md").read_text().split("```python")[1].split("```")[0], names)
     study, batch = names["study"], names["batch"]
     assert (len(study.episodes), batch["image"].shape, batch["actions"].shape) == (
         2,

@@ -8,16 +8,15 @@ import cv2
 import h5py
 import numpy as np
 import pytest
-from helpers import FIXTURE, ROOT, collect_directly
+from helpers import FIXTURE, ROOT, collect_in_process
 
 from robot_stack.analysis.metrics.assessment import Assessment
 from robot_stack.datasets.steps import aligned_steps
 from robot_stack.datasets.study import Study
-from robot_stack.design.scene import trial_scene
+from robot_stack.drivers.rig_file import load_rig
 from robot_stack.policies.checkpoint import load_checkpoint
-from robot_stack.robot.config.loading import load_rig
 
-FORMATS = (ROOT / "docs" / "formats.md").read_text()
+FORMATS = (ROOT / "docs/reference/formats.md").read_text()
 
 
 @pytest.fixture
@@ -56,11 +55,11 @@ def test_the_checkpoint_still_gives_the_actions_of_its_trials(stored):
 
 def test_the_seed_still_gives_the_scenes_of_its_trials(stored):
     for trial in stored.store.trials():
-        assert trial_scene(stored.spec, trial.info.slot, trial.info.trial.decoy) == trial.info.scene
+        assert stored.spec.trial_scene(trial.info.slot) == trial.info.scene
 
 
 def test_collection_goes_on(stored):
-    collect_directly(stored)
+    collect_in_process(stored)
     assert stored.plan().next_slot() is None
 
 

@@ -14,8 +14,7 @@ from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.forecast import look_ahead
 from robot_stack.design.plan import Plan, Slot
-from robot_stack.design.scene import demo_scene, trial_scene
-from robot_stack.design.suite import decoy_for, trial_slots
+from robot_stack.design.suite import trial_slots
 
 A, B = Cell({"n": "a"}), Cell({"n": "b"})
 
@@ -42,7 +41,7 @@ def test_unplanned_demos_count_but_fill_no_planned_slot():
 def test_all_three_objects_stand_near_their_spots(study):
     spec = study.spec
     for slot in trial_slots(spec):
-        scene = demo_scene(spec, slot)
+        scene = spec.demo_scene(slot)
         assert tuple(scene.objects) == spec.targets
         for place, (x, y) in zip(scene.objects.values(), spec.scene.spots_m, strict=False):
             assert 0 < max(abs(place.x_m - x), abs(place.y_m - y)) <= 0.02
@@ -51,8 +50,8 @@ def test_all_three_objects_stand_near_their_spots(study):
 
 def test_scenes_follow_the_seed_and_trials_reuse_no_demo_scene(study):
     slot = study.plan().next_slot()
-    scene = demo_scene(study.spec, slot)
-    assert scene == demo_scene(study.spec, slot)
+    scene = study.spec.demo_scene(slot)
+    assert scene == study.spec.demo_scene(slot)
     assert scene != demo_scene(edit(study, seed=1).spec, slot)
     assert scene != trial_scene(study.spec, slot, "snack_bag")
 
@@ -60,22 +59,22 @@ def test_scenes_follow_the_seed_and_trials_reuse_no_demo_scene(study):
 def test_shuffled_placement_puts_the_target_on_every_spot(study):
     spec = edit(study, scene={"placement": "shuffled", "jitter_m": 0}).spec
     cell = study.plan().next_slot().cell
-    assert {demo_scene(spec, Slot(cell, i)).objects["tissue_bag"].y_m for i in range(30)} == {0.13, -0.13, 0}
+    assert {spec.demo_scene(Slot(cell, i)).objects["tissue_bag"].y_m for i in range(30)} == {0.13, -0.13, 0}
 
 
 def test_the_decoy_is_the_object_that_the_nuisances_go_with(tmp_path):
     spec = Study.create(tmp_path / "s", "object-background").spec
     cell = Cell({"object": "sponge", "viewpoint": "right", "background": "bare_table"})
-    assert decoy_for(spec, cell) == "watermelon"
+    assert spec.decoy_for(cell) == "watermelon"
     slot = Slot(spec.held_out_cells[0], 0)
-    assert list(demo_scene(spec, slot).objects) == ["banana"]
-    assert list(trial_scene(spec, slot, decoy_for(spec, slot.cell)).objects) == ["banana", "watermelon"]
+    assert list(spec.demo_scene(slot).objects) == ["banana"]
+    assert list(spec.trial_scene(slot).objects) == ["banana", "watermelon"]
 
 
 def test_nothing_starts_on_the_plate_or_on_another_object(study):
     spec, cell = edit(study, scene={"jitter_m": 0.1}).spec, study.plan().next_slot().cell
     for index in range(300):
-        scene = demo_scene(spec, Slot(cell, index))
+        scene = spec.demo_scene(Slot(cell, index))
         target, *others, plate = ((place.x_m, place.y_m) for place in (*scene.objects.values(), scene.plate))
         assert math.dist(target, plate) > 0.09
         assert min(math.dist(target, other) for other in others) > 0.066
@@ -86,7 +85,7 @@ def test_nothing_starts_on_the_plate_or_on_another_object(study):
 def test_shuffled_placements_say_nothing_of_the_task(study):
     spec = edit(study, scene={"placement": "shuffled", "jitter_m": 0}).spec
     layouts = [
-        [demo_scene(spec, Slot(cell, index)).objects for index in range(21)] for cell in spec.base_cells
+        [spec.demo_scene(Slot(cell, index)).objects for index in range(21)] for cell in spec.base_cells
     ]
     places = [[{name: at.y_m for name, at in each.items()} for each in cell] for cell in layouts]
     assert places[0] == places[1]

@@ -18,7 +18,7 @@ from running import wait_for
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.drivers.inputs.evdev_devices import Gamepad, Pedal
 from robot_stack.drivers.inputs.keyboard import Keyboard, single_keys
-from robot_stack.robot.config.teleop import GamepadSpec, PedalSpec
+from robot_stack.robot.config.teleop import PedalSpec
 
 SECOND = 10**9
 STICKS = [
@@ -120,7 +120,7 @@ def test_one_switch_starts_keeps_and_redoes(wire):
 
 
 def test_sticks_count_only_past_the_dead_zone_and_with_the_bumper_held(wire):
-    with closing(Gamepad(GamepadSpec(driver="gamepad", path=wire.path, speed_m_s=0.1))) as pad:
+    with closing(Gamepad(wire.path, 0.1)) as pad:
         wire.send(ecodes.EV_ABS, ecodes.ABS_Y, -32768)
         wire.send(ecodes.EV_ABS, ecodes.ABS_X, 3000)
         pad.read(0)
@@ -140,7 +140,7 @@ def test_sticks_count_only_past_the_dead_zone_and_with_the_bumper_held(wire):
 def test_a_wrong_missing_or_unplugged_device_is_named(wire, tmp_path):
     wire.axes = []
     with pytest.raises(InputError, match="no two sticks"):
-        Gamepad(GamepadSpec(driver="gamepad", path=wire.path))
+        Gamepad(wire.path, 0.1)
     with pytest.raises(InputError, match="There is no pedal"):
         Pedal(PedalSpec(path=tmp_path / "absent"))
     with pytest.raises(InputError, match="KEY_ENTER"):

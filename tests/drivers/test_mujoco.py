@@ -2,38 +2,40 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from helpers import collect_directly, edit, small_study
+from helpers import collect_in_process, edit, small_study
 
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.design.plan import Slot
-from robot_stack.design.scene import demo_scene
 from robot_stack.drivers.mujoco import gl
 from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.mujoco.physics import Physics
 from robot_stack.drivers.mujoco.scene_model import ModelKey, SceneModel
 from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
-from robot_stack.robot.config.rig import SIM_RIG
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, tool_pose
 from robot_stack.robot.messages import EpisodeRequest, Snapshot
 
 
-def demonstrate(twin, scene, meddle=lambda target: target):
-    cue, operator = twin.cue.next(scene, "teleop"), ScriptedOperator()
-    twin.advance(HOME, 0, cue)
+def demonstrate(scene, meddle=lambda target: target):
+    physics, request, operator = (
+        Physics(scene, HOME),
+        EpisodeRequest().next(scene, "teleop"),
+        ScriptedOperator(),
+    )
     for step in range(50):
-        twin.advance(meddle(operator.target(step * 10**8, cue)), 10**8, cue)
-    x, y, *_ = twin.snapshot().objects[scene.target]
+        physics.advance(meddle(operator.target(step * 10**8, request)), 10**8)
+    x, y, *_ = physics.snapshot().objects[scene.target]
     return np.hypot(x - scene.plate.x_m, y - scene.plate.y_m)
 
 
 def test_the_model_has_the_kinematics_of_the_table():
     import mujoco
 
-    stage = SceneModel(ModelKey())
+    world = SceneModel(ModelKey())
     for joints in np.random.default_rng(0).uniform(LOWER_LIMITS, UPPER_LIMITS, (100, 7)):
-        stage.restore(Snapshot(joints=joints.tolist(), objects={}, scene=None))
-        mujoco.mj_kinematics(stage.model, stage.data)
-        site, pose = stage.data.site("tool"), tool_pose(joints)
+        world.restore(Snapshot(joints=joints.tolist(), objects={}, scene=None))
+        mujoco.mj_kinematics(world.model, world.data)
+        site, pose = world.data.site("tool"), tool_pose(joints)
         assert np.append(site.xpos, site.xmat) == pytest.approx(
             np.append(pose[:3, 3], pose[:3, :3]), abs=1e-9
         )
@@ -41,29 +43,31 @@ def test_the_model_has_the_kinematics_of_the_table():
 
 @pytest.mark.parametrize("target", ["tissue_bag", "snack_bag", "sponge", "a <new> object"])
 def test_the_operator_puts_every_object_on_the_plate(study, target):
-    twin, cell = Physics(), study.plan().next_slot().cell.replacing("object", target)
-    assert max(demonstrate(twin, demo_scene(study.spec, Slot(cell, index))) for index in range(10)) < 0.01
+    cell = study.plan().next_slot().cell.replacing("object", target)
+    assert max(demonstrate(study.spec.demo_scene(Slot(cell, index))) for index in range(10)) < 0.01
 
 
 def test_an_open_gripper_carries_nothing(study):
-    scene = demo_scene(study.spec, study.plan().next_slot())
-    assert demonstrate(Physics(), scene, lambda target: np.append(target[:6], 0.07)) > 0.1
+    scene = study.spec.demo_scene(study.plan().next_slot())
+    assert demonstrate(scene, lambda target: np.append(target[:6], 0.07)) > 0.1
 
 
 @pytest.mark.parametrize("camera", ["left", "right"])
 def test_an_object_shows_in_its_colour_where_the_calibration_says(study, camera):
-    twin, optics = Physics(), SIM_RIG.calibration[camera]
-    twin.advance(HOME, 0, EpisodeRequest().next(demo_scene(study.spec, study.plan().next_slot()), None))
+    physics, optics = (
+        Physics(study.spec.demo_scene(study.plan().next_slot()), HOME),
+        SIM_RIG.calibration[camera],
+    )
     with closing(Renderer(optics)) as renderer:
-        red, _, blue = renderer.draw(twin.snapshot()).astype(int).transpose(2, 0, 1)
-    x, y, z, _ = np.linalg.solve(optics.camera_to_base, [*twin.snapshot().objects["tissue_bag"][:3], 1])
+        red, _, blue = renderer.draw(physics.snapshot()).astype(int).transpose(2, 0, 1)
+    x, y, z, _ = np.linalg.solve(optics.camera_to_base, [*physics.snapshot().objects["tissue_bag"][:3], 1])
     centre = np.argwhere(blue > 2.5 * red + 10).mean(axis=0)
     assert centre == pytest.approx([optics.cy + optics.fy * y / z, optics.cx + optics.fx * x / z], abs=3)
 
 
 def test_the_background_changes_between_episodes(tmp_path):
     study = small_study(tmp_path / "s", "object-background", count=1)
-    collect_directly(study)
+    collect_in_process(study)
     background, bare = (next(each.images("left", [0]))[200, 160].astype(int) for each in study.store.demos())
     assert background[1] - background[2] > bare[1] - bare[2] + 30
 
@@ -71,7 +75,7 @@ def test_the_background_changes_between_episodes(tmp_path):
 def test_a_spot_out_of_reach_names_the_setting(study):
     study = edit(study, scene={"plate_m": [0.9, 0]})
     with pytest.raises(InputError, match=r"cannot reach .* scene\.plate_m"):
-        collect_directly(study)
+        collect_in_process(study)
     assert study.store.demos() == []
 
 

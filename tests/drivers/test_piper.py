@@ -67,7 +67,7 @@ def test_an_arm_that_fell_silent_is_not_taken_for_a_healthy_one(bench):
     bench.do("enable").inject("cable_pulled")
     bench.run(1)
     assert all(bench.arm.link.sdk.GetArmEnableStatus())  # The SDK still says so.
-    assert "no feedback" in bench.order("clear")
+    assert "no feedback" in bench.execute("clear")
 
 
 def test_a_failed_send_raises_and_ends_the_setpoint(bench):
@@ -90,7 +90,7 @@ def test_a_dead_port_is_reported_is_not_spun_on_and_is_opened_again(bench, monke
     assert "No such device" in bench.status.fault.cause
     assert len(reads) < 10
     bench.run(2)
-    assert bench.order("clear") is None
+    assert bench.execute("clear") is None
 
 
 def test_two_threads_never_mix_their_frames(bench):

@@ -23,7 +23,6 @@ from robot_stack.drivers.realsense import camera as driver
 from robot_stack.drivers.realsense import stream as streams
 from robot_stack.drivers.realsense.stamps import Stamper
 from robot_stack.robot.config.emulation import InjectedFault
-from robot_stack.robot.messages import EpisodeRequest
 
 pytestmark = pytest.mark.realtime
 
@@ -56,7 +55,7 @@ class Desk(ExitStack):
 
     def frames(self, count):
         frames = []
-        wait_for(lambda: frames.extend(self.camera.capture(0, EpisodeRequest())) or len(frames) >= count, 30)
+        wait_for(lambda: frames.extend(self.camera.capture(0)) or len(frames) >= count, 30)
         return frames
 
     def inject(self, kind, for_s=None):

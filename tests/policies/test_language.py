@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import evaluate_directly
+from helpers import evaluate_in_process
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -74,7 +74,7 @@ def test_a_policy_on_frozen_features_is_trained_served_and_tied_to_its_encoder(
     assert np.array_equal(layer.infer(observation), layer.infer(observation))
     assert not np.array_equal(layer.infer(observation), plain.infer(observation))
     assert (layer.manifest.recipe["descriptions"], layer.manifest.recipe["alpha"]) == (["red", "blue"], 3)
-    evaluate_directly(trained, layer=layer)
+    evaluate_in_process(trained, layer=layer)
     assert len(trained.store.trials()) == 4
     (encoder / "config.json").write_text((encoder / "config.json").read_text() + " ")
     with pytest.raises(RobotStackError, match="train it again"):

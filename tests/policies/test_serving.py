@@ -245,7 +245,9 @@ def test_a_server_that_stops_reading_does_not_block_the_client_for_ever():
 
 
 def test_the_documented_manifest_reads_and_a_misspelt_key_does_not():
-    text = re.search(r"```json\n(.*?)```", (ROOT / "docs" / "policies.md").read_text(), re.DOTALL)[1]
+    text = re.search(r"```json\n(.*?)```", (ROOT / "docs/how-to/train-and-serve.md").read_text(), re.DOTALL)[
+        1
+    ]
     assert parse_manifest(text, "m.json").image_size == 224
     with pytest.raises(InputError, match="did you mean 'actions'"):
         parse_manifest(text.replace("{", '{"conventions": {"action": "delta"},', 1), "m.json")

@@ -57,7 +57,7 @@ def test_enabling_starts_from_the_measured_pose(bench):
 
 
 def test_home_and_park_are_slow_and_never_switch_the_motors_off(bench):
-    assert "enable it first" in bench.order("home")
+    assert "enable it first" in bench.execute("home")
     assert bench.at_home().joints == pytest.approx(HOME, abs=0.005)
     assert bench.do("park").joints[:6] == pytest.approx(PARK, abs=0.005)
     bench.controller.close(bench.now_ns)
@@ -86,13 +86,13 @@ def test_a_fault_ends_in_a_latched_hold_within_200_ms(bench, fault, command, cau
     assert bench.until(lambda: bench.status.fault, command) <= 0.2
     assert (cause in bench.status.fault.cause, bench.status.fault.blame) == (True, blame)
     assert_holds(bench, FAR)
-    assert cause in bench.order("home")
-    assert bench.order("clear") is None
+    assert cause in bench.execute("home")
+    assert bench.execute("clear") is None
     assert_holds(bench, FAR)
 
 
 def test_the_stop_key_holds_at_the_next_frame(bench):
-    swinging(bench).order("stop")
+    swinging(bench).execute("stop")
     assert bench.status.fault.blame == "operator"
     assert_holds(bench, FAR)
 
@@ -123,7 +123,7 @@ def test_a_pulled_cable_is_named_and_its_return_moves_nothing(bench):
     bench.run(3, FAR)
     assert (len(bench.frames), bench.status.phase) == (since, "off")
     where = bench.joints
-    assert bench.order("clear") is None
+    assert bench.execute("clear") is None
     assert bench.do("enable").joints[:6] == pytest.approx(where[:6], abs=2e-3)
 
 
@@ -133,7 +133,7 @@ def test_a_loose_connector_does_not_jerk_the_arm_back_and_enabling_keeps_the_gri
     bench.run(0.29, np.append(FAR[:6], 0))
     where = bench.joints
     bench.run(1, FAR)
-    bench.order("clear")
+    bench.execute("clear")
     assert bench.do("enable").joints[:6] == pytest.approx(where[:6], abs=0.005)
     assert bench.targets()[-1, 6] == 0
 
@@ -141,7 +141,7 @@ def test_a_loose_connector_does_not_jerk_the_arm_back_and_enabling_keeps_the_gri
 def test_an_arm_that_sags_while_it_is_being_enabled_does_not_jump_back(bench):
     bench.at_home().inject("motors_off", for_s=0.05)
     bench.run(0.1)
-    assert (bench.order("clear"), bench.order("enable")) == (None, None)
+    assert (bench.execute("clear"), bench.execute("enable")) == (None, None)
     bench.until(lambda: bench.status.phase == "holding")
     assert bench.joints[1] < HOME[1] - 0.3
     assert bench.targets()[-1, :6] == pytest.approx(bench.joints[:6], abs=0.05)
@@ -177,7 +177,7 @@ def test_a_leader_that_appears_silences_our_side_and_latches(bench):
     since = len(bench.frames)
     bench.run(0.5, FAR)
     assert "a leader arm" in bench.status.fault.cause
-    assert "a leader arm" in bench.order("clear")
+    assert "a leader arm" in bench.execute("clear")
     bench.run(2, FAR)
     bench.controller.close(bench.now_ns)
     assert (len(bench.frames), bench.status.phase, bench.status.fault is None) == (since, "off", False)
@@ -195,22 +195,22 @@ def test_an_arm_that_leaves_our_control_is_not_taken_back(bench, fault, cause):
 def test_teach_mode_is_never_left_by_a_reset(bench):
     bench.inject("teach_mode")
     bench.run(0.1)
-    assert "which drops it" in bench.order("enable")
+    assert "which drops it" in bench.execute("enable")
 
 
 def test_enabling_gives_up_and_refuses_a_pose_that_would_jump(bench):
     bench.inject("motors_off")
-    bench.order("enable")
+    bench.execute("enable")
     bench.until(lambda: bench.status.fault)
     assert (bench.status.phase, "motors stayed off" in bench.status.fault.cause) == ("off", True)
     narrow = {"lower_rad": [-2, 0.5, -2.9, -1, -1, -1], "park_rad": HOME[:6].tolist()}
     with Bench(emulated(arm=narrow)) as other:
         other.run(0.1)
-        assert "joint2 is 29 degrees outside" in other.order("enable")
+        assert "joint2 is 29 degrees outside" in other.execute("enable")
 
 
 def test_a_session_that_stops_answering_takes_the_stop_key_with_it(bench):
-    bench.following("teleop").controller.order(ArmCommand(action="alive", id=1), bench.now_ns)
+    bench.following("teleop").controller.execute(ArmCommand(action="heartbeat", id=1), bench.now_ns)
     bench.until(lambda: bench.status.fault, HOME, "teleop")
     assert "stop key" in bench.status.fault.cause
 
@@ -218,9 +218,9 @@ def test_a_session_that_stops_answering_takes_the_stop_key_with_it(bench):
 def test_only_fresh_commands_of_the_ordered_source_count(bench):
     bench.following()
     for _ in range(30):
-        bench.controller.command("teleop", JointSample(bench.now_ns + 1, FAR), bench.now_ns)
+        bench.controller.set_target("teleop", JointSample(bench.now_ns + 1, FAR), bench.now_ns)
         for offset_ns in (-(10**9), 10**9):
-            bench.controller.command("policy", JointSample(bench.now_ns + offset_ns, FAR), bench.now_ns)
+            bench.controller.set_target("policy", JointSample(bench.now_ns + offset_ns, FAR), bench.now_ns)
         bench.step()
     assert abs(bench.joints[0]) < 1e-3
     assert "no command" in bench.status.fault.cause
@@ -239,7 +239,7 @@ def test_a_leader_is_closed_in_on_gently_and_again_after_a_jump(bench):
         bench.run(seconds, target, "teleop")
         return np.abs(np.diff(bench.targets(since)[:, 0])).max() / PERIOD_S
 
-    bench.at_home().order("follow", source="teleop")
+    bench.at_home().execute("follow", source="teleop")
     bench.run(1)
     assert (bench.status.phase, bench.status.fault) == ("engaging", None)  # A still leader is silent.
     assert (fastest(1, FAR) < 0.51, bench.targets()[-1, 6]) == (True, HOME[6])  # The gripper waits.
@@ -265,7 +265,7 @@ def test_a_target_just_under_the_table_slides_along_it(bench):
 
 def test_a_move_through_the_table_is_refused_before_it_starts(bench):
     bench.at_home()
-    assert "below the table" in bench.order("move", pose=(0, 2.4, -0.9, 0, 0, 0, 0))
+    assert "below the table" in bench.execute("move", pose=(0, 2.4, -0.9, 0, 0, 0, 0))
     assert (bench.status.phase, bench.status.fault) == ("holding", None)
 
 
@@ -287,8 +287,8 @@ def test_no_command_sequence_gets_a_frame_outside_the_limits_onto_the_bus(comman
         bench.following()
         for command, cycles in commands:
             if bench.status.fault:
-                assert bench.order("clear") is None
-                assert bench.order("follow", source="policy") is None
+                assert bench.execute("clear") is None
+                assert bench.execute("follow", source="policy") is None
                 bench.step(bench.cycles[-1].sent.position)
             since = len(bench.frames)
             for _ in range(cycles):

@@ -17,8 +17,8 @@ from helpers import LAB, ROOT, edit, obedient_and_contrary, small_study, write_p
 from running import COMMAND, background, is_alive, run
 
 from robot_stack.drivers.piper import ids
+from robot_stack.drivers.rig_file import load_rig
 from robot_stack.policies.serving.server import serving
-from robot_stack.robot.config.loading import load_rig
 from robot_stack.robot.kinematics import HOME, tool_pose
 from robot_stack.runtime.launch.planning import plan_bringup
 from robot_stack.runtime.launch.processes import ros_environment
@@ -86,7 +86,7 @@ def test_a_lab_works_the_arm_by_services_and_records_from_its_terminal(cli, stud
     with background(tmp_path, *COMMAND, "collect", study.root, "--rig", lab, stdin=theirs) as job:
         namespace = job.says(r"under (\S+) on ROS_DOMAIN_ID=214")[1]
         job.says("enable the arm")
-        assert "twin" not in [child.cmdline()[3] for child in job.children()]
+        assert "sim" not in [child.cmdline()[3] for child in job.children()]
         assert (
             "Another robot-stack run"
             in cli("replay", ROOT / "tests/fixtures/study-v1/trials/000000-5fa514d2.h5", "--rig", lab).err
@@ -113,7 +113,7 @@ def test_a_lab_works_the_arm_by_services_and_records_from_its_terminal(cli, stud
     public = {
         name.replace("left", "NAME").replace("right", "NAME") for name in names if "_internal/" not in name
     }
-    documented = (ROOT / "docs" / "ros.md").read_text()
+    documented = (ROOT / "docs/reference/ros.md").read_text()
     assert [
         each
         for each in public
@@ -127,7 +127,9 @@ def test_a_lab_works_the_arm_by_services_and_records_from_its_terminal(cli, stud
     with h5py.File(episode.path) as file:
         camera = file["cameras/left"]
         assert {len(camera[name]) for name in ("jpeg", "depth_png", "domain")} == {len(camera["number"])}
-        assert [name for name in camera if f"/{name}`" not in (ROOT / "docs" / "formats.md").read_text()] == [
+        assert [
+            name for name in camera if f"/{name}`" not in (ROOT / "docs/reference/formats.md").read_text()
+        ] == [
             "arrival_ns",
             "stamp_ns",
         ]

@@ -9,12 +9,12 @@ import sys
 from contextlib import nullcontext
 
 import pytest
-from helpers import ROOT, edit, evaluate_directly, small_study, streams_of
+from helpers import ROOT, edit, evaluate_in_process, small_study, streams_of
 from running import COMMAND, background, busy_cores, is_alive, run, wait_for
 
 from robot_stack.datasets.study import Study
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.policies.checkpoint import load_checkpoint
-from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.runtime.launch.planning import plan_bringup
 from robot_stack.runtime.launch.processes import graph_of, ros_environment
 
@@ -25,7 +25,7 @@ def collecting(study, tmp_path):
 
 @pytest.mark.parametrize("load", [nullcontext, pytest.param(busy_cores, marks=pytest.mark.slow)])
 def test_one_seed_gives_the_same_bytes_directly_and_over_ros(trained, tmp_path, load):
-    evaluate_directly(trained, tiny=load_checkpoint(trained.paths.checkpoint("tiny")))
+    evaluate_in_process(trained, tiny=load_checkpoint(trained.paths.checkpoint("tiny")))
     study = small_study(tmp_path / "over_ros")
     shutil.copytree(trained.paths.checkpoint("tiny"), study.paths.checkpoint("tiny"))
     with load():
@@ -42,7 +42,7 @@ def test_ctrl_c_stops_every_node_cleanly_and_a_second_collector_is_refused(cli, 
         second = cli("collect", study.root, "--rig", "sim", "--auto")
         os.killpg(job.handle.pid, signal.SIGINT)
         assert job.wait() == 130
-        assert (len(nodes), any(map(is_alive, nodes))) == (7, False)
+        assert (len(nodes), any(map(is_alive, nodes))) == (6, False)
     assert (second.status, "Another `collect`" in second.err) == (1, True)
     logs = [path.read_text() for path in (study.paths.node_logs / "collect").glob("*.log")]
     assert not any("Traceback" in text or "Error" in text for text in [job.output, *logs])
@@ -93,7 +93,7 @@ def test_a_users_node_sees_the_public_topics_and_drives_the_collector(study, tmp
     public = {
         name.replace("left", "NAME").replace("right", "NAME") for name in ours if "_internal/" not in name
     }
-    assert [name for name in public if f"`{name}`" not in (ROOT / "docs" / "ros.md").read_text()] == []
+    assert [name for name in public if f"`{name}`" not in (ROOT / "docs/reference/ros.md").read_text()] == []
     assert [each.info.outcome for each in Study.open(study.root).store.demos()] == ["failure"]
 
 

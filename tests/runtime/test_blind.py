@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 import pytest
-from helpers import StillPolicy, edit, evaluate_directly, obedient_and_contrary, small_study
+from helpers import StillPolicy, edit, evaluate_in_process, obedient_and_contrary, small_study
 from running import COMMAND, background, run
 from test_sequencer import evaluating, start_trial
 
@@ -48,7 +48,7 @@ def test_a_trial_in_a_training_cell_is_neither_ood_nor_graded(tmp_path):
         {"factors": dict(cell), "label": "seen"}
         for cell in (*study.spec.base_cells, study.spec.held_out_cells[0])
     ]
-    evaluate_directly(study, leaky=StillPolicy(cells=cells))
+    evaluate_in_process(study, leaky=StillPolicy(cells=cells))
     found = Assessment.of_study(study)
     result = found.policies["leaky"]
     assert (result.ood.n, result.n_leaked, [each.summary.n for each in result.grades]) == (1, 1, [2, 1])
@@ -66,13 +66,13 @@ def test_each_scene_is_run_by_all_in_an_order_of_its_own(study):
 def test_the_operator_hears_only_code_names_and_a_voided_trial_is_kept(tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=0.3)
     policies = {"zebra": StillPolicy(study), "quokka": StillPolicy(study, id="other")}
-    with evaluating(study, policies) as stage:
-        stage.press("go", after="enable the arm")
+    with evaluating(study, policies) as bench:
+        bench.press("go", asked="enable")
         for key in ("redo", "success", "failure"):
-            start_trial(stage)
-            stage.press(key, after="Did it succeed?")
-        stage.expect("policy B: failure")
-    text = "\n".join(stage.ever_said)
+            start_trial(bench)
+            bench.press(key, stage="deciding")
+        bench.expect("policy B: failure")
+    text = "\n".join(bench.ever_said)
     assert (re.search(SECRET, text), "for policy A" in text, "The same scene again" in text) == (
         None,
         True,
@@ -93,7 +93,7 @@ def test_a_failing_server_is_not_named_in_a_comparison(tmp_path):
     broken = StillPolicy(study)
     broken.infer = fail
     with pytest.raises(RobotStackError, match=r"The server of policy [AB] failed") as raised:
-        evaluate_directly(study, zebra=broken, quokka=StillPolicy(study))
+        evaluate_in_process(study, zebra=broken, quokka=StillPolicy(study))
     (void,) = Assessment.of_study(study).voided
     assert (re.search(SECRET, str(raised.value)), void.policy, "ws://zebra" in void.reason) == (
         None,
@@ -104,10 +104,10 @@ def test_a_failing_server_is_not_named_in_a_comparison(tmp_path):
 
 def test_a_finished_trial_can_be_voided_and_is_run_again_once(cli, tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=0.1)
-    evaluate_directly(study, still=StillPolicy(study))
+    evaluate_in_process(study, still=StillPolicy(study))
     trial = study.store.trials()[2]
     cli("episodes", "reject", study.root, trial.path, "--reason", "the cup had fallen")
-    evaluate_directly(study, still=StillPolicy(study))
+    evaluate_in_process(study, still=StillPolicy(study))
     assert (len(study.store.trials()), study.store.trials()[-1].info.slot, trial.path.exists()) == (
         4,
         trial.info.slot,
@@ -121,14 +121,14 @@ def test_a_finished_trial_can_be_voided_and_is_run_again_once(cli, tmp_path):
 
 def test_a_trial_that_ends_before_its_streams_begin_is_void(tmp_path):
     study = small_study(tmp_path / "s")
-    with evaluating(study, StillPolicy(study)) as stage:
-        stage.press("go", after="enable the arm")
-        stage.press("go", after="moves the arm to its start")
-        stage.press("go", after="Enter to start")
-        stage.play_until(lambda: stage.status.phase in ("engaging", "following"))
-        stage.inject("camera_stalled", camera="right")
-        stage.press("failure", after="Running.")
-        stage.expect("Not counted")
+    with evaluating(study, StillPolicy(study)) as bench:
+        bench.press("go", asked="enable")
+        bench.press("go", asked="move_to_start")
+        bench.press("go", asked="start")
+        bench.play_until(lambda: bench.status.phase in ("engaging", "following"))
+        bench.inject("camera_stalled", camera="right")
+        bench.press("failure", stage="running")
+        bench.expect("Not counted")
     assert (study.store.trials(), len(Assessment.of_study(study).voided)) == ([], 1)
 
 

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from browser import chromium, click, console, sees, tab
-from helpers import ROOT, collect_directly, edit, replace_text, small_study
+from helpers import ROOT, collect_in_process, edit, replace_text, small_study
 from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
@@ -159,7 +159,7 @@ def test_review_in_the_browser_with_hostile_words_and_a_hostile_neighbour(tmp_pa
     study = small_study(tmp_path / "s")
     replace_text(study, "snack_bag", json.dumps(MARKUP))
     study = edit(Study.open(study.root), instruction="<script>alert(1)</script> {object}")
-    collect_directly(study, 3)
+    collect_in_process(study, 3)
     study = edit(study, takes={"min_brightness": 0.99})
     first, *_ = entries = study.store.kept()
     study.log.append(log.Rejected(episodes=(first.id,), reason=MARKUP))

@@ -8,7 +8,7 @@ from contextlib import closing
 import msgpack
 import numpy as np
 import pytest
-from bench import Stage, emulated
+from bench import SessionBench, emulated
 from browser import console
 from helpers import small_study
 from running import wait_for
@@ -18,39 +18,38 @@ from robot_stack.core.clock import SimulatedClock, to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.drivers.inputs.keyboard import Keyboard
-from robot_stack.robot.config.rig import SIM_RIG
+from robot_stack.drivers.rig_file import SIM_RIG
+from robot_stack.robot.arm_messages import ArmStatus
 from robot_stack.robot.kinematics import tool_pose
-from robot_stack.robot.messages import EpisodeRequest, Frame, Readings
-from robot_stack.runtime.operator.console_bridge import ConsoleBridge, SpareKeyboard
+from robot_stack.robot.messages import Frame, Readings
+from robot_stack.runtime.operator.console_bridge import ConsoleBridge, OptionalKeyboard
 from robot_stack.runtime.operator.console_socket import ConsoleSocket, address_of
-from robot_stack.runtime.operator.gauges import Pace
+from robot_stack.runtime.operator.gauges import TimeLeft
 from robot_stack.runtime.operator.status import Prompt, SessionStatus
 from robot_stack.runtime.sessions.collection import CollectionSession
 
-BRIEF = SessionStatus(activity="collect", done=0, total=2, stage="ready")
+STATUS = SessionStatus(activity="collect", done=0, total=2, stage="running")
 READY = Prompt(stage="ready", keys=("start",))
 DRIVING = Prompt(stage="running", keys=("keep",), by_hand=True)
 AHEAD = [0.02, 0, 0, 0, 0, 0]
 
 
 class Wired:
-    """A desk, and the far end of its line."""
+    """A bridge, and the far end of its line."""
 
     def __init__(self, rig=SIM_RIG, clock=None, connected=True):
         self.run_id, self.clock, self.said = uuid.uuid4().hex, clock or SimulatedClock(), []
-        self.desk = ConsoleBridge(
-            ConsoleSocket(self.run_id), rig, self.clock, self.said.append, is_automatic=False
-        )
+        self.bridge = ConsoleBridge(ConsoleSocket(self.run_id), rig, self.clock, self.said.append, auto=False)
         self.far, self._unpacker = socket.socket(socket.AF_UNIX), msgpack.Unpacker()
         if connected:
             self.far.connect(address_of(self.run_id))
             self.far.settimeout(10)
-            self.desk.read(0)
+            self.bridge.read(0)
 
-    def show(self, prompt, brief=BRIEF, jpeg=b"image"):
+    def show(self, prompt, status=STATUS, jpeg=b"image"):
         self.wait(0.07)
         frames = {"left": [Frame(0, 0, jpeg)]}
-        self.desk.show(brief, prompt, Readings(self.clock.now_ns(), EpisodeRequest(), [], [], frames, {}))
+        self.bridge.show(status, prompt, Readings(self.clock.now_ns(), [], [], frames), ArmStatus())
 
     def look(self):
         while (update := next(self._unpacker, None)) is None:
@@ -68,11 +67,11 @@ class Wired:
         if command:
             self.send(**command)
         self.wait(0.02)
-        return self.desk.read(0)
+        return self.bridge.read(0)
 
     def close(self):
         self.far.close()
-        self.desk.close()
+        self.bridge.close()
 
 
 @pytest.fixture
@@ -95,15 +94,15 @@ def test_a_key_counts_only_for_the_question_that_was_on_the_screen(wired):
 def test_pushes_move_only_a_driven_arm_and_never_faster_than_its_speed(wired):
     wired.show(Prompt(stage="running"))
     wired.look()
-    gesture = wired.read(push_s=AHEAD, grip=True)
-    assert (gesture.twist_m.any(), gesture.grip) == (False, False)
+    pushed = wired.read(push_s=AHEAD, grip=True)
+    assert (pushed.twist_m.any(), pushed.grip) == (False, False)
     wired.show(DRIVING)
     wired.look()
     wired.read()
     for _ in range(50):
         wired.send(push_s=[1] * 6)
     steps = np.array([wired.read().twist_m[0] for _ in range(20)])
-    assert (steps.max(), steps.sum()) == pytest.approx((0.12 * 0.02, 0.12 * 0.15))
+    assert (steps.max(), steps.sum()) == pytest.approx((0.1 * 0.02, 0.1 * 0.15))
 
 
 @pytest.mark.parametrize("ending", ["blur", "crash", "silence", "nonsense"])
@@ -118,8 +117,8 @@ def test_every_way_of_leaving_ends_in_a_hold(wired, ending):
         "silence": lambda: wired.wait(0.5),
         "nonsense": lambda: wired.send(push_s=[float("nan")] * 6),
     }[ending]()
-    gesture = wired.read()
-    assert (gesture.halt, gesture.twist_m.any(), wired.read().halt) == (True, False, False)
+    pushed = wired.read()
+    assert (pushed.halt, pushed.twist_m.any(), wired.read().halt) == (True, False, False)
     assert "The arm holds" in wired.said[-1].message
 
 
@@ -143,9 +142,9 @@ def test_one_tab_commands_any_tab_stops_and_a_stalled_one_is_sent_nothing(study)
         heard = []
 
         def turn():
-            heard.extend(wired.desk.read(0).keys)
+            heard.extend(wired.bridge.read(0).keys)
             wired.show(READY)
-            wired.clock = SimulatedClock()  # The desk's own now stands still, so no command is late.
+            wired.clock = SimulatedClock()  # The bridge's own now stands still, so no command is late.
 
         def say(line, **message):
             line.send(json.dumps({"ready": True, **message}))
@@ -170,38 +169,40 @@ def test_one_tab_commands_any_tab_stops_and_a_stalled_one_is_sent_nothing(study)
 
 def test_the_page_drives_a_piper_through_the_guard_and_letting_go_keeps_the_episode(tmp_path):
     study, rig = small_study(tmp_path / "s"), emulated(teleop={"driver": "keyboard"}, attended=True)
-    with Stage(rig, lambda hear: CollectionSession(SessionContext(study, rig, "host"), auto=False)) as stage:
-        wired = stage.enter_context(closing(Wired(rig)))
+    with SessionBench(
+        rig, lambda hear: CollectionSession(SessionContext(study, rig, "host"), auto=False)
+    ) as bench:
+        wired = bench.enter_context(closing(Wired(rig)))
 
         def turn(**command):
-            brief = stage.session.brief
-            wired.show(prompt := stage.sequencer.prompt(brief), brief)
+            status = bench.session.status
+            wired.show(prompt := bench.sequencer.prompt(), status)
             wired.look()
-            stage.turn(wired.read(**command))
+            bench.turn(wired.read(**command))
             return prompt
 
-        for words in ("enable the arm", "moves the arm to its start", "Enter to start"):
-            stage.expect(words)
-            assert words in turn(key="start").question
-        stage.expect("Recording")
-        start_m = tool_pose(stage.joints)[0, 3]
+        for question in ("enable", "move_to_start", "start"):
+            bench.asked(question)
+            assert turn(key="start").stage == ("ready" if question == "start" else "preparing")
+        bench.reaches("running")
+        start_m = tool_pose(bench.joints)[0, 3]
         for _ in range(25):
             turn(push_s=AHEAD)
         wired.far.close()
-        stage.turn(wired.read())
-        stage.play(0.4)
-        held = stage.joints
-        stage.play(0.4)
+        bench.turn(wired.read())
+        bench.play(0.4)
+        held = bench.joints
+        bench.play(0.4)
         assert tool_pose(held)[0, 3] - start_m == pytest.approx(0.05, abs=0.01)
-        assert stage.joints == pytest.approx(held, abs=0.002)
-        assert (stage.status.fault, stage.session.brief.stage) == (None, "running")
+        assert bench.joints == pytest.approx(held, abs=0.002)
+        assert (bench.status.fault, bench.session.status.stage) == (None, "running")
 
 
 @pytest.mark.parametrize("ending", ["never opened", "tab closed", "console died"])
 def test_a_closed_input_ends_the_run_unless_a_page_is_open(tmp_path, ending):
     (tmp_path / "empty").touch()
     with closing(Wired()) as wired, (tmp_path / "empty").open() as closed:
-        keyboard = SpareKeyboard(Keyboard(closed.fileno()), wired.desk)
+        keyboard = OptionalKeyboard(Keyboard(closed.fileno()), wired.bridge)
         wired.far.send(msgpack.packb({"watched": False, "attended": ending != "never opened"}))
         wired.read()
         wired.wait(26 if ending == "never opened" else 600)
@@ -218,7 +219,7 @@ def test_a_closed_input_ends_the_run_unless_a_page_is_open(tmp_path, ending):
 
 
 def test_a_break_hardly_changes_the_time_that_is_left():
-    pace = Pace()
+    pace = TimeLeft()
     assert pace.seconds_for(10) is None
     for done, at_s in enumerate([0, 500, 530, 560, 590, 4000, 4030]):
         pace.update(done, to_ns(at_s))

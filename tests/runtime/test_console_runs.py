@@ -47,7 +47,7 @@ def test_record_redo_retag_and_bridge(tmp_path):
     with collecting(tmp_path, study) as job, chromium() as window:
         window.add_init_script(LISTENING)
         page = tab(window, url_of(job))
-        sees(page, "Take 1 of 4")
+        sees(page, "Demo 1 of 4")
         sees(page, "left", ".camera.policys")
         expect(page.locator(".spot.target")).to_have_text(["★ tissue bag"] * 2)
         assert page.evaluate("spoken") == [["Number 1: put the tissue bag on the plate. left camera.", True]]
@@ -61,7 +61,7 @@ def test_record_redo_retag_and_bridge(tmp_path):
         page.reload()
         wait_for_length(page, 5.2)
         go(page)
-        sees(page, "✓ Kept", ".verdict")
+        sees(page, "✓ Kept", ".result")
         sees(page, "1 / 2", ".coverage")
         (episode,) = study.store.demos()
         assert episode.info.outcome == "success"
@@ -74,7 +74,7 @@ def test_record_redo_retag_and_bridge(tmp_path):
         go(page)
         sees(other, "Recording")
         click(other, "Hold")
-        sees(page, "the operator stopped it", ".verdict")
+        sees(page, "the operator stopped it", ".result")
         other.get_by_role("link", name="Audit").click()
         other.get_by_label("At most").focus()
         for hold in (
@@ -222,7 +222,7 @@ def test_an_attended_trial_is_run_by_the_pages_keys(tmp_path):
         sees(page, "the operator stopped it", "#alarm")
         sees(page, "Did it succeed")
         page.keyboard.press("n")
-        sees(page, "Policy A: failure", ".verdict")
+        sees(page, "Policy A: failure", ".result")
         for words in ("clear the fault", "moves the arm to its start", "Ready"):
             sees(page, words, ".banner")
             go(page)

@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
-from helpers import StillPolicy, evaluate_directly, obedient_and_contrary, small_study
+from helpers import StillPolicy, evaluate_in_process, obedient_and_contrary, small_study
 
 from robot_stack.analysis.metrics.shortcut_score import shortcut_score
 from robot_stack.analysis.metrics.trials import by_policy, voided
-from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.errors import InputError
 from robot_stack.core.images import fit_square
 from robot_stack.datasets.manifest import LabelledCell
 
 
 def test_policies_get_the_same_scenes_and_an_attempt_needs_no_grasp(tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=2.5, suites=["held_out"], scene={"jitter_m": 0.003})
-    evaluate_directly(study, decoy=obedient_and_contrary(study)[1], freeze=StillPolicy(study))
+    evaluate_in_process(study, decoy=obedient_and_contrary(study)[1], freeze=StillPolicy(study))
     decoy, freeze = by_policy(study.store.trials()).values()
     assert [each.scene for each in decoy] == [each.scene for each in freeze]
     never_closing = decoy[0].episode.states().values.copy()
@@ -22,7 +22,7 @@ def test_policies_get_the_same_scenes_and_an_attempt_needs_no_grasp(tmp_path):
 def test_the_policy_sees_the_tagged_camera_alone(tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=0.2)
     policy = StillPolicy(study)
-    evaluate_directly(study, still=policy)
+    evaluate_in_process(study, still=policy)
     assert len(policy.shown) == 4
     for seen, trial in zip(policy.shown, study.store.trials(), strict=True):
         assert vars(seen).keys() == {"images", "state", "instruction", "tail", "delay_steps"}
@@ -36,7 +36,7 @@ def test_the_policy_is_reset_before_each_trial(tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=0.6)
     policy, shown_at_reset = StillPolicy(study), []
     policy.reset = lambda: shown_at_reset.append(len(policy.shown))
-    evaluate_directly(study, still=policy)
+    evaluate_in_process(study, still=policy)
     assert (shown_at_reset, len(policy.shown)) == ([0, 2, 4, 6], 8)
 
 
@@ -44,18 +44,18 @@ def test_the_manifest_decides_what_is_ood(tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=0.2)
     seen, synthetic = (dict(cell) for cell in study.spec.held_out_cells)
     cells = [LabelledCell(factors=seen, label="seen"), LabelledCell(factors=synthetic, label="synthetic")]
-    evaluate_directly(study, leaky=StillPolicy(cells=cells))
+    evaluate_in_process(study, leaky=StillPolicy(cells=cells))
     labels = [(each.info.trial.label, each.info.trial.ood) for each in study.store.trials()]
     assert labels == [("unseen", True), ("unseen", True), ("seen", False), ("synthetic", True)]
 
 
 def test_a_second_run_fills_only_the_gaps_and_only_with_the_same_checkpoint(tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=0.2)
-    evaluate_directly(study, still=StillPolicy(study))
+    evaluate_in_process(study, still=StillPolicy(study))
     study.store.trials()[1].path.unlink()
     with pytest.raises(InputError, match="another checkpoint"):
-        evaluate_directly(study, still=StillPolicy(study, id="retrained"))
-    evaluate_directly(study, still=StillPolicy(study))
+        evaluate_in_process(study, still=StillPolicy(study, id="retrained"))
+    evaluate_in_process(study, still=StillPolicy(study))
     assert len({each.info.slot for each in study.store.trials()}) == len(study.store.trials()) == 4
 
 
@@ -72,12 +72,16 @@ def test_a_second_run_fills_only_the_gaps_and_only_with_the_same_checkpoint(tmp_
 )
 def test_a_policy_that_does_not_fit_is_refused(study, changes, expected):
     with pytest.raises(InputError, match=expected):
-        evaluate_directly(study, odd=StillPolicy(**changes))
+        evaluate_in_process(study, odd=StillPolicy(**changes))
 
 
-def test_a_guard_fault_ends_the_run_and_scores_nothing(study):
+def test_a_policy_that_trips_the_guard_fails_that_trial_and_the_suite_goes_on(tmp_path):
+    study = small_study(tmp_path / "s")
     policy = StillPolicy(study)
     policy.infer = lambda observation: np.full((16, 7), np.nan)
-    with pytest.raises(RobotStackError, match="not seven finite numbers"):
-        evaluate_directly(study, broken=policy)
-    assert (study.store.trials(), "not seven finite" in voided(study)[0].reason) == ([], True)
+    evaluate_in_process(study, broken=policy)
+    trials = [each.info for each in study.store.trials()]
+    assert [(each.outcome, "not seven finite" in each.trial.fault) for each in trials] == [
+        ("failure", True)
+    ] * 4
+    assert voided(study) == []

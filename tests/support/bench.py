@@ -12,14 +12,14 @@ from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.mujoco.simulator import Simulator
 from robot_stack.drivers.piper import ids
 from robot_stack.drivers.piper.arm import PiperArm
+from robot_stack.drivers.rig_file import EMULATED_RIG, Rig
 from robot_stack.robot.arm_messages import ArmCommand
+from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.emulation import InjectedFault
-from robot_stack.robot.config.rig import EMULATED_RIG, RigSpec
-from robot_stack.robot.messages import EpisodeRequest, Frame, JointSample, Readings
+from robot_stack.robot.messages import Frame, JointSample, Readings
 from robot_stack.robot.operator_input import OperatorInput
 from robot_stack.robot.safety.bus_monitor import BusMonitor
 from robot_stack.robot.safety.controller import ArmController
-from robot_stack.runtime.launch.devices import open_leader
 from robot_stack.runtime.sequencer import EpisodeSequencer
 
 PERIOD_S = 0.01
@@ -33,7 +33,7 @@ def emulated(arm=None, teleop=None, cameras=None, **emulation):
     content["emulation"] |= emulation
     for camera in content["cameras"].values():
         camera.update(cameras or {})
-    return RigSpec.model_validate(content)
+    return Rig.model_validate(content)
 
 
 class Bench(ExitStack):
@@ -72,16 +72,16 @@ class Bench(ExitStack):
 
     def inject(self, kind, for_s=None, camera=None):
         self.world.faults.append(
-            InjectedFault(kind=kind, take=0, after_s=self.now_ns / 1e9, for_s=for_s, camera=camera)
+            InjectedFault(kind=kind, episode=0, after_s=self.now_ns / 1e9, for_s=for_s, camera=camera)
         )
 
-    def order(self, action, **details):
-        return self.controller.order(ArmCommand(action=action, **details), self.now_ns)
+    def execute(self, action, **details):
+        return self.controller.execute(ArmCommand(action=action, **details), self.now_ns)
 
     def step(self, target=None, source="policy"):
         self.clock.sleep_until(self.now_ns + to_ns(PERIOD_S))
         if target is not None:
-            self.controller.command(source, JointSample(self.now_ns, np.array(target, float)), self.now_ns)
+            self.controller.set_target(source, JointSample(self.now_ns, np.array(target, float)), self.now_ns)
         self.cycles.append(self.controller.step(self.now_ns))
 
     def run(self, seconds, target=None, source="policy"):
@@ -97,7 +97,7 @@ class Bench(ExitStack):
         return (self.now_ns - start_ns) / 1e9
 
     def do(self, action, **details):
-        assert self.order(action, **details) is None
+        assert self.execute(action, **details) is None
         self.until(lambda: self.status.phase == "holding")
         assert self.status.fault is None
         self.run(0.3)
@@ -107,7 +107,7 @@ class Bench(ExitStack):
         return self.do("enable").do("home")
 
     def following(self, source="policy"):
-        self.at_home().order("follow", source=source)
+        self.at_home().execute("follow", source=source)
         self.run(0.05, self.cycles[-1].sent.position, source)
         assert self.status.phase == "following"
         return self
@@ -124,17 +124,17 @@ class Bench(ExitStack):
         return np.array(rows).reshape(-1, 7)
 
 
-class Stage(Bench):
+class SessionBench(Bench):
     """A bench with a session under its sequencer, a leader, and cameras that draw only when asked to look."""
 
     def __init__(self, rig, begin, *, views=None, auto=False, source="teleop"):
         super().__init__(rig, watching=source == "teleop" and rig.teleop.driver == "shared_leader")
-        self.said, self._source, self._shown, self._number = [], source, EpisodeRequest(), 0
+        self.said, self._source, self._number = [], source, 0
         self.ever_said = []
         self.session = self.enter_context(closing(begin(self.hear)))
         self.sequencer = EpisodeSequencer(self.session, rig, views, self.hear, auto=auto)
-        has_leader = source == "teleop" and rig.teleop.driver == "leader"
-        self.leader = self.enter_context(open_leader(rig, self.clock, self.world)) if has_leader else None
+        context = DeviceContext(rig, self.clock, self, self.world)
+        self.leader = rig.teleop.open_leader(context) if source == "teleop" else None
         self.places = dict(rig.emulation.cameras)
         self.ended = False
         self.look()
@@ -149,34 +149,28 @@ class Stage(Bench):
             with closing(Renderer(place.calibration_at(320, 240))) as renderer:
                 self._jpegs[name] = encode_jpeg(renderer.draw(self.world.state().snapshot))
 
-    def turn(self, gesture=None):
+    def turn(self, operator=None):
         self.cycles.clear()
         for _ in range(2):
             self.step(self.leader.target() if self.leader else None, "teleop")
         world, self._number = self.world.state(), self._number + 1
         readings = Readings(
             self.now_ns,
-            self._shown,
             states=[state for cycle in self.cycles for state in cycle.feedback.states],
             commands=[cycle.sent for cycle in self.cycles if cycle.sent],
             frames={
                 name: [] if world.has("camera_stalled", name) else [Frame(self.now_ns, self._number, jpeg)]
                 for name, jpeg in self._jpegs.items()
             },
-            objects={} if self.rig.is_attended else world.snapshot.objects,
-            playing=not self.rig.is_jogged and world.played != self._shown.serial,
         )
-        directions = self.sequencer.step(readings, self.status, world.ready, gesture or OperatorInput())
-        self.ended = directions is None
-        if directions is not None:
-            for order in directions.orders:
-                self.controller.order(order, self.now_ns)
-            self._shown = directions.cue
-            self.world.cue(directions.cue)
-            if directions.target is not None:
-                self.controller.command(
-                    self._source, JointSample(self.now_ns, directions.target), self.now_ns
-                )
+        output = self.sequencer.step(readings, self.status, world, operator or OperatorInput())
+        self.ended = output is None
+        if output is not None:
+            for command in output.commands:
+                self.controller.execute(command, self.now_ns)
+            self.world.request(output.request)
+            if output.target is not None:
+                self.controller.set_target(self._source, JointSample(self.now_ns, output.target), self.now_ns)
 
     def play(self, seconds):
         for _ in range(round(seconds / 0.02)):
@@ -201,7 +195,17 @@ class Stage(Bench):
         del self.said[: index + 1]
         return message
 
-    def press(self, key, *, after=None):
-        if after:
-            self.expect(after)
+    def asked(self, question):
+        """Plays until the sequencer asks this, and gives what the operator was told with it."""
+        self.play_until(lambda: self.sequencer.question == question)
+        return self.ever_said[-1]
+
+    def reaches(self, stage):
+        self.play_until(lambda: self.sequencer.prompt().stage == stage)
+
+    def press(self, key, *, asked=None, stage=None):
+        if asked:
+            self.asked(asked)
+        if stage:
+            self.reaches(stage)
         self.turn(OperatorInput([key]))

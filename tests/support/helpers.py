@@ -12,10 +12,10 @@ from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
 from robot_stack.design.scene import Placement, Scene
 from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
-from robot_stack.robot.config.rig import SIM_RIG
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.kinematics import HOME
 from robot_stack.robot.messages import EpisodeRequest
-from robot_stack.runtime.launch.direct import run_directly
+from robot_stack.runtime.launch.in_process import run_in_process
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 
@@ -44,14 +44,14 @@ def small_study(root, template="viewpoint", count=2, **changes):
     return edit(study, **{"cells": cells, "trials_per_cell": 1, "trial_limit_s": 2, **changes})
 
 
-def collect_directly(study, count=None, rig=SIM_RIG):
+def collect_in_process(study, count=None, rig=SIM_RIG):
     session = CollectionSession(SessionContext(study, rig, "simulated"), auto=True, count=count)
-    run_directly(session, rig, study.spec.rate_hz)
+    run_in_process(session, rig, study.spec.rate_hz)
 
 
-def evaluate_directly(study, rig=SIM_RIG, **policies):
-    run_directly(
-        EvaluationSession(SessionContext(study, rig, "simulated"), policies), rig, study.spec.rate_hz
+def evaluate_in_process(study, rig=SIM_RIG, **policies):
+    run_in_process(
+        EvaluationSession.resume(SessionContext(study, rig, "simulated"), policies), rig, study.spec.rate_hz
     )
 
 
@@ -90,11 +90,11 @@ class SpotPolicy:
     def infer(self, observation):
         x, y = self._choose(observation.instruction)
         plate = Placement(x_m=self._plate[0], y_m=self._plate[1])
-        cue = EpisodeRequest().next(
+        request = EpisodeRequest().next(
             Scene(target="it", objects={"it": Placement(x_m=x, y_m=y)}, plate=plate), "teleop"
         )
         operator = ScriptedOperator()
-        return np.array([operator.target(step * 10**8, cue) for step in range(60)])
+        return np.array([operator.target(step * 10**8, request) for step in range(60)])
 
 
 def obedient_and_contrary(study):
@@ -140,8 +140,8 @@ def write_video(path, frames, rate_hz):
 
 def write_rig(path, /, **left):
     """A rig file with the given left camera and a small twin camera on the right."""
-    right = {"driver": "twin", "position_m": [0.6, -0.4, 0.4], "width": 64, "height": 48}
-    path.write_text(yaml.safe_dump({"arm": {"driver": "twin"}, "cameras": {"left": left, "right": right}}))
+    right = {"driver": "sim", "position_m": [0.6, -0.4, 0.4], "width": 64, "height": 48}
+    path.write_text(yaml.safe_dump({"arm": {"driver": "sim"}, "cameras": {"left": left, "right": right}}))
     return path
 
 

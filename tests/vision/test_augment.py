@@ -5,15 +5,15 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import collect_directly, edit, small_study
+from helpers import collect_in_process, edit, small_study
 
 from robot_stack.core.progress import ignore
 from robot_stack.core.workers import IN_PROCESS
 from robot_stack.datasets.manifest import read_checkpoint_manifest
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.verification import verify
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.policies.training_set import trainable
-from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.vision.augment.run import Scope, augment
 from robot_stack.vision.augment.viewpoint import Viewpoints
 
@@ -36,7 +36,7 @@ def broken(*_):
 def _demos(tmp_path_factory):
     study = small_study(tmp_path_factory.mktemp("deep") / "study", rate_hz=5)
     cameras = {name: each.model_copy(update=DEEP) for name, each in SIM_RIG.cameras.items()}
-    collect_directly(study, rig=SIM_RIG.model_copy(update={"cameras": cameras}))
+    collect_in_process(study, rig=SIM_RIG.model_copy(update={"cameras": cameras}))
     return study
 
 

@@ -13,8 +13,8 @@ from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import decode_jpeg, encode_jpeg
 from robot_stack.drivers.mujoco.board import board_to_flange, showing_poses, waving_poses
 from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.config.camera_info import read_camera_info
-from robot_stack.robot.config.rig import SIM_RIG
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames, tool_pose
 from robot_stack.robot.messages import Snapshot
 from robot_stack.robot.projection import to_pixels

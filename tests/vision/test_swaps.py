@@ -7,15 +7,15 @@ from contextlib import closing
 import cv2
 import numpy as np
 import pytest
-from helpers import ROOT, collect_directly, small_study, write_rig
+from helpers import ROOT, collect_in_process, small_study, write_rig
 from hypothesis import given
 from hypothesis import strategies as st
 
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.rig_file import load_rig
 from robot_stack.robot.calibration import look_at
-from robot_stack.robot.config.loading import load_rig
 from robot_stack.robot.messages import Snapshot
 from robot_stack.robot.projection import project
 from robot_stack.vision.augment.compositing import Cutout
@@ -42,7 +42,7 @@ def by_hue(image, prompt):
 @pytest.fixture(scope="module")
 def _demos(tmp_path_factory):
     study = small_study(tmp_path_factory.mktemp("scenes") / "study", "object-background", count=1)
-    collect_directly(study)
+    collect_in_process(study)
     return study
 
 
@@ -201,7 +201,7 @@ def test_the_swap_runs_on_real_footage(cli, tmp_path):
     study = small_study(
         tmp_path / "umi", factors=factors, cells=cells, held_out=[], scene={"objects": "target"}
     )
-    collect_directly(
+    collect_in_process(
         study, rig=load_rig(str(write_rig(tmp_path / "rig.yaml", driver="video", path=str(FOOTAGE))))
     )
     clicks = (

@@ -4,7 +4,7 @@ import signal
 import sys
 
 import pytest
-from helpers import ROOT, collect_directly, evaluate_directly, small_study
+from helpers import ROOT, collect_in_process, evaluate_in_process, small_study
 from running import COMMAND, background, run
 
 from robot_stack.core.errors import RobotStackError
@@ -42,10 +42,10 @@ def test_the_demo_resumes_at_the_stage_where_it_stopped(cli, tmp_path, monkeypat
         if study.plan().total > 8:
             raise RobotStackError("Stopped before the bridge.")
         if count is None or study.plan().done < count:
-            collect_directly(study, count)
+            collect_in_process(study, count)
 
     def evaluate(study, rig, names, *, listener):
-        evaluate_directly(study, **{name: load_checkpoint(study.paths.checkpoint(name)) for name in names})
+        evaluate_in_process(study, **{name: load_checkpoint(study.paths.checkpoint(name)) for name in names})
 
     monkeypatch.setattr("robot_stack.workflows.demo.collect", collect)
     monkeypatch.setattr("robot_stack.workflows.demo.evaluate", evaluate)

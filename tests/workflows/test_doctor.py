@@ -12,10 +12,9 @@ from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import encode_jpeg
 from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.piper.port import Port
+from robot_stack.drivers.rig_file import EMULATED_RIG, load_rig
 from robot_stack.policies.serving.server import serving
-from robot_stack.robot.config.loading import load_rig
 from robot_stack.robot.config.measured import HandEye
-from robot_stack.robot.config.rig import EMULATED_RIG
 from robot_stack.robot.messages import Snapshot
 from robot_stack.workflows.doctor import arm, cameras
 

@@ -10,7 +10,7 @@ from robot_stack.analysis.report.reproduction import Figure
 from robot_stack.datasets.manifest import read_checkpoint_manifest
 from robot_stack.datasets.study import Study
 from robot_stack.design.scene import Placement, Scene
-from robot_stack.design.spec import StudySpec
+from robot_stack.design.tasks.pick_and_place import PickAndPlace
 from robot_stack.design.suite import grade_of, trial_cells, trial_slots
 from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
 from robot_stack.robot.messages import EpisodeRequest
@@ -68,7 +68,7 @@ def test_every_study_has_one_recipe_a_blind_policy_and_unseen_trials(name):
     assert len({each.recipe.model_dump_json(exclude=differences) for each in reproduction.conditions}) == 1
     assert all(panel.entries[-1].condition.recipe.blind for panel in reproduction.panels)
     for condition in reproduction.conditions:
-        spec = StudySpec.model_validate(condition.setting.spec)
+        spec = PickAndPlace.model_validate(condition.setting.spec)
         cells = {slot.cell for slot in condition.demos}
         assert len(set(condition.demos)) == len(condition.demos)
         assert (len(spec.held_out) > 0, cells.isdisjoint(spec.held_out_cells)) == (True, True)
@@ -80,7 +80,7 @@ def test_every_study_has_one_recipe_a_blind_policy_and_unseen_trials(name):
 @pytest.mark.parametrize("name", catalogue.NAMES)
 def test_the_arm_reaches_every_corner_of_every_table(name):
     conditions = catalogue.reproduction_named(name).conditions
-    for layout in {StudySpec.model_validate(each.setting.spec).scene for each in conditions}:
+    for layout in {PickAndPlace.model_validate(each.setting.spec).scene for each in conditions}:
         shifts, turn = (-layout.jitter_m, layout.jitter_m), math.radians(layout.jitter_deg)
         for spot, dx, dy, yaw in itertools.product(layout.spots_m, shifts, shifts, (-turn, turn)):
             item, plate = (Placement(x_m=x + dx, y_m=y + dy, yaw_rad=yaw) for x, y in (spot, layout.plate_m))
@@ -102,7 +102,7 @@ def test_the_control_is_as_large_as_the_bridge_and_language_has_150_trials_a_gra
     for panel in catalogue.reproduction_named("bridge").panels:
         none, control, third = (len(each.condition.demos) for each in panel.entries[:3])
         assert 2 * none == control == third
-    spec = StudySpec.model_validate(catalogue.reproduction_named("language").conditions[0].setting.spec)
+    spec = PickAndPlace.model_validate(catalogue.reproduction_named("language").conditions[0].setting.spec)
     assert list(Counter(grade_of(spec, slot.cell) for slot in trial_slots(spec)).values()) == [51] * 3
 
 

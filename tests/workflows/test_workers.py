@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import collect_directly, small_study
+from helpers import collect_in_process, small_study
 from running import COMMAND, background, run, wait_for
 from test_reproduce import tiny
 
@@ -91,7 +91,7 @@ def cluster():
 @pytest.fixture
 def twins(tmp_path):
     study = small_study(tmp_path / "local", "object-background", count=9, rate_hz=5)
-    collect_directly(study)
+    collect_in_process(study)
     return study, Study.open(shutil.copytree(study.root, tmp_path / "ray"))
 
 

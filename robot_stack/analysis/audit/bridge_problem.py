@@ -12,7 +12,6 @@ from robot_stack.datasets.tables.spelling import Spelling
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import TagColumns
 from robot_stack.design.plan import Slot
-from robot_stack.design.scene import demo_scene
 from robot_stack.design.spec import MAX_NAME_LENGTH
 
 _Values = Mapping[str, Sequence[str]]
@@ -57,7 +56,7 @@ def accept(study: Study, proposal: BridgeProposal) -> None:
 
 def check_layouts(study: Study, proposal: BridgeProposal) -> None:
     for cell in proposal.add:
-        demo_scene(study.spec, Slot(cell, 0))
+        study.spec.demo_scene(Slot(cell, 0))
 
 
 def bridge_automatically(study: Study, cameras: Collection[str]) -> str | None:

@@ -13,9 +13,9 @@ from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import Conditions
 from robot_stack.datasets.study import Study
 from robot_stack.design.plan import Slot
-from robot_stack.design.scene import Scene, trial_scene
+from robot_stack.design.scene import Scene
 from robot_stack.design.spec import StudySpec
-from robot_stack.design.suite import decoy_for, trial_slots
+from robot_stack.design.suite import trial_slots
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.config.rig import RigSpec
 
@@ -24,7 +24,7 @@ class _SetUp(Record):
     """All that two policies must have in common in one slot."""
 
     robot: str
-    scene: Scene
+    scene: Scene | None
     instruction: str
     calibration: dict[str, Calibration]
     """Only on the simulator is it where the cameras are. Elsewhere their reference images say that."""
@@ -49,26 +49,30 @@ class _SetUp(Record):
         )
         for parts in (ours, theirs):
             parts.update(parts.pop("conditions"))
-        return next((name for name in ours if ours[name] != theirs[name]), None)
+        differing = [name for name in ours if ours[name] != theirs[name]]
+        if None in (self.conditions.max_acceleration_rad_s2, other.conditions.max_acceleration_rad_s2):
+            differing = [name for name in differing if name != "max_acceleration_rad_s2"]
+        return next(iter(differing), None)
 
 
 def conditions_of(spec: StudySpec, rig: RigSpec) -> Conditions:
     return Conditions(
         trial_limit_s=spec.trial_limit_s,
         rate_hz=spec.rate_hz,
-        inference_delay_s=None if rig.is_free_running else rig.inference_delay_s,
+        inference_delay_s=rig.pacing(spec.rate_hz).inference_delay_s,
         max_speed_rad_s=rig.arm.max_speed_rad_s,
+        max_acceleration_rad_s2=rig.arm.max_acceleration_rad_s2,
     )
 
 
 def check_unchanged(spec: StudySpec, rig: RigSpec, trials: Iterable[TrialEpisode]) -> None:
     """Refuses to add trials that would be run otherwise than those on disk."""
-    conditions, calibration = conditions_of(spec, rig), {} if rig.is_free_running else rig.calibration
+    conditions, calibration = conditions_of(spec, rig), rig.calibration if rig.arm.resets else {}
     for each in trials:
         slot = each.episode.info.slot
         now = _SetUp(
             robot=rig.robot,
-            scene=trial_scene(spec, slot, decoy_for(spec, slot.cell)),
+            scene=spec.trial_scene(slot),
             instruction=spec.instruction_for(slot.cell),
             calibration=calibration,
             conditions=conditions,
@@ -88,9 +92,10 @@ def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[
     return [
         *_uneven_suites(study.spec, trials),
         *_uneven_set_ups(trials),
+        *_uneven_guards(trials),
         *_leaks(study.spec, trials),
         *_not_interleaved(trials),
-        *_moved_objects(study.spec, demos),
+        *study.spec.scene_cautions(each.info.scene for each in demos if each.info.scene),
         *_moved_cameras([*demos, *(each.episode for group in trials.values() for each in group)]),
     ]
 
@@ -101,8 +106,21 @@ def _uneven_suites(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]
         done = len(suite & {each.episode.info.slot for each in group})
         if done < len(suite):
             yield f"{name} is incomplete: it has {done} of the suite's {len(suite)} trials."
-        if strays := sum(each.episode.info.slot not in suite for each in group):
-            yield f"{strays} of the trials counted for {name} are not part of the present suite."
+        if extra := sum(each.episode.info.slot not in suite for each in group):
+            yield f"{extra} of the trials counted for {name} are not part of the present suite."
+
+
+def _uneven_guards(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
+    """Simulated trials that store no acceleration limit ran without one, and without a table limit."""
+    simulated = [
+        each for group in trials.values() for each in group if each.episode.info.robot == "piper-twin"
+    ]
+    unguarded = sum(each.trial.conditions.max_acceleration_rad_s2 is None for each in simulated)
+    if 0 < unguarded < len(simulated):
+        yield (
+            f"{unguarded} of the {len(simulated)} trials ran in an older simulator, which had no acceleration, "
+            "table or workspace limit. To compare like with like, move trials/ aside and evaluate again."
+        )
 
 
 def _leaks(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
@@ -121,12 +139,12 @@ def _leaks(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Ite
 
 def _not_interleaved(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
     """The simulator has no operator to sway, and no light that changes."""
-    sittings = {
+    sessions = {
         name: {each.episode.info.session for each in group if not each.episode.has_objects}
         for name, group in trials.items()
     }
-    for one, other in combinations(sittings, 2):
-        if sittings[one] and sittings[other] and sittings[one].isdisjoint(sittings[other]):
+    for one, other in combinations(sessions, 2):
+        if sessions[one] and sessions[other] and sessions[one].isdisjoint(sessions[other]):
             yield f"{one} and {other} ran in separate sessions, so their comparison was not blind."
 
 
@@ -152,17 +170,3 @@ def _moved_cameras(episodes: Iterable[EpisodeFile]) -> Iterator[str]:
                 f"so its tag stands for {len(numbers)} "
                 f"views; compare them in views/{camera}/."
             )
-
-
-def _moved_objects(spec: StudySpec, demos: Iterable[EpisodeFile]) -> Iterator[str]:
-    spots = dict(zip(spec.targets, spec.scene.spots_m, strict=False))
-    strays = 0
-    for scene in (episode.info.scene for episode in demos):
-        if scene and spec.scene.placement == "fixed" and scene.target in spots:
-            place, (x, y) = scene.objects[scene.target], spots[scene.target]
-            strays += max(abs(place.x_m - x), abs(place.y_m - y)) > spec.scene.jitter_m + 1e-9
-    if strays:
-        yield (
-            f"In {strays} demos the target is not where study.yaml now puts it, "
-            "so trials in seen cells may be less familiar than their label says."
-        )

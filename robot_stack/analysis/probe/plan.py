@@ -11,7 +11,8 @@ from robot_stack.core.errors import InputError
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.design.cell import Cell
-from robot_stack.design.spec import Design, StudySpec
+from robot_stack.design.spec import Design
+from robot_stack.design.tasks.pick_and_place import PickAndPlace
 
 _MAX_REQUESTS = 200
 """The limit for each policy. A full-sized model on a CPU takes seconds for each request."""
@@ -46,7 +47,7 @@ class ProbePlan:
                 for name, reason in self.not_swapped.items()
             ),
         ]
-        if isinstance(self.design, StudySpec) and self.design.scene.objects == "target":
+        if isinstance(self.design, PickAndPlace) and self.design.scene.objects == "target":
             cautions.append(
                 "These demos show the target alone, so a swapped instruction names an object that is not "
                 "there. A sound policy may ignore it, which raises its figure."

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from robot_stack.core.types import Floats
-from robot_stack.design.spec import Design, StudySpec
+from robot_stack.design.spec import Design
+from robot_stack.design.tasks.pick_and_place import PickAndPlace
 
 _MIN_EFFECT_MM = 10.0
 """A smaller shift cannot mean another object, and a ratio of two such shifts would be noise."""
@@ -80,7 +81,7 @@ class ProbeResult:
     def _task_mm(self) -> float | None:
         """The shortcut degree is about the choice of target, so other task factors must not dilute it."""
         design = self.design
-        names = [design.target_factor] if isinstance(design, StudySpec) else design.names("task")
+        names = [design.target_factor] if isinstance(design, PickAndPlace) else design.names("task")
         return self._strongest_mm(names)
 
     def _strongest_mm(self, factors: list[str]) -> float | None:

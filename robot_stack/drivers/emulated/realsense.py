@@ -13,8 +13,8 @@ import pyrealsense2 as rs
 from robot_stack.core.clock import NS_PER_S, Clock, beats
 from robot_stack.core.types import Depth, Image
 from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.realsense.spec import RealSenseSpec
 from robot_stack.robot.calibration import Calibration
-from robot_stack.robot.config.camera import RealSenseSpec
 from robot_stack.robot.config.emulation import EmulatedCamera, EmulationSpec
 from robot_stack.robot.sim_state import SimHandle, SimState
 

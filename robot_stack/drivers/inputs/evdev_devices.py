@@ -11,7 +11,7 @@ from evdev import ecodes
 
 from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.robot.config.teleop import GamepadSpec, PedalSpec
+from robot_stack.robot.config.teleop import PedalSpec
 from robot_stack.robot.operator_input import Key, OperatorInput
 
 _PRESSED, _RELEASED = 1, 0
@@ -107,14 +107,14 @@ _AXES = (ecodes.ABS_Y, ecodes.ABS_X, ecodes.ABS_RY, ecodes.ABS_HAT0X, ecodes.ABS
 class Gamepad:
     """The sticks count only while the left bumper is held, so a pad that is put down moves nothing."""
 
-    def __init__(self, spec: GamepadSpec) -> None:
-        self._speed_m_s = spec.speed_m_s
-        self._device = _Device("gamepad", spec.path)
+    def __init__(self, path: Path, speed_m_s: float) -> None:
+        self._speed_m_s = speed_m_s
+        self._device = _Device("gamepad", path)
         self.name = self._device.handle.name
         self._ranges = dict(self._device.handle.capabilities().get(ecodes.EV_ABS, ()))
         if not {ecodes.ABS_X, ecodes.ABS_Y, ecodes.ABS_RX, ecodes.ABS_RY} <= self._ranges.keys():
             self.close()
-            raise InputError(f"{spec.path} has no two sticks; take the path that ends in -event-joystick.")
+            raise InputError(f"{path} has no two sticks; take the path that ends in -event-joystick.")
         self._values = {axis: info.value for axis, info in self._ranges.items()}
         self._held = False
         self._last_ns: int | None = None

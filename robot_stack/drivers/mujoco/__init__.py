@@ -1,9 +1,1 @@
-"""The MuJoCo simulator and its scripted operator."""
-
-import importlib.util
-import sys
-
-# torch's CUDA build loads triton when it first trains. That crashes if Mesa, which has an LLVM of its
-# own, was loaded before, and importing mujoco can load Mesa.
-if "torch" in sys.modules and importlib.util.find_spec("triton"):
-    importlib.import_module("triton")
+"""The MuJoCo simulator, its arm, its cameras and its scripted operator. Start with simulator.py."""

@@ -3,20 +3,20 @@
 import math
 from typing import Any
 
-import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
 from robot_stack.core.images import encode_depth, encode_jpeg
 from robot_stack.core.types import Floats, Image, Mask
 from robot_stack.drivers.mujoco import gl
+from robot_stack.drivers.mujoco.bindings import mujoco
 from robot_stack.drivers.mujoco.scene_model import FAR_M, NEAR_M, ModelKey, SceneModel
 from robot_stack.robot.calibration import Calibration
-from robot_stack.robot.messages import EpisodeRequest, Frame, Snapshot
-from robot_stack.robot.protocols import World
+from robot_stack.robot.messages import Frame, Snapshot
+from robot_stack.robot.sim_state import SimHandle
 
 _MAX_GEOMS = 2000
-_MAX_CASTS = 8
+_MAX_MODELS = 8
 
 
 class Renderer:
@@ -52,12 +52,12 @@ class Renderer:
 
     def _read(self, snapshot: Snapshot, depth: NDArray[np.float32] | None) -> Image:
         self._gl.make_current()
-        stage, scene, context = self._prepare(ModelKey.of(snapshot.scene, snapshot.board))
-        stage.restore(snapshot)
-        mujoco.mj_kinematics(stage.model, stage.data)
-        mujoco.mj_camlight(stage.model, stage.data)
+        world, scene, context = self._prepare(ModelKey.of(snapshot.scene, snapshot.board))
+        world.restore(snapshot)
+        mujoco.mj_kinematics(world.model, world.data)
+        mujoco.mj_camlight(world.model, world.data)
         mujoco.mjv_updateScene(
-            stage.model, stage.data, self._options, None, self._eye, mujoco.mjtCatBit.mjCAT_ALL, scene
+            world.model, world.data, self._options, None, self._eye, mujoco.mjtCatBit.mjCAT_ALL, scene
         )
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
         mujoco.mjr_render(self._viewport, scene, context)
@@ -76,21 +76,21 @@ class Renderer:
             context.free()
         self._prepared.clear()
 
-    def _prepare(self, cast: ModelKey) -> tuple[SceneModel, Any, Any]:
-        if cast not in self._prepared:
-            if len(self._prepared) == _MAX_CASTS:
+    def _prepare(self, key: ModelKey) -> tuple[SceneModel, Any, Any]:
+        if key not in self._prepared:
+            if len(self._prepared) == _MAX_MODELS:
                 self._forget()
-            stage = SceneModel(cast)
-            self._fit_camera(stage.model)
-            quality = stage.model.vis.quality
+            world = SceneModel(key)
+            self._fit_camera(world.model)
+            quality = world.model.vis.quality
             quality.numslices, quality.numstacks, quality.numquads = (48, 24, 1) if self._fine else (10, 4, 1)
             quality.offsamples, quality.shadowsize = (4, 4096) if self._fine else (0, 0)
-            scene = mujoco.MjvScene(stage.model, _MAX_GEOMS)
+            scene = mujoco.MjvScene(world.model, _MAX_GEOMS)
             scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = self._fine
             scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
-            context = mujoco.MjrContext(stage.model, mujoco.mjtFontScale.mjFONTSCALE_50)
-            self._prepared[cast] = stage, scene, context
-        return self._prepared[cast]
+            context = mujoco.MjrContext(world.model, mujoco.mjtFontScale.mjFONTSCALE_50)
+            self._prepared[key] = world, scene, context
+        return self._prepared[key]
 
     def _fit_camera(self, model: Any) -> None:
         optics = self._calibration
@@ -105,19 +105,17 @@ class Renderer:
 class SimCamera:
     """Takes one image of the simulator each tick."""
 
-    playing = False
-
-    def __init__(self, calibration: Calibration, world: World, *, depth: bool = False) -> None:
+    def __init__(self, calibration: Calibration, sim: SimHandle, *, depth: bool = False) -> None:
         self.intrinsics, self._depth = calibration, depth
         self._renderer = Renderer(calibration)
-        self._world = world
+        self._sim = sim
         self._number = -1
 
-    def capture(self, now_ns: int, cue: EpisodeRequest) -> list[Frame]:
+    def capture(self, now_ns: int) -> list[Frame]:
         self._number += 1
         if not self._depth:
-            return [Frame(now_ns, self._number, encode_jpeg(self._renderer.draw(self._world.snapshot())))]
-        image, depth_m = self._renderer.draw_with_depth(self._world.snapshot())
+            return [Frame(now_ns, self._number, encode_jpeg(self._renderer.draw(self._sim.state().snapshot)))]
+        image, depth_m = self._renderer.draw_with_depth(self._sim.state().snapshot)
         depth_png = encode_depth(np.round(1000 * depth_m).astype(np.uint16))
         return [Frame(now_ns, self._number, encode_jpeg(image), None, depth_png)]
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, tostring
 
-import mujoco
 import numpy as np
 
 from robot_stack.design.scene import Scene
 from robot_stack.drivers.mujoco import props
+from robot_stack.drivers.mujoco.bindings import mujoco
 from robot_stack.drivers.mujoco.board import add_board
 from robot_stack.drivers.mujoco.mjcf import add, paint
 from robot_stack.drivers.mujoco.piper import FINGERS, add_piper
@@ -22,7 +22,7 @@ NEAR_M, FAR_M = 0.05, 10
 
 @dataclass(frozen=True)
 class ModelKey:
-    """What decides the model. Scenes with the same cast differ only in where things are."""
+    """What decides the model. Scenes with the same key differ only in where things are."""
 
     objects: tuple[str, ...] = ()
     background: str | None = None
@@ -34,12 +34,12 @@ class ModelKey:
 
 
 class SceneModel:
-    def __init__(self, cast: ModelKey) -> None:
-        self.model = mujoco.MjModel.from_xml_string(*_describe(cast))
+    def __init__(self, key: ModelKey) -> None:
+        self.model = mujoco.MjModel.from_xml_string(*_describe(key))
         self.data = mujoco.MjData(self.model)
         self._arm = [self.model.joint(name).qposadr[0] for name in JOINT_NAMES[:6]]
         self._fingers = [self.model.joint(name).qposadr[0] for name in FINGERS]
-        self._objects = {name: self.data.joint(f"object{index}") for index, name in enumerate(cast.objects)}
+        self._objects = {name: self.data.joint(f"object{index}") for index, name in enumerate(key.objects)}
 
     def restore(self, snapshot: Snapshot) -> None:
         self.data.qpos[self._arm] = snapshot.joints[:6]
@@ -55,7 +55,7 @@ class SceneModel:
         return Snapshot(joints=joints.tolist(), objects=poses, scene=scene)
 
 
-def _describe(cast: ModelKey) -> tuple[str, dict[str, bytes]]:
+def _describe(key: ModelKey) -> tuple[str, dict[str, bytes]]:
     """The model's XML, and the files that it names."""
     model = Element("mujoco", model="piper")
     add(model, "compiler", angle="radian")
@@ -69,11 +69,11 @@ def _describe(cast: ModelKey) -> tuple[str, dict[str, bytes]]:
     _add_room(world)
     add(world, "camera", name="eye")
     add_piper(model, world)
-    props.add_background(world, cast.background)
+    props.add_background(world, key.background)
     props.add_plate(world)
-    for index, name in enumerate(cast.objects):
+    for index, name in enumerate(key.objects):
         props.add_object(world, f"object{index}", name)
-    files = add_board(model, cast.board) if cast.board else {}
+    files = add_board(model, key.board) if key.board else {}
     return tostring(model, encoding="unicode"), files
 
 

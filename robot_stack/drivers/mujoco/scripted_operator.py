@@ -35,13 +35,13 @@ class ScriptedOperator:
         self.playing = False
         self._serial: int | None = None
 
-    def target(self, now_ns: int, cue: EpisodeRequest) -> Joints | None:
-        if cue.source != "teleop":
+    def target(self, now_ns: int, request: EpisodeRequest) -> Joints | None:
+        if request.source != "teleop":
             self.playing = False
             return None
-        if cue.serial != self._serial:
-            self._serial, self._start_ns = cue.serial, now_ns
-            self._legs = self._plan(cue)
+        if request.serial != self._serial:
+            self._serial, self._start_ns = request.serial, now_ns
+            self._legs = self._plan(request)
         remaining_ns = now_ns - self._start_ns
         start = HOME
         for duration_s, goal in self._legs:
@@ -54,8 +54,8 @@ class ScriptedOperator:
         self.playing = False
         return start
 
-    def _plan(self, cue: EpisodeRequest) -> list[Leg]:
-        return _plan_legs(cue.scene) if cue.scene else []
+    def _plan(self, request: EpisodeRequest) -> list[Leg]:
+        return _plan_legs(request.scene) if request.scene else []
 
 
 class BoardOperator(ScriptedOperator):
@@ -65,14 +65,18 @@ class BoardOperator(ScriptedOperator):
         super().__init__()
         self._cameras = cameras
 
-    def _plan(self, cue: EpisodeRequest) -> list[Leg]:
-        assert cue.showing is not None
-        board, camera = cue.showing.board, self._cameras[cue.showing.camera]
-        poses = waving_poses(board, camera) * _SWINGS if cue.showing.waving else showing_poses(board, camera)
+    def _plan(self, request: EpisodeRequest) -> list[Leg]:
+        assert request.calibration is not None
+        board, camera = request.calibration.board, self._cameras[request.calibration.camera]
+        poses = (
+            waving_poses(board, camera) * _SWINGS
+            if request.calibration.waving
+            else showing_poses(board, camera)
+        )
         legs = []
         for before, pose in itertools.pairwise([HOME, *poses]):
             legs.append((0.4 + float(np.abs(pose - before).max()) / _SHOWING_RAD_S, pose))
-            legs += [] if cue.showing.waving else [(_REST_S, pose)]
+            legs += [] if request.calibration.waving else [(_REST_S, pose)]
         return legs
 
 

@@ -1,4 +1,4 @@
-"""The simulator on a real clock, with the scripted operator's hand in it. It is the `emulated` rig's world."""
+"""The simulated world of the `sim` and `emulated` rigs: physics, the scripted operator, injected faults."""
 
 import threading
 
@@ -21,30 +21,33 @@ _AT_REST: Joints = np.array([*PARK, 0.0])
 
 
 class Simulator:
-    """Its physics catches up with the clock whenever it is looked at. The arm is never reset."""
+    """Its physics catches up with the clock whenever its state is read."""
 
     def __init__(self, rig: RigSpec, clock: Clock) -> None:
-        assert rig.emulation is not None
-        self._clock, self._lock = clock, threading.Lock()
-        self.faults = list(rig.emulation.faults)
-        self._twin, self._setpoint = Physics(), _AT_REST
-        self._twin.lay_out(EpisodeRequest(), _AT_REST)
-        cameras = {name: place.calibration_at(640, 480) for name, place in rig.emulation.cameras.items()}
-        self._operator, self._presenter = ScriptedOperator(), BoardOperator(cameras)
-        self._cue, self._hand = EpisodeRequest(), HOME
+        self._arm, self._clock, self._lock = rig.arm, clock, threading.Lock()
+        self.faults = list(rig.emulation.faults) if rig.emulation else []
+        self._setpoint = rig.arm.home if rig.arm.resets else _AT_REST
+        self._physics = Physics(None, self._setpoint)
+        places = rig.emulation.cameras if rig.emulation else {}
+        cameras = {name: place.calibration_at(640, 480) for name, place in places.items()}
+        self._operator, self._board_operator = ScriptedOperator(), BoardOperator(cameras)
+        self._request, self._hand = EpisodeRequest(), HOME
         self._ready = self._played = -1
         self._starts_ns = [clock.now_ns()]
         """Of the run, and then of each episode."""
         self._state = self._describe(clock.now_ns())
 
-    def cue(self, cue: EpisodeRequest) -> None:
+    def request(self, request: EpisodeRequest) -> None:
         """A new serial lays its scene out, and a source starts the episode."""
         with self._lock:
-            if cue.serial != self._cue.serial:
-                self._twin.lay_out(cue, np.array(self._twin.snapshot().joints))
-            if cue.source is not None and cue != self._cue:
+            if request.serial != self._request.serial:
+                pose = np.array(self._physics.snapshot().joints)
+                if self._arm.resets:
+                    pose, self._hand = np.array(request.start or self._arm.home), HOME
+                self._physics.lay_out(request.scene, pose)
+            if request.source is not None and request != self._request:
                 self._starts_ns.append(self._clock.now_ns())
-            self._cue = cue
+            self._request = request
 
     def drive(self, setpoint: Joints) -> None:
         self._setpoint = setpoint
@@ -53,36 +56,37 @@ class Simulator:
         with self._lock:
             now_ns = self._clock.now_ns()
             if (elapsed_ns := now_ns - self._state.stamp_ns) >= _FRESH_NS:
-                self._twin.advance(self._setpoint, elapsed_ns, self._twin.cue)
+                self._physics.advance(self._setpoint, elapsed_ns)
                 self._move_hand(now_ns, elapsed_ns)
                 self._state = self._describe(now_ns)
             return self._state
 
     def _move_hand(self, now_ns: int, elapsed_ns: int) -> None:
-        operator = self._presenter if self._cue.showing else self._operator
-        target = operator.target(now_ns, self._cue)
+        operator = self._board_operator if self._request.calibration else self._operator
+        target = operator.target(now_ns, self._request)
         if target is not None:
             self._hand = target
-            self._played = self._played if operator.playing else self._cue.serial
-        elif self._cue.source is None:
+            self._played = self._played if operator.playing else self._request.serial
+        elif self._request.source is None:
             distance, step = np.abs(HOME - self._hand).max(), _RETURN_RAD_S * elapsed_ns / NS_PER_S
             if distance <= step:
-                self._hand, self._ready = HOME, self._cue.serial
+                self._hand, self._ready = HOME, self._request.serial
             else:
                 self._hand = self._hand + (HOME - self._hand) * (step / distance)
 
     def _describe(self, now_ns: int) -> SimState:
-        board = self._cue.showing.board if self._cue.showing else None
+        calibration = self._request.calibration
         return SimState(
             stamp_ns=now_ns,
-            snapshot=self._twin.snapshot().model_copy(update={"board": board}),
+            snapshot=self._physics.snapshot().model_copy(update={"board": calibration and calibration.board}),
             hand=self._hand.tolist(),
             ready=self._ready,
             played=self._played,
-            faults=tuple((each.kind, each.camera) for each in self.faults if self._in_force(each, now_ns)),
+            episode=len(self._starts_ns) - 1,
+            faults=tuple((each.kind, each.camera) for each in self.faults if self._is_active(each, now_ns)),
         )
 
-    def _in_force(self, fault: InjectedFault, now_ns: int) -> bool:
+    def _is_active(self, fault: InjectedFault, now_ns: int) -> bool:
         if fault.episode >= len(self._starts_ns):
             return False
         elapsed_ns = now_ns - self._starts_ns[fault.episode] - to_ns(fault.after_s)

@@ -13,8 +13,8 @@ from robot_stack.drivers.piper.can_link import CanLink
 from robot_stack.drivers.piper.decoder import FrameDecoder
 from robot_stack.drivers.piper.handshake import Handshake
 from robot_stack.drivers.piper.port import Port
+from robot_stack.drivers.piper.spec import PiperArmSpec
 from robot_stack.robot.arm_messages import Feedback, Limits, LinkError
-from robot_stack.robot.config.arm import PiperArmSpec
 from robot_stack.robot.firmware import zero_offset
 from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import JointSample

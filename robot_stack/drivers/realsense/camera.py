@@ -9,10 +9,10 @@ from robot_stack.core.clock import Clock
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import encode_depth, encode_jpeg
 from robot_stack.drivers.realsense.devices import Connect, find_device
+from robot_stack.drivers.realsense.spec import RealSenseSpec
 from robot_stack.drivers.realsense.stamps import Stamper
 from robot_stack.drivers.realsense.stream import Shot, Stream
-from robot_stack.robot.config.camera import RealSenseSpec
-from robot_stack.robot.messages import EpisodeRequest, Frame
+from robot_stack.robot.messages import Frame
 
 STALL_S = 1.5
 _FIRST_FRAME_S = 5.0
@@ -25,8 +25,6 @@ _CLOSE_TIMEOUT_S = 3.0
 
 
 class RealSenseCamera:
-    playing = False
-
     def __init__(self, spec: RealSenseSpec, connect: Connect, clock: Clock) -> None:
         self._spec, self._connect, self._stamper = spec, connect, Stamper(clock)
         self._stream = Stream(connect(), spec, self._stamper)
@@ -38,7 +36,7 @@ class RealSenseCamera:
         self._last_number, self._number_offset = -1, 0
         self._newest_s = time.monotonic()
 
-    def capture(self, now_ns: int, cue: EpisodeRequest) -> list[Frame]:
+    def capture(self, now_ns: int) -> list[Frame]:
         if self._reader.ident is None:  # Frames from before anyone asks would only pile up.
             self._newest_s = time.monotonic() + _FIRST_FRAME_S
             self._reader.start()

@@ -8,7 +8,7 @@ from typing import Any
 import pyrealsense2 as rs
 
 from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.robot.config.camera import RealSenseSpec
+from robot_stack.drivers.realsense.spec import RealSenseSpec
 
 Connect = Callable[[], Any]
 """Gives an `rs.context` with the cameras that are plugged in now."""

@@ -11,9 +11,9 @@ import pyrealsense2 as rs
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Depth, Image
 from robot_stack.drivers.realsense.devices import choose_modes, find_device, fix_exposure
+from robot_stack.drivers.realsense.spec import RealSenseSpec
 from robot_stack.drivers.realsense.stamps import Stamper
 from robot_stack.robot.calibration import Intrinsics
-from robot_stack.robot.config.camera import RealSenseSpec
 from robot_stack.robot.messages import FrameClock
 
 _STOP_TIMEOUT_S = 2.0

@@ -1,72 +1,31 @@
-"""Cameras that OpenCV reads: V4L2 devices and video files."""
+"""A USB camera, read through OpenCV's Video4Linux back end."""
 
-import math
 import queue
 import threading
 from pathlib import Path
 
 import cv2
 
-from robot_stack.core.clock import NS_PER_S, Clock, to_ns
+from robot_stack.core.clock import NS_PER_S, Clock
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import encode_jpeg, from_bgr
-from robot_stack.robot.config.camera import V4l2CameraSpec
-from robot_stack.robot.messages import EpisodeRequest, Frame
+from robot_stack.robot.config.camera import DeviceCameraSpec
+from robot_stack.robot.config.device import DeviceContext
+from robot_stack.robot.messages import Frame
 
 _STALL_S = 3.0
 _BACKLOG_FRAMES = 1000
 
 
-class VideoCamera:
-    """Plays a video file at its own pace, from the first frame at every request, and skips no frame."""
-
-    intrinsics = None
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._serial: int | None = None
-        self._video = cv2.VideoCapture()
-        self._next: Frame | None = None
-        self._rewind(0)
+class V4l2CameraSpec(DeviceCameraSpec):
+    path: Path
 
     @property
-    def playing(self) -> bool:
-        return self._next is not None
+    def device(self) -> str:
+        return str(self.path)
 
-    def capture(self, now_ns: int, cue: EpisodeRequest) -> list[Frame]:
-        if cue.serial != self._serial:
-            self._serial = cue.serial
-            self._rewind(now_ns)
-        frames = []
-        while self._next is not None and self._next.stamp_ns <= now_ns:
-            frames.append(self._next)
-            self._next = self._read(self._next)
-        return frames
-
-    def close(self) -> None:
-        self._video.release()
-
-    def _rewind(self, now_ns: int) -> None:
-        self._start_ns = now_ns
-        self._video.open(str(self._path), cv2.CAP_FFMPEG)
-        self._next = self._read(None)
-        if self._next is None:
-            raise InputError(f"{self._path} is not a video that OpenCV can read; convert it to MP4.")
-
-    def _read(self, previous: Frame | None) -> Frame | None:
-        found, pixels = self._video.read()
-        if not found:
-            return None
-        jpeg = encode_jpeg(from_bgr(pixels))
-        position_ns = to_ns(round(self._video.get(cv2.CAP_PROP_POS_MSEC) / 1000, 6))
-        if previous is None:
-            self._start_ns -= position_ns
-            return Frame(self._start_ns + position_ns, 0, jpeg)
-        stamp_ns = self._start_ns + position_ns
-        if stamp_ns <= previous.stamp_ns:  # The container keeps no times, so go by its nominal rate.
-            rate_hz = self._video.get(cv2.CAP_PROP_FPS)
-            stamp_ns = previous.stamp_ns + to_ns(1 / (rate_hz if 0 < rate_hz < math.inf else 30))
-        return Frame(stamp_ns, previous.number + 1, jpeg)
+    def open(self, name: str, context: DeviceContext) -> "V4l2Camera":
+        return context.keep(V4l2Camera(open_v4l2(self), self.device, context.clock))
 
 
 def open_v4l2(spec: V4l2CameraSpec) -> cv2.VideoCapture:
@@ -90,13 +49,12 @@ def open_v4l2(spec: V4l2CameraSpec) -> cv2.VideoCapture:
     return device
 
 
-class LiveCamera:
+class V4l2Camera:
     """Reads an open device on a thread, so that no frame waits for a tick.
 
     A frame is stamped when the device hands it over, which is later than its exposure.
     """
 
-    playing = False
     intrinsics = None
 
     def __init__(self, device: cv2.VideoCapture, name: str, clock: Clock) -> None:
@@ -106,7 +64,7 @@ class LiveCamera:
         self._closing = threading.Event()
         self._reader = threading.Thread(target=self._read, daemon=True)
 
-    def capture(self, now_ns: int, cue: EpisodeRequest) -> list[Frame]:
+    def capture(self, now_ns: int) -> list[Frame]:
         if self._reader.ident is None:  # Frames from before the first tick would only pile up.
             self._newest_ns = now_ns
             self._reader.start()

@@ -1,12 +1,17 @@
 """What a rig file says of the arm and of its guard."""
 
-from typing import Annotated, Literal
+from abc import abstractmethod
+from typing import Annotated, ClassVar
 
-from pydantic import AfterValidator, Field, model_validator
+import numpy as np
+from pydantic import Field, model_validator
 
-from robot_stack.core.config import ConfigError, Settings
+from robot_stack.core.config import ConfigError
+from robot_stack.core.types import Joints
 from robot_stack.robot.calibration import Point
-from robot_stack.robot.kinematics import HOME, JOINT_NAMES, LOWER_LIMITS, UPPER_LIMITS
+from robot_stack.robot.config.device import DeviceContext, DeviceSpec
+from robot_stack.robot.kinematics import GRIPPER_OPEN_M, HOME, JOINT_NAMES, LOWER_LIMITS, UPPER_LIMITS
+from robot_stack.robot.protocols import Arm
 
 Angle = Annotated[float, Field(ge=-3.5, le=3.5)]
 Angles = tuple[Angle, Angle, Angle, Angle, Angle, Angle]
@@ -15,26 +20,17 @@ PARK: Angles = (0.0, 0.0, 0.0, 0.0, 0.5, 0.0)
 """Folded onto its own stops, where losing power does no harm."""
 
 
-def _interface_name(name: str) -> str:
-    if not (name.isascii() and name.replace("_", "").replace("-", "").isalnum() and name[0].isalpha()):
-        raise ValueError(f"{name!r} cannot name a CAN interface; give one that `scripts/can-up` lists.")
-    return name
+class ArmSpec(DeviceSpec):
+    """The limits that the guard enforces, on a real arm and in the simulator alike."""
 
+    robot: ClassVar[str]
+    """The name that its episodes store."""
+    resets: ClassVar[bool] = False
+    """Whether the simulator puts it at its start for each episode. Any other arm has to move there."""
+    state_hz: ClassVar[float] = 200
+    """How often it reports its joints."""
 
-Interface = Annotated[str, Field(min_length=1, max_length=15), AfterValidator(_interface_name)]
-
-
-class SimArmSpec(Settings):
-    driver: Literal["twin"]
-    max_speed_rad_s: float = Field(default=3.0, gt=0, le=3.0)
-
-
-class PiperArmSpec(Settings):
-    driver: Literal["piper"]
-    interface: Interface = "can0"
     rate_hz: float = Field(default=100, ge=50, le=200)
-    high_follow: bool = False
-    grip_nm: float = Field(default=1.0, ge=0.1, le=2.0)
     home_rad: Angles = tuple(HOME[:6].tolist())
     park_rad: Angles = PARK
 
@@ -53,8 +49,20 @@ class PiperArmSpec(Settings):
     feedback_timeout_s: float = Field(default=0.1, ge=0.03, le=2)
     camera_timeout_s: float = Field(default=0.1, ge=0.05, le=5)
 
+    @abstractmethod
+    def open(self, context: DeviceContext, *, watching: bool) -> Arm:
+        """Connects to the arm. While `watching`, a leader has its bus, and nothing may be sent."""
+
+    def check_free(self) -> None:
+        """Raises if a run could not connect to the arm now."""
+
+    @property
+    def home(self) -> Joints:
+        """The home pose, with the gripper open."""
+        return np.array([*self.home_rad, min(GRIPPER_OPEN_M, self.max_opening_m)])
+
     @model_validator(mode="after")
-    def _consistent(self) -> "PiperArmSpec":
+    def _consistent(self) -> "ArmSpec":
         for index, (low, high) in enumerate(zip(self.lower_rad, self.upper_rad, strict=True)):
             joint = JOINT_NAMES[index]
             if low >= high:
@@ -69,6 +77,3 @@ class PiperArmSpec(Settings):
             message = "a blocked arm would go unnoticed; set max_tracking_error_rad below max_lead_rad."
             raise ConfigError(message, "max_lead_rad")
         return self
-
-
-ArmSpec = Annotated[SimArmSpec | PiperArmSpec, Field(discriminator="driver")]

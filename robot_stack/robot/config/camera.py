@@ -1,12 +1,15 @@
 """What a rig file says of each camera."""
 
+from abc import abstractmethod
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar
 
 from pydantic import Field, model_validator
 
 from robot_stack.core.config import ConfigError, Settings
 from robot_stack.robot.calibration import Calibration, Point, look_at
+from robot_stack.robot.config.device import DeviceContext, DeviceSpec
+from robot_stack.robot.protocols import Camera
 
 Pixels = Annotated[int, Field(ge=16, le=4096)]
 
@@ -28,68 +31,46 @@ class Viewpoint(Settings):
         return look_at(self.position_m, self.aim_m, self.fov_deg, width, height)
 
 
-class SimCameraSpec(Viewpoint):
-    driver: Literal["twin"]
-    width: Pixels = 320
-    height: Pixels = 240
-    depth: bool = False
+class CameraSpec(DeviceSpec):
+    """The keys of any camera: a device, a simulated camera or a video file."""
+
+    @abstractmethod
+    def open(self, name: str, context: DeviceContext) -> Camera:
+        """Opens the camera that the rig file calls `name`. Pass it through `context.keep`."""
 
     @property
-    def calibration(self) -> Calibration:
-        return self.calibration_at(self.width, self.height)
+    def has_depth(self) -> bool:
+        return False
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """Its optics and its place, if they are known without being measured."""
+        return None
+
+    def nominal_hz(self, tick_hz: float) -> float | None:
+        """The frame rate that the quality check expects, if any. `tick_hz` is the study's rate."""
+        return None
 
 
-class VideoCameraSpec(Settings):
-    driver: Literal["video"]
-    path: Path
-    """Relative to the rig file."""
+class DeviceCameraSpec(CameraSpec):
+    """The keys of a physical camera, which delivers frames at its own rate on the host's clock."""
 
+    has_emulator: ClassVar[bool] = False
+    knows_intrinsics: ClassVar[bool] = False
+    """Whether the device reports its own optics, so that it needs no `camera_info` file."""
 
-class DeviceCameraSpec(Settings):
     width: Pixels = 640
     height: Pixels = 480
+    rate_hz: float = Field(default=30, ge=1, le=240)
     camera_info: Path | None = None
     """A ROS or OpenCV file of intrinsics, relative to the rig file."""
     fixed: bool = True
     """False for one that moves with the arm, whose view cannot be checked."""
 
-
-class V4l2CameraSpec(DeviceCameraSpec):
-    driver: Literal["v4l2"]
-    path: Path
-    rate_hz: float = Field(default=30, ge=1, le=240)
-
     @property
+    @abstractmethod
     def device(self) -> str:
-        return str(self.path)
+        """What tells this camera from all others, such as its serial number. Calibrations are tied to it."""
 
-
-class RealSenseSpec(DeviceCameraSpec):
-    driver: Literal["realsense"]
-    serial: str = Field(min_length=1, max_length=40)
-    rate_hz: int = Field(default=30, ge=5, le=120)
-    depth: bool = False
-    auto_exposure: bool = False
-    exposure_ms: float = Field(default=15, ge=0.1, le=200)
-    gain: float | None = Field(default=None, ge=0)
-    white_balance_k: int = Field(default=4600, ge=2800, le=6500)
-    reconnect_s: float = Field(default=20, ge=0, le=600)
-
-    @model_validator(mode="after")
-    def _exposure_fits_a_frame(self) -> "RealSenseSpec":
-        if not self.auto_exposure and self.exposure_ms * self.rate_hz > 1000:
-            raise ConfigError(
-                f"an exposure of {self.exposure_ms:g} ms would lower the rate; "
-                f"at {self.rate_hz} Hz, set exposure_ms to {1000 // self.rate_hz} or less.",
-                "exposure_ms",
-            )
-        return self
-
-    @property
-    def device(self) -> str:
-        return self.serial
-
-
-CameraSpec = Annotated[
-    SimCameraSpec | VideoCameraSpec | V4l2CameraSpec | RealSenseSpec, Field(discriminator="driver")
-]
+    def nominal_hz(self, tick_hz: float) -> float:
+        return self.rate_hz

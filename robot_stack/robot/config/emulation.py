@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from robot_stack.core.config import ConfigError, Settings
 from robot_stack.robot.config.camera import Viewpoint
-from robot_stack.robot.config.teleop import Firmware
+from robot_stack.robot.firmware import Firmware
 
 FaultKind = Literal[
     "cable_pulled",

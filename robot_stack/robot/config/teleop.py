@@ -1,49 +1,34 @@
-"""What a rig file says of the operator's controls."""
+"""What a rig file says of the operator's input devices."""
 
 from pathlib import Path
-from typing import Annotated, Literal
-
-from pydantic import AfterValidator, Field
+from typing import ClassVar, Literal
 
 from robot_stack.core.config import Settings
-from robot_stack.robot.config.arm import Interface
-from robot_stack.robot.firmware import parse_firmware
+from robot_stack.robot.config.device import DeviceContext, DeviceSpec
+from robot_stack.robot.operator_input import InputDevice
+from robot_stack.robot.protocols import LeaderArm
 
 
-def _known_firmware(text: str) -> str:
-    if parse_firmware(text) is None:
-        raise ValueError(f"{text!r:.40} is no firmware version; write it as `doctor` does, as in S-V1.8-2.")
-    return text
+class TeleopSpec(DeviceSpec):
+    """The device with which the operator moves the arm in a demo."""
 
+    mode: ClassVar[Literal["jog", "leader", "shared_bus"]]
+    """`jog` sends small motions of the tool, and `leader` sends joint angles. Both pass the guard.
+    With `shared_bus` a leader drives the arm directly, and we only listen.
+    """
 
-Firmware = Annotated[str, AfterValidator(_known_firmware)]
+    @property
+    def key_step_m(self) -> float:
+        """How far a key moves the tool. 0 if keys do not move it."""
+        return 0.0
 
+    def open_inputs(self, context: DeviceContext) -> list[InputDevice]:
+        """The devices that a session reads in the mode `jog`, besides the terminal and the console."""
+        return []
 
-class KeyboardSpec(Settings):
-    driver: Literal["keyboard"]
-    step_m: float = Field(default=0.005, ge=0.001, le=0.02)
-
-
-class GamepadSpec(Settings):
-    driver: Literal["gamepad"]
-    path: Path
-    speed_m_s: float = Field(default=0.12, ge=0.01, le=0.4)
-
-
-class LeaderSpec(Settings):
-    driver: Literal["leader"]
-    interface: Interface = "can1"
-
-
-class SharedLeaderSpec(Settings):
-    driver: Literal["shared_leader"]
-    firmware: Firmware
-    """The follower's. It cannot be asked for while the leader is on the bus."""
-
-
-TeleopSpec = Annotated[
-    KeyboardSpec | GamepadSpec | LeaderSpec | SharedLeaderSpec, Field(discriminator="driver")
-]
+    def open_leader(self, context: DeviceContext) -> LeaderArm | None:
+        """The leader arm, in the mode `leader`."""
+        return None
 
 
 class PedalSpec(Settings):

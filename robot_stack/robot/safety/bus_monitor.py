@@ -2,10 +2,10 @@
 
 from robot_stack.core.types import Joints
 from robot_stack.robot.arm_messages import ArmCommand, ArmStatus, ControlCycle, Fault, Phase
-from robot_stack.robot.config.arm import PiperArmSpec
+from robot_stack.robot.config.arm import ArmSpec
 from robot_stack.robot.messages import JointSample, Source
 from robot_stack.robot.protocols import Arm
-from robot_stack.robot.safety.controller import trouble
+from robot_stack.robot.safety.controller import fault_cause
 
 UNGUARDED = (
     "The leader drives the arm directly over their shared bus: limits, hold and the stop key cannot stop it."
@@ -15,7 +15,7 @@ UNGUARDED = (
 class BusMonitor:
     """Reports the leader's targets as what was sent. While it is silent, its last one is repeated."""
 
-    def __init__(self, arm: Arm, spec: PiperArmSpec) -> None:
+    def __init__(self, arm: Arm, spec: ArmSpec) -> None:
         self._arm, self._spec = arm, spec
         self._feedback = arm.read()
         self._target: Joints | None = None
@@ -33,30 +33,30 @@ class BusMonitor:
             phase=phase, fault=self._fault, answered=answered, refusal=refusal, firmware=self._arm.firmware
         )
 
-    def order(self, order: ArmCommand, now_ns: int) -> str | None:
+    def execute(self, command: ArmCommand, now_ns: int) -> str | None:
         refusal = None
-        if order.action in ("follow", "rest"):
-            self._following = order.action == "follow" and self._fault is None
-        elif order.action == "stop":
-            self._trip(order.fault)
-        elif order.action == "clear":
-            cause = trouble(self._feedback, self._spec, now_ns)
+        if command.action in ("follow", "rest"):
+            self._following = command.action == "follow" and self._fault is None
+        elif command.action == "stop":
+            self._trip(command.fault)
+        elif command.action == "clear":
+            cause = fault_cause(self._feedback, self._spec, now_ns)
             refusal = cause and f"The fault cannot be cleared, as {cause}."
             self._fault = self._fault if cause else None
-        elif order.action != "alive":
+        elif command.action != "heartbeat":
             refusal = "Only the leader can move the arm while they share a bus."
-        if order.id and order.action != "alive":
-            self._answer = (order.id, refusal)
+        if command.id and command.action != "heartbeat":
+            self._answer = (command.id, refusal)
         return refusal
 
-    def command(self, source: Source, command: JointSample, now_ns: int) -> None:
+    def set_target(self, source: Source, target: JointSample, now_ns: int) -> None:
         """Nobody else has a say."""
 
     def step(self, now_ns: int) -> ControlCycle:
         feedback = self._feedback = self._arm.read()
         if feedback.overheard:
             self._target = feedback.overheard[-1].position
-        if cause := trouble(feedback, self._spec, now_ns):
+        if cause := fault_cause(feedback, self._spec, now_ns):
             self._trip(Fault(cause=cause))
         return ControlCycle(feedback, None if self._target is None else JointSample(now_ns, self._target))
 

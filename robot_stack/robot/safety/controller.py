@@ -1,4 +1,4 @@
-"""Runs a real arm: it carries out orders, and turns whatever goes wrong into a latched hold."""
+"""Runs an arm: it carries out commands, and turns whatever goes wrong into a latched hold."""
 
 import math
 from contextlib import suppress
@@ -18,8 +18,8 @@ from robot_stack.robot.arm_messages import (
     Phase,
     TripError,
 )
-from robot_stack.robot.config.arm import PiperArmSpec
-from robot_stack.robot.kinematics import GRIPPER_OPEN_M, JOINT_NAMES
+from robot_stack.robot.config.arm import ArmSpec
+from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import JointSample, Source
 from robot_stack.robot.protocols import Arm
 from robot_stack.robot.safety.guard import Guard
@@ -35,7 +35,7 @@ _BLIND_NS = to_ns(0.5)
 _SESSION_TIMEOUT_NS = to_ns(1)
 
 
-def trouble(feedback: Feedback, spec: PiperArmSpec, now_ns: int) -> str | None:
+def fault_cause(feedback: Feedback, spec: ArmSpec, now_ns: int) -> str | None:
     """What is wrong with the arm or with its bus at this moment."""
     age_ns = now_ns - feedback.heard_ns
     if age_ns > to_ns(spec.feedback_timeout_s):
@@ -63,18 +63,20 @@ def unfit_to_enable(feedback: Feedback, limits: Limits) -> str | None:
 class ArmController:
     """It starts `off`, and transmits nothing until it is enabled. It cannot disable or reset the arm."""
 
-    def __init__(self, arm: Arm, spec: PiperArmSpec) -> None:
+    def __init__(self, arm: Arm, spec: ArmSpec) -> None:
         self._arm, self._spec = arm, spec
         self._guard = Guard(spec, arm.limits)
         self._engaged = self._owes_hold = False
         self._grips = False
         """Whether the gripper still has our last command. Its measured width would loosen its grip."""
         self._enabling_since_ns: int | None = None
-        self._course: Motion | None = None
+        self._motion: Motion | None = None
         self._session_ns: int | None = None
         self._answer: tuple[int, str | None] = (0, None)
         self._fault: Fault | None = None
         self._feedback = self._arm.read()
+        if spec.resets:
+            self._reset(spec.home, None, 0)
 
     @property
     def status(self) -> ArmStatus:
@@ -87,19 +89,19 @@ class ArmController:
             firmware=self._arm.firmware,
         )
 
-    def order(self, order: ArmCommand, now_ns: int) -> str | None:
-        """Starts on an order, or says why not. One with an id is the session's, and shows that it lives."""
-        refusal = None if order.action == "alive" else self._start(order, now_ns)
-        if order.id:
+    def execute(self, command: ArmCommand, now_ns: int) -> str | None:
+        """Starts on a command, or says why not. One with an id is the session's, and shows that it lives."""
+        refusal = None if command.action == "heartbeat" else self._start(command, now_ns)
+        if command.id:
             self._session_ns = now_ns
-            if order.action != "alive":
-                self._answer = (order.id, refusal)
+            if command.action != "heartbeat":
+                self._answer = (command.id, refusal)
         return refusal
 
-    def command(self, source: Source, command: JointSample, now_ns: int) -> None:
-        if isinstance(self._course, Follow) and self._course.source == source:
+    def set_target(self, source: Source, target: JointSample, now_ns: int) -> None:
+        if isinstance(self._motion, Follow) and self._motion.source == source:
             try:
-                self._course.command(command, now_ns)
+                self._motion.set_target(target, now_ns)
             except TripError as trip:
                 self._trip(trip.fault, now_ns)
 
@@ -129,17 +131,17 @@ class ArmController:
             return "enabling"
         if not self._engaged:
             return "off"
-        return self._course.phase if self._course else "holding" if self._guard.is_still else "moving"
+        return self._motion.phase if self._motion else "holding" if self._guard.is_still else "moving"
 
     def _hears_leader(self, now_ns: int) -> bool:
         heard_ns = self._feedback.overheard_ns
         return heard_ns is not None and now_ns - heard_ns < _LEADER_GONE_NS
 
-    def _trouble(self, now_ns: int) -> str | None:
-        return LEADER_SEEN if self._hears_leader(now_ns) else trouble(self._feedback, self._spec, now_ns)
+    def _fault_cause(self, now_ns: int) -> str | None:
+        return LEADER_SEEN if self._hears_leader(now_ns) else fault_cause(self._feedback, self._spec, now_ns)
 
     def _check(self, now_ns: int) -> None:
-        feedback, cause = self._feedback, self._trouble(now_ns)
+        feedback, cause = self._feedback, self._fault_cause(now_ns)
         if self._engaged and not (feedback.powered and feedback.mode == "CAN"):
             switched = feedback.powered and feedback.mode != "standby"
             lost = (
@@ -155,7 +157,7 @@ class ArmController:
             self._grips = False
         if cause:
             raise TripError(cause)
-        if self._course and self._session_ns is not None and now_ns - self._session_ns > _SESSION_TIMEOUT_NS:
+        if self._motion and self._session_ns is not None and now_ns - self._session_ns > _SESSION_TIMEOUT_NS:
             raise TripError("the session that hears the stop key has stopped answering")
 
     def _go_on_enabling(self, since_ns: int, now_ns: int) -> None:
@@ -178,12 +180,12 @@ class ArmController:
         return to_ns(self._spec.feedback_timeout_s)
 
     def _advance(self, now_ns: int) -> None:
-        if self._course is None:
+        if self._motion is None:
             self._guard.advance(now_ns, None, self._feedback.latest)
             return
-        self._course.advance(now_ns, self._feedback.latest)
-        if self._course.phase == "holding":
-            self._course = None
+        self._motion.advance(now_ns, self._feedback.latest)
+        if self._motion.phase == "holding":
+            self._motion = None
 
     def _transmit(self, now_ns: int) -> JointSample | None:
         enabling = self._enabling_since_ns is not None
@@ -204,45 +206,65 @@ class ArmController:
             self._fault = fault
             state = self._feedback.latest
             self._guard.hold(state.position if now_ns - state.stamp_ns <= self._feedback_ns else None)
-        self._course = self._enabling_since_ns = None
+        self._motion = self._enabling_since_ns = None
 
-    def _start(self, order: ArmCommand, now_ns: int) -> str | None:
-        if order.action == "stop":
-            self._trip(order.fault, now_ns)
-        elif order.action == "rest":
-            self._course = None
-        elif order.action == "clear":
-            if cause := self._trouble(now_ns):
+    def _start(self, command: ArmCommand, now_ns: int) -> str | None:
+        if command.action == "stop":
+            self._trip(command.fault, now_ns)
+        elif command.action == "rest":
+            self._motion = None
+        elif command.action == "clear":
+            if cause := self._fault_cause(now_ns):
                 return f"The fault cannot be cleared, as {cause}."
             self._fault = None
-        elif self._fault:
+        elif command.action == "reset":
+            return self._reset(self._pose_for(command), command.source, now_ns)
+        else:
+            return self._start_motion(command, now_ns)
+        return None
+
+    def _start_motion(self, command: ArmCommand, now_ns: int) -> str | None:
+        if self._fault:
             return f"The arm stopped because {self._fault.cause}. Clear that first."
-        elif order.action == "enable":
+        if command.action == "enable":
             return None if self._phase != "off" else self._enable(now_ns)
-        elif self._phase != "holding":
+        if self._phase != "holding":
             return (
                 "The arm is off; enable it first."
                 if self._phase == "off"
                 else "The arm is busy; wait for it."
             )
-        elif order.source is not None:
-            self._course = Follow(self._guard, self._spec, order.source, now_ns, keep_grip=order.keep_grip)
+        if command.source is not None:
+            self._motion = Follow(
+                self._guard, self._spec, command.source, now_ns, keep_grip=command.keep_grip
+            )
         else:
             try:
-                self._course = Move(self._guard, self._spec, self._pose_for(order), now_ns)
+                self._motion = Move(self._guard, self._spec, self._pose_for(command), now_ns)
             except TripError as trip:
                 return f"The way is not clear: {trip}. Lead the arm up and away first."
         return None
 
-    def _pose_for(self, order: ArmCommand) -> Joints:
-        if order.pose is not None:
-            return np.array(order.pose)
-        if order.action == "home":
-            return np.array([*self._spec.home_rad, min(GRIPPER_OPEN_M, self._guard.limits.upper[6])])
+    def _pose_for(self, command: ArmCommand) -> Joints:
+        if command.pose is not None:
+            return np.array(command.pose)
+        if command.action == "home":
+            return np.append(self._spec.home_rad, self._guard.limits.clamp(self._spec.home)[6])
         return np.array([*self._spec.park_rad, self._guard.setpoint[6]])
 
+    def _reset(self, pose: Joints, source: Source | None, now_ns: int) -> str | None:
+        """The simulator is putting the arm at `pose`. It holds there, or follows `source` from there."""
+        if not self._spec.resets:
+            return "Only a simulated arm can be reset."
+        self._fault, self._motion, self._engaged, self._grips = None, None, True, True
+        self._guard.start(pose)
+        if source is not None:
+            self._motion = Follow(self._guard, self._spec, source, now_ns - 1, keep_grip=False)
+            self.set_target(source, JointSample(now_ns, self._guard.setpoint), now_ns)
+        return None
+
     def _enable(self, now_ns: int) -> str | None:
-        if cause := self._trouble(now_ns):
+        if cause := self._fault_cause(now_ns):
             return f"The arm cannot be enabled, as {cause}."
         if refusal := unfit_to_enable(self._feedback, self._guard.limits):
             return refusal

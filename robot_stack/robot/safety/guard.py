@@ -1,4 +1,4 @@
-"""The one place through which every command reaches a real arm."""
+"""The one place through which every command reaches an arm, real or simulated."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from robot_stack.core.clock import NS_PER_S, to_ns
 from robot_stack.core.types import Floats, Joints
 from robot_stack.robot.arm_messages import Limits, TripError
-from robot_stack.robot.config.arm import PiperArmSpec
+from robot_stack.robot.config.arm import ArmSpec
 from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import JointSample
 from robot_stack.robot.safety.workspace import Workspace
@@ -18,13 +18,13 @@ _JOINT_SLACK: Joints = np.append(np.full(6, math.radians(20)), 0.05)
 _WORKSPACE_SLACK_M = 0.05
 
 _LONGEST_STEP_S = 0.04
-"""A late turn of the loop makes up this much time at most."""
+"""A late turn of the loop makes up this much time at most, or one period if that is longer."""
 _STALL_NS = to_ns(0.15)
 _PROGRESS_RAD = 0.01
 _ROUNDING = 1e-9
 
 
-def rig_limits(arm: PiperArmSpec) -> Limits:
+def rig_limits(arm: ArmSpec) -> Limits:
     lower, upper = np.array([*arm.lower_rad, 0]), np.array([*arm.upper_rad, arm.max_opening_m])
     return Limits(lower, upper, arm.max_speed_rad_s, arm.max_acceleration_rad_s2)
 
@@ -35,9 +35,10 @@ class Guard:
     It takes a step only if it could still brake to a halt inside the limits afterwards.
     """
 
-    def __init__(self, spec: PiperArmSpec, limits: Limits) -> None:
+    def __init__(self, spec: ArmSpec, limits: Limits) -> None:
         self._spec, self.limits = spec, limits
         self._workspace = Workspace.of(spec, limits.upper[6])
+        self._longest_step_s = max(_LONGEST_STEP_S, 1 / spec.rate_hz)
         self._period_s, self._last_ns = 0.0, 0
         self._velocity: Floats = np.zeros(6)
         self._lagging: JointSample | None = None
@@ -65,7 +66,7 @@ class Guard:
         self, now_ns: int, goal: Joints | None, state: JointSample, speed_rad_s: float = math.inf
     ) -> Joints:
         """The next setpoint. With no goal, it brakes."""
-        self._period_s = min((now_ns - self._last_ns) / NS_PER_S, _LONGEST_STEP_S)
+        self._period_s = min((now_ns - self._last_ns) / NS_PER_S, self._longest_step_s)
         self._last_ns = now_ns
         self._check_tracking(state)
         braking = self._towards(np.zeros(6))

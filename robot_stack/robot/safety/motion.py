@@ -1,4 +1,4 @@
-"""Where the arm is headed: for a pose, or after a source's commands."""
+"""The two kinds of motion: a slow move to a pose, and following a source's commands."""
 
 import math
 from typing import Protocol
@@ -8,7 +8,7 @@ import numpy as np
 from robot_stack.core.clock import NS_PER_S, to_ns
 from robot_stack.core.types import Joints
 from robot_stack.robot.arm_messages import Phase, TripError
-from robot_stack.robot.config.arm import PiperArmSpec
+from robot_stack.robot.config.arm import ArmSpec
 from robot_stack.robot.messages import JointSample, Source
 from robot_stack.robot.safety.guard import Guard
 
@@ -39,7 +39,7 @@ def _distance(first: Joints, second: Joints) -> float:
 class Move:
     """A slow, straight line in joint space."""
 
-    def __init__(self, guard: Guard, spec: PiperArmSpec, pose: Joints, now_ns: int) -> None:
+    def __init__(self, guard: Guard, spec: ArmSpec, pose: Joints, now_ns: int) -> None:
         """Raises `TripError`, before anything moves, if the way is not clear."""
         self._guard, self._speed_rad_s = guard, min(spec.gentle_speed_rad_s, guard.limits.speed_rad_s)
         self._start, self._start_ns = np.append(guard.setpoint[:6], pose[6]), now_ns
@@ -65,9 +65,7 @@ class Move:
 class Follow:
     """Interpolates one source's commands. It closes in gently, until it has caught up with them."""
 
-    def __init__(
-        self, guard: Guard, spec: PiperArmSpec, source: Source, now_ns: int, *, keep_grip: bool
-    ) -> None:
+    def __init__(self, guard: Guard, spec: ArmSpec, source: Source, now_ns: int, *, keep_grip: bool) -> None:
         self._keep_grip = keep_grip
         self._guard, self._spec, self.source = guard, spec, source
         self._timeout_ns = to_ns(spec.command_timeout_s)
@@ -78,8 +76,8 @@ class Follow:
         self._gentle = True
         self.phase: Phase = "engaging"
 
-    def command(self, command: JointSample, now_ns: int) -> None:
-        """One that has expired, is from the future or comes out of order is passed over."""
+    def set_target(self, command: JointSample, now_ns: int) -> None:
+        """Takes the source's next command, unless it has expired, is from the future or is out of order."""
         previous_ns = self._last.stamp_ns if self._last else self._start_ns
         if command.stamp_ns <= previous_ns or abs(now_ns - command.stamp_ns) > self._timeout_ns:
             return

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_stack.core.types import Floats, Joints
-from robot_stack.robot.config.arm import PiperArmSpec
+from robot_stack.robot.config.arm import ArmSpec
 from robot_stack.robot.kinematics import (
     TOOL_OFFSET_M,
     UnreachableError,
@@ -32,7 +32,7 @@ class Workspace:
     """(4, n), in the flange's frame: the open fingertips, and the corners of the gripper's housing."""
 
     @classmethod
-    def of(cls, arm: PiperArmSpec, opening_m: float | None = None) -> "Workspace":
+    def of(cls, arm: ArmSpec, opening_m: float | None = None) -> "Workspace":
         """Until the gripper's own stroke is known, it counts as the widest that the rig allows."""
         reach_m = (opening_m or arm.max_opening_m) / 2 + _FINGER_M
         hand = np.array([(0, reach_m, _TIP_M, 1), (0, -reach_m, _TIP_M, 1), *_HOUSING]).T

@@ -6,34 +6,33 @@ import select
 import signal
 import sys
 from contextlib import closing, suppress
-from dataclasses import asdict
 from pathlib import Path
 
-from robot_stack.core.errors import RobotStackError, explain
+from robot_stack.core.errors import RobotStackError
 from robot_stack.core.parent_process import stop_with_parent
 from robot_stack.core.progress import Progress
 from robot_stack.runtime.console.listen import listen
+from robot_stack.runtime.launch.events import report_failure, report_progress
 
 _NICENESS = 5
 """On a busy machine, the recorder comes first."""
 
 
 def main() -> int:
-    order = json.loads(sys.argv[1])
+    settings = json.loads(sys.argv[1])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.nice(_NICENESS)
     try:
-        with suppress(KeyboardInterrupt), closing(listen(order["host"], order["port"])) as door:
+        with suppress(KeyboardInterrupt), closing(listen(settings["host"], settings["port"])) as door:
             stop_with_parent()
-            news = json.dumps(asdict(Progress(0, 0, door.notice, is_record=True)))
-            print(news if order["supervised"] else door.notice, flush=True)
+            report_progress(Progress(0, 0, door.notice, is_record=True))
             while not select.select([door.listener], [], [], 1)[0]:
                 pass
             from robot_stack.runtime.console.app import serve
 
-            serve(door, Path(order["study"]), order["run_id"])
+            serve(door, Path(settings["study"]), settings["run_id"])
     except (RobotStackError, OSError) as error:
-        return explain(error)
+        return report_failure(error)
     return 0
 
 

@@ -106,7 +106,7 @@ class Relay:
         self._state |= {
             "setup": setup.model_dump(mode="json", exclude={"calibration"}),
             "status": status.model_dump(mode="json"),
-            "spots": spots_of(status.brief.scene, setup),
+            "spots": spots_of(status.session.scene, setup),
         }
         self._images |= update["images"]
         for tab in self._tabs:

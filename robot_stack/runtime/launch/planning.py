@@ -17,9 +17,8 @@ from robot_stack.datasets.paths import check_policy_name
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.suite import trial_slots
-from robot_stack.drivers.piper.port import Port
+from robot_stack.drivers.rig_file import Rig
 from robot_stack.policies.serving.client import RemotePolicy, check_url
-from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.messages import BoardRequest
 from robot_stack.runtime.console.listen import listen
 from robot_stack.runtime.launch.run import Collection, Console, Evaluation, PolicyAddress, Replay, Run
@@ -32,11 +31,11 @@ _SIMULATION_DOMAINS = range(215, 233)
 """Safe on Linux, and outside the range from which ROS's documentation tells labs to choose."""
 
 
-def plan_bringup(rig: RigSpec) -> Run:
+def plan_bringup(rig: Rig) -> Run:
     return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True)
 
 
-def plan_collection(study: Study, rig: RigSpec, *, auto: bool, count: int | None) -> Run:
+def plan_collection(study: Study, rig: Rig, *, auto: bool, count: int | None) -> Run:
     _check_cameras(study, rig, study.plan().wanted)
     if auto and rig.is_attended:
         raise InputError("On this rig nothing moves unasked, so --auto is refused; leave it out.")
@@ -56,9 +55,7 @@ def plan_collection(study: Study, rig: RigSpec, *, auto: bool, count: int | None
     )
 
 
-def plan_evaluation(
-    study: Study, rig: RigSpec, policies: Sequence[str], manifests: Sequence[str] = ()
-) -> Run:
+def plan_evaluation(study: Study, rig: Rig, policies: Sequence[str], manifests: Sequence[str] = ()) -> Run:
     """Each policy is `NAME=URL`, or the bare name of one of the study's checkpoints."""
     _check_cameras(study, rig, (slot.cell for slot in trial_slots(study.spec)))
     addresses = policy_addresses(study, policies, manifests)
@@ -89,7 +86,7 @@ def plan_console(host: str | None, port: int | None, *, wanted: bool = True) -> 
     return console
 
 
-def plan_replay(path: Path, rig: RigSpec, speed: float) -> Run:
+def plan_replay(path: Path, rig: Rig, speed: float) -> Run:
     if not 0.1 <= speed <= 1:
         raise InputError(
             f"--speed {speed} is out of range; give a share of the recorded speed, from 0.1 to 1."
@@ -101,24 +98,24 @@ def plan_replay(path: Path, rig: RigSpec, speed: float) -> Run:
     return run.model_copy(update={"replay": Replay(episode=path.absolute(), speed=speed)})
 
 
-def plan_calibration(rig: RigSpec, showing: BoardRequest) -> Run:
-    name = showing.camera
-    if not rig.is_free_running:
+def plan_calibration(rig: Rig, job: BoardRequest) -> Run:
+    name = job.camera
+    if rig.arm.resets:
         raise InputError("This needs a PIPER to hold the board; give a rig file with one, or --rig emulated.")
     if name not in rig.cameras:
         raise InputError(f"The rig has an {unknown('camera', name, rig.cameras)}")
-    if showing.waving and name not in rig.calibration:
+    if job.waving and name not in rig.calibration:
         raise InputError(f"The place of the camera {name!r} is not known; run `calibrate hand-eye` first.")
-    if rig.cameras[name].driver == "v4l2" and rig.measured_of(name).intrinsics is None:
+    if not rig.device_cameras[name].knows_intrinsics and rig.measured_of(name).intrinsics is None:
         raise InputError(f"The camera {name!r} has no camera_info; make one with `calibrate intrinsics`.")
     if not os.access(rig.folder, os.W_OK):
         raise InputError(
             f"The result could not be saved in {rig.folder}; move the rig file where you may write."
         )
-    return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True).model_copy(update={"calibration": showing})
+    return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True).model_copy(update={"calibration": job})
 
 
-def _run_on(rig: RigSpec, rate_hz: float, *, real_time: bool) -> Run:
+def _run_on(rig: Rig, rate_hz: float, *, real_time: bool) -> Run:
     """A simulation gets a namespace and a DDS domain of its own, so that it cannot reach a real arm."""
     labs_domain = os.environ.get("ROS_DOMAIN_ID") or "0"
     if rig.needs_simulator:
@@ -126,9 +123,7 @@ def _run_on(rig: RigSpec, rate_hz: float, *, real_time: bool) -> Run:
         domain = secrets.choice([each for each in _SIMULATION_DOMAINS if str(each) != labs_domain])
     elif labs_domain.isdecimal() and int(labs_domain) <= _SIMULATION_DOMAINS[-1]:
         namespace, domain = rig.namespace, int(labs_domain)
-        port = Port(rig.piper.interface)
-        port.check()
-        port.claim().close()  # The arm's node takes the lock. A second run should not even start.
+        rig.arm.check_free()  # The arm's node takes the lock. A second run should not even start.
     else:
         raise InputError(f"ROS_DOMAIN_ID={labs_domain:.20} is no domain; set it to a number from 0 to 232.")
     return Run(
@@ -136,11 +131,11 @@ def _run_on(rig: RigSpec, rate_hz: float, *, real_time: bool) -> Run:
         rate_hz=rate_hz,
         namespace=f"/{namespace}",
         domain_id=domain,
-        host_clock_offset_ns=unix_offset_ns() if real_time or rig.is_live else None,
+        host_clock_offset_ns=unix_offset_ns() if real_time or rig.device_cameras else None,
     )
 
 
-def _check_cameras(study: Study, rig: RigSpec, cells: Iterable[Cell]) -> None:
+def _check_cameras(study: Study, rig: Rig, cells: Iterable[Cell]) -> None:
     factor = study.spec.camera_factor
     for cell in cells:
         if cell[factor] not in rig.cameras:

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from robot_stack.core import extras
 from robot_stack.core.records import Record
 from robot_stack.drivers.mujoco import gl
-from robot_stack.robot.config.rig import RigSpec
 from robot_stack.runtime.launch.run import Run
 
 ONE_CORE = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
@@ -23,7 +22,7 @@ class Process(Record):
     command: tuple[str, ...]
     ends_run: bool = False
     """The run is over when this one finishes. Any other is expected to outlive it."""
-    is_spare: bool = False
+    is_optional: bool = False
     """The run goes on without this one."""
 
 
@@ -39,7 +38,7 @@ def graph_of(run: Run) -> Graph:
         for number, each in enumerate(run.evaluation.policies if run.evaluation else (), 1)
         if each.checkpoint
     ]
-    extras.require("ros", *needed_extras(run.rig))
+    extras.require("ros", *run.rig.extras)
     if servers:
         extras.require("policy")
     nodes = [
@@ -51,7 +50,7 @@ def graph_of(run: Run) -> Graph:
         for name in run.nodes
     ]
     environment = ros_environment(run.domain_id) | ONE_CORE
-    if run.rig.emulation or any(camera.driver == "twin" for camera in run.rig.cameras.values()):
+    if run.rig.emulation or any(camera.calibration for camera in run.rig.cameras.values()):
         environment["MUJOCO_GL"] = gl.find_backend()
     notice = f"Topics are under {run.namespace} on ROS_DOMAIN_ID={run.domain_id}"
     return Graph(processes=(*servers, *nodes, *_consoles(run)), environment=environment, notice=notice)
@@ -60,15 +59,9 @@ def graph_of(run: Run) -> Graph:
 def _consoles(run: Run) -> list[Process]:
     if run.console is None or (job := run.collection or run.evaluation) is None:
         return []
-    order = {"study": str(job.study), "run_id": run.id, "supervised": run.supervised, **dict(run.console)}
-    command = (sys.executable, "-m", "robot_stack.runtime.console", json.dumps(order))
-    return [Process(name="console", command=command, is_spare=True)]
-
-
-def needed_extras(rig: RigSpec) -> list[extras.Extra]:
-    drivers = rig.is_free_running or any(camera.driver == "realsense" for camera in rig.cameras.values())
-    needs: dict[extras.Extra, bool] = {"hardware": drivers, "sim": rig.needs_simulator}
-    return [extra for extra, needed in needs.items() if needed]
+    settings = {"study": str(job.study), "run_id": run.id, **dict(run.console)}
+    command = (sys.executable, "-m", "robot_stack.runtime.console", json.dumps(settings))
+    return [Process(name="console", command=command, is_optional=True)]
 
 
 def server_process(checkpoint: Path, host: str, port: int, name: str = "server") -> Process:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydantic import Field
 
-from robot_stack.core.clock import Clock, ClockDomain, HostClock, SimulatedClock, to_ns
+from robot_stack.core.clock import Clock, ClockDomain, HostClock, Pacing, SimulatedClock
 from robot_stack.core.records import Record
-from robot_stack.robot.config.rig import RigSpec
+from robot_stack.drivers.rig_file import Rig
 from robot_stack.robot.messages import BoardRequest, Source
 
-TWIN = "twin"
+SIM = "sim"
 ARM = "arm"
 TELEOP = "teleop"
 COLLECTOR = "collector"
@@ -52,10 +52,10 @@ class Console(Record):
 
 class Run(Record):
     id: str = Field(default_factory=lambda: f"run_{secrets.token_hex(4)}")
-    """Part of each private topic's name, so that two runs in one namespace cannot order each other about."""
-    rig: RigSpec
+    """Part of each private topic's name, so that two runs in one namespace cannot command each other's arm."""
+    rig: Rig
     rate_hz: float
-    """Of the ticks in lock-step. A free-running rig has none."""
+    """The rate of the ticks, if the rig runs in lock-step."""
     namespace: str
     domain_id: int
     host_clock_offset_ns: int | None
@@ -66,11 +66,11 @@ class Run(Record):
     calibration: BoardRequest | None = None
     console: Console | None = None
     supervised: bool = False
-    """The `robot-stack` command runs the nodes: progress goes to it as JSON, and keys come from it."""
+    """The `robot-stack` command runs the nodes: so the session can read its terminal's keys."""
 
     @property
-    def period_ns(self) -> int:
-        return to_ns(1 / self.rate_hz)
+    def pacing(self) -> Pacing:
+        return self.rig.pacing(self.rate_hz)
 
     @property
     def clock_domain(self) -> ClockDomain:
@@ -108,25 +108,26 @@ class Run(Record):
     @property
     def only_watches(self) -> bool:
         """Whether a leader drives the arm over their shared bus."""
-        return self.source == "teleop" and self.rig.teleop.driver == "shared_leader"
+        return self.source == "teleop" and self.rig.teleop.mode == "shared_bus"
 
     @property
-    def has_teleop(self) -> bool:
-        """Whether teleop is a node of its own. Keys and sticks are read by the session's node."""
-        if self.rig.is_free_running:
-            return self.source == "teleop" and self.rig.teleop.driver == "leader" and bool(self.session_node)
-        return self.source == "teleop"
+    def is_led(self) -> bool:
+        """Whether a leader arm is the source. Any other source's commands come from the session's node."""
+        return self.source == "teleop" and self.rig.teleop.mode != "jog"
 
     @property
-    def members(self) -> list[str]:
-        """All nodes but the simulator. In lock-step, each comes after those that it waits for."""
-        return [
-            *(CAMERA_PREFIX + name for name in self.rig.cameras),
-            *([TELEOP] if self.has_teleop else []),
-            *([self.session_node] if self.session_node else []),
-            ARM,
-        ]
+    def sessions(self) -> int:
+        """How many session nodes there are: one, or none if the rig is only brought up."""
+        return int(self.session_node is not None)
+
+    @property
+    def stages(self) -> list[list[str]]:
+        """The nodes, in the order in which data flows through them. Those of one stage work in parallel."""
+        has_teleop = self.is_led and self.sessions and not self.only_watches
+        sensors = [CAMERA_PREFIX + name for name in self.rig.cameras] + [TELEOP] * bool(has_teleop)
+        stages = [[SIM] * self.rig.needs_simulator, sensors, [self.session_node or ""] * self.sessions, [ARM]]
+        return [stage for stage in stages if stage]
 
     @property
     def nodes(self) -> list[str]:
-        return [TWIN, *self.members] if self.rig.needs_simulator else self.members
+        return [name for stage in self.stages for name in stage]

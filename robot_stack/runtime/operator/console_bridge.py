@@ -1,4 +1,4 @@
-"""A session's side of its console: one more of the operator's controls, and a display."""
+"""A session's side of its console: one more of the operator's input devices, and a display."""
 
 from collections import deque
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from robot_stack.robot.messages import Readings
 from robot_stack.robot.operator_input import InputDevice, Key, OperatorInput
 from robot_stack.robot.safety.bus_monitor import UNGUARDED
 from robot_stack.runtime.operator.console_socket import ConsoleCommand, ConsoleSocket
-from robot_stack.runtime.operator.gauges import CameraGauge, Pace
+from robot_stack.runtime.operator.gauges import CameraHealth, TimeLeft
 from robot_stack.runtime.operator.status import ConsoleStatus, DeviceHealth, Prompt, RigSummary, SessionStatus
 
 _PERIOD_NS = to_ns(1 / 15)
@@ -24,34 +24,32 @@ _SILENT_NS = to_ns(0.5)
 _MOST_PUSH_S = 0.15
 _STEPS_PER_S = 20
 """Of a rig's `step_m`, while a key is down."""
-_TWIN_SPEED_M_S = 0.12
 _PAGE_AWAITED_NS = to_ns(30)
 _RELOAD_NS = to_ns(5)
 _LET_GO = "The arm holds, as the page that drove it was left. The episode goes on."
 
 
 class ConsoleBridge:
-    """It passes on only what the operator asked of a fresh image of the run. A stop always counts.
+    """It passes on only what the operator asked while looking at a current status. A stop always counts.
 
     Motion comes as small pushes and never as a speed, so it ends when they do.
     """
 
     def __init__(
-        self, line: ConsoleSocket, rig: RigSpec, clock: Clock, listener: Listener, *, is_automatic: bool
+        self, socket: ConsoleSocket, rig: RigSpec, clock: Clock, listener: Listener, *, auto: bool
     ) -> None:
         """`clock` is the host's, also when the simulator's time is simulated."""
-        self._line, self._clock, self._listener = line, clock, listener
+        self._socket, self._clock, self._listener = socket, clock, listener
         self._setup = RigSummary(
             robot=rig.robot,
             cameras=tuple(rig.cameras),
             calibration=rig.calibration,
-            table_height_m=rig.piper.table_height_m if rig.is_free_running else 0.0,
-            is_automatic=is_automatic,
-            warning=UNGUARDED if rig.teleop.driver == "shared_leader" else "",
+            table_height_m=rig.arm.table_height_m,
+            is_automatic=auto,
+            warning=UNGUARDED if rig.teleop.mode == "shared_bus" else "",
         )
-        by_steps = rig.is_free_running and rig.teleop.driver == "keyboard"
-        self._speed_m_s = getattr(rig.teleop, "step_m", 0) * _STEPS_PER_S if by_steps else _TWIN_SPEED_M_S
-        self._cameras, self._pace = CameraGauge(rig.cameras), Pace()
+        self._speed_m_s = rig.teleop.key_step_m * _STEPS_PER_S
+        self._cameras, self._time_left = CameraHealth(rig.cameras), TimeLeft()
         self._messages: deque[str] = deque(maxlen=6)
         self._prompt, self._turn = Prompt(stage="preparing"), 0
         self._subject: object = None
@@ -59,7 +57,7 @@ class ConsoleBridge:
         self._push_s = np.zeros(6)
         self._driven_ns: int | None = None
         self._read_ns = clock.now_ns()
-        self._excused_until_ns = self._read_ns + _PAGE_AWAITED_NS
+        self._page_due_ns = self._read_ns + _PAGE_AWAITED_NS
         self._sent_ns: int | None = None
         self._is_watched = self._is_attended = False
 
@@ -72,10 +70,10 @@ class ConsoleBridge:
     def read(self, now_ns: int) -> OperatorInput:
         now_ns, keys, grip, let_go = self._clock.now_ns(), [], False, False
         is_driving = self._prompt.by_hand and self._prompt.stage == "running"
-        for command in self._line.receive():
+        for command in self._socket.receive():
             self._is_watched = self._is_watched if command.watched is None else command.watched
             if command.attended is not None and command.attended != self._is_attended:
-                self._is_attended, self._excused_until_ns = command.attended, now_ns + _RELOAD_NS
+                self._is_attended, self._page_due_ns = command.attended, now_ns + _RELOAD_NS
             keys += self._keys_of(command, now_ns)
             if command.let_go:
                 self._push_s[:], let_go = 0, True
@@ -92,27 +90,25 @@ class ConsoleBridge:
         self._push_s -= push_s
         return OperatorInput(keys, push_s * self._speed_m_s, grip, halt)
 
-    def show(
-        self, brief: SessionStatus, prompt: Prompt, readings: Readings, arm: ArmStatus | None = None
-    ) -> None:
+    def show(self, session: SessionStatus, prompt: Prompt, readings: Readings, arm: ArmStatus) -> None:
         now_ns = self._clock.now_ns()
         self._cameras.update(readings)
-        self._pace.update(brief.done, now_ns)
-        subject = prompt.stage, prompt.keys, prompt.question, brief.done, brief.scene
+        self._time_left.update(session.done, now_ns)
+        subject = prompt.stage, prompt.keys, prompt.question, session.done, session.scene
         self._turn += subject != self._subject
         self._prompt, self._subject = prompt, subject
-        fault = arm.fault.cause if arm and arm.fault else readings.fault
+        fault = arm.fault.cause if arm.fault else None
 
         def status() -> ConsoleStatus:
-            state = "stopped" if fault else arm.phase if arm else "simulated"
+            state = "stopped" if fault else arm.phase
             return ConsoleStatus(
                 stamp_ns=now_ns,
                 turn=self._turn,
-                brief=brief,
+                session=session,
                 prompt=prompt,
                 health=(DeviceHealth(part="Arm", text=state, ok=not fault), *self._cameras.health()),
                 fault=fault,
-                remaining_s=self._pace.seconds_for(brief.total - brief.done),
+                remaining_s=self._time_left.seconds_for(session.total - session.done),
                 messages=tuple(self._messages),
             )
 
@@ -120,22 +116,22 @@ class ConsoleBridge:
         if self._sent_ns is None or now_ns - self._sent_ns >= _PERIOD_NS:
             self._send(now_ns)
 
-    def excuses(self) -> bool:
+    def replaces_terminal(self) -> bool:
         """Whether the run can do without a terminal: a page is open, or is about to be."""
-        return self._is_attended or self._clock.now_ns() < self._excused_until_ns
+        return self._is_attended or self._clock.now_ns() < self._page_due_ns
 
     def close(self) -> None:
         self._is_watched = False
         self._send(self._clock.now_ns())
-        self._line.close()
+        self._socket.close()
 
     def _send(self, now_ns: int) -> None:
-        if self._status is not None and self._line.is_free:
+        if self._status is not None and self._socket.is_free:
             self._sent_ns, images = now_ns, {}
             if self._is_watched:
                 images, self._cameras.images = self._cameras.images, {}
             texts = {"setup": self._setup.model_dump_json(), "status": self._status().model_dump_json()}
-            self._line.send({**texts, "images": images})
+            self._socket.send({**texts, "images": images})
 
     def _is_current(self, command: ConsoleCommand, now_ns: int) -> bool:
         return command.turn == self._turn and 0 <= now_ns - command.stamp_ns <= _STALE_NS
@@ -149,17 +145,17 @@ class ConsoleBridge:
         return []
 
 
-class SpareKeyboard:
+class OptionalKeyboard:
     """A standard input that may be at its end, as long as the operator has the page."""
 
-    def __init__(self, keyboard: InputDevice, desk: ConsoleBridge) -> None:
-        self._keyboard, self._desk = keyboard, desk
+    def __init__(self, keyboard: InputDevice, console: ConsoleBridge) -> None:
+        self._keyboard, self._console = keyboard, console
 
     def read(self, now_ns: int) -> OperatorInput:
         try:
             return self._keyboard.read(now_ns)
         except RobotStackError:
-            if self._desk.excuses():
+            if self._console.replaces_terminal():
                 return OperatorInput()
             raise
 

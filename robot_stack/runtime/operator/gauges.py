@@ -10,11 +10,11 @@ from robot_stack.robot.messages import Readings
 from robot_stack.runtime.operator.status import DeviceHealth
 
 _SILENT_S = 1.0
-_LONGEST_TAKE = 3
+_LONGEST_EPISODE = 3
 """As a multiple of the median. Anything longer was a break."""
 
 
-class CameraGauge:
+class CameraHealth:
     def __init__(self, cameras: Iterable[str]) -> None:
         self._stamps_ns: dict[str, deque[int]] = {name: deque(maxlen=30) for name in cameras}
         self._now_ns = 0
@@ -43,7 +43,7 @@ class CameraGauge:
                 yield DeviceHealth(part=part, text="starting", ok=True)
 
 
-class Pace:
+class TimeLeft:
     """From the latest episodes of this run, with their redos and their changes of set-up."""
 
     def __init__(self) -> None:
@@ -55,9 +55,9 @@ class Pace:
             self._ends_ns.append(now_ns)
         self._done = done
 
-    def seconds_for(self, takes: int) -> float | None:
+    def seconds_for(self, episodes: int) -> float | None:
         lengths = [(end - start) / NS_PER_S for start, end in itertools.pairwise(self._ends_ns)]
         if not lengths:
             return None
-        longest = _LONGEST_TAKE * statistics.median(lengths)
-        return takes * statistics.fmean(min(each, longest) for each in lengths)
+        longest = _LONGEST_EPISODE * statistics.median(lengths)
+        return episodes * statistics.fmean(min(each, longest) for each in lengths)

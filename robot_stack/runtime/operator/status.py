@@ -10,10 +10,12 @@ from robot_stack.design.scene import Scene
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.operator_input import Key
 
-Stage = Literal["ready", "running", "deciding", "saving", "done"]
+Stage = Literal["running", "deciding", "saving", "done"]
+Question = Literal["clear_fault", "enable", "move_to_start", "start", "park"]
+"""What the sequencer may be waiting for the operator to allow."""
 
 
-class QualityResult(Record):
+class EpisodeResult(Record):
     """What became of the latest episode."""
 
     grade: Literal["good", "flawed", "not_kept"]
@@ -29,7 +31,7 @@ class SessionStatus(Record):
     total: int
     stage: Stage
     keys: tuple[Key, ...] = ()
-    """The requests that the session would accept."""
+    """The keys that the session would accept."""
     tags: dict[str, str] = Field(default_factory=dict)
     instruction: str = ""
     camera: str = ""
@@ -40,17 +42,17 @@ class SessionStatus(Record):
     """What the operator may know of a trial's policy."""
     is_repeat: bool = False
     length_s: float = 0.0
-    verdict: QualityResult | None = None
+    result: EpisodeResult | None = None
     stopping: StopAdvice | None = None
 
 
 class Prompt(Record):
     """What the rig waits for."""
 
-    stage: Stage | Literal["preparing"]
+    stage: Stage | Literal["preparing", "ready"]
     keys: tuple[Key, ...] = ()
     question: str = ""
-    complaint: str = ""
+    problem: str = ""
     """Why the last answer came to nothing."""
     by_hand: bool = False
     """Whether keys and sticks drive the arm in an episode."""
@@ -78,7 +80,7 @@ class ConsoleStatus(Record):
     """On the host's monotonic clock. A command quotes it, which shows how old the command may be."""
     turn: int
     """Counts the prompts. A key quotes it, and so cannot answer a question that came later."""
-    brief: SessionStatus
+    session: SessionStatus
     prompt: Prompt
     health: tuple[DeviceHealth, ...]
     fault: str | None

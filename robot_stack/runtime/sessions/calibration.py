@@ -11,6 +11,7 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.robot.arm_messages import Fault
 from robot_stack.robot.config.measured import HandEye, Latency, Measurement
 from robot_stack.robot.config.rig import RigSpec
+from robot_stack.robot.joints import PIPER_JOINTS
 from robot_stack.robot.messages import (
     BoardRequest,
     EpisodeRequest,
@@ -20,7 +21,7 @@ from robot_stack.robot.messages import (
     Readings,
     SessionOutput,
 )
-from robot_stack.runtime.sessions.protocol import Request
+from robot_stack.robot.operator_input import Key
 from robot_stack.vision.calibration.boards import BoardDetector
 from robot_stack.vision.calibration.hand_eye import View, fit_hand_eye, is_new_pose, shortfall
 from robot_stack.vision.calibration.latency import fit_latency
@@ -36,35 +37,41 @@ _WAVING_S = 12
 class _BoardSession(ABC):
     """Watches until it has enough, lets the arm rest, and then fits and saves."""
 
+    status = None
+
     def __init__(
-        self, rig: RigSpec, showing: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
+        self, rig: RigSpec, job: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
     ) -> None:
-        self._rig, self._name, self._listener, self._auto = rig, showing.camera, listener, auto
-        self._camera, self._detector = equipment.cameras[showing.camera], BoardDetector(showing.board)
-        self._cue = EpisodeRequest(showing=showing).next(None, "teleop")
+        self._rig, self._name, self._listener, self._auto = rig, job.camera, listener, auto
+        self._camera, self._detector = equipment.cameras[job.camera], BoardDetector(job.board)
+        self._request = EpisodeRequest(calibration=job).next(None, "teleop")
         self._enough = self._over = False
 
     @property
-    def briefing(self) -> str:
+    def title(self) -> str:
+        return f"Calibration of the camera {self._name}"
+
+    @property
+    def set_up(self) -> str:
         return f"Fix the board to the gripper so that it cannot slip or bend, where {self._name} will see it."
 
     def step(self, readings: Readings) -> SessionOutput | None:
         if self._over:
             return None
-        if self._cue.source is None:
+        if self._request.source is None:
             self._over = True
             self._fit().save(self._rig.folder, self._name)
             self._listener(Progress(1, 1))
             return None
-        if readings.cue.serial == self._cue.serial:
+        if readings.request.serial == self._request.serial:
             self._watch(readings)
             if self._enough or (self._auto and not readings.playing):
-                self._cue = self._cue.at_rest()
-        return SessionOutput(self._cue)
+                self._request = self._request.at_rest()
+        return SessionOutput(self._request)
 
     def interrupt(self, fault: Fault) -> None:
-        if self._cue.source is not None:
-            self._cue = self._cue.next(None, "teleop")
+        if self._request.source is not None:
+            self._request = self._request.next(None, "teleop")
 
     def close(self) -> None:  # noqa: B027 (the same for both)
         """Nothing is saved before the fit."""
@@ -82,16 +89,16 @@ class HandEyeSession(_BoardSession):
     hint = "Show the board in many poses, turned about every axis, and rest a second in each."
 
     def __init__(
-        self, rig: RigSpec, showing: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
+        self, rig: RigSpec, job: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
     ) -> None:
-        super().__init__(rig, showing, equipment, listener, auto)
+        super().__init__(rig, job, equipment, listener, auto)
         self._views: list[View] = []
         self._recent: deque[JointSample] = deque()
         self._look_ns = 0
         self._unseen = False
 
-    def request(self, request: Request) -> str | None:
-        if request == "redo":
+    def handle(self, key: Key) -> str | None:
+        if key == "redo":
             self._views.clear()
             return "The poses are dropped; begin again."
         if advice := shortfall([joints for joints, _ in self._views]):
@@ -109,7 +116,7 @@ class HandEyeSession(_BoardSession):
         poses = np.array([each.position for each in recent])
         if (
             recent[-1].stamp_ns - recent[0].stamp_ns < _STILL_NS
-            or np.ptp(poses[:, :6], axis=0).max() > _STILL_RAD
+            or np.ptp(poses[:, PIPER_JOINTS.arm], axis=0).max() > _STILL_RAD
         ):
             self._unseen = False
         elif is_new_pose(joints := poses.mean(axis=0), [each for each, _ in self._views]):
@@ -145,17 +152,17 @@ class LatencySession(_BoardSession):
     hint = f"Swing the board across the image and back, about once in 2 s, for {_WAVING_S} s."
 
     def __init__(
-        self, rig: RigSpec, showing: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
+        self, rig: RigSpec, job: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
     ) -> None:
-        super().__init__(rig, showing, equipment, listener, auto)
+        super().__init__(rig, job, equipment, listener, auto)
         self._states: list[JointSample] = []
         self._frames: list[Frame] = []
 
-    def request(self, request: Request) -> str | None:
+    def handle(self, key: Key) -> str | None:
         return self.hint
 
     def interrupt(self, fault: Fault) -> None:
-        if self._cue.source is not None:
+        if self._request.source is not None:
             self._states, self._frames = [], []
         super().interrupt(fault)
 

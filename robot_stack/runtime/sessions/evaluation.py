@@ -1,7 +1,7 @@
 """Runs the trial suite on one or more policies. With several, the operator is never told which is running."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from string import ascii_uppercase
@@ -15,70 +15,86 @@ from robot_stack.design.suite import trial_slots
 from robot_stack.policies.protocol import Policy
 from robot_stack.robot.arm_messages import Fault
 from robot_stack.robot.messages import EpisodeRequest, Readings, SessionOutput
-from robot_stack.runtime.operator.status import QualityResult, SessionStatus, Stage
-from robot_stack.runtime.sessions.protocol import Request
+from robot_stack.robot.operator_input import Key
+from robot_stack.runtime.operator.status import EpisodeResult, SessionStatus, Stage
 from robot_stack.runtime.sessions.rollout import PolicyError, Rollout
 from robot_stack.runtime.sessions.trial_schedule import check_admissible, remaining_trials
 
-_VERDICT = "Did it succeed? Press y or n, or r to void the trial and run it again."
-_KEYS: dict[Stage, tuple[Request, ...]] = {
+_JUDGE = "Did it succeed? Press y or n, or r to void the trial and run it again."
+_KEYS: dict[Stage, tuple[Key, ...]] = {
     "running": ("keep", "success", "failure", "redo"),
     "deciding": ("success", "failure", "redo"),
 }
 
 
 class EvaluationSession:
-    """Runs the trials that are not on disk yet, so an interrupted evaluation resumes."""
+    """Runs a list of trials, each a policy's name and a slot. `total` also counts those that are done."""
 
-    hint = "Running. Enter ends the trial, and Space stops the arm."
+    hint = "Running. Enter ends the trial."
 
     def __init__(
-        self, sitting: SessionContext, policies: Mapping[str, Policy], listener: Listener = ignore
+        self,
+        context: SessionContext,
+        policies: Mapping[str, Policy],
+        trials: Sequence[tuple[str, Slot]],
+        total: int,
+        rule: StoppingRule | None = None,
+        listener: Listener = ignore,
     ) -> None:
-        study, manifests = sitting.study, {name: policy.manifest for name, policy in policies.items()}
-        check_admissible(study, sitting.rig, manifests)
+        self._context, self._policies, self._listener = context, policies, listener
+        self._remaining, self._total, self._rule = deque(trials), total, rule
+        self._worker = ThreadPoolExecutor(1)
+        self._request = EpisodeRequest()
+        self._laid_out: Slot | None = None
+        self._result: EpisodeResult | None = None
+        self._tell(rule.forecast() if rule else None)
+        self._rollout = self._next("Starting")
+
+    @classmethod
+    def resume(
+        cls, context: SessionContext, policies: Mapping[str, Policy], listener: Listener = ignore
+    ) -> "EvaluationSession":
+        """The session for the suite's trials that are not on disk yet. It needs the `evaluate` lock."""
+        study, manifests = context.study, {name: policy.manifest for name, policy in policies.items()}
+        check_admissible(study, context.rig, manifests)
         set_aside_leftovers(study, "trial")
         for manifest in manifests.values():
             study.manifests.keep(manifest)
-        self._sitting, self._policies, self._listener = sitting, policies, listener
-        self._worker = ThreadPoolExecutor(1) if sitting.rig.is_free_running else None
-        self._remaining = deque(remaining_trials(study, policies, secret=sitting.id))
-        self._total = len(trial_slots(study.spec)) * len(policies)
-        self._referee = StoppingRule(study, manifests)
-        self._cue = EpisodeRequest()
-        self._laid_out: Slot | None = None
-        self._verdict: QualityResult | None = None
-        self._tell(self._referee.forecast())
-        self._rollout = self._next("Starting")
+        trials = remaining_trials(study, policies, secret=context.id)
+        total = len(trial_slots(study.spec)) * len(policies)
+        return cls(context, policies, trials, total, StoppingRule(study, manifests), listener)
 
     @property
-    def briefing(self) -> str:
+    def title(self) -> str:
         assert self._rollout is not None
-        rollout, number = self._rollout, self._total - len(self._remaining) + 1
-        instruction = self._sitting.study.spec.instruction_for(rollout.slot.cell)
-        verb = "The same scene again: put back" if rollout.slot == self._laid_out else "Lay out"
-        return (
-            f'Trial {number} of {self._total}, for {rollout.code}: {rollout.slot.cell}: "{instruction}"\n'
-            f"{verb} {rollout.scene.describe()}."
-        )
+        cell, number = self._rollout.slot.cell, self._total - len(self._remaining) + 1
+        instruction = self._context.study.spec.instruction_for(cell)
+        return f'Trial {number} of {self._total}, for {self._rollout.code}: {cell}: "{instruction}"'
 
     @property
-    def brief(self) -> SessionStatus:
+    def set_up(self) -> str:
+        assert self._rollout is not None
+        slot, scene = self._rollout.slot, self._rollout.scene
+        again = "The same scene again. " * (slot == self._laid_out)
+        return again + self._context.study.spec.set_up_text(slot.cell, scene)
+
+    @property
+    def status(self) -> SessionStatus:
         rollout, stage = self._rollout, self._stage
         progress = SessionStatus(
             activity="evaluate",
             done=self._total - len(self._remaining),
             total=self._total,
             stage=stage,
-            verdict=self._verdict,
-            stopping=self._referee.stopping,
+            result=self._result,
+            stopping=self._rule.stopping if self._rule else None,
         )
         if rollout is None:
             return progress
-        spec, cell = self._sitting.study.spec, rollout.slot.cell
+        spec, cell = self._context.study.spec, rollout.slot.cell
         return progress.model_copy(
             update={
-                "keys": _KEYS.get(stage, ()) if self._sitting.rig.is_attended else (),
+                "keys": _KEYS.get(stage, ()) if self._context.rig.is_attended else (),
                 "tags": dict(cell),
                 "instruction": spec.instruction_for(cell),
                 "camera": cell[spec.camera_factor],
@@ -89,18 +105,18 @@ class EvaluationSession:
             }
         )
 
-    def request(self, request: Request) -> str | None:
+    def handle(self, key: Key) -> str | None:
         rollout = self._rollout
-        if not self._sitting.rig.is_attended:
+        if not self._context.rig.is_attended:
             return "The simulator judges these trials itself."
         if rollout is None or rollout.outcome is not None or rollout.void is not None:
             return "The trial is over."
-        if request == "redo":
+        if key == "redo":
             rollout.ended, rollout.void = True, "the operator voided it"
-        elif request == "success" or request == "failure":
-            rollout.ended, rollout.outcome = True, request
-        elif rollout.ended or request == "start":
-            return _VERDICT
+        elif key == "success" or key == "failure":
+            rollout.ended, rollout.outcome = True, key
+        elif rollout.ended:
+            return _JUDGE
         else:
             rollout.ended = True
         return None
@@ -111,7 +127,7 @@ class EvaluationSession:
         if rollout is None or rollout.ended:
             return
         rollout.ended, rollout.fault = True, fault.cause
-        if self._sitting.rig.is_attended and fault.blame in ("operator", "obstacle"):
+        if self._context.rig.is_attended and fault.blame in ("operator", "obstacle"):
             return
         if fault.blame in ("command", "obstacle"):
             rollout.outcome = "failure"
@@ -120,19 +136,19 @@ class EvaluationSession:
 
     def step(self, readings: Readings) -> SessionOutput | None:
         target, rollout = None, self._rollout
-        if rollout is not None and readings.cue.serial == self._cue.serial:
+        if rollout is not None and readings.request.serial == self._request.serial:
             try:
                 target = rollout.step(readings)
             except RobotStackError as error:
                 raise self._give_up(rollout, error) from None
-            if rollout.ended and self._cue.source is not None:
-                self._cue = self._cue.at_rest()
+            if rollout.ended and self._request.source is not None:
+                self._request = self._request.at_rest()
                 if rollout.outcome is None and rollout.void is None:
-                    self._listener(Progress(0, 0, _VERDICT, needs_operator=True))
+                    self._listener(Progress(0, 0, _JUDGE, needs_operator=True))
             elif rollout.void is not None or (rollout.outcome is not None and rollout.is_whole):
                 self._rollout = None
                 self._rollout = self._next(self._store(rollout))
-        return SessionOutput(self._cue, target) if self._rollout is not None else None
+        return SessionOutput(self._request, target) if self._rollout is not None else None
 
     def close(self) -> None:
         rollout, self._rollout = self._rollout, None
@@ -140,8 +156,7 @@ class EvaluationSession:
             rollout.keep()
         elif rollout is not None:
             rollout.set_aside(rollout.void or "the run ended during it")
-        if self._worker is not None:
-            self._worker.shutdown(wait=False, cancel_futures=True)
+        self._worker.shutdown(wait=False, cancel_futures=True)
 
     @property
     def _stage(self) -> Stage:
@@ -153,13 +168,15 @@ class EvaluationSession:
         self._laid_out = rollout.slot
         if rollout.void is not None:
             rollout.set_aside(rollout.void)
-            self._verdict = QualityResult(grade="not_kept", text=f"{rollout.void}, so it is run again")
+            self._result = EpisodeResult(grade="not_kept", text=f"{rollout.void}, so it is run again")
             return f"Not counted, as {rollout.void}. This trial will be run again."
-        self._referee.add(rollout.keep())
+        trial = rollout.keep()
         self._remaining.popleft()
-        self._verdict = QualityResult(grade="good", text=f"{rollout.code}: {rollout.outcome}")
-        if self._remaining and self._remaining[0][1] != rollout.slot:
-            self._tell(self._referee.ruling())
+        self._result = EpisodeResult(grade="good", text=f"{rollout.code}: {rollout.outcome}")
+        if self._rule:
+            self._rule.add(trial)
+            if self._remaining and self._remaining[0][1] != rollout.slot:
+                self._tell(self._rule.ruling())
         return f"{rollout.code}: {rollout.outcome} at {rollout.slot.cell}"
 
     def _give_up(self, rollout: Rollout, error: RobotStackError) -> RobotStackError:
@@ -174,15 +191,17 @@ class EvaluationSession:
         )
 
     def _next(self, news: str) -> Rollout | None:
-        done, attended = self._total - len(self._remaining), self._sitting.rig.is_attended
-        self._listener(Progress(done, self._total, news, needs_operator=attended and self._cue.serial > 0))
+        done, attended = self._total - len(self._remaining), self._context.rig.is_attended
+        self._listener(
+            Progress(done, self._total, news, needs_operator=attended and self._request.serial > 0)
+        )
         if not self._remaining:
             return None
         name, slot = self._remaining[0]
         rollout = Rollout(
-            self._sitting, name, self._code(name, slot), self._policies[name], slot, self._worker
+            self._context, name, self._code(name, slot), self._policies[name], slot, self._worker
         )
-        self._cue = self._cue.next(rollout.scene, "policy")
+        self._request = self._request.next(rollout.scene, "policy")
         return rollout
 
     def _code(self, name: str, slot: Slot) -> str:
@@ -193,4 +212,4 @@ class EvaluationSession:
 
     def _tell(self, message: str | None) -> None:
         if message:
-            self._listener(Progress(0, 0, message, self._sitting.rig.is_attended, is_record=True))
+            self._listener(Progress(0, 0, message, self._context.rig.is_attended, is_record=True))

@@ -1,45 +1,40 @@
-"""What a session must offer."""
+"""What the sequencer needs of a session."""
 
-from typing import Literal, Protocol
+from typing import Protocol
 
 from robot_stack.robot.arm_messages import Fault
 from robot_stack.robot.messages import Readings, SessionOutput
+from robot_stack.robot.operator_input import Key
 from robot_stack.runtime.operator.status import SessionStatus
-
-Request = Literal["start", "keep", "redo", "success", "failure"]
-"""What an operator may ask of a session."""
 
 
 class Session(Protocol):
-    """A state machine that is stepped once a tick."""
-
-    def step(self, readings: Readings) -> SessionOutput | None:
-        """Answers the readings; None ends the run."""
-
-    def close(self) -> None:
-        """Lets go of anything unfinished."""
-
-
-class StagedSession(Session, Protocol):
-    """A session on a free-running rig. Its cue comes into force once the rig and the operator are ready."""
+    """A state machine that asks for episodes and processes their readings. It holds no device or clock."""
 
     @property
-    def briefing(self) -> str:
-        """What the operator should set up for the present request."""
+    def title(self) -> str:
+        """Names the episode that it has asked for."""
+
+    @property
+    def set_up(self) -> str:
+        """What the operator should arrange on the table for that episode."""
 
     @property
     def hint(self) -> str:
-        """What the operator can do once that request is in force."""
+        """What the operator can do while the episode runs."""
 
-    def request(self, request: Request) -> str | None:
-        """Accepts the operator's request, or says why not."""
+    @property
+    def status(self) -> SessionStatus | None:
+        """What the console shows. None for a session that has no console."""
+
+    def step(self, readings: Readings) -> SessionOutput | None:
+        """Processes one turn's readings. None ends the run."""
+
+    def handle(self, key: Key) -> str | None:
+        """Acts on `keep`, `redo`, `success` or `failure` during an episode, or says why not."""
 
     def interrupt(self, fault: Fault) -> None:
         """The arm has stopped in the middle of an episode."""
 
-
-class BriefedSession(StagedSession, Protocol):
-    """One that has a console."""
-
-    @property
-    def brief(self) -> SessionStatus: ...
+    def close(self) -> None:
+        """Saves or sets aside anything unfinished."""

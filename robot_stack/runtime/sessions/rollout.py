@@ -15,8 +15,6 @@ from robot_stack.datasets.info import Outcome, Trial
 from robot_stack.datasets.recorder import EpisodeRecorder, SessionContext
 from robot_stack.datasets.steps import MAIN_IMAGE, Observation, build_observation
 from robot_stack.design.plan import Slot
-from robot_stack.design.scene import trial_scene
-from robot_stack.design.suite import decoy_for
 from robot_stack.policies.execution import ChunkExecutor
 from robot_stack.policies.protocol import Policy, offers_rtc
 from robot_stack.robot.messages import Frame, Readings
@@ -31,63 +29,69 @@ class PolicyError(RobotStackError):
 
 
 class Rollout:
-    """On the simulator it ends at the first success, as a policy never stops by itself."""
+    """Runs one trial. In the simulator it ends at the first success, as a policy never stops by itself."""
 
     def __init__(
         self,
-        sitting: SessionContext,
+        context: SessionContext,
         name: str,
         code: str,
         policy: Policy,
         slot: Slot,
-        worker: Executor | None,
+        worker: Executor,
     ) -> None:
-        spec = sitting.study.spec
+        spec = context.study.spec
         self._name, self.code, self.slot = name, code, slot
-        self._sitting, self._policy = sitting, policy
-        self._decoy = decoy_for(spec, slot.cell)
-        self.scene = trial_scene(spec, slot, self._decoy)
+        self._context, self._policy = context, policy
+        self._decoy = spec.decoy_for(slot.cell)
+        self.scene = spec.trial_scene(slot)
         self.ended = False
         self.outcome: Outcome | None = None
         """On a rig with an operator, it is theirs to give."""
         self.fault: str | None = None
         self.void: str | None = None
         """Why the trial does not count."""
-        self._executor = ChunkExecutor(policy, to_ns(sitting.rig.inference_delay_s), worker)
-        self._watch = SuccessDetector(self.scene)
-        self._take: EpisodeRecorder | None = None
+        self._delay_s = context.rig.pacing(spec.rate_hz).inference_delay_s
+        is_real_time = self._delay_s is None
+        self._executor = ChunkExecutor(policy, to_ns(self._delay_s or 0), worker if is_real_time else None)
+        self._detector = SuccessDetector(self.scene)
+        self._recorder: EpisodeRecorder | None = None
         self._states: list[Joints] = []
         self._frame: Frame | None = None
         self._waited_ns = self._last_ns = self._now_ns = 0
 
     @property
     def is_whole(self) -> bool:
-        return self._take is not None and self._take.has_all_streams
+        return self._recorder is not None and self._recorder.has_all_streams
 
     @property
     def length_s(self) -> float:
-        return (self._now_ns - self._take.start_ns) / NS_PER_S if self._take else 0.0
+        return (self._now_ns - self._recorder.start_ns) / NS_PER_S if self._recorder else 0.0
 
     def step(self, readings: Readings) -> Joints | None:
         if self.void is not None or (self.ended and self.is_whole):
             return None
-        take = self._take = self._take or EpisodeRecorder(
-            self._sitting, self.slot, self.scene, readings.now_ns, self._trial()
+        recorder = self._recorder = self._recorder or EpisodeRecorder(
+            self._context, self.slot, readings, self._trial()
         )
-        take.add(readings)
+        recorder.add(readings)
         self._last_ns, self._now_ns = self._now_ns or readings.now_ns, readings.now_ns
-        self._watch.update(readings)
+        self._detector.update(readings)
         self._states += [sample.position for sample in readings.states]
-        frame = self._frame = next(reversed(readings.frames[take.camera]), self._frame)
+        frame = self._frame = next(reversed(readings.frames[recorder.camera]), self._frame)
 
-        out_of_time = readings.now_ns - take.start_ns - self._waited_ns >= to_ns(
-            self._sitting.study.spec.trial_limit_s
+        out_of_time = readings.now_ns - recorder.start_ns - self._waited_ns >= to_ns(
+            self._context.study.spec.trial_limit_s
         )
-        if not self.ended and (self._watch.succeeded or out_of_time) and self.is_whole:
+        if not self.ended and (self._detector.succeeded or out_of_time) and self.is_whole:
             self.ended = True
-            if not self._sitting.rig.is_attended:
-                self.outcome = "success" if self._watch.succeeded else "failure"
-        if self.ended and not self.is_whole and readings.now_ns - take.start_ns > to_ns(_STREAMS_WITHIN_S):
+            if not self._context.rig.is_attended:
+                self.outcome = "success" if self._detector.succeeded else "failure"
+        if (
+            self.ended
+            and not self.is_whole
+            and readings.now_ns - recorder.start_ns > to_ns(_STREAMS_WITHIN_S)
+        ):
             self.void = "it ended before the arm and every camera had been heard"
         if self.ended or frame is None or not self._states:
             return None
@@ -95,14 +99,18 @@ class Rollout:
         def observe() -> Observation:
             image, manifest = decode_jpeg(frame.jpeg), self._policy.manifest
             return build_observation(
-                {MAIN_IMAGE: image}, self._states[-1], take.instruction, manifest.image_size, manifest.resize
+                {MAIN_IMAGE: image},
+                self._states[-1],
+                recorder.instruction,
+                manifest.image_size,
+                manifest.resize,
             )
 
         try:
             target = self._executor.action(readings.now_ns, observe)
         except RobotStackError as error:
             raise PolicyError(str(error)) from None
-        if target is None and self._sitting.rig.is_free_running:
+        if target is None and self._delay_s is None:
             self._wait(readings.now_ns - self._last_ns)
         return target
 
@@ -117,30 +125,30 @@ class Rollout:
             )
 
     def keep(self) -> EpisodeFile:
-        take, self._take = self._take, None
-        assert take is not None
+        recorder, self._recorder = self._recorder, None
+        assert recorder is not None
         assert self.outcome is not None
-        take.trip = self.fault
-        return take.keep(self.outcome, self._trial())
+        recorder.trip = self.fault
+        return recorder.keep(self.outcome, self._trial())
 
     def set_aside(self, reason: str) -> None:
-        take, self._take = self._take, None
-        if take is not None:
-            take.trip = take.trip or self.fault
-            take.set_aside(reason, self._trial())
+        recorder, self._recorder = self._recorder, None
+        if recorder is not None:
+            recorder.trip = recorder.trip or self.fault
+            recorder.set_aside(reason, self._trial())
 
     def _trial(self) -> Trial:
         """As it stands so far."""
-        manifest, rig = self._policy.manifest, self._sitting.rig
-        floor_m = rig.piper.table_height_m if rig.is_free_running else 0.0
+        manifest, rig = self._policy.manifest, self._context.rig
+        floor_m = rig.arm.table_height_m
         return Trial(
             policy=self._name,
             checkpoint=manifest.id,
             label=manifest.label(self.slot.cell),
-            conditions=conditions_of(self._sitting.study.spec, self._sitting.rig),
+            conditions=conditions_of(self._context.study.spec, self._context.rig),
             decoy=self._decoy,
             shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy, floor_m)
-            if self._states
+            if self._states and self.scene
             else None,
             fault=self.fault,
             delays_s=tuple(each / NS_PER_S for each in self._executor.delays_ns),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,14 +12,14 @@ from robot_stack.drivers.piper import ids
 from robot_stack.drivers.piper.arm import PiperArm
 from robot_stack.drivers.piper.handshake import BusTakenError
 from robot_stack.drivers.piper.port import Port
+from robot_stack.drivers.piper.spec import LeaderSpec, PiperArmSpec
+from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.firmware import zero_offset
 from robot_stack.robot.kinematics import GRIPPER_OPEN_M, JOINT_NAMES
 from robot_stack.robot.safety.bus_monitor import UNGUARDED
-from robot_stack.robot.safety.controller import LEADER_SEEN, trouble, unfit_to_enable
+from robot_stack.robot.safety.controller import LEADER_SEEN, fault_cause, unfit_to_enable
 from robot_stack.robot.safety.workspace import Workspace
-from robot_stack.robot.sim_state import SimHandle
-from robot_stack.runtime.launch.devices import open_arm, open_leader
 from robot_stack.workflows.doctor.results import CheckResult, attempt, failed, ok, warning
 
 _LISTEN_S = 1.0
@@ -26,16 +27,17 @@ _RATE_HZ = 100
 _LEAST_STATES_HZ = 150
 
 
-def check_arm(rig: RigSpec, clock: Clock, world: SimHandle | None) -> Iterator[CheckResult]:
-    yield (link := _link("arm: CAN link", rig, rig.piper.interface))
+def check_arm(spec: PiperArmSpec, context: DeviceContext) -> Iterator[CheckResult]:
+    rig = context.rig
+    yield (link := _link("arm: CAN link", rig, spec.interface))
     if link.status == "ok":
-        yield from attempt("arm", _arm(rig, clock, world))
-    if rig.teleop.driver == "shared_leader":
+        yield from attempt("arm", _arm(spec, context))
+    if rig.teleop.mode == "shared_bus":
         yield warning("leader", f"{UNGUARDED} An adapter of its own would fix that.")
-    elif rig.teleop.driver == "leader":
+    elif isinstance(rig.teleop, LeaderSpec):
         yield (link := _link("leader: CAN link", rig, rig.teleop.interface))
         if link.status == "ok":
-            yield from attempt("leader", _leader(rig, clock, world))
+            yield from attempt("leader", _leader(rig.teleop, context))
 
 
 def _link(check: str, rig: RigSpec, interface: str) -> CheckResult:
@@ -53,15 +55,16 @@ def _listening(clock: Clock) -> Iterator[int]:
             return
 
 
-def _arm(rig: RigSpec, clock: Clock, world: SimHandle | None) -> Iterator[CheckResult]:
-    shared = rig.teleop.driver == "shared_leader"
+def _arm(spec: PiperArmSpec, context: DeviceContext) -> Iterator[CheckResult]:
+    rig, clock = context.rig, context.clock
+    shared = rig.teleop.mode == "shared_bus"
     with ExitStack() as stack:
         try:
-            arm = stack.enter_context(open_arm(rig, clock, world, watching=False))
+            arm = spec.open(replace(context, stack=stack), watching=False)
         except BusTakenError:
             if not shared:
                 raise
-            arm = stack.enter_context(open_arm(rig, clock, world, watching=True))
+            arm = spec.open(replace(context, stack=stack), watching=True)
         before = arm.link.counts.total()
         reports = [arm.read() for _ in _listening(clock)]
     feedback, states = reports[-1], [state for report in reports for state in report.states]
@@ -75,7 +78,7 @@ def _arm(rig: RigSpec, clock: Clock, world: SimHandle | None) -> Iterator[CheckR
     yield ok("arm: feedback", heard)
     if feedback.overheard_ns is not None and not shared:
         yield failed("arm: bus", f"{LEADER_SEEN.capitalize()}.")
-    if cause := trouble(feedback, rig.piper, states[-1].stamp_ns):
+    if cause := fault_cause(feedback, rig.arm, states[-1].stamp_ns):
         yield failed("arm: health", f"{cause}; fix that, or support the arm and switch it off and on.")
     else:
         yield ok("arm: health", "no fault")
@@ -83,7 +86,7 @@ def _arm(rig: RigSpec, clock: Clock, world: SimHandle | None) -> Iterator[CheckR
         yield failed("arm: mode", refusal)
     else:
         yield ok("arm: mode", f"{feedback.mode} mode, motors {'on' if feedback.powered else 'off'}")
-    if breach := Workspace.of(rig.piper).breach(states[-1].position):
+    if breach := Workspace.of(rig.arm).breach(states[-1].position):
         yield warning("arm: pose", f"It is {breach}; check table_height_m and the workspace in the rig file.")
     yield from _settings(arm, rig)
 
@@ -100,7 +103,7 @@ def _settings(arm: PiperArm, rig: RigSpec) -> Iterator[CheckResult]:
     yield ok("arm: gripper", f"a stroke of {arm.stroke_m * 1000:.0f} mm{remark}")
     limits = arm.limits
     for key in ("home_rad", "park_rad"):
-        pose = np.array([*getattr(rig.piper, key), 0])
+        pose = np.array([*getattr(rig.arm, key), 0])
         for index in np.flatnonzero(np.abs(pose - limits.clamp(pose)) > math.radians(3)):
             yield failed(
                 "arm: limits", f"The arm's own limit of {JOINT_NAMES[index]} rules out {key}; change that."
@@ -114,9 +117,10 @@ def _settings(arm: PiperArm, rig: RigSpec) -> Iterator[CheckResult]:
     )
 
 
-def _leader(rig: RigSpec, clock: Clock, world: SimHandle | None) -> Iterator[CheckResult]:
-    with open_leader(rig, clock, world) as leader:
-        poses = [leader.target() for _ in _listening(clock)]
+def _leader(spec: LeaderSpec, context: DeviceContext) -> Iterator[CheckResult]:
+    with ExitStack() as stack:
+        leader = spec.open_leader(replace(context, stack=stack))
+        poses = [leader.target() for _ in _listening(context.clock)]
     if poses[-1] is not None:
         yield ok("leader", f"heard, with the ids {ids.describe(leader.link.counts)}")
     elif leader.link.counts.keys() & ids.SHIFTED:

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from robot_stack.core.clock import NS_PER_S, Clock, beats, to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import decode_jpeg
 from robot_stack.core.types import Image
 from robot_stack.datasets.study import Study
-from robot_stack.robot.config.camera import RealSenseSpec, V4l2CameraSpec
+from robot_stack.robot.config.camera import DeviceCameraSpec
+from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.measured import HandEye, Latency
 from robot_stack.robot.config.rig import RigSpec
-from robot_stack.robot.messages import EpisodeRequest, Frame
+from robot_stack.robot.messages import Frame
 from robot_stack.robot.protocols import Camera
-from robot_stack.robot.sim_state import SimHandle
-from robot_stack.runtime.launch.devices import open_camera
 from robot_stack.vision.viewpoint_check import check_views
 from robot_stack.workflows.doctor.results import CheckResult, attempt, failed, ok, warning
 
@@ -24,22 +24,18 @@ _LEAST_RATE_SHARE = 0.9
 _DARK, _BRIGHT = 30, 225
 
 
-def check_cameras(
-    rig: RigSpec, study: Study | None, clock: Clock, world: SimHandle | None
-) -> Iterator[CheckResult]:
-    specs = {
-        name: spec for name, spec in rig.cameras.items() if isinstance(spec, RealSenseSpec | V4l2CameraSpec)
-    }
+def check_cameras(context: DeviceContext, study: Study | None) -> Iterator[CheckResult]:
+    rig, specs = context.rig, context.rig.device_cameras
     with ExitStack() as stack:
         cameras: dict[str, Camera] = {}
         for name, spec in specs.items():
             try:
-                cameras[name] = stack.enter_context(open_camera(rig, name, clock, world=world))
+                cameras[name] = spec.open(name, replace(context, stack=stack))
             except RobotStackError as error:
                 yield failed(f"camera {name}", str(error))
             else:
                 yield from _identity(name, cameras[name], spec)
-        frames = _film(cameras, clock)
+        frames = _record(cameras, context.clock)
 
     images = {name: decode_jpeg(each[-1].jpeg) for name, each in frames.items() if each}
     for name, spec in specs.items():
@@ -57,23 +53,23 @@ def check_cameras(
             )
 
 
-def _film(cameras: dict[str, Camera], clock: Clock) -> dict[str, list[Frame]]:
+def _record(cameras: dict[str, Camera], clock: Clock) -> dict[str, list[Frame]]:
     frames: dict[str, list[Frame]] = {name: [] for name in cameras}
     deadline_ns = clock.now_ns() + to_ns(_TIMEOUT_S)
     for now_ns in beats(clock, 50):
         for name, camera in cameras.items():
             with suppress(RobotStackError):  # One that has stopped shows in its rate.
-                frames[name] += camera.capture(now_ns, EpisodeRequest())
-        if now_ns > deadline_ns or all(map(_suffice, frames.values())):
+                frames[name] += camera.capture(now_ns)
+        if now_ns > deadline_ns or all(map(_are_enough, frames.values())):
             break
     return frames
 
 
-def _suffice(frames: Sequence[Frame]) -> bool:
+def _are_enough(frames: Sequence[Frame]) -> bool:
     return bool(frames) and frames[-1].stamp_ns - frames[0].stamp_ns >= to_ns(_MEASURE_S)
 
 
-def _identity(name: str, camera: Camera, spec: RealSenseSpec | V4l2CameraSpec) -> Iterator[CheckResult]:
+def _identity(name: str, camera: Camera, spec: DeviceCameraSpec) -> Iterator[CheckResult]:
     if device := getattr(camera, "device", None):
         yield ok(f"camera {name}", f"{device.model}, serial {device.serial}")
         if device.is_slow:
@@ -88,9 +84,9 @@ def _identity(name: str, camera: Camera, spec: RealSenseSpec | V4l2CameraSpec) -
         yield ok(f"camera {name}", spec.device)
 
 
-def _rate(name: str, frames: Sequence[Frame], spec: RealSenseSpec | V4l2CameraSpec) -> CheckResult:
+def _rate(name: str, frames: Sequence[Frame], spec: DeviceCameraSpec) -> CheckResult:
     check = f"camera {name}: rate"
-    if not _suffice(frames):
+    if not _are_enough(frames):
         return failed(
             check, f"It sent {len(frames)} frames in {_TIMEOUT_S:g} s; check its cable, and plug it in again."
         )
@@ -121,7 +117,7 @@ def _calibration(name: str, rig: RigSpec) -> Iterator[CheckResult]:
         cause = f"{path.name} is for another camera or size" if path.exists() else "It is not measured"
         return warning(check, f"{cause}; run `calibrate {kind.suffix} {name}`. Recording works without it.")
 
-    if not getattr(rig.cameras[name], "fixed", True):
+    if not rig.device_cameras[name].fixed:
         return
     if hand_eye := measured.hand_eye:
         optics = hand_eye.calibration.model_dump(exclude={"camera_to_base"})
@@ -138,11 +134,11 @@ def _calibration(name: str, rig: RigSpec) -> Iterator[CheckResult]:
 
 def _views(study: Study, images: dict[str, Image]) -> Iterator[CheckResult]:
     references = study.views.references(images)
-    doubts = check_views(references, images)
+    problems = check_views(references, images)
     for name in images:
         check = f"camera {name}: view"
-        if name in doubts:
-            yield failed(check, f"{doubts[name]} Put it back, or accept the new view when `collect` asks.")
+        if name in problems:
+            yield failed(check, f"{problems[name]} Put it back, or accept the new view when `collect` asks.")
         else:
             yield ok(
                 check,

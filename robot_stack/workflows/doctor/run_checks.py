@@ -1,6 +1,7 @@
 """Runs the checks that a rig calls for. With no rig, it lists what one could be made of."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from robot_stack.core import extras
@@ -8,12 +9,13 @@ from robot_stack.core.clock import HostClock, unix_offset_ns
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.mujoco import gl
 from robot_stack.drivers.piper.port import list_interfaces
+from robot_stack.drivers.piper.spec import PiperArmSpec
+from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.rig import RigSpec
-from robot_stack.runtime.launch.devices import local_world
-from robot_stack.runtime.launch.processes import needed_extras
+from robot_stack.runtime.launch.devices import local_simulator
 from robot_stack.workflows.doctor.cameras import check_cameras
 from robot_stack.workflows.doctor.results import CheckResult, attempt, ok, warning
-from robot_stack.workflows.doctor.surroundings import check_controls, check_disk, check_policy
+from robot_stack.workflows.doctor.surroundings import check_disk, check_inputs, check_policy
 
 
 def examine(rig: RigSpec | None, study: Study | None, policies: Sequence[str]) -> Iterator[CheckResult]:
@@ -28,17 +30,18 @@ def examine(rig: RigSpec | None, study: Study | None, policies: Sequence[str]) -
 
 
 def _rig(rig: RigSpec, study: Study | None) -> Iterator[CheckResult]:
-    extras.require("ros", *needed_extras(rig))
+    extras.require("ros", *rig.extras)
     drawing = f", and the simulator draws with {gl.find_backend()}" if rig.needs_simulator else ""
     yield ok("software", f"all is installed{drawing}")
     clock = HostClock(unix_offset_ns())
-    world = local_world(rig, clock)
-    if rig.is_free_running:
-        from robot_stack.workflows.doctor.arm import check_arm
+    with ExitStack() as stack:
+        context = DeviceContext(rig, clock, stack, local_simulator(rig, clock) if rig.emulation else None)
+        if isinstance(rig.arm, PiperArmSpec):
+            from robot_stack.workflows.doctor.arm import check_arm
 
-        yield from check_arm(rig, clock, world)
-        yield from attempt("controls", check_controls(rig))
-    yield from check_cameras(rig, study, clock, world)
+            yield from check_arm(rig.arm, context)
+        yield from attempt("controls", check_inputs(context))
+        yield from check_cameras(context, study)
 
 
 def _interfaces() -> Iterator[CheckResult]:

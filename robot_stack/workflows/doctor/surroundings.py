@@ -10,18 +10,17 @@ import numpy as np
 
 from robot_stack.datasets.steps import MAIN_IMAGE, build_observation
 from robot_stack.policies.serving.client import NoManifestError, RemotePolicy
-from robot_stack.robot.config.rig import RigSpec
+from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.kinematics import HOME
-from robot_stack.runtime.launch.devices import open_controls
+from robot_stack.runtime.launch.devices import open_inputs
 from robot_stack.workflows.doctor.results import CheckResult, failed, ok, warning
 
 _TOO_LITTLE_GB, _LITTLE_GB = 1, 10
 
 
-def check_controls(rig: RigSpec) -> Iterator[CheckResult]:
-    with open_controls(rig, keyboard=False, teleop=True) as controls:
-        for control in controls:
-            yield ok(type(control).__name__.lower(), getattr(control, "name", ""))
+def check_inputs(context: DeviceContext) -> Iterator[CheckResult]:
+    for device in open_inputs(context, None, keyboard=False, teleop=True):
+        yield ok(type(device).__name__.lower(), getattr(device, "name", ""))
 
 
 def check_disk(folder: Path) -> Iterator[CheckResult]:
@@ -30,8 +29,8 @@ def check_disk(folder: Path) -> Iterator[CheckResult]:
     if free_gb >= _LITTLE_GB:
         yield ok("disk", message)
     else:
-        verdict = failed if free_gb < _TOO_LITTLE_GB else warning
-        yield verdict("disk", f"{message}, and two cameras fill about 10 GB an hour; make room.")
+        result = failed if free_gb < _TOO_LITTLE_GB else warning
+        yield result("disk", f"{message}, and two cameras fill about 10 GB an hour; make room.")
 
 
 def check_policy(url: str) -> Iterator[CheckResult]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from robot_stack.design.plan import Slot
+from robot_stack.drivers.mujoco.spec import SimCameraSpec
+from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.policies.small.train_config import TrainConfig
-from robot_stack.robot.config.arm import SimArmSpec
-from robot_stack.robot.config.camera import SimCameraSpec
 from robot_stack.robot.config.rig import RigSpec
 
 Remedy = Literal["second_view", "depth", "plane", "object_swap", "distractor"]
@@ -29,7 +29,7 @@ class Setting:
         """With that camera alone, or else in full."""
         full = {name: each.model_copy(update={"depth": True}) for name, each in self.cameras.items()}
         cameras = {camera: self.cameras[camera]} if camera else full
-        return RigSpec(arm=SimArmSpec(driver="twin"), cameras=cameras)
+        return SIM_RIG.model_copy(update={"cameras": cameras})
 
 
 @dataclass(frozen=True)

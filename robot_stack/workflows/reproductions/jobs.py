@@ -12,10 +12,11 @@ from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
 from robot_stack.design.suite import trial_slots
-from robot_stack.robot.config.rig import RigSpec
+from robot_stack.runtime.sessions.collection import CollectionSession
+from robot_stack.runtime.sessions.demo_queue import FixedQueue
+from robot_stack.runtime.sessions.evaluation import EvaluationSession
 from robot_stack.runtime.sessions.protocol import Session
 from robot_stack.workflows.reproductions.conditions import Condition, Setting
-from robot_stack.workflows.reproductions.sessions import Demos, Trials
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ def missing_trials(study: Study, name: str) -> list[Slot]:
 
 def demos_of(study: Study, condition: Condition) -> list[CatalogueEntry]:
     """In the condition's order, and so whichever worker recorded which."""
-    takes = {slot_of(entry): entry for entry in study.store.originals()}
-    sources = [takes[slot] for slot in condition.demos]
+    originals = {slot_of(entry): entry for entry in study.store.originals()}
+    sources = [originals[slot] for slot in condition.demos]
     made = defaultdict(list)
     for entry in sorted(study.store.kept(), key=lambda each: sorted(each.tags.items())):
         if entry.derivation:
@@ -65,8 +66,8 @@ def demos_of(study: Study, condition: Condition) -> list[CatalogueEntry]:
 def record(job: RecordingJob) -> None:
     study = Study.open(job.root)
     for camera, slots in _by_camera(study, missing_demos(study, job.slots), job.setting.in_full).items():
-        rig = job.setting.rig(camera)
-        _run(Demos(SessionContext(study, rig, "simulated"), slots), rig, study)
+        context = SessionContext(study, job.setting.rig(camera), "simulated")
+        _run(CollectionSession(context, auto=True, queue=FixedQueue(slots)), context)
 
 
 def train_and_try(job: Experiment) -> None:
@@ -79,8 +80,9 @@ def train_and_try(job: Experiment) -> None:
         train(study, condition.name, condition.recipe.model_copy(update={"seed": study.spec.seed}), episodes)
     policy = load_checkpoint(study.paths.checkpoint(condition.name), study.paths.features)
     for camera, slots in _by_camera(study, missing_trials(study, condition.name)).items():
-        rig = condition.setting.rig(camera)
-        _run(Trials(SessionContext(study, rig, "simulated"), condition.name, policy, slots), rig, study)
+        context = SessionContext(study, condition.setting.rig(camera), "simulated")
+        trials = [(condition.name, slot) for slot in slots]
+        _run(EvaluationSession(context, {condition.name: policy}, trials, len(trials)), context)
 
 
 def _by_camera(
@@ -92,10 +94,10 @@ def _by_camera(
     return groups
 
 
-def _run(session: Session, rig: RigSpec, study: Study) -> None:
+def _run(session: Session, context: SessionContext) -> None:
     importlib.import_module(
         "torch"
     )  # This process may train later, and torch must come before the simulator.
-    from robot_stack.runtime.launch.direct import run_directly
+    from robot_stack.runtime.launch.in_process import run_in_process
 
-    run_directly(session, rig, study.spec.rate_hz)
+    run_in_process(session, context.rig, context.study.spec.rate_hz)

@@ -6,8 +6,8 @@ from typing import Any
 
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
+from robot_stack.drivers.mujoco.spec import SimCameraSpec
 from robot_stack.policies.small.train_config import TrainConfig
-from robot_stack.robot.config.camera import SimCameraSpec
 
 RECIPE = TrainConfig(steps=1500, stem="patches", approach_share=0.5, shift_px=2, threads=1)
 """Fixed on seed 100."""
@@ -24,7 +24,7 @@ def camera_at(degrees: float, width: int = 128, *, fov_deg: float = 44) -> SimCa
     """On a circle about the table's middle. At 0 it faces the arm, and positive is to the arm's left."""
     turn = math.radians(degrees)
     place = (_AIM_M[0] + _ORBIT_M * math.cos(turn), _AIM_M[1] + _ORBIT_M * math.sin(turn), _HEIGHT_M)
-    return SimCameraSpec(driver="twin", position_m=place, fov_deg=fov_deg, width=width, height=width * 3 // 4)
+    return SimCameraSpec(driver="sim", position_m=place, fov_deg=fov_deg, width=width, height=width * 3 // 4)
 
 
 def spec_of(

@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 setup(
     name=NAME,
     version=ElementTree.parse(HERE / "package.xml").findtext("version"),
-    packages=[NAME, f"{NAME}.lockstep", f"{NAME}.live"],
+    packages=[NAME],
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),

@@ -61,7 +61,7 @@ export function cameraViews(names, isReal, signal) {
   return {
     elements: views.map((each) => each.element),
     ghostSwitch: h("label", box, " Ghost of the reference view"),
-    update: (brief, spots, isSettingUp, healths) =>
-      names.forEach((name, number) => views[number].update(name === brief.camera, spots[name] ?? [], isSettingUp, healths[number])),
+    update: (session, spots, isSettingUp, healths) =>
+      names.forEach((name, number) => views[number].update(name === session.camera, spots[name] ?? [], isSettingUp, healths[number])),
   };
 }

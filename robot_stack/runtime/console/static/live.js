@@ -29,14 +29,14 @@ function timeLeft(seconds) {
   return ` · about ${minutes < 90 ? `${minutes} min` : `${(minutes / 60).toFixed(1)} h`} left`;
 }
 
-function headline({ brief, prompt, fault, remaining_s }) {
-  const isTrial = brief.activity === "evaluate";
+function headline({ session, prompt, fault, remaining_s }) {
+  const isTrial = session.activity === "evaluate";
   const title = fault && prompt.stage === "preparing" ? "■ Stopped" : (isTrial ? TRIAL_STAGES : STAGES)[prompt.stage];
   const progress =
-    brief.stage === "done"
-      ? `${brief.done} of ${brief.total} are recorded`
-      : `${isTrial ? "Trial" : "Take"} ${brief.done + (isTrial || brief.stage !== "deciding")} of ${brief.total}`;
-  return [title + (prompt.stage === "running" ? ` ${brief.length_s.toFixed(1)} s` : ""), progress + timeLeft(remaining_s)];
+    session.stage === "done"
+      ? `${session.done} of ${session.total} are recorded`
+      : `${isTrial ? "Trial" : "Demo"} ${session.done + (isTrial || session.stage !== "deciding")} of ${session.total}`;
+  return [title + (prompt.stage === "running" ? ` ${session.length_s.toFixed(1)} s` : ""), progress + timeLeft(remaining_s)];
 }
 
 function setUp({ stage, instruction, tags, changes, code, is_repeat }) {
@@ -47,11 +47,11 @@ function setUp({ stage, instruction, tags, changes, code, is_repeat }) {
   ];
 }
 
-function lastTake(verdict, activity) {
+function lastEpisode(result, activity) {
   return [
-    h("h2", activity === "collect" ? "Last take" : "Last trial"),
-    verdict
-      ? [h(`p.grade.${verdict.grade}`, GRADES[verdict.grade]), h("p", sentence(verdict.text)), h("p.note", verdict.figures)]
+    h("h2", activity === "collect" ? "Last demo" : "Last trial"),
+    result
+      ? [h(`p.grade.${result.grade}`, GRADES[result.grade]), h("p", sentence(result.text)), h("p.note", result.figures)]
       : h("p.note", "None yet in this run."),
   ];
 }
@@ -69,9 +69,9 @@ function devices(health, disk) {
 }
 
 function running({ setup, status }, signal) {
-  const isTrial = status.brief.activity === "evaluate";
-  const [title, buttons, question, task, map, verdict, standing, health, messages] = [
-    ".title", ".actions", ".question", "section.task", "figure.map", "section.card.verdict", "section.card.standing", "section.card", "ul.messages",
+  const isTrial = status.session.activity === "evaluate";
+  const [title, buttons, question, task, map, result, standing, health, messages] = [
+    ".title", ".actions", ".question", "section.task", "figure.map", "section.card.result", "section.card.standing", "section.card", "ul.messages",
   ].map((selector) => h(selector));
   const banner = h("section.banner", title, question, buttons);
   const cameras = cameraViews(setup.cameras, setup.robot === "piper", signal);
@@ -79,40 +79,40 @@ function running({ setup, status }, signal) {
 
   const drawTitle = slot(title, (stage, progress) => [h("strong", stage), h("span", progress)]);
   const drawButtons = slot(buttons, keyButtons);
-  const drawQuestion = slot(question, (asked, complaint, isDriven) => [
-    complaint && warning(complaint), asked && h("p", asked), isDriven && teleopHelp(),
+  const drawQuestion = slot(question, (asked, problem, isDriven) => [
+    problem && warning(problem), asked && h("p", asked), isDriven && teleopHelp(),
   ]);
   const drawTask = slot(task, setUp);
   const drawMap = slot(map, tableMap);
-  const drawVerdict = slot(verdict, lastTake);
+  const drawResult = slot(result, lastEpisode);
   const drawStanding = slot(standing, isTrial ? stopping : (found) => found && [h("h2", "Coverage"), h(".row", coverageGrid(found), nmiGauge(found))]);
   const drawHealth = slot(health, devices);
   const drawMessages = slot(messages, (lines) => lines.map((line) => h("li", line)).reverse());
 
   let study, counted, askedAt, isAsking;
-  async function refresh(brief, stage) {
-    const isDue = counted !== `${brief.done}/${brief.total}` || (stage !== "running" && performance.now() - askedAt > REFRESH_MS);
+  async function refresh(session, stage) {
+    const isDue = counted !== `${session.done}/${session.total}` || (stage !== "running" && performance.now() - askedAt > REFRESH_MS);
     if (isAsking || !isDue || link.health !== "live") return;
-    [counted, askedAt, isAsking] = [`${brief.done}/${brief.total}`, performance.now(), true];
+    [counted, askedAt, isAsking] = [`${session.done}/${session.total}`, performance.now(), true];
     [study] = await Promise.all([get("coverage").catch(() => study), marking && marking.refresh()]);
     isAsking = false;
   }
 
   function update() {
     const { status: now, spots } = link.state;
-    const { brief, prompt } = now;
-    refresh(brief, prompt.stage);
+    const { session, prompt } = now;
+    refresh(session, prompt.stage);
     banner.dataset.stage = link.health === "live" || prompt.stage === "done" ? prompt.stage : "stale";
     drawTitle(...(banner.dataset.stage === "stale" ? ["✕ Not connected", "What is shown is old"] : headline(now)));
     drawButtons(prompt.keys, prompt.stage, isTrial, link.mayCommand);
-    drawQuestion(prompt.question, prompt.complaint, prompt.by_hand && ["ready", "running"].includes(prompt.stage));
-    drawTask({ ...brief, stage: brief.stage === "done" && "done", length_s: 0 });
-    drawMap(brief.scene);
-    drawVerdict(brief.verdict, brief.activity);
-    drawStanding(isTrial ? brief.stopping : study);
+    drawQuestion(prompt.question, prompt.problem, prompt.by_hand && ["ready", "running"].includes(prompt.stage));
+    drawTask({ ...session, stage: session.stage === "done" && "done", length_s: 0 });
+    drawMap(session.scene);
+    drawResult(session.result, session.activity);
+    drawStanding(isTrial ? session.stopping : study);
     drawHealth(now.health, study && { freeMb: Math.round(study.freeMb / 100) * 100, leastFreeMb: study.leastFreeMb });
     drawMessages(now.messages);
-    cameras.update(brief, spots, ["ready", "preparing"].includes(prompt.stage), now.health.slice(1));
+    cameras.update(session, spots, ["ready", "preparing"].includes(prompt.stage), now.health.slice(1));
   }
 
   link.addEventListener("state", () => link.state.status && update(), { signal });
@@ -121,7 +121,7 @@ function running({ setup, status }, signal) {
     banner,
     h(".heading", task, h(".switches", speechSwitch(signal), cameras.ghostSwitch)),
     h("section.views", cameras.elements, map),
-    h(".cards", verdict, standing, health),
+    h(".cards", result, standing, health),
     marking && h("section.card", h("h2", "Where the objects stood"), marking.element),
     messages,
   ];

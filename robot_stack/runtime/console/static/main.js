@@ -36,7 +36,7 @@ const drawBadges = slot(document.getElementById("badges"), (robot, isOnlyWatchin
 const drawAlarms = slot(document.getElementById("alarm"), (alarms) => alarms.map((text) => h("p", "⚠ ", text)));
 
 function alarms({ status, setup }) {
-  if (link.health === "closed" && status?.brief.stage === "done") {
+  if (link.health === "closed" && status?.session.stage === "done") {
     return shown === "live" ? [] : ["The run is over. To go on here, run: robot-stack console DIR"];
   }
   if (link.health === "closed") {
@@ -62,7 +62,7 @@ function update() {
     }, () => {});
   }
   const isOpen = link.health !== "closed";
-  drawNavigation(name, state.run && (state.status?.brief.activity ?? "run"));
+  drawNavigation(name, state.run && (state.status?.session.activity ?? "run"));
   drawBadges(state.setup?.robot, isOpen && state.run && !state.inControl, isOpen && name !== "live" && state.status?.prompt.stage === "running");
   drawAlarms(alarms(state));
   holdButton.hidden = !state.run;

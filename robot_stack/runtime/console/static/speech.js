@@ -9,15 +9,15 @@ const localVoice = () => {
   return voices.find((voice) => voice.lang.startsWith("en")) ?? voices[0];
 };
 
-function announcement({ brief, prompt, fault }) {
+function announcement({ session, prompt, fault }) {
   if (fault) return `The arm stopped because ${fault}`;
-  if (prompt.complaint) return prompt.complaint.split(/\.\s/)[0];
+  if (prompt.problem) return prompt.problem.split(/\.\s/)[0];
   if (prompt.stage === "done") return "All done.";
-  if (prompt.stage === "deciding") return brief.activity === "collect" ? `Flawed: ${brief.verdict.text}. Keep or redo?` : "Did it succeed?";
+  if (prompt.stage === "deciding") return session.activity === "collect" ? `Flawed: ${session.result.text}. Keep or redo?` : "Did it succeed?";
   if (prompt.stage !== "ready") return "";
-  if (brief.is_repeat) return `The same scene again, for ${brief.code}.`;
-  const changes = brief.changes.map((name) => `Change the ${name} to ${brief.tags[name]}. `).join("");
-  return `${changes}Number ${brief.done + 1}: ${brief.instruction}. ${brief.camera} camera.`;
+  if (session.is_repeat) return `The same scene again, for ${session.code}.`;
+  const changes = session.changes.map((name) => `Change the ${name} to ${session.tags[name]}. `).join("");
+  return `${changes}Number ${session.done + 1}: ${session.instruction}. ${session.camera} camera.`;
 }
 
 export function speechSwitch(signal) {

@@ -5,7 +5,7 @@ import importlib
 import sys
 from contextlib import closing
 
-from robot_stack.core.errors import RobotStackError, explain
+from robot_stack.core.errors import RobotStackError
 from robot_stack.core.parent_process import stop_with_parent
 from robot_stack_ros.stopping import StopRequest
 
@@ -14,17 +14,14 @@ def _run(name: str, run_json: str, stop: StopRequest) -> None:
     gc.disable()  # Imports leave little garbage, and looking for it slows every node's start and end.
     from robot_stack.runtime.launch.run import CAMERA_PREFIX, Run
     from robot_stack_ros.node import RosNode
+    from robot_stack_ros.pacing import pacer_for
 
     run = Run.model_validate_json(run_json)
-    pace = "live" if run.rig.is_free_running else "lockstep"
-    device = "camera" if name.startswith(CAMERA_PREFIX) else name
-    module = importlib.import_module(
-        f"robot_stack_ros.{name if name == run.session_node else f'{pace}.{device}'}"
-    )
+    role = importlib.import_module(f"robot_stack_ros.{'camera' if name.startswith(CAMERA_PREFIX) else name}")
     gc.freeze()
     gc.enable()
-    with closing(RosNode(name, run, stop)) as link:
-        module.run(link)
+    with closing(RosNode(name, run, stop)) as node:
+        role.run(node, pacer_for(node))
 
 
 def main() -> int:
@@ -36,7 +33,9 @@ def main() -> int:
         if stop.requested:  # Whatever broke on the way out, such as a peer that left first, is no fault.
             return 0
         if isinstance(error, RobotStackError | OSError):
-            return explain(error)
+            from robot_stack.runtime.launch.events import report_failure
+
+            return report_failure(error)
         raise
     finally:
         stop.ignore_signals()

@@ -2,11 +2,12 @@
 
 from robot_stack.runtime.sessions.calibration import HandEyeSession, LatencySession
 from robot_stack_ros.node import RosNode
-from robot_stack_ros.session import drive, progress_printer
+from robot_stack_ros.pacing import Pacer
+from robot_stack_ros.session import run_session
 
 
-def run(link: RosNode) -> None:
-    job, listener = link.run.calibration, progress_printer(link.run)
+def run(node: RosNode, pacer: Pacer) -> None:
+    job, rig, auto = node.run.calibration, node.run.rig, node.run.is_automatic
     assert job is not None
     kind = LatencySession if job.waving else HandEyeSession
-    drive(link, lambda equipment: kind(link.run.rig, job, equipment, listener, link.run.is_automatic), ())
+    run_session(node, pacer, lambda equipment, listener: kind(rig, job, equipment, listener, auto))

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 
+from robot_stack.core.progress import Listener
 from robot_stack.datasets.manifest import read_manifest
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
@@ -10,21 +11,22 @@ from robot_stack.robot.messages import Equipment
 from robot_stack.runtime.launch.run import PolicyAddress
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 from robot_stack_ros.node import START_TIMEOUT_S, RosNode
-from robot_stack_ros.session import drive, reach_operator
+from robot_stack_ros.pacing import Pacer
+from robot_stack_ros.session import run_session
 
 
-def run(link: RosNode) -> None:
-    job = link.run.evaluation
+def run(node: RosNode, pacer: Pacer) -> None:
+    job = node.run.evaluation
     assert job is not None
     study = Study.open(job.study)
-    with study.paths.lock("evaluate"), reach_operator(link.run) as (listener, desk), ExitStack() as stack:
+    with study.paths.lock("evaluate"), ExitStack() as stack:
         policies = {each.name: stack.enter_context(closing(_connect(each))) for each in job.policies}
 
-        def begin(equipment: Equipment) -> EvaluationSession:
-            sitting = SessionContext(study, link.run.rig, link.run.clock_domain, equipment)
-            return EvaluationSession(sitting, policies, listener)
+        def begin(equipment: Equipment, listener: Listener) -> EvaluationSession:
+            context = SessionContext(study, node.run.rig, node.run.clock_domain, equipment)
+            return EvaluationSession.resume(context, policies, listener)
 
-        drive(link, begin, ("start", "success", "failure", "redo", "accept_view"), study.views, desk)
+        run_session(node, pacer, begin, ("start", "success", "failure", "redo", "accept_view"), study.views)
 
 
 def _connect(address: PolicyAddress) -> RemotePolicy:

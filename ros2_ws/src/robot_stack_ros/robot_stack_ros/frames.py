@@ -1,50 +1,43 @@
-"""A camera's frames on their way between nodes: an image, perhaps its depth, and a note that binds them."""
+"""Puts a camera's frames together again from their topics: the image, perhaps its depth, and their info."""
 
-from robot_stack.core.clock import to_ns
-from robot_stack.robot.calibration import Intrinsics
+from collections import deque
+from itertools import islice
+
 from robot_stack.robot.messages import Frame
-from robot_stack.runtime.launch.run import CAMERA_PREFIX
 from robot_stack_ros import topics
 from robot_stack_ros.node import RosNode
-from robot_stack_ros.topics import EncodedImage, FrameNote
+from robot_stack_ros.topics import EncodedImage, FrameInfo
+
+_MOST_AWAITED = 8
+"""An image that this many later frames have overtaken was lost, and shows as a gap in the numbers."""
 
 
-def _has_depth(link: RosNode, camera: str) -> bool:
-    return bool(getattr(link.run.rig.cameras[camera], "depth", False))
+class FrameListener:
+    def __init__(self, node: RosNode, camera: str) -> None:
+        self._infos: deque[FrameInfo] = deque(maxlen=256)
+        node.listen(topics.frame_info(camera), self._infos.append)
+        self._parts: list[deque[EncodedImage]] = []
+        has_depth = node.run.rig.cameras[camera].has_depth
+        for topic in [topics.images(camera), *[topics.depths(camera)] * has_depth]:
+            self._parts.append(deque(maxlen=4096))
+            node.listen(topic, self._parts[-1].append)
+
+    def pop_frames(self) -> list[Frame]:
+        """The frames whose parts have all come, oldest first."""
+        infos, frames = self._infos, []
+        while infos and (
+            self._is_whole(infos[0]) or any(map(self._is_whole, islice(infos, _MOST_AWAITED, None)))
+        ):
+            if self._is_whole(info := infos.popleft()):
+                frames.append(info.frame(*(_pop(part, info.stamp_ns) for part in self._parts)))
+        return frames
+
+    def _is_whole(self, info: FrameInfo) -> bool:
+        return all(any(each.stamp_ns == info.stamp_ns for each in part) for part in self._parts)
 
 
-class FrameOutbox:
-    """A camera node's. It takes the measured latency off each stamp."""
-
-    def __init__(self, link: RosNode, own_intrinsics: Intrinsics | None) -> None:
-        name, rig = link.name.removeprefix(CAMERA_PREFIX), link.run.rig
-        self.readers = int(link.run.session_node is not None)
-        measured = rig.measured_of(name)
-        self.intrinsics, self.latency_s = measured.intrinsics or own_intrinsics, measured.latency_s
-        self._image = link.outbox(topics.images(name), readers=self.readers)
-        self._depth = (
-            link.outbox(topics.depths(name), readers=self.readers) if _has_depth(link, name) else None
-        )
-        if self.intrinsics is not None:
-            topics.publish_camera_info(link.node, name, self.intrinsics)
-
-    def publish(self, frame: Frame) -> FrameNote:
-        stamp_ns = frame.stamp_ns - to_ns(self.latency_s)
-        self._image(EncodedImage(stamp_ns, frame.jpeg))
-        if self._depth is not None and frame.depth_png is not None:
-            self._depth(EncodedImage(stamp_ns, frame.depth_png))
-        return FrameNote(stamp_ns=stamp_ns, number=frame.number, clock=frame.clock)
-
-
-class FrameInbox:
-    def __init__(self, link: RosNode, camera: str) -> None:
-        self._images = link.inbox(topics.images(camera))
-        self._depths = link.inbox(topics.depths(camera)) if _has_depth(link, camera) else None
-
-    def has(self, note: FrameNote) -> bool:
-        return self._images.has(note.stamp_ns) and (self._depths is None or self._depths.has(note.stamp_ns))
-
-    def take(self, note: FrameNote) -> Frame:
-        """Waits for what has not come yet."""
-        depth = self._depths.take(note.stamp_ns).content if self._depths else None
-        return Frame(note.stamp_ns, note.number, self._images.take(note.stamp_ns).content, note.clock, depth)
+def _pop(images: deque[EncodedImage], stamp_ns: int) -> bytes:
+    """The image with this stamp. Those that came before it are dropped."""
+    while (image := images.popleft()).stamp_ns != stamp_ns:
+        pass
+    return image.content

@@ -62,7 +62,7 @@ def _action(process: dict[str, Any], environment: dict[str, str]) -> Any:
     def on_exit(event: Any, context: Any) -> list[Any]:
         if context.is_shutdown:
             return []
-        if process["is_spare"]:
+        if process["is_optional"]:
             return [LogInfo(msg=f"The {process['name']} has stopped, and the run goes on without it.")]
         if event.returncode != 0:  # Only an exception makes `ros2 launch` itself fail.
             raise RuntimeError(f"The node {process['name']} ended with status {event.returncode}; see above.")

@@ -1,36 +1,30 @@
-"""A node's connection to the others: typed topics, and waits that always end."""
+"""A node's connection to the others: typed topics, services, and waits that always end."""
 
 import sys
 import time
-from collections import deque
-from collections.abc import Callable
-from typing import Any, Generic, Protocol, TypeVar
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
+from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.runtime.launch.run import Run
 from robot_stack_ros.stopping import StopRequest
 from robot_stack_ros.topics import Topic
 
 START_TIMEOUT_S = 180.0
-TICK_TIMEOUT_S = 30.0
-"""On the wall clock. It is longer than a policy may take to reply."""
 
 _SPIN_S = 0.05
 _MOST_DRAINED = 200
 """Of one topic at one time, so that a flood of messages cannot hold up a node's own work."""
 
-
-class Stamped(Protocol):
-    @property
-    def stamp_ns(self) -> int: ...
-
-
-T = TypeVar("T", bound=Stamped)
 M = TypeVar("M")
 
 
@@ -39,32 +33,41 @@ class RosNode:
         self.name, self.run, self._stop = name, run, stop
         arguments = [*sys.argv, "--ros-args", "--disable-external-lib-logs"]
         rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
-        self.node = rclpy.create_node(name, namespace=run.namespace, start_parameter_services=False)
+        self.ros = rclpy.create_node(name, namespace=run.namespace, start_parameter_services=False)
         self._executor = SingleThreadedExecutor()
-        self._executor.add_node(self.node)
+        self._executor.add_node(self.ros)
+        self._wait_set = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, self.ros.context.handle)
         self._matched: dict[str, Callable[[], bool]] = {}
-        self._subscriptions: list[Any] = []
+        self._subscriptions: dict[str, Any] = {}
+        self.sent: Counter[str] = Counter()
+        """How many messages this node has published on each topic."""
+        self._received: Counter[str] = Counter()
         self._handled = 0
+        self._has_services = False
 
-    def outbox(self, topic: Topic[M], *, readers: int) -> Callable[[M], None]:
-        """`readers` is how many nodes of the run must be listening before it starts."""
-        publisher = self.node.create_publisher(topic.kind, self._name_of(topic), topic.qos)
+    def publisher(self, topic: Topic[M], *, readers: int, counted: bool = True) -> Callable[[M], None]:
+        """`readers` is how many nodes of the run `connect` waits for."""
+        publisher = self.ros.create_publisher(topic.kind, self._name_of(topic), topic.qos)
         self._matched[f"a reader of {topic.name}"] = lambda: publisher.get_subscription_count() >= readers
-        return lambda value: publisher.publish(topic.encode(value))
 
-    def listen(self, topic: Topic[M], hear: Callable[[M], object]) -> None:
+        def publish(value: M) -> None:
+            if counted:
+                self.sent[topic.name] += 1
+            publisher.publish(topic.encode(value))
+
+        return publish
+
+    def listen(self, topic: Topic[M], hear: Callable[[M], object], *, writers: int = 1) -> None:
+        """`writers` is how many nodes of the run `connect` waits for."""
+
         def receive(message: Any) -> None:
             self._handled += 1
+            self._received[topic.name] += 1
             hear(topic.decode(message))
 
-        subscription = self.node.create_subscription(topic.kind, self._name_of(topic), receive, topic.qos)
-        self._subscriptions.append(subscription)
-        self._matched[f"the writer of {topic.name}"] = lambda: self._writers(subscription) > 0
-
-    def inbox(self, topic: Topic[T]) -> "Inbox[T]":
-        inbox: Inbox[T] = Inbox(self, topic.name)
-        self.listen(topic, inbox.put)
-        return inbox
+        subscription = self.ros.create_subscription(topic.kind, self._name_of(topic), receive, topic.qos)
+        self._subscriptions[topic.name] = subscription
+        self._matched[f"the writer of {topic.name}"] = lambda: self._writers(subscription) >= writers
 
     def serve(self, name: str, act: Callable[[], str | None]) -> None:
         """Offers a Trigger service. `act` gives the reason if it refuses."""
@@ -75,20 +78,39 @@ class RosNode:
             response.success, response.message = refusal is None, refusal or ""
             return response
 
-        self.node.create_service(Trigger, name, answer)
+        self._has_services = True
+        self.ros.create_service(Trigger, name, answer)
 
     def drain(self) -> None:
         """Handles the messages and service calls that are waiting."""
-        for subscription in self._subscriptions:
-            _empty(subscription)
-        idle = 1
-        for _ in range(_MOST_DRAINED):
-            self._stop.check()
-            before = self._handled
-            self._executor.spin_once(timeout_sec=0)
-            idle = idle + 1 if self._handled == before else 0
-            if idle == 2:  # A spin that only ends rclpy's round of the subscriptions is idle too.
-                return
+        for subscription in self._subscriptions.values():
+            for _ in range(_MOST_DRAINED):
+                if not _take_one(subscription):
+                    break
+        self._spin_until_idle()
+
+    def catch_up(self, sent: Mapping[str, int], timeout_s: float) -> None:
+        """Handles messages until it has had as many as were `sent` on each topic, and then service calls."""
+        for topic in self._subscriptions:
+            self.receive(topic, partial(self._has_received, topic, sent.get(topic, 0)), topic, timeout_s)
+        if self._has_services:
+            self._spin_until_idle()
+
+    def receive(self, topic: str, done: Callable[[], bool], awaited: str, timeout_s: float) -> None:
+        """Handles the messages of this one topic until `done`. Those of other topics go on waiting."""
+        subscription = self._subscriptions[topic]
+
+        def poll() -> None:
+            if not _take_one(subscription):
+                self._wait_set.clear_entities()
+                self._wait_set.add_subscription(subscription.handle)
+                self._wait_set.wait(to_ns(_SPIN_S))
+
+        self._repeat(poll, done, lambda: awaited, timeout_s)
+
+    def wait(self, done: Callable[[], bool], awaited: Callable[[], str], timeout_s: float) -> None:
+        """Handles all messages and service calls until `done`."""
+        self._repeat(partial(self._executor.spin_once, timeout_sec=_SPIN_S), done, awaited, timeout_s)
 
     def defer_stop(self) -> None:
         """From now on a signal ends the node at its next wait, and not in the middle of its work."""
@@ -103,22 +125,41 @@ class RosNode:
             START_TIMEOUT_S,
         )
 
-    def wait(self, done: Callable[[], bool], awaited: Callable[[], str], timeout_s: float) -> None:
-        """Handles messages and service calls until `done`."""
+    def close(self) -> None:
+        self._executor.shutdown(timeout_sec=1)
+        self._wait_set.destroy_when_not_in_use()
+        self.ros.destroy_node()
+        rclpy.try_shutdown()
+
+    def _repeat(
+        self,
+        poll: Callable[[], object],
+        done: Callable[[], bool],
+        awaited: Callable[[], str],
+        timeout_s: float,
+    ) -> None:
         remaining_s = timeout_s
         self._stop.check()
         while not done():
             if remaining_s <= 0:
                 raise RobotStackError(f"Waited {timeout_s:g} s in vain for {awaited()}.")
             started = time.monotonic()
-            self._executor.spin_once(timeout_sec=_SPIN_S)
+            poll()
             remaining_s -= min(time.monotonic() - started, 1.0)  # Time spent suspended is nobody's fault.
             self._stop.check()
 
-    def close(self) -> None:
-        self._executor.shutdown(timeout_sec=1)
-        self.node.destroy_node()
-        rclpy.try_shutdown()
+    def _spin_until_idle(self) -> None:
+        idle = 1
+        for _ in range(_MOST_DRAINED):
+            self._stop.check()
+            before = self._handled
+            self._executor.spin_once(timeout_sec=0)
+            idle = idle + 1 if self._handled == before else 0
+            if idle == 2:  # A spin that only ends rclpy's round of the subscriptions is idle too.
+                return
+
+    def _has_received(self, topic: str, count: int) -> bool:
+        return self._received[topic] >= count
 
     def _name_of(self, topic: Topic[Any]) -> str:
         return topic.name.replace("_internal/", f"_internal/{self.run.id}/")
@@ -126,43 +167,13 @@ class RosNode:
     def _writers(self, subscription: Any) -> int:
         if hasattr(subscription, "get_publisher_count"):
             return int(subscription.get_publisher_count())
-        return int(self.node.count_publishers(subscription.topic_name))  # Humble
+        return int(self.ros.count_publishers(subscription.topic_name))  # Humble
 
 
-def _empty(subscription: Any) -> None:
-    """rclpy's executor would build a wait set for each message, and fall behind a 200 Hz arm."""
-    for _ in range(_MOST_DRAINED):
-        with subscription.handle:
-            taken = subscription.handle.take_message(subscription.msg_type, False)
-        if taken is None:
-            return
+def _take_one(subscription: Any) -> bool:
+    """Handles one waiting message. rclpy's executor would build a wait set for each, and fall behind."""
+    with subscription.handle:
+        taken = subscription.handle.take_message(subscription.msg_type, False)
+    if taken is not None:
         subscription.callback(taken[0])
-
-
-class Inbox(Generic[T]):
-    """A topic's messages, taken by stamp. They may arrive before they are asked for."""
-
-    def __init__(self, link: RosNode, topic: str) -> None:
-        self._link, self._topic = link, topic
-        self._waiting: deque[T] = deque(maxlen=4096)
-
-    def put(self, value: T) -> None:
-        self._waiting.append(value)
-
-    def has(self, stamp_ns: int) -> bool:
-        return any(value.stamp_ns == stamp_ns for value in self._waiting)
-
-    def take(self, stamp_ns: int) -> T:
-        """The message with this stamp. Those that came before it are dropped."""
-        # Longer than the simulator waits, since the simulator knows best which node is at fault.
-        self._link.wait(lambda: self.has(stamp_ns), lambda: self._topic, 2 * TICK_TIMEOUT_S)
-        while (value := self._waiting.popleft()).stamp_ns != stamp_ns:
-            pass
-        return value
-
-    def take_all(self) -> list[T]:
-        return [self._waiting.popleft() for _ in range(len(self._waiting))]
-
-    def next(self, timeout_s: float) -> T:
-        self._link.wait(lambda: bool(self._waiting), lambda: self._topic, timeout_s)
-        return self._waiting.popleft()
+    return taken is not None

@@ -3,11 +3,12 @@
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.runtime.sessions.replay import ReplaySession
 from robot_stack_ros.node import RosNode
-from robot_stack_ros.session import drive, progress_printer
+from robot_stack_ros.pacing import Pacer
+from robot_stack_ros.session import run_session
 
 
-def run(link: RosNode) -> None:
-    job = link.run.replay
+def run(node: RosNode, pacer: Pacer) -> None:
+    job = node.run.replay
     assert job is not None
-    session = ReplaySession(EpisodeFile.open(job.episode), job.speed, progress_printer(link.run))
-    drive(link, lambda equipment: session, ())
+    episode = EpisodeFile.open(job.episode)
+    run_session(node, pacer, lambda equipment, listener: ReplaySession(episode, job.speed, listener))

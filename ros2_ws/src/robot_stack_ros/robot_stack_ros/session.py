@@ -1,62 +1,88 @@
-"""What the nodes that run a session have in common."""
+"""The loop of the collector, the evaluator, the replayer and the calibrator."""
 
-import json
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import asdict
-from typing import cast
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 
 from robot_stack.core.clock import HostClock
-from robot_stack.core.progress import Listener, Progress
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.progress import Listener
 from robot_stack.datasets.reference_images import ReferenceImages
-from robot_stack.robot.messages import Equipment
-from robot_stack.robot.operator_input import Key
-from robot_stack.runtime.launch.run import Run
+from robot_stack.robot.arm_messages import ArmCommand, Fault
+from robot_stack.robot.config.device import DeviceContext
+from robot_stack.robot.messages import EpisodeRequest, Equipment, JointSample
+from robot_stack.robot.operator_input import Key, combined
+from robot_stack.runtime.launch.devices import open_inputs
+from robot_stack.runtime.launch.events import report_progress
 from robot_stack.runtime.operator.console_bridge import ConsoleBridge
 from robot_stack.runtime.operator.console_socket import ConsoleSocket
-from robot_stack.runtime.operator.sim_input import Twinhand
-from robot_stack.runtime.sessions.protocol import BriefedSession, StagedSession
+from robot_stack.runtime.sequencer import EpisodeSequencer, SequencerOutput
+from robot_stack.runtime.sessions.protocol import Session
+from robot_stack_ros import topics
 from robot_stack_ros.node import RosNode
+from robot_stack_ros.pacing import Pacer
+from robot_stack_ros.remote_sim import connect_sim
+from robot_stack_ros.rig_listener import RigListener
+
+_RATE_HZ = 50
 
 
-def progress_printer(run: Run) -> Listener:
-    def show(progress: Progress) -> None:
-        text = (
-            f"[{progress.done}/{progress.total}] {progress.message}" if progress.total else progress.message
-        )
-        if run.supervised or progress.message:
-            print(json.dumps(asdict(progress)) if run.supervised else text, flush=True)
+class _Publishers:
+    def __init__(self, node: RosNode) -> None:
+        run = node.run
+        self.command = node.publisher(topics.ARM_COMMANDS, readers=1)
+        self._request = node.publisher(topics.REQUEST, readers=int(run.rig.needs_simulator))
+        self._target = None if run.is_led else node.publisher(topics.commands(run.source), readers=1)
+        self._requested = EpisodeRequest()
 
-    return show
-
-
-@contextmanager
-def reach_operator(run: Run) -> Iterator[tuple[Listener, ConsoleBridge | None]]:
-    """The run's listener, and its desk if it has a console."""
-    printer = progress_printer(run)
-    if run.console is None:
-        yield printer, None
-        return
-    with closing(
-        ConsoleBridge(ConsoleSocket(run.id), run.rig, HostClock(0), printer, is_automatic=run.is_automatic)
-    ) as desk:
-        yield desk.tell, desk
+    def publish(self, output: SequencerOutput, now_ns: int) -> None:
+        for command in output.commands:
+            self.command(command)
+        if output.request != self._requested:
+            self._requested = output.request
+            self._request(output.request)
+        if self._target is not None and output.target is not None:
+            self._target(JointSample(now_ns, output.target))
 
 
-def drive(
-    link: RosNode,
-    begin: Callable[[Equipment], StagedSession],
-    services: tuple[Key, ...],
+def run_session(
+    node: RosNode,
+    pacer: Pacer,
+    begin: Callable[[Equipment, Listener], Session],
+    services: Sequence[Key] = (),
     views: ReferenceImages | None = None,
-    desk: ConsoleBridge | None = None,
 ) -> None:
-    """Makes a session, and steps it until it ends. A free-running rig offers the `services` for its keys."""
-    if link.run.rig.is_free_running:
-        from robot_stack_ros.live import session as live
-
-        live.drive(link, begin, services, views, desk.tell if desk else progress_printer(link.run), desk)
-    else:
-        from robot_stack_ros.lockstep import session as lockstep
-
-        session = begin(Equipment())
-        lockstep.drive(link, session, Twinhand(cast(BriefedSession, session), desk) if desk else None)
+    """Makes a session with `begin`, and steps it until it ends. Each key in `services` becomes a service."""
+    run, rig, publishers, sim = node.run, RigListener(node), _Publishers(node), connect_sim(node)
+    with ExitStack() as stack:
+        context = DeviceContext(run.rig, HostClock(0), stack)
+        console = None
+        if run.console:
+            socket = ConsoleSocket(run.id)
+            console = context.keep(
+                ConsoleBridge(socket, run.rig, context.clock, report_progress, auto=run.is_automatic)
+            )
+        listener = console.tell if console else report_progress
+        inputs = open_inputs(context, console, keyboard=run.hears_keys, teleop=run.source == "teleop")
+        node.connect()
+        session = stack.enter_context(closing(begin(rig.await_equipment(), listener)))
+        # This runs before the session closes, because saving an episode takes time.
+        stack.callback(
+            publishers.command, ArmCommand(action="stop", fault=Fault(cause=f"the {node.name} ended"))
+        )
+        sequencer = EpisodeSequencer(session, run.rig, views, listener, auto=run.is_automatic)
+        for key in services:
+            node.serve(f"{node.name}/{key}", partial(sequencer.press, key))
+        try:
+            for now_ns in pacer.turns(_RATE_HZ):
+                operator, readings = combined([each.read(now_ns) for each in inputs]), rig.read(now_ns)
+                output = sequencer.step(readings, rig.arm, sim.state() if sim else None, operator)
+                if output is not None:
+                    publishers.publish(output, now_ns)
+                if console and (status := session.status):
+                    console.show(status, sequencer.prompt(), readings, rig.arm)
+                if output is None:
+                    return
+        except RobotStackError:
+            if not sequencer.is_done:  # Otherwise only the offer to park has lost its keyboard.
+                raise

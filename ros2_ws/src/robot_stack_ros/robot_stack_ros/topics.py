@@ -19,9 +19,9 @@ from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import (
     CameraDetails,
     EpisodeRequest,
+    Frame,
     FrameClock,
     JointSample,
-    Snapshot,
     Source,
 )
 from robot_stack.robot.sim_state import SimState
@@ -49,44 +49,28 @@ class EncodedImage:
     content: bytes
 
 
-class FrameNote(Record):
-    """What the standard image messages have no room for."""
+class FrameInfo(Record):
+    """The fields of a `Frame` that the standard image messages have no room for."""
 
     stamp_ns: int
     number: int
     clock: FrameClock | None
+    more_to_play: bool
+
+    @classmethod
+    def of(cls, frame: Frame, stamp_ns: int) -> "FrameInfo":
+        return cls(stamp_ns=stamp_ns, number=frame.number, clock=frame.clock, more_to_play=frame.more_to_play)
+
+    def frame(self, jpeg: bytes, depth_png: bytes | None = None) -> Frame:
+        return Frame(self.stamp_ns, self.number, jpeg, self.clock, depth_png, self.more_to_play)
 
 
-class Tick(Record):
+class Turn(Record):
+    """In lock-step, a node has done its work for this tick."""
+
     stamp_ns: int
-    cue: EpisodeRequest
-    snapshot: Snapshot
-    fault: str | None
-    hand: tuple[float, ...] = ()
-    """Where a person wants the arm, if one has taken the scripted operator's place."""
-
-
-class Ack(Record):
-    """A node's work for one tick is done. Each kind of node fills in its own fields."""
-
-    stamp_ns: int
-    commanded: bool = False
-    """Teleop, evaluator: a command with this stamp was published."""
-    playing: bool = False
-    """Teleop, cameras: a script or a video has not reached its end."""
-    frames: tuple[FrameNote, ...] = ()
-    """Cameras: each frame that was published."""
-    cue: EpisodeRequest | None = None
-    """Collector, evaluator: the new request, if there is one."""
-    hand: tuple[float, ...] = ()
-    """Collector: for the next tick."""
-    setpoint: tuple[float, ...] = ()
-    """Arm: what the guard let through."""
-    fault: str | None = None
-
-
-READY_STAMP_NS = -1
-"""The stamp of a node's first acknowledgement, which says that it is connected."""
+    sent: dict[str, int]
+    """How many messages have been published on each topic so far, as far as this node knows."""
 
 
 def _stamped(message: Any, stamp_ns: int, frame_id: str = "") -> Any:
@@ -120,11 +104,10 @@ def _internal(name: str, kind: type[R], qos: Any = _LATCHED) -> Topic[R]:
 
 JOINT_STATES = _joints("arm/joint_states", _STREAM)
 SENT_COMMANDS = _joints("arm/sent_commands", _STREAM)
-TICK = _internal("tick", Tick)
-ORDERS = _internal("orders", ArmCommand, _STREAM)
+ARM_COMMANDS = _internal("arm_commands", ArmCommand, _STREAM)
 ARM_STATUS = _internal("arm_status", ArmStatus)
-CUE = _internal("cue", EpisodeRequest)
-WORLD = _internal("world", SimState)
+REQUEST = _internal("request", EpisodeRequest)
+SIM_STATE = _internal("sim_state", SimState)
 SERVOS = _joints("_internal/servos", _COMMAND)
 
 
@@ -132,8 +115,8 @@ def commands(source: Source) -> Topic[JointSample]:
     return _joints(f"arm/commands/{source}", _COMMAND)
 
 
-def ack(node: str) -> Topic[Ack]:
-    return _internal(f"ack/{node}", Ack)
+def turn(node: str) -> Topic[Turn]:
+    return _internal(f"turns/{node}", Turn)
 
 
 def images(camera: str) -> Topic[EncodedImage]:
@@ -158,8 +141,8 @@ def _compressed(camera: str, name: str, coding: str, header: bytes) -> Topic[Enc
     return Topic(f"cameras/{camera}/{name}", CompressedImage, _STREAM, encode, decode)
 
 
-def frame_notes(camera: str) -> Topic[FrameNote]:
-    return _internal(f"frames/{camera}", FrameNote, _STREAM)
+def frame_info(camera: str) -> Topic[FrameInfo]:
+    return _internal(f"frames/{camera}", FrameInfo, _STREAM)
 
 
 def camera_details(camera: str) -> Topic[CameraDetails]:

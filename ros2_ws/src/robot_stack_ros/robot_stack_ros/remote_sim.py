@@ -1,4 +1,4 @@
-"""The simulator node, as an emulator in another process reaches it."""
+"""The simulator node, as a simulated or emulated device in another process reaches it."""
 
 from robot_stack.core.types import Joints
 from robot_stack.robot.messages import JointSample
@@ -7,13 +7,13 @@ from robot_stack_ros import topics
 from robot_stack_ros.node import START_TIMEOUT_S, RosNode
 
 
-class RemoteWorld:
-    def __init__(self, link: RosNode, *, drives: bool) -> None:
+class RemoteSim:
+    def __init__(self, node: RosNode, *, drives: bool) -> None:
         self._states: list[SimState] = []
         self._setpoint: Joints | None = None
-        link.listen(topics.WORLD, self._hear)
-        self._publish = link.outbox(topics.SERVOS, readers=1) if drives else None
-        link.wait(lambda: bool(self._states), lambda: "the simulator", START_TIMEOUT_S)
+        node.listen(topics.SIM_STATE, self._hear)
+        self._publish = node.publisher(topics.SERVOS, readers=1) if drives else None
+        node.wait(lambda: bool(self._states), lambda: "the simulator", START_TIMEOUT_S)
 
     def state(self) -> SimState:
         return self._states[0]
@@ -30,6 +30,6 @@ class RemoteWorld:
         self._states = [state]
 
 
-def reach_world(link: RosNode, *, drives: bool = False) -> RemoteWorld | None:
+def connect_sim(node: RosNode, *, drives: bool = False) -> RemoteSim | None:
     """None on a physical rig."""
-    return RemoteWorld(link, drives=drives) if link.run.rig.emulation else None
+    return RemoteSim(node, drives=drives) if node.run.rig.needs_simulator else None

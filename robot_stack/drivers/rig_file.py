@@ -1,21 +1,57 @@
-"""Reads the rig that `--rig` names, with the files that it points to."""
+"""Reads the rig that `--rig` names, with the files that it points to, and defines the built-in rigs."""
 
 import os
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, SerializeAsAny
 
 from robot_stack.core.config import load_settings
 from robot_stack.core.errors import InputError
 from robot_stack.core.records import R
-from robot_stack.robot.config.camera import RealSenseSpec, V4l2CameraSpec
+from robot_stack.drivers import table
+from robot_stack.drivers.inputs.spec import KeyboardSpec
+from robot_stack.robot.config.arm import ArmSpec
+from robot_stack.robot.config.camera import CameraSpec, DeviceCameraSpec
 from robot_stack.robot.config.camera_info import read_camera_info
 from robot_stack.robot.config.measured import HandEye, Latency, M, Measured, read_measurement
-from robot_stack.robot.config.rig import EMULATED_RIG, SIM_RIG, RigFile, RigSpec
+from robot_stack.robot.config.rig import RigKeys, RigSpec
+from robot_stack.robot.config.teleop import TeleopSpec
 from robot_stack.robot.safety.workspace import Workspace
 
+
+class RigFile(RigKeys):
+    """A rig file, in which each device has the keys of its `driver`."""
+
+    arm: Annotated[SerializeAsAny[ArmSpec], table.by_driver(table.ARMS)]
+    cameras: dict[str, Annotated[SerializeAsAny[CameraSpec], table.by_driver(table.CAMERAS)]] = Field(
+        min_length=1, max_length=8
+    )
+    teleop: Annotated[SerializeAsAny[TeleopSpec], table.by_driver(table.TELEOP)] = KeyboardSpec(
+        driver="keyboard"
+    )
+
+
+class Rig(RigFile, RigSpec):
+    """A loaded rig that can be sent to another process as JSON."""
+
+
+_PLACES = {"left": (0.62, 0.42, 0.42), "right": (0.62, -0.42, 0.42)}
+
+SIM_RIG = Rig(
+    arm={"driver": "sim"},
+    cameras={name: {"driver": "sim", "position_m": place} for name, place in _PLACES.items()},
+)
+EMULATED_RIG = Rig(
+    arm={"driver": "piper"},
+    cameras={name: {"driver": "realsense", "serial": f"emulated-{name}", "rate_hz": 15} for name in _PLACES},
+    teleop={"driver": "leader"},
+    emulation={"cameras": {name: {"position_m": place} for name, place in _PLACES.items()}},
+)
 _BUILT_IN = {"sim": SIM_RIG, "emulated": EMULATED_RIG}
 
 
-def load_rig(name: str, *, check_devices: bool = True) -> RigSpec:
+def load_rig(name: str, *, check_devices: bool = True) -> Rig:
     """`sim`, `emulated`, or a rig file, whose paths become absolute."""
     if name in _BUILT_IN:
         return _BUILT_IN[name].model_copy(update={"folder": Path.cwd()})
@@ -29,14 +65,14 @@ def load_rig(name: str, *, check_devices: bool = True) -> RigSpec:
     for key, camera in cameras.items():
         if check_devices and (device := getattr(camera, "path", None)) and not device.exists():
             raise InputError(f"{path}: camera {key!r} reads {device}, which is missing; fix its path.")
-        if isinstance(camera, RealSenseSpec | V4l2CameraSpec):
+        if isinstance(camera, DeviceCameraSpec):
             measured[key] = _measured(key, camera, folder, emulated=file.emulation is not None)
-    if file.arm.driver == "piper":
+    if not file.arm.resets:
         workspace = Workspace.of(file.arm)
         for key in ("home_rad", "park_rad"):
             if breach := workspace.breach(getattr(file.arm, key)):
                 raise InputError(f"{path}: {key} puts the arm {breach}; move that pose, or the boundary.")
-    return RigSpec(**{**dict(file), **parts, "cameras": cameras, "folder": folder, "measured": measured})
+    return Rig(**{**dict(file), **parts, "cameras": cameras, "folder": folder, "measured": measured})
 
 
 _PARTS = ("teleop", "pedal", "emulation")
@@ -52,7 +88,7 @@ def _with_absolute_paths(section: R, folder: Path) -> R:
     )
 
 
-def _measured(name: str, camera: RealSenseSpec | V4l2CameraSpec, folder: Path, *, emulated: bool) -> Measured:
+def _measured(name: str, camera: DeviceCameraSpec, folder: Path, *, emulated: bool) -> Measured:
     size = (camera.width, camera.height)
 
     def current(kind: type[M]) -> M | None:

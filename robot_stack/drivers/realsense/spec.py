@@ -1,0 +1,53 @@
+"""The rig file's keys for a RealSense camera."""
+
+from pydantic import Field, model_validator
+
+from robot_stack.core.config import ConfigError
+from robot_stack.robot.config.camera import DeviceCameraSpec
+from robot_stack.robot.config.device import DeviceContext
+from robot_stack.robot.protocols import Camera
+
+
+class RealSenseSpec(DeviceCameraSpec):
+    extras = ("hardware",)
+    has_emulator = True
+    knows_intrinsics = True
+    serial: str = Field(min_length=1, max_length=40)
+    rate_hz: int = Field(default=30, ge=5, le=120)
+    depth: bool = False
+    auto_exposure: bool = False
+    exposure_ms: float = Field(default=15, ge=0.1, le=200)
+    gain: float | None = Field(default=None, ge=0)
+    white_balance_k: int = Field(default=4600, ge=2800, le=6500)
+    reconnect_s: float = Field(default=20, ge=0, le=600)
+
+    @model_validator(mode="after")
+    def _exposure_fits_a_frame(self) -> "RealSenseSpec":
+        if not self.auto_exposure and self.exposure_ms * self.rate_hz > 1000:
+            raise ConfigError(
+                f"an exposure of {self.exposure_ms:g} ms would lower the rate; "
+                f"at {self.rate_hz} Hz, set exposure_ms to {1000 // self.rate_hz} or less.",
+                "exposure_ms",
+            )
+        return self
+
+    @property
+    def device(self) -> str:
+        return self.serial
+
+    @property
+    def has_depth(self) -> bool:
+        return self.depth
+
+    def open(self, name: str, context: DeviceContext) -> Camera:
+        from robot_stack.drivers.realsense import devices
+        from robot_stack.drivers.realsense.camera import RealSenseCamera
+
+        connect: devices.Connect = devices.usb_context
+        if emulation := context.rig.emulation:
+            from robot_stack.drivers.emulated.realsense import EmulatedRealSense
+
+            connect = context.keep(
+                EmulatedRealSense(name, self, emulation, context.sim, context.clock)
+            ).connect
+        return context.keep(RealSenseCamera(self, connect, context.clock))

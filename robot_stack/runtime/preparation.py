@@ -1,0 +1,202 @@
+"""Brings the rig to the start of an episode. On hardware the operator asks for each motion."""
+
+from collections.abc import Generator
+from contextlib import suppress
+
+import numpy as np
+
+from robot_stack.core.clock import to_ns
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.types import Joints
+from robot_stack.robot.arm_messages import ArmCommand
+from robot_stack.robot.config.rig import RigSpec
+from robot_stack.robot.messages import EpisodeRequest
+from robot_stack.robot.operator_input import Key
+from robot_stack.robot.sim_state import SimState
+from robot_stack.runtime.arm_client import ArmClient
+from robot_stack.runtime.camera_monitor import CameraMonitor
+from robot_stack.runtime.coroutines import InterruptionError, Steps, Timer
+from robot_stack.runtime.operator.prompt import OperatorPrompt
+from robot_stack.runtime.sessions.protocol import Session
+
+_AT_START = 0.02
+"""In radians and metres alike."""
+_SETTLE_S = 0.3
+_IMAGE_TIMEOUT_S = 3
+_AUTO_PATIENCE_S = 5
+
+
+class RigState:
+    """What the sequencer and its preparation share. The sequencer refreshes it at every turn."""
+
+    def __init__(self, rig: RigSpec, prompt: OperatorPrompt, cameras: CameraMonitor, *, auto: bool) -> None:
+        self.rig, self.prompt, self.cameras, self.auto = rig, prompt, cameras, auto
+        self.timer = Timer()
+        self.arm = ArmClient(self.timer)
+        self.sim: SimState | None = None
+        self.setpoint: Joints = rig.arm.home
+        """What the guard sent last."""
+        self.request = EpisodeRequest()
+        """For the simulator. It has a source only while an episode runs."""
+        self.target: Joints | None = None
+        """What we command, as the run's source. None while a leader arm commands, or nobody does."""
+        self.by_hand = False
+        """Whether keys and sticks move the arm in a demo."""
+        self.shares_bus = False
+        """Whether a leader drives the arm directly, over their shared bus."""
+        self.advice = ""
+        """What the operator should do while no question is open."""
+
+
+class SimReset:
+    """The simulator lays the scene out, and puts the arm at its start, in one tick."""
+
+    def __init__(self, state: RigState) -> None:
+        self._state = state
+
+    def prepare(self, request: EpisodeRequest, session: Session) -> Steps:
+        state = self._state
+        state.setpoint = np.array(request.start or state.rig.arm.home)
+        reset = ArmCommand(action="reset", pose=state.setpoint.tolist())
+        if not state.auto:
+            state.request = request.at_rest()
+            yield from state.arm.call(reset)
+            yield from self._wait_for_start(session)
+        state.arm.send(reset.model_copy(update={"source": request.source}))
+        state.target = state.setpoint
+
+    def finish(self) -> Steps:
+        """A simulated arm need not be parked."""
+        yield from ()
+
+    def _wait_for_start(self, session: Session) -> Steps:
+        """Meanwhile the operator may take the scripted operator's place, or hand it back."""
+        state = self._state
+        while True:
+            switch: Key = "by_script" if state.by_hand else "by_hand"
+            key = yield from state.prompt.ask(
+                "start", switch, cancel=lambda: state.arm.status.fault, preface=f"{session.title}\n"
+            )
+            if key == "start":
+                return
+            state.by_hand = not state.by_hand
+
+
+class ArmPreparation:
+    """Clears faults, enables the arm, moves it to its start, checks the cameras and engages the source."""
+
+    def __init__(self, state: RigState) -> None:
+        self._state, self._arm, self._prompt, self._timer = state, state.arm, state.prompt, state.timer
+
+    def prepare(self, request: EpisodeRequest, session: Session) -> Steps:
+        yield from self._power_up()
+        yield from self._wait_for_start(request, session)
+        yield from self._engage(request)
+
+    def finish(self) -> Steps:
+        """Offers to park the arm."""
+        while not (self._state.auto or self._state.shares_bus):
+            with suppress(InterruptionError):
+                if (yield from self._prompt.ask("park", "park")) == "park":
+                    yield from self._power_up()
+                    yield from self._execute(ArmCommand(action="park"))
+                return
+
+    def _power_up(self) -> Steps:
+        arm = self._arm
+        deadline_ns = self._timer.now_ns + to_ns(_AUTO_PATIENCE_S)
+        while arm.status.fault:
+            yield from self._prompt.ask("clear_fault", cancel=lambda: not arm.status.fault)
+            if refusal := (yield from arm.call(ArmCommand(action="clear"))):
+                if not self._state.auto or self._timer.now_ns > deadline_ns:
+                    self._prompt.report_problem(refusal)
+                yield from self._timer.pause(0.2)
+        yield from arm.settle()
+        if arm.status.phase == "off":
+            yield from self._prompt.ask(
+                "enable", cancel=lambda: arm.status.fault or arm.status.phase != "off"
+            )
+            yield from self._execute(ArmCommand(action="enable"))
+
+    def _wait_for_start(self, request: EpisodeRequest, session: Session) -> Steps:
+        state, prompt = self._state, self._prompt
+        to_start = (
+            ArmCommand(action="move", pose=request.start) if request.start else ArmCommand(action="home")
+        )
+        # A leader's start is wherever the leader is, and homing would drop a calibration board.
+        anywhere = (
+            request.source == "teleop" and not state.auto and (request.calibration or not state.by_hand)
+        )
+        start: Joints | None = None
+        moves: tuple[Key, ...] = () if state.shares_bus else ("home", "park")
+
+        def is_placed() -> bool:
+            there = start is not None and np.abs(state.setpoint - start).max() < _AT_START
+            return bool(anywhere or state.shares_bus or there)
+
+        while True:
+            if is_placed():
+                state.request = request.at_rest()
+                preface = f"{session.title}\n{session.set_up}\nThen stand clear. "
+                key = yield from prompt.ask(
+                    "start", *moves, "accept_view", cancel=self._has_fault, preface=preface
+                )
+            else:
+                key = yield from prompt.ask("move_to_start", *moves, cancel=self._has_fault)
+                key = "home" if key == "start" else key
+            if key == "home":
+                yield from self._execute(to_start)
+                yield from self._timer.pause(_SETTLE_S)
+                start = state.setpoint
+            elif key == "park":
+                yield from self._execute(ArmCommand(action="park"))
+            elif key == "accept_view":
+                prompt.report_problem(state.cameras.accept_views())
+            elif problems := (yield from self._check_cameras(request)):
+                prompt.report_problem("\n".join(problems))
+            elif is_placed():  # A service may have moved it meanwhile.
+                return
+
+    def _check_cameras(self, request: EpisodeRequest) -> Generator[None, None, list[str]]:
+        state, timer = self._state, self._timer
+        if state.sim:
+            laid_out = timer.wait(
+                lambda: state.sim and state.sim.ready == request.serial, 2 * _AUTO_PATIENCE_S
+            )
+            if not (yield from laid_out):
+                raise RobotStackError("The simulator does not lay out the scene; see its log.")
+            yield from timer.pause(_SETTLE_S)
+        yield from timer.wait(
+            lambda: not state.cameras.stall(), _IMAGE_TIMEOUT_S + state.auto * _AUTO_PATIENCE_S
+        )
+        if stall := state.cameras.stall():
+            return [f"Nothing can start, as {stall}."]
+        problems = state.cameras.check_views()
+        advice = (
+            "Fix that and press Enter. If it was moved on purpose, press v to keep the tag for its new view."
+        )
+        return [*problems, advice] if problems and not state.auto else problems
+
+    def _engage(self, request: EpisodeRequest) -> Steps:
+        state = self._state
+        by_leader = request.source == "teleop" and not state.by_hand
+        if not by_leader:
+            state.target = state.setpoint
+        elif not state.auto:
+            closing_in = " The arm closes in on it slowly." * (not state.shares_bus)
+            state.advice = f"Move the leader and its trigger a little.{closing_in}"
+            self._prompt.say(state.advice)
+        holds_board = bool(request.calibration) and by_leader and not state.auto
+        yield from self._execute(ArmCommand(action="follow", source=request.source, keep_grip=holds_board))
+
+    def _execute(self, command: ArmCommand) -> Steps:
+        """Waits until the arm has carried the command out, and raises `InterruptionError` if it has not."""
+        yield from self._arm.settle()
+        if (refusal := (yield from self._arm.call(command))) and not self._has_fault():
+            self._prompt.report_problem(refusal)
+        yield from self._arm.settle()
+        if refusal or self._has_fault():
+            raise InterruptionError
+
+    def _has_fault(self) -> bool:
+        return self._arm.status.fault is not None

@@ -1,0 +1,102 @@
+"""When a node takes its turn: at its own rate on the host's clock, or in lock-step with the other nodes."""
+
+import gc
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import Protocol
+
+from robot_stack.core.clock import Clock, SimulatedClock, beats
+from robot_stack.runtime.launch.run import SIM
+from robot_stack_ros import topics
+from robot_stack_ros.node import START_TIMEOUT_S, RosNode
+from robot_stack_ros.topics import Turn
+
+_TICK_TIMEOUT_S = 30.0
+"""On the wall clock. It is longer than a policy may take to reply."""
+_CONNECTED = -1
+"""The stamp of a node's first turn, which only says that all of its topics are connected."""
+
+
+class Pacer(Protocol):
+    @property
+    def clock(self) -> Clock: ...
+
+    def turns(self, rate_hz: float) -> Iterator[int]:
+        """Handles the messages that have come, and gives the time. A request to stop ends it by raising.
+
+        Call it once the node has made all of its topics. `rate_hz` counts only if the node runs freely.
+        """
+
+
+def pacer_for(node: RosNode) -> Pacer:
+    tick_hz = node.run.pacing.tick_hz
+    return FreeRunning(node) if tick_hz is None else LockStep(node, tick_hz)
+
+
+class FreeRunning:
+    def __init__(self, node: RosNode) -> None:
+        self._node, self.clock = node, node.run.make_clock()
+
+    def turns(self, rate_hz: float) -> Iterator[int]:
+        gc.freeze()  # A full collection of all that was imported would take longer than a turn.
+        self._node.defer_stop()
+        for _ in beats(self.clock, rate_hz):
+            self._node.drain()
+            yield self.clock.now_ns()
+
+
+class LockStep:
+    """In each tick the simulator goes first, then the cameras, the session and the arm.
+
+    DDS keeps no order between topics. So a node ends its turn by saying how many messages have been sent
+    on each topic, and the next node waits for exactly those. The result does not depend on the load.
+    """
+
+    def __init__(self, node: RosNode, tick_hz: float) -> None:
+        self._node, self._tick_hz, self.clock = node, tick_hz, SimulatedClock()
+        stages = node.run.stages
+        place = next(index for index, stage in enumerate(stages) if node.name in stage)
+        # The simulator hears every node, so that it can name the one that holds up a tick.
+        self._before = stages[place - 1] if place else node.run.nodes[1:]
+        self._heard: dict[str, Turn] = {}
+        for name in self._before:
+            node.listen(topics.turn(name), partial(self._heard.__setitem__, name))
+        self._publish = node.publisher(topics.turn(node.name), readers=0, counted=False)
+
+    def turns(self, rate_hz: float) -> Iterator[int]:
+        self._node.connect()
+        return self._lead() if self._node.name == SIM else self._follow()
+
+    def _lead(self) -> Iterator[int]:
+        sent = self._await_turns(_CONNECTED, START_TIMEOUT_S)
+        print("Every node is connected.", flush=True)
+        for now_ns in beats(self._node.run.make_clock(), self._tick_hz):
+            yield from self._take_turn(now_ns, sent)
+            sent = self._await_turns(now_ns, _TICK_TIMEOUT_S)
+
+    def _follow(self) -> Iterator[int]:
+        self._publish(Turn(stamp_ns=_CONNECTED, sent=self._node.sent))
+        now_ns, timeout_s = _CONNECTED, START_TIMEOUT_S + _TICK_TIMEOUT_S
+        while True:
+            sent = self._await_turns(now_ns + 1, timeout_s)
+            now_ns, timeout_s = self._heard[self._before[0]].stamp_ns, 2 * _TICK_TIMEOUT_S
+            yield from self._take_turn(now_ns, sent)
+
+    def _await_turns(self, stamp_ns: int, timeout_s: float) -> Counter[str]:
+        """Waits until the nodes before this one have ended their turns, and gives their counts."""
+        sent: Counter[str] = Counter()
+        for name in self._before:
+
+            def is_done(name: str = name) -> bool:
+                return name in self._heard and self._heard[name].stamp_ns >= stamp_ns
+
+            self._node.receive(topics.turn(name).name, is_done, f"the node {name}", timeout_s)
+            sent |= Counter(self._heard[name].sent)
+        return sent
+
+    def _take_turn(self, now_ns: int, sent: Counter[str]) -> Iterator[int]:
+        self.clock.sleep_until(now_ns)
+        self._node.catch_up(sent, _TICK_TIMEOUT_S)
+        yield now_ns
+        self._publish(Turn(stamp_ns=now_ns, sent=sent | self._node.sent))
