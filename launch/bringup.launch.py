@@ -1,4 +1,4 @@
-"""Starts the simulator, the arm, the cameras and teleop in real time. Nothing moves, and nothing is recorded."""
+"""Starts the rig's arm and cameras in real time. Nothing moves, and nothing is recorded."""
 
 from launch import LaunchDescription
 

@@ -141,7 +141,7 @@ def check_room(study: Study) -> None:
     if (free_mb := files.free_mb(study.root)) < study.design.quality.min_free_mb:
         raise RobotStackError(
             f"The disk of {study.root} is nearly full: {free_mb:.0f} MB are left, and quality.min_free_mb is "
-            f"{study.design.quality.min_free_mb:g}. The saved episodes are safe; make room, and run this again."
+            f"{study.design.quality.min_free_mb:g}. Saved episodes are safe; make room, and run this again."
         )
 
 

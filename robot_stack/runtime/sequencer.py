@@ -134,7 +134,7 @@ class EpisodeSequencer:
         )
 
     def _buffer(self, key: Key) -> bool:
-        """In the simulator, a start that comes before its question waits for it. On hardware it never does."""
+        """In the simulator, an early start waits for its question. On hardware it never does."""
         if key not in ("go", "start") or self._state.auto or not self._rig.arm.resets:
             return False
         stage = self.prompt().stage

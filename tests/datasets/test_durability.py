@@ -97,7 +97,8 @@ def test_an_episode_that_a_kill_cut_off_is_set_aside_and_can_be_restored(cli, tm
     die_in_the_fourth_second = (
         "from robot_stack.datasets.recorder import EpisodeRecorder; "
         "add = EpisodeRecorder.add; "
-        "EpisodeRecorder.add = lambda it, seen: os.kill(os.getpid(), 9) if seen.now_ns > 35e8 else add(it, seen)"
+        "EpisodeRecorder.add = lambda it, seen: "
+        "os.kill(os.getpid(), 9) if seen.now_ns > 35e8 else add(it, seen)"
     )
     assert collect_in_a_child(study, die_in_the_fourth_second).returncode == -9
     collect_in_process(study, count=1)

@@ -52,8 +52,8 @@ def test_scenes_follow_the_seed_and_trials_reuse_no_demo_scene(study):
     slot = study.plan().next_slot()
     scene = study.spec.demo_scene(slot)
     assert scene == study.spec.demo_scene(slot)
-    assert scene != demo_scene(edit(study, seed=1).spec, slot)
-    assert scene != trial_scene(study.spec, slot, "snack_bag")
+    assert scene != edit(study, seed=1).spec.demo_scene(slot)
+    assert scene != study.spec.trial_scene(slot)
 
 
 def test_shuffled_placement_puts_the_target_on_every_spot(study):
@@ -79,7 +79,7 @@ def test_nothing_starts_on_the_plate_or_on_another_object(study):
         assert math.dist(target, plate) > 0.09
         assert min(math.dist(target, other) for other in others) > 0.066
     with pytest.raises(InputError, match="further apart"):
-        demo_scene(edit(study, scene={"jitter_m": 0.01, "plate_m": [0.3, 0.13]}).spec, Slot(cell, 0))
+        edit(study, scene={"jitter_m": 0.01, "plate_m": [0.3, 0.13]}).spec.demo_scene(Slot(cell, 0))
 
 
 def test_shuffled_placements_say_nothing_of_the_task(study):

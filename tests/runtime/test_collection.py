@@ -32,7 +32,8 @@ def operate(session, act, listener=lambda progress: None):
     steps = itertools.count()
 
     def operator(sequencer):
-        assert (step := next(steps)) < 500
+        step = next(steps)
+        assert step < 500
         return act(step, sequencer) or OperatorInput()
 
     run_in_process(session, SIM_RIG, 10, listener, operator)

@@ -10,8 +10,8 @@ from robot_stack.analysis.report.reproduction import Figure
 from robot_stack.datasets.manifest import read_checkpoint_manifest
 from robot_stack.datasets.study import Study
 from robot_stack.design.scene import Placement, Scene
-from robot_stack.design.tasks.pick_and_place import PickAndPlace
 from robot_stack.design.suite import grade_of, trial_cells, trial_slots
+from robot_stack.design.tasks.pick_and_place import PickAndPlace
 from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
 from robot_stack.robot.messages import EpisodeRequest
 from robot_stack.workflows.reproductions import catalogue, findings

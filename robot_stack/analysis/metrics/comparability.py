@@ -118,8 +118,9 @@ def _uneven_guards(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str
     unguarded = sum(each.trial.conditions.max_acceleration_rad_s2 is None for each in simulated)
     if 0 < unguarded < len(simulated):
         yield (
-            f"{unguarded} of the {len(simulated)} trials ran in an older simulator, which had no acceleration, "
-            "table or workspace limit. To compare like with like, move trials/ aside and evaluate again."
+            f"{unguarded} of the {len(simulated)} trials ran in an older simulator, which had no "
+            "acceleration, table or workspace limit. To compare like with like, move trials/ aside and "
+            "evaluate again."
         )
 
 

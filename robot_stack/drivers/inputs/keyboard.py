@@ -91,7 +91,7 @@ class Keyboard:
             received = os.read(self._descriptor, 4096)
         if not received:
             raise RobotStackError(
-                "Standard input was closed, so no key can be heard; use a terminal, or --auto on the simulator."
+                "Standard input was closed, so no key can be heard; use a terminal, or --auto with --rig sim."
             )
         text = received.decode(errors="replace")
         if self._is_terminal:

@@ -1,4 +1,4 @@
-"""What stands on the simulator's table. Any name works: one that is not listed here gets a colour of its own."""
+"""What stands on the simulator's table. A name that is not listed here gets a colour of its own."""
 
 import colorsys
 import itertools

@@ -40,7 +40,7 @@ class Library:
             yield study
 
     def entry(self, episode_id: str) -> CatalogueEntry:
-        """A demo, an episode that was set aside, or a trial. A sheet asks for hundreds, so the list is kept."""
+        """A demo, an episode that was set aside, or a trial. A page asks for hundreds, so they are cached."""
         with self._listing:
             if (extent := self._measure()) != self._extent:
                 study = self.study

@@ -1,4 +1,4 @@
-"""Runs a session in the simulator with no ROS between. Its parts take turns in the same order as the nodes."""
+"""Runs a session in the simulator with no ROS between. Its parts take turns as the nodes do."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing

@@ -52,7 +52,7 @@ class Console(Record):
 
 class Run(Record):
     id: str = Field(default_factory=lambda: f"run_{secrets.token_hex(4)}")
-    """Part of each private topic's name, so that two runs in one namespace cannot command each other's arm."""
+    """Part of each private topic's name, so that two runs in one namespace never mix their messages."""
     rig: Rig
     rate_hz: float
     """The rate of the ticks, if the rig runs in lock-step."""
