@@ -48,6 +48,13 @@ LINKS = (
     DhLink(0.0, 90, 0.091, 0),
 )
 
+# A link's transform is linear in the cosine and sine of its angle, so all six are worked out at once.
+_AT_0, _AT_90, _AT_180 = (
+    np.array([link.transform(turn * math.pi) for link in LINKS]) for turn in (0, 0.5, 1)
+)
+_FIXED = (_AT_0 + _AT_180) / 2
+_WITH_COS, _WITH_SIN = _AT_0 - _FIXED, _AT_90 - _FIXED
+
 _DAMPING = 1e-4
 _TURN_WEIGHT_M = 0.1
 """In inverse kinematics, one radian of error weighs as much as this distance."""
@@ -67,11 +74,11 @@ def within_limits(joints: Joints) -> Joints:
 
 def link_frames(joints: Joints) -> Floats:
     """(6, 4, 4): each link's frame in the base frame. The last one is the flange."""
-    frames = np.empty((len(LINKS), 4, 4))
-    frame = np.eye(4)
-    for index, link in enumerate(LINKS):
-        frames[index] = frame = frame @ link.transform(joints[index])
-    return frames
+    angles = np.asarray(joints)[: len(LINKS), None, None]
+    frames = _FIXED + np.cos(angles) * _WITH_COS + np.sin(angles) * _WITH_SIN
+    for index in range(1, len(LINKS)):
+        frames[index] = frames[index - 1] @ frames[index]
+    return np.asarray(frames)
 
 
 def tool_pose(joints: Joints) -> Floats:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -63,7 +64,7 @@ class Renderer:
         mujoco.mjr_render(self._viewport, scene, context)
         pixels = np.empty((self._calibration.height, self._calibration.width, 3), np.uint8)
         mujoco.mjr_readPixels(pixels, depth, self._viewport, context)
-        return np.ascontiguousarray(pixels[::-1])
+        return np.asarray(cv2.flip(pixels, 0))
 
     def close(self) -> None:
         self._gl.make_current()

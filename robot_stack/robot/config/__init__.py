@@ -1,1 +1,1 @@
-"""The rig file: its sections, and the calibration files beside it. Start with rig.py."""
+"""The sections of the rig file, and the calibration files beside it. Start with rig.py."""

@@ -45,6 +45,7 @@ def fault_cause(feedback: Feedback, spec: ArmSpec, now_ns: int) -> str | None:
 
 
 def unfit_to_enable(feedback: Feedback, limits: Limits) -> str | None:
+    """Why enabling the arm would be unsafe now, or None if it would be safe."""
     if feedback.mode not in ("standby", "CAN"):
         return (
             f"The arm is in {feedback.mode} mode, and leaving that takes a reset, which drops it. "
@@ -61,7 +62,7 @@ def unfit_to_enable(feedback: Feedback, limits: Limits) -> str | None:
 
 
 class ArmController:
-    """It starts `off`, and transmits nothing until it is enabled. It cannot disable or reset the arm."""
+    """A real arm starts `off`, and nothing is sent until it is enabled. This never cuts the motors' power."""
 
     def __init__(self, arm: Arm, spec: ArmSpec) -> None:
         self._arm, self._spec = arm, spec

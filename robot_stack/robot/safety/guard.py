@@ -144,7 +144,6 @@ class Guard:
         elif state.stamp_ns - self._lagging.stamp_ns >= _STALL_NS:
             raise TripError(
                 f"{JOINT_NAMES[joint]} stayed {math.degrees(abs(error[joint])):.0f} degrees from its "
-                "target for "
-                f"{_STALL_NS / NS_PER_S:g} s; check that nothing blocks it",
+                f"target for {_STALL_NS / NS_PER_S:g} s; check that nothing blocks it",
                 "obstacle",
             )

@@ -1,5 +1,6 @@
 """The box that the arm stays in, and the table that it stays above."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ _JOINT_RADIUS_M = 0.035
 _INSET_M = 0.002
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Workspace:
     lower_m: Floats
     upper_m: Floats
@@ -40,11 +41,11 @@ class Workspace:
 
     def depth_m(self, joints: Joints) -> float:
         """How far the arm is outside, which is negative while it is inside."""
-        return float(self._depths_m(joints).max())
+        return _depth_m(self, tuple(joints.tolist()))
 
     def breach(self, joints: Joints | Sequence[float]) -> str | None:
         """In words, where this pose is outside."""
-        depths = self._depths_m(np.asarray(joints))
+        depths = self.depths_m(np.asarray(joints))
         side = int(depths.argmax())
         if depths[side] <= 0:
             return None
@@ -53,9 +54,9 @@ class Workspace:
 
     def nearest_inside(self, joints: Joints) -> Joints | None:
         """The pose shifted just inside without being turned, so that it can slide along a boundary."""
-        depths = np.maximum(self._depths_m(joints) + _INSET_M, 0)
-        if not depths.any():
+        if self.depth_m(joints) + _INSET_M <= 0:
             return joints
+        depths = np.maximum(self.depths_m(joints) + _INSET_M, 0)
         depths[2] = max(depths[2], depths[6])
         goal = tool_pose(joints)
         goal[:3, 3] += depths[:3] - depths[3:6]
@@ -65,10 +66,16 @@ class Workspace:
             return None
         return shifted if self.depth_m(shifted) <= 0 else None
 
-    def _depths_m(self, joints: Joints) -> Floats:
+    def depths_m(self, joints: Joints) -> Floats:
         """Past the three lower faces, the three upper ones, and the table."""
         frames = link_frames(joints)
         hand = frames[-1, :3] @ self.hand
         low, high = hand.min(axis=1), hand.max(axis=1)
         lowest = min(low[2], frames[2:4, 2, 3].min() - _JOINT_RADIUS_M)
         return np.concatenate([self.lower_m - low, high - self.upper_m, [self.table_m - lowest]])
+
+
+@functools.lru_cache(maxsize=16)
+def _depth_m(workspace: Workspace, joints: tuple[float, ...]) -> float:
+    """The guard asks about the same few poses several times in each step."""
+    return float(workspace.depths_m(np.array(joints)).max())

@@ -1,1 +1,1 @@
-"""The collection session."""
+"""The four sessions: collection, evaluation, replay and calibration. Start with protocol.py."""
