@@ -115,6 +115,6 @@ def console(folder: StudyFolder, host: ConsoleHost = None, port: ConsolePort = N
     from robot_stack.runtime.console.app import serve
     from robot_stack.runtime.console.listen import LOOPBACK, listen
 
-    with closing(listen(host or LOOPBACK, port)) as door, suppress(KeyboardInterrupt):
-        print(f"{door.notice}\nCtrl-C closes it.", flush=True)
-        serve(door, study.root.absolute(), run_id=None)
+    with closing(listen(host or LOOPBACK, port)) as listening, suppress(KeyboardInterrupt):
+        print(f"{listening.notice}\nCtrl-C closes it.", flush=True)
+        serve(listening, study.root.absolute(), run_id=None)

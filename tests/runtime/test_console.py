@@ -30,14 +30,14 @@ JSON = {"Content-Type": "application/json"}
 
 def ask(url, path, body=None, **headers):
     """Sends the path as it is written."""
-    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)) as line:
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)) as connection:
         headers = (JSON if body is not None else {}) | {
             name.replace("_", "-"): text for name, text in headers.items()
         }
-        line.request(
+        connection.request(
             "GET" if body is None else "POST", path, None if body is None else json.dumps(body), headers
         )
-        answer = line.getresponse()
+        answer = connection.getresponse()
         answer.text = answer.read().decode(errors="replace")
         return answer
 
@@ -46,8 +46,8 @@ def opens_socket(url, host=None, **options):
     address = urlsplit(url)
     try:
         with (
-            socket.create_connection((address.hostname, address.port), 30) as line,
-            connect(f"ws://{host or address.netloc}/_api/live", sock=line, **options),
+            socket.create_connection((address.hostname, address.port), 30) as connection,
+            connect(f"ws://{host or address.netloc}/_api/live", sock=connection, **options),
         ):
             return True
     except InvalidStatus:
@@ -55,23 +55,23 @@ def opens_socket(url, host=None, **options):
 
 
 def test_other_origins_and_other_names_are_refused(trained):
-    order = {"ids": [trained.store.kept()[0].id]}
+    body = {"ids": [trained.store.kept()[0].id]}
     with console(trained) as url:
         port = urlsplit(url).port
         for origin in ("http://elsewhere.example", "null", f"http://127.0.0.1:{port + 1}", f"{url}.example"):
-            assert ask(url, "/_api/reject", order, Origin=origin).status == 403
+            assert ask(url, "/_api/reject", body, Origin=origin).status == 403
             assert not opens_socket(url, origin=origin)
         for host in (f"elsewhere.example:{port}", "127.0.0.1.example", "x@localhost", "["):
             assert ask(url, "/", Host=host).status == 403
-            assert ask(url, "/_api/reject", order, Host=host, Origin=f"http://{host}").status == 403
+            assert ask(url, "/_api/reject", body, Host=host, Origin=f"http://{host}").status == 403
         assert not opens_socket(url, "elsewhere.example", origin="http://elsewhere.example")
         assert ask(url, "/_api/episodes", Sec_Fetch_Site="same-site").status == 403
-        assert ask(url, "/_api/reject", order, Content_Type="text/plain").status == 415
-        assert ask(url, "/_api/reject", order, Content_Length=str(MAX_MESSAGE_BYTES + 1)).status == 413
+        assert ask(url, "/_api/reject", body, Content_Type="text/plain").status == 415
+        assert ask(url, "/_api/reject", body, Content_Length=str(MAX_MESSAGE_BYTES + 1)).status == 413
         assert len(trained.store.kept()) == 4
         assert opens_socket(url, origin=url)
         assert ask(url, "/", Host="localhost:9000").status == 200
-        assert ask(url, "/_api/reject", order, Origin=url).status == 200
+        assert ask(url, "/_api/reject", body, Origin=url).status == 200
     assert len(trained.store.kept()) == 3
 
 
@@ -134,13 +134,13 @@ def test_no_request_reaches_a_file_and_bad_ones_are_explained(trained, tmp_path)
 
 
 def test_the_address_is_checked_before_a_run_starts(cli, study, monkeypatch):
-    with closing(listen("localhost", 0)) as door:
+    with closing(listen("localhost", 0)) as listening:
         for command in (("console",), ("collect", "--rig", "sim")):
-            result = cli(*command, study.root, "--port", door.port)
+            result = cli(*command, study.root, "--port", listening.port)
             assert (result.status, "already in use" in result.err) == (2, True)
-        monkeypatch.setattr("robot_stack.runtime.console.listen.USUAL_PORT", door.port)
+        monkeypatch.setattr("robot_stack.runtime.console.listen.DEFAULT_PORT", listening.port)
         with closing(listen("localhost", None)) as other:
-            assert other.port != door.port
+            assert other.port != listening.port
     assert "give an IP address" in cli("console", study.root, "--host", "lab pc").err
     assert "switched off" in cli("collect", study.root, "--rig", "sim", "--no-console", "--port", 1).err
     monkeypatch.setattr(extras, "installed", lambda extra: False)
@@ -155,7 +155,7 @@ def test_the_page_has_no_way_to_turn_text_into_markup_or_to_reach_another_host()
         assert [word for word in ("innerHTML", "insertAdjacentHTML", "://") if word in text] == [], path
 
 
-def test_review_in_the_browser_with_hostile_words_and_a_hostile_neighbour(tmp_path):
+def test_review_in_the_browser_with_hostile_text_and_a_hostile_site(tmp_path):
     study = small_study(tmp_path / "s")
     replace_text(study, "snack_bag", json.dumps(MARKUP))
     study = edit(Study.open(study.root), instruction="<script>alert(1)</script> {object}")
@@ -163,9 +163,9 @@ def test_review_in_the_browser_with_hostile_words_and_a_hostile_neighbour(tmp_pa
     study = edit(study, takes={"min_brightness": 0.99})
     first, *_ = entries = study.store.kept()
     study.log.append(log.Rejected(episodes=(first.id,), reason=MARKUP))
-    neighbour = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)
-    threading.Thread(target=neighbour.handle_request, daemon=True).start()
-    with console(study) as url, chromium() as window, closing(neighbour.socket):
+    other_site = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)
+    threading.Thread(target=other_site.handle_request, daemon=True).start()
+    with console(study) as url, chromium() as window, closing(other_site.socket):
         page = tab(window, url)
         sees(page, f"Rejected: {MARKUP}")
         sees(page, "was dark")
@@ -179,7 +179,7 @@ def test_review_in_the_browser_with_hostile_words_and_a_hostile_neighbour(tmp_pa
             "24",
         ]
         click(page, "Close")
-        for box in page.locator(".take.kept input").all():
+        for box in page.locator(".episode.kept input").all():
             box.check()
         click(page, "✕ Reject")
         sees(page, "Rejected 2 episodes", "#toast")
@@ -190,17 +190,17 @@ def test_review_in_the_browser_with_hostile_words_and_a_hostile_neighbour(tmp_pa
         sees(page, MARKUP, ".coverage")
         assert (page.locator("main :is(img, b, script)").count(), page.title()) == (0, "s · robot-stack")
 
-        attempts = tab(window, f"http://127.0.0.1:{neighbour.server_port}").evaluate(
+        attempts = tab(window, f"http://127.0.0.1:{other_site.server_port}").evaluate(
             """async ([url, id]) => {
                 const body = JSON.stringify({ids: [id]});
                 await fetch(`${url}/_api/reject`, {method: "POST", mode: "no-cors", body}).catch(() => {});
-                const line = new WebSocket(`${url.replace("http", "ws")}/_api/live`);
+                const connection = new WebSocket(`${url.replace("http", "ws")}/_api/live`);
                 const image = new Image();
-                image.src = `${url}/_api/episodes/${id}/strip?camera=left`;
+                image.src = `${url}/_api/episodes/${id}/thumbnails?camera=left`;
                 const outcome = (each) => new Promise((done) => {
                     each.onopen = each.onload = each.onerror = (event) => done(event.type);
                 });
-                return Promise.all([line, image].map(outcome));
+                return Promise.all([connection, image].map(outcome));
             }""",
             [url, hostile.id],
         )

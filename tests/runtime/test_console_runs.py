@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from browser import chromium, click, go, sees, tab, url_of
+from browser import chromium, click, go, reaches, sees, tab, url_of
 from helpers import edit, obedient_and_contrary, small_study, write_piper_rig
 from playwright.sync_api import expect
 from running import COMMAND, background, wait_for
@@ -17,7 +17,7 @@ from robot_stack.analysis.metrics.trials import ratings
 from robot_stack.policies.serving.server import serving
 from robot_stack.robot.kinematics import HOME, tool_path
 
-LISTENING = """
+FAKE_SPEECH_AND_GAMEPAD = """
     speechSynthesis.getVoices = () => [{localService: false, lang: "en"}, {localService: true, lang: "en"}];
     window.SpeechSynthesisUtterance = class { constructor(text) { this.text = text; } };
     window.spoken = [];
@@ -42,18 +42,26 @@ def wait_for_length(page, seconds):
     wait_for(lambda: length_s() >= seconds, 60)
 
 
+def start_trial(page, first_question):
+    for question in (first_question, "moves the arm to its start"):  # Both are in the stage `preparing`.
+        sees(page, question, ".banner")
+        go(page)
+    reaches(page, "ready")
+    go(page)
+
+
 def test_record_redo_retag_and_bridge(tmp_path):
     study = small_study(tmp_path / "s")
     with collecting(tmp_path, study) as job, chromium() as window:
-        window.add_init_script(LISTENING)
+        window.add_init_script(FAKE_SPEECH_AND_GAMEPAD)
         page = tab(window, url_of(job))
         sees(page, "Demo 1 of 4")
-        sees(page, "left", ".camera.policys")
+        sees(page, "left", ".camera.policy-view")
         expect(page.locator(".spot.target")).to_have_text(["★ tissue bag"] * 2)
         assert page.evaluate("spoken") == [["Number 1: put the tissue bag on the plate. left camera.", True]]
 
         go(page)
-        sees(page, "Recording")
+        reaches(page, "running")
         page.keyboard.press("r")
         sees(page, "The operator redid it")
         go(page)
@@ -72,7 +80,7 @@ def test_record_redo_retag_and_bridge(tmp_path):
         sees(other, "Watching only", "header")
         expect(other.locator(".actions .primary")).to_be_disabled()
         go(page)
-        sees(other, "Recording")
+        reaches(other, "running")
         click(other, "Hold")
         sees(page, "the operator stopped it", ".result")
         other.get_by_role("link", name="Audit").click()
@@ -82,9 +90,9 @@ def test_record_redo_retag_and_bridge(tmp_path):
             lambda: other.evaluate("pad.buttons[1].pressed = true"),
         ):
             go(page)
-            sees(page, "Recording")
+            reaches(page, "running")
             hold()
-            sees(page, "Ready", ".banner")
+            reaches(page, "ready")
         other.close()
 
         page.get_by_role("link", name="Review").click()
@@ -108,15 +116,15 @@ def test_record_redo_retag_and_bridge(tmp_path):
         assert job.handle.poll() is None
 
 
-def test_keys_and_sticks_drive_the_simulator_and_a_page_that_is_left_lets_go(tmp_path):
+def test_keys_and_sticks_drive_the_simulator_and_the_arm_holds_when_the_page_loses_focus(tmp_path):
     study = small_study(tmp_path / "s")
     with collecting(tmp_path, study, "--count", 1) as job, chromium() as window:
-        window.add_init_script(LISTENING)
+        window.add_init_script(FAKE_SPEECH_AND_GAMEPAD)
         page = tab(window, url_of(job))
         click(page, "Drive it myself")
         sees(page, "Let the script drive")
         go(page)
-        sees(page, "Recording")
+        reaches(page, "running")
         page.evaluate("pad.axes[3] = 1; pad.buttons[0].pressed = true")  # These need the bumper.
         page.keyboard.down("w")
         page.wait_for_timeout(600)
@@ -130,10 +138,10 @@ def test_keys_and_sticks_drive_the_simulator_and_a_page_that_is_left_lets_go(tmp
         url = page.url
         page.close()
         page = tab(window, url)
-        sees(page, "Recording")
+        reaches(page, "running")
         page.wait_for_timeout(500)
         go(page)
-        sees(page, "Done", ".banner")
+        reaches(page, "done")
         assert job.wait() == 0
     (episode,) = study.store.demos()
     path = tool_path(episode.commands().values) - tool_path(HOME[None])
@@ -151,11 +159,14 @@ def test_a_blind_comparison_is_watched_marked_and_scored(cli, tmp_path):
         policies = dict(zip(("obedient", "contrary"), obedient_and_contrary(study), strict=True))
         urls = {name: stack.enter_context(serving(each, "127.0.0.1", 0)) for name, each in policies.items()}
         flags = [word for name, url in urls.items() for word in ("--policy", f"{name}={url}")]
-        window, heard = stack.enter_context(chromium()), []
+        window, traffic = stack.enter_context(chromium()), []
         page = window.new_page()
-        page.on("websocket", lambda line: line.on("framereceived", lambda each: heard.append(str(each))))
         page.on(
-            "requestfinished", lambda each: "_api/" in each.url and heard.append(str(each.response().body()))
+            "websocket", lambda socket: socket.on("framereceived", lambda each: traffic.append(str(each)))
+        )
+        page.on(
+            "requestfinished",
+            lambda each: "_api/" in each.url and traffic.append(str(each.response().body())),
         )
         job = stack.enter_context(
             background(tmp_path, *COMMAND, "evaluate", study.root, "--rig", "sim", "--port", 0, *flags)
@@ -175,7 +186,7 @@ def test_a_blind_comparison_is_watched_marked_and_scored(cli, tmp_path):
             number = [each.strip("★ ") for each in page.locator(".spot").all_inner_texts()].index(name)
             box = page.locator("polygon").nth(number).bounding_box()
             page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2 - 18)
-        sees(page, "cm from its spot")
+        sees(page, "cm from its planned position")
         (mark,) = study.log.decisions().in_force
         scene = next(each.info.scene for each in study.store.trials() if each.info.id == mark.episodes[0])
         for name, place in scene.objects.items():
@@ -196,7 +207,7 @@ def test_a_blind_comparison_is_watched_marked_and_scored(cli, tmp_path):
         job.handle.send_signal(signal.SIGINT)
         assert job.wait() == 0
     assert sorted(each["a model"] for each in ratings(study).values()) == [0, 0.5, 1]
-    assert [name for name in (*urls, *urls.values()) if name in "".join(heard)] == []
+    assert [name for name in (*urls, *urls.values()) if name in "".join(traffic)] == []
     assert set(json.loads(cli("report", study.root, "--json").out)["policies"]) == set(policies)
 
 
@@ -214,18 +225,14 @@ def test_an_attended_trial_is_run_by_the_pages_keys(tmp_path):
             )
         )
         page = tab(stack.enter_context(chromium()), url_of(job))
-        for words in ("enable the arm", "moves the arm to its start", "Ready"):
-            sees(page, words, ".banner")
-            go(page)
+        start_trial(page, "enable the arm")
         wait_for_length(page, 1.5)
         page.keyboard.press("Space")
         sees(page, "the operator stopped it", "#alarm")
-        sees(page, "Did it succeed")
+        reaches(page, "deciding")
         page.keyboard.press("n")
         sees(page, "Policy A: failure", ".result")
-        for words in ("clear the fault", "moves the arm to its start", "Ready"):
-            sees(page, words, ".banner")
-            go(page)
+        start_trial(page, "clear the fault")
         sees(page, "same scene again")
         wait_for_length(page, 1)
         page.keyboard.press("y")

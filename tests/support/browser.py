@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from robot_stack.runtime.console.app import server_of
+from robot_stack.runtime.console.app import make_server
 from robot_stack.runtime.console.listen import LOOPBACK, listen
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -17,7 +17,7 @@ expect.set_options(timeout=60_000)
 
 @contextmanager
 def chromium(viewport=LAPTOP):
-    """Gives a window to open tabs in. A script's error in any of them fails the test."""
+    """Yields a browser context to open tabs in. A script error in any tab fails the test."""
     errors = []
     with sync_playwright() as playwright:
         window = playwright.chromium.launch(executable_path=BROWSER).new_context(viewport=viewport)
@@ -39,12 +39,16 @@ def sees(page, text, where="main"):
     expect(page.locator(where)).to_contain_text(text)
 
 
+def reaches(page, stage):
+    expect(page.locator(".banner")).to_have_attribute("data-stage", stage)
+
+
 def click(page, name, where="body"):
     page.locator(where).get_by_role("button", name=name).click()
 
 
 def go(page):
-    """Enter, once the page no longer takes it for a pedal's bounce."""
+    """Presses Enter, after waiting out the page's debounce time."""
     expect(page.locator(".actions .primary")).to_be_enabled()
     page.wait_for_timeout(750)
     page.keyboard.press("Enter")
@@ -56,10 +60,10 @@ def url_of(job):
 
 @contextmanager
 def console(study, run_id=None):
-    """Gives its address."""
-    with closing(listen(LOOPBACK, 0)) as door:
-        url, server = f"http://{LOOPBACK}:{door.port}", server_of(door, study.root, run_id)
-        thread = threading.Thread(target=server.run, args=([door.listener],), daemon=True)
+    """Runs a console for the study in a thread, and yields its URL."""
+    with closing(listen(LOOPBACK, 0)) as listening:
+        url, server = f"http://{LOOPBACK}:{listening.port}", make_server(listening, study.root, run_id)
+        thread = threading.Thread(target=server.run, args=([listening.listener],), daemon=True)
         thread.start()
         try:
             yield url

@@ -1,4 +1,4 @@
-"""The console process of a run. It costs nothing until a page is opened."""
+"""The console's process during a session. It loads the web server only when a browser first connects."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from robot_stack.runtime.console.listen import listen
 from robot_stack.runtime.launch.events import report_failure, report_progress
 
 _NICENESS = 5
-"""On a busy machine, the recorder comes first."""
+"""Lowers the console's priority, so that recording comes first on a busy machine."""
 
 
 def main() -> int:
@@ -23,14 +23,14 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.nice(_NICENESS)
     try:
-        with suppress(KeyboardInterrupt), closing(listen(settings["host"], settings["port"])) as door:
+        with suppress(KeyboardInterrupt), closing(listen(settings["host"], settings["port"])) as listening:
             stop_with_parent()
-            report_progress(Progress(0, 0, door.notice, is_record=True))
-            while not select.select([door.listener], [], [], 1)[0]:
+            report_progress(Progress(0, 0, listening.notice, is_record=True))
+            while not select.select([listening.listener], [], [], 1)[0]:
                 pass
             from robot_stack.runtime.console.app import serve
 
-            serve(door, Path(settings["study"]), settings["run_id"])
+            serve(listening, Path(settings["study"]), settings["run_id"])
     except (RobotStackError, OSError) as error:
         return report_failure(error)
     return 0

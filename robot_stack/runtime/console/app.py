@@ -1,4 +1,4 @@
-"""Puts the console's server together."""
+"""Builds the console's web server from its routes, its WebSocket and its static files."""
 
 import asyncio
 import mimetypes
@@ -15,19 +15,19 @@ from fastapi.staticfiles import StaticFiles
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.runtime.console import episodes, overview, trials
 from robot_stack.runtime.console.auth import MAX_MESSAGE_BYTES, AuthMiddleware
-from robot_stack.runtime.console.library import Library, NotFoundError
 from robot_stack.runtime.console.listen import ListeningSocket
 from robot_stack.runtime.console.relay import Relay
+from robot_stack.runtime.console.study_access import NotFoundError, StudyAccess
 
 
-def serve(door: ListeningSocket, root: Path, run_id: str | None) -> None:
-    """Until a signal comes. `run_id` names the session to show, if there is one."""
-    server_of(door, root, run_id).run([door.listener])
+def serve(listening: ListeningSocket, root: Path, run_id: str | None) -> None:
+    """Serves the study in `root` until a signal arrives. `run_id` names the live session, if any."""
+    make_server(listening, root, run_id).run([listening.listener])
 
 
-def server_of(door: ListeningSocket, root: Path, run_id: str | None) -> uvicorn.Server:
+def make_server(listening: ListeningSocket, root: Path, run_id: str | None) -> uvicorn.Server:
     config = uvicorn.Config(
-        AuthMiddleware(_app(root, run_id), door.token, door.port),
+        AuthMiddleware(_app(root, run_id), listening.token, listening.port),
         log_level="warning",
         loop="asyncio",
         lifespan="on",
@@ -45,24 +45,24 @@ def _app(root: Path, run_id: str | None) -> FastAPI:
     relay = Relay(run_id)
 
     @asynccontextmanager
-    async def following(app: FastAPI) -> AsyncIterator[None]:
-        task = asyncio.create_task(relay.follow())
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        task = asyncio.create_task(relay.follow_session())
         yield
         task.cancel()
 
-    app = FastAPI(openapi_url=None, lifespan=following)
-    app.state.library = Library(root)
+    app = FastAPI(openapi_url=None, lifespan=lifespan)
+    app.state.access = StudyAccess(root)
     for routes in (overview.router, episodes.router, trials.router):
         app.include_router(routes, prefix="/_api")
-    app.add_api_websocket_route("/_api/live", relay.attend)
+    app.add_api_websocket_route("/_api/live", relay.serve_tab)
     for kind in (RobotStackError, OSError, RequestValidationError):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, _error_response)
     mimetypes.add_type("text/javascript", ".js")  # Some systems map it to plain text.
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
     return app
 
 
-def _explain(request: Request, error: Exception) -> JSONResponse:
+def _error_response(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         return JSONResponse({"error": f"{first['loc'][-1]!a:.80}: {first['msg']}."}, 400)

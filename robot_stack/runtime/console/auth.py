@@ -1,4 +1,4 @@
-"""Lets only the console's own page in. Every request and every WebSocket passes here first."""
+"""Checks the host, origin and token of every HTTP request and WebSocket before any route sees it."""
 
 import ipaddress
 import secrets
@@ -26,37 +26,37 @@ class AuthMiddleware:
         self._app, self._token, self._cookie = app, token, f"robot_stack_{port}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
                 headers.setdefault("Cache-Control", "no-cache")
             await send(message)
 
-        answer = None if scope["type"] == "lifespan" else self._answer(HTTPConnection(scope))
-        if answer is not None and scope["type"] == "websocket":
+        response = None if scope["type"] == "lifespan" else self._intercept(HTTPConnection(scope))
+        if response is not None and scope["type"] == "websocket":
             await send({"type": "websocket.close"})
         else:
-            await (answer or self._app)(scope, receive, send_guarded)
+            await (response or self._app)(scope, receive, send_with_headers)
 
-    def _answer(self, request: HTTPConnection) -> Response | None:
-        """None for a request that may pass."""
+    def _intercept(self, request: HTTPConnection) -> Response | None:
+        """Returns a refusal or the log-in redirect, or None if the request may pass."""
         headers, host = request.headers, request.headers.get("host", "")
-        # A site that points its name at this machine is no foreign origin to the browser.
+        # Guards against DNS rebinding, which the browser sees as a same-origin request.
         if self._token is None and not _is_loopback(host):
             return PlainTextResponse("Open the console as localhost or 127.0.0.1.", 403)
-        is_opening = request.scope["path"] == "/" and request.scope.get("method") in ("GET", "HEAD")
+        is_page_load = request.scope["path"] == "/" and request.scope.get("method") in ("GET", "HEAD")
         is_foreign = headers.get("origin") not in (None, f"http://{host}", f"https://{host}") or (
             headers.get("sec-fetch-site") in ("cross-site", "same-site")
-            and not (is_opening and headers.get("sec-fetch-dest") == "document")
+            and not (is_page_load and headers.get("sec-fetch-dest") == "document")
         )
         if is_foreign:
             return PlainTextResponse("The console answers only its own page.", 403)
         if self._token is not None:
-            if is_opening and self._is_token(request.query_params.get("token")):
-                welcome = RedirectResponse("/", 303)
-                welcome.set_cookie(self._cookie, self._token, httponly=True, samesite="lax")
-                return welcome
+            if is_page_load and self._is_token(request.query_params.get("token")):
+                redirect = RedirectResponse("/", 303)
+                redirect.set_cookie(self._cookie, self._token, httponly=True, samesite="lax")
+                return redirect
             if not self._is_token(request.cookies.get(self._cookie)):
                 return PlainTextResponse("Open the address that was printed, with its token.", 401)
         return _check_body(request) if request.scope.get("method") == "POST" else None
@@ -66,17 +66,17 @@ class AuthMiddleware:
 
 
 def _check_body(request: HTTPConnection) -> Response | None:
-    """No form can send JSON, and no other site's script may without asking first."""
+    """Requires a small JSON body, as another site cannot send JSON without a CORS preflight."""
     length = request.headers.get("content-length", "")
     if request.headers.get("content-type", "").partition(";")[0] != "application/json":
         return PlainTextResponse("Send JSON.", 415)
     if not length.isdecimal() or int(length) > MAX_MESSAGE_BYTES or "transfer-encoding" in request.headers:
-        return PlainTextResponse(f"Send at most {MAX_MESSAGE_BYTES} bytes, and say how many.", 413)
+        return PlainTextResponse(f"Send at most {MAX_MESSAGE_BYTES} bytes, with a Content-Length.", 413)
     return None
 
 
 def _is_loopback(host: str) -> bool:
-    """On any port, as an SSH tunnel may have another."""
+    """Whether a Host header names this machine. The port is ignored, as an SSH tunnel may change it."""
     try:
         name = urlsplit(f"//{host}").hostname or ""
         return "@" not in host and (name == "localhost" or ipaddress.ip_address(name).is_loopback)

@@ -1,4 +1,4 @@
-"""The routes for looking at takes, and for changing which of them count."""
+"""The routes of the Review screen, which show, retag, reject and restore episodes."""
 
 import statistics
 from collections import defaultdict
@@ -19,45 +19,47 @@ from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.episode import Series
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
-from robot_stack.runtime.console.library import Library, NotFoundError, Shelf
+from robot_stack.runtime.console.study_access import InjectedStudy, NotFoundError, StudyAccess
 
-_STRIP = (0.0, 0.4, 1.0)
+_THUMBNAIL_TIMES = (0.0, 0.4, 1.0)
 _THUMBNAIL_WIDTH = 200
-_MOST_POINTS = 600
-_MOST_COLUMNS = 16
-_FOREVER = {"Cache-Control": "private, max-age=86400"}
+_MAX_POINTS = 600
+_MAX_COLUMNS = 16
+_CACHE_HEADERS = {"Cache-Control": "private, max-age=86400"}
 
 router = APIRouter()
 
 
-class Choice(Record):
+class Selection(Record):
     ids: list[str] = Field(min_length=1, max_length=5000)
 
 
-class Retag(Choice):
+class RetagRequest(Selection):
     tags: dict[str, str]
     instruction: str | None = None
 
 
-class Reject(Choice):
+class RejectRequest(Selection):
     reason: str = ""
 
 
-class Undo(Record):
+class UndoRequest(Record):
     change: str
-    """The one that the page offered to take back."""
+    """The id of the change to undo. It must still be the study's latest."""
 
 
 @router.get("/episodes")
-def list_episodes(library: Shelf) -> Response:
-    study = library.study
+def list_episodes(access: InjectedStudy) -> Response:
+    study = access.study
     catalogue, cells = lookup.everything(study), defaultdict(list)
     for entry in catalogue.entries:
         if entry.status != "undone":
             cells[Cell(entry.tags)].append(entry)
-    return JSONResponse(  # FastAPI's own conversion would take longer than all the rest.
+    return JSONResponse(  # Skips FastAPI's encoder, which is slow for long lists.
         {
-            "sheets": [{"tags": dict(cell), "takes": _worst_first(takes)} for cell, takes in cells.items()],
+            "cells": [
+                {"tags": dict(cell), "episodes": _worst_first(entries)} for cell, entries in cells.items()
+            ],
             "values": study.store.known_values(),
             "problems": [str(each.error) for each in catalogue.unreadable if each.status == "kept"],
             "undo": _latest_change(study),
@@ -66,15 +68,18 @@ def list_episodes(library: Shelf) -> Response:
 
 
 @router.get("/episodes/{episode_id}")
-def show_episode(library: Shelf, episode_id: str) -> dict[str, Any]:
-    """Times are seconds from the first state. Of a trial, it gives only what a rater may see."""
-    episode = (entry := library.entry(episode_id)).open()
+def show_episode(access: InjectedStudy, episode_id: str) -> dict[str, Any]:
+    """Returns an episode's frame times and joint traces, in seconds from its first state.
+
+    A trial gets only the frame times of the policy's camera, so that scoring stays blind.
+    """
+    episode = (entry := access.entry(episode_id)).open()
     info, states = episode.info, episode.states()
     if not len(states.stamps_ns):
         raise RobotStackError(f"{entry.name} ended before anything was recorded.")
     start_ns = int(states.stamps_ns[0])
     cameras = [name for name in episode.cameras() if name == info.camera or not info.trial]
-    film = {
+    video = {
         "durationS": states.duration_s,
         "camera": info.camera,
         "frames": [
@@ -86,87 +91,87 @@ def show_episode(library: Shelf, episode_id: str) -> dict[str, Any]:
         ],
     }
     if info.trial:
-        return film
+        return video
     is_comparable = info.action_columns in (None, info.columns)
-    return film | {
-        "columns": info.columns[:_MOST_COLUMNS],
+    return video | {
+        "columns": info.columns[:_MAX_COLUMNS],
         "states": _trace(states, start_ns),
         "commands": _trace(episode.commands(), start_ns) if is_comparable else None,
-        "figures": quality_check.figures(info.measurements) if info.measurements else "",
+        "measurements": quality_check.figures(info.measurements) if info.measurements else "",
         "operator": info.operator,
     }
 
 
 @router.get("/episodes/{episode_id}/frame")
-def show_frame(library: Shelf, episode_id: str, camera: str, row: int) -> Response:
-    episode = library.entry(episode_id).open()
+def show_frame(access: InjectedStudy, episode_id: str, camera: str, row: int) -> Response:
+    episode = access.entry(episode_id).open()
     if camera not in episode.cameras() or not 0 <= row < len(episode.frame_stamps_ns(camera)):
         raise NotFoundError("The episode has no such frame.")
-    return Response(episode.jpeg(camera, row), media_type="image/jpeg", headers=_FOREVER)
+    return Response(episode.jpeg(camera, row), media_type="image/jpeg", headers=_CACHE_HEADERS)
 
 
-@router.get("/episodes/{episode_id}/strip")
-def show_strip(library: Shelf, episode_id: str, camera: str) -> Response:
-    """Its start, about its grasp, and its end."""
-    episode = library.entry(episode_id).open()
+@router.get("/episodes/{episode_id}/thumbnails")
+def show_thumbnails(access: InjectedStudy, episode_id: str, camera: str) -> Response:
+    """Returns one JPEG with three frames side by side: the start, about the grasp, and the end."""
+    episode = access.entry(episode_id).open()
     if camera not in episode.cameras() or not (count := len(episode.frame_stamps_ns(camera))):
         raise NotFoundError("The episode has no such camera.")
-    images = episode.images(camera, [round(share * (count - 1)) for share in _STRIP])
+    images = episode.images(camera, [round(share * (count - 1)) for share in _THUMBNAIL_TIMES])
     strip = np.hstack([fit_width(each, _THUMBNAIL_WIDTH) for each in images])
-    return Response(encode_jpeg(strip), media_type="image/jpeg", headers=_FOREVER)
+    return Response(encode_jpeg(strip), media_type="image/jpeg", headers=_CACHE_HEADERS)
 
 
 @router.post("/retag")
-def retag(library: Shelf, order: Retag) -> dict[str, int]:
-    with library.editing() as study:
-        return {"changed": curation.retag(study, _chosen(library, order), order.tags, order.instruction)}
+def retag(access: InjectedStudy, body: RetagRequest) -> dict[str, int]:
+    with access.editing() as study:
+        return {"changed": curation.retag(study, _selected(access, body), body.tags, body.instruction)}
 
 
 @router.post("/reject")
-def reject(library: Shelf, order: Reject) -> dict[str, int]:
-    with library.editing() as study:
-        return {"changed": curation.reject(study, _chosen(library, order), order.reason)}
+def reject(access: InjectedStudy, body: RejectRequest) -> dict[str, int]:
+    with access.editing() as study:
+        return {"changed": curation.reject(study, _selected(access, body), body.reason)}
 
 
 @router.post("/restore")
-def restore(library: Shelf, order: Choice) -> dict[str, int]:
-    with library.editing() as study:
-        return {"changed": curation.restore(study, _chosen(library, order))}
+def restore(access: InjectedStudy, body: Selection) -> dict[str, int]:
+    with access.editing() as study:
+        return {"changed": curation.restore(study, _selected(access, body))}
 
 
 @router.post("/undo")
-def undo(library: Shelf, order: Undo) -> dict[str, int]:
-    with library.editing() as study:
-        if (latest := _latest_change(study)) is None or latest["id"] != order.change:
+def undo(access: InjectedStudy, body: UndoRequest) -> dict[str, int]:
+    with access.editing() as study:
+        if (latest := _latest_change(study)) is None or latest["id"] != body.change:
             raise RobotStackError("That is no longer the study's latest change, so nothing was undone.")
         return {"changed": len(curation.undo(study).episodes)}
 
 
-def _chosen(library: Library, choice: Choice) -> list[CatalogueEntry]:
-    return [library.entry(each) for each in dict.fromkeys(choice.ids)]
+def _selected(access: StudyAccess, selection: Selection) -> list[CatalogueEntry]:
+    return [access.entry(each) for each in dict.fromkeys(selection.ids)]
 
 
 def _latest_change(study: Study) -> dict[str, Any] | None:
     return next(
         (
-            {"id": each.id, "deed": each.deed, "count": len(each.episodes)}
+            {"id": each.id, "action": each.deed, "count": len(each.episodes)}
             for each in study.log.decisions().in_force[-1:]
         ),
         None,
     )
 
 
-def _worst_first(takes: Sequence[CatalogueEntry]) -> list[dict[str, Any]]:
-    """Of those that count: failures, then by their flaws, then by how unusual their length is."""
+def _worst_first(entries: Sequence[CatalogueEntry]) -> list[dict[str, Any]]:
+    """Lists kept episodes first: failures, then those with most flaws, then the most unusual lengths."""
     lengths = [
-        each.recorded.duration_s for each in takes if each.status == "kept" and each.recorded.duration_s
+        each.recorded.duration_s for each in entries if each.status == "kept" and each.recorded.duration_s
     ]
-    usual_s = statistics.median(lengths) if lengths else 0.0
+    median_s = statistics.median(lengths) if lengths else 0.0
 
     def rank(entry: CatalogueEntry) -> tuple[bool, bool, int, float]:
         found = entry.recorded
-        oddness = abs((found.duration_s or usual_s) - usual_s)
-        return entry.status != "kept", found.outcome != "failure", -len(found.flaws), -round(oddness, 1)
+        deviation_s = abs((found.duration_s or median_s) - median_s)
+        return entry.status != "kept", found.outcome != "failure", -len(found.flaws), -round(deviation_s, 1)
 
     return [
         {
@@ -180,15 +185,15 @@ def _worst_first(takes: Sequence[CatalogueEntry]) -> list[dict[str, Any]]:
             "durationS": each.recorded.duration_s,
             "flaws": each.recorded.flaws,
         }
-        for each in sorted(takes, key=rank)
+        for each in sorted(entries, key=rank)
     ]
 
 
 def _trace(series: Series, start_ns: int) -> dict[str, Any]:
     rows = np.unique(
-        np.linspace(0, len(series.stamps_ns) - 1, min(_MOST_POINTS, len(series.stamps_ns)), dtype=int)
+        np.linspace(0, len(series.stamps_ns) - 1, min(_MAX_POINTS, len(series.stamps_ns)), dtype=int)
     )
     return {
         "timesS": ((series.stamps_ns[rows] - start_ns) / NS_PER_S).round(3).tolist(),
-        "values": np.nan_to_num(series.values[rows, :_MOST_COLUMNS]).T.round(4).tolist(),
+        "values": np.nan_to_num(series.values[rows, :_MAX_COLUMNS]).T.round(4).tolist(),
     }

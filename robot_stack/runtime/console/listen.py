@@ -1,4 +1,4 @@
-"""Where a console listens, and whether it asks for a token. Nothing heavy is imported here."""
+"""Opens the console's listening socket and chooses its access token, without importing the server."""
 
 import errno
 import ipaddress
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from robot_stack.core.errors import InputError
 
 LOOPBACK = "127.0.0.1"
-USUAL_PORT = 8765
+DEFAULT_PORT = 8765
 TOKEN_VARIABLE = "ROBOT_STACK_CONSOLE_TOKEN"
 
 _TOKEN = re.compile(r"[\w-]{16,200}", re.ASCII)
@@ -38,16 +38,18 @@ class ListeningSocket:
 
 
 def token_for(address: str) -> str | None:
-    """The user's own if they have set one, and otherwise a new one for any address but this machine's."""
+    """Returns the token in the environment, or else a random one. Loopback needs none, and gets None."""
     if token := os.environ.get(TOKEN_VARIABLE):
         if not _TOKEN.fullmatch(token):
-            raise InputError(f"{TOKEN_VARIABLE} is too weak or odd; give 16 to 200 letters, digits, _ or -.")
+            raise InputError(
+                f"{TOKEN_VARIABLE} is too weak or invalid; give 16 to 200 letters, digits, _ or -."
+            )
         return token
     return None if ipaddress.ip_address(address).is_loopback else secrets.token_urlsafe(24)
 
 
 def listen(host: str, port: int | None) -> ListeningSocket:
-    """With no port it takes the usual one or, if that is busy, any."""
+    """Listens on `host` and `port`. With no port it tries the default, and then any free one."""
     try:
         address = ipaddress.ip_address(LOOPBACK if host == "localhost" else host)
     except ValueError:
@@ -57,7 +59,7 @@ def listen(host: str, port: int | None) -> ListeningSocket:
     token, family = token_for(str(address)), socket.AF_INET6 if address.version == 6 else socket.AF_INET
     try:
         return ListeningSocket(
-            socket.create_server((str(address), USUAL_PORT if port is None else port), family=family), token
+            socket.create_server((str(address), DEFAULT_PORT if port is None else port), family=family), token
         )
     except (OSError, OverflowError) as error:
         number = getattr(error, "errno", None)
@@ -65,6 +67,6 @@ def listen(host: str, port: int | None) -> ListeningSocket:
             return listen(host, 0)
         cause = os.strerror(number) if number else "there is no such port"
         raise InputError(
-            f"The console cannot listen on {host}, port {USUAL_PORT if port is None else port} ({cause}); "
+            f"The console cannot listen on {host}, port {DEFAULT_PORT if port is None else port} ({cause}); "
             "choose another host or port."
         ) from None

@@ -18,23 +18,24 @@ from robot_stack.datasets.study import Study
 from robot_stack.design.association import ContingencyTable
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import TagColumns
-from robot_stack.runtime.console.library import NotFoundError, Shelf
+from robot_stack.runtime.console.study_access import InjectedStudy, NotFoundError
 
-_MOST_DEMOS = 10_000
+_MAX_BUDGET = 10_000
 
 router = APIRouter()
 
 
-class Acceptance(Record):
-    budget: int | None = Field(default=None, ge=0, le=_MOST_DEMOS)
+class AcceptBridgeRequest(Record):
+    """Repeats the proposal that the page showed, so that an outdated one can be refused."""
+
+    budget: int | None = Field(default=None, ge=0, le=_MAX_BUDGET)
     add: list[dict[str, Any]]
     planned: int
-    """These two quote the proposal that was shown, which must still be the one."""
 
 
 @router.get("/coverage")
-def show_coverage(library: Shelf) -> dict[str, Any]:
-    study = library.study
+def show_coverage(access: InjectedStudy) -> dict[str, Any]:
+    study = access.study
     plan = study.plan()
     grid = coverage_grid(study.design, coverage(study.design, plan))
     return {
@@ -53,16 +54,16 @@ def show_coverage(library: Shelf) -> dict[str, Any]:
 
 
 @router.get("/audit")
-def show_audit(library: Shelf) -> dict[str, Any]:
-    audit = Audit.of(source.of_study(library.study))
+def show_audit(access: InjectedStudy) -> dict[str, Any]:
+    audit = Audit.of(source.of_study(access.study))
     return audit.as_json() | {"scope": audit.scope}
 
 
 @router.get("/bridge")
 def show_bridge(
-    library: Shelf, budget: Annotated[int | None, Query(ge=0, le=_MOST_DEMOS)] = None
+    access: InjectedStudy, budget: Annotated[int | None, Query(ge=0, le=_MAX_BUDGET)] = None
 ) -> dict[str, Any]:
-    study = library.study
+    study = access.study
     proposal = propose(bridge_problem.of_study(study), budget)
     if study.is_planned:
         bridge_problem.check_layouts(study, proposal)
@@ -77,8 +78,8 @@ def show_bridge(
 
 
 @router.post("/bridge")
-def accept_bridge(library: Shelf, shown: Acceptance) -> dict[str, int]:
-    with library.editing() as study:
+def accept_bridge(access: InjectedStudy, shown: AcceptBridgeRequest) -> dict[str, int]:
+    with access.editing() as study:
         proposal = propose(bridge_problem.of_study(study), shown.budget)
         if (_additions(proposal), study.plan().total) != (shown.add, shown.planned):
             raise RobotStackError(
@@ -89,16 +90,16 @@ def accept_bridge(library: Shelf, shown: Acceptance) -> dict[str, int]:
 
 
 @router.get("/reference")
-def show_reference(library: Shelf, camera: Annotated[str, Query(pattern=r"^\w{1,40}$")]) -> Response:
-    """The view that the camera is checked against or, on the simulator, how it saw the first demo begin."""
-    study = library.study
+def show_reference(access: InjectedStudy, camera: Annotated[str, Query(pattern=r"^\w{1,40}$")]) -> Response:
+    """Returns the camera's reference image or, if it has none, the first frame of the first demo."""
+    study = access.study
     if number := study.views.numbers([camera]).get(camera):
         return Response(study.views.path(camera, number).read_bytes(), media_type="image/jpeg")
     for entry in study.store.catalogue().kept[:1]:
         if camera in (episode := entry.open()).cameras():
             (image,) = episode.images(camera, [0])
             return Response(encode_jpeg(image), media_type="image/jpeg")
-    raise NotFoundError(f"The camera {camera} has no reference view before its first episode.")
+    raise NotFoundError(f"The camera {camera} has no reference image before its first episode.")
 
 
 def _additions(proposal: BridgeProposal) -> list[dict[str, Any]]:
@@ -106,16 +107,16 @@ def _additions(proposal: BridgeProposal) -> list[dict[str, Any]]:
 
 
 def _worst_pair(study: Study, counts: dict[Cell, int]) -> dict[str, Any] | None:
-    """As the audit counts: without the held-out cells."""
+    """Returns the task and nuisance factors with the highest NMI, leaving out held-out cells."""
     tasks, nuisances = study.design.names("task"), study.design.names("nuisance")
     counts = {cell: count for cell, count in counts.items() if cell not in study.design.held_out_cells}
-    if not (sum(map(bool, counts.values())) > 1 and tasks and nuisances):  # One cell has no NMI to speak of.
+    if not (sum(map(bool, counts.values())) > 1 and tasks and nuisances):  # NMI needs two cells.
         return None
     columns = TagColumns.counted(counts, tasks, nuisances).columns
-    joints = {
+    tables = {
         (task, nuisance): ContingencyTable.of(columns[task].codes, columns[nuisance].codes)
         for task in tasks
         for nuisance in nuisances
     }
-    (task, nuisance), worst = max(joints.items(), key=lambda item: item[1].nmi())
+    (task, nuisance), worst = max(tables.items(), key=lambda item: item[1].nmi())
     return {"task": task, "nuisance": nuisance, "nmi": worst.nmi(), "components": worst.components()}

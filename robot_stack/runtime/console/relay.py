@@ -12,8 +12,8 @@ from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import Field
 
 from robot_stack.core.records import Record
-from robot_stack.runtime.console.spots import spots_of
-from robot_stack.runtime.operator.console_socket import ConsoleCommand, address_of, is_ours
+from robot_stack.runtime.console.spots import outlines_by_camera
+from robot_stack.runtime.operator.console_socket import ConsoleCommand, address_of, is_same_user
 from robot_stack.runtime.operator.status import ConsoleStatus, RigSummary
 
 MAX_TABS = 16
@@ -24,16 +24,16 @@ _SEND_TIMEOUT_S = 10
 _SILENCE_TIMEOUT_S = 120
 
 
-class _Message(Record):
-    """From a tab."""
+class _TabMessage(Record):
+    """A WebSocket message from a browser tab."""
 
     ready: bool = False
-    """It has drawn all that it was sent. Until then it is sent no more, so nothing piles up."""
+    """The tab has drawn the last update. The next is sent only then, so that none queue up."""
     watching: bool = False
     claim: bool = False
     command: ConsoleCommand | None = None
     tab: str | None = Field(default=None, max_length=64)
-    """In its first message. It outlasts a reload."""
+    """The tab's id, sent in its first message. It stays the same after a reload."""
 
 
 @dataclass(eq=False)
@@ -42,12 +42,15 @@ class _Tab:
     name: str = ""
     is_watching: bool = False
     is_ready: asyncio.Event = field(default_factory=asyncio.Event)
-    has_news: asyncio.Event = field(default_factory=asyncio.Event)
-    shown: dict[str, bytes] = field(default_factory=dict)
+    has_update: asyncio.Event = field(default_factory=asyncio.Event)
+    sent_images: dict[str, bytes] = field(default_factory=dict)
 
 
 class Relay:
-    """The first tab has control, until it goes or another claims it. Any tab may stop the arm."""
+    """Connects tabs to the session.
+
+    The first tab has control until it closes or another claims control. Any tab may stop the arm.
+    """
 
     def __init__(self, run_id: str | None) -> None:
         self._run_id = run_id
@@ -56,25 +59,25 @@ class Relay:
         self._in_control: _Tab | None = None
         self._state: dict[str, Any] = {"run": run_id}
         self._images: dict[str, bytes] = {}
-        self._told: ConsoleCommand | None = None
+        self._last_report: ConsoleCommand | None = None
 
-    async def follow(self) -> None:
-        """Reads the session's line for as long as the console lives."""
+    async def follow_session(self) -> None:
+        """Reads the session's socket, and reconnects, for as long as the console runs."""
         while self._run_id is not None:
-            with suppress(OSError), socket.socket(socket.AF_UNIX) as line:
-                line.setblocking(False)
-                line.connect(address_of(self._run_id))
-                if is_ours(line):
-                    await self._listen(line)
+            with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+                connection.setblocking(False)
+                connection.connect(address_of(self._run_id))
+                if is_same_user(connection):
+                    await self._read_session(connection)
             await asyncio.sleep(_RETRY_S)
 
-    async def attend(self, websocket: WebSocket) -> None:
+    async def serve_tab(self, websocket: WebSocket) -> None:
         if len(self._tabs) >= MAX_TABS:
             await websocket.close()
             return
         await websocket.accept()
         self._tabs.add(tab := _Tab(websocket))
-        tasks = [asyncio.create_task(work(tab)) for work in (self._hear, self._feed)]
+        tasks = [asyncio.create_task(work(tab)) for work in (self._read_tab, self._write_tab)]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -83,22 +86,22 @@ class Relay:
             self._tabs.discard(tab)
             if tab is self._in_control:
                 self._give_control(None)
-            self._tell_of_tabs()
+            self._report_tabs()
 
-    async def _listen(self, line: socket.socket) -> None:
-        reader, self._session = await asyncio.open_unix_connection(sock=line)
-        unpacker, self._told = msgpack.Unpacker(), None
+    async def _read_session(self, connection: socket.socket) -> None:
+        reader, self._session = await asyncio.open_unix_connection(sock=connection)
+        unpacker, self._last_report = msgpack.Unpacker(), None
         try:
-            self._tell_of_tabs()
+            self._report_tabs()
             while received := await reader.read(1 << 20):
                 unpacker.feed(received)
                 for update in unpacker:
-                    self._take(update)
+                    self._store_update(update)
         finally:
             self._session.close()
             self._session = None
 
-    def _take(self, update: dict[str, Any]) -> None:
+    def _store_update(self, update: dict[str, Any]) -> None:
         setup, status = (
             RigSummary.model_validate_json(update["setup"]),
             ConsoleStatus.model_validate_json(update["status"]),
@@ -106,62 +109,64 @@ class Relay:
         self._state |= {
             "setup": setup.model_dump(mode="json", exclude={"calibration"}),
             "status": status.model_dump(mode="json"),
-            "spots": spots_of(status.session.scene, setup),
+            "spots": outlines_by_camera(status.session.scene, setup),
         }
         self._images |= update["images"]
         for tab in self._tabs:
-            tab.has_news.set()
+            tab.has_update.set()
 
-    async def _hear(self, tab: _Tab) -> None:
+    async def _read_tab(self, tab: _Tab) -> None:
         with suppress(WebSocketDisconnect, ValueError, KeyError, asyncio.TimeoutError):
             while True:
                 text = await asyncio.wait_for(tab.socket.receive_text(), _SILENCE_TIMEOUT_S)
-                self._act_on(tab, _Message.model_validate_json(text))
+                self._handle(tab, _TabMessage.model_validate_json(text))
 
-    def _act_on(self, tab: _Tab, message: _Message) -> None:
+    def _handle(self, tab: _Tab, message: _TabMessage) -> None:
         if message.tab is not None:
             tab.name = message.tab
-        is_heir = self._in_control is None or self._in_control.name == tab.name
-        if message.claim or (message.tab is not None and is_heir):
+        may_take_control = self._in_control is None or self._in_control.name == tab.name
+        if message.claim or (message.tab is not None and may_take_control):
             self._give_control(tab)
         if message.ready:
             tab.is_watching = message.watching
             tab.is_ready.set()
-            self._tell_of_tabs()
+            self._report_tabs()
         if message.command is not None and tab is self._in_control:
-            self._tell(message.command.model_copy(update={"watched": None, "attended": None}))
+            self._send_command(message.command.model_copy(update={"wants_images": None, "has_tabs": None}))
         elif message.command is not None and message.command.key == "stop":
-            self._tell(ConsoleCommand(key="stop"))
+            self._send_command(ConsoleCommand(key="stop"))
 
-    async def _feed(self, tab: _Tab) -> None:
+    async def _write_tab(self, tab: _Tab) -> None:
         with suppress(WebSocketDisconnect, RuntimeError, asyncio.TimeoutError):
             while True:
                 await asyncio.wait_for(tab.is_ready.wait(), _SILENCE_TIMEOUT_S)
                 tab.is_ready.clear()
-                tab.has_news.clear()
-                await asyncio.wait_for(self._update(tab), _SEND_TIMEOUT_S)
+                tab.has_update.clear()
+                await asyncio.wait_for(self._send_update(tab), _SEND_TIMEOUT_S)
                 with suppress(asyncio.TimeoutError):
-                    await asyncio.wait_for(tab.has_news.wait(), _HEARTBEAT_S)
+                    await asyncio.wait_for(tab.has_update.wait(), _HEARTBEAT_S)
 
-    async def _update(self, tab: _Tab) -> None:
-        """Each new image, as its camera's number and its JPEG, and then the state."""
+    async def _send_update(self, tab: _Tab) -> None:
+        """Sends each new image (one byte for the camera's index, then the JPEG), and then the state."""
         for number, name in enumerate(self._state["setup"]["cameras"] if self._images else ()):
-            if tab.is_watching and (jpeg := self._images.get(name)) and jpeg is not tab.shown.get(name):
-                tab.shown[name] = jpeg
+            if tab.is_watching and (jpeg := self._images.get(name)) and jpeg is not tab.sent_images.get(name):
+                tab.sent_images[name] = jpeg
                 await tab.socket.send_bytes(bytes([number]) + jpeg)
         await tab.socket.send_text(json.dumps(self._state | {"inControl": tab is self._in_control}))
 
     def _give_control(self, tab: _Tab | None) -> None:
         if tab is not self._in_control:
             self._in_control = tab
-            self._tell(ConsoleCommand(let_go=True))
+            self._send_command(ConsoleCommand(release=True))
 
-    def _tell_of_tabs(self) -> None:
-        news = ConsoleCommand(watched=any(tab.is_watching for tab in self._tabs), attended=bool(self._tabs))
-        if self._session and news != self._told:
-            self._told = news
-            self._tell(news)
+    def _report_tabs(self) -> None:
+        report = ConsoleCommand(
+            wants_images=any(tab.is_watching for tab in self._tabs), has_tabs=bool(self._tabs)
+        )
+        if self._session and report != self._last_report:
+            self._last_report = report
+            self._send_command(report)
 
-    def _tell(self, command: ConsoleCommand) -> None:
+    def _send_command(self, command: ConsoleCommand) -> None:
         if self._session is not None:
             self._session.write(msgpack.packb(command.model_dump(exclude_defaults=True)))

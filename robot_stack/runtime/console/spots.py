@@ -1,4 +1,4 @@
-"""Where a scene's spots lie in each calibrated camera's image."""
+"""Projects the planned positions of a scene's objects into each calibrated camera's image."""
 
 import functools
 import math
@@ -11,29 +11,32 @@ from robot_stack.robot.calibration import Calibration
 from robot_stack.runtime.operator.status import RigSummary
 
 _BOX_M = [(0.034, 0.024), (0.034, -0.024), (-0.034, -0.024), (-0.034, 0.024)]
-"""Its long side shows which way the object is to lie."""
+"""The corners of an object's outline. Its long side shows the object's planned orientation."""
 _RING_M = [
     (PLATE_RADIUS_M * math.cos(step * math.tau / 24), PLATE_RADIUS_M * math.sin(step * math.tau / 24))
     for step in range(24)
 ]
 
 
-def spots_of(scene: Scene | None, setup: RigSummary) -> dict[str, list[dict[str, Any]]]:
-    """By camera."""
+def outlines_by_camera(scene: Scene | None, setup: RigSummary) -> dict[str, list[dict[str, Any]]]:
+    """Returns the scene's outlines for each calibrated camera, or nothing if there is no scene."""
     cameras = setup.calibration.items() if scene else ()
     return {name: outlines(scene, each, setup.table_height_m) for name, each in cameras if scene}
 
 
 def outlines(scene: Scene, calibration: Calibration, table_m: float) -> list[dict[str, Any]]:
-    """Points are shares of the image's width and height."""
-    things = [(PLATE, scene.plate, True), *((name, place, False) for name, place in scene.objects.items())]
+    """Returns a polygon for the plate and each object, in fractions of the image's width and height."""
+    placements = [
+        (PLATE, scene.plate, True),
+        *((name, place, False) for name, place in scene.objects.items()),
+    ]
     return [
         {
             "name": name,
             "isTarget": name == scene.target,
             "points": _outline(place, is_round, calibration, table_m),
         }
-        for name, place, is_round in things
+        for name, place, is_round in placements
     ]
 
 

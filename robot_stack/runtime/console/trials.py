@@ -1,4 +1,4 @@
-"""The routes for marking and scoring trials. None of them gives a policy or an outcome."""
+"""The routes for marking and scoring trials. None reveals a trial's policy or outcome."""
 
 from typing import Any
 
@@ -14,27 +14,27 @@ from robot_stack.datasets import log
 from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
-from robot_stack.runtime.console.library import Library, NotFoundError, Shelf
 from robot_stack.runtime.console.spots import outlines
+from robot_stack.runtime.console.study_access import InjectedStudy, NotFoundError, StudyAccess
 
 router = APIRouter()
 
 
-class Score(Record):
+class ScoreRequest(Record):
     rater: str
     answer: str
 
 
-class Marks(Record):
+class MarksRequest(Record):
     camera: str
     pixels: dict[str, marks.Point] = Field(min_length=1, max_length=64)
     height_m: float = Field(default=USUAL_HEIGHT_M, ge=-1, le=1)
 
 
 @router.get("/scenes")
-def list_scenes(library: Shelf) -> list[dict[str, Any]]:
-    """One trial stands for each scene: the one that was marked last, or else the first."""
-    study = library.study
+def list_scenes(access: InjectedStudy) -> list[dict[str, Any]]:
+    """Lists one trial for each scene: the one that was marked last, or else the first."""
+    study = access.study
     trials = {each.id: each for each in study.store.kept(study.paths.trials)}
     scenes: dict[Slot, tuple[CatalogueEntry, log.Marked | None]] = {}
     for entry in trials.values():
@@ -54,9 +54,9 @@ def list_scenes(library: Shelf) -> list[dict[str, Any]]:
 
 
 @router.get("/trials/{episode_id}/views")
-def show_views(library: Shelf, episode_id: str) -> list[dict[str, Any]]:
-    """The calibrated cameras, the policy's first."""
-    trial = _trial(library, episode_id)
+def show_views(access: InjectedStudy, episode_id: str) -> list[dict[str, Any]]:
+    """Lists a trial's calibrated cameras with their outlines, starting with the policy's camera."""
+    trial = _trial(access, episode_id)
     info = trial.episode.info
     return [
         {
@@ -70,10 +70,10 @@ def show_views(library: Shelf, episode_id: str) -> list[dict[str, Any]]:
 
 
 @router.post("/trials/{episode_id}/marks")
-def mark(library: Shelf, episode_id: str, order: Marks) -> dict[str, Any]:
-    with library.editing() as study:
-        trial = _trial(library, episode_id)
-        marked = marks.mark(trial.episode, order.camera, order.pixels, order.height_m + trial.floor_m)
+def mark(access: InjectedStudy, episode_id: str, body: MarksRequest) -> dict[str, Any]:
+    with access.editing() as study:
+        trial = _trial(access, episode_id)
+        marked = marks.mark(trial.episode, body.camera, body.pixels, body.height_m + trial.floor_m)
         study.log.append(marked)
     return {
         "change": marked.id,
@@ -83,8 +83,8 @@ def mark(library: Shelf, episode_id: str, order: Marks) -> dict[str, Any]:
 
 
 @router.get("/scoring")
-def list_due(library: Shelf, rater: str) -> dict[str, Any]:
-    study = library.study
+def list_unscored(access: InjectedStudy, rater: str) -> dict[str, Any]:
+    study = access.study
     rater = rating.check_rater(study, rater)
     return {
         "rater": rater,
@@ -102,17 +102,17 @@ def list_due(library: Shelf, rater: str) -> dict[str, Any]:
 
 
 @router.post("/trials/{episode_id}/score")
-def score(library: Shelf, episode_id: str, order: Score) -> dict[str, str]:
-    if (given := rating.parse_score(order.answer)) is None:
-        raise InputError(f"{order.answer!a:.40} is no score; give 0, 0.5, 1 or n.")
-    with library.editing() as study:
-        trial, rater = _trial(library, episode_id), rating.check_rater(study, order.rater)
+def score(access: InjectedStudy, episode_id: str, body: ScoreRequest) -> dict[str, str]:
+    if (given := rating.parse_score(body.answer)) is None:
+        raise InputError(f"{body.answer!a:.40} is not a score; give 0, 0.5, 1 or n.")
+    with access.editing() as study:
+        trial, rater = _trial(access, episode_id), rating.check_rater(study, body.rater)
         if rater in ratings(study).get(episode_id, {}):
             raise RobotStackError(f"{rater} has scored this trial already; reload the page.")
         return {"change": rating.record(study, rater, [(trial, given)])}
 
 
-def _trial(library: Library, episode_id: str) -> TrialEpisode:
-    if (entry := library.entry(episode_id)).recorded.policy is None:
-        raise NotFoundError(f"{entry.name} is a demo, and no trial.")
+def _trial(access: StudyAccess, episode_id: str) -> TrialEpisode:
+    if (entry := access.entry(episode_id)).recorded.policy is None:
+        raise NotFoundError(f"{entry.name} is a demo, not a trial.")
     return TrialEpisode.of(entry.open())

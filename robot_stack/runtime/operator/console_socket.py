@@ -1,4 +1,4 @@
-"""The line between a session and its console: msgpack over a Unix socket that only this user can open."""
+"""The connection between a session and its console: msgpack over a Unix socket, for this user only."""
 
 import os
 import socket
@@ -12,60 +12,63 @@ from robot_stack.core.records import Record
 from robot_stack.robot.operator_input import Key
 
 _Seconds = Annotated[float, Field(ge=-1, le=1)]
-_MOST_READ = 1 << 16
+_MAX_READ_BYTES = 1 << 16
 
 
 class ConsoleCommand(Record):
-    """From a console to its session."""
+    """A message from the console to its session.
+
+    `stamp_ns` and `prompt_id` are copied from the status that the operator was looking at.
+    """
 
     stamp_ns: int = 0
-    turn: int = 0
-    """These two quote the status that the operator was looking at."""
+    prompt_id: int = 0
     key: Key | None = None
     push_s: tuple[_Seconds, _Seconds, _Seconds, _Seconds, _Seconds, _Seconds] | None = None
-    """For each part of a twist, how long it was asked for at full speed since the last command."""
+    """For each axis of the twist, the seconds of full-speed motion requested since the last command."""
     grip: bool = False
-    let_go: bool = False
-    watched: bool | None = None
+    release: bool = False
+    """The page has stopped driving the arm, for example because it lost focus."""
+    wants_images: bool | None = None
     """Whether some page wants the cameras' images."""
-    attended: bool | None = None
+    has_tabs: bool | None = None
     """Whether any page is open."""
 
 
 def address_of(run_id: str) -> str:
-    """In Linux's abstract namespace, so a killed run leaves no file behind."""
+    """Returns a run's socket address. It is in Linux's abstract namespace, so it leaves no file behind."""
     return f"\0robot-stack/{run_id}"
 
 
-def is_ours(peer: socket.socket) -> bool:
+def is_same_user(peer: socket.socket) -> bool:
     credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
     return bool(struct.unpack("iII", credentials)[1] == os.geteuid())
 
 
 class ConsoleSocket:
-    """The session's end. It never waits, and holds at most one message that the console has not taken."""
+    """The session's end of the connection. It never blocks, and buffers at most one message."""
 
     def __init__(self, run_id: str) -> None:
-        self._door = socket.socket(socket.AF_UNIX)
-        self._door.bind(address_of(run_id))
-        self._door.listen()
-        self._door.setblocking(False)
+        self._server = socket.socket(socket.AF_UNIX)
+        self._server.bind(address_of(run_id))
+        self._server.listen()
+        self._server.setblocking(False)
         self._peer: socket.socket | None = None
         self._unpacker = msgpack.Unpacker()
         self._unsent = memoryview(b"")
 
     @property
-    def is_free(self) -> bool:
-        """Whether a console is there, and has taken all that was sent."""
+    def can_send(self) -> bool:
+        """Whether a console is connected and the previous message has been sent in full."""
         self._flush()
         return self._peer is not None and not self._unsent
 
     def receive(self) -> list[ConsoleCommand]:
-        """A console that goes away has let go."""
+        """Returns the waiting commands. A lost connection is reported as a `release`."""
         if (peer := self._peer or self._accept()) is None:
             return []
         try:
-            if received := peer.recv(_MOST_READ):
+            if received := peer.recv(_MAX_READ_BYTES):
                 self._unpacker.feed(received)
                 return [ConsoleCommand.model_validate(each) for each in self._unpacker]
         except BlockingIOError:
@@ -74,24 +77,24 @@ class ConsoleSocket:
             pass
         peer.close()
         self._peer = None
-        return [ConsoleCommand(let_go=True, watched=False, attended=False)]
+        return [ConsoleCommand(release=True, wants_images=False, has_tabs=False)]
 
     def send(self, message: dict[str, Any]) -> None:
-        """Only while it `is_free`."""
+        """Starts to send a message. Call it only while `can_send` is true."""
         self._unsent = memoryview(msgpack.packb(message))
         self._flush()
 
     def close(self) -> None:
         if self._peer is not None:
             self._peer.close()
-        self._door.close()
+        self._server.close()
 
     def _accept(self) -> socket.socket | None:
         try:
-            peer, _ = self._door.accept()
+            peer, _ = self._server.accept()
         except OSError:
             return None
-        if not is_ours(peer):
+        if not is_same_user(peer):
             peer.close()
             return None
         peer.setblocking(False)
@@ -102,5 +105,5 @@ class ConsoleSocket:
         if self._peer is not None and self._unsent:
             try:
                 self._unsent = self._unsent[self._peer.send(self._unsent, socket.MSG_NOSIGNAL) :]
-            except OSError:  # It is full, or broken, which `receive` will find.
+            except OSError:  # The socket is full or broken. `receive` detects a broken one.
                 return

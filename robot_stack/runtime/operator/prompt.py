@@ -18,7 +18,7 @@ WORDING: dict[Question, str] = {
 
 
 class OperatorPrompt:
-    """With `auto` there is no operator, and every answer is yes."""
+    """Asks the operator one question at a time. With `auto`, every question is answered `start`."""
 
     def __init__(self, listener: Listener, *, auto: bool) -> None:
         self._listener, self._auto = listener, auto
@@ -40,7 +40,7 @@ class OperatorPrompt:
         self.say(message)
 
     def answer(self, key: Key) -> bool:
-        """Takes the key as the answer to the open question, and says whether it was one."""
+        """Answers the open question with `key`. Returns whether the key was accepted."""
         if self._answer is not None or key not in self.choices:
             return False
         self._answer, self.problem = key, ""
@@ -49,9 +49,10 @@ class OperatorPrompt:
     def ask(
         self, question: Question, *others: Key, cancel: Callable[[], object] = bool, preface: str = ""
     ) -> Generator[None, None, Key]:
-        """Waits for `start`, or one of the other keys. Keys that came before the question do not count.
+        """Yields until the operator presses `start` or one of `others`, and returns that key.
 
-        It raises `InterruptionError` once `cancel` is true, as when a service has done what it asks about.
+        Keys pressed before the question do not count. Raises `InterruptionError` once `cancel()` is true, for
+        example when a ROS service has already done what the question asks.
         """
         if self._auto:
             return "start"

@@ -1,4 +1,4 @@
-"""What a running session shows of itself. The console draws it, and decides nothing."""
+"""The status that a running session reports. The console displays it, and makes no decisions."""
 
 from typing import Literal
 
@@ -16,7 +16,7 @@ Question = Literal["clear_fault", "enable", "move_to_start", "start", "park"]
 
 
 class EpisodeResult(Record):
-    """What became of the latest episode."""
+    """Whether the latest episode was kept, and the result of its quality check."""
 
     grade: Literal["good", "flawed", "not_kept"]
     text: str
@@ -24,7 +24,7 @@ class EpisodeResult(Record):
 
 
 class SessionStatus(Record):
-    """The episode that is due or under way."""
+    """A session's progress, and the episode that is next or under way."""
 
     activity: Literal["collect", "evaluate"]
     done: int
@@ -37,9 +37,9 @@ class SessionStatus(Record):
     camera: str = ""
     scene: Scene | None = None
     changes: tuple[str, ...] = ()
-    """The factors to set up anew."""
+    """The factors whose values differ from the previous episode's."""
     code: str = ""
-    """What the operator may know of a trial's policy."""
+    """The label that stands for the policy in a blind comparison."""
     is_repeat: bool = False
     length_s: float = 0.0
     result: EpisodeResult | None = None
@@ -47,19 +47,19 @@ class SessionStatus(Record):
 
 
 class Prompt(Record):
-    """What the rig waits for."""
+    """The rig's stage, and the question and keys that it is waiting for."""
 
     stage: Stage | Literal["preparing", "ready"]
     keys: tuple[Key, ...] = ()
     question: str = ""
     problem: str = ""
-    """Why the last answer came to nothing."""
+    """Why the last answer had no effect."""
     by_hand: bool = False
     """Whether keys and sticks drive the arm in an episode."""
 
 
 class RigSummary(Record):
-    """What stays the same throughout a run."""
+    """The facts about the rig that stay the same throughout a run."""
 
     robot: str
     cameras: tuple[str, ...]
@@ -77,9 +77,9 @@ class DeviceHealth(Record):
 
 class ConsoleStatus(Record):
     stamp_ns: int
-    """On the host's monotonic clock. A command quotes it, which shows how old the command may be."""
-    turn: int
-    """Counts the prompts. A key quotes it, and so cannot answer a question that came later."""
+    """On the host's monotonic clock. Commands repeat it, so that late ones can be ignored."""
+    prompt_id: int
+    """Increases with each prompt. Commands repeat it, so that a key cannot answer a later question."""
     session: SessionStatus
     prompt: Prompt
     health: tuple[DeviceHealth, ...]

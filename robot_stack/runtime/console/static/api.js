@@ -1,4 +1,4 @@
-// Requests to the console's server. Each ends in time, and a failure has the server's own words.
+// Requests to the console's server. Each has a timeout, and a failure carries the server's message.
 
 import { toast } from "./dom.js";
 
@@ -19,9 +19,9 @@ async function request(url, options = {}) {
 }
 
 export const get = async (path, query) => (await request(address(path, query))).json();
-export const getPicture = async (path, query) => createImageBitmap(await (await request(address(path, query))).blob());
+export const getImage = async (path, query) => createImageBitmap(await (await request(address(path, query))).blob());
 
-/** Gives null if it was refused, and has then said why. */
+/** Returns the JSON reply. If the request fails, it shows the error and returns null. */
 export async function post(path, body) {
   const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   try {

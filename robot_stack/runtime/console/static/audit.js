@@ -1,24 +1,24 @@
-// The audit's findings, and the bridge against them.
+// The audit's findings, and the bridge that it proposes.
 
 import { get, post } from "./api.js";
 import { coverageGrid, nmiGauge } from "./coverage.js";
-import { button, chips, count, fill, h, toast, warning, words } from "./dom.js";
+import { button, chips, count, fill, h, toast, warning, humanize } from "./dom.js";
 
 const SEVERITIES = { shortcut: "✕ Shortcut", leaning: "⚠ Leaning", unsure: "? Unsure" };
 
 function findings({ findings: found, scope, notes, pairs }) {
-  const row = (pair) => h("tr", h("th", `${words(pair.task)} with ${words(pair.nuisance)}`), h("td", pair.nmi.toFixed(2)), h("td", pair.components), h("td", pair.weakest_link ?? "–"));
+  const row = (pair) => h("tr", h("th", `${humanize(pair.task)} with ${humanize(pair.nuisance)}`), h("td", pair.nmi.toFixed(2)), h("td", pair.components), h("td", pair.weakest_link ?? "–"));
   return [
     found.map(({ severity, text }) => h(`.finding.${severity}`, h("strong", SEVERITIES[severity]), h("p", text))),
-    !found.length && h(".finding", h("strong", "✓ Nothing found"), h("p", "No factor that was checked gives the task away.")),
-    h("table.figures", h("tr.note", h("th", "Pair"), h("td", "NMI"), h("td", "Groups"), h("td", "Weakest link")), pairs.map(row)),
+    !found.length && h(".finding", h("strong", "✓ Nothing found"), h("p", "None of the checked nuisance factors predicts the task.")),
+    h("table.figures", h("tr.note", h("th", "Pair"), h("td", "NMI"), h("td", "Components"), h("td", "Weakest link")), pairs.map(row)),
     [scope, ...notes].map((text) => h("p.note", text)),
   ];
 }
 
 export function auditScreen() {
   const [audit, grid, bridge] = [h("div"), h("div"), h("div")];
-  const budget = h("input", { type: "number", min: 0, max: 10000, placeholder: "20 a cell", onchange: () => showBridge() });
+  const budget = h("input", { type: "number", min: 0, max: 10000, placeholder: "20 per cell", onchange: () => showBridge() });
   const limit = () => (budget.value ? budget.valueAsNumber : null);
   const show = (element, request, draw) => request.then(draw, (error) => warning(error.message)).then((content) => fill(element, content));
 
@@ -35,7 +35,7 @@ export function auditScreen() {
     return [
       add.map((each) => h(".row.addition", h("strong", `+${each.count}`), chips(each.factors))),
       h("p.grade", `NMI ${before.nmi.toFixed(2)} → ${after.nmi.toFixed(2)}`),
-      h("p", before.components > after.components && `It joins ${before.components} groups of demos into ${after.components}. `, `A lower NMI is no promise of a cure; only trials show that.`),
+      h("p", before.components > after.components && `It joins ${before.components} components into ${after.components}. `, `Only trials can show whether the lower NMI removes the shortcut.`),
       cautions.map(warning),
       canAccept ? button(`Accept: add ${count(after.demos, "demo")} to the plan`, null, accept, "primary") : h("p.note", "This study has no plan to add them to."),
     ];

@@ -1,6 +1,6 @@
-// Which cells have demos, and how far a nuisance gives the task away.
+// The grid of demos per cell, and the NMI of the most confounded pair of factors.
 
-import { count, h, words } from "./dom.js";
+import { count, h, humanize } from "./dom.js";
 
 function cell(found) {
   if (!found) return h("td", "·");
@@ -13,8 +13,8 @@ function cell(found) {
 
 export function coverageGrid({ corner, columns, rows }) {
   return h(".scroll", h("table.coverage",
-    h("tr", h("th.note", words(corner)), columns.map((values) => h("th", { scope: "col" }, words(values.join(", "))))),
-    rows.map((row) => h("tr", h("th", { scope: "row" }, words(row.name)), row.cells.map(cell)))));
+    h("tr", h("th.note", humanize(corner)), columns.map((values) => h("th", { scope: "col" }, humanize(values.join(", "))))),
+    rows.map((row) => h("tr", h("th", { scope: "row" }, humanize(row.name)), row.cells.map(cell)))));
 }
 
 export function nmiGauge({ now, whenComplete }) {
@@ -23,6 +23,6 @@ export function nmiGauge({ now, whenComplete }) {
   return h(".nmi",
     h("p.grade", "NMI ", now ? now.nmi.toFixed(2) : "–"),
     h("meter", { value: now?.nmi ?? 0, "aria-label": "NMI" }),
-    h("p.note", `${words(pair.task)} with ${words(pair.nuisance)}`, now?.components > 1 && `, in ${count(now.components, "group")}`),
+    h("p.note", `${humanize(pair.task)} with ${humanize(pair.nuisance)}`, now?.components > 1 && `, in ${count(now.components, "component")}`),
     whenComplete && h("p.note", `${whenComplete.nmi.toFixed(2)} when the plan is done`));
 }

@@ -1,4 +1,4 @@
-// Builds elements. Text goes in only as text nodes, so a study's words are never read as markup.
+// Builds elements. Text goes in only as text nodes, so text from a study is never read as markup.
 
 const SVG = "http://www.w3.org/2000/svg";
 
@@ -28,8 +28,8 @@ function maker(create) {
 export const h = maker((tag) => document.createElement(tag));
 export const svg = maker((tag) => document.createElementNS(SVG, tag));
 
-/** Gives a function that redraws the element, but only when its arguments have changed. */
-export function slot(element, draw) {
+/** Returns a function that redraws the element, but only when its arguments have changed. */
+export function memoized(element, draw) {
   let drawn;
   return (...values) => {
     const key = JSON.stringify(values);
@@ -38,7 +38,7 @@ export function slot(element, draw) {
   };
 }
 
-export const words = (name) => name.replaceAll("_", " ");
+export const humanize = (name) => name.replaceAll("_", " ");
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");
 
@@ -49,8 +49,8 @@ export const warning = (text) => h("p.warning", "⚠ ", text);
 export function chips(tags, changed = []) {
   const chip = ([name, value]) =>
     changed.includes(name)
-      ? h("span.chip.changed", h("small", `⚠ change ${words(name)}`), words(value))
-      : h("span.chip", h("small", words(name)), words(value));
+      ? h("span.chip.changed", h("small", `⚠ change ${humanize(name)}`), humanize(value))
+      : h("span.chip", h("small", humanize(name)), humanize(value));
   return h(".chips", Object.entries(tags).map(chip));
 }
 

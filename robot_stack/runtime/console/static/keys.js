@@ -1,7 +1,7 @@
-// The keys that answer a session. They are the terminal's, and the session says which are on offer.
+// The keys that answer a session. They match the terminal's, and the session says which it accepts now.
 
 import { h, isTyping } from "./dom.js";
-import { link } from "./link.js";
+import { connection } from "./connection.js";
 
 const LETTERS = { redo: "r", success: "y", failure: "n", home: "h", park: "p", accept_view: "v" };
 const LABELS = {
@@ -20,25 +20,25 @@ const TRIAL_LABELS = { ...LABELS, keep: "End", redo: "Void" };
 const REPEAT_MS = 700;
 const LATE_MS = 500;
 
-let wentAt = -Infinity;
+let goPressedAt = -Infinity;
 let redoAskedAt = -Infinity;
 
-/** "go" is start or keep, whichever is due. A pedal or a click that bounces or repeats counts once. */
+/** "go" is start or keep, whichever the session accepts. A pedal or a click that bounces or repeats counts once. */
 export function press(wanted) {
-  const keys = link.state.status?.prompt.keys ?? [];
+  const keys = connection.state.status?.prompt.keys ?? [];
   const key = wanted === "go" ? keys.find((each) => each === "start" || each === "keep") : wanted;
   if (["go", "start", "keep"].includes(wanted)) {
-    const isRepeat = performance.now() - wentAt < REPEAT_MS;
-    wentAt = performance.now();
+    const isRepeat = performance.now() - goPressedAt < REPEAT_MS;
+    goPressedAt = performance.now();
     if (isRepeat) return;
   }
-  if (link.mayCommand && keys.includes(key)) link.command({ key });
+  if (connection.mayCommand && keys.includes(key)) connection.command({ key });
 }
 
 export function keyButtons(keys, stage, isTrial, isEnabled) {
   return keys.map((key) => {
     const isGo = key === "start" || key === "keep";
-    const label = key === "start" && stage !== "ready" ? "Go on" : (isTrial ? TRIAL_LABELS : LABELS)[key];
+    const label = key === "start" && stage !== "ready" ? "Continue" : (isTrial ? TRIAL_LABELS : LABELS)[key];
     const shortcut = isGo ? "Enter" : LETTERS[key];
     const attributes = { disabled: !isEnabled, "data-key": key, onclick: (event) => event.detail < 2 && press(key) };
     return h(isGo ? "button.primary" : "button", attributes, label, shortcut && h("kbd", shortcut));
@@ -50,7 +50,7 @@ export function listenForKeys(signal) {
     if (event.repeat || isTyping(event) || performance.now() - event.timeStamp > LATE_MS) return;
     if (event.key === "Enter") return event.target.matches("a, button") || press("go");
     const key = Object.keys(LETTERS).find((each) => LETTERS[each] === event.key.toLowerCase());
-    if (key === "redo" && link.state.status?.prompt.by_hand) { // It lies next to a key that moves the arm.
+    if (key === "redo" && connection.state.status?.prompt.by_hand) { // r is next to a jog key, so it needs two presses.
       const isSecond = event.timeStamp - redoAskedAt < REPEAT_MS;
       redoAskedAt = isSecond ? -Infinity : event.timeStamp;
       if (!isSecond) return;

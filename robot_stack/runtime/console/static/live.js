@@ -3,12 +3,12 @@
 import { get } from "./api.js";
 import { cameraViews } from "./cameras.js";
 import { coverageGrid, nmiGauge } from "./coverage.js";
-import { chips, empty, fill, h, sentence, slot, warning } from "./dom.js";
+import { chips, empty, fill, h, sentence, memoized, warning } from "./dom.js";
 import { keyButtons, listenForKeys } from "./keys.js";
-import { link } from "./link.js";
+import { connection } from "./connection.js";
 import { marker } from "./marking.js";
 import { speechSwitch } from "./speech.js";
-import { tableMap } from "./table.js";
+import { sceneMap } from "./scene_map.js";
 import { listenForTeleop, teleopHelp } from "./teleop.js";
 
 const STAGES = {
@@ -56,10 +56,10 @@ function lastEpisode(result, activity) {
   ];
 }
 
-function stopping(standing) {
-  if (!standing) return [h("h2", "When to stop"), h("p.note", "With one policy there is nothing to compare. Run every trial.")];
-  const [kind, title] = standing.may_stop ? ["good", "✓ Safe to stop"] : ["flawed", "… Not safe to stop yet"];
-  return [h("h2", "When to stop"), h(`p.grade.${kind}`, title), h("p", standing.text)];
+function stopping(advice) {
+  if (!advice) return [h("h2", "When to stop"), h("p.note", "With one policy there is nothing to compare. Run every trial.")];
+  const [kind, title] = advice.may_stop ? ["good", "✓ Safe to stop"] : ["flawed", "… Not safe to stop yet"];
+  return [h("h2", "When to stop"), h(`p.grade.${kind}`, title), h("p", advice.text)];
 }
 
 function devices(health, disk) {
@@ -70,76 +70,76 @@ function devices(health, disk) {
 
 function running({ setup, status }, signal) {
   const isTrial = status.session.activity === "evaluate";
-  const [title, buttons, question, task, map, result, standing, health, messages] = [
-    ".title", ".actions", ".question", "section.task", "figure.map", "section.card.result", "section.card.standing", "section.card", "ul.messages",
+  const [title, buttons, question, task, map, result, summary, health, messages] = [
+    ".title", ".actions", ".question", "section.task", "figure.map", "section.card.result", "section.card.summary", "section.card", "ul.messages",
   ].map((selector) => h(selector));
   const banner = h("section.banner", title, question, buttons);
   const cameras = cameraViews(setup.cameras, setup.robot === "piper", signal);
   const marking = isTrial && marker(signal, { follows: true });
 
-  const drawTitle = slot(title, (stage, progress) => [h("strong", stage), h("span", progress)]);
-  const drawButtons = slot(buttons, keyButtons);
-  const drawQuestion = slot(question, (asked, problem, isDriven) => [
+  const drawTitle = memoized(title, (stage, progress) => [h("strong", stage), h("span", progress)]);
+  const drawButtons = memoized(buttons, keyButtons);
+  const drawQuestion = memoized(question, (asked, problem, isDriven) => [
     problem && warning(problem), asked && h("p", asked), isDriven && teleopHelp(),
   ]);
-  const drawTask = slot(task, setUp);
-  const drawMap = slot(map, tableMap);
-  const drawResult = slot(result, lastEpisode);
-  const drawStanding = slot(standing, isTrial ? stopping : (found) => found && [h("h2", "Coverage"), h(".row", coverageGrid(found), nmiGauge(found))]);
-  const drawHealth = slot(health, devices);
-  const drawMessages = slot(messages, (lines) => lines.map((line) => h("li", line)).reverse());
+  const drawTask = memoized(task, setUp);
+  const drawMap = memoized(map, sceneMap);
+  const drawResult = memoized(result, lastEpisode);
+  const drawSummary = memoized(summary, isTrial ? stopping : (found) => found && [h("h2", "Coverage"), h(".row", coverageGrid(found), nmiGauge(found))]);
+  const drawHealth = memoized(health, devices);
+  const drawMessages = memoized(messages, (lines) => lines.map((line) => h("li", line)).reverse());
 
   let study, counted, askedAt, isAsking;
   async function refresh(session, stage) {
     const isDue = counted !== `${session.done}/${session.total}` || (stage !== "running" && performance.now() - askedAt > REFRESH_MS);
-    if (isAsking || !isDue || link.health !== "live") return;
+    if (isAsking || !isDue || connection.health !== "live") return;
     [counted, askedAt, isAsking] = [`${session.done}/${session.total}`, performance.now(), true];
     [study] = await Promise.all([get("coverage").catch(() => study), marking && marking.refresh()]);
     isAsking = false;
   }
 
   function update() {
-    const { status: now, spots } = link.state;
+    const { status: now, spots } = connection.state;
     const { session, prompt } = now;
     refresh(session, prompt.stage);
-    banner.dataset.stage = link.health === "live" || prompt.stage === "done" ? prompt.stage : "stale";
-    drawTitle(...(banner.dataset.stage === "stale" ? ["✕ Not connected", "What is shown is old"] : headline(now)));
-    drawButtons(prompt.keys, prompt.stage, isTrial, link.mayCommand);
+    banner.dataset.stage = connection.health === "live" || prompt.stage === "done" ? prompt.stage : "stale";
+    drawTitle(...(banner.dataset.stage === "stale" ? ["✕ Not connected", "This page is out of date"] : headline(now)));
+    drawButtons(prompt.keys, prompt.stage, isTrial, connection.mayCommand);
     drawQuestion(prompt.question, prompt.problem, prompt.by_hand && ["ready", "running"].includes(prompt.stage));
     drawTask({ ...session, stage: session.stage === "done" && "done", length_s: 0 });
     drawMap(session.scene);
     drawResult(session.result, session.activity);
-    drawStanding(isTrial ? session.stopping : study);
+    drawSummary(isTrial ? session.stopping : study);
     drawHealth(now.health, study && { freeMb: Math.round(study.freeMb / 100) * 100, leastFreeMb: study.leastFreeMb });
     drawMessages(now.messages);
     cameras.update(session, spots, ["ready", "preparing"].includes(prompt.stage), now.health.slice(1));
   }
 
-  link.addEventListener("state", () => link.state.status && update(), { signal });
+  connection.addEventListener("state", () => connection.state.status && update(), { signal });
   update();
   return [
     banner,
-    h(".heading", task, h(".switches", speechSwitch(signal), cameras.ghostSwitch)),
+    h(".heading", task, h(".switches", speechSwitch(signal), cameras.referenceSwitch)),
     h("section.views", cameras.elements, map),
-    h(".cards", result, standing, health),
-    marking && h("section.card", h("h2", "Where the objects stood"), marking.element),
+    h(".cards", result, summary, health),
+    marking && h("section.card", h("h2", "Object positions"), marking.element),
     messages,
   ];
 }
 
 export function liveScreen(signal) {
   const screen = h(".live", empty("The rig is starting", "Its cameras appear here once every device has answered."));
-  link.isWatching = true;
-  signal.addEventListener("abort", () => (link.isWatching = false));
+  connection.isWatching = true;
+  signal.addEventListener("abort", () => (connection.isWatching = false));
   listenForKeys(signal);
   listenForTeleop(signal);
-  let hasBegun = false;
+  let hasStarted = false;
   function begin() {
-    if (hasBegun || !link.state.status) return;
-    hasBegun = true;
-    fill(screen, running(link.state, signal));
+    if (hasStarted || !connection.state.status) return;
+    hasStarted = true;
+    fill(screen, running(connection.state, signal));
   }
-  link.addEventListener("state", begin, { signal });
+  connection.addEventListener("state", begin, { signal });
   begin();
   return screen;
 }

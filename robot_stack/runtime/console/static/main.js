@@ -2,8 +2,8 @@
 
 import { get } from "./api.js";
 import { auditScreen } from "./audit.js";
-import { button, fill, h, sentence, slot } from "./dom.js";
-import { link } from "./link.js";
+import { button, fill, h, sentence, memoized } from "./dom.js";
+import { connection } from "./connection.js";
 import { liveScreen } from "./live.js";
 import { markScreen } from "./marking.js";
 import { reviewScreen } from "./review.js";
@@ -11,14 +11,14 @@ import { scoreScreen } from "./scoring.js";
 import { onPadHold } from "./teleop.js";
 
 const SCREENS = { live: liveScreen, review: reviewScreen, audit: auditScreen, mark: markScreen, score: scoreScreen };
-const ROBOTS = { piper: "Real arm", "piper-emulated": "Emulated arm", "piper-twin": "Twin" };
+const ROBOTS = { piper: "Real arm", "piper-emulated": "Emulated arm", "piper-twin": "Simulator" };
 
 const holdButton = document.getElementById("hold");
 let shown = null;
 let run;
-let leaving = new AbortController();
+let controller = new AbortController();
 
-const drawNavigation = slot(document.querySelector("nav"), (current, activity) =>
+const drawNavigation = memoized(document.querySelector("nav"), (current, activity) =>
   Object.keys(SCREENS)
     .filter((name) => name !== "live" || activity)
     .map((name) => {
@@ -27,41 +27,41 @@ const drawNavigation = slot(document.querySelector("nav"), (current, activity) =
     }),
 );
 
-const drawBadges = slot(document.getElementById("badges"), (robot, isOnlyWatching, isRunning) => [
-  isRunning && h("a.badge.running", { href: "#live" }, "● A take is running"),
-  isOnlyWatching && [h("span.badge.watching", "Watching only"), button("Take control", null, () => link.claim())],
+const drawBadges = memoized(document.getElementById("badges"), (robot, isOnlyWatching, isRunning) => [
+  isRunning && h("a.badge.running", { href: "#live" }, "● An episode is running"),
+  isOnlyWatching && [h("span.badge.watching", "Watching only"), button("Take control", null, () => connection.claim())],
   robot && h(robot === "piper" ? "span.badge.real" : "span.badge", ROBOTS[robot]),
 ]);
 
-const drawAlarms = slot(document.getElementById("alarm"), (alarms) => alarms.map((text) => h("p", "⚠ ", text)));
+const drawAlarms = memoized(document.getElementById("alarm"), (alarms) => alarms.map((text) => h("p", "⚠ ", text)));
 
 function alarms({ status, setup }) {
-  if (link.health === "closed" && status?.session.stage === "done") {
-    return shown === "live" ? [] : ["The run is over. To go on here, run: robot-stack console DIR"];
+  if (connection.health === "closed" && status?.session.stage === "done") {
+    return shown === "live" ? [] : ["The run is over. To keep using the console, run: robot-stack console DIR"];
   }
-  if (link.health === "closed") {
+  if (connection.health === "closed") {
     return [`The console's command has ended or cannot be reached${status ? ", so Hold does nothing" : ""}. Trying again…`];
   }
-  if (link.health === "silent") return ["The run does not answer, so this image is old. Look at its terminal."];
+  if (connection.health === "silent") return ["The run does not answer, so this page is out of date. Look at its terminal."];
   return [status?.fault && sentence(`The arm stopped because ${status.fault}`), setup?.warning].filter(Boolean);
 }
 
 function update() {
-  const { state } = link;
-  if (link.health === "starting") return;
+  const { state } = connection;
+  if (connection.health === "starting") return;
   const asked = location.hash.slice(1);
-  const isOnOffer = Object.hasOwn(SCREENS, asked) && (asked !== "live" || state.run);
-  const name = isOnOffer ? asked : state.run ? "live" : "review";
+  const isAvailable = Object.hasOwn(SCREENS, asked) && (asked !== "live" || state.run);
+  const name = isAvailable ? asked : state.run ? "live" : "review";
   if (name !== shown || state.run !== run) {
-    leaving.abort();
-    [shown, run, leaving] = [name, state.run, new AbortController()];
-    fill(document.querySelector("main"), SCREENS[name](leaving.signal));
+    controller.abort();
+    [shown, run, controller] = [name, state.run, new AbortController()];
+    fill(document.querySelector("main"), SCREENS[name](controller.signal));
     get("coverage").then(({ name: study }) => {
       fill(document.getElementById("study"), study);
       document.title = `${study} · robot-stack`;
     }, () => {});
   }
-  const isOpen = link.health !== "closed";
+  const isOpen = connection.health !== "closed";
   drawNavigation(name, state.run && (state.status?.session.activity ?? "run"));
   drawBadges(state.setup?.robot, isOpen && state.run && !state.inControl, isOpen && name !== "live" && state.status?.prompt.stage === "running");
   drawAlarms(alarms(state));
@@ -70,14 +70,14 @@ function update() {
   holdButton.lastChild.hidden = !hasHoldKeys();
 }
 
-// A hold ends an automatic run, which a stray key should not.
-const hasHoldKeys = () => Boolean(link.state.run) && !link.state.setup?.is_automatic;
-const takesSpaces = (element) => element.matches("input") && element.type === "text";
-const isHoldKey = (event) => hasHoldKeys() && (event.key === "Escape" || (event.key === " " && !takesSpaces(event.target)));
-const hold = () => link.command({ key: "stop" });
+// A hold ends an automatic run, so the hold keys are off there to prevent accidents.
+const hasHoldKeys = () => Boolean(connection.state.run) && !connection.state.setup?.is_automatic;
+const isTextField = (element) => element.matches("input") && element.type === "text";
+const isHoldKey = (event) => hasHoldKeys() && (event.key === "Escape" || (event.key === " " && !isTextField(event.target)));
+const hold = () => connection.command({ key: "stop" });
 
 holdButton.addEventListener("pointerdown", (event) => {
-  event.preventDefault(); // With the focus, it would take the pedal's Enter for its own.
+  event.preventDefault(); // If the button had focus, the pedal's Enter would press it.
   hold();
 });
 onPadHold(() => hasHoldKeys() && hold());
@@ -89,7 +89,7 @@ addEventListener("keydown", (event) => {
   hold();
 }, true);
 addEventListener("keyup", (event) => isHoldKey(event) && event.preventDefault(), true);
-// What was clicked gives up the focus. A pedal's Enter would otherwise click it again.
+// Removes focus from a clicked control, or a pedal's Enter would click it again.
 addEventListener("click", (event) => event.detail && event.target.closest("a, button, [type=checkbox]")?.blur());
 addEventListener("hashchange", update);
-link.addEventListener("state", update);
+connection.addEventListener("state", update);

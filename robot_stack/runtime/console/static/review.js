@@ -1,95 +1,95 @@
-// Contact sheets: each cell's takes, the worst first.
+// The Review screen: each cell's episodes as thumbnails, with the worst first.
 
 import { address, get, post } from "./api.js";
 import { button, chips, count, empty, fill, h, isTyping, toast, warning } from "./dom.js";
-import { editor, standing, takePanel } from "./take.js";
+import { editor, qualityLabel, episodePanel } from "./episode.js";
 
-const FIRST_TAKES = 8;
-const MORE_TAKES = 48;
-const MORE_SHEETS = 24;
+const FIRST_EPISODES = 8;
+const MORE_EPISODES = 48;
+const MORE_CELLS = 24;
 
-const isDoubtful = (take) => take.status === "kept" && (take.flaws.length > 0 || take.outcome === "failure");
-const FILTERS = { All: () => true, Flawed: isDoubtful, "Not counted": (take) => take.status !== "kept" };
+const isFlawed = (episode) => episode.status === "kept" && (episode.flaws.length > 0 || episode.outcome === "failure");
+const FILTERS = { All: () => true, Flawed: isFlawed, "Not counted": (episode) => episode.status !== "kept" };
 
 export function reviewScreen(signal) {
-  const [toolbar, selection, sheets, panel] = [h(".toolbar"), h(".docked"), h(".sheets", h("p.note", "Reading the study…")), h("aside.panel")];
+  const [toolbar, selection, cells, panel] = [h(".toolbar"), h(".docked"), h(".cells", h("p.note", "Reading the study…")), h("aside.panel")];
   const [chosen, shown] = [new Set(), new Map()];
-  let [study, takes, filter, sheetLimit, openId, closing] = [null, new Map(), "All", MORE_SHEETS, null, null];
+  let [study, episodes, filter, cellLimit, openId, closing] = [null, new Map(), "All", MORE_CELLS, null, null];
 
   async function load() {
     try {
       study = await get("episodes");
     } catch (error) {
-      return fill(sheets, warning(error.message));
+      return fill(cells, warning(error.message));
     }
     if (signal.aborted) return;
-    takes = new Map(study.sheets.flatMap(({ tags, takes: each }) => each.map((take) => [take.id, { ...take, tags }])));
+    episodes = new Map(study.cells.flatMap(({ tags, episodes: each }) => each.map((episode) => [episode.id, { ...episode, tags }])));
     chosen.clear();
-    open(takes.has(openId) ? openId : null);
+    open(episodes.has(openId) ? openId : null);
     draw();
   }
 
-  async function change(path, body, deed) {
+  async function change(path, body, verb) {
     const done = await post(path, body);
-    if (done) toast(done.changed ? `${deed} ${count(done.changed, "episode")}.` : "There was nothing to change.");
+    if (done) toast(done.changed ? `${verb} ${count(done.changed, "episode")}.` : "There was nothing to change.");
     if (done || path === "undo") await load();
   }
 
   function open(id) {
     closing?.abort();
     [openId, closing] = [id, new AbortController()];
-    const order = [...takes.values()].filter((take) => take.id === id || FILTERS[filter](take)).map((take) => take.id);
+    const order = [...episodes.values()].filter((episode) => episode.id === id || FILTERS[filter](episode)).map((episode) => episode.id);
     const neighbour = (step) => order[order.indexOf(id) + step] && (() => open(order[order.indexOf(id) + step]));
     const moves = { back: neighbour(-1), next: neighbour(1), close: () => open(null) };
-    fill(panel, id && takePanel(takes.get(id), study.values, change, moves, closing.signal));
-    sheets.querySelectorAll(".take").forEach((each) => each.classList.toggle("open", each.dataset.id === id));
+    fill(panel, id && episodePanel(episodes.get(id), study.values, change, moves, closing.signal));
+    cells.querySelectorAll(".episode").forEach((each) => each.classList.toggle("open", each.dataset.id === id));
   }
 
   function drawSelection() {
-    const some = [...chosen].map((id) => takes.get(id));
+    const some = [...chosen].map((id) => episodes.get(id));
     const clear = button("Select none", null, () => { chosen.clear(); draw(); });
     fill(selection, some.length > 0 && h(".card.selection", h(".row", h("strong", `${some.length} selected`), clear), editor(some, study.values, change)));
   }
 
-  function card(take) {
-    const onchange = (event) => { event.target.checked ? chosen.add(take.id) : chosen.delete(take.id); drawSelection(); };
-    const strip = address(`episodes/${encodeURIComponent(take.id)}/strip`, { camera: take.camera });
-    return h(`article.take.${take.status}.${take.id === openId ? "open" : ""}`, { "data-id": take.id },
-      h("button.strip", { onclick: () => open(take.id), "aria-label": `Play ${take.name}` },
-        take.camera ? h("img", { loading: "lazy", src: strip, alt: "No image" }) : "No images"),
-      h("label", h("input", { type: "checkbox", checked: chosen.has(take.id), onchange }), h("span", take.name), h("span.note", take.durationS != null && `${take.durationS.toFixed(1)} s`)),
-      standing(take));
+  function card(episode) {
+    const onchange = (event) => { event.target.checked ? chosen.add(episode.id) : chosen.delete(episode.id); drawSelection(); };
+    const thumbnails = address(`episodes/${encodeURIComponent(episode.id)}/thumbnails`, { camera: episode.camera });
+    return h(`article.episode.${episode.status}.${episode.id === openId ? "open" : ""}`, { "data-id": episode.id },
+      h("button.thumbnails", { onclick: () => open(episode.id), "aria-label": `Play ${episode.name}` },
+        episode.camera ? h("img", { loading: "lazy", src: thumbnails, alt: "No image" }) : "No images"),
+      h("label", h("input", { type: "checkbox", checked: chosen.has(episode.id), onchange }), h("span", episode.name), h("span.note", episode.durationS != null && `${episode.durationS.toFixed(1)} s`)),
+      qualityLabel(episode));
   }
 
-  function sheet({ tags, takes: all }) {
+  function cellSection({ tags, episodes: all }) {
     const [key, some] = [JSON.stringify(tags), all.filter(FILTERS[filter])];
-    const limit = shown.get(key) ?? FIRST_TAKES;
-    const [kept, doubtful] = [all.filter((take) => take.status === "kept").length, all.filter(isDoubtful).length];
-    const summary = [`${kept} kept`, doubtful && `⚠ ${doubtful} of them flawed`, all.length - kept && `${all.length - kept} not counted`];
-    const more = () => { shown.set(key, limit + MORE_TAKES); draw(); };
-    return h("section.sheet",
+    const limit = shown.get(key) ?? FIRST_EPISODES;
+    const [kept, flawed] = [all.filter((episode) => episode.status === "kept").length, all.filter(isFlawed).length];
+    const summary = [`${kept} kept`, flawed && `⚠ ${flawed} of them flawed`, all.length - kept && `${all.length - kept} not counted`];
+    const more = () => { shown.set(key, limit + MORE_EPISODES); draw(); };
+    return h("section.cell",
       h(".row", chips(tags), h("span.note", summary.filter(Boolean).join(" · "))),
-      h(".takes", some.slice(0, limit).map(card)),
+      h(".episodes", some.slice(0, limit).map(card)),
       some.length > limit && button(`Show more of ${some.length}`, null, more));
   }
 
-  const undo = () => study?.undo && change("undo", { change: study.undo.id }, `Undid the ${study.undo.deed} of`);
+  const undo = () => study?.undo && change("undo", { change: study.undo.id }, `Undid the ${study.undo.action} of`);
 
   function draw() {
-    const all = [...takes.values()];
+    const all = [...episodes.values()];
     const tab = ([name, test]) =>
       h("button", { "aria-pressed": String(name === filter), onclick: () => { filter = name; draw(); } }, `${name} ${all.filter(test).length}`);
     fill(toolbar, all.length > 0 && [h(".row", Object.entries(FILTERS).map(tab), h("span.note", "The worst of each cell come first.")),
-      study.undo && button(`↶ Undo the ${study.undo.deed} of ${count(study.undo.count, "episode")}`, null, undo, "undo")]);
-    const some = study.sheets.filter((each) => each.takes.some(FILTERS[filter]));
-    fill(sheets, study.problems.map(warning), some.slice(0, sheetLimit).map(sheet),
-      some.length > sheetLimit && button(`Show more of ${some.length} cells`, null, () => { sheetLimit += MORE_SHEETS; draw(); }),
-      !some.length && (all.length ? empty("None of these", "Choose All to see the other takes.") : empty("No demos yet", "Record some with robot-stack collect, or bring yours with robot-stack import.")));
+      study.undo && button(`↶ Undo the ${study.undo.action} of ${count(study.undo.count, "episode")}`, null, undo, "undo")]);
+    const some = study.cells.filter((each) => each.episodes.some(FILTERS[filter]));
+    fill(cells, study.problems.map(warning), some.slice(0, cellLimit).map(cellSection),
+      some.length > cellLimit && button(`Show more of ${some.length} cells`, null, () => { cellLimit += MORE_CELLS; draw(); }),
+      !some.length && (all.length ? empty("None of these", "Choose All to see the other episodes.") : empty("No demos yet", "Record some with robot-stack collect, or bring yours with robot-stack import.")));
     drawSelection();
   }
 
   addEventListener("keydown", (event) => event.key === "Escape" && !isTyping(event) && study && open(null), { signal });
   signal.addEventListener("abort", () => closing?.abort());
   load();
-  return h(".review", h("div", toolbar, sheets, selection), panel);
+  return h(".review", h("div", toolbar, cells, selection), panel);
 }

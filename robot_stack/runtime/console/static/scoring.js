@@ -1,7 +1,7 @@
 // Blind scoring: a video, the instruction, the decoy and the rubric.
 
 import { get, post } from "./api.js";
-import { button, count, empty, fill, h, isTyping, toast, warning, words } from "./dom.js";
+import { button, count, empty, fill, h, isTyping, toast, warning, humanize } from "./dom.js";
 import { player } from "./player.js";
 
 const KEYS = { 0: "0", 0.5: "5", 1: "1", n: "n" };
@@ -9,10 +9,10 @@ const KEYS = { 0: "0", 0.5: "5", 1: "1", n: "n" };
 export function scoreScreen(signal) {
   const [body, progress, last] = [h("div"), h("span.note"), h("span")];
   const name = h("input", { value: localStorage.rater ?? "", placeholder: "Your name", maxlength: 200, onchange: load });
-  let [queue, leaving] = [null, null];
+  let [queue, controller] = [null, null];
 
   async function load() {
-    leaving?.abort();
+    controller?.abort();
     [localStorage.rater, queue] = [name.value, null];
     fill(progress);
     fill(last);
@@ -27,15 +27,15 @@ export function scoreScreen(signal) {
   }
 
   function show() {
-    leaving?.abort();
-    const { signal: left } = (leaving = new AbortController());
+    controller?.abort();
+    const { signal: left } = (controller = new AbortController());
     const [trial] = queue.due;
     fill(progress, `${queue.scored} scored, ${queue.due.length} to go`);
     if (!trial) {
       return fill(body, queue.scored ? empty("✓ All scored", `${queue.rater} has scored ${count(queue.scored, "trial")}. robot-stack report gives the results.`) : empty("Nothing to score", "OOD trials appear here after robot-stack evaluate."));
     }
-    const film = h("div");
-    let isOpen = false; // Until its video is there, so that a key pressed twice scores one trial.
+    const video = h("div");
+    let isOpen = false; // Stays false until the video has loaded, so that a key pressed twice scores one trial.
 
     async function answer(given) {
       if (!isOpen) return;
@@ -45,16 +45,16 @@ export function scoreScreen(signal) {
       if (!done) return load();
       queue.due.shift();
       queue.scored += 1;
-      fill(last, button(`↶ Undo the last score, ${given}`, null, async () => (await post("undo", done)) && (toast("Took the score back."), load()), "undo"));
+      fill(last, button(`↶ Undo the last score, ${given}`, null, async () => (await post("undo", done)) && (toast("Undid the score."), load()), "undo"));
       show();
     }
 
     const skip = () => { queue.due.push(queue.due.shift()); show(); };
     get(`episodes/${encodeURIComponent(trial.id)}`).then((found) => {
       if (left.aborted) return;
-      fill(film, player(trial.id, found, left));
-      setTimeout(() => (isOpen = film.dataset.open = true), 400);
-    }, (error) => fill(film, warning(error.message)));
+      fill(video, player(trial.id, found, left));
+      setTimeout(() => (isOpen = video.dataset.open = true), 400);
+    }, (error) => fill(video, warning(error.message)));
     addEventListener("keydown", (event) => {
       if (event.repeat || isTyping(event)) return;
       const given = Object.keys(KEYS).find((each) => KEYS[each] === event.key);
@@ -63,13 +63,13 @@ export function scoreScreen(signal) {
     }, { signal: left });
 
     const choice = ([given, meaning]) => h("button.choice", { onclick: () => answer(given) }, h("strong", given), h("span", meaning), h("kbd", KEYS[given]));
-    fill(body, h(".columns", film, h(".rubric",
-      h("p.note", "It was told"), h("h1", trial.instruction),
-      trial.decoy && h("p", "The decoy is the ", h("strong", words(trial.decoy)), "."),
+    fill(body, h(".columns", video, h(".rubric",
+      h("p.note", "Instruction"), h("h1", trial.instruction),
+      trial.decoy && h("p", "The decoy is the ", h("strong", humanize(trial.decoy)), "."),
       queue.rubric.map(choice), button("Skip", "s", skip))));
   }
 
-  signal.addEventListener("abort", () => leaving?.abort());
+  signal.addEventListener("abort", () => controller?.abort());
   load();
   return h("div", h(".toolbar", h(".row", h("label", "Rater ", name), progress), last), body);
 }

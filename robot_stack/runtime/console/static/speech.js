@@ -1,9 +1,9 @@
 // Says the next set-up aloud, and whatever needs the operator's attention.
 
-import { h, words } from "./dom.js";
-import { link } from "./link.js";
+import { h, humanize } from "./dom.js";
+import { connection } from "./connection.js";
 
-// Other voices would send the text to their makers.
+// A voice that is not local would send the text to its vendor.
 const localVoice = () => {
   const voices = (window.speechSynthesis?.getVoices() ?? []).filter((voice) => voice.localService);
   return voices.find((voice) => voice.lang.startsWith("en")) ?? voices[0];
@@ -28,11 +28,11 @@ export function speechSwitch(signal) {
     [localStorage.speaks, said] = [box.checked ? "yes" : "no", ""];
     window.speechSynthesis?.cancel();
   });
-  link.addEventListener("state", () => {
+  connection.addEventListener("state", () => {
     const voice = localVoice();
     note.textContent = voice ? "" : " (no voice installed)";
-    if (!(voice && box.checked && link.mayCommand) || link.state.setup.is_automatic) return;
-    const text = words(announcement(link.state.status));
+    if (!(voice && box.checked && connection.mayCommand) || connection.state.setup.is_automatic) return;
+    const text = humanize(announcement(connection.state.status));
     if (text && text !== said) {
       speechSynthesis.cancel();
       speechSynthesis.speak(Object.assign(new SpeechSynthesisUtterance(text), { voice }));

@@ -1,8 +1,8 @@
-// Drives the arm from keys and sticks. It sends small pushes, so the arm stops when this page does.
+// Drives the arm from keys and sticks. It sends small increments, so the arm stops when this page does.
 
 import { h, isTyping } from "./dom.js";
 import { press } from "./keys.js";
-import { link } from "./link.js";
+import { connection } from "./connection.js";
 
 const HELP = {
   "w s": "ahead, back",
@@ -14,26 +14,26 @@ const HELP = {
   g: "grip",
   Shift: "slow",
   "r r": "redo",
-  LB: "held, for a gamepad",
+  LB: "hold to use a gamepad",
 };
 
 export const teleopHelp = () =>
   h("p.note", Object.entries(HELP).map(([keys, effect]) => h("span", keys.split(" ").map((key) => h("kbd", key)), effect)));
 
-// For each part of a twist, the key that adds to it and the one that takes away.
+// For each axis of the twist, its positive key and its negative key.
 const PAIRS = ["ws", "ad", "eq", "ou", "ki", "jl"];
 const PERIOD_MS = 30;
-const LONGEST_MS = 100;
+const MAX_STEP_MS = 100;
 const SLOW = 0.25;
 const DEAD_ZONE = 0.15;
-// Of the browsers' standard gamepad.
+// Button indices in the Gamepad API's standard mapping.
 const [A, B, LB, BACK, START, UP, DOWN, LEFT, RIGHT] = [0, 1, 4, 8, 9, 12, 13, 14, 15];
 
 const deflection = (axis) => (Math.sign(axis) * Math.max(0, Math.abs(axis) - DEAD_ZONE)) / (1 - DEAD_ZONE);
 
 const gamepad = () => [...(navigator.getGamepads?.() ?? [])].find((each) => each?.mapping === "standard");
 
-/** On every screen, and whoever drives the arm. */
+/** Calls `hold` when B is pressed, on any screen and even if another tab has control. */
 export function onPadHold(hold) {
   let wasPressed = false;
   setInterval(() => {
@@ -49,13 +49,13 @@ export function listenForTeleop(signal) {
   // After a loss of focus, a button counts only once it has been seen released.
   let [padBefore, isPadArmed] = [null, false];
 
-  const isByHand = () => hasFocus && document.hasFocus() && link.mayCommand && link.state.status.prompt.by_hand;
-  const isDriving = () => isByHand() && link.state.status.prompt.stage === "running";
+  const isByHand = () => hasFocus && document.hasFocus() && connection.mayCommand && connection.state.status.prompt.by_hand;
+  const isDriving = () => isByHand() && connection.state.status.prompt.stage === "running";
 
-  function letGo() {
+  function release() {
     held.clear();
     [grips, padBefore, isPadArmed] = [false, null, false];
-    link.command({ let_go: true });
+    connection.command({ release: true });
   }
 
   function readPad() {
@@ -74,13 +74,13 @@ export function listenForTeleop(signal) {
   }
 
   function push() {
-    const seconds = Math.min(performance.now() - sentAt, LONGEST_MS) / 1000;
+    const seconds = Math.min(performance.now() - sentAt, MAX_STEP_MS) / 1000;
     sentAt = performance.now();
     const [sticks, keys] = [readPad(), [...held.values()]];
     if (isDriving()) {
       const byKeys = PAIRS.map(([more, less]) => (keys.includes(more) - keys.includes(less)) * (isSlow ? SLOW : 1));
       const push_s = byKeys.map((share, part) => Math.max(-1, Math.min(1, share + (sticks[part] ?? 0))) * seconds);
-      link.command({ push_s, grip: grips });
+      connection.command({ push_s, grip: grips });
     } else {
       held.clear();
     }
@@ -90,7 +90,7 @@ export function listenForTeleop(signal) {
   function onKey(event) {
     const key = event.key.toLowerCase();
     if (event.repeat) return;
-    push(); // Up to this instant, so that a short tap is a small step.
+    push(); // Sends the motion so far, so that a short tap gives a small step.
     isSlow = event.shiftKey;
     if (!isDriving()) return;
     if (isTyping(event) || key === "meta") held.clear(); // Some systems send no keyup under a modifier.
@@ -103,7 +103,7 @@ export function listenForTeleop(signal) {
   addEventListener("keydown", onKey, { signal });
   addEventListener("keyup", onKey, { signal });
   addEventListener("focus", () => (hasFocus = true), { signal });
-  addEventListener("blur", () => { hasFocus = false; letGo(); }, { signal });
-  for (const name of ["pagehide", "visibilitychange", "contextmenu"]) addEventListener(name, letGo, { signal });
-  signal.addEventListener("abort", () => { clearInterval(timer); letGo(); });
+  addEventListener("blur", () => { hasFocus = false; release(); }, { signal });
+  for (const name of ["pagehide", "visibilitychange", "contextmenu"]) addEventListener(name, release, { signal });
+  signal.addEventListener("abort", () => { clearInterval(timer); release(); });
 }

@@ -2,14 +2,14 @@
 
 import { h, svg } from "./dom.js";
 
-const LEAST_SPAN = 0.02;
+const MIN_SPAN = 0.02;
 
 export function traces({ columns, states, commands, durationS }, seek) {
   const width = durationS || 1;
   const rows = columns.map((name, column) => {
     const all = [states, commands].flatMap((series) => series?.values[column] ?? []);
     const [low, high] = [Math.min(...all), Math.max(...all)];
-    const span = Math.max(high - low, LEAST_SPAN);
+    const span = Math.max(high - low, MIN_SPAN);
     const line = (selector, series) =>
       series?.values[column] && svg(selector, {
         points: series.timesS.map((time, row) => `${time / width},${((high + low) / 2 - series.values[column][row]) / span}`).join(" "),

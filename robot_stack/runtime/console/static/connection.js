@@ -1,10 +1,10 @@
-// The page's line to the running session. It raises "state" and "image", and reconnects by itself.
+// The page's WebSocket to the running session. It dispatches "state" and "image", and reconnects by itself.
 
 const RETRY_MS = 700;
 const SILENT_MS = 2500;
 
-class Link extends EventTarget {
-  /** The server's latest word: run, setup, status, spots and inControl. */
+class Connection extends EventTarget {
+  /** The server's latest state: run, setup, status, spots and inControl. */
   state = {};
   /** "starting", "live", "silent" or "closed". */
   health = "starting";
@@ -12,14 +12,14 @@ class Link extends EventTarget {
   isWatching = false;
   #socket;
   #decoding = [];
-  #heardAt = performance.now();
+  #receivedAt = performance.now();
 
   constructor() {
     super();
     sessionStorage.tab ??= String(Math.random());
     this.#connect();
     setInterval(() => {
-      if (this.health === "live" && this.state.status && performance.now() - this.#heardAt > SILENT_MS) this.#announce("silent");
+      if (this.health === "live" && this.state.status && performance.now() - this.#receivedAt > SILENT_MS) this.#setHealth("silent");
     }, 250);
   }
 
@@ -28,8 +28,8 @@ class Link extends EventTarget {
   }
 
   command(content) {
-    const { stamp_ns, turn } = this.state.status ?? {};
-    this.#send({ command: { ...content, stamp_ns, turn } });
+    const { stamp_ns, prompt_id } = this.state.status ?? {};
+    this.#send({ command: { ...content, stamp_ns, prompt_id } });
   }
 
   claim() {
@@ -45,11 +45,11 @@ class Link extends EventTarget {
     this.#socket.binaryType = "arraybuffer";
     this.#socket.onopen = () => this.#send({ tab: sessionStorage.tab, ready: true, watching: this.isWatching });
     this.#socket.onmessage = ({ data }) => {
-      if (typeof data === "string") this.#take(JSON.parse(data));
+      if (typeof data === "string") this.#receive(JSON.parse(data));
       else this.#decoding.push(this.#decode(data));
     };
     this.#socket.onclose = () => {
-      this.#announce("closed");
+      this.#setHealth("closed");
       setTimeout(() => this.#connect(), RETRY_MS);
     };
   }
@@ -63,19 +63,19 @@ class Link extends EventTarget {
     this.dispatchEvent(new CustomEvent("image", { detail: number }));
   }
 
-  async #take(state) {
-    const isNews = !state.status || state.status.stamp_ns !== this.state.status?.stamp_ns;
-    if (isNews) this.#heardAt = performance.now();
+  async #receive(state) {
+    const isNew = !state.status || state.status.stamp_ns !== this.state.status?.stamp_ns;
+    if (isNew) this.#receivedAt = performance.now();
     this.state = state;
-    this.#announce(isNews || this.health !== "silent" ? "live" : "silent");
+    this.#setHealth(isNew || this.health !== "silent" ? "live" : "silent");
     await Promise.all(this.#decoding.splice(0));
     this.#send({ ready: true, watching: this.isWatching && !document.hidden });
   }
 
-  #announce(health) {
+  #setHealth(health) {
     this.health = health;
     this.dispatchEvent(new Event("state"));
   }
 }
 
-export const link = new Link();
+export const connection = new Connection();

@@ -1,4 +1,4 @@
-"""The study as the page may reach it. Episodes go by their ids, and no request names a file."""
+"""The routes' access to the study. Episodes are looked up by id, so no request can name a file."""
 
 import threading
 from collections.abc import Iterator
@@ -20,49 +20,50 @@ class NotFoundError(InputError):
     pass
 
 
-class Library:
+class StudyAccess:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._entries: dict[str, CatalogueEntry] = {}
-        self._extent: object = None
-        self._listing = threading.Lock()
+        self._cached_version: object = None
+        self._cache_lock = threading.Lock()
 
     @property
     def study(self) -> Study:
-        """Opened anew each time, as its file may have been edited."""
+        """The study, opened again on each use because study.yaml may have been edited."""
         return Study.open(self.root)
 
     @contextmanager
     def editing(self) -> Iterator[Study]:
-        """One edit at a time, so that each sees what the one before has done."""
+        """Yields the study under a lock, so that each edit sees the result of the previous one."""
         study = self.study
         with study.paths.lock("console", _EDIT_TIMEOUT_S):
             yield study
 
     def entry(self, episode_id: str) -> CatalogueEntry:
-        """A demo, an episode that was set aside, or a trial. A page asks for hundreds, so they are cached."""
-        with self._listing:
-            if (extent := self._measure()) != self._extent:
+        """Finds a demo, a set-aside episode or a trial by id. The listing is cached between changes."""
+        with self._cache_lock:
+            if (version := self._version()) != self._cached_version:
                 study = self.study
                 found = [
                     *lookup.everything(study).entries,
                     *study.store.catalogue(study.paths.trials).entries,
                 ]
-                self._entries, self._extent = {each.id: each for each in reversed(found)}, extent
+                self._entries, self._cached_version = {each.id: each for each in reversed(found)}, version
         if episode_id not in self._entries:
             raise NotFoundError(f"The study has no episode {episode_id!a:.40}; reload the page.")
         return self._entries[episode_id]
 
-    def _measure(self) -> object:
+    def _version(self) -> object:
+        """Returns a value that changes whenever an episode is added or the log grows."""
         paths = (self.root / name for name in ("episodes", "set-aside", "trials", "log.jsonl"))
         return [
             (found := path.stat()).st_mtime_ns + found.st_size if path.exists() else None for path in paths
         ]
 
 
-def _library(request: Request) -> Library:
-    library: Library = request.app.state.library
-    return library
+def _study_access(request: Request) -> StudyAccess:
+    access: StudyAccess = request.app.state.access
+    return access
 
 
-Shelf = Annotated[Library, Depends(_library)]
+InjectedStudy = Annotated[StudyAccess, Depends(_study_access)]

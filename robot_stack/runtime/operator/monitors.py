@@ -1,4 +1,4 @@
-"""What is measured for the operator's eyes alone: the devices' health, and the pace of the work."""
+"""Figures that are only displayed: the cameras' frame rates, and the time that is left."""
 
 import itertools
 import statistics
@@ -11,7 +11,7 @@ from robot_stack.runtime.operator.status import DeviceHealth
 
 _SILENT_S = 1.0
 _LONGEST_EPISODE = 3
-"""As a multiple of the median. Anything longer was a break."""
+"""An episode counts as at most this multiple of the median, as a longer one included a break."""
 
 
 class CameraHealth:
@@ -19,7 +19,7 @@ class CameraHealth:
         self._stamps_ns: dict[str, deque[int]] = {name: deque(maxlen=30) for name in cameras}
         self._now_ns = 0
         self.images: dict[str, bytes] = {}
-        """The newest of each camera, until they are taken."""
+        """Each camera's newest JPEG that has not been sent to the console yet."""
 
     def update(self, readings: Readings) -> None:
         self._now_ns = readings.now_ns
@@ -44,7 +44,7 @@ class CameraHealth:
 
 
 class TimeLeft:
-    """From the latest episodes of this run, with their redos and their changes of set-up."""
+    """Estimates the remaining time from the last 20 episodes, including redos and set-up changes."""
 
     def __init__(self) -> None:
         self._done: int | None = None
