@@ -83,10 +83,9 @@ def _import(source: Path, folder: Path, options: "ImportOptions", as_json: bool)
 
     from robot_stack.datasets.importers import pipeline
 
-    plan = pipeline.plan_import(source, folder, options)
     with output.stage("Import") as listener:
-        result = pipeline.run_import(plan, listener)
-    cells = Counter(demo.cell for demo in result.imported)
+        result = pipeline.import_episodes(source, folder, options, listener)
+    cells = Counter(demo.tags for demo in result.imported)
     steps = sum(len(demo.episode.recording) for demo in result.imported)
     _print_notes(result.notes, result.refused)
     if as_json:
@@ -107,7 +106,7 @@ def _import(source: Path, folder: Path, options: "ImportOptions", as_json: bool)
     else:
         if cells:
             rows = ((*cell.values(), count) for cell, count in cells.items())
-            output.print_table((*plan.study.design.factors, "Episodes"), rows)
+            output.print_table((*next(iter(cells)), "Episodes"), rows)
             print()
         imported, skipped, refused = len(result.imported), len(result.skipped), len(result.refused)
         print(f"Episodes: {imported} imported, {skipped} there already, {refused} refused.")

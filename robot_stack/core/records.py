@@ -25,7 +25,9 @@ R = TypeVar("R", bound=Record)
 def check_version(found: object, supported: int, origin: object) -> None:
     """Refuses data from a later release, because reading it could give a wrong result."""
     if not isinstance(found, int) or found < 1:
-        raise InputError(f"{origin} needs a whole number as its format_version; see docs/formats.md.")
+        raise InputError(
+            f"{origin} needs a whole number as its format_version; see docs/reference/formats.md."
+        )
     if found > supported:
         raise InputError(
             f"{origin} has format version {found}, and this release reads up to {supported}; "
@@ -51,5 +53,5 @@ def parse_record(kind: type[R], text: str | bytes, origin: object, *, version: i
             raise InputError(f"{origin}: {cause}") from None
         where = ".".join(map(str, first["loc"]))
         raise InputError(
-            f"{origin} is not valid at {where!r} ({first['msg']}); see docs/formats.md."
+            f"{origin} is not valid at {where!r} ({first['msg']}); see docs/reference/formats.md."
         ) from None

@@ -1,4 +1,4 @@
-"""Reads an episode file. docs/formats.md is the specification."""
+"""Reads an episode file. docs/reference/formats.md is the specification."""
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence

@@ -116,19 +116,22 @@ class EpisodeStore:
             known[name] = list(dict.fromkeys([*own, *(cell[name] for cell in bridges)]))
         return known
 
-    def check_tags(self, tags: Mapping[str, str], origin: object) -> Cell:
-        """Refuses tags that a new or retagged demo may not have."""
+    def check_tags(self, tags: Mapping[str, str], origin: object, fix: str = "give one") -> Cell:
+        """Refuses tags that a demo may not have. `fix` says how to add a missing factor, named by `{}`."""
         factors = self.design.factors
         for name, value in tags.items():
             if name not in factors:
-                raise InputError(f"{origin}: {unknown('factor', name, factors)}")
+                problem = unknown("factor", name, factors)
+                raise InputError(f"{origin}: {problem} A new one goes in {self.paths.spec}.")
             if factors[name].values and value not in factors[name].values:
                 known = [*factors[name].values, *(cell[name] for cell in self.log.bridges())]
                 if value not in known:
-                    complaint = unknown(f"{name} value", value, dict.fromkeys(known))
-                    raise InputError(f"{origin}: {complaint} A new one goes in {self.paths.spec}.")
-        for name in factors.keys() - tags.keys():
-            raise InputError(f"{origin}: there is no value for the factor {name!r}; give one.")
+                    problem = unknown(f"{name} value", value, dict.fromkeys(known))
+                    raise InputError(f"{origin}: {problem} A new one goes in {self.paths.spec}.")
+        if missing := [name for name in factors if name not in tags]:
+            raise InputError(
+                f"{origin} has no value for the factor {missing[0]!r}; {fix.format(missing[0])}."
+            )
         return self.design.cell(tags)
 
     def _numbering(self) -> AbstractContextManager[None]:

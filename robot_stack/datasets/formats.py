@@ -30,7 +30,7 @@ class Importer(Protocol):
     def matches(self, path: Path) -> bool:
         """Whether this file or folder is in the format."""
 
-    def read(self, place: "Location") -> "list[ReadResult]":
+    def read(self, location: "Location") -> "list[ReadResult]":
         """The episodes in a file or folder that matches. An InputError refuses all of them."""
 
 

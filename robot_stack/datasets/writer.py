@@ -1,4 +1,4 @@
-"""Writes an episode file as its samples arrive. docs/formats.md is the specification."""
+"""Writes an episode file as its samples arrive. docs/reference/formats.md is the specification."""
 
 import os
 import re

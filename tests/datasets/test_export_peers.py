@@ -1,4 +1,4 @@
-"""Exports, read by the real lerobot and openpi. Each lives in its own environment; see docs/export.md."""
+"""Exports, read by the real lerobot and openpi. Each has its own environment: docs/how-to/export.md."""
 
 import json
 import os

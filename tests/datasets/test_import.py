@@ -403,9 +403,7 @@ def test_an_import_resumes_skips_and_can_be_undone(run, source, root):
         aloha(source / f"episode_{number}.hdf5", number)
     shutil.copy(source / "episode_2.hdf5", source / "episode_2 copy.hdf5")
     with pytest.raises(KeyboardInterrupt):
-        pipeline.run_import(
-            pipeline.plan_import(source, root, ImportOptions(instruction="lift it")), interrupt
-        )
+        pipeline.import_episodes(source, root, ImportOptions(instruction="lift it"), interrupt)
     (root / "drafts/import/left.h5").write_text("by a kill")
     assert counts() == (2, 2)
     assert not (root / "drafts/import/left.h5").exists()

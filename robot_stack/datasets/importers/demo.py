@@ -21,16 +21,16 @@ from robot_stack.robot.messages import Frame, JointSample
 @dataclass(frozen=True)
 class ImportedDemo:
     episode: ResolvedEpisode
-    cell: Cell
+    tags: Cell
     instruction: str
-    camera: str
+    camera: str = ""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def info(self, index: int, session: str, options: ImportOptions) -> EpisodeInfo:
         episode, recording, arm = self.episode, self.episode.recording, self.episode.arm
         return EpisodeInfo(
             id=self.id,
-            tags=dict(self.cell),
+            tags=dict(self.tags),
             index=index,
             instruction=self.instruction,
             camera=self.camera,
@@ -46,7 +46,7 @@ class ImportedDemo:
             clock="nominal",
             anchor_stamp_ns=0,
             anchor_unix_ns=time.time_ns(),
-            derivation=recording.exported.origin.derivation if recording.exported else None,
+            derivation=recording.exported.derivation if recording.exported else None,
             origin=Origin(
                 layout=recording.layout.name,
                 source=printable(recording.location.path.absolute()),

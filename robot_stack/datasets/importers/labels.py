@@ -1,29 +1,24 @@
 """Each episode's tags and instruction. The table takes priority, then the source, then the flags."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError
+from robot_stack.datasets.importers.demo import ImportedDemo
 from robot_stack.datasets.importers.options import ImportOptions
-from robot_stack.datasets.importers.source_episode import Location, SourceEpisode
+from robot_stack.datasets.importers.resolution import ResolvedEpisode
 from robot_stack.datasets.importers.tag_table import INSTRUCTION
-from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.tables.spelling import Spelling
+from robot_stack.design.cell import Cell
 from robot_stack.design.spec import MAX_NAME_LENGTH
 
 
-@dataclass(frozen=True)
-class EpisodeLabel:
-    location: Location
-    tags: Mapping[str, str]
-    instruction: str
-
-
-def label_of(
-    recording: SourceEpisode, row: Mapping[str, str], options: ImportOptions, notes: list[str]
-) -> EpisodeLabel:
-    stored = recording.exported.origin.tags if recording.exported else {}
+def label(
+    episode: ResolvedEpisode, row: Mapping[str, str], options: ImportOptions, notes: list[str]
+) -> ImportedDemo:
+    recording = episode.recording
+    stored = recording.exported.tags if recording.exported else {}
     listed = {name: value for name, value in row.items() if name != INSTRUCTION}
     names = Spelling([*stored, *options.tags])
     tags = {names(name): value for each in (options.tags, stored, listed) for name, value in each.items()}
@@ -40,43 +35,25 @@ def label_of(
                 f"{recording.location}: the tag {name:.40}={value:.40} is too long; "
                 f"keep names and values to {MAX_NAME_LENGTH} characters."
             )
-    return EpisodeLabel(recording.location, tags, instruction)
+    return ImportedDemo(episode, Cell(tags), instruction)
 
 
-def match_study(
-    labels: Iterable[EpisodeLabel], study: Study, known: Mapping[str, Iterable[str]]
-) -> list[EpisodeLabel]:
+def match_study(demos: Iterable[ImportedDemo], study: Study) -> Iterator[ImportedDemo]:
     """Spells the tags as the study does. Raises for a factor or value that the study does not allow."""
-    factors = study.design.factors
-    names = Spelling(factors)
-    values = {name: Spelling(known.get(name, ())) for name in factors}
-
-    def fitted(label: EpisodeLabel) -> EpisodeLabel:
-        tags = {names(name): value for name, value in label.tags.items()}
-        if INSTRUCTION in factors and label.instruction:
-            tags.setdefault(INSTRUCTION, label.instruction)
-        if not (label.instruction or study.is_planned):
+    names = Spelling(study.design.factors)
+    values = {name: Spelling(known) for name, known in study.store.known_values().items()}
+    for demo in demos:
+        location = demo.episode.recording.location
+        tags = {names(name): value for name, value in demo.tags.items()}
+        if INSTRUCTION in values and demo.instruction:
+            tags.setdefault(INSTRUCTION, demo.instruction)
+        if not (demo.instruction or study.is_planned):
             raise InputError(
-                f"{label.location} does not say what the arm was to do; give --instruction TEXT, "
+                f"{location} does not say what the arm was to do; give --instruction TEXT, "
                 "or an `instruction` column with --tags."
             )
-        _check_factors(label.location, tags, study)
-        spelled = {name: values[name](value) for name, value in tags.items()}
-        cell = study.store.check_tags(spelled, label.location)
-        return EpisodeLabel(label.location, cell, label.instruction or study.spec.instruction_for(cell))
-
-    return list(map(fitted, labels))
-
-
-def _check_factors(location: Location, tags: Mapping[str, str], study: Study) -> None:
-    factors = study.design.factors
-    for name in tags:
-        if name not in factors:
-            problem = unknown("factor", name, factors)
-            raise InputError(f"{location}: {problem} A new one goes in {study.root / SPEC_FILE}.")
-    for name in factors:
-        if name not in tags:
-            raise InputError(
-                f"{location} has no value for the factor {name!r}; "
-                f"give --tag {name}=VALUE, or fill in that column with --tags."
-            )
+        tags |= {name: values[name](value) for name, value in tags.items() if name in values}
+        cell = study.store.check_tags(
+            tags, location, "give --tag {}=VALUE, or fill in that column with --tags"
+        )
+        yield replace(demo, tags=cell, instruction=demo.instruction or study.spec.instruction_for(cell))

@@ -7,8 +7,7 @@ import yaml
 
 from robot_stack.core import files
 from robot_stack.core.errors import InputError
-from robot_stack.datasets.importers.labels import EpisodeLabel
-from robot_stack.datasets.importers.resolution import ResolvedEpisode
+from robot_stack.datasets.importers.demo import ImportedDemo
 from robot_stack.datasets.importers.tag_table import INSTRUCTION
 from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.study import Study
@@ -25,15 +24,16 @@ _COMMENT = """\
 """
 
 
-def draft(root: Path, readings: Sequence[ResolvedEpisode], labels: Sequence[EpisodeLabel]) -> Study:
+def draft(root: Path, demos: Sequence[ImportedDemo]) -> Study:
     """Infers the study's factors and rate from the episodes, without writing anything."""
     files.check_can_be_folder(root)
-    sidecars = [each.recording.exported.sidecar for each in readings if each.recording.exported]
+    episodes = [demo.episode for demo in demos]
+    sidecars = [each.recording.sidecar for each in episodes if each.recording.sidecar]
     stated = {name: kind for sidecar in sidecars for name, kind in sidecar.factors.items()}
     kinds: dict[str, str] = {
         name: stated.get(name) or ("task" if name_key(name) in _TASK_NAMES else "nuisance")
-        for label in labels
-        for name in label.tags
+        for demo in demos
+        for name in demo.tags
     }
     if "task" not in kinds.values():
         kinds = {INSTRUCTION: "task"} | kinds
@@ -43,7 +43,7 @@ def draft(root: Path, readings: Sequence[ResolvedEpisode], labels: Sequence[Epis
         )
     content = {
         "format_version": 1,
-        "rate_hz": min(max(min(each.rate_hz for each in readings), _SLOWEST_HZ), _FASTEST_HZ),
+        "rate_hz": min(max(min(each.rate_hz for each in episodes), _SLOWEST_HZ), _FASTEST_HZ),
         "factors": {name: {"kind": kind} for name, kind in kinds.items()},
         "camera_factor": next((each.camera_factor for each in sidecars if each.camera_factor in kinds), None),
     }

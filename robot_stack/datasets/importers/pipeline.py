@@ -5,7 +5,7 @@ import shutil
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from robot_stack.core.errors import InputError
@@ -23,18 +23,6 @@ from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
 
 
-@dataclass(frozen=True)
-class ImportPlan:
-    """An import that has been checked, and not begun."""
-
-    source: Path
-    study: Study
-    options: ImportOptions
-    demos: Sequence[ImportedDemo]
-    refused: Sequence[ReadFailure]
-    notes: Sequence[str]
-
-
 @dataclass
 class ImportResult:
     imported: list[ImportedDemo] = field(default_factory=list)
@@ -44,46 +32,47 @@ class ImportResult:
     notes: list[str] = field(default_factory=list)
 
 
-def plan_import(source: Path, root: Path, options: ImportOptions) -> ImportPlan:
+def import_episodes(
+    source: Path, root: Path, options: ImportOptions, listener: Listener = ignore
+) -> ImportResult:
+    """Adds the episodes that the study at `root` lacks, so a second run resumes the first."""
+    result = ImportResult()
+    notes: list[str] = []
+    study, demos = _prepare(source, root, options, result, notes)
+    root.mkdir(parents=True, exist_ok=True)
+    with study.paths.lock("import"):
+        if not study.paths.spec.exists():
+            result.notes.append(new_study.write(study))
+        _add(source, options, _not_yet_imported(demos, study.store, result), study.store, result, listener)
+    if result.imported:
+        result.notes += [*dict.fromkeys(notes), *_warnings(study.store, result.imported)]
+    return result
+
+
+def _prepare(
+    source: Path, root: Path, options: ImportOptions, result: ImportResult, notes: list[str]
+) -> tuple[Study, list[ImportedDemo]]:
+    """Reads, checks and labels the source's episodes, without writing anything."""
     if source.resolve() == root.resolve():
         raise InputError(f"{root} is the source too; choose another folder for the study.")
     study = Study.open(root) if (root / SPEC_FILE).exists() else None
-    notes: list[str] = []
-    results = discovery.find(source, ignoring=root)
-    recordings, unread = split_failures(results)
+    found = discovery.find(source, ignoring=root)
+    recordings, unread = split_failures(found)
     resolved, unresolved = resolution.resolve(recordings, options, notes)
+    result.refused += [*unread, *unresolved]
     factors = study.design.factors if study else {}
-    rows = tag_table.read(options.table, results, factors, notes) if options.table else {}
-    gathered = [
-        labels.label_of(each.recording, rows.get(each.recording.location, {}), options, notes)
-        for each in resolved
+    rows = tag_table.read(options.table, found, factors, notes) if options.table else {}
+    labelled = [
+        labels.label(each, rows.get(each.recording.location, {}), options, notes) for each in resolved
     ]
-    known = study.store.known_values() if study else {}
     if study:
         study.store.check_robots(each.robot for each in resolved)
-    study = study or new_study.draft(root, resolved, gathered)
+    study = study or new_study.draft(root, labelled)
     demos = []
-    for episode, label in zip(resolved, labels.match_study(gathered, study, known), strict=True):
-        camera = resolution.policy_camera(
-            episode, label.tags.get(study.design.camera_factor or ""), options, notes
-        )
-        demos.append(ImportedDemo(episode, Cell(label.tags), label.instruction, camera))
-    return ImportPlan(source, study, options, demos, [*unread, *unresolved], list(dict.fromkeys(notes)))
-
-
-def run_import(plan: ImportPlan, listener: Listener = ignore) -> ImportResult:
-    """Adds the demos that the study lacks, so a second run resumes the first."""
-    study, result = plan.study, ImportResult(refused=list(plan.refused))
-    study.root.mkdir(parents=True, exist_ok=True)
-    with study.paths.lock("import"):
-        if not (study.root / SPEC_FILE).exists():
-            result.notes.append(new_study.write(study))
-        drafts = study.paths.drafts / "import"
-        shutil.rmtree(drafts, ignore_errors=True)
-        _add(plan, _not_yet_imported(plan.demos, study.store, result), drafts, result, listener)
-    if result.imported:
-        result.notes += [*plan.notes, *_warnings(study.store, result.imported)]
-    return result
+    for demo in labels.match_study(labelled, study):
+        tagged = demo.tags.get(study.design.camera_factor or "")
+        demos.append(replace(demo, camera=resolution.policy_camera(demo.episode, tagged, options, notes)))
+    return study, demos
 
 
 def _not_yet_imported(
@@ -95,7 +84,7 @@ def _not_yet_imported(
     for demo in demos:
         recording = demo.episode.recording
         first = firsts.get(recording.fingerprint)
-        is_ours = recording.exported and recording.exported.origin.source in ids
+        is_ours = recording.exported and recording.exported.source in ids
         if recording.fingerprint in fingerprints or is_ours:
             result.skipped.append(recording.location)
         elif first:
@@ -108,11 +97,17 @@ def _not_yet_imported(
 
 
 def _add(
-    plan: ImportPlan, demos: Sequence[ImportedDemo], drafts: Path, result: ImportResult, listener: Listener
+    source: Path,
+    options: ImportOptions,
+    demos: Sequence[ImportedDemo],
+    store: EpisodeStore,
+    result: ImportResult,
+    listener: Listener,
 ) -> None:
-    study, session = plan.study, uuid.uuid4().hex
+    drafts, session = store.paths.drafts / "import", uuid.uuid4().hex
+    shutil.rmtree(drafts, ignore_errors=True)
     used: defaultdict[Cell, set[int]] = defaultdict(set)
-    for entry in study.store.catalogue().kept:
+    for entry in store.catalogue().kept:
         used[Cell(entry.tags)].add(entry.index)
     for done, demo in enumerate(demos, 1):
         location = demo.episode.recording.location
@@ -123,11 +118,11 @@ def _add(
                 result.refused.append(ReadFailure(location, str(error)))
                 continue
             if not result.imported:  # Only now, so that an import that adds nothing is not logged.
-                source, ids = printable(plan.source.absolute()), tuple(each.id for each in demos)
-                study.log.append(log.Added(how="import", source=source, episodes=ids))
-            index = next(index for index in itertools.count() if index not in used[demo.cell])
-            study.store.admit(writer, _relinked(demo.info(index, session, plan.options), study.store))
-        used[demo.cell].add(index)
+                ids = tuple(each.id for each in demos)
+                store.log.append(log.Added(how="import", source=printable(source.absolute()), episodes=ids))
+            index = next(index for index in itertools.count() if index not in used[demo.tags])
+            store.admit(writer, _relinked(demo.info(index, session, options), store))
+        used[demo.tags].add(index)
         result.imported.append(demo)
         listener(Progress(done, len(demos), location.name))
 

@@ -37,22 +37,18 @@ def resolve(
 ) -> tuple[list[ResolvedEpisode], list[ReadFailure]]:
     side = _choose_side(recordings, options, notes)
     results = [try_read(each.location, partial(_resolve_one, each, side, options)) for each in recordings]
-    readings = [each for each in results if isinstance(each, ResolvedEpisode)]
-    refusals = [each for each in results if isinstance(each, ReadFailure)]
+    resolved = [each for each in results if isinstance(each, ResolvedEpisode)]
+    failures = [each for each in results if isinstance(each, ReadFailure)]
     # If most fail, the options are wrong. The few that pass, as with a gripper that stays shut, are luck.
-    if refusals and len(refusals) >= len(readings):
-        raise InputError(str(refusals[0]))
-    for episode in readings:
+    if failures and len(failures) >= len(resolved):
+        raise InputError(str(failures[0]))
+    for episode in resolved:
         notes += [*assumptions(episode.recording, options), *_warnings(episode, options)]
-    return readings, refusals
+    return resolved, failures
 
 
 def rate_of(recording: SourceEpisode, options: ImportOptions) -> float:
     return recording.rate_hz or options.rate_hz or recording.layout.usual_rate_hz
-
-
-def colour_of(recording: SourceEpisode, options: ImportOptions) -> Colour:
-    return "rgb" if recording.exported else options.colour or "rgb"
 
 
 def assumptions(recording: SourceEpisode, options: ImportOptions) -> Iterator[str]:
@@ -120,7 +116,7 @@ def _choose_side(
 def _resolve_one(recording: SourceEpisode, side: Side | None, options: ImportOptions) -> ResolvedEpisode:
     both = arms.split_arms(recording)
     arm = both[side] if side and both else ArmTrajectory(recording.states, recording.actions)
-    exported_robot = recording.exported.origin.robot if recording.exported else None
+    exported_robot = recording.exported.robot if recording.exported else None
     robot = exported_robot or options.robot or OTHER_ROBOT
     if robot != OTHER_ROBOT:
         if not recording.may_be_joint_targets:
@@ -133,14 +129,13 @@ def _resolve_one(recording: SourceEpisode, side: Side | None, options: ImportOpt
         side=side if both else None,
         robot=robot,
         rate_hz=rate_of(recording, options),
-        colour=colour_of(recording, options),
+        colour="rgb" if recording.exported else options.colour or "rgb",
         cameras=recording.cameras if options.video else {},
     )
 
 
 def _warnings(episode: ResolvedEpisode, options: ImportOptions) -> Iterator[str]:
     recording = episode.recording
-    origin = recording.exported.origin if recording.exported else None
     if episode.side and not episode.arm.moves and arms.moving_sides([recording]):
         yield f"In some episodes the {episode.side} arm is still, and the other one moves; check --arm."
     if episode.robot == OTHER_ROBOT:
@@ -153,5 +148,5 @@ def _warnings(episode: ResolvedEpisode, options: ImportOptions) -> Iterator[str]
         yield "In some episodes the gripper never opens by a centimetre; check --gripper-scale."
     if recording.exported and options.gripper_scale:
         yield "A robot-stack export is in metres, so --gripper-scale is not used there."
-    if origin and origin.second_view and not origin.derivation:
+    if recording.exported and recording.exported.second_view and not recording.exported.derivation:
         yield "Each second view becomes an episode of its own, and counts as a demo."

@@ -81,14 +81,6 @@ class Trajectory:
 
 
 @dataclass(frozen=True)
-class ExportRecord:
-    """What `robot-stack export` wrote down about an episode."""
-
-    sidecar: Sidecar
-    origin: ExportedEpisode
-
-
-@dataclass(frozen=True)
 class SourceEpisode:
     location: Location
     layout: SourceFormat
@@ -101,7 +93,9 @@ class SourceEpisode:
     instruction: str = ""
     robot: str = ""
     """The robot's name in the source. It is not trusted to tell the units."""
-    exported: ExportRecord | None = None
+    exported: ExportedEpisode | None = None
+    """Its entry in `sidecar`, if robot-stack exported it. An importer leaves both empty."""
+    sidecar: Sidecar | None = None
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

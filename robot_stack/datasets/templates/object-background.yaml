@@ -1,5 +1,5 @@
 # Each object is demonstrated alone, with its own camera and background. Trials show both objects.
-# docs/studies.md explains every key.
+# docs/reference/study.md explains every key.
 format_version: 1
 seed: 0
 rate_hz: 10

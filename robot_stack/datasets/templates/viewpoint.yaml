@@ -1,5 +1,5 @@
 # Each object is demonstrated from one camera only, so the camera alone tells a policy what to pick.
-# docs/studies.md explains every key.
+# docs/reference/study.md explains every key.
 format_version: 1
 seed: 0
 rate_hz: 10

@@ -1,1 +1,1 @@
-"""Plans bridges: the demos that weaken a shortcut most. Start with planner.py, or docs/bridges.md."""
+"""Plans bridges: the demos that weaken a shortcut most. Start with planner.py."""
