@@ -11,6 +11,7 @@ import pytest
 from helpers import FIXTURE, ROOT, collect_in_process
 
 from robot_stack.analysis.metrics.assessment import Assessment
+from robot_stack.datasets.exporters.pipeline import export
 from robot_stack.datasets.steps import aligned_steps
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.rig_file import load_rig
@@ -133,3 +134,10 @@ def test_an_augmented_study_and_the_policies_of_its_release(tmp_path, monkeypatc
         policy = load_checkpoint(study.paths.checkpoint(name))
         assert policy.manifest.label(made.info.cell) == "synthetic"
         assert policy.infer(observation)[0] == pytest.approx(expected, abs=1e-3)
+
+
+def test_an_export_keeps_the_keys_and_the_id_of_its_release(tmp_path):
+    study = Study.open(shutil.copytree(ROOT / "tests/fixtures/study-v1", tmp_path / "study"))
+    done = export(study, tmp_path / "out", "aloha")
+    assert "picture_size" in json.loads((tmp_path / "out/export.json").read_text())
+    assert done.manifest.id == "30e1645c1773e7ecbb62cb4131d9768b079b6856af0e97dc5fcefe8d7e982f3a"

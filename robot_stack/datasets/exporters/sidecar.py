@@ -67,7 +67,7 @@ class Sidecar(Record):
     format: str
     video: bool
     rate_hz: float
-    image_size: tuple[int, int]
+    image_size: tuple[int, int] = Field(alias="picture_size")
     nearly_constant: tuple[str, ...]
     factors: dict[str, Literal["task", "nuisance"]] = Field(default_factory=dict)
     camera_factor: str | None = None
