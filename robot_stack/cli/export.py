@@ -39,12 +39,12 @@ def export(
     from robot_stack.core.workers import Workers
     from robot_stack.datasets.exporters import pipeline
     from robot_stack.datasets.exporters.folder import README_FILE
-    from robot_stack.datasets.exporters.selection import Selection
+    from robot_stack.datasets.exporters.selection import ViewFilter
     from robot_stack.datasets.study import Study
 
     if views not in _VIEWS:
         raise InputError(f"--views: {unknown('choice', views, _VIEWS)}")
-    selection = Selection([Cell.parse(text) for text in only or ()], views == "all", include_held_out)
+    selection = ViewFilter([Cell.parse(text) for text in only or ()], views == "all", include_held_out)
     study = Study.open(folder)
     with Workers.of(jobs, ray, folder, out) as workers, output.stage("Export") as listener:
         done = pipeline.export(

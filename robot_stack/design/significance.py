@@ -1,7 +1,7 @@
 """A permutation test of whether two factors are associated more strongly than by chance."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import xlogy
@@ -41,16 +41,6 @@ def p_value(tasks: Integers, nuisances: Integers, tests: int, random: np.random.
 
 def is_sampled(tasks: Integers, nuisances: Integers) -> bool:
     return len(tasks) > MOST_ROWS and bool((tasks.max() + 1) * (nuisances.max() + 1) > _MOST_ENTRIES)
-
-
-def alarms(p_values: Sequence[float]) -> list[bool]:
-    """Holm's method, which holds `LEVEL` over all the tests together."""
-    raised = [False] * len(p_values)
-    for rank, test in enumerate(np.argsort(p_values)):
-        if p_values[test] > LEVEL / (len(p_values) - rank):
-            break
-        raised[test] = True
-    return raised
 
 
 def _permute_sample(tasks: Integers, nuisances: Integers, random: np.random.Generator) -> _Test:

@@ -16,7 +16,7 @@ from robot_stack.core.workers import Workers
 from robot_stack.datasets.exporters.clip import common_size, fit
 from robot_stack.datasets.exporters.lerobot import CONFIG_FILE
 from robot_stack.datasets.exporters.pipeline import export
-from robot_stack.datasets.exporters.selection import Selection
+from robot_stack.datasets.exporters.selection import ViewFilter
 from robot_stack.datasets.manifest import read_manifest
 from robot_stack.datasets.pi0_transforms import HORIZON, NormStats
 from robot_stack.datasets.steps import align
@@ -187,7 +187,7 @@ def test_processes_write_the_same_files(demos, tmp_path):
 
 
 def test_other_contents_are_never_overwritten(run, demos, out):
-    export(demos, out, "aloha", Selection(all_views=True, include_held_out=True))
+    export(demos, out, "aloha", ViewFilter(all_views=True, include_held_out=True))
     for complaint in ("other options", "not an export"):
         before, result = contents(out), run("aloha")
         assert (result.status, contents(out)) == (2, before)

@@ -16,7 +16,7 @@ from helpers import FIXTURE, ROOT
 from robot_stack.core.errors import InputError
 from robot_stack.datasets import log
 from robot_stack.datasets.exporters.pipeline import export
-from robot_stack.datasets.exporters.selection import Selection
+from robot_stack.datasets.exporters.selection import ViewFilter
 from robot_stack.datasets.importers import pipeline
 from robot_stack.datasets.importers.arms import ArmTrajectory
 from robot_stack.datasets.importers.options import ImportOptions
@@ -190,7 +190,7 @@ def test_export_then_import_returns_the_demos(run, cli, source, root, tmp_path, 
 
 def test_two_views_of_a_demo_are_two_episodes_with_or_without_the_sidecar(run, cli, source, root, tmp_path):
     study = Study.open(shutil.copytree(FIXTURE, tmp_path / "study"))
-    export(study, source, "lerobot", Selection(all_views=True, include_held_out=True))
+    export(study, source, "lerobot", ViewFilter(all_views=True, include_held_out=True))
     planned = Study.create(root)
     assert "Held-out cells got 2" in run(source).err
     assert len({each.info.cell for each in planned.store.demos()}) == 4

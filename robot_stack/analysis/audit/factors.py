@@ -8,6 +8,7 @@ import numpy as np
 
 from robot_stack.analysis.audit.source import Source
 from robot_stack.analysis.audit.unplanned_factors import SESSION
+from robot_stack.analysis.metrics.statistics import holm
 from robot_stack.design import significance
 from robot_stack.design.association import ContingencyTable
 from robot_stack.design.columns import Column, distinct_rows
@@ -65,7 +66,7 @@ def associations(source: Source, seed: int = 0) -> list[Association]:
         )
         for number in tested
     }
-    alarms = dict(zip(tested, significance.alarms(list(p_values.values())), strict=True))
+    adjusted = dict(zip(tested, holm(list(p_values.values())), strict=True))
     found = [
         Association(
             check=check,
@@ -76,7 +77,7 @@ def associations(source: Source, seed: int = 0) -> list[Association]:
             accuracy=joint.accuracy(),
             baseline=joint.baseline(),
             p_value=p_values.get(number, 1.0),
-            alarm=alarms.get(number, False),
+            alarm=adjusted.get(number, 1.0) <= significance.LEVEL,
         )
         for number, (check, joint) in enumerate(zip(checks, tables, strict=True))
     ]

@@ -13,14 +13,14 @@ from robot_stack.datasets import pi0_transforms
 from robot_stack.datasets.exporters import folder
 from robot_stack.datasets.exporters.clip import ExportClip, common_size
 from robot_stack.datasets.exporters.folder import ExportFile
-from robot_stack.datasets.exporters.selection import CameraView, Selection, select
+from robot_stack.datasets.exporters.selection import CameraView, ViewFilter, select
 from robot_stack.datasets.exporters.sidecar import ExportedEpisode, Sidecar
 from robot_stack.datasets.formats import EXPORTERS
 from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest, label_cells
 from robot_stack.datasets.study import Study
 from robot_stack.design.spec import Design
 
-_TAGGED_VIEWS = Selection()
+_TAGGED_VIEWS = ViewFilter()
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def export(
     study: Study,
     out: Path,
     format_name: str,
-    selection: Selection = _TAGGED_VIEWS,
+    selection: ViewFilter = _TAGGED_VIEWS,
     *,
     images: bool = False,
     keep_idle: bool = False,

@@ -12,7 +12,7 @@ from robot_stack.design.spec import Design
 
 
 @dataclass(frozen=True)
-class Selection:
+class ViewFilter:
     only: Sequence[Cell] = ()
     """A view's cell must match one of these patterns. If there are none, every cell is selected."""
     all_views: bool = False
@@ -36,7 +36,7 @@ class CameraView:
         return "second_view" if self.camera != self.episode.info.camera else self.episode.info.label
 
 
-def select(store: EpisodeStore, selection: Selection) -> tuple[list[CameraView], int]:
+def select(store: EpisodeStore, selection: ViewFilter) -> tuple[list[CameraView], int]:
     """The views to export, and how many more were left out for being in a held-out cell."""
     known = store.known_values()
     _check_patterns(selection.only, known)
