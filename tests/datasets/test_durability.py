@@ -32,7 +32,7 @@ def digests(study):
 def kill_one(study, rig, folder, draw, *, window_s, victim=None):
     """Collects until a process is killed. Gives its name, and the episodes that were reported saved."""
     with background(folder, *COMMAND, "collect", study.root, "--rig", rig, "--auto", "--no-console") as job:
-        job.until(lambda: len(job.children()) == 6)
+        job.until(lambda: len(job.children()) == (5 if rig == "sim" else 6))  # Only a PIPER has a leader.
         if victim or draw.random() < 0.9:  # The others strike while the nodes start.
             job.says(KEPT)
         time.sleep(draw.uniform(0, window_s))
