@@ -16,7 +16,7 @@ class ManifestStore:
     def keep(self, manifest: Manifest) -> None:
         """Stores a copy, because the policy's server may be gone when its trials are reported."""
         if not (path := self._file(manifest.id)).exists():
-            files.write_atomically(path, manifest.model_dump_json(indent=2).encode() + b"\n")
+            files.write_atomically(path, manifest.to_json())
 
     def find(self, name: str, checkpoint: str) -> Manifest | None:
         """The manifest of the checkpoint that the trials of the policy `name` ran, if the study holds it."""

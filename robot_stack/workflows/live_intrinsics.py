@@ -61,7 +61,7 @@ def fit_camera(rig: RigSpec, name: str, board: Board, listener: Listener) -> Int
             if frames and now_ns >= look_ns:
                 look_ns = now_ns + _LOOK_NS
                 if collector.add(decode_jpeg(frames[-1].jpeg)):
-                    news = f"View {len(collector.sightings)}: {collector.shortfall or 'that is enough'}."
+                    news = f"View {len(collector.detections)}: {collector.shortfall or 'that is enough'}."
                     listener(Progress(0, GOOD_VIEWS, news, needs_operator=True))
             if sim:  # The simulator's arm stands in for the operator's hand.
                 sim.drive(np.array(sim.state().hand))

@@ -11,8 +11,8 @@ from helpers import FIXTURE
 from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.datasets.exporters.pipeline import export
 from robot_stack.datasets.manifest import parse_manifest
-from robot_stack.datasets.pi0_transforms import HORIZON, NormStats, Pi0Transforms, chunks_of
-from robot_stack.datasets.steps import align
+from robot_stack.datasets.pi0_transforms import HORIZON, NormStats, Pi0Transforms
+from robot_stack.datasets.steps import align, chunks_of
 from robot_stack.datasets.study import Study
 from robot_stack.policies.serving import wire
 

@@ -15,7 +15,7 @@ from robot_stack.datasets.exporters.pipeline import export
 from robot_stack.datasets.steps import aligned_steps
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.rig_file import load_rig
-from robot_stack.policies.checkpoint import load_checkpoint
+from robot_stack.policies.small.checkpoint import load_checkpoint
 
 FORMATS = (ROOT / "docs/reference/formats.md").read_text()
 
@@ -128,7 +128,9 @@ def test_an_augmented_study_and_the_policies_of_its_release(tmp_path, monkeypatc
     assert not study.store.protects(made.info.tags, made.info.derivation)
     assert [key for key in made.info.derivation.model_dump() if f"`{key}`" not in FORMATS] == []
     features = np.linspace(-1, 1, 32, dtype=np.float32).reshape(4, 8)
-    monkeypatch.setattr("robot_stack.policies.checkpoint._look", lambda *_: lambda image: features)
+    monkeypatch.setattr(
+        "robot_stack.policies.small.checkpoint._frozen_encoder", lambda *_: lambda image: features
+    )
     observation, _ = next(aligned_steps(made, 5, 16))
     for name, expected in json.loads((study.root / "first-actions.json").read_text()).items():
         policy = load_checkpoint(study.paths.checkpoint(name))

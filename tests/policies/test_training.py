@@ -6,7 +6,7 @@ from helpers import edit
 
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.steps import aligned_steps
-from robot_stack.policies.checkpoint import load_checkpoint
+from robot_stack.policies.small.checkpoint import load_checkpoint
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.policies.small.training import train
 

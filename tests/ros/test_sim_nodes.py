@@ -14,7 +14,7 @@ from running import COMMAND, background, busy_cores, is_alive, run, wait_for
 
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.rig_file import SIM_RIG
-from robot_stack.policies.checkpoint import load_checkpoint
+from robot_stack.policies.small.checkpoint import load_checkpoint
 from robot_stack.runtime.launch.planning import plan_bringup
 from robot_stack.runtime.launch.processes import graph_of, ros_environment
 

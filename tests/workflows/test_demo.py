@@ -8,7 +8,7 @@ from helpers import ROOT, collect_in_process, evaluate_in_process, small_study
 from running import COMMAND, background, run
 
 from robot_stack.core.errors import RobotStackError
-from robot_stack.policies.checkpoint import load_checkpoint
+from robot_stack.policies.small.checkpoint import load_checkpoint
 
 
 def policies(folder):

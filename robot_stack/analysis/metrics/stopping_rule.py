@@ -45,7 +45,7 @@ class StoppingRule:
     def add(self, trial: EpisodeFile) -> None:
         self._rows.append(outcome_row(TrialEpisode.of(trial)))
 
-    def ruling(self) -> str | None:
+    def new_advice(self) -> str | None:
         """Call it after each scene. It gives a message if one more comparison has become significant."""
         before = self._settled
         self._settled, self.stopping = self._assess()

@@ -68,9 +68,7 @@ def export(
     )
     manifest = _manifest(study.design, views, sidecar.id, stroke_m)
     layout = exporter.plan(clips, sidecar, stats)
-    manifest_file = ExportFile.with_content(
-        MANIFEST_FILE, manifest.model_dump_json(indent=2).encode() + b"\n"
-    )
+    manifest_file = ExportFile.with_content(MANIFEST_FILE, manifest.to_json())
     layout = replace(layout, metadata=[*layout.metadata, manifest_file])
     written = folder.write_export(out, sidecar, layout, workers, listener)
     return ExportResult(sidecar, manifest, sum(map(len, clips)), skipped, written)

@@ -23,7 +23,7 @@ class PromptTokenizer:
 
     @classmethod
     def read(cls, path: Path) -> "PromptTokenizer":
-        fix = "give PaliGemma's with --tokenizer, as docs/pi0.md shows"
+        fix = "give PaliGemma's with --tokenizer, as docs/how-to/pi0.md shows"
         if not (path.is_file() and 0 < path.stat().st_size <= _MAX_BYTES):
             raise InputError(f"There is no tokenizer at {path}; {fix}.")
         try:

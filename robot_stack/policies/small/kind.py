@@ -39,7 +39,7 @@ class SmallKind(PolicyKind):
     def load(
         self, folder: Path, manifest: Manifest, manifest_file: Path | None, tokenizer: Path | None
     ) -> Policy:
-        from robot_stack.policies.checkpoint import load_checkpoint
+        from robot_stack.policies.small.checkpoint import load_checkpoint
 
         if manifest_file:
             raise InputError(f"{manifest_file} is a small policy's; give the manifest that `export` wrote.")

@@ -11,8 +11,8 @@ from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.study import Study
-from robot_stack.policies import checkpoint
 from robot_stack.policies.language_augmentation import LanguageAugmentation
+from robot_stack.policies.small import checkpoint
 from robot_stack.policies.small.examples import Examples
 from robot_stack.policies.small.network import Network
 from robot_stack.policies.small.train_config import TrainConfig

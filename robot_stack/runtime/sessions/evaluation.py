@@ -176,7 +176,7 @@ class EvaluationSession:
         if self._rule:
             self._rule.add(trial)
             if self._remaining and self._remaining[0][1] != rollout.slot:
-                self._tell(self._rule.ruling())
+                self._tell(self._rule.new_advice())
         return f"{rollout.code}: {rollout.outcome} at {rollout.slot.cell}"
 
     def _give_up(self, rollout: Rollout, error: RobotStackError) -> RobotStackError:

@@ -42,7 +42,7 @@ class BoardViews:
     """Collects one camera's detections. It keeps only one image, to guess the board from if none is found."""
 
     def __init__(self, board: Board, *, novel_only: bool = True) -> None:
-        self.sightings: dict[str, BoardDetection] = {}
+        self.detections: dict[str, BoardDetection] = {}
         self._board, self._detector, self._novel_only = board, BoardDetector(board), novel_only
         self._descriptors: list[Floats] = []
         self._rough: Intrinsics | None = None
@@ -63,14 +63,14 @@ class BoardViews:
         descriptor = _descriptor(self._optics_for(image, name), detection)
         novel = all(np.linalg.norm(descriptor - other) >= 1 for other in self._descriptors)
         if novel or not self._novel_only:
-            self.sightings[name] = detection
+            self.detections[name] = detection
             self._descriptors.append(descriptor)
         return novel
 
     @property
     def shortfall(self) -> str | None:
         """What the operator should still do, if anything."""
-        views = list(self.sightings.values())
+        views = list(self.detections.values())
         if self._rough is None or len(views) < GOOD_VIEWS:
             return f"show {GOOD_VIEWS - len(views)} more view{'s' * (GOOD_VIEWS - len(views) > 1)}"
         if tilt_deg(self._rough, views) < GOOD_TILT_DEG:
@@ -86,12 +86,12 @@ class BoardViews:
     def fit(self) -> IntrinsicsFit:
         if self._rough is None:
             raise RobotStackError(self._why_not_found())
-        if len(self.sightings) == 1 < self._found:
+        if len(self.detections) == 1 < self._found:
             raise RobotStackError(
                 f"The {self._found} images of the board repeat the same view; move and tilt it."
             )
         chosen = _most_different(np.array(self._descriptors))
-        views = {name: view for index, (name, view) in enumerate(self.sightings.items()) if index in chosen}
+        views = {name: view for index, (name, view) in enumerate(self.detections.items()) if index in chosen}
         return fit_intrinsics(views, self._rough.width, self._rough.height)
 
     def _optics_for(self, image: Image, name: str) -> Intrinsics:
@@ -100,7 +100,7 @@ class BoardViews:
             self._rough = typical_optics(width, height)
         if (width, height) != (self._rough.width, self._rough.height):
             raise InputError(
-                f"{name} is {width}x{height}, but {next(iter(self.sightings))} is "
+                f"{name} is {width}x{height}, but {next(iter(self.detections))} is "
                 f"{self._rough.width}x{self._rough.height}; use images of one size, from one camera."
             )
         return self._rough
@@ -146,7 +146,7 @@ def _fit_photos(board: Board, folder: Path) -> IntrinsicsFit:
             unreadable.append(path.name)
             continue
         collector.add(image, path.name)
-        if path.name not in collector.sightings:
+        if path.name not in collector.detections:
             unused.append(path.name)
     if len(unreadable) == len(paths):
         raise InputError(f"{folder} holds no photo that can be read; put JPEG or PNG files directly in it.")

@@ -71,7 +71,7 @@ def record(job: RecordingJob) -> None:
 
 
 def train_and_try(job: Experiment) -> None:
-    from robot_stack.policies.checkpoint import load_checkpoint
+    from robot_stack.policies.small.checkpoint import load_checkpoint
     from robot_stack.policies.small.training import train
 
     study, condition = Study.open(job.root), job.condition

@@ -56,10 +56,10 @@ def load_checkpoint(folder: Path, features_dir: Path | None = None) -> SmallPoli
     except (RuntimeError, safetensors.SafetensorError):
         raise InputError(f"{path} does not fit its manifest's train config; copy it again.") from None
     uses_encoder = config.encoder and not config.blind
-    return SmallPolicy(network, manifest, _look(config, features_dir) if uses_encoder else None)
+    return SmallPolicy(network, manifest, _frozen_encoder(config, features_dir) if uses_encoder else None)
 
 
-def _look(config: TrainConfig, features_dir: Path | None) -> Callable[[Image], Vectors]:
+def _frozen_encoder(config: TrainConfig, features_dir: Path | None) -> Callable[[Image], Vectors]:
     """Gives a function from an image to the frozen encoder's patch features."""
     extras.require("features")
     encoder = Encoder.find(config.encoder or "", "the manifest's `encoder`")
