@@ -1,4 +1,4 @@
-"""The results of `calibrate hand-eye` and `calibrate latency`. docs/reference/formats.md is the specification."""
+"""The results of `calibrate hand-eye` and `calibrate latency`, as docs/reference/formats.md specifies."""
 
 from datetime import datetime, timezone
 from pathlib import Path
