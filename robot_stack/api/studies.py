@@ -87,7 +87,7 @@ def open_study(
         entry
         for entry in study.store.kept()
         if include_held_out
-        or not (study.store.protects(entry.tags) or study.store.protects(entry.tags, entry.derivation))
+        or not (study.store.is_held_out(entry.tags) or study.store.is_held_out(entry.tags, entry.derivation))
     ]
     return Study(entries, rate_hz or study.design.rate_hz)
 

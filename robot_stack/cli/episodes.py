@@ -63,7 +63,7 @@ def list_(
     from robot_stack.datasets.study import Study
 
     study = Study.open(folder)
-    catalogue = lookup.everything(study)
+    catalogue = lookup.demos_and_set_aside(study)
     entries = lookup.matching(catalogue, [Cell.parse(text) for text in only or ()])
     entries = [entry for entry in entries if entry.recorded.flaws or not flawed]
     episode_output.print_list(list(study.design.factors), entries, catalogue.unreadable, as_json=as_json)
@@ -175,7 +175,7 @@ def undo(
 
     change = curation.undo(Study.open(folder), only_import=only_import)
     when = f"{change.at.astimezone():%Y-%m-%d %H:%M}"
-    print(f"Undid the {change.deed} of {output.count(len(change.episodes), 'episode')}, from {when}.")
+    print(f"Undid the {change.noun} of {output.count(len(change.episodes), 'episode')}, from {when}.")
 
 
 def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[CatalogueEntry | Unreadable]]":
@@ -184,7 +184,7 @@ def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[CatalogueE
 
     study = Study.open(folder)
     trials = lookup.trials_named(study, names)
-    demos = lookup.choose(lookup.everything(study), [name for name in names if name not in trials])
+    demos = lookup.choose(lookup.demos_and_set_aside(study), [name for name in names if name not in trials])
     return study, [*demos, *trials.values()]
 
 

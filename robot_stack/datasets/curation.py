@@ -73,7 +73,7 @@ def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
         ids, ids_aside = (tuple(entry.id for entry in each) for each in (entries, aside))
         study.log.append(log.Restored(episodes=ids, from_set_aside=ids_aside))
     for entry in aside:
-        study.store.adopt(entry.path, entry.id)
+        study.store.add_file(entry.path, entry.id)
     return len(entries)
 
 
@@ -152,6 +152,6 @@ def _copy(entry: CatalogueEntry, store: EpisodeStore) -> None:
     draft.parent.mkdir(exist_ok=True)
     try:
         shutil.copyfile(entry.path, draft)
-        store.adopt(draft, entry.id)
+        store.add_file(draft, entry.id)
     finally:
         draft.unlink(missing_ok=True)

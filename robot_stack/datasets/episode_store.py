@@ -66,7 +66,7 @@ class EpisodeStore:
     def open_entry(self, entry: CatalogueEntry) -> EpisodeFile:
         return entry.open(getattr(self.design, "target_factor", None))
 
-    def protects(self, tags: Mapping[str, str], derivation: Derivation | None = None) -> bool:
+    def is_held_out(self, tags: Mapping[str, str], derivation: Derivation | None = None) -> bool:
         """Whether training must skip a demo: it or its source is held out, and it was not made to fill in."""
         held_out = self.design.held_out
         if derivation is None:
@@ -75,15 +75,15 @@ class EpisodeStore:
 
     def outside_held_out(self) -> list[CatalogueEntry]:
         """The kept demos that audits and training may use."""
-        return [entry for entry in self.kept() if not self.protects(entry.tags, entry.derivation)]
+        return [entry for entry in self.kept() if not self.is_held_out(entry.tags, entry.derivation)]
 
     def count_held_out(self, ids: Container[str]) -> tuple[int, int]:
         """Of these demos in held-out cells: how many are protected, and how many were made to fill them."""
-        inside = [each for each in self.catalogue().kept if each.id in ids and self.protects(each.tags)]
-        protected = sum(self.protects(each.tags, each.derivation) for each in inside)
+        inside = [each for each in self.catalogue().kept if each.id in ids and self.is_held_out(each.tags)]
+        protected = sum(self.is_held_out(each.tags, each.derivation) for each in inside)
         return protected, len(inside) - protected
 
-    def admit(self, writer: EpisodeWriter, info: EpisodeInfo) -> EpisodeFile:
+    def add_recording(self, writer: EpisodeWriter, info: EpisodeInfo) -> EpisodeFile:
         """Commits the writer's draft as the study's next demo or trial."""
         if info.measurements is None:
             info = info.model_copy(update={"measurements": writer.measure({})})
@@ -92,7 +92,7 @@ class EpisodeStore:
             writer.commit(info, path)
         return EpisodeFile(path, info)
 
-    def adopt(self, file: Path, episode_id: str) -> None:
+    def add_file(self, file: Path, episode_id: str) -> None:
         """Moves a finished episode file into the study, as its next demo."""
         with self._numbering():
             files.commit(file, _next_path(self.paths.episodes, episode_id))

@@ -53,7 +53,7 @@ class Change(_Line):
     taggings: dict[str, Tagging] = Field(default_factory=dict)
 
     @property
-    def deed(self) -> str:
+    def noun(self) -> str:
         """The kind of change as a noun, such as `import` or `rejection`."""
         return str(getattr(self, "how", self.event)).replace("reject", "rejection")
 

@@ -13,7 +13,7 @@ from robot_stack.design.cell import Cell
 _NUMBERS = re.compile(r"(\d{1,7})(?:-(\d{1,7}))?")
 
 
-def everything(study: Study) -> Catalogue:
+def demos_and_set_aside(study: Study) -> Catalogue:
     """The demos, and then the episodes that were set aside, each in the order of recording."""
     demos, aside = study.store.catalogue(), study.store.catalogue(study.paths.set_aside)
     by_time = sorted(aside.entries, key=lambda entry: entry.recorded.unix_ns)

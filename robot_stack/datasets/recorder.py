@@ -102,7 +102,9 @@ class EpisodeRecorder:
     def keep(self, outcome: Outcome, trial: Trial | None = None) -> EpisodeFile:
         """Commits the episode as a demo, or as a trial if given one."""
         try:
-            return self._context.study.store.admit(self._writer, self._ending(outcome=outcome, trial=trial))
+            return self._context.study.store.add_recording(
+                self._writer, self._ending(outcome=outcome, trial=trial)
+            )
         finally:
             self._writer.abandon()
 

@@ -1,5 +1,6 @@
-"""Aligns an episode's streams, each recorded at its own rate, to the evenly spaced steps of a policy."""
+"""Aligns an episode's streams to the evenly spaced steps of a policy, and trims their idle ends."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -10,9 +11,14 @@ from robot_stack.core.images import fit_square, fit_square_as_openpi
 from robot_stack.core.types import Image, Integers, Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Resize
+from robot_stack.robot.joints import JointLayout
 
 MAIN_IMAGE = "main"
 """The name of the image slot that shows the scene."""
+
+MARGIN_S = 0.3
+_IDLE_RAD, _IDLE_M = 0.005, 0.0005
+"""How far a joint or a gripper may be from its first or last position, and still count as idle."""
 
 
 @dataclass(frozen=True)
@@ -82,3 +88,23 @@ def aligned_steps(
     images = episode.images(info.camera, steps.frame_rows[::stride])
     for image, state, action in zip(images, steps.states[::stride], steps.actions[::stride], strict=True):
         yield build_observation({MAIN_IMAGE: image}, state, info.instruction, image_size, resize), action
+
+
+def active_steps(states: Joints, actions: Joints, rate_hz: float, joints: JointLayout) -> range:
+    """The steps from just before the first commanded or measured motion to just after the last.
+
+    The idle steps around them are left out of training, because a policy that imitates them never starts.
+    """
+    steps = np.stack([states, actions], axis=1)
+    tolerances = [_IDLE_M if column in joints.grippers else _IDLE_RAD for column in range(len(joints))]
+    head, tail = _idle_steps(steps, tolerances), _idle_steps(steps[::-1], tolerances)
+    if head + tail > len(steps):  # Nothing clearly moves, so keep everything.
+        return range(len(steps))
+    margin = math.ceil(MARGIN_S * rate_hz)
+    return range(max(0, head - margin), len(steps) - max(0, tail - margin))
+
+
+def _idle_steps(steps: Joints, tolerances: list[float]) -> int:
+    # Against the first step, not the previous one, so that a slow motion counts too.
+    moved = np.flatnonzero((np.abs(steps - steps[0]) > tolerances).any(axis=(1, 2)))
+    return int(moved[0]) if len(moved) else len(steps)

@@ -15,7 +15,7 @@ def trainable(store: EpisodeStore, name: str, episodes: Sequence[EpisodeFile]) -
     folder = store.paths.checkpoint(name)
     if folder.exists():
         raise InputError(f"{folder} exists, and trials may refer to it; choose another --name.")
-    chosen = [each for each in episodes if not store.protects(each.info.tags, each.info.derivation)]
+    chosen = [each for each in episodes if not store.is_held_out(each.info.tags, each.info.derivation)]
     if not chosen:
         raise InputError(f"{store.paths.root} has no demos to train on; run `robot-stack collect`.")
     for episode in chosen:

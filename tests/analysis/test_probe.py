@@ -61,7 +61,7 @@ def record(study, tags, *, cameras=("left", "right"), idle=0, grasps=True, **cha
             for camera in cameras:
                 jpeg = encode_jpeg(np.full((16, 16, 3), (RED[camera], 5 * step, 0), np.uint8))
                 writer.add_frame(camera, Frame(stamp_ns, step, jpeg), stamp_ns)
-        return study.store.admit(writer, EpisodeInfo(**info | changes))
+        return study.store.add_recording(writer, EpisodeInfo(**info | changes))
 
 
 def with_demos(study, cells=(TISSUE, SNACK), **how):

@@ -19,11 +19,10 @@ from robot_stack.datasets.exporters.pipeline import export
 from robot_stack.datasets.exporters.selection import ViewFilter
 from robot_stack.datasets.manifest import read_manifest
 from robot_stack.datasets.pi0_transforms import HORIZON, NormStats
-from robot_stack.datasets.steps import align
+from robot_stack.datasets.steps import active_steps, align
 from robot_stack.datasets.study import Study
-from robot_stack.datasets.trim import active_steps
 from robot_stack.policies.serving import wire
-from robot_stack.robot.joints import JointLayout
+from robot_stack.robot.joints import PIPER_JOINTS, JointLayout
 
 COLUMN = "observation.images.main"
 RED = (200, 60, 20)
@@ -152,11 +151,11 @@ def test_padding_leaves_what_the_policy_sees_in_place(size):
 
 def test_trimming_keeps_a_margin_and_a_slow_gripper():
     states = np.zeros((100, 7))
-    assert active_steps(states, states, 10) == range(100)
+    assert active_steps(states, states, 10, PIPER_JOINTS) == range(100)
     states[20:, 0] = 0.5
     actions = states.copy()
     actions[:, 6] = np.interp(np.arange(100), (60, 80), (0.008, 0))
-    kept = active_steps(states, actions, 10)
+    kept = active_steps(states, actions, 10, PIPER_JOINTS)
     assert kept.start == 17
     assert 80 < kept.stop < 85
 

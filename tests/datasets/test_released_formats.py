@@ -125,7 +125,7 @@ def test_an_augmented_study_and_the_policies_of_its_release(tmp_path, monkeypatc
         "synthetic",
         1,
     )
-    assert not study.store.protects(made.info.tags, made.info.derivation)
+    assert not study.store.is_held_out(made.info.tags, made.info.derivation)
     assert [key for key in made.info.derivation.model_dump() if f"`{key}`" not in FORMATS] == []
     features = np.linspace(-1, 1, 32, dtype=np.float32).reshape(4, 8)
     monkeypatch.setattr(

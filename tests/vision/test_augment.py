@@ -159,7 +159,7 @@ def test_a_cell_that_is_held_out_later_is_protected_again(demos):
     study = edit(demos, held_out=[])
     add_views(study)
     study = edit(study, held_out=[{"object": "tissue_bag", "viewpoint": "right"}])
-    assert sum(study.store.protects(each.tags, each.derivation) for each in study.store.kept()) == 2
+    assert sum(study.store.is_held_out(each.tags, each.derivation) for each in study.store.kept()) == 2
     snacks, tissues = (
         {"object": f"{name}_bag", "viewpoint": view}
         for name, view in (("snack", "right"), ("tissue", "left"))

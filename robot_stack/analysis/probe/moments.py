@@ -8,10 +8,8 @@ from robot_stack.analysis.probe.swaps import ProbeInput
 from robot_stack.core.types import Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import MAIN_IMAGE, Observation, align, build_observation
-from robot_stack.datasets.trim import active_steps
+from robot_stack.datasets.steps import MAIN_IMAGE, Observation, active_steps, align, build_observation
 from robot_stack.robot.grasp import grasp_row
-from robot_stack.robot.joints import JointLayout
 
 APPROACH_SHARES = (0, 1 / 6, 1 / 3, 1 / 2)
 """The moments, as shares of the approach. Later, the joint state alone gives the target away."""
@@ -35,10 +33,10 @@ class Moment:
 def moments_of(demo: EpisodeFile, rate_hz: float) -> list[Moment]:
     """The approach runs from the first motion until the gripper first closes. With none, this gives []."""
     steps = align(demo, rate_hz, demo.info.camera)
-    grasp = grasp_row(steps.actions[:, JointLayout(demo.info.columns).grippers[0]])
+    grasp = grasp_row(steps.actions[:, demo.info.joints.grippers[0]])
     if grasp is None:
         return []
-    approach = range(active_steps(steps.states, steps.actions, rate_hz).start, grasp)
+    approach = range(active_steps(steps.states, steps.actions, rate_hz, demo.info.joints).start, grasp)
     if len(approach) < len(APPROACH_SHARES):
         return []
     stamps_ns = demo.frame_stamps_ns(demo.info.camera)[steps.frame_rows]

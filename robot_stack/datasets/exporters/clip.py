@@ -11,8 +11,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.images import pad
 from robot_stack.core.types import Image, Integers
 from robot_stack.datasets.exporters.selection import CameraView
-from robot_stack.datasets.steps import align
-from robot_stack.datasets.trim import active_steps
+from robot_stack.datasets.steps import active_steps, align
 
 Size = tuple[int, int]
 """Height and width."""

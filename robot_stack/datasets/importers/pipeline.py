@@ -121,7 +121,7 @@ def _add(
                 ids = tuple(each.id for each in demos)
                 store.log.append(log.Added(how="import", source=printable(source.absolute()), episodes=ids))
             index = next(index for index in itertools.count() if index not in used[demo.tags])
-            store.admit(writer, _relinked(demo.info(index, session, options), store))
+            store.add_recording(writer, _relinked(demo.info(index, session, options), store))
         used[demo.tags].add(index)
         result.imported.append(demo)
         listener(Progress(done, len(demos), location.name))

@@ -12,11 +12,9 @@ from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.core.types import Integers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.pi0_transforms import NormStats, Pi0Transforms, stroke_of
-from robot_stack.datasets.steps import AlignedSteps, align, chunks_of
-from robot_stack.datasets.trim import active_steps
+from robot_stack.datasets.steps import AlignedSteps, active_steps, align, chunks_of
 from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.pi0.prompt import PromptTokenizer
-from robot_stack.robot.joints import JointLayout
 
 _SHIFT_SHARE = 0.025
 """About what openpi's random crop to 95% moves an image by."""
@@ -37,7 +35,7 @@ class Pi0Examples:
         steps = [_active(episode, rate_hz) for episode in episodes]
         self._states = np.concatenate([each.states for each in steps])
         self._chunks = np.concatenate([chunks_of(each.actions, horizon) for each in steps])
-        joints = JointLayout(episodes[0].info.columns)
+        joints = episodes[0].info.joints
         stroke_m = stroke_of(self._states[:, joints.grippers])
         stats = NormStats.of([(each.states, each.actions) for each in steps], horizon, stroke_m, joints)
         self.transforms = Pi0Transforms(stats, stroke_m)
@@ -70,5 +68,5 @@ class Pi0Examples:
 
 def _active(episode: EpisodeFile, rate_hz: float) -> AlignedSteps:
     steps = align(episode, rate_hz, episode.info.camera)
-    kept = active_steps(steps.states, steps.actions, rate_hz)
+    kept = active_steps(steps.states, steps.actions, rate_hz, episode.info.joints)
     return AlignedSteps(steps.states[kept], steps.actions[kept], steps.frame_rows[kept])

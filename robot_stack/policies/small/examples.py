@@ -30,7 +30,7 @@ class Examples:
     def of(cls, episodes: Sequence[EpisodeFile], rate_hz: float, config: TrainConfig) -> "Examples":
         """With a frozen encoder, which is slow, it takes only the steps at which the policy would replan."""
         stride = config.replan_steps if config.encoder else 1
-        joints = JointLayout(episodes[0].info.columns)
+        joints = episodes[0].info.joints
         images, states, texts, chunks, approach = [], [], [], [], []
         for episode in episodes:
             info, steps = episode.info, align(episode, rate_hz, episode.info.camera)

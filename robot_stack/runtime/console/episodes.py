@@ -51,7 +51,7 @@ class UndoRequest(Record):
 @router.get("/episodes")
 def list_episodes(access: InjectedStudy) -> Response:
     study = access.study
-    catalogue, cells = lookup.everything(study), defaultdict(list)
+    catalogue, cells = lookup.demos_and_set_aside(study), defaultdict(list)
     for entry in catalogue.entries:
         if entry.status != "undone":
             cells[Cell(entry.tags)].append(entry)
@@ -154,7 +154,7 @@ def _selected(access: StudyAccess, selection: Selection) -> list[CatalogueEntry]
 def _latest_change(study: Study) -> dict[str, Any] | None:
     return next(
         (
-            {"id": each.id, "action": each.deed, "count": len(each.episodes)}
+            {"id": each.id, "action": each.noun, "count": len(each.episodes)}
             for each in study.log.decisions().in_force[-1:]
         ),
         None,

@@ -45,7 +45,7 @@ class StudyAccess:
             if (version := self._version()) != self._cached_version:
                 study = self.study
                 found = [
-                    *lookup.everything(study).entries,
+                    *lookup.demos_and_set_aside(study).entries,
                     *study.store.catalogue(study.paths.trials).entries,
                 ]
                 self._entries, self._cached_version = {each.id: each for each in reversed(found)}, version

@@ -94,7 +94,7 @@ Episodes = Sequence[AugmentedEpisode]
 
 def sources_of(store: EpisodeStore) -> list[EpisodeFile]:
     """The original demos that have images. Those of held-out cells are left out, as they would leak."""
-    entries = (entry for entry in store.originals() if entry.camera and not store.protects(entry.tags))
+    entries = (entry for entry in store.originals() if entry.camera and not store.is_held_out(entry.tags))
     return list(map(store.open_entry, entries))
 
 

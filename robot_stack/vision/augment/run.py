@@ -76,7 +76,7 @@ def augment(
             for each in (each for each in group if each.staged(staging).exists()):
                 made.append(each)
                 if not scope.preview:
-                    study.store.adopt(each.staged(staging), each.id)
+                    study.store.add_file(each.staged(staging), each.id)
             check_room(study)
         paths = {each.id: each.staged(staging) for each in made}
         paths |= {entry.id: entry.path for entry in study.store.catalogue().entries}
@@ -99,7 +99,7 @@ def _wanted(store: EpisodeStore, method: Method, scope: Scope) -> tuple[list[Aug
             "held-out cells; `robot-stack episodes list` shows what it has."
         )
     possible = [
-        replace(each, held_out=store.protects(each.cell))
+        replace(each, held_out=store.is_held_out(each.cell))
         for source in sources
         for each in method.plan(source)
         if not each.cell.matches_any(store.design.impossible)

@@ -39,7 +39,7 @@ def audit_features(
     kept = store.kept()
     if groups is not None and len(groups) != len(kept):
         raise InputError(f"{len(groups)} sub-dataset names were given for {len(kept)} demos; give one each.")
-    rows = [row for row, entry in enumerate(kept) if not store.protects(entry.tags, entry.derivation)]
+    rows = [row for row, entry in enumerate(kept) if not store.is_held_out(entry.tags, entry.derivation)]
     if not rows:
         raise InputError(f"{store.paths.root} has no demos to compute features from; collect or import some.")
     entries = [kept[row] for row in rows]
