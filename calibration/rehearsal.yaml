@@ -1,4 +1,4 @@
-# Practise with no hardware: it asks what a physical rig asks, and the second take meets a stalled camera.
+# Practise with no hardware. The prompts are those of a real rig, and a camera stalls in the second episode.
 #   robot-stack collect my-study --rig calibration/rehearsal.yaml
 format_version: 1
 

@@ -1,5 +1,5 @@
 # Copy this file to a folder of your own. `calibrate` saves its results beside it.
-# `robot-stack doctor` lists your serials and paths, and docs/rigs.md explains every key.
+# `robot-stack doctor` lists your serials and paths, and docs/reference/rig.md explains every key.
 format_version: 1
 
 arm:

@@ -1,1 +1,1 @@
-"""The robot-stack command."""
+"""The `robot-stack` command. Start with main.py, which lists the subcommands and their modules."""

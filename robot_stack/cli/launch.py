@@ -1,4 +1,7 @@
-"""A private command for the launch files, whose interpreter may lack our dependencies."""
+"""The hidden command that tells a launch file which processes to start.
+
+It is a command because `ros2 launch` may run on an interpreter that lacks our dependencies.
+"""
 
 import json
 import os

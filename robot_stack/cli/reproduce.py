@@ -36,7 +36,7 @@ def reproduce(
     from robot_stack.cli import output
     from robot_stack.core.workers import Workers
     from robot_stack.workflows.reproductions.catalogue import reproduction_named
-    from robot_stack.workflows.reproductions.findings import sections_of
+    from robot_stack.workflows.reproductions.results import sections_of
     from robot_stack.workflows.reproductions.runner import run
 
     reproduction, seeds = reproduction_named(name, steps), sorted(set(seed or _SEEDS))

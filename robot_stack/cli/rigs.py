@@ -24,22 +24,22 @@ def doctor(
     from robot_stack.datasets.study import Study
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.policies.serving.client import check_url
-    from robot_stack.workflows.doctor.run_checks import examine
+    from robot_stack.workflows.doctor.run_checks import run_checks
 
     urls = [
         check_url(each if each.startswith("ws") else each.partition("=")[2] or each) for each in policy or ()
     ]
     rig_spec = load_rig(rig, check_devices=False) if rig else None
-    findings = []
-    for finding in examine(rig_spec, Study.open(study) if study else None, urls):
-        findings.append(finding)
+    results = []
+    for result in run_checks(rig_spec, Study.open(study) if study else None, urls):
+        results.append(result)
         if not as_json:
-            output.print_finding(finding.status, finding.check, finding.message)
-    failures = sum(finding.status == "failed" for finding in findings)
+            output.print_finding(result.status, result.check, result.message)
+    failures = sum(result.status == "failed" for result in results)
     if as_json:
-        output.print_json({"ok": not failures, "checks": [asdict(finding) for finding in findings]})
+        output.print_json({"ok": not failures, "checks": [asdict(result) for result in results]})
     else:
-        print(f"\n{failures} of {len(findings)} checks failed." if failures else "\nNo check failed.")
+        print(f"\n{failures} of {len(results)} checks failed." if failures else "\nNo check failed.")
     if failures:
         raise typer.Exit(1)
 
@@ -47,7 +47,9 @@ def doctor(
 def replay(
     episode: Annotated[Path, typer.Argument(metavar="EPISODE", help="A demo's or a trial's .h5 file.")],
     rig: Rig,
-    speed: Annotated[float, typer.Option(metavar="SHARE", help="From 0.1 to 1 of the recorded speed.")] = 1.0,
+    speed: Annotated[
+        float, typer.Option(metavar="FRACTION", help="From 0.1 to 1 of the recorded speed.")
+    ] = 1.0,
 ) -> None:
     """Play an episode's commands on the arm."""
     from robot_stack.cli import output

@@ -1,4 +1,4 @@
-"""The commands that make a study, and fill it."""
+"""The commands that create a study, plan and collect its demos, and open its console."""
 
 from contextlib import closing, suppress
 from typing import Annotated
@@ -67,7 +67,7 @@ def plan(folder: StudyFolder, as_json: Json = False) -> None:
         print(f'Next: {slot.cell}: "{study.spec.instruction_for(slot.cell)}"')
     if ahead.shuffled_s:
         print(
-            f"The next {len(ahead.order)} takes need {ahead.set_up_s / 60:.1f} min of changes to the set-up, "
+            f"The next {len(ahead.order)} demos need {ahead.set_up_s / 60:.1f} min of changes to the set-up, "
             f"against {ahead.shuffled_s / 60:.1f} min in a random order."
         )
     for caution in ahead.cautions:

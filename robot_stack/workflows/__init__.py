@@ -1,1 +1,5 @@
-"""Whole jobs, put together from the folders below."""
+"""Complete jobs that the commands and the API run, built from the packages below this one.
+
+Start with sessions.py, which launches collection, evaluation, replay and calibration. demo.py runs the whole
+loop, doctor/ checks a rig, and reproductions/ repeats the papers' experiments.
+"""

@@ -1,4 +1,4 @@
-"""The whole loop on the simulator. Each stage reads from disk what is left to do, so a second run resumes."""
+"""Runs the whole loop on the simulator. Each step reads its progress from disk, so a second run resumes."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -19,25 +19,27 @@ from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.workflows.sessions import collect, evaluate
 
-Stage = Callable[[str], AbstractContextManager[Listener]]
+OpenProgress = Callable[[str], AbstractContextManager[Listener]]
 """Opens a progress bar with the given title."""
 
 
 def run_demo(
-    out: Path, seed: int | None, steps: int | None, stage: Stage, say: Callable[[str], None]
+    out: Path, seed: int | None, steps: int | None, progress: OpenProgress, say: Callable[[str], None]
 ) -> Report:
     extras.require("ros", "sim", "policy")
     study = _open_or_create(out, seed)
-    _claim(study)
+    _mark_as_demo(study)
     with study.paths.lock("demo"):
-        _Demo(study, _recipe(study, steps), stage, say).run()
-        with stage("Write the report") as listener:
+        _Demo(study, _resumed_config(study, steps), progress, say).run()
+        with progress("Write the report") as listener:
             return write_report(study, listener=listener)
 
 
 class _Demo:
-    def __init__(self, study: Study, recipe: TrainConfig, stage: Stage, say: Callable[[str], None]) -> None:
-        self._study, self._recipe, self._stage, self._say = study, recipe, stage, say
+    def __init__(
+        self, study: Study, train_config: TrainConfig, progress: OpenProgress, say: Callable[[str], None]
+    ) -> None:
+        self._study, self._train_config, self._progress, self._say = study, train_config, progress, say
         self._base = study.spec.base_cells
 
     def run(self) -> None:
@@ -57,11 +59,11 @@ class _Demo:
         self._evaluate("bridge")
 
     def _collect(self, title: str, count: int | None) -> None:
-        with self._stage(title) as listener:
+        with self._progress(title) as listener:
             collect(self._study, SIM_RIG, auto=True, count=count, listener=listener)
 
     def _train(self, name: str, *, base_only: bool, blind: bool = False) -> None:
-        with self._stage(f"Train {name}") as listener:
+        with self._progress(f"Train {name}") as listener:
             if not self._study.paths.checkpoint(name).exists():
                 from robot_stack.policies.small.training import train
 
@@ -71,10 +73,16 @@ class _Demo:
                     for each in episodes
                     if not base_only or self._study.design.cell(each.info.tags) in self._base
                 ]
-                train(self._study, name, self._recipe.model_copy(update={"blind": blind}), chosen, listener)
+                train(
+                    self._study,
+                    name,
+                    self._train_config.model_copy(update={"blind": blind}),
+                    chosen,
+                    listener,
+                )
 
     def _evaluate(self, *names: str) -> None:
-        with self._stage(f"Evaluate {' and '.join(names)}") as listener:
+        with self._progress(f"Evaluate {' and '.join(names)}") as listener:
             evaluate(self._study, SIM_RIG, names, listener=listener)
 
     def _schedule_bridge(self) -> None:
@@ -98,22 +106,22 @@ def _open_or_create(out: Path, seed: int | None) -> Study:
     return study
 
 
-def _claim(study: Study) -> None:
-    """Scripted demos and a bridge must not land among a user's own."""
+def _mark_as_demo(study: Study) -> None:
+    """Refuses a study that has the user's own recordings, so that scripted demos never mix with them."""
     marker = study.root / ".demo"
     if not marker.exists() and (study.store.demos() or study.store.trials()):
         raise InputError(f"{study.root} holds recordings that the demo did not make; choose another --out.")
     marker.touch()
 
 
-def _recipe(study: Study, steps: int | None) -> TrainConfig:
-    """A resumed demo goes on with its baseline's recipe, or the comparison would be unfair."""
+def _resumed_config(study: Study, steps: int | None) -> TrainConfig:
+    """Returns the baseline's config if one is trained already, so that all policies are trained alike."""
     baseline = study.paths.checkpoint("baseline")
     if not baseline.exists():
         return TrainConfig.with_steps(steps, seed=study.spec.seed)
-    recipe = TrainConfig.of_checkpoint(baseline)
-    if steps not in (None, recipe.steps):
+    train_config = TrainConfig.of_checkpoint(baseline)
+    if steps not in (None, train_config.steps):
         raise InputError(
-            f"{baseline} was trained for {recipe.steps} steps; drop --steps, or choose another --out."
+            f"{baseline} was trained for {train_config.steps} steps; drop --steps, or choose another --out."
         )
-    return recipe
+    return train_config

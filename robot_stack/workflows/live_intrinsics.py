@@ -1,4 +1,4 @@
-"""Fits a camera's optics while the operator shows it the board by hand."""
+"""Fits a camera's intrinsics while the operator shows it the board by hand."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,13 +19,16 @@ from robot_stack.runtime.launch.devices import local_simulator
 from robot_stack.vision.calibration.intrinsics import GOOD_VIEWS, IntrinsicsFit
 from robot_stack.vision.calibration.views import BoardViews
 
-_PATIENCE_S = 180
+_TIMEOUT_S = 180
 _RATE_HZ = 50
-_LOOK_NS = to_ns(0.25)
+_DETECT_PERIOD_NS = to_ns(0.25)
 
 
 def rig_around(source: str) -> RigSpec | None:
-    """A rig whose one camera, `camera`, is this V4L2 device or RealSense serial. None for a file."""
+    """Returns a rig with one camera, `camera`, for a V4L2 path or RealSense serial.
+
+    Returns None for a file.
+    """
     if Path(source).is_char_device():
         camera = {"driver": "v4l2", "path": source}
     elif source.isdecimal() and len(source) <= 40 and not Path(source).exists():
@@ -36,12 +39,12 @@ def rig_around(source: str) -> RigSpec | None:
 
 
 def fit_camera(rig: RigSpec, name: str, board: Board, listener: Listener) -> IntrinsicsFit:
-    """Ends when the views are enough. After three minutes it fits what it has, or says what is lacking."""
+    """Collects views of the board until there are enough or three minutes pass, and fits them."""
     if name not in rig.cameras:
         raise InputError(f"The rig has an {unknown('camera', name, rig.cameras)}")
     if name not in rig.device_cameras:
         raise InputError(
-            f"The camera {name!r} is no device; give a realsense or v4l2 camera, photos or a video."
+            f"The camera {name!r} is not a device; give a realsense or v4l2 camera, photos or a video."
         )
     extras.require(*rig.cameras[name].extras)
     clock, collector = HostClock(unix_offset_ns()), BoardViews(board)
@@ -55,14 +58,14 @@ def fit_camera(rig: RigSpec, name: str, board: Board, listener: Listener) -> Int
         listener(
             Progress(0, 0, "Show the board near and far, tilted, and in every corner.", needs_operator=True)
         )
-        look_ns, deadline_ns = 0, clock.now_ns() + to_ns(_PATIENCE_S)
+        next_detect_ns, deadline_ns = 0, clock.now_ns() + to_ns(_TIMEOUT_S)
         for now_ns in beats(clock, _RATE_HZ):
             frames = camera.capture(now_ns)
-            if frames and now_ns >= look_ns:
-                look_ns = now_ns + _LOOK_NS
+            if frames and now_ns >= next_detect_ns:
+                next_detect_ns = now_ns + _DETECT_PERIOD_NS
                 if collector.add(decode_jpeg(frames[-1].jpeg)):
-                    news = f"View {len(collector.detections)}: {collector.shortfall or 'that is enough'}."
-                    listener(Progress(0, GOOD_VIEWS, news, needs_operator=True))
+                    message = f"View {len(collector.detections)}: {collector.shortfall or 'that is enough'}."
+                    listener(Progress(0, GOOD_VIEWS, message, needs_operator=True))
             if sim:  # The simulator's arm stands in for the operator's hand.
                 sim.drive(np.array(sim.state().hand))
             if collector.enough or now_ns > deadline_ns or (sim and sim.state().played == request.serial):

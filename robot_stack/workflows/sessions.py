@@ -1,4 +1,4 @@
-"""Collection, evaluation, replay and calibration through the nodes."""
+"""Launches the ROS nodes for collection, evaluation, replay and calibration, and waits for them."""
 
 import shutil
 import tempfile
@@ -37,10 +37,10 @@ def collect(
 ) -> None:
     """Records until the plan is complete, or the study holds `count` demos."""
     run = plan_collection(study, rig, auto=auto, count=count)
-    if (plan := study.plan()).done >= plan.goal(count):  # Otherwise the collector sees to it.
+    if (plan := study.plan()).done >= plan.goal(count):  # Otherwise the collector plans the bridge.
         with study.paths.lock("collect"):
-            if news := bridge_automatically(study, rig.cameras):
-                listener(Progress(0, 0, news, is_record=True))
+            if message := bridge_automatically(study, rig.cameras):
+                listener(Progress(0, 0, message, is_record=True))
         plan = study.plan()
     if plan.done < plan.goal(count):
         check_room(study)
@@ -67,25 +67,25 @@ def replay(episode: Path, rig: Rig, speed: float, listener: Listener = ignore) -
 
 
 def calibrate(rig: Rig, job: BoardRequest, listener: Listener = ignore) -> None:
-    """Leaves its result in the rig's folder."""
+    """Runs a calibration with the board in the gripper, and saves the result in the rig's folder."""
     _launch_without_study(plan_calibration(rig, job), listener)
 
 
 def _launch(run: Run, study: Study, activity: str, listener: Listener, console: Console | None) -> None:
     with study.paths.lock(activity):
-        pass  # The session's node takes the lock. Trying it here spares a running session its logs.
+        pass  # Fails early if a session is running, before its logs are overwritten.
     _supervise(run.model_copy(update={"console": console}), study.paths.node_logs / activity, listener)
 
 
 def _launch_without_study(run: Run, listener: Listener) -> None:
-    """The nodes' logs are kept only if the run fails."""
+    """Runs the nodes with a temporary log folder, which is kept only if the run fails."""
     log_dir = Path(tempfile.mkdtemp(prefix="robot-stack-"))
-    with ExitStack() as cleaning:
-        cleaning.callback(shutil.rmtree, log_dir, ignore_errors=True)
+    with ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, log_dir, ignore_errors=True)
         try:
             _supervise(run, log_dir, listener)
         except RobotStackError:
-            cleaning.pop_all()
+            cleanup.pop_all()
             raise
 
 
@@ -94,5 +94,5 @@ def _supervise(run: Run, log_dir: Path, listener: Listener) -> None:
     graph = graph_of(run)
     if run.hears_keys:
         listener(Progress(0, 0, graph.notice, needs_operator=True))
-    with single_keys() if run.hears_keys else nullcontext():  # Here, as a node that is killed cannot undo it.
+    with single_keys() if run.hears_keys else nullcontext():  # A killed node could not restore the tty.
         supervise(graph, log_dir, listener)

@@ -40,7 +40,7 @@ def terminal():
     os.close(theirs)
 
 
-def test_a_terminal_gives_single_keys_and_is_put_back(terminal):
+def test_a_terminal_gives_single_keys_and_is_restored(terminal):
     descriptor, type_in = terminal
     before = termios.tcgetattr(descriptor)
     with single_keys(descriptor):
@@ -67,18 +67,18 @@ def test_a_held_enter_answers_once(terminal):
     assert presses == [["go"], [], [], [], [], ["go"]]
 
 
-def test_keys_that_piled_up_make_no_lunge(terminal):
+def test_keys_that_piled_up_make_only_a_small_step(terminal):
     descriptor, type_in = terminal
     with single_keys(descriptor):
-        gesture = type_in(Keyboard(descriptor, step_m=0.005), b"w" * 50 + b"dgl", 0)
-    assert (gesture.twist_m.tolist(), gesture.grip, gesture.keys) == (
+        reading = type_in(Keyboard(descriptor, step_m=0.005), b"w" * 50 + b"dgl", 0)
+    assert (reading.twist_m.tolist(), reading.grip, reading.keys) == (
         [0.01, -0.005, 0, 0, 0, -0.005],
         True,
         [],
     )
 
 
-class Wire:
+class EventPipe:
     def __init__(self, path):
         self.path, self.axes, self.grabbed = path, STICKS, []
         os.mkfifo(path)
@@ -92,60 +92,60 @@ class Wire:
 
 
 @pytest.fixture
-def wire(tmp_path, monkeypatch):
-    wire = Wire(tmp_path / "event0")
+def events(tmp_path, monkeypatch):
+    events = EventPipe(tmp_path / "event0")
     for name, answer in {
         "ioctl_devinfo": lambda descriptor: (3, 1, 1, 1, "A device", "usb", ""),
         "ioctl_EVIOCGVERSION": lambda descriptor: 1,
         "ioctl_EVIOCGEFFECTS": lambda descriptor: 0,
-        "ioctl_capabilities": lambda descriptor: {ecodes.EV_ABS: wire.axes},
-        "ioctl_EVIOCGRAB": lambda descriptor, flag: wire.grabbed.append(flag),
+        "ioctl_capabilities": lambda descriptor: {ecodes.EV_ABS: events.axes},
+        "ioctl_EVIOCGRAB": lambda descriptor, flag: events.grabbed.append(flag),
     }.items():
         monkeypatch.setattr(_input, name, answer)
-    return wire
+    return events
 
 
-def test_one_switch_starts_keeps_and_redoes(wire):
-    with closing(Pedal(PedalSpec(path=wire.path))) as pedal:
+def test_one_switch_starts_keeps_and_redoes(events):
+    with closing(Pedal(PedalSpec(path=events.path))) as pedal:
 
         def at(seconds, *values, code=ecodes.KEY_B):
             for value in values:
-                wire.key(code, value)
+                events.key(code, value)
             return list(pedal.read(round(seconds * SECOND)).keys)
 
         assert [at(0, 1), at(0.2, 0), at(0.25, 1, 0)] == [[], ["go"], []]  # The last is a bounce.
         assert [at(1, 1), at(1.5, 2), at(2.1, 2), at(2.5, 0)] == [[], [], ["redo"], []]
         assert [at(3, 1, 2, 0, code=ecodes.KEY_C), at(4, 1, 0, code=ecodes.KEY_A)] == [["stop"], ["redo"]]
-    assert wire.grabbed == [1]
+    assert events.grabbed == [1]
 
 
-def test_sticks_count_only_past_the_dead_zone_and_with_the_bumper_held(wire):
-    with closing(Gamepad(wire.path, 0.1)) as pad:
-        wire.send(ecodes.EV_ABS, ecodes.ABS_Y, -32768)
-        wire.send(ecodes.EV_ABS, ecodes.ABS_X, 3000)
+def test_sticks_count_only_past_the_dead_zone_and_with_the_bumper_held(events):
+    with closing(Gamepad(events.path, 0.1)) as pad:
+        events.send(ecodes.EV_ABS, ecodes.ABS_Y, -32768)
+        events.send(ecodes.EV_ABS, ecodes.ABS_X, 3000)
         pad.read(0)
         assert not pad.read(SECOND // 50).twist_m.any()
-        wire.key(ecodes.BTN_TL, 1)
+        events.key(ecodes.BTN_TL, 1)
         assert pad.read(2 * SECOND // 50).twist_m == pytest.approx([0.002, 0, 0, 0, 0, 0])
         assert np.abs(pad.read(10 * SECOND).twist_m).max() == pytest.approx(
             0.005
         )  # A stall is not made up for.
         for button in (ecodes.BTN_SOUTH, ecodes.BTN_EAST, ecodes.BTN_START):
-            wire.key(button, 1)
-        wire.send(ecodes.EV_SYN, ecodes.SYN_DROPPED, 0)
-        gesture = pad.read(11 * SECOND)
-    assert (gesture.keys, gesture.grip, gesture.twist_m.any()) == (["stop", "go"], True, False)
+            events.key(button, 1)
+        events.send(ecodes.EV_SYN, ecodes.SYN_DROPPED, 0)
+        reading = pad.read(11 * SECOND)
+    assert (reading.keys, reading.grip, reading.twist_m.any()) == (["stop", "go"], True, False)
 
 
-def test_a_wrong_missing_or_unplugged_device_is_named(wire, tmp_path):
-    wire.axes = []
-    with pytest.raises(InputError, match="no two sticks"):
-        Gamepad(wire.path, 0.1)
+def test_a_wrong_missing_or_unplugged_device_is_named(events, tmp_path):
+    events.axes = []
+    with pytest.raises(InputError, match="does not have two sticks"):
+        Gamepad(events.path, 0.1)
     with pytest.raises(InputError, match="There is no pedal"):
         Pedal(PedalSpec(path=tmp_path / "absent"))
     with pytest.raises(InputError, match="KEY_ENTER"):
-        Pedal(PedalSpec(path=wire.path, go="KEY_ENTR"))
-    pedal = Pedal(PedalSpec(path=wire.path))
+        Pedal(PedalSpec(path=events.path, go="KEY_ENTR"))
+    pedal = Pedal(PedalSpec(path=events.path))
     pedal.close()
     with pytest.raises(RobotStackError, match="unplugged"):
         pedal.read(0)

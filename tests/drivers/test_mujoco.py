@@ -16,19 +16,19 @@ from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, tool_
 from robot_stack.robot.messages import EpisodeRequest, Snapshot
 
 
-def demonstrate(scene, meddle=lambda target: target):
+def demonstrate(scene, modify=lambda target: target):
     physics, request, operator = (
         Physics(scene, HOME),
         EpisodeRequest().next(scene, "teleop"),
         ScriptedOperator(),
     )
     for step in range(50):
-        physics.advance(meddle(operator.target(step * 10**8, request)), 10**8)
+        physics.advance(modify(operator.target(step * 10**8, request)), 10**8)
     x, y, *_ = physics.snapshot().objects[scene.target]
     return np.hypot(x - scene.plate.x_m, y - scene.plate.y_m)
 
 
-def test_the_model_has_the_kinematics_of_the_table():
+def test_the_model_has_the_same_kinematics_as_the_library():
     import mujoco
 
     world = SceneModel(ModelKey())
@@ -54,15 +54,19 @@ def test_an_open_gripper_carries_nothing(study):
 
 @pytest.mark.parametrize("camera", ["left", "right"])
 def test_an_object_shows_in_its_colour_where_the_calibration_says(study, camera):
-    physics, optics = (
+    physics, calibration = (
         Physics(study.spec.demo_scene(study.plan().next_slot()), HOME),
         SIM_RIG.calibration[camera],
     )
-    with closing(Renderer(optics)) as renderer:
+    with closing(Renderer(calibration)) as renderer:
         red, _, blue = renderer.draw(physics.snapshot()).astype(int).transpose(2, 0, 1)
-    x, y, z, _ = np.linalg.solve(optics.camera_to_base, [*physics.snapshot().objects["tissue_bag"][:3], 1])
+    x, y, z, _ = np.linalg.solve(
+        calibration.camera_to_base, [*physics.snapshot().objects["tissue_bag"][:3], 1]
+    )
     centre = np.argwhere(blue > 2.5 * red + 10).mean(axis=0)
-    assert centre == pytest.approx([optics.cy + optics.fy * y / z, optics.cx + optics.fx * x / z], abs=3)
+    assert centre == pytest.approx(
+        [calibration.cy + calibration.fy * y / z, calibration.cx + calibration.fx * x / z], abs=3
+    )
 
 
 def test_the_background_changes_between_episodes(tmp_path):

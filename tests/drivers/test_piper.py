@@ -1,4 +1,4 @@
-"""The PIPER driver, on the unmodified SDK. Each of the SDK's known traps has a test here."""
+"""The PIPER driver, on the unmodified SDK. Each of the SDK's known faults has a test here."""
 
 import importlib.metadata
 import struct
@@ -63,7 +63,7 @@ def test_with_no_arm_the_connection_is_refused_and_nothing_is_sent():
         assert bench.frames == []
 
 
-def test_an_arm_that_fell_silent_is_not_taken_for_a_healthy_one(bench):
+def test_an_arm_that_fell_silent_is_not_mistaken_for_a_healthy_one(bench):
     bench.do("enable").inject("cable_pulled")
     bench.run(1)
     assert all(bench.arm.link.sdk.GetArmEnableStatus())  # The SDK still says so.
@@ -77,7 +77,7 @@ def test_a_failed_send_raises_and_ends_the_setpoint(bench):
         bench.frames.append(frame)
 
     bench.emulator.on_frame = fail_at_the_second_pair
-    with pytest.raises(LinkError, match="takes no more frames"):
+    with pytest.raises(LinkError, match="accepts no more frames"):
         bench.arm.send(HOME)
     assert bench.frames[-1].arbitration_id == ids.TARGETS[0]
 
@@ -132,7 +132,7 @@ def test_a_sample_is_a_copy_of_three_frames_of_one_cycle(bench):
     assert states[0].stamp_ns < states[1].stamp_ns
 
 
-def test_stray_frames_are_passed_over(bench):
+def test_unknown_and_short_frames_are_ignored(bench):
     for frame in [(ids.STATUS, b"\x01"), (0x7FF, bytes(8)), (ids.JOINTS[2], b"")]:
         bench.emulator.emit(frame)
     bench.run(0.5)
@@ -204,7 +204,7 @@ def test_an_arm_that_cannot_be_driven_is_refused(changes, expected):
     [
         (lambda frames: [(i + 0x10, data) for i, data in frames], "shifted CAN ids"),
         (lambda frames: [(i, data) for i, data in frames if i != ids.GRIPPER], "never sends 2A8"),
-        (lambda frames: [(i, bytes(8)) for i in ids.TARGETS], "Only a leader is heard"),
+        (lambda frames: [(i, bytes(8)) for i in ids.TARGETS], "Only a leader is sending"),
     ],
 )
 def test_the_ids_on_the_bus_explain_a_silent_arm(change, expected, monkeypatch):
@@ -223,6 +223,6 @@ def test_a_moving_leader_on_the_bus_refuses_a_rollout_before_anything_is_sent():
         assert bench.frames == []
 
 
-def test_a_wrong_firmware_in_the_rig_file_is_caught_once_the_arm_can_be_asked():
+def test_a_wrong_firmware_in_the_rig_file_is_caught_once_the_arm_can_be_queried():
     with pytest.raises(InputError, match=r"correct teleop\.firmware"):
         Bench(emulated(teleop={"driver": "shared_leader", "firmware": "S-V1.5-8"}))

@@ -21,13 +21,13 @@ from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.mujoco.simulator import Simulator
 from robot_stack.drivers.realsense import camera as driver
 from robot_stack.drivers.realsense import stream as streams
-from robot_stack.drivers.realsense.stamps import Stamper
+from robot_stack.drivers.realsense.stamps import TimestampMapper
 from robot_stack.robot.config.emulation import InjectedFault
 
 pytestmark = pytest.mark.realtime
 
 
-class Desk(ExitStack):
+class CameraBench(ExitStack):
     """One emulated camera."""
 
     def __init__(self, place=None, **spec):
@@ -49,7 +49,7 @@ class Desk(ExitStack):
         return self
 
     def stream(self):
-        stream = streams.Stream(self.emulator.connect(), self.spec, Stamper(self.clock))
+        stream = streams.Stream(self.emulator.connect(), self.spec, TimestampMapper(self.clock))
         self.callback(stream.stop)
         return stream
 
@@ -65,7 +65,7 @@ class Desk(ExitStack):
         )
 
     def option(self, name):
-        return self.emulator.plugged.colour_sensor.get_option(getattr(rs.option, name))
+        return self.emulator.device.colour_sensor.get_option(getattr(rs.option, name))
 
 
 @pytest.fixture(autouse=True)
@@ -75,36 +75,39 @@ def _short_waits(monkeypatch):
 
 
 @pytest.mark.parametrize(("model", "exposure"), [("D435", 120), ("D405", 12000)])
-def test_colour_depth_optics_and_exposure_on_either_kind_of_camera(model, exposure):
-    with Desk({"model": model}, depth=True, exposure_ms=12, white_balance_k=5000) as desk:
-        frame = desk.open().frames(3)[-1]
-        optics = desk.place.calibration_at(160, 120)
-        with closing(Renderer(optics)) as renderer:
-            image = renderer.draw(desk.world.state().snapshot)
+def test_colour_depth_intrinsics_and_exposure_on_either_kind_of_camera(model, exposure):
+    with CameraBench({"model": model}, depth=True, exposure_ms=12, white_balance_k=5000) as bench:
+        frame = bench.open().frames(3)[-1]
+        calibration = bench.place.calibration_at(160, 120)
+        with closing(Renderer(calibration)) as renderer:
+            image = renderer.draw(bench.world.state().snapshot)
         names = ("enable_auto_exposure", "exposure", "enable_auto_white_balance", "white_balance")
-        assert [desk.option(name) for name in names] == [0, exposure, 0, 5000]
+        assert [bench.option(name) for name in names] == [0, exposure, 0, 5000]
     assert (
         np.abs(decode_jpeg(frame.jpeg) - image.astype(int)).mean() < 3
-    )  # The table is no grey, so this is RGB.
-    assert desk.camera.intrinsics.matrix == pytest.approx(optics.matrix, rel=1e-5)
+    )  # The table is not grey, so this also checks the RGB order.
+    assert bench.camera.intrinsics.matrix == pytest.approx(calibration.matrix, rel=1e-5)
     depth_mm = cv2.imdecode(np.frombuffer(frame.depth_png, np.uint8), cv2.IMREAD_UNCHANGED)
-    point = np.array(optics.camera_to_base) @ [
-        *np.linalg.solve(optics.matrix, [30, 100, 1]) * depth_mm[100, 30] / 1000,
+    point = np.array(calibration.camera_to_base) @ [
+        *np.linalg.solve(calibration.matrix, [30, 100, 1]) * depth_mm[100, 30] / 1000,
         1,
     ]
     assert point[2] == pytest.approx(0, abs=0.005)  # That pixel shows the table.
 
 
 def test_automatic_exposure_may_not_lower_the_rate():
-    with Desk(auto_exposure=True) as desk:
-        desk.stream()
-        assert (desk.option("enable_auto_exposure"), desk.option("auto_exposure_priority")) == (1, 0)
+    with CameraBench(auto_exposure=True) as bench:
+        bench.stream()
+        assert (bench.option("enable_auto_exposure"), bench.option("auto_exposure_priority")) == (1, 0)
 
 
 def test_an_unknown_serial_never_reaches_the_pipeline_which_would_wait(monkeypatch):
     monkeypatch.setattr(rs, "config", None)
-    with Desk() as desk, pytest.raises(RobotStackError, match=r"serial 123; .* emulated-left \(.*D435"):
-        desk.open(serial="123")
+    with (
+        CameraBench() as bench,
+        pytest.raises(RobotStackError, match=r"serial 123; .* emulated-left \(.*D435"),
+    ):
+        bench.open(serial="123")
 
 
 @pytest.mark.parametrize(
@@ -116,23 +119,23 @@ def test_an_unknown_serial_never_reaches_the_pipeline_which_would_wait(monkeypat
     ],
 )
 def test_what_the_camera_cannot_do_is_named(place, changes, expected):
-    with Desk(place) as desk, pytest.raises(InputError, match=expected):
-        desk.open(**changes)
+    with CameraBench(place) as bench, pytest.raises(InputError, match=expected):
+        bench.open(**changes)
 
 
 def test_pixels_are_copied_a_stall_is_no_error_and_stopping_twice_is_harmless():
-    with Desk(depth=True) as desk:
-        stream = desk.stream()
-        shot = wait_for(lambda: stream.read(1), 30)
-        assert (shot.image.flags.owndata, shot.depth.flags.owndata) == (True, True)
-        desk.inject("camera_stalled")
+    with CameraBench(depth=True) as bench:
+        stream = bench.stream()
+        raw = wait_for(lambda: stream.read(1), 30)
+        assert (raw.image.flags.owndata, raw.depth.flags.owndata) == (True, True)
+        bench.inject("camera_stalled")
         wait_for(lambda: stream.read(0.2) is None, 30)
         stream.stop()
         stream.stop()
         assert stream.read(0.01) is None
 
 
-def test_a_stop_that_hangs_is_left_behind(monkeypatch):
+def test_a_stop_that_hangs_times_out(monkeypatch):
     released = threading.Event()
 
     class Stuck(rs.pipeline):
@@ -142,9 +145,9 @@ def test_a_stop_that_hangs_is_left_behind(monkeypatch):
 
     monkeypatch.setattr(rs, "pipeline", Stuck)
     monkeypatch.setattr(streams, "_STOP_TIMEOUT_S", 0.05)
-    with Desk() as desk:
+    with CameraBench() as bench:
         before = set(threading.enumerate())
-        desk.stream().stop()
+        bench.stream().stop()
         (stopper,) = set(threading.enumerate()) - before
         assert stopper.is_alive()
         released.set()
@@ -153,13 +156,13 @@ def test_a_stop_that_hangs_is_left_behind(monkeypatch):
 
 @pytest.mark.parametrize("fault", ["camera_stalled", "camera_unplugged"])
 def test_a_camera_is_found_again_and_its_numbers_show_the_gap(fault):
-    with Desk() as desk:
-        frames = desk.open().frames(5)
-        first = desk.emulator.plugged
-        desk.inject(fault, for_s=1.2)
-        wait_for(lambda: desk.emulator.plugged not in (first, None), 30)
-        frames += desk.frames(0) + desk.frames(5)
-        assert desk.option("enable_auto_exposure") == 0
+    with CameraBench() as bench:
+        frames = bench.open().frames(5)
+        first = bench.emulator.device
+        bench.inject(fault, for_s=1.2)
+        wait_for(lambda: bench.emulator.device not in (first, None), 30)
+        frames += bench.frames(0) + bench.frames(5)
+        assert bench.option("enable_auto_exposure") == 0
     steps = np.diff([frame.number for frame in frames])
     assert (steps.min(), steps.max() > 1) == (1, True)
     assert (np.diff([frame.stamp_ns for frame in frames]) > 0).all()
@@ -168,29 +171,29 @@ def test_a_camera_is_found_again_and_its_numbers_show_the_gap(fault):
 def test_reconnection_tries_a_reset_and_is_bounded(monkeypatch):
     resets = []
     monkeypatch.setattr(rs.device, "hardware_reset", lambda device: resets.append(device))
-    with Desk(reconnect_s=2.5) as desk:
-        desk.open().frames(1)
-        desk.inject("camera_stalled")
+    with CameraBench(reconnect_s=2.5) as bench:
+        bench.open().frames(1)
+        bench.inject("camera_stalled")
         with pytest.raises(RobotStackError, match=r"did not come back within 2\.5 s"):
-            desk.frames(1000)
+            bench.frames(1000)
     assert len(resets) == 1
 
 
 @pytest.mark.parametrize("clock", ["global_time", "hardware_clock"])
 def test_stamps_are_on_the_hosts_clock_through_a_wrap_of_the_counter(clock):
-    with Desk({"clock": clock}) as desk:
-        start_ns = desk.clock.now_ns()
-        frames = desk.open().frames(5)
-        desk.inject("camera_clock_jump")
-        frames += desk.frames(10)
-        stamps = [start_ns, *(frame.stamp_ns for frame in frames), desk.clock.now_ns()]
+    with CameraBench({"clock": clock}) as bench:
+        start_ns = bench.clock.now_ns()
+        frames = bench.open().frames(5)
+        bench.inject("camera_clock_jump")
+        frames += bench.frames(10)
+        stamps = [start_ns, *(frame.stamp_ns for frame in frames), bench.clock.now_ns()]
     assert (np.diff(stamps) > 0).all()
     assert {frame.clock for frame in frames} == {clock}
 
 
 def test_the_emulation_lists_no_camera_but_its_own():
-    with Desk() as desk:
-        context = desk.emulator.connect()
+    with CameraBench() as bench:
+        context = bench.emulator.connect()
         assert [each.get_info(rs.camera_info.serial_number) for each in context.query_devices()] == [
             "emulated-left"
         ]
@@ -201,11 +204,11 @@ def test_the_emulation_lists_no_camera_but_its_own():
 )
 def test_stamps_follow_the_capture_and_not_the_jitter_of_delivery(domain, origin_ms):
     clock = SimulatedClock()
-    stamper, errors_ms = Stamper(clock), []
+    timestamps, errors_ms = TimestampMapper(clock), []
     for index, delay_ms in zip(range(60), itertools.cycle([15, 45, 30])):
         taken_ms = 1000 + index * 33
         clock.sleep_until((taken_ms + delay_ms) * 10**6)
-        errors_ms.append(stamper.stamp(taken_ms + origin_ms, domain) / 1e6 - taken_ms)
+        errors_ms.append(timestamps.stamp(taken_ms + origin_ms, domain) / 1e6 - taken_ms)
     assert errors_ms == pytest.approx([15 if origin_ms else 0] * 60, abs=0.01)
 
 
@@ -214,9 +217,9 @@ def test_stamps_follow_the_capture_and_not_the_jitter_of_delivery(domain, origin
 )
 def test_stamps_never_go_back_nor_run_ahead_whatever_the_camera_says(readings):
     clock = SimulatedClock()
-    stamper, last_ns = Stamper(clock), -(10**18)
+    timestamps, last_ns = TimestampMapper(clock), -(10**18)
     for device_ms, domain in readings:
         clock.sleep_until(clock.now_ns() + 33 * 10**6)
-        stamp_ns = stamper.stamp(device_ms, domain)
+        stamp_ns = timestamps.stamp(device_ms, domain)
         assert max(last_ns, clock.now_ns() - 6 * 10**8) < stamp_ns <= clock.now_ns()
         last_ns = stamp_ns

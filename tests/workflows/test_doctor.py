@@ -21,11 +21,11 @@ from robot_stack.workflows.doctor import arm, cameras
 
 @pytest.fixture
 def doctor(cli, monkeypatch):
-    """Gives the exit status, and each check that is not well. Rates are the machine's, and are not judged."""
+    """Returns the exit status and the checks that did not pass. Rates depend on load, so are not checked."""
     monkeypatch.setattr(cameras, "_MEASURE_S", 0.2)
     monkeypatch.setattr(arm, "_LISTEN_S", 0.2)
-    monkeypatch.setattr(arm, "_LEAST_STATES_HZ", 1)
-    monkeypatch.setattr(cameras, "_LEAST_RATE_SHARE", 0)
+    monkeypatch.setattr(arm, "_MIN_STATES_HZ", 1)
+    monkeypatch.setattr(cameras, "_MIN_RATE_FRACTION", 0)
 
     def doctor(*arguments):
         result = cli("doctor", *arguments, "--json")
@@ -37,7 +37,7 @@ def doctor(cli, monkeypatch):
 
 
 @pytest.mark.realtime
-def test_a_healthy_rig_passes_and_is_only_asked(doctor, study, tmp_path):
+def test_a_healthy_rig_passes_and_is_only_queried(doctor, study, tmp_path):
     rig = write_piper_rig(tmp_path / "rig.yaml", emulation={"can_log": "bus.log"})
     with serving(StillPolicy(), "127.0.0.1", 0) as url:
         status, found = doctor("--rig", rig, "--study", study.root, "--policy", url)
@@ -84,7 +84,7 @@ def test_each_failure_is_named_with_its_fix_and_hides_no_other(doctor, study, tm
 
 @pytest.mark.realtime
 def test_a_slow_camera_an_unset_gripper_and_a_shared_bus(doctor, tmp_path, monkeypatch):
-    monkeypatch.setattr(cameras, "_LEAST_RATE_SHARE", 5)
+    monkeypatch.setattr(cameras, "_MIN_RATE_FRACTION", 5)
     shared = {"driver": "shared_leader", "firmware": "S-V1.8-2"}
     _, found = doctor(
         "--rig", write_piper_rig(tmp_path / "rig.yaml", emulation={"stroke_mm": 0}, teleop=shared)

@@ -89,7 +89,7 @@ def cluster():
 
 
 @pytest.fixture
-def twins(tmp_path):
+def study_copies(tmp_path):
     study = small_study(tmp_path / "local", "object-background", count=9, rate_hz=5)
     collect_in_process(study)
     return study, Study.open(shutil.copytree(study.root, tmp_path / "ray"))
@@ -102,9 +102,9 @@ def files_of(folder):
 
 
 @pytest.mark.slow
-def test_ray_augments_exports_and_encodes_as_local_processes_do(cluster, twins, models):
+def test_ray_augments_exports_and_encodes_as_local_processes_do(cluster, study_copies, models):
     def on_both(*command):
-        for study, flags in zip(twins, (("--jobs", 2), ("--ray", cluster.address)), strict=True):
+        for study, flags in zip(study_copies, (("--jobs", 2), ("--ray", cluster.address)), strict=True):
             run(*COMMAND, *command, *flags, cwd=study.root)
 
     with cluster.losing_a_worker():
@@ -112,9 +112,9 @@ def test_ray_augments_exports_and_encodes_as_local_processes_do(cluster, twins, 
     on_both("augment", "objects", ".", "--only", "0-1", "--keyframes", 1, "--include-held-out")
     on_both("export", ".", "out", "--format", "lerobot", "--only", "background=bare_table")
     on_both("audit", ".", "--image-encoder", models[0], "--text-encoder", models[1])
-    assert len(twins[1].store.kept()) == 40
+    assert len(study_copies[1].store.kept()) == 40
     for folder in ("episodes", "out", ".cache/features"):
-        assert files_of(twins[0].root / folder) == files_of(twins[1].root / folder)
+        assert files_of(study_copies[0].root / folder) == files_of(study_copies[1].root / folder)
     listeners = [
         each for one in cluster.processes() for each in one.net_connections() if each.status == "LISTEN"
     ]
@@ -130,7 +130,7 @@ def test_ray_augments_exports_and_encodes_as_local_processes_do(cluster, twins, 
 @pytest.mark.slow
 def test_ray_reproduces_as_one_process_does(cli, cluster, tmp_path, monkeypatch):
     small = tiny()
-    monkeypatch.setitem(catalogue._MAKERS, "bridge", lambda: small)
+    monkeypatch.setitem(catalogue._REPRODUCTIONS, "bridge", lambda: small)
     command = ("reproduce", "bridge", "--seed", 0, "--seed", 1, "--steps", 100, "--json", "--out")
     local = json.loads(cli(*command, tmp_path / "local", "--jobs", 1).out)
     with cluster.losing_a_worker():

@@ -16,12 +16,15 @@ from robot_stack.drivers.piper.port import Port
 CanFrame = tuple[int, bytes]
 
 _BACKLOG_NS = to_ns(0.1)
-"""About what a socket's buffer holds of a PIPER's frames."""
+"""A socket's buffer holds about this long a stretch of a PIPER's frames. Older ones are dropped."""
 _IDLE_S = 0.001
 
 
 class CanDevice(ABC):
-    """Works out what it would have sent whenever it is read, so it needs no thread and runs on any clock."""
+    """An emulated device on a CAN bus.
+
+    It generates the frames that are due when it is read, so it needs no thread and runs on any clock.
+    """
 
     attached: ClassVar["WeakValueDictionary[str, CanDevice]"] = WeakValueDictionary()
 
@@ -35,12 +38,12 @@ class CanDevice(ABC):
     def check_adapter(self) -> None:  # noqa: B027 (optional)
         """Raises as SocketCAN does once the adapter is gone."""
 
-    def hear(self, frame: can.Message) -> None:  # noqa: B027 (optional)
-        """Takes a frame that the host has sent."""
+    def on_host_frame(self, frame: can.Message) -> None:  # noqa: B027 (optional)
+        """Handles a frame that the host has sent."""
 
     @abstractmethod
     def cycle(self) -> Iterator[CanFrame]:
-        """The frames of one period."""
+        """Yields the frames that the device sends in one period."""
 
     def receive(self) -> can.Message | None:
         if not self._outgoing:
@@ -72,7 +75,7 @@ class EmulatedBus(can.BusABC):
 
     def send(self, msg: can.Message, timeout: float | None = None) -> None:
         self._device.check_adapter()
-        self._device.hear(msg)
+        self._device.on_host_frame(msg)
 
     def _recv_internal(self, timeout: float | None) -> tuple[can.Message | None, bool]:
         frame = self._device.receive()

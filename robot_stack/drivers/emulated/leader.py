@@ -1,4 +1,4 @@
-"""A leader arm in the scripted operator's hand."""
+"""An emulated leader arm that the scripted operator moves."""
 
 import struct
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _RATE_HZ = 100
 
 
 def target_frames(pose: Joints) -> Iterator[CanFrame]:
-    """What a leader sends: a call for high-follow, then its pose as the target."""
+    """Yields what a leader sends: a request for high-follow mode, then its pose as the target."""
     *angles, width = np.rint(pose * ids.COUNTS).astype(int).tolist()
     yield ids.MODE, bytes([1, 1, 100, 0xAD, 0, 0, 0, 0])
     for index, identifier in enumerate(ids.TARGETS):
@@ -23,22 +23,22 @@ def target_frames(pose: Joints) -> Iterator[CanFrame]:
     yield ids.GRIPPER_TARGET, struct.pack(">iHBB", width, 1000, 1, 0)
 
 
-class Hand:
-    """A leader is silent while it is held still. Taking hold of it for a new scene stirs it."""
+class LeaderFrames:
+    """Yields a leader's frames only when it moves or a new scene is ready, as one at rest is silent."""
 
     def __init__(self) -> None:
         self._last: tuple[object, ...] = ()
 
-    def frames(self, world: SimState, zero: Joints) -> Iterator[CanFrame]:
-        if (now := (world.hand, world.ready)) != self._last:
+    def frames(self, state: SimState, zero: Joints) -> Iterator[CanFrame]:
+        if (now := (state.hand, state.ready)) != self._last:
             self._last = now
-            yield from target_frames(np.array(world.hand) - zero)
+            yield from target_frames(np.array(state.hand) - zero)
 
 
 class EmulatedLeader(CanDevice):
-    def __init__(self, name: str, world: SimHandle, clock: Clock) -> None:
+    def __init__(self, name: str, sim: SimHandle, clock: Clock) -> None:
         super().__init__(name, clock, _RATE_HZ)
-        self._world, self._hand = world, Hand()
+        self._sim, self._leader = sim, LeaderFrames()
 
     def cycle(self) -> Iterator[CanFrame]:
-        return self._hand.frames(self._world.state(), np.zeros(7))
+        return self._leader.frames(self._sim.state(), np.zeros(7))

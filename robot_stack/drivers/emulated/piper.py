@@ -1,4 +1,7 @@
-"""A PIPER's controller, as its CAN frames show it. It follows the vendor's documents, not a real arm."""
+"""Emulates a PIPER's controller at the level of CAN frames.
+
+It is based on the vendor's documents, and not on measurements of a real arm.
+"""
 
 import struct
 from collections.abc import Callable, Iterator
@@ -9,7 +12,7 @@ import numpy as np
 from robot_stack.core.clock import NS_PER_S, Clock
 from robot_stack.core.types import Floats
 from robot_stack.drivers.emulated.bus import CanDevice, CanFrame
-from robot_stack.drivers.emulated.leader import Hand, target_frames
+from robot_stack.drivers.emulated.leader import LeaderFrames, target_frames
 from robot_stack.drivers.piper import ids
 from robot_stack.robot.config.arm import PARK
 from robot_stack.robot.config.emulation import EmulationSpec
@@ -26,21 +29,21 @@ _HOT, _ENABLED, _ZEROED = 1 << 1, 1 << 6, 1 << 7
 
 
 class EmulatedPiper(CanDevice):
-    """It starts switched on, with its motors off and its target at zero. With its motors off, it falls."""
+    """A PIPER that starts with its motors off and its target at zero. It falls while they are off."""
 
     def __init__(
-        self, name: str, spec: EmulationSpec, world: SimHandle, clock: Clock, *, with_leader: bool = False
+        self, name: str, spec: EmulationSpec, sim: SimHandle, clock: Clock, *, with_leader: bool = False
     ) -> None:
         super().__init__(name, clock, _RATE_HZ)
         self.ranges_deg = [(-150, 150), (0, 180), (-170, 0), (-100, 100), (-70, 70), (-120, 120)]
         self.speed_rad_s, self.acceleration_rad_s2 = 3.0, 5.0
         self.on_frame: Callable[[can.Message], None] = lambda frame: None
-        """Is shown each frame that arrives from the host."""
-        self._spec, self._world, self._zero = spec, world, zero_offset(spec.firmware)
-        self._hand = Hand() if with_leader else None
+        """Called with each frame that arrives from the host."""
+        self._spec, self._sim, self._zero = spec, sim, zero_offset(spec.firmware)
+        self._leader = LeaderFrames() if with_leader else None
         self._powered, self._enabling = with_leader, 0
-        self._mode, self._speed_share = _STANDBY, 0.0
-        self._target, self._servo = np.zeros(7), np.array(world.state().snapshot.joints)
+        self._mode, self._speed_fraction = _STANDBY, 0.0
+        self._target, self._servo = np.zeros(7), np.array(sim.state().snapshot.joints)
         self._cycles = 0
         self._log = can.CanutilsLogWriter(spec.can_log, channel=name) if spec.can_log else None
 
@@ -49,37 +52,37 @@ class EmulatedPiper(CanDevice):
             self._log.stop()
 
     def check_adapter(self) -> None:
-        if self._world.state().has("adapter_unplugged"):
+        if self._sim.state().has("adapter_unplugged"):
             raise can.CanOperationError("No such device")
 
-    def hear(self, frame: can.Message) -> None:
-        if self._world.state().has("cable_pulled"):
+    def on_host_frame(self, frame: can.Message) -> None:
+        if self._sim.state().has("cable_pulled"):
             raise can.CanOperationError("No buffer space available")
         frame.timestamp = self._clock.unix_ns() / NS_PER_S
         self.on_frame(frame)
         if self._log is not None:
             self._log.on_message_received(frame)
-        self._obey((frame.arbitration_id, bytes(frame.data)))
-        for reply in self._answer(frame.arbitration_id, bytes(frame.data)):
+        self._apply_command((frame.arbitration_id, bytes(frame.data)))
+        for reply in self._replies(frame.arbitration_id, bytes(frame.data)):
             self.emit(reply)
 
     def cycle(self) -> Iterator[CanFrame]:
-        world = self._world.state()
+        state = self._sim.state()
         self._cycles += 1
-        leader = list(self._hand.frames(world, self._zero)) if self._hand else []
-        if world.has("leader_appears"):
-            leader += target_frames(np.array(world.hand) - self._zero)
+        leader = list(self._leader.frames(state, self._zero)) if self._leader else []
+        if state.has("leader_appears"):
+            leader += target_frames(np.array(state.hand) - self._zero)
         for frame in leader:
-            self._obey(frame)
-        self._move(world)
-        if not world.has("cable_pulled"):
+            self._apply_command(frame)
+        self._move(state)
+        if not state.has("cable_pulled"):
             yield from leader
-            yield from self._feedback(world)
+            yield from self._feedback(state)
 
-    def _obey(self, frame: CanFrame) -> None:
+    def _apply_command(self, frame: CanFrame) -> None:
         identifier, data = frame
         if identifier == ids.MODE and self._mode != _TEACH:
-            self._mode, self._speed_share = data[0], 1.0 if data[3] == 0xAD else data[2] / 100
+            self._mode, self._speed_fraction = data[0], 1.0 if data[3] == 0xAD else data[2] / 100
         elif identifier in ids.TARGETS:
             first = 2 * ids.TARGETS.index(identifier)
             self._target[first : first + 2] = np.array(struct.unpack(">ii", data)) / ids.COUNTS[0]
@@ -90,7 +93,7 @@ class EmulatedPiper(CanDevice):
         elif identifier in (ids.ENABLE, _STOP):
             self._powered, self._enabling, self._mode = False, 0, _STANDBY
 
-    def _answer(self, identifier: int, data: bytes) -> Iterator[CanFrame]:
+    def _replies(self, identifier: int, data: bytes) -> Iterator[CanFrame]:
         if identifier == ids.FIRMWARE:
             text = f"H-V1.2-1 10 ARM_MC {self._spec.firmware} 250101".encode()
             yield from ((ids.FIRMWARE, text[start : start + 8]) for start in range(0, len(text), 8))
@@ -104,35 +107,35 @@ class EmulatedPiper(CanDevice):
         elif identifier == ids.SETTING_QUERY and data[0] == 4:
             yield ids.STROKE_REPLY, struct.pack(">BBB5x", 100, self._spec.stroke_mm, 1)
 
-    def _move(self, world: SimState) -> None:
-        if world.has("motors_off"):
+    def _move(self, state: SimState) -> None:
+        if state.has("motors_off"):
             self._powered, self._enabling, self._mode = False, 0, _STANDBY
         elif 0 < self._enabling <= self._cycles:
             self._powered, self._enabling = True, 0
-        if world.has("teach_mode"):  # Only a reset ends it.
+        if state.has("teach_mode"):  # Only a reset ends it.
             self._mode = _TEACH
         if not self._powered:
             self._approach(np.array(PARK), self.speed_rad_s)
-        elif self._mode == _CAN and not (world.has("arm_blocked") or world.has("collision")):
-            self._approach((self._target + self._zero)[:6], self.speed_rad_s * self._speed_share)
-        self._world.drive(self._servo.copy())
+        elif self._mode == _CAN and not (state.has("arm_blocked") or state.has("collision")):
+            self._approach((self._target + self._zero)[:6], self.speed_rad_s * self._speed_fraction)
+        self._sim.drive(self._servo.copy())
 
     def _approach(self, goal: Floats, speed_rad_s: float) -> None:
         step = speed_rad_s / _RATE_HZ
         self._servo[:6] += np.clip(goal - self._servo[:6], -step, step)
 
-    def _feedback(self, world: SimState) -> Iterator[CanFrame]:
-        *angles, width = np.rint((world.snapshot.joints - self._zero) * ids.COUNTS).astype(int).tolist()
+    def _feedback(self, state: SimState) -> Iterator[CanFrame]:
+        *angles, width = np.rint((state.snapshot.joints - self._zero) * ids.COUNTS).astype(int).tolist()
         targets_deg = np.degrees(self._target[:6])
         inside = all(
             low - 0.01 <= each <= high + 0.01
             for each, (low, high) in zip(targets_deg, self.ranges_deg, strict=True)
         )
         status = (
-            _COLLISION if world.has("collision") else 0 if inside or self._mode != _CAN else _OUT_OF_RANGE
+            _COLLISION if state.has("collision") else 0 if inside or self._mode != _CAN else _OUT_OF_RANGE
         )
         yield ids.STATUS, struct.pack(">BBBBBBH", self._mode, status, 1, 0, 0, 0, 0)
-        yield from ((identifier, bytes(8)) for identifier in ids.END_POSE)  # Here for the load alone.
+        yield from ((identifier, bytes(8)) for identifier in ids.END_POSE)  # Sent only to load the bus.
         for index, identifier in enumerate(ids.JOINTS):
             yield identifier, struct.pack(">ii", *angles[2 * index : 2 * index + 2])
         enabled = _ENABLED * self._powered
@@ -140,5 +143,5 @@ class EmulatedPiper(CanDevice):
         yield from ((identifier, bytes(8)) for identifier in ids.MOTOR_SPEEDS)
         if self._cycles % _SLOW_EVERY == 0:
             for identifier in ids.MOTORS:
-                hot = _HOT * (world.has("motor_hot") and identifier == ids.MOTORS[1])
+                hot = _HOT * (state.has("motor_hot") and identifier == ids.MOTORS[1])
                 yield identifier, struct.pack(">HhbBH", 240, 35, 35, enabled | hot, 0)

@@ -1,4 +1,4 @@
-"""A RealSense made of librealsense's own software device, which shows images of the simulator."""
+"""An emulated RealSense that streams the simulator's images through librealsense's software device."""
 
 import math
 import threading
@@ -19,7 +19,7 @@ from robot_stack.robot.config.emulation import EmulatedCamera, EmulationSpec
 from robot_stack.robot.sim_state import SimHandle, SimState
 
 _SOFTWARE_ONLY = '{"dds": false, "device-mask": 256}'
-"""No camera on USB is even listed."""
+"""Context settings that hide all real cameras."""
 _BUMP_M = (0.02, 0.02, 0.0)
 _COUNTER_WRAP_MS = 2**32 / 1000
 _USB_2_RATE_HZ = 15
@@ -40,22 +40,22 @@ _OPTIONS = {  # Each as its minimum, maximum and default.
 }
 
 
-class _Plugged:
-    """The software device in one context."""
+class _SoftwareDevice:
+    """A librealsense software device, in a context of its own."""
 
-    def __init__(self, spec: RealSenseSpec, place: EmulatedCamera) -> None:
+    def __init__(self, spec: RealSenseSpec, emulated: EmulatedCamera) -> None:
         self.context, self._device = rs.context(_SOFTWARE_ONLY), rs.software_device()
-        self._optics = place.calibration_at(spec.width, spec.height)
-        self._rate_hz = min(spec.rate_hz, _USB_2_RATE_HZ) if place.usb == "2.1" else spec.rate_hz
-        self.unit_m = 0.0001 if place.model == "D405" else 0.001
-        self._device.register_info(rs.camera_info.name, f"Emulated RealSense {place.model}")
+        self._calibration = emulated.calibration_at(spec.width, spec.height)
+        self._rate_hz = min(spec.rate_hz, _USB_2_RATE_HZ) if emulated.usb == "2.1" else spec.rate_hz
+        self.unit_m = 0.0001 if emulated.model == "D405" else 0.001
+        self._device.register_info(rs.camera_info.name, f"Emulated RealSense {emulated.model}")
         self._device.register_info(rs.camera_info.serial_number, spec.serial)
-        self._device.register_info(rs.camera_info.usb_type_descriptor, place.usb)
+        self._device.register_info(rs.camera_info.usb_type_descriptor, emulated.usb)
 
         stereo = self._device.add_sensor("Stereo Module")
         stereo.add_read_only_option(rs.option.depth_units, self.unit_m)
-        self.colour_sensor = stereo if place.model == "D405" else self._device.add_sensor("RGB Camera")
-        for name, (low, high, default) in _OPTIONS[place.model].items():
+        self.colour_sensor = stereo if emulated.model == "D405" else self._device.add_sensor("RGB Camera")
+        for name, (low, high, default) in _OPTIONS[emulated.model].items():
             allowed = rs.option_range()
             allowed.min, allowed.max, allowed.default, allowed.step = low, high, default, 1
             self.colour_sensor.add_option(getattr(rs.option, name), allowed)
@@ -64,15 +64,15 @@ class _Plugged:
             self.colour_sensor,
             self._add_stream(self.colour_sensor, rs.stream.color, rs.format.rgb8, 3),
         )
-        same_place = rs.extrinsics()
-        same_place.rotation, same_place.translation = np.eye(3).ravel().tolist(), [0.0] * 3
-        self._depth[1].register_extrinsics_to(self._colour[1], same_place)
+        identity = rs.extrinsics()
+        identity.rotation, identity.translation = np.eye(3).ravel().tolist(), [0.0] * 3
+        self._depth[1].register_extrinsics_to(self._colour[1], identity)
         self._device.create_matcher(rs.matchers.default)
 
-        # The device is listed only while the news of its arrival is kept.
-        news: list[Any] = []
-        self._news = news
-        self.context.set_devices_changed_callback(lambda change: news.append(change.get_new_devices()))
+        # librealsense lists the device only while its arrival event is referenced.
+        arrivals: list[Any] = []
+        self._arrivals = arrivals
+        self.context.set_devices_changed_callback(lambda change: arrivals.append(change.get_new_devices()))
         self._device.add_to(self.context)
 
     def push(self, image: Image, depth: Depth | None, number: int, stamp_ms: float, clock: str) -> None:
@@ -87,83 +87,77 @@ class _Plugged:
                 sensor.on_video_frame(frame)
 
     def _add_stream(self, sensor: Any, kind: Any, pixels: Any, size: int) -> Any:
-        ours, optics, stream = self._optics, rs.intrinsics(), rs.video_stream()
-        optics.width, optics.height, optics.model = (
-            ours.width,
-            ours.height,
-            rs.distortion.inverse_brown_conrady,
-        )
-        optics.fx, optics.fy, optics.ppx, optics.ppy = ours.fx, ours.fy, ours.cx, ours.cy
+        calibration, intrinsics, stream = self._calibration, rs.intrinsics(), rs.video_stream()
+        intrinsics.width, intrinsics.height = calibration.width, calibration.height
+        intrinsics.model = rs.distortion.inverse_brown_conrady
+        intrinsics.fx, intrinsics.fy = calibration.fx, calibration.fy
+        intrinsics.ppx, intrinsics.ppy = calibration.cx, calibration.cy
         stream.type, stream.fmt, stream.bpp, stream.index, stream.uid = kind, pixels, size, 0, int(kind)
-        stream.width, stream.height, stream.fps, stream.intrinsics = (
-            ours.width,
-            ours.height,
-            self._rate_hz,
-            optics,
-        )
+        stream.width, stream.height = calibration.width, calibration.height
+        stream.fps, stream.intrinsics = self._rate_hz, intrinsics
         return sensor.add_video_stream(stream)
 
 
 class EmulatedRealSense:
     def __init__(
-        self, name: str, spec: RealSenseSpec, emulation: EmulationSpec, world: SimHandle, clock: Clock
+        self, name: str, spec: RealSenseSpec, emulation: EmulationSpec, sim: SimHandle, clock: Clock
     ) -> None:
         self._clock = clock
-        self._name, self._spec, self._emulation, self._world = name, spec, emulation, world
-        self._place = emulation.cameras[name]
-        self.plugged: _Plugged | None = None
+        self._name, self._spec, self._emulation, self._sim = name, spec, emulation, sim
+        self._emulated = emulation.cameras[name]
+        self.device: _SoftwareDevice | None = None
         self._number = 0
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._film, daemon=True)
+        self._thread = threading.Thread(target=self._stream_frames, daemon=True)
         self._thread.start()
 
     def connect(self) -> Any:
-        """A new context. As after plugging a camera in, its frames are counted from the start."""
-        if self._world.state().has("camera_unplugged", self._name):
+        """Returns a new `rs.context`. Frame numbers restart, as they do when a camera is plugged in."""
+        if self._sim.state().has("camera_unplugged", self._name):
             return rs.context(_SOFTWARE_ONLY)
-        self.plugged, self._number = _Plugged(self._spec, self._place), 0
-        return self.plugged.context
+        self.device, self._number = _SoftwareDevice(self._spec, self._emulated), 0
+        return self.device.context
 
     def close(self) -> None:
         self._closing.set()
         self._thread.join(_CLOSE_TIMEOUT_S)
 
-    def _film(self) -> None:
-        """Each frame shows the simulator as it was `latency_s` before its timestamp."""
-        delayed: deque[SimState] = deque(maxlen=1 + math.ceil(self._place.latency_s * self._spec.rate_hz))
+    def _stream_frames(self) -> None:
+        """Renders frames that show the simulator as it was `latency_s` before their timestamps."""
+        delayed: deque[SimState] = deque(maxlen=1 + math.ceil(self._emulated.latency_s * self._spec.rate_hz))
         while not self._closing.is_set():
-            viewpoint = self._viewpoint(self._world.state())
+            viewpoint = self._viewpoint(self._sim.state())
             with closing(Renderer(viewpoint)) as renderer:
                 for _ in beats(self._clock, self._spec.rate_hz):
-                    world = self._world.state()
-                    if self._closing.is_set() or self._viewpoint(world) != viewpoint:
+                    state = self._sim.state()
+                    if self._closing.is_set() or self._viewpoint(state) != viewpoint:
                         break
-                    delayed.append(world)
-                    self._shoot(renderer, world, delayed[0])
+                    delayed.append(state)
+                    self._send_frame(renderer, state, delayed[0])
 
-    def _shoot(self, renderer: Renderer, world: SimState, shown: SimState) -> None:
-        if world.has("camera_unplugged", self._name):
-            self.plugged = None
-        if (plugged := self.plugged) is None or world.has("camera_stalled", self._name):
+    def _send_frame(self, renderer: Renderer, state: SimState, delayed_state: SimState) -> None:
+        if state.has("camera_unplugged", self._name):
+            self.device = None
+        if (device := self.device) is None or state.has("camera_stalled", self._name):
             return
-        clock = self._place.clock
-        age_s = (self._clock.now_ns() - shown.stamp_ns) / NS_PER_S - self._place.latency_s
+        clock = self._emulated.clock
+        age_s = (self._clock.now_ns() - delayed_state.stamp_ns) / NS_PER_S - self._emulated.latency_s
         stamp_ms = 1000 * ((time.monotonic() if clock == "hardware_clock" else time.time()) - age_s)
-        stamp_ms -= _COUNTER_WRAP_MS * world.has("camera_clock_jump", self._name)
+        stamp_ms -= _COUNTER_WRAP_MS * state.has("camera_clock_jump", self._name)
         depth = None
         if self._spec.depth:
-            image, depth_m = renderer.draw_with_depth(shown.snapshot)
-            counts = np.rint(depth_m / plugged.unit_m)
+            image, depth_m = renderer.draw_with_depth(delayed_state.snapshot)
+            counts = np.rint(depth_m / device.unit_m)
             depth = np.where(counts < 2**16, counts, 0).astype(np.uint16)
         else:
-            image = renderer.draw(shown.snapshot)
+            image = renderer.draw(delayed_state.snapshot)
         self._number += 1
-        plugged.push(image, depth, self._number, stamp_ms, clock)
+        device.push(image, depth, self._number, stamp_ms, clock)
 
-    def _viewpoint(self, world: SimState) -> Calibration:
-        names, place = list(self._emulation.cameras), self._place
-        if world.has("cameras_swapped"):
-            place = self._emulation.cameras[names[names.index(self._name) - 1]]
-        if world.has("camera_bumped", self._name):
-            place = place.model_copy(update={"aim_m": tuple(np.add(place.aim_m, _BUMP_M).tolist())})
-        return place.calibration_at(self._spec.width, self._spec.height)
+    def _viewpoint(self, state: SimState) -> Calibration:
+        names, emulated = list(self._emulation.cameras), self._emulated
+        if state.has("cameras_swapped"):
+            emulated = self._emulation.cameras[names[names.index(self._name) - 1]]
+        if state.has("camera_bumped", self._name):
+            emulated = emulated.model_copy(update={"aim_m": tuple(np.add(emulated.aim_m, _BUMP_M).tolist())})
+        return emulated.calibration_at(self._spec.width, self._spec.height)

@@ -1,1 +1,1 @@
-"""The operator's keyboard, foot pedal and gamepad."""
+"""The operator's input devices. Start with keyboard.py; evdev_devices.py has the pedal and gamepad."""

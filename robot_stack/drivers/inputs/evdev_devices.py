@@ -18,7 +18,7 @@ _PRESSED, _RELEASED = 1, 0
 _LONG_PRESS_NS = to_ns(1.0)
 _BOUNCE_NS = to_ns(0.3)
 _DEAD_ZONE = 0.15
-_LONGEST_STEP_S = 0.05
+_MAX_STEP_S = 0.05
 
 
 class _Device:
@@ -33,7 +33,7 @@ class _Device:
             ) from None
         except OSError as error:
             raise InputError(
-                f"There is no {kind} at {path} ({error.strerror}); plug it in, or take a path that "
+                f"There is no {kind} at {path} ({error.strerror}); plug it in, or use a path that "
                 "`robot-stack doctor` lists."
             ) from None
         try:
@@ -41,7 +41,7 @@ class _Device:
         except OSError:
             self.handle.close()
             raise RobotStackError(
-                f"Another program has taken the {kind} at {path}; stop that first."
+                f"Another program has grabbed the {kind} at {path}; stop that first."
             ) from None
 
     def events(self) -> list[Any]:
@@ -54,7 +54,7 @@ class _Device:
 
 
 class Pedal:
-    """Holding `go` for a second is `redo`, so one switch is enough."""
+    """A foot pedal. Holding `go` for a second counts as `redo`, so a pedal with one switch is enough."""
 
     def __init__(self, spec: PedalSpec) -> None:
         self._keys: dict[int, Key] = {
@@ -67,17 +67,17 @@ class Pedal:
         self._device = _Device("pedal", spec.path)
         self.name = self._device.handle.name
         self._down_ns: int | None = None
-        self._quiet_until_ns = 0
+        self._debounce_until_ns = 0
 
     def read(self, now_ns: int) -> OperatorInput:
         keys: list[Key] = []
         for event in self._device.events():
             key = self._keys.get(event.code) if event.type == ecodes.EV_KEY else None
-            if key == "go" and event.value == _PRESSED and now_ns >= self._quiet_until_ns:
+            if key == "go" and event.value == _PRESSED and now_ns >= self._debounce_until_ns:
                 self._down_ns = now_ns
             elif key == "go" and event.value == _RELEASED:
                 keys += ["go"] if self._down_ns is not None else []
-                self._down_ns, self._quiet_until_ns = None, now_ns + _BOUNCE_NS
+                self._down_ns, self._debounce_until_ns = None, now_ns + _BOUNCE_NS
             elif key and key != "go" and event.value == _PRESSED:
                 keys.append(key)
         if self._down_ns is not None and now_ns - self._down_ns >= _LONG_PRESS_NS:
@@ -101,7 +101,7 @@ def _code(name: str) -> int:
 
 _BUTTONS: Mapping[int, Key] = {ecodes.BTN_START: "go", ecodes.BTN_SELECT: "redo", ecodes.BTN_EAST: "stop"}
 _AXES = (ecodes.ABS_Y, ecodes.ABS_X, ecodes.ABS_RY, ecodes.ABS_HAT0X, ecodes.ABS_HAT0Y, ecodes.ABS_RX)
-"""In the order of a twist. Up and left are negative on a stick."""
+"""The axes in the order of a twist: x, y, z, roll, pitch, yaw. On a stick, up and left are negative."""
 
 
 class Gamepad:
@@ -114,9 +114,9 @@ class Gamepad:
         self._ranges = dict(self._device.handle.capabilities().get(ecodes.EV_ABS, ()))
         if not {ecodes.ABS_X, ecodes.ABS_Y, ecodes.ABS_RX, ecodes.ABS_RY} <= self._ranges.keys():
             self.close()
-            raise InputError(f"{path} has no two sticks; take the path that ends in -event-joystick.")
+            raise InputError(f"{path} does not have two sticks; use the path that ends in -event-joystick.")
         self._values = {axis: info.value for axis, info in self._ranges.items()}
-        self._held = False
+        self._bumper_held = False
         self._last_ns: int | None = None
 
     def read(self, now_ns: int) -> OperatorInput:
@@ -124,21 +124,16 @@ class Gamepad:
         for event in self._device.events():
             if event.type == ecodes.EV_ABS:
                 self._values[event.code] = event.value
-            elif (event.type, event.code) == (
-                ecodes.EV_SYN,
-                ecodes.SYN_DROPPED,
-            ):  # A release may be among them.
-                self._held = False
+            elif (event.type, event.code) == (ecodes.EV_SYN, ecodes.SYN_DROPPED):
+                self._bumper_held = False  # The bumper's release may be among the dropped events.
             elif (event.type, event.code) == (ecodes.EV_KEY, ecodes.BTN_TL):
-                self._held = event.value != _RELEASED
+                self._bumper_held = event.value != _RELEASED
             elif (event.type, event.value) == (ecodes.EV_KEY, _PRESSED):
                 keys += [_BUTTONS[event.code]] if event.code in _BUTTONS else []
                 grips += event.code == ecodes.BTN_SOUTH
-        elapsed_s = min(
-            (now_ns - (now_ns if self._last_ns is None else self._last_ns)) / 1e9, _LONGEST_STEP_S
-        )
+        elapsed_s = min((now_ns - (now_ns if self._last_ns is None else self._last_ns)) / 1e9, _MAX_STEP_S)
         self._last_ns = now_ns
-        sticks = np.array([self._deflection(axis) for axis in _AXES]) * self._held
+        sticks = np.array([self._deflection(axis) for axis in _AXES]) * self._bumper_held
         return OperatorInput(keys, -sticks * self._speed_m_s * elapsed_s, grips % 2 == 1)
 
     def close(self) -> None:
@@ -148,10 +143,10 @@ class Gamepad:
         info = self._ranges.get(axis)
         if info is None or info.max <= info.min:
             return 0.0
-        share = float(np.clip(2 * (self._values[axis] - info.min) / (info.max - info.min) - 1, -1, 1))
-        return float(np.sign(share)) * max(0.0, abs(share) - _DEAD_ZONE) / (1 - _DEAD_ZONE)
+        fraction = float(np.clip(2 * (self._values[axis] - info.min) / (info.max - info.min) - 1, -1, 1))
+        return float(np.sign(fraction)) * max(0.0, abs(fraction) - _DEAD_ZONE) / (1 - _DEAD_ZONE)
 
 
 def list_inputs() -> list[Path]:
-    """By the names that stay the same after a restart."""
+    """Lists the input devices by their /dev/input/by-id paths, which stay the same after a reboot."""
     return sorted(Path("/dev/input/by-id").glob("*-event-*"))

@@ -32,12 +32,12 @@ _KEYS: dict[str, Key] = {
     "v": "accept_view",
 }
 _JOG_KEYS = ("ws", "ad", "eq", "ou", "ki", "jl")
-"""For each part of a twist, the key that adds to it and the one that takes away."""
+"""For each axis of the twist, its positive key and its negative key."""
 _ARROW_OR_FUNCTION_KEY = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|O.)")
 _REPEAT_NS = to_ns(0.7)
-"""Longer than a held key takes to start repeating, so that a foot left on a pedal answers one question."""
-_MOST_STEPS = 2
-"""In one reading. Keys that piled up on a slow connection must not become a lunge."""
+"""Longer than the delay before auto-repeat, so that a held key or pedal answers only one question."""
+_MAX_STEPS_PER_READ = 2
+"""Stops keys that queued up on a slow connection from causing one large move."""
 
 
 @contextmanager
@@ -63,21 +63,26 @@ def single_keys(descriptor: int = 0) -> Iterator[None]:
 
 
 class Keyboard:
-    """From a pipe it reads lines instead: an empty one is Enter, and any other is one key."""
+    """Reads single keys from a terminal.
+
+    From a pipe it reads one key per line, and an empty line is Enter.
+    """
 
     def __init__(self, descriptor: int = 0, step_m: float = 0.0) -> None:
         self._descriptor, self._step_m = descriptor, step_m
         self._is_terminal = os.isatty(descriptor)
-        self._unfinished = ""
-        self._quiet_until_ns: dict[str, int] = {}
+        self._partial_line = ""
+        self._repeat_until_ns: dict[str, int] = {}
 
     def read(self, now_ns: int) -> OperatorInput:
-        typed = [each for each in self._typed() if not self._is_accident(each, now_ns)]
+        typed = [each for each in self._typed() if not self._should_ignore(each, now_ns)]
         steps = np.array([typed.count(more) - typed.count(less) for more, less in map(tuple, _JOG_KEYS)])
         jogs = {"g", *"".join(_JOG_KEYS)} if self._step_m else set()
         keys = [_KEYS.get(each, "help") for each in typed if each not in jogs]
         return OperatorInput(
-            keys, steps.clip(-_MOST_STEPS, _MOST_STEPS) * self._step_m, "g" in jogs and "g" in typed
+            keys,
+            steps.clip(-_MAX_STEPS_PER_READ, _MAX_STEPS_PER_READ) * self._step_m,
+            "g" in jogs and "g" in typed,
         )
 
     def close(self) -> None:
@@ -91,17 +96,17 @@ class Keyboard:
             received = os.read(self._descriptor, 4096)
         if not received:
             raise RobotStackError(
-                "Standard input was closed, so no key can be heard; use a terminal, or --auto with --rig sim."
+                "Standard input was closed, so no key can be read; use a terminal, or --auto with --rig sim."
             )
         text = received.decode(errors="replace")
         if self._is_terminal:
             return list(_ARROW_OR_FUNCTION_KEY.sub("", text).lower())
-        *lines, self._unfinished = (self._unfinished[-80:] + text.lower()).split("\n")
+        *lines, self._partial_line = (self._partial_line[-80:] + text.lower()).split("\n")
         return [line.strip() or (" " if " " in line else "\n") for line in lines]
 
-    def _is_accident(self, key: str, now_ns: int) -> bool:
-        is_risky = key == "r" and self._step_m > 0  # It lies next to a key that moves the arm.
-        if not (self._is_terminal and (is_risky or key in "\n\rg")):
+    def _should_ignore(self, key: str, now_ns: int) -> bool:
+        needs_double_press = key == "r" and self._step_m > 0  # r is next to a jog key.
+        if not (self._is_terminal and (needs_double_press or key in "\n\rg")):
             return False
-        quiet_until_ns, self._quiet_until_ns[key] = self._quiet_until_ns.get(key, 0), now_ns + _REPEAT_NS
-        return (now_ns < quiet_until_ns) != is_risky
+        repeat_until_ns, self._repeat_until_ns[key] = self._repeat_until_ns.get(key, 0), now_ns + _REPEAT_NS
+        return (now_ns < repeat_until_ns) != needs_double_press

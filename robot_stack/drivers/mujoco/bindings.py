@@ -1,4 +1,4 @@
-"""Imports MuJoCo in an order that is safe beside torch. Every module here takes it from this one."""
+"""Imports MuJoCo in an order that is safe beside torch. Other modules import it from here."""
 
 import importlib.util
 import sys

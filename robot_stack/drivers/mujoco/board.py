@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.types import Floats, Joints
-from robot_stack.drivers.mujoco.mjcf import add, paint
+from robot_stack.drivers.mujoco.mjcf import add, visual
 from robot_stack.robot.board import Board
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.kinematics import HOME, LINKS, LOWER_LIMITS, TOOL_OFFSET_M, UPPER_LIMITS
@@ -31,7 +31,7 @@ _MAX_SLANT_RAD = math.radians(48)
 _MIN_CELL_PX = 2.6
 """Markers whose cells look narrower than this are not read reliably."""
 _ARM_RADIUS_M = 0.04
-_MAX_REACH_RAD = 1.0
+_MAX_SPREAD_RAD = 1.0
 """No joint strays further than this from the middle pose."""
 _MAX_SWING_RAD = 0.45
 _RAD_PER_M = 4.0
@@ -51,7 +51,7 @@ def board_to_flange(board: Board) -> Floats:
 
 
 def add_board(model: Element, board: Board) -> dict[str, bytes]:
-    """Puts the board, only to be seen, in the model's gripper. Returns the files that the model needs."""
+    """Adds the board to the model's gripper, with no contacts. Returns the asset files that it needs."""
     flange = model.find(".//site[@name='tool']/..")
     assert flange is not None
     square_px = _TEXTURE_SIDE_PX // max(board.columns, board.rows)
@@ -74,42 +74,42 @@ def add_board(model: Element, board: Board) -> dict[str, bytes]:
     card = add(flange, "body", pos=middle[:3], xyaxes=(*frame[:3, 0], *-frame[:3, 1]))
     half_y, half_x = np.array(pixels.shape) * board.square_m / square_px / 2
     depth = THICKNESS_M / 4
-    paint(card, "box", (1, 1, 1), material="board", size=(half_x, half_y, depth), pos=(0, 0, -depth))
-    paint(card, "box", _CARD, size=(half_x, half_y + _TAB_M / 2, depth), pos=(0, -_TAB_M / 2, -3 * depth))
+    visual(card, "box", (1, 1, 1), material="board", size=(half_x, half_y, depth), pos=(0, 0, -depth))
+    visual(card, "box", _CARD, size=(half_x, half_y + _TAB_M / 2, depth), pos=(0, -_TAB_M / 2, -3 * depth))
     return {"board.png": cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR))[1].tobytes()}
 
 
 def showing_poses(board: Board, camera: Calibration) -> list[Joints]:
-    """Poses that show the whole board at many angles. The way between any two, or from home, is clear."""
-    return _short_tour(_Viewer(board, camera).showing())
+    """Returns poses that show the whole board at many angles, with clear paths between them and from home."""
+    return _short_tour(_PoseSampler(board, camera).diverse_poses())
 
 
 def waving_poses(board: Board, camera: Calibration) -> list[Joints]:
-    """Two poses to swing between, with the board in view all the way.
+    """Returns two poses to swing between, with the board in view throughout.
 
-    The way to them from home, or from any of the showing poses, is clear.
+    The paths to them from home, and from each of `showing_poses`, are clear of the table.
     """
-    viewer = _Viewer(board, camera)
-    others = [HOME, *viewer.showing()]
-    poses = viewer.poses[:200]
-    pixels = viewer.pixels(viewer.outline(_link_frames(poses)).mean(axis=1))
+    sampler = _PoseSampler(board, camera)
+    others = [HOME, *sampler.diverse_poses()]
+    poses = sampler.poses[:200]
+    pixels = sampler.pixels(sampler.outline(_link_frames(poses)).mean(axis=1))
     travel = np.linalg.norm(pixels[:, None] - pixels, axis=2)
     travel[np.abs(poses[:, None] - poses).max(axis=2) > _MAX_SWING_RAD] = 0
     for index in np.argsort(-travel.ravel(), kind="stable")[: min(200, np.count_nonzero(travel))]:
         start, end = poses[list(divmod(index, len(poses)))]
-        if viewer.sees(np.linspace(start, end, 12)).all() and all(
-            viewer.is_clear(pose, others) for pose in (start, end)
+        if sampler.sees(np.linspace(start, end, 12)).all() and all(
+            sampler.is_clear(pose, others) for pose in (start, end)
         ):
             return [start, end]
     raise _cannot_show()
 
 
-class _Viewer:
+class _PoseSampler:
     """The poses, out of a fixed random sample, in which one camera sees the board well."""
 
     def __init__(self, board: Board, camera: Calibration) -> None:
         self._board, self._camera = board, camera
-        self._eye = np.array(camera.camera_to_base)
+        self._camera_to_base = np.array(camera.camera_to_base)
         self._grip = board_to_flange(board)
         across = (-_BORDER_M, board.columns * board.square_m + _BORDER_M)
         down = (-_BORDER_M, board.rows * board.square_m + _BORDER_M)
@@ -124,24 +124,24 @@ class _Viewer:
         if not len(poses):
             raise _cannot_show()
         gaps = np.abs(poses[:300, None] - poses[:300]).max(axis=2)
-        middle = poses[(gaps < _MAX_REACH_RAD).sum(axis=1).argmax()]
-        poses = self._sample(rng, middle - _MAX_REACH_RAD, middle + _MAX_REACH_RAD)
+        middle = poses[(gaps < _MAX_SPREAD_RAD).sum(axis=1).argmax()]
+        poses = self._sample(rng, middle - _MAX_SPREAD_RAD, middle + _MAX_SPREAD_RAD)
         self.poses = poses[np.argsort(np.linalg.norm(poses - middle, axis=1), kind="stable")]
         """Nearest to the middle pose first."""
 
-    def showing(self) -> list[Joints]:
-        """Each next pose is the one that differs most from those before it."""
+    def diverse_poses(self) -> list[Joints]:
+        """Chooses poses by farthest-point sampling of the board's orientation and position."""
         frames = _link_frames(self.poses)
-        turns = frames[:, -1, :3, :3].reshape(-1, 9) / math.sqrt(2)
-        looks = np.hstack([turns, self.outline(frames).mean(axis=1) * _RAD_PER_M])
+        rotations = frames[:, -1, :3, :3].reshape(-1, 9) / math.sqrt(2)
+        features = np.hstack([rotations, self.outline(frames).mean(axis=1) * _RAD_PER_M])
         chosen: list[Joints] = []
-        gaps = np.full(len(looks), np.inf)
-        for _ in range(min(len(looks), 25 * POSES)):
+        gaps = np.full(len(features), np.inf)
+        for _ in range(min(len(features), 25 * POSES)):
             index = gaps.argmax()
             gaps[index] = -1
             if self.is_clear(self.poses[index], [HOME, *chosen]):
                 chosen.append(self.poses[index])
-                gaps = np.minimum(gaps, np.linalg.norm(looks - looks[index], axis=1))
+                gaps = np.minimum(gaps, np.linalg.norm(features - features[index], axis=1))
             if len(chosen) == POSES:
                 return chosen
         raise _cannot_show()
@@ -151,7 +151,7 @@ class _Viewer:
         return np.asarray(frames[:, -1, :3] @ self._outline).swapaxes(1, 2)
 
     def pixels(self, points: Floats) -> Floats:
-        rays = (points - self._eye[:3, 3]) @ self._eye[:3, :3] @ self._camera.matrix.T
+        rays = (points - self._camera_to_base[:3, 3]) @ self._camera_to_base[:3, :3] @ self._camera.matrix.T
         return np.asarray(rays[..., :2] / np.maximum(rays[..., 2:], 1e-6))
 
     def is_clear(self, pose: Joints, others: list[Joints]) -> bool:
@@ -162,7 +162,7 @@ class _Viewer:
     def sees(self, poses: Joints) -> NDArray[np.bool_]:
         frames = _link_frames(poses)
         outline = self.outline(frames)
-        sight = outline.mean(axis=1) - self._eye[:3, 3]
+        sight = outline.mean(axis=1) - self._camera_to_base[:3, 3]
         distance_m = np.linalg.norm(sight, axis=1)
         facing = (frames[:, -1, :3, :3] @ self._grip[:3, 2] * sight).sum(axis=1) / distance_m
         cells = cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, self._board.dictionary)).markerSize + 2
@@ -171,7 +171,7 @@ class _Viewer:
         good = (facing > math.cos(_MAX_SLANT_RAD)) & (cell_px > _MIN_CELL_PX)
         good &= ((pixels > 0) & (pixels < (self._camera.width, self._camera.height))).all(axis=(1, 2))
         good &= self._heights_m(frames) >= _CLEARANCE_M
-        good[good] = ~self._is_hidden(frames[good])
+        good[good] = ~self._is_occluded(frames[good])
         return np.asarray(good)
 
     def _sample(self, rng: np.random.Generator, low: Joints, high: Joints) -> Joints:
@@ -181,20 +181,20 @@ class _Viewer:
         return np.concatenate([batch[self.sees(batch)] for batch in np.array_split(poses, 30)])
 
     def _heights_m(self, frames: Floats) -> Floats:
-        """Of the lowest of the board, the tool point, the elbow, the wrist and the flange."""
+        """Returns, for each pose, the lowest height of the board, tool point, elbow, wrist and flange."""
         return np.asarray(np.hstack([frames[:, -1, 2] @ self._extremes, frames[:, 2:, 2, 3]]).min(axis=1))
 
-    def _is_hidden(self, frames: Floats) -> NDArray[np.bool_]:
-        """Whether the arm, as a string of balls, touches the print or stands between it and the camera."""
+    def _is_occluded(self, frames: Floats) -> NDArray[np.bool_]:
+        """Whether the arm, modelled as a chain of spheres, touches the board or hides it from the camera."""
         joints = frames[..., 3][:, [0, 2, 3, 5]]
-        balls = np.linspace(joints[:, :-1], joints[:, 1:], 6, axis=1).reshape(len(frames), 18, 4)
+        spheres = np.linspace(joints[:, :-1], joints[:, 1:], 6, axis=1).reshape(len(frames), 18, 4)
         to_board = np.linalg.inv(frames[:, -1] @ self._grip)
-        balls, eye = balls @ to_board.swapaxes(1, 2), (to_board @ self._eye[:, 3])[:, None]
-        share = eye[..., 2:3] / np.minimum(eye[..., 2:3] - balls[..., 2:3], -1e-6)
+        spheres, camera = spheres @ to_board.swapaxes(1, 2), (to_board @ self._camera_to_base[:, 3])[:, None]
+        share = camera[..., 2:3] / np.minimum(camera[..., 2:3] - spheres[..., 2:3], -1e-6)
         half = np.array([self._board.columns, self._board.rows]) * self._board.square_m / 2
-        shadows = (eye + share * (balls - eye))[..., :2]
+        shadows = (camera + share * (spheres - camera))[..., :2]
         over = (np.abs(shadows - half) < half + _ARM_RADIUS_M).all(axis=2)
-        return np.asarray((over & (balls[..., 2] < _ARM_RADIUS_M)).any(axis=1))
+        return np.asarray((over & (spheres[..., 2] < _ARM_RADIUS_M)).any(axis=1))
 
 
 def _link_frames(poses: Joints) -> Floats:
@@ -210,7 +210,7 @@ def _link_frames(poses: Joints) -> Floats:
 
 
 def _short_tour(poses: list[Joints]) -> list[Joints]:
-    """Orders the poses from home, reversing any stretch that makes the steps shorter."""
+    """Orders the poses into a short path from home, by 2-opt."""
     stops = np.array([HOME, *poses])[:, :6]
     costs = np.pad(np.square(stops[:, None] - stops).sum(axis=2), (0, 1))  # The tour may end anywhere.
     order, shortened = list(range(len(costs))), True

@@ -47,10 +47,8 @@ def find_backend() -> str:
 
 
 def open_context() -> Any:
-    """A new OpenGL context. MuJoCo draws into buffers of its own, so the context's size is of no account."""
+    """A new OpenGL context. MuJoCo draws into buffers of its own, so the context's size does not matter."""
     backend = find_backend()
     os.environ["PYOPENGL_PLATFORM"] = backend
-    os.environ.setdefault(
-        "LP_NUM_THREADS", "0"
-    )  # Mesa's worker threads cost small frames more than they save.
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's worker threads slow down small images.
     return importlib.import_module(f"mujoco.{backend}").GLContext(16, 16)

@@ -11,13 +11,13 @@ def add(parent: Element, tag: str, **attributes: Attribute) -> Element:
     return SubElement(parent, tag, {name: _text(value) for name, value in attributes.items()})
 
 
-def paint(parent: Element, shape: str, colour: Colour, **attributes: Attribute) -> None:
-    """Adds a shape that is only seen: it has no mass and touches nothing."""
+def visual(parent: Element, shape: str, colour: Colour, **attributes: Attribute) -> None:
+    """Adds a geom that is only drawn. It has no mass and no contacts."""
     add(parent, "geom", type=shape, rgba=(*colour, 1), contype=0, conaffinity=0, mass=0, **attributes)
 
 
-def solid(parent: Element, shape: str, **attributes: Attribute) -> None:
-    """Adds a shape that is only felt. Group 3 is never drawn."""
+def collider(parent: Element, shape: str, **attributes: Attribute) -> None:
+    """Adds a geom that is only used for contacts. It is in group 3, which is never drawn."""
     add(parent, "geom", type=shape, group=3, **attributes)
 
 

@@ -1,11 +1,11 @@
-"""The simulator's arm: the PIPER's kinematic table, dressed in primitives.
+"""The simulator's arm: the PIPER's kinematics, with links made of primitive shapes.
 
 Lengths between joints are exact. Shapes, masses and servo gains are estimates.
 """
 
 from xml.etree.ElementTree import Element
 
-from robot_stack.drivers.mujoco.mjcf import add, paint, solid
+from robot_stack.drivers.mujoco.mjcf import add, collider, visual
 from robot_stack.robot.kinematics import (
     GRIPPER_OPEN_M,
     JOINT_NAMES,
@@ -27,14 +27,14 @@ _STIFFNESS_NM_RAD = (400, 400, 400, 100, 100, 100)
 _MAX_TORQUE_NM = (40, 40, 40, 10, 10, 10)
 _SERVO_LAG_S = 0.04
 
-# The arm touches the scene, but not itself.
+# The arm collides with the scene, but not with itself.
 _ARM_CONTACT = {"contype": 2, "conaffinity": 1}
 
 
 def add_piper(model: Element, world: Element) -> None:
-    paint(world, "box", _STEEL, size=(0.055, 0.055, 0.005), pos=(0, 0, 0.005))
-    paint(world, "cylinder", _MOTOR, size=0.043, fromto=(0, 0, 0.01, 0, 0, 0.066))
-    paint(world, "cylinder", _ACCENT, size=0.04, fromto=(0, 0, 0.066, 0, 0, 0.07))
+    visual(world, "box", _STEEL, size=(0.055, 0.055, 0.005), pos=(0, 0, 0.005))
+    visual(world, "cylinder", _MOTOR, size=0.043, fromto=(0, 0, 0.01, 0, 0, 0.066))
+    visual(world, "cylinder", _ACCENT, size=0.04, fromto=(0, 0, 0.066, 0, 0, 0.07))
 
     actuators = add(model, "actuator")
     bodies = [world]
@@ -47,43 +47,43 @@ def add_piper(model: Element, world: Element) -> None:
         add(body, "joint", name=name, range=limits, armature=0.02, damping=stiffness * _SERVO_LAG_S)
         add(actuators, "position", joint=name, kp=stiffness, forcerange=(-torque, torque))
         bodies.append(body)
-    _dress_links(*bodies[1:6])
+    _add_link_visuals(*bodies[1:6])
     _add_gripper(model, bodies[6], actuators)
 
 
-def _dress_links(
+def _add_link_visuals(
     turret: Element, upper_arm: Element, forearm: Element, wrist: Element, hand: Element
 ) -> None:
-    paint(turret, "cylinder", _SHELL, size=0.038, fromto=(0, 0, -0.053, 0, 0, -0.015))
+    visual(turret, "cylinder", _SHELL, size=0.038, fromto=(0, 0, -0.053, 0, 0, -0.015))
     _motor(turret, (0, 1, 0), radius=0.034, half_length=0.044)
 
     length = LINKS[2].a_m
-    paint(upper_arm, "capsule", _SHELL, size=0.027, fromto=(0.02, 0, 0, length - 0.02, 0, 0))
-    paint(upper_arm, "box", _MOTOR, size=(0.075, 0.009, 0.0275), pos=(length / 2, 0, 0))
+    visual(upper_arm, "capsule", _SHELL, size=0.027, fromto=(0.02, 0, 0, length - 0.02, 0, 0))
+    visual(upper_arm, "box", _MOTOR, size=(0.075, 0.009, 0.0275), pos=(length / 2, 0, 0))
 
     offset, reach = LINKS[3].a_m, LINKS[3].d_m
     _motor(forearm, (0, 0, 1), radius=0.032, half_length=0.04)
-    paint(forearm, "capsule", _SHELL, size=0.025, fromto=(0, 0, 0, offset, -0.05, 0))
-    paint(forearm, "cylinder", _SHELL, size=0.022, fromto=(offset, -0.05, 0, offset, 0.08 - reach, 0))
-    paint(forearm, "cylinder", _MOTOR, size=0.027, fromto=(offset, 0.09 - reach, 0, offset, 0.04 - reach, 0))
+    visual(forearm, "capsule", _SHELL, size=0.025, fromto=(0, 0, 0, offset, -0.05, 0))
+    visual(forearm, "cylinder", _SHELL, size=0.022, fromto=(offset, -0.05, 0, offset, 0.08 - reach, 0))
+    visual(forearm, "cylinder", _MOTOR, size=0.027, fromto=(offset, 0.09 - reach, 0, offset, 0.04 - reach, 0))
 
-    paint(wrist, "cylinder", _SHELL, size=0.025, fromto=(0, 0, -0.04, 0, 0, -0.01))
+    visual(wrist, "cylinder", _SHELL, size=0.025, fromto=(0, 0, -0.04, 0, 0, -0.01))
     _motor(wrist, (0, 1, 0), radius=0.026, half_length=0.032)
 
-    paint(hand, "cylinder", _SHELL, size=0.023, fromto=(0, -0.01, 0, 0, -0.05, 0))
-    paint(hand, "cylinder", _MOTOR, size=0.027, fromto=(0, -0.05, 0, 0, -LINKS[5].d_m, 0))
+    visual(hand, "cylinder", _SHELL, size=0.023, fromto=(0, -0.01, 0, 0, -0.05, 0))
+    visual(hand, "cylinder", _MOTOR, size=0.027, fromto=(0, -0.05, 0, 0, -LINKS[5].d_m, 0))
 
 
 def _motor(body: Element, axis: tuple[int, int, int], radius: float, half_length: float) -> None:
-    paint(body, "cylinder", _MOTOR, size=(radius, half_length), zaxis=axis)
-    paint(body, "cylinder", _STEEL, size=(radius * 0.6, half_length + 0.002), zaxis=axis)
+    visual(body, "cylinder", _MOTOR, size=(radius, half_length), zaxis=axis)
+    visual(body, "cylinder", _STEEL, size=(radius * 0.6, half_length + 0.002), zaxis=axis)
 
 
 def _add_gripper(model: Element, flange: Element, actuators: Element) -> None:
-    paint(flange, "cylinder", _STEEL, size=0.03, fromto=(0, 0, 0, 0, 0, 0.01))
-    paint(flange, "box", _MOTOR, size=(0.024, 0.034, 0.022), pos=(0, 0, 0.032))
-    paint(flange, "box", _STEEL, size=(0.014, 0.062, 0.006), pos=(0, 0, 0.06))
-    solid(flange, "box", size=(0.024, 0.062, 0.033), pos=(0, 0, 0.033), **_ARM_CONTACT)
+    visual(flange, "cylinder", _STEEL, size=0.03, fromto=(0, 0, 0, 0, 0, 0.01))
+    visual(flange, "box", _MOTOR, size=(0.024, 0.034, 0.022), pos=(0, 0, 0.032))
+    visual(flange, "box", _STEEL, size=(0.014, 0.062, 0.006), pos=(0, 0, 0.06))
+    collider(flange, "box", size=(0.024, 0.062, 0.033), pos=(0, 0, 0.033), **_ARM_CONTACT)
     add(flange, "site", name="tool", pos=(0, 0, TOOL_OFFSET_M), group=3)
 
     width = add(add(model, "tendon"), "fixed", name="width")
@@ -102,9 +102,9 @@ def _add_gripper(model: Element, flange: Element, actuators: Element) -> None:
             damping=25,
         )
         add(width, "joint", joint=name, coef=1)
-        paint(finger, "box", _MOTOR, size=(0.013, 0.01, 0.016), pos=(0, side * 0.012, 0.082))
+        visual(finger, "box", _MOTOR, size=(0.013, 0.01, 0.016), pos=(0, side * 0.012, 0.082))
         pad = {"size": (0.01, 0.004, 0.02), "pos": (0, side * 0.004, TOOL_OFFSET_M - 0.01)}
-        paint(finger, "box", _MOTOR, **pad)
-        solid(finger, "box", friction=(1.5, 0.02, 0.001), condim=4, **pad, **_ARM_CONTACT)
+        visual(finger, "box", _MOTOR, **pad)
+        collider(finger, "box", friction=(1.5, 0.02, 0.001), condim=4, **pad, **_ARM_CONTACT)
     add(add(model, "equality"), "joint", joint1=FINGERS[0], joint2=FINGERS[1], solref=(0.01, 1))
     add(actuators, "position", tendon="width", kp=300, forcerange=(-15, 15))

@@ -1,4 +1,4 @@
-"""A compiled MuJoCo model of the room, the arm and one set of objects, and the way in and out of it."""
+"""The compiled MuJoCo model of the room, the arm and one set of objects."""
 
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, tostring
@@ -9,7 +9,7 @@ from robot_stack.design.scene import Scene
 from robot_stack.drivers.mujoco import props
 from robot_stack.drivers.mujoco.bindings import mujoco
 from robot_stack.drivers.mujoco.board import add_board
-from robot_stack.drivers.mujoco.mjcf import add, paint
+from robot_stack.drivers.mujoco.mjcf import add, visual
 from robot_stack.drivers.mujoco.piper import FINGERS, add_piper
 from robot_stack.robot.board import Board
 from robot_stack.robot.kinematics import JOINT_NAMES
@@ -22,7 +22,7 @@ NEAR_M, FAR_M = 0.05, 10
 
 @dataclass(frozen=True)
 class ModelKey:
-    """What decides the model. Scenes with the same key differ only in where things are."""
+    """What a model is compiled from. Scenes with the same key differ only in their objects' poses."""
 
     objects: tuple[str, ...] = ()
     background: str | None = None
@@ -34,8 +34,10 @@ class ModelKey:
 
 
 class SceneModel:
+    """A MuJoCo model and its data, whose state can be saved to a `Snapshot` and restored from one."""
+
     def __init__(self, key: ModelKey) -> None:
-        self.model = mujoco.MjModel.from_xml_string(*_describe(key))
+        self.model = mujoco.MjModel.from_xml_string(*_build_mjcf(key))
         self.data = mujoco.MjData(self.model)
         self._arm = [self.model.joint(name).qposadr[0] for name in JOINT_NAMES[:6]]
         self._fingers = [self.model.joint(name).qposadr[0] for name in FINGERS]
@@ -55,15 +57,15 @@ class SceneModel:
         return Snapshot(joints=joints.tolist(), objects=poses, scene=scene)
 
 
-def _describe(key: ModelKey) -> tuple[str, dict[str, bytes]]:
-    """The model's XML, and the files that it names."""
+def _build_mjcf(key: ModelKey) -> tuple[str, dict[str, bytes]]:
+    """Returns the model's XML, and the asset files that it refers to."""
     model = Element("mujoco", model="piper")
     add(model, "compiler", angle="radian")
     add(model, "option", timestep=TIMESTEP_NS / 1e9, integrator="implicitfast", cone="elliptic", impratio=10)
     add(model, "statistic", extent=1, center=(0.3, 0, 0.1))
-    visual = add(model, "visual")
-    add(visual, "headlight", ambient=(0.42,) * 3, diffuse=(0.22,) * 3, specular=(0,) * 3)
-    add(visual, "map", znear=NEAR_M, zfar=FAR_M, shadowclip=0.6)
+    rendering = add(model, "visual")
+    add(rendering, "headlight", ambient=(0.42,) * 3, diffuse=(0.22,) * 3, specular=(0,) * 3)
+    add(rendering, "map", znear=NEAR_M, zfar=FAR_M, shadowclip=0.6)
 
     world = add(model, "worldbody")
     _add_room(world)
@@ -78,12 +80,12 @@ def _describe(key: ModelKey) -> tuple[str, dict[str, bytes]]:
 
 
 def _add_room(world: Element) -> None:
-    glow = {"diffuse": (0.48, 0.47, 0.45), "specular": (0.08, 0.08, 0.08)}
-    add(world, "light", pos=(0.75, 0.1, 1.3), dir=(-0.35, -0.08, -1), directional="true", **glow)
+    light = {"diffuse": (0.48, 0.47, 0.45), "specular": (0.08, 0.08, 0.08)}
+    add(world, "light", pos=(0.75, 0.1, 1.3), dir=(-0.35, -0.08, -1), directional="true", **light)
     add(world, "geom", type="plane", size=(1, 1, 1), group=3)
-    paint(world, "box", (0.80, 0.68, 0.53), size=(0.42, 0.5, 0.015), pos=(0.27, 0, -0.015))
-    paint(world, "box", (0.58, 0.61, 0.65), size=(1.0, 1.1, 0.01), pos=(0.27, 0, -0.73))
+    visual(world, "box", (0.80, 0.68, 0.53), size=(0.42, 0.5, 0.015), pos=(0.27, 0, -0.015))
+    visual(world, "box", (0.58, 0.61, 0.65), size=(1.0, 1.1, 0.01), pos=(0.27, 0, -0.73))
     # The two sides of a real room never look alike.
-    paint(world, "box", (0.95, 0.95, 0.94), size=(0.01, 1.1, 0.9), pos=(-0.73, 0, 0.18))
-    paint(world, "box", (0.94, 0.90, 0.82), size=(1.0, 0.01, 0.9), pos=(0.27, 1.1, 0.18))
-    paint(world, "box", (0.78, 0.86, 0.92), size=(1.0, 0.01, 0.9), pos=(0.27, -1.1, 0.18))
+    visual(world, "box", (0.95, 0.95, 0.94), size=(0.01, 1.1, 0.9), pos=(-0.73, 0, 0.18))
+    visual(world, "box", (0.94, 0.90, 0.82), size=(1.0, 0.01, 0.9), pos=(0.27, 1.1, 0.18))
+    visual(world, "box", (0.78, 0.86, 0.92), size=(1.0, 0.01, 0.9), pos=(0.27, -1.1, 0.18))

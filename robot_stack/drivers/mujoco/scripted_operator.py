@@ -16,16 +16,16 @@ from robot_stack.robot.kinematics import GRIPPER_OPEN_M, HOME, UnreachableError,
 from robot_stack.robot.messages import EpisodeRequest
 
 _TILT_RAD = math.radians(15)
-"""Pointing straight down, the wrist runs out of travel just above the table."""
+"""The gripper leans outwards, because pointing straight down reaches the wrist's limit near the table."""
 _GRASP_M = 0.018
 _RELEASE_M = 0.028
 _CARRY_M = 0.095
-_SHOWING_RAD_S = 0.9
+_BOARD_SPEED_RAD_S = 0.9
 _REST_S = 1.2
 _SWINGS = 4
 
-Leg = tuple[float, Joints]
-"""Seconds, and where they end."""
+Segment = tuple[float, Joints]
+"""A motion's duration in seconds, and the joint positions at its end."""
 
 
 class ScriptedOperator:
@@ -41,31 +41,31 @@ class ScriptedOperator:
             return None
         if request.serial != self._serial:
             self._serial, self._start_ns = request.serial, now_ns
-            self._legs = self._plan(request)
+            self._segments = self._plan(request)
         remaining_ns = now_ns - self._start_ns
         start = HOME
-        for duration_s, goal in self._legs:
+        for duration_s, goal in self._segments:
             duration_ns = round(duration_s * NS_PER_S)
             if remaining_ns < duration_ns:
                 self.playing = True
-                return _between(start, goal, remaining_ns / duration_ns)
+                return _interpolate(start, goal, remaining_ns / duration_ns)
             remaining_ns -= duration_ns
             start = goal
         self.playing = False
         return start
 
-    def _plan(self, request: EpisodeRequest) -> list[Leg]:
-        return _plan_legs(request.scene) if request.scene else []
+    def _plan(self, request: EpisodeRequest) -> list[Segment]:
+        return _plan_pick_and_place(request.scene) if request.scene else []
 
 
 class BoardOperator(ScriptedOperator):
-    """Rests in each of many poses, or swings between a few."""
+    """Shows the calibration board to a camera, by pausing in many poses or swinging between two."""
 
     def __init__(self, cameras: Mapping[str, Calibration]) -> None:
         super().__init__()
         self._cameras = cameras
 
-    def _plan(self, request: EpisodeRequest) -> list[Leg]:
+    def _plan(self, request: EpisodeRequest) -> list[Segment]:
         assert request.calibration is not None
         board, camera = request.calibration.board, self._cameras[request.calibration.camera]
         poses = (
@@ -73,20 +73,20 @@ class BoardOperator(ScriptedOperator):
             if request.calibration.waving
             else showing_poses(board, camera)
         )
-        legs = []
+        segments = []
         for before, pose in itertools.pairwise([HOME, *poses]):
-            legs.append((0.4 + float(np.abs(pose - before).max()) / _SHOWING_RAD_S, pose))
-            legs += [] if request.calibration.waving else [(_REST_S, pose)]
-        return legs
+            segments.append((0.4 + float(np.abs(pose - before).max()) / _BOARD_SPEED_RAD_S, pose))
+            segments += [] if request.calibration.waving else [(_REST_S, pose)]
+        return segments
 
 
-def _between(start: Joints, goal: Joints, share: float) -> Joints:
+def _interpolate(start: Joints, goal: Joints, fraction: float) -> Joints:
     """The joints ease from one waypoint to the next, and the gripper switches at once."""
-    eased = (share + share * share * (3 - 2 * share)) / 2
+    eased = (fraction + fraction * fraction * (3 - 2 * fraction)) / 2
     return np.append(start[:6] + eased * (goal[:6] - start[:6]), goal[6])
 
 
-def _plan_legs(scene: Scene) -> list[Leg]:
+def _plan_pick_and_place(scene: Scene) -> list[Segment]:
     item, plate = scene.objects[scene.target], scene.plate
     plate = plate.model_copy(update={"yaw_rad": math.atan2(plate.y_m, plate.x_m)})
     waypoints = (
@@ -99,18 +99,18 @@ def _plan_legs(scene: Scene) -> list[Leg]:
         (0.3, plate, _RELEASE_M, GRIPPER_OPEN_M),
         (0.4, plate, _CARRY_M, GRIPPER_OPEN_M),
     )
-    legs, joints = [], HOME
+    segments, joints = [], HOME
     for duration_s, place, height_m, width_m in waypoints:
         try:
-            joints = np.append(solve_ik(_above(place, height_m), joints)[:6], width_m)
+            joints = np.append(solve_ik(_tool_pose_above(place, height_m), joints)[:6], width_m)
         except UnreachableError as error:
             key = "plate_m" if place is plate else "spots_m"
             raise InputError(f"In this scene {error}; move scene.{key} in study.yaml within reach.") from None
-        legs.append((duration_s, joints))
-    return legs
+        segments.append((duration_s, joints))
+    return segments
 
 
-def _above(place: Placement, height_m: float) -> Floats:
+def _tool_pose_above(place: Placement, height_m: float) -> Floats:
     """The tool's pose over a place, leaning outwards, with the fingers across the object's short side."""
     bearing = math.atan2(place.y_m, place.x_m)
     yaw = bearing + math.remainder(place.yaw_rad - bearing, math.pi)  # A box turned half round is the same.

@@ -26,9 +26,10 @@ _GRIPPER_ON = 1
 
 
 class PiperArm:
-    """Connects, and waits for fresh feedback. It sends only queries until `enable` or `send` is called.
+    """A PIPER on a CAN interface. It sends only queries until `enable` or `send` is called.
 
-    While `watching` it sends nothing at all: a leader has the bus, and `firmware` must be given.
+    The constructor connects and waits for fresh feedback. With `watching`, a leader arm commands the bus: the
+    driver then sends nothing, and `firmware` must be given because it cannot be queried.
     """
 
     def __init__(
@@ -44,10 +45,10 @@ class PiperArm:
         with ExitStack() as stack:
             self.link = CanLink(port, clock)
             stack.callback(self.link.close)
-            self._listener = FrameDecoder(self.link)
-            survey = Handshake(self.link, self._listener, clock)
-            survey.await_feedback()
-            self.firmware = firmware if watching and firmware else survey.firmware()
+            self._decoder = FrameDecoder(self.link)
+            handshake = Handshake(self.link, self._decoder, clock)
+            handshake.wait_for_feedback()
+            self.firmware = firmware if watching and firmware else handshake.firmware()
             self._offset = zero_offset(self.firmware)
             if firmware and (zero_offset(firmware) != self._offset).any():
                 raise InputError(
@@ -56,35 +57,35 @@ class PiperArm:
                     f"{firmware}; correct teleop.firmware in the rig file. "
                     "Demos recorded with it are off by that."
                 )
-            self.stroke_m = None if watching else survey.stroke_m()
+            self.stroke_m = None if watching else handshake.stroke_m()
             self.limits = rig_limits(spec)
             if self.stroke_m is not None:
-                self.limits = self._intersect(survey.limits(self.stroke_m))
+                self.limits = self._intersect(handshake.limits(self.stroke_m))
             stack.pop_all()
 
     def read(self) -> Feedback:
-        states, overheard = self._listener.listen()
-        sdk, stamps_ns = self.link.sdk, self._listener.stamps_ns
-        latest = self._listener.latest
+        states, overheard = self._decoder.read()
+        sdk, stamps_ns = self.link.sdk, self._decoder.stamps_ns
+        latest = self._decoder.latest
         assert latest is not None
         return Feedback(
-            states=list(map(self._in_our_angles, states)),
-            latest=self._in_our_angles(latest),
+            states=list(map(self._with_zero_offset, states)),
+            latest=self._with_zero_offset(latest),
             heard_ns=min(latest.stamp_ns, stamps_ns[ids.STATUS], stamps_ns[ids.GRIPPER]),
             powered=health.is_powered(sdk),
             mode=health.mode_of(sdk),
             faults=list(health.faults_of(sdk)),
-            overheard=list(map(self._in_our_angles, overheard)),
-            overheard_ns=self._listener.overheard_ns,
+            overheard=list(map(self._with_zero_offset, overheard)),
+            overheard_ns=self._decoder.overheard_ns,
             link_error=self.link.error,
         )
 
     def enable(self) -> None:
         with self.link.sending() as sdk:
-            sdk.EnablePiper()  # Its answer is from old feedback.
+            sdk.EnablePiper()  # Its return value is ignored, as it comes from earlier feedback.
 
     def send(self, setpoint: Joints) -> Joints:
-        """All seven numbers are checked, rounded and clamped before the first goes out."""
+        """Checks, clamps and rounds the whole setpoint before any frame goes out. Returns what was sent."""
         if setpoint.shape != (len(JOINT_NAMES),) or not np.isfinite(setpoint).all():
             raise LinkError("a setpoint was not seven finite numbers, and was not sent")
         lower, upper = ((each - self._offset) * ids.COUNTS for each in (self.limits.lower, self.limits.upper))
@@ -99,10 +100,10 @@ class PiperArm:
         return np.asarray(counts / ids.COUNTS + self._offset)
 
     def close(self) -> None:
-        """The arm stays powered, and keeps its last target."""
+        """Closes the CAN link. The arm stays powered and holds its last target."""
         self.link.close()
 
-    def _in_our_angles(self, sample: JointSample) -> JointSample:
+    def _with_zero_offset(self, sample: JointSample) -> JointSample:
         return JointSample(sample.stamp_ns, sample.position + self._offset)
 
     def _intersect(self, own: Limits) -> Limits:

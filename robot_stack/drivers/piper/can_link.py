@@ -1,7 +1,7 @@
-"""piper_sdk on one CAN interface, with its traps closed.
+"""piper_sdk on one CAN interface, with workarounds for its known faults.
 
 The SDK's own threads are never started. They swallow errors, spin on a dead port and outlive a disconnect,
-and its getters change under a reader. Here the caller's thread hands it one frame at a time instead.
+and its getters change under a reader. Instead, the caller's thread passes it one frame at a time.
 """
 
 import itertools
@@ -20,10 +20,10 @@ from robot_stack.drivers.piper import ids
 from robot_stack.drivers.piper.port import BITRATE, Port
 from robot_stack.robot.arm_messages import LinkError
 
-_MOST_FRAMES = 2000
-"""In one call, so that a flooded bus cannot hold up the arm's loop."""
+_MAX_FRAMES_PER_READ = 2000
+"""Bounds one call of `receive`, so that a flooded bus cannot stall the control loop."""
 _REOPEN_NS = to_ns(1)
-_serials = itertools.count()
+_connection_ids = itertools.count()
 
 
 class CanLink:
@@ -33,14 +33,14 @@ class CanLink:
         """How many frames have come with each id."""
         self.error: str | None = None
         """Why the latest read failed."""
-        self._sending = threading.Lock()
+        self._send_lock = threading.Lock()
         self._reopen_ns = 0
         port.check()
         with ExitStack() as stack:
             stack.enter_context(port.claim())
-            # The SDK hands out one object for each name, with whatever it heard before.
+            # The SDK caches one object per name, with its old feedback, so each name is made unique.
             self.sdk = C_PiperInterface_V2(
-                f"{port.name}#{next(_serials)}",
+                f"{port.name}#{next(_connection_ids)}",
                 judge_flag=False,
                 can_auto_init=False,
                 logger_level=LogLevel.SILENT,
@@ -55,8 +55,8 @@ class CanLink:
             self._resources = stack.pop_all()
 
     def receive(self) -> Iterator[tuple[int, int]]:
-        """The id and the stamp of each waiting frame, just after the SDK has taken it in. It never waits."""
-        for _ in range(_MOST_FRAMES):
+        """Passes each waiting frame to the SDK, then yields its CAN id and timestamp. It never blocks."""
+        for _ in range(_MAX_FRAMES_PER_READ):
             frame = self._next()
             if frame is None:
                 return
@@ -71,13 +71,13 @@ class CanLink:
 
     @contextmanager
     def sending(self) -> Iterator[Any]:
-        """The SDK, for one thread at a time: it builds every frame in the same buffer."""
-        if not self._sending.acquire(timeout=1):
+        """Yields the SDK under a lock, because it builds every outgoing frame in one shared buffer."""
+        if not self._send_lock.acquire(timeout=1):
             raise LinkError(f"another thread kept {self.name} busy")
         try:
             yield self.sdk
         finally:
-            self._sending.release()
+            self._send_lock.release()
 
     def close(self) -> None:
         self._resources.close()
@@ -98,10 +98,10 @@ class CanLink:
         return frame
 
     def _send(self, identifier: int, data: Any) -> Any:
-        """The SDK only logs a failed send, and goes on with the other joints."""
+        """Replaces the SDK's send, which only logs a failure and continues with the other joints."""
         if identifier not in ids.SENT:
             raise LinkError(f"the frame {identifier:#x} could drop or reconfigure the arm, and was not sent")
         outcome = self._send_unchecked(identifier, data)
         if outcome != self._bus.CAN_STATUS.SEND_MESSAGE_SUCCESS:
-            raise LinkError(f"{self.name} takes no more frames; check the arm's power and its CAN cable")
+            raise LinkError(f"{self.name} accepts no more frames; check the arm's power and its CAN cable")
         return outcome

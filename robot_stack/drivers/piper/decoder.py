@@ -1,4 +1,4 @@
-"""Gathers a link's frames into whole samples."""
+"""Assembles CAN frames into complete joint samples."""
 
 from typing import Any
 
@@ -11,21 +11,21 @@ from robot_stack.robot.messages import JointSample
 
 
 class FrameDecoder:
-    """Six joints come in three frames. A sample is copied out at the third, if the other two came before it.
+    """Joins the three frames that carry the six joint angles, and drops incomplete groups.
 
-    Angles are as the arm counts them.
+    Angles are in radians from the firmware's own zeros, with no offset applied.
     """
 
     def __init__(self, link: CanLink) -> None:
         self._link, self._sdk = link, link.sdk
         self.stamps_ns: dict[int, int] = {}
-        """When each id was last heard."""
+        """When each CAN id was last received."""
         self.latest: JointSample | None = None
         self._pending: set[int] = set()
         self._target_angles: list[int] = []
 
-    def listen(self) -> tuple[list[JointSample], list[JointSample]]:
-        """The arm's new states, and the new targets that someone else has sent."""
+    def read(self) -> tuple[list[JointSample], list[JointSample]]:
+        """Returns the arm's new states, and the new targets from another sender such as a leader arm."""
         states, targets = [], []
         for identifier, stamp_ns in self._link.receive():
             self.stamps_ns[identifier] = stamp_ns
@@ -33,8 +33,10 @@ class FrameDecoder:
                 stamp_ns = max(stamp_ns, self.latest.stamp_ns + 1) if self.latest else stamp_ns
                 self.latest = JointSample(stamp_ns, self._state())
                 states.append(self.latest)
-            elif (whole := self._completes(ids.TARGETS, identifier)) or identifier == ids.GRIPPER_TARGET:
-                if whole:
+            elif (
+                is_complete := self._completes(ids.TARGETS, identifier)
+            ) or identifier == ids.GRIPPER_TARGET:
+                if is_complete:
                     self._target_angles = _angles(self._sdk.GetArmJointCtrl().joint_ctrl)
                 if (target := self._target()) is not None:
                     targets.append(JointSample(stamp_ns, target))
@@ -42,7 +44,7 @@ class FrameDecoder:
 
     @property
     def overheard_ns(self) -> int | None:
-        """When someone else last sent a command. Our own are not echoed."""
+        """When another sender last commanded the arm. Our own commands are not echoed back."""
         return max((self.stamps_ns[each] for each in ids.COMMANDS if each in self.stamps_ns), default=None)
 
     def _completes(self, group: tuple[int, int, int], identifier: int) -> bool:
@@ -53,9 +55,9 @@ class FrameDecoder:
         self._pending.add(identifier)
         if identifier != group[-1]:
             return False
-        whole = self._pending >= set(group)
+        is_complete = self._pending >= set(group)
         self._pending -= set(group)
-        return whole
+        return is_complete
 
     def _state(self) -> Joints:
         width = self._sdk.GetArmGripperMsgs().gripper_state.grippers_angle

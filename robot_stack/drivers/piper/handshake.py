@@ -1,4 +1,4 @@
-"""What is asked of an arm before it is driven: that it is there, and its firmware, limits and stroke."""
+"""The start-up checks: that an arm is present, and what its firmware, limits and gripper stroke are."""
 
 import math
 from collections.abc import Callable
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 _FEEDBACK_TIMEOUT_S = 2.0
 _LISTEN_S = 0.3
-"""Long enough to hear a leader that is moving, before anything is sent."""
+"""Nothing is sent for this long, which is enough to detect a moving leader arm on the bus."""
 _REPLY_TIMEOUT_S = 0.25
 _ATTEMPTS = 4
 _POLL_NS = to_ns(0.002)
@@ -26,29 +26,34 @@ _STROKE_SETTING = 4
 _EXPECTED = frozenset({ids.STATUS, ids.GRIPPER, *ids.JOINTS, *ids.MOTORS})
 
 
-class BusTakenError(RobotStackError):
-    """Someone else commands the arm."""
+class BusInUseError(RobotStackError):
+    """A leader arm or another program is already commanding the arm."""
 
 
 class Handshake:
-    """It sends only queries. With no arm, the SDK reads as a healthy one at zero, so only frames count."""
+    """Queries an arm without commanding it.
 
-    def __init__(self, link: CanLink, listener: FrameDecoder, clock: Clock) -> None:
-        self._link, self._listener, self._clock = link, listener, clock
+    With no arm connected, the SDK reports a healthy arm at zero, so only received frames are trusted.
+    """
 
-    def await_feedback(self) -> None:
+    def __init__(self, link: CanLink, decoder: FrameDecoder, clock: Clock) -> None:
+        self._link, self._decoder, self._clock = link, decoder, clock
+
+    def wait_for_feedback(self) -> None:
         self._wait(lambda: None, _LISTEN_S)
-        heard = self._listener
-        if not self._wait(lambda: heard.latest and heard.stamps_ns.keys() >= _EXPECTED, _FEEDBACK_TIMEOUT_S):
+        decoder = self._decoder
+        if not self._wait(
+            lambda: decoder.latest and decoder.stamps_ns.keys() >= _EXPECTED, _FEEDBACK_TIMEOUT_S
+        ):
             seen = f" The ids seen are {ids.describe(self._link.counts)}." if self._link.counts else ""
-            raise RobotStackError(self._why_silent() + seen)
+            raise RobotStackError(self._diagnose_silence() + seen)
 
     def firmware(self) -> str:
         def reply() -> str | None:
             text = str(self._link.sdk.GetPiperFirmwareVersion())
             return text if parse_firmware(text) else None
 
-        firmware = self._ask("its firmware version", lambda sdk: sdk.SearchPiperFirmwareVersion(), reply)
+        firmware = self._query("its firmware version", lambda sdk: sdk.SearchPiperFirmwareVersion(), reply)
         if (parse_firmware(firmware) or OLDEST_SUPPORTED) < OLDEST_SUPPORTED:
             raise RobotStackError(
                 f"The firmware {firmware} is too old for piper_sdk; upgrade it to S-V1.5-2 or later."
@@ -60,22 +65,25 @@ class Handshake:
             setting = self._link.sdk.GetGripperTeachingPendantParamFeedback()
             return (
                 setting.arm_gripper_teaching_param_feedback
-                if ids.STROKE_REPLY in self._listener.stamps_ns
+                if ids.STROKE_REPLY in self._decoder.stamps_ns
                 else None
             )
 
-        setting = self._ask(
+        setting = self._query(
             "its gripper's stroke", lambda sdk: sdk.ArmParamEnquiryAndConfig(_STROKE_SETTING), reply
         )
         if setting.max_range_config == 0:
             raise RobotStackError(
                 "The gripper has no stroke configured, so it reads 0 and ignores commands; "
-                'set it once, as "The gripper\'s stroke" in docs/hardware.md shows.'
+                'set it once, as "The gripper\'s stroke" in docs/how-to/set-up-hardware.md shows.'
             )
         return float(setting.max_range_config / 1000)
 
     def limits(self, stroke_m: float) -> Limits:
-        """In the arm's own angles. The SDK's call for all six joints gives the last reply six times."""
+        """Returns the limits in the firmware's own angles.
+
+        Joints are queried one by one, because the SDK's call for all six returns the last reply six times.
+        """
         lower, upper, speeds, accelerations = zip(*map(self._joint_limits, range(1, 7)), strict=True)
         return Limits(np.array([*lower, 0]), np.array([*upper, stroke_m]), min(speeds), min(accelerations))
 
@@ -84,27 +92,29 @@ class Handshake:
 
         def range_reply() -> tuple[int, int, int] | None:
             found = sdk.GetCurrentMotorAngleLimitMaxVel().current_motor_angle_limit_max_vel
-            ours = found.motor_num == number
-            return (found.min_angle_limit, found.max_angle_limit, found.max_joint_spd) if ours else None
+            is_this_joint = found.motor_num == number
+            return (
+                (found.min_angle_limit, found.max_angle_limit, found.max_joint_spd) if is_this_joint else None
+            )
 
         def acceleration_reply() -> tuple[int] | None:
             found = sdk.GetCurrentMotorMaxAccLimit().current_motor_max_acc_limit
             return (found.max_joint_acc,) if found.joint_motor_num == number else None
 
         low, high, *rates = (
-            *self._ask(what, lambda sdk: sdk.SearchMotorMaxAngleSpdAccLimit(number, 1), range_reply),
-            *self._ask(what, lambda sdk: sdk.SearchMotorMaxAngleSpdAccLimit(number, 2), acceleration_reply),
+            *self._query(what, lambda sdk: sdk.SearchMotorMaxAngleSpdAccLimit(number, 1), range_reply),
+            *self._query(what, lambda sdk: sdk.SearchMotorMaxAngleSpdAccLimit(number, 2), acceleration_reply),
         )
         speed, acceleration = (rate / ids.COUNTS_PER_RATE or math.inf for rate in rates)  # 0 is "not set".
         return math.radians(low / 10), math.radians(high / 10), speed, acceleration
 
-    def _ask(self, what: str, query: Callable[[Any], None], reply: Callable[[], T | None]) -> T:
+    def _query(self, what: str, query: Callable[[Any], None], reply: Callable[[], T | None]) -> T:
         for _ in range(_ATTEMPTS):
-            if self._listener.overheard_ns is not None:
-                raise BusTakenError(
+            if self._decoder.overheard_ns is not None:
+                raise BusInUseError(
                     f"A leader arm or another program is sending targets on {self._link.name}, "
-                    "and would fight "
-                    "ours; unplug or stop it. To record from that leader, set teleop to shared_leader."
+                    "and would fight ours; unplug or stop it. "
+                    "To record from that leader, set teleop to shared_leader."
                 )
             try:
                 with self._link.sending() as sdk:
@@ -113,17 +123,17 @@ class Handshake:
                 raise RobotStackError(f"The arm cannot be asked for {what}: {error}.") from None
             if found := self._wait(reply, _REPLY_TIMEOUT_S):
                 return found
-        raise RobotStackError(f"The arm on {self._link.name} does not tell {what}; switch it off and on.")
+        raise RobotStackError(f"The arm on {self._link.name} does not report {what}; switch it off and on.")
 
     def _wait(self, found: Callable[[], T], timeout_s: float) -> T:
         deadline_ns = self._clock.now_ns() + to_ns(timeout_s)
         while True:
-            self._listener.listen()
+            self._decoder.read()
             if (value := found()) or self._clock.now_ns() >= deadline_ns:
                 return value
             self._clock.sleep_until(self._clock.now_ns() + _POLL_NS)
 
-    def _why_silent(self) -> str:
+    def _diagnose_silence(self) -> str:
         name, seen = self._link.name, self._link.counts.keys()
         if seen & ids.SHIFTED:
             return f"The arm on {name} uses shifted CAN ids; set its offsets to 0 with the vendor's tool."
@@ -131,9 +141,7 @@ class Handshake:
             missing = ids.describe(_EXPECTED - seen)
             return f"The arm on {name} never sends {missing}; check that its gripper is connected."
         if seen & ids.COMMANDS:
-            return (
-                f"Only a leader is heard on {name}; swap the two adapters' names, or switch the follower on."
-            )
+            return f"Only a leader is sending on {name}; swap the adapters' names, or switch the follower on."
         return (
             f"No arm answers on {name}{f' ({self._link.error})' if self._link.error else ''}; "
             "check its power and its CAN cable, and that it is not configured as a leader."

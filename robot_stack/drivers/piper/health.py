@@ -1,4 +1,4 @@
-"""The arm's status codes and bits, in words."""
+"""Translates the arm's status codes and fault bits into text."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,7 +18,7 @@ _STATES = {
     2: "a pose with no solution",
     3: "a singularity",
     4: "a target out of range",
-    5: "lost contact with a joint",
+    5: "lost communication with a joint",
     6: "a brake that is on",
     7: "a collision",
     8: "being dragged too fast",
@@ -27,13 +27,13 @@ _STATES = {
     15: "a braking resistor that is too hot",
 }
 _NO_FAULT = (0, 11, 12, 13)
-"""Normal, and the three states of teaching."""
+"""The normal state, and the three states of teach mode."""
 _MOTOR_BITS = {
     0: "has low voltage",
     1: "is too hot",
     2: "draws too much current",
     3: "has a driver that is too hot",
-    4: "has felt a collision",
+    4: "has detected a collision",
     5: "has a driver fault",
     7: "has stalled",
 }
@@ -59,10 +59,10 @@ def faults_of(sdk: Any) -> Iterator[str]:
         if status.err_code >> (8 + index) & 1:
             yield f"joint{index + 1} is past its limit"
         yield from (
-            f"joint{index + 1}'s motor {words}" for bit, words in _MOTOR_BITS.items() if code >> bit & 1
+            f"joint{index + 1}'s motor {text}" for bit, text in _MOTOR_BITS.items() if code >> bit & 1
         )
     code = sdk.GetArmGripperMsgs().gripper_state.status_code
-    yield from (f"the gripper's motor {words}" for bit, words in _GRIPPER_BITS.items() if code >> bit & 1)
+    yield from (f"the gripper's motor {text}" for bit, text in _GRIPPER_BITS.items() if code >> bit & 1)
 
 
 def _motor_codes(sdk: Any) -> list[int]:

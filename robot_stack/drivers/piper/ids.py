@@ -25,19 +25,25 @@ FIRMWARE = 0x4AF
 
 COMMANDS = frozenset({MODE, *TARGETS, GRIPPER_TARGET})
 SENT = COMMANDS | {ENABLE, LIMIT_QUERY, SETTING_QUERY, FIRMWARE}
-"""Not among them: stop and reset (0x150), roles (0x470), and anything that writes to flash."""
+"""The only ids that we may send.
+
+It leaves out stop and reset (0x150), the leader or follower role (0x470), and anything that writes to flash.
+"""
 READ = COMMANDS | {STATUS, *JOINTS, GRIPPER, *MOTORS, RANGE_REPLY, ACCELERATION_REPLY, STROKE_REPLY, FIRMWARE}
 SHIFTED = frozenset(each + shift for each in (*JOINTS, *TARGETS) for shift in (0x10, 0x20))
-"""From an arm that was configured with an id offset, which the SDK cannot decode."""
+"""The ids of an arm that was configured with an id offset. The SDK cannot decode them."""
 
 COUNTS = np.append(np.full(6, 180_000 / math.pi), 1e6)
-"""On the wire, for each radian of a joint and each metre of the gripper."""
+"""CAN units per radian for the six joints, and per metre for the gripper."""
 COUNTS_PER_RATE = 100
-"""For a limit in rad/s or rad/s². The SDK's comments say 1000, and AgileX has confirmed that they err."""
+"""CAN units per rad/s or rad/s² in a limit.
+
+The SDK's comments say 1000, which AgileX has confirmed is wrong.
+"""
 
 
 def describe(identifiers: Iterable[int]) -> str:
-    """As in 251-256, 2A1."""
+    """Formats CAN ids as hexadecimal ranges, such as `251-256, 2A1`."""
     groups = itertools.groupby(enumerate(sorted(identifiers)), lambda pair: pair[1] - pair[0])
     runs = ([identifier for _, identifier in group] for _, group in groups)
     return ", ".join(f"{run[0]:X}" + f"-{run[-1]:X}" * (len(run) > 1) for run in runs)

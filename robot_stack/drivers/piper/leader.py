@@ -12,15 +12,18 @@ from robot_stack.drivers.piper.port import Port
 class Leader:
     def __init__(self, port: Port, clock: Clock) -> None:
         self.link = CanLink(port, clock)
-        self._listener = FrameDecoder(self.link)
+        self._decoder = FrameDecoder(self.link)
         self._pose: Joints | None = None
 
     def target(self) -> Joints | None:
-        """Its latest pose, as it is silent while still. None until it moves, or if its adapter fails."""
-        _, targets = self._listener.listen()
-        if ids.JOINTS[0] in self._listener.stamps_ns:
+        """Returns the leader's latest pose, which stays valid because a leader at rest sends nothing.
+
+        Returns None until the leader first moves, and while its adapter is failing.
+        """
+        _, targets = self._decoder.read()
+        if ids.JOINTS[0] in self._decoder.stamps_ns:
             raise RobotStackError(
-                f"A follower is heard on {self.link.name}, the leader's interface; swap the two adapters' "
+                f"A follower is sending on {self.link.name}, the leader's interface; swap the two adapters' "
                 "names, or configure that arm as a leader."
             )
         if self.link.error:

@@ -1,4 +1,4 @@
-"""A CAN interface of this machine: whether it is ready, and who may use it."""
+"""The host's CAN interfaces: listing them, checking their settings and locking them."""
 
 import errno
 import json
@@ -17,7 +17,7 @@ _IP_TIMEOUT_S = 5
 
 
 @dataclass(frozen=True)
-class Interface:
+class InterfaceStatus:
     name: str
     up: bool
     bitrate: int | None
@@ -25,7 +25,7 @@ class Interface:
     usb_port: str | None
 
 
-def list_interfaces() -> list[Interface]:
+def list_interfaces() -> list[InterfaceStatus]:
     command = ["ip", "-details", "-json", "link", "show"]
     try:
         links = json.loads(
@@ -36,10 +36,10 @@ def list_interfaces() -> list[Interface]:
     return [_interface(link) for link in links if link.get("link_type") == "can"]
 
 
-def _interface(link: dict[str, Any]) -> Interface:
+def _interface(link: dict[str, Any]) -> InterfaceStatus:
     details = link.get("linkinfo", {}).get("info_data", {})
     bitrate = details.get("bittiming", {}).get("bitrate")
-    return Interface(
+    return InterfaceStatus(
         link["ifname"], "UP" in link["flags"], bitrate, details.get("state", ""), link.get("parentdev")
     )
 
@@ -48,7 +48,7 @@ def _interface(link: dict[str, Any]) -> Interface:
 class Port:
     name: str
     emulator: str | None = None
-    """The channel of the emulator that stands in for it."""
+    """The python-can channel of the emulator that replaces this interface, if any."""
 
     @property
     def back_end(self) -> str:
@@ -59,7 +59,10 @@ class Port:
         return self.emulator or self.name
 
     def check(self) -> str:
-        """Describes a link that is fit for a PIPER, and raises for any other."""
+        """Describes the interface if it is ready for a PIPER.
+
+        Otherwise raises an error that gives the fix.
+        """
         if self.emulator:
             return "emulated"
         interfaces = {each.name: each for each in list_interfaces()}
@@ -88,7 +91,7 @@ class Port:
         return f"up at {BITRATE} bit/s" + (f" on USB port {link.usb_port}" if link.usb_port else "")
 
     def claim(self) -> socket.socket:
-        """A lock that holds across users until it is closed, or its process dies. It carries no traffic."""
+        """Locks the interface against other runs, until the returned socket closes or its process dies."""
         lock = socket.socket(socket.AF_UNIX)
         try:
             lock.bind(f"\0robot-stack/{self.back_end}/{self.channel}")

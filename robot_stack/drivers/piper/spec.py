@@ -21,13 +21,13 @@ def _interface_name(name: str) -> str:
     return name
 
 
-Interface = Annotated[str, Field(min_length=1, max_length=15), AfterValidator(_interface_name)]
+InterfaceName = Annotated[str, Field(min_length=1, max_length=15), AfterValidator(_interface_name)]
 
 
 class PiperArmSpec(ArmSpec):
     robot = "piper"
     extras = ("hardware",)
-    interface: Interface = "can0"
+    interface: InterfaceName = "can0"
     high_follow: bool = False
     grip_nm: float = Field(default=1.0, ge=0.1, le=2.0)
 
@@ -56,7 +56,7 @@ class PiperArmSpec(ArmSpec):
 class LeaderSpec(TeleopSpec):
     mode = "leader"
     extras = ("hardware",)
-    interface: Interface = "can1"
+    interface: InterfaceName = "can1"
 
     def open_leader(self, context: DeviceContext) -> "Leader":
         from robot_stack.drivers.piper.leader import Leader
@@ -66,11 +66,11 @@ class LeaderSpec(TeleopSpec):
             from robot_stack.drivers.emulated.leader import EmulatedLeader
 
             emulator = EmulatedLeader(port.name, context.sim, context.clock)
-            port = emulator.port  # It stays attached for as long as the leader's bus refers to it.
+            port = emulator.port  # The leader's bus keeps the emulator alive.
         return context.keep(Leader(port, context.clock))
 
 
 class SharedLeaderSpec(TeleopSpec):
     mode = "shared_bus"
     firmware: Firmware
-    """The follower's. It cannot be asked for while the leader is on the bus."""
+    """The follower's firmware version, which cannot be queried while the leader is on the bus."""

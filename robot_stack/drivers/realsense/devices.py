@@ -1,4 +1,4 @@
-"""Finds RealSense cameras, and says what they offer."""
+"""Finds RealSense cameras, chooses their stream modes and sets their exposure."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +11,7 @@ from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.drivers.realsense.spec import RealSenseSpec
 
 Connect = Callable[[], Any]
-"""Gives an `rs.context` with the cameras that are plugged in now."""
+"""Returns an `rs.context` with the cameras that are plugged in now."""
 
 _LISTED_MODES = 8
 _LEFT_AT_DEFAULT = (
@@ -46,7 +46,7 @@ class RealSenseDevice:
         return self.usb.startswith(("1", "2"))
 
     def sensor_of(self, stream: Any) -> Any | None:
-        """A D405 has no colour sensor: its stereo module does both jobs."""
+        """Returns the sensor that provides a stream. On a D405, the stereo module also provides colour."""
         sensors = self.handle.query_sensors()
         return next((each for each in sensors if any(p.stream_type() == stream for p in each.profiles)), None)
 
@@ -64,7 +64,7 @@ class RealSenseDevice:
 def list_devices(context: Any) -> list[RealSenseDevice]:
     found, handles = [], context.query_devices()
     for index in range(handles.size()):
-        with suppress(RuntimeError):  # One that another process is resetting must not hide the rest.
+        with suppress(RuntimeError):  # Skips a camera that another process is resetting.
             handle = handles[index]
             serial, model, usb = (
                 handle.get_info(key) if handle.supports(key) else "unknown"
@@ -79,7 +79,7 @@ def list_devices(context: Any) -> list[RealSenseDevice]:
 
 
 def find_device(context: Any, serial: str) -> RealSenseDevice:
-    """librealsense itself would wait 15 s for a serial that is not there."""
+    """Returns the camera with this serial, or raises at once. librealsense would wait 15 s for it."""
     devices = list_devices(context)
     for device in devices:
         if device.serial == serial:
@@ -92,7 +92,7 @@ def find_device(context: Any, serial: str) -> RealSenseDevice:
 
 
 def choose_modes(device: RealSenseDevice, spec: RealSenseSpec) -> Any:
-    """The configuration of a pipeline. librealsense's own refusal does not say what it lacks."""
+    """Returns the `rs.config` for `spec`. Unlike librealsense, it names the mode that is unavailable."""
     wanted = (spec.width, spec.height, spec.rate_hz)
     fix = (
         "it is on USB 2, so plug it firmly into a USB 3 port with a short USB 3 cable"
@@ -127,8 +127,8 @@ def _describe(mode: tuple[int, int, int]) -> str:
     return "{}x{} at {} Hz".format(*mode)
 
 
-def fix_exposure(device: RealSenseDevice, spec: RealSenseSpec) -> None:
-    """A camera keeps its settings from whichever program used it last, so each that matters is set."""
+def apply_settings(device: RealSenseDevice, spec: RealSenseSpec) -> None:
+    """Sets exposure, white balance and image options, as a camera keeps the last program's settings."""
     sensor = device.sensor_of(rs.stream.color)
     assert sensor is not None
     # A colour sensor counts exposure in 100 µs, and a stereo module in µs.
@@ -149,8 +149,7 @@ def fix_exposure(device: RealSenseDevice, spec: RealSenseSpec) -> None:
             if not allowed.min <= value <= allowed.max:
                 raise InputError(
                     f"The camera {device.serial} takes {option.name} from {allowed.min:g} to "
-                    f"{allowed.max:g}, "
-                    f"and its {key} comes to {value:g}; change that in the rig file."
+                    f"{allowed.max:g}, but its {key} gives {value:g}; change that in the rig file."
                 )
             step = allowed.step or 1
             sensor.set_option(option, allowed.min + round((value - allowed.min) / step) * step)

@@ -1,1 +1,1 @@
-"""USB cameras through Video4Linux, read with OpenCV."""
+"""The driver for USB cameras, through OpenCV's Video4Linux back end. It is all in camera.py."""

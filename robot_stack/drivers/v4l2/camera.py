@@ -29,7 +29,7 @@ class V4l2CameraSpec(DeviceCameraSpec):
 
 
 def open_v4l2(spec: V4l2CameraSpec) -> cv2.VideoCapture:
-    """Opens a device in exactly the wanted image size, which V4L2 would otherwise change unasked."""
+    """Opens a device in exactly the wanted image size, which V4L2 would otherwise change silently."""
     device = cv2.VideoCapture(str(spec.path), cv2.CAP_V4L2)
     if not device.isOpened():
         raise InputError(

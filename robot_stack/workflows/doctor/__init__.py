@@ -1,1 +1,1 @@
-"""Checks a rig before it is used. Nothing here moves the arm."""
+"""The checks of `robot-stack doctor`, none of which moves the arm. Start with run_checks.py."""

@@ -10,7 +10,7 @@ import numpy as np
 from robot_stack.core.clock import Clock, beats, to_ns
 from robot_stack.drivers.piper import ids
 from robot_stack.drivers.piper.arm import PiperArm
-from robot_stack.drivers.piper.handshake import BusTakenError
+from robot_stack.drivers.piper.handshake import BusInUseError
 from robot_stack.drivers.piper.port import Port
 from robot_stack.drivers.piper.spec import LeaderSpec, PiperArmSpec
 from robot_stack.robot.config.device import DeviceContext
@@ -20,31 +20,31 @@ from robot_stack.robot.kinematics import GRIPPER_OPEN_M, JOINT_NAMES
 from robot_stack.robot.safety.bus_monitor import UNGUARDED
 from robot_stack.robot.safety.controller import LEADER_SEEN, fault_cause, unfit_to_enable
 from robot_stack.robot.safety.workspace import Workspace
-from robot_stack.workflows.doctor.results import CheckResult, attempt, failed, ok, warning
+from robot_stack.workflows.doctor.results import CheckResult, catch_failure, failed, ok, warning
 
 _LISTEN_S = 1.0
 _RATE_HZ = 100
-_LEAST_STATES_HZ = 150
+_MIN_STATES_HZ = 150
 
 
 def check_arm(spec: PiperArmSpec, context: DeviceContext) -> Iterator[CheckResult]:
     rig = context.rig
     yield (link := _link("arm: CAN link", rig, spec.interface))
     if link.status == "ok":
-        yield from attempt("arm", _arm(spec, context))
+        yield from catch_failure("arm", _arm(spec, context))
     if rig.teleop.mode == "shared_bus":
         yield warning("leader", f"{UNGUARDED} An adapter of its own would fix that.")
     elif isinstance(rig.teleop, LeaderSpec):
         yield (link := _link("leader: CAN link", rig, rig.teleop.interface))
         if link.status == "ok":
-            yield from attempt("leader", _leader(rig.teleop, context))
+            yield from catch_failure("leader", _leader(rig.teleop, context))
 
 
 def _link(check: str, rig: RigSpec, interface: str) -> CheckResult:
-    def look() -> Iterator[CheckResult]:
+    def run() -> Iterator[CheckResult]:
         yield ok(check, f"{interface} is {'emulated' if rig.emulation else Port(interface).check()}")
 
-    return next(attempt(check, look()))
+    return next(catch_failure(check, run()))
 
 
 def _listening(clock: Clock) -> Iterator[int]:
@@ -61,7 +61,7 @@ def _arm(spec: PiperArmSpec, context: DeviceContext) -> Iterator[CheckResult]:
     with ExitStack() as stack:
         try:
             arm = spec.open(replace(context, stack=stack), watching=False)
-        except BusTakenError:
+        except BusInUseError:
             if not shared:
                 raise
             arm = spec.open(replace(context, stack=stack), watching=True)
@@ -69,13 +69,13 @@ def _arm(spec: PiperArmSpec, context: DeviceContext) -> Iterator[CheckResult]:
         reports = [arm.read() for _ in _listening(clock)]
     feedback, states = reports[-1], [state for report in reports for state in report.states]
     counts = arm.link.counts
-    heard = f"{(counts.total() - before) / _LISTEN_S:.0f} frames/s with the ids {ids.describe(counts)}"
-    if len(states) < _LEAST_STATES_HZ * _LISTEN_S:
+    traffic = f"{(counts.total() - before) / _LISTEN_S:.0f} frames/s with the ids {ids.describe(counts)}"
+    if len(states) < _MIN_STATES_HZ * _LISTEN_S:
         yield failed(
-            "arm: feedback", f"{heard}, but {len(states)} poses/s in place of 200; check the CAN cable."
+            "arm: feedback", f"{traffic}, but {len(states)} poses/s in place of 200; check the CAN cable."
         )
         return
-    yield ok("arm: feedback", heard)
+    yield ok("arm: feedback", traffic)
     if feedback.overheard_ns is not None and not shared:
         yield failed("arm: bus", f"{LEADER_SEEN.capitalize()}.")
     if cause := fault_cause(feedback, rig.arm, states[-1].stamp_ns):
@@ -94,7 +94,7 @@ def _arm(spec: PiperArmSpec, context: DeviceContext) -> Iterator[CheckResult]:
 def _settings(arm: PiperArm, rig: RigSpec) -> Iterator[CheckResult]:
     if arm.stroke_m is None:
         yield warning(
-            "arm: settings", "They cannot be asked for while the leader sends; unplug it to check them."
+            "arm: settings", "They cannot be queried while the leader sends; unplug it to check them."
         )
         return
     old = ", whose joint zeros are converted" if zero_offset(arm.firmware).any() else ""
@@ -122,7 +122,7 @@ def _leader(spec: LeaderSpec, context: DeviceContext) -> Iterator[CheckResult]:
         leader = spec.open_leader(replace(context, stack=stack))
         poses = [leader.target() for _ in _listening(context.clock)]
     if poses[-1] is not None:
-        yield ok("leader", f"heard, with the ids {ids.describe(leader.link.counts)}")
+        yield ok("leader", f"sending, with the ids {ids.describe(leader.link.counts)}")
     elif leader.link.counts.keys() & ids.SHIFTED:
         yield failed("leader", "It uses shifted CAN ids; set its offsets to 0 with the vendor's tool.")
     else:

@@ -16,11 +16,11 @@ from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.messages import Frame
 from robot_stack.robot.protocols import Camera
 from robot_stack.vision.viewpoint_check import check_views
-from robot_stack.workflows.doctor.results import CheckResult, attempt, failed, ok, warning
+from robot_stack.workflows.doctor.results import CheckResult, catch_failure, failed, ok, warning
 
 _MEASURE_S = 2.0
 _TIMEOUT_S = 6.0
-_LEAST_RATE_SHARE = 0.9
+_MIN_RATE_FRACTION = 0.9
 _DARK, _BRIGHT = 30, 225
 
 
@@ -46,7 +46,7 @@ def check_cameras(context: DeviceContext, study: Study | None) -> Iterator[Check
         yield from _calibration(name, rig)
     if study is not None:
         fixed = {name: image for name, image in images.items() if specs[name].fixed}
-        yield from attempt("views", _views(study, fixed))
+        yield from catch_failure("views", _views(study, fixed))
         for name in study.views.outdated(rig):
             yield warning(
                 f"camera {name}: place", f"It has moved since; run `calibrate hand-eye {name}` again."
@@ -58,7 +58,7 @@ def _record(cameras: dict[str, Camera], clock: Clock) -> dict[str, list[Frame]]:
     deadline_ns = clock.now_ns() + to_ns(_TIMEOUT_S)
     for now_ns in beats(clock, 50):
         for name, camera in cameras.items():
-            with suppress(RobotStackError):  # One that has stopped shows in its rate.
+            with suppress(RobotStackError):  # The rate check reports a camera that has stopped.
                 frames[name] += camera.capture(now_ns)
         if now_ns > deadline_ns or all(map(_are_enough, frames.values())):
             break
@@ -92,7 +92,7 @@ def _rate(name: str, frames: Sequence[Frame], spec: DeviceCameraSpec) -> CheckRe
         )
     rate_hz = (len(frames) - 1) * NS_PER_S / (frames[-1].stamp_ns - frames[0].stamp_ns)
     measured = f"{rate_hz:.1f} Hz at {spec.width}x{spec.height}"
-    if rate_hz < _LEAST_RATE_SHARE * spec.rate_hz:
+    if rate_hz < _MIN_RATE_FRACTION * spec.rate_hz:
         fix = "give it a USB controller of its own, add light, or lower its size or rate_hz."
         return failed(check, f"{measured}, in place of {spec.rate_hz:g}; {fix}")
     return ok(check, f"{measured}, stamped by {frames[-1].clock}")
@@ -112,7 +112,7 @@ def _exposure(name: str, image: Image) -> CheckResult:
 def _calibration(name: str, rig: RigSpec) -> Iterator[CheckResult]:
     measured, place, timing = rig.measured_of(name), f"camera {name}: hand-eye", f"camera {name}: latency"
 
-    def lacking(check: str, kind: type[HandEye | Latency]) -> CheckResult:
+    def missing(check: str, kind: type[HandEye | Latency]) -> CheckResult:
         path = kind.path(rig.folder, name)
         cause = f"{path.name} is for another camera or size" if path.exists() else "It is not measured"
         return warning(check, f"{cause}; run `calibrate {kind.suffix} {name}`. Recording works without it.")
@@ -120,16 +120,16 @@ def _calibration(name: str, rig: RigSpec) -> Iterator[CheckResult]:
     if not rig.device_cameras[name].fixed:
         return
     if hand_eye := measured.hand_eye:
-        optics = hand_eye.calibration.model_dump(exclude={"camera_to_base"})
-        if measured.intrinsics and measured.intrinsics.model_dump() != optics:
+        intrinsics = hand_eye.calibration.model_dump(exclude={"camera_to_base"})
+        if measured.intrinsics and measured.intrinsics.model_dump() != intrinsics:
             yield warning(
                 place, f"It was measured with other intrinsics; run `calibrate hand-eye {name}` again."
             )
         else:
             yield ok(place, f"{hand_eye.residual_m * 1000:.1f} mm residual, from {hand_eye.at:%Y-%m-%d}")
     else:
-        yield ok(place, "known from the simulator") if name in rig.calibration else lacking(place, HandEye)
-    yield ok(timing, f"{measured.latency_s * 1000:.0f} ms") if measured.latency else lacking(timing, Latency)
+        yield ok(place, "known from the simulator") if name in rig.calibration else missing(place, HandEye)
+    yield ok(timing, f"{measured.latency_s * 1000:.0f} ms") if measured.latency else missing(timing, Latency)
 
 
 def _views(study: Study, images: dict[str, Image]) -> Iterator[CheckResult]:
@@ -142,5 +142,7 @@ def _views(study: Study, images: dict[str, Image]) -> Iterator[CheckResult]:
         else:
             yield ok(
                 check,
-                "as in its reference" if name in references else "its first episode will be its reference",
+                "matches its reference image"
+                if name in references
+                else "its first episode will be its reference",
             )

@@ -1,4 +1,4 @@
-"""What a check has found."""
+"""The result of one check."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ class CheckResult:
     check: str
     status: Literal["ok", "warning", "failed"]
     message: str
-    """Unless all is well, it ends with the fix."""
+    """For a warning or a failure, the message ends with the fix."""
 
 
 def ok(check: str, message: str) -> CheckResult:
@@ -27,9 +27,9 @@ def failed(check: str, message: str) -> CheckResult:
     return CheckResult(check, "failed", message)
 
 
-def attempt(check: str, findings: Iterator[CheckResult]) -> Iterator[CheckResult]:
-    """An error ends these findings as a failure, and hides no others."""
+def catch_failure(check: str, results: Iterator[CheckResult]) -> Iterator[CheckResult]:
+    """Yields `results`, and turns an error into a failed check so that later checks still run."""
     try:
-        yield from findings
+        yield from results
     except (RobotStackError, OSError) as error:
         yield failed(check, str(error))

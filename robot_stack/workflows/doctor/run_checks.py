@@ -1,4 +1,4 @@
-"""Runs the checks that a rig calls for. With no rig, it lists what one could be made of."""
+"""Runs the checks that apply to a rig. With no rig, it lists the devices that are connected."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -14,25 +14,25 @@ from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.rig import RigSpec
 from robot_stack.runtime.launch.devices import local_simulator
 from robot_stack.workflows.doctor.cameras import check_cameras
-from robot_stack.workflows.doctor.results import CheckResult, attempt, ok, warning
-from robot_stack.workflows.doctor.surroundings import check_disk, check_inputs, check_policy
+from robot_stack.workflows.doctor.host import check_disk, check_inputs, check_policy
+from robot_stack.workflows.doctor.results import CheckResult, catch_failure, ok, warning
 
 
-def examine(rig: RigSpec | None, study: Study | None, policies: Sequence[str]) -> Iterator[CheckResult]:
+def run_checks(rig: RigSpec | None, study: Study | None, policies: Sequence[str]) -> Iterator[CheckResult]:
     if rig is None:
-        yield from attempt("CAN", _interfaces())
-        yield from attempt("drivers", _devices())
+        yield from catch_failure("CAN", _interfaces())
+        yield from catch_failure("drivers", _devices())
     else:
-        yield from attempt("software", _rig(rig, study))
-    yield from attempt("disk", check_disk(study.root if study else Path.cwd()))
+        yield from catch_failure("software", _rig(rig, study))
+    yield from catch_failure("disk", check_disk(study.root if study else Path.cwd()))
     for url in policies:
-        yield from attempt("policy server", check_policy(url))
+        yield from catch_failure("policy server", check_policy(url))
 
 
 def _rig(rig: RigSpec, study: Study | None) -> Iterator[CheckResult]:
     extras.require("ros", *rig.extras)
-    drawing = f", and the simulator draws with {gl.find_backend()}" if rig.needs_simulator else ""
-    yield ok("software", f"all is installed{drawing}")
+    rendering = f", and the simulator renders with {gl.find_backend()}" if rig.needs_simulator else ""
+    yield ok("software", f"everything is installed{rendering}")
     clock = HostClock(unix_offset_ns())
     with ExitStack() as stack:
         context = DeviceContext(rig, clock, stack, local_simulator(rig, clock) if rig.emulation else None)
@@ -40,7 +40,7 @@ def _rig(rig: RigSpec, study: Study | None) -> Iterator[CheckResult]:
             from robot_stack.workflows.doctor.arm import check_arm
 
             yield from check_arm(rig.arm, context)
-        yield from attempt("controls", check_inputs(context))
+        yield from catch_failure("controls", check_inputs(context))
         yield from check_cameras(context, study)
 
 

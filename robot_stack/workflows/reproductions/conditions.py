@@ -10,23 +10,26 @@ from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.robot.config.rig import RigSpec
 
-Remedy = Literal["second_view", "depth", "plane", "object_swap", "distractor"]
-"""A method of augmentation, as an episode's derivation names it."""
+Augmentation = Literal["second_view", "depth", "plane", "object_swap", "distractor"]
+"""An augmentation method, as it is named in an augmented episode's derivation."""
 
 
 @dataclass(frozen=True)
-class Setting:
-    """A table and its cameras. It becomes one study for each seed, which its conditions share."""
+class Environment:
+    """A scene layout and its cameras. Each seed gets one study of it, which its conditions share."""
 
     name: str
     spec: Mapping[str, Any]
-    """study.yaml, less its seed."""
+    """The content of study.yaml, without the seed."""
     cameras: Mapping[str, SimCameraSpec]
-    in_full: frozenset[Slot] = frozenset()
-    """The demos that have every camera's images and depth. Other episodes have the tagged camera's image."""
+    all_cameras: frozenset[Slot] = frozenset()
+    """The demos that are recorded with every camera and with depth.
+
+    Other episodes record only the camera that their tags name.
+    """
 
     def rig(self, camera: str | None) -> RigSpec:
-        """With that camera alone, or else in full."""
+        """Returns the simulated rig with only `camera` or, for None, with every camera and depth."""
         full = {name: each.model_copy(update={"depth": True}) for name, each in self.cameras.items()}
         cameras = {camera: self.cameras[camera]} if camera else full
         return SIM_RIG.model_copy(update={"cameras": cameras})
@@ -34,13 +37,13 @@ class Setting:
 
 @dataclass(frozen=True)
 class Condition:
-    """One policy: the demos that it is trained on, and how. It runs its setting's trials."""
+    """One policy to train and evaluate: its demos, their augmentations and its training config."""
 
     name: str
-    setting: Setting
-    recipe: TrainConfig
+    environment: Environment
+    train_config: TrainConfig
     demos: Sequence[Slot]
-    remedies: tuple[Remedy, ...] = ()
+    augmentations: tuple[Augmentation, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,15 +53,17 @@ class PanelEntry:
     label: str
     condition: Condition
     x: float | None = None
-    """Its place on a curve."""
+    """The entry's value on the plot's x axis."""
     paper: Mapping[str, float] = field(default_factory=dict)
-    """The paper's figures, by the name of their measure."""
+    """The paper's results for this condition, by metric."""
     remark: str = ""
     """Shown under `x`."""
 
 
 @dataclass(frozen=True)
 class Panel:
+    """One table of the report, and its plot."""
+
     title: str
     entries: Sequence[PanelEntry]
     axis: str = ""
@@ -72,9 +77,9 @@ class Reproduction:
     name: str
     panels: Sequence[Panel]
     is_graded: bool = False
-    """Whether its trials are told apart by how they differ from training."""
+    """Whether results are grouped by the trials' grade, which counts the changed nuisance values."""
 
     @property
     def conditions(self) -> list[Condition]:
         each = (entry.condition for panel in self.panels for entry in panel.entries)
-        return list({(one.setting.name, one.name): one for one in each}.values())
+        return list({(one.environment.name, one.name): one for one in each}.values())

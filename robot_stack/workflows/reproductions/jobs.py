@@ -1,4 +1,4 @@
-"""The work of a reproduction, in pieces for any worker. Each does only what its study still lacks."""
+"""The jobs that workers run for a reproduction. Each skips the work that its study already holds."""
 
 import importlib
 from collections import defaultdict
@@ -16,18 +16,18 @@ from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.demo_queue import FixedQueue
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 from robot_stack.runtime.sessions.protocol import Session
-from robot_stack.workflows.reproductions.conditions import Condition, Setting
+from robot_stack.workflows.reproductions.conditions import Condition, Environment
 
 
 @dataclass(frozen=True)
 class RecordingJob:
     root: Path
-    setting: Setting
+    environment: Environment
     slots: Sequence[Slot]
 
 
 @dataclass(frozen=True)
-class Experiment:
+class PolicyJob:
     root: Path
     condition: Condition
 
@@ -51,7 +51,7 @@ def missing_trials(study: Study, name: str) -> list[Slot]:
 
 
 def demos_of(study: Study, condition: Condition) -> list[CatalogueEntry]:
-    """In the condition's order, and so whichever worker recorded which."""
+    """Returns a condition's demos and their augmentations, in the same order for any workers."""
     originals = {slot_of(entry): entry for entry in study.store.originals()}
     sources = [originals[slot] for slot in condition.demos]
     made = defaultdict(list)
@@ -59,45 +59,50 @@ def demos_of(study: Study, condition: Condition) -> list[CatalogueEntry]:
         if entry.derivation:
             made[entry.derivation.method, entry.derivation.source].append(entry)
     return sources + [
-        each for method in condition.remedies for one in sources for each in made[method, one.id]
+        each for method in condition.augmentations for one in sources for each in made[method, one.id]
     ]
 
 
 def record(job: RecordingJob) -> None:
     study = Study.open(job.root)
-    for camera, slots in _by_camera(study, missing_demos(study, job.slots), job.setting.in_full).items():
-        context = SessionContext(study, job.setting.rig(camera), "simulated")
+    for camera, slots in _by_camera(
+        study, missing_demos(study, job.slots), job.environment.all_cameras
+    ).items():
+        context = SessionContext(study, job.environment.rig(camera), "simulated")
         _run(CollectionSession(context, auto=True, queue=FixedQueue(slots)), context)
 
 
-def train_and_try(job: Experiment) -> None:
+def train_and_evaluate(job: PolicyJob) -> None:
     from robot_stack.policies.small.checkpoint import load_checkpoint
     from robot_stack.policies.small.training import train
 
     study, condition = Study.open(job.root), job.condition
     if not study.paths.checkpoint(condition.name).exists():
         episodes = [study.store.open_entry(entry) for entry in demos_of(study, condition)]
-        train(study, condition.name, condition.recipe.model_copy(update={"seed": study.spec.seed}), episodes)
+        train(
+            study,
+            condition.name,
+            condition.train_config.model_copy(update={"seed": study.spec.seed}),
+            episodes,
+        )
     policy = load_checkpoint(study.paths.checkpoint(condition.name), study.paths.features)
     for camera, slots in _by_camera(study, missing_trials(study, condition.name)).items():
-        context = SessionContext(study, condition.setting.rig(camera), "simulated")
+        context = SessionContext(study, condition.environment.rig(camera), "simulated")
         trials = [(condition.name, slot) for slot in slots]
         _run(EvaluationSession(context, {condition.name: policy}, trials, len(trials)), context)
 
 
 def _by_camera(
-    study: Study, slots: Iterable[Slot], in_full: Collection[Slot] = ()
+    study: Study, slots: Iterable[Slot], all_cameras: Collection[Slot] = ()
 ) -> dict[str | None, list[Slot]]:
     groups = defaultdict(list)
     for slot in slots:
-        groups[None if slot in in_full else slot.cell[study.spec.camera_factor]].append(slot)
+        groups[None if slot in all_cameras else slot.cell[study.spec.camera_factor]].append(slot)
     return groups
 
 
 def _run(session: Session, context: SessionContext) -> None:
-    importlib.import_module(
-        "torch"
-    )  # This process may train later, and torch must come before the simulator.
+    importlib.import_module("torch")  # This process may train later, and torch must load before MuJoCo.
     from robot_stack.runtime.launch.in_process import run_in_process
 
     run_in_process(session, context.rig, context.study.spec.rate_hz)

@@ -1,10 +1,16 @@
-"""Language-based augmentation, against a background whose colour gives the target away."""
+"""Language-based augmentation, tested with backgrounds whose colour predicts the target."""
 
 from robot_stack.design.cell import Cell
 from robot_stack.policies.small.train_config import ALPHA, TrainConfig
 from robot_stack.vision.encoders import TEXT_ENCODER
-from robot_stack.workflows.reproductions.conditions import Condition, Panel, PanelEntry, Reproduction, Setting
-from robot_stack.workflows.reproductions.tables import camera_at, cell_of, demos_in, spec_of
+from robot_stack.workflows.reproductions.conditions import (
+    Condition,
+    Environment,
+    Panel,
+    PanelEntry,
+    Reproduction,
+)
+from robot_stack.workflows.reproductions.scenes import camera_at, cell_of, demos_in, spec_of
 
 _OBJECTS = ("banana", "snack_bag", "tissue_bag")
 _BACKGROUNDS = ("green_cloth", "grey_cloth", "orange_cloth")
@@ -12,9 +18,9 @@ _NEUTRAL = "black_cloth"
 _DEMOS = 60
 _TRIALS = 17
 _STEPS = 60
-"""The policy looks once, and plans the whole motion: every further look would cost as much again."""
+"""The policy plans the whole motion from one observation, because each inference is expensive."""
 
-_RECIPE = TrainConfig(
+_TRAIN_CONFIG = TrainConfig(
     steps=1000,
     film=True,
     horizon=_STEPS,
@@ -25,7 +31,7 @@ _RECIPE = TrainConfig(
 )
 _COLOURS = ("red", "green", "blue", "yellow", "orange", "purple", "pink", "brown", "grey", "black", "white")
 _DESCRIPTIONS = tuple(f"a photo of a {colour} tablecloth" for colour in _COLOURS)
-"""On seed 100 these did more than the three backgrounds' own colours."""
+"""On the tuning seed, 100, these worked better than only the three backgrounds' own colours."""
 
 
 def language() -> Reproduction:
@@ -44,10 +50,10 @@ def language() -> Reproduction:
         placement="shuffled",
         jitter_m=0.025,
     )
-    setting = Setting("cloths", spec, {"front": camera_at(0, 160, fov_deg=32)})
+    environment = Environment("cloths", spec, {"front": camera_at(0, 160, fov_deg=32)})
 
     def condition(name: str, **changes: object) -> Condition:
-        return Condition(name, setting, _RECIPE.model_copy(update=changes), demos_in(base, _DEMOS))
+        return Condition(name, environment, _TRAIN_CONFIG.model_copy(update=changes), demos_in(base, _DEMOS))
 
     entries = [
         PanelEntry("without the layer", condition("frozen"), paper={"unchanged": 0.45, "drop": 0.69}),

@@ -1,4 +1,4 @@
-"""Runs a reproduction. Each stage reads from disk what is left to do, so a second run resumes."""
+"""Runs a reproduction. Each step reads its progress from disk, so a second run resumes."""
 
 import shutil
 from collections import defaultdict
@@ -21,60 +21,72 @@ from robot_stack.vision.augment.masking import Models
 from robot_stack.vision.augment.objects import Objects, Prompting
 from robot_stack.vision.augment.run import Method, Scope, augment
 from robot_stack.vision.augment.viewpoint import Viewpoints
-from robot_stack.workflows.demo import Stage
+from robot_stack.workflows.demo import OpenProgress
 from robot_stack.workflows.reproductions import jobs
-from robot_stack.workflows.reproductions.conditions import Condition, Remedy, Reproduction, Setting
+from robot_stack.workflows.reproductions.conditions import Augmentation, Condition, Environment, Reproduction
 
 _Job = TypeVar("_Job")
 
-_DEMOS_A_JOB = 30
+_DEMOS_PER_JOB = 30
 _KEYFRAMES = 2
 """Half the default. On the simulator the masks are as good, in half the time."""
 
 
 @dataclass(frozen=True)
-class Lab:
-    """The conditions of one setting, and the study that they share for one seed."""
+class _SharedStudy:
+    """The study for one environment and one seed, and the conditions that share it."""
 
     study: Study
     conditions: Sequence[Condition]
 
 
-def study_folder(out: Path, setting: Setting, seed: int) -> Path:
-    return out / "studies" / f"{setting.name}-{seed}"
+def study_folder(out: Path, environment: Environment, seed: int) -> Path:
+    return out / "studies" / f"{environment.name}-{seed}"
 
 
-def run(reproduction: Reproduction, out: Path, seeds: Sequence[int], workers: Workers, stage: Stage) -> None:
+def run(
+    reproduction: Reproduction, out: Path, seeds: Sequence[int], workers: Workers, progress: OpenProgress
+) -> None:
     conditions = reproduction.conditions
-    needs_models = any(each.recipe.encoder or "object_swap" in each.remedies for each in conditions)
+    needs_models = any(
+        each.train_config.encoder or "object_swap" in each.augmentations for each in conditions
+    )
     extras.require("sim", "features" if needs_models else "policy")
-    by_setting = defaultdict(list)
+    by_environment = defaultdict(list)
     for condition in conditions:
-        by_setting[condition.setting.name].append(condition)
+        by_environment[condition.environment.name].append(condition)
     with ExitStack() as stack:
-        labs = [
-            Lab(_study(out, each[0].setting, seed), each) for seed in seeds for each in by_setting.values()
+        studies = [
+            _SharedStudy(_study(out, each[0].environment, seed), each)
+            for seed in seeds
+            for each in by_environment.values()
         ]
-        for lab in labs:
-            stack.enter_context(lab.study.paths.lock("reproduce"))
-            _check_recipes(lab)
-        _do("Record", jobs.record, [job for lab in labs for job in _recordings(lab)], workers, stage)
-        for lab in labs:
-            _augment(lab, workers, stage)
+        for shared in studies:
+            stack.enter_context(shared.study.paths.lock("reproduce"))
+            _check_train_configs(shared)
+        _run_jobs(
+            "Record",
+            jobs.record,
+            [job for shared in studies for job in _recordings(shared)],
+            workers,
+            progress,
+        )
+        for shared in studies:
+            _augment(shared, workers, progress)
         due = [
-            jobs.Experiment(lab.study.root, condition)
-            for lab in labs
-            for condition in lab.conditions
-            if jobs.missing_trials(lab.study, condition.name)
+            jobs.PolicyJob(shared.study.root, condition)
+            for shared in studies
+            for condition in shared.conditions
+            if jobs.missing_trials(shared.study, condition.name)
         ]
-        _do("Train and try", jobs.train_and_try, due, workers, stage)
-        for lab in labs:  # What a worker that died had begun.
-            shutil.rmtree(lab.study.paths.drafts, ignore_errors=True)
+        _run_jobs("Train and evaluate", jobs.train_and_evaluate, due, workers, progress)
+        for shared in studies:  # Removes the partial episodes of workers that died.
+            shutil.rmtree(shared.study.paths.drafts, ignore_errors=True)
 
 
-def _study(out: Path, setting: Setting, seed: int) -> Study:
-    root = study_folder(out, setting, seed).absolute()
-    text = yaml.safe_dump({**setting.spec, "seed": seed}, sort_keys=False).encode()
+def _study(out: Path, environment: Environment, seed: int) -> Study:
+    root = study_folder(out, environment, seed).absolute()
+    text = yaml.safe_dump({**environment.spec, "seed": seed}, sort_keys=False).encode()
     if not (root / SPEC_FILE).exists():
         files.write_atomically(root / SPEC_FILE, text)
     elif (root / SPEC_FILE).read_bytes() != text:
@@ -82,41 +94,41 @@ def _study(out: Path, setting: Setting, seed: int) -> Study:
     return Study.open(root)
 
 
-def _check_recipes(lab: Lab) -> None:
+def _check_train_configs(shared: _SharedStudy) -> None:
     unset = {"seed", "revision", "feature_shape"}
-    for condition in lab.conditions:
-        if (folder := lab.study.paths.checkpoint(condition.name)).exists():
+    for condition in shared.conditions:
+        if (folder := shared.study.paths.checkpoint(condition.name)).exists():
             found = TrainConfig.of_checkpoint(folder)
-            if found.model_dump(exclude=unset) != condition.recipe.model_dump(exclude=unset):
+            if found.model_dump(exclude=unset) != condition.train_config.model_dump(exclude=unset):
                 raise InputError(
-                    f"{folder} has another recipe, of {found.steps} steps; "
+                    f"{folder} has another training config, with {found.steps} steps; "
                     "give the same --steps, or another --out."
                 )
 
 
-def _recordings(lab: Lab) -> Iterator[jobs.RecordingJob]:
-    slots = jobs.missing_demos(lab.study, (slot for each in lab.conditions for slot in each.demos))
+def _recordings(shared: _SharedStudy) -> Iterator[jobs.RecordingJob]:
+    slots = jobs.missing_demos(shared.study, (slot for each in shared.conditions for slot in each.demos))
     slots.sort(key=lambda slot: sorted(slot.cell.items()))
-    for start in range(0, len(slots), _DEMOS_A_JOB):
+    for start in range(0, len(slots), _DEMOS_PER_JOB):
         yield jobs.RecordingJob(
-            lab.study.root, lab.conditions[0].setting, slots[start : start + _DEMOS_A_JOB]
+            shared.study.root, shared.conditions[0].environment, slots[start : start + _DEMOS_PER_JOB]
         )
 
 
-def _augment(lab: Lab, workers: Workers, stage: Stage) -> None:
-    study = lab.study
-    wanted: defaultdict[Remedy, set[object]] = defaultdict(set)
-    for condition in lab.conditions:
-        for remedy in condition.remedies if jobs.missing_trials(study, condition.name) else ():
-            wanted["object_swap" if remedy == "distractor" else remedy].update(condition.demos)
-    for remedy, slots in wanted.items():
+def _augment(shared: _SharedStudy, workers: Workers, progress: OpenProgress) -> None:
+    study = shared.study
+    wanted: defaultdict[Augmentation, set[object]] = defaultdict(set)
+    for condition in shared.conditions:
+        for augmentation in condition.augmentations if jobs.missing_trials(study, condition.name) else ():
+            wanted["object_swap" if augmentation == "distractor" else augmentation].update(condition.demos)
+    for augmentation, slots in wanted.items():
         method: Method = (
             Objects(study, Prompting(Models.find(keyframes=_KEYFRAMES)))
-            if remedy == "object_swap"
-            else Viewpoints(study, "auto" if remedy == "second_view" else remedy)
+            if augmentation == "object_swap"
+            else Viewpoints(study, "auto" if augmentation == "second_view" else augmentation)
         )
         only = [entry.id for entry in study.store.originals() if jobs.slot_of(entry) in slots]
-        with stage(f"Augment {study.root.name} by {remedy.replace('_', ' ')}") as listener:
+        with progress(f"Augment {study.root.name} by {augmentation.replace('_', ' ')}") as listener:
             done = augment(study, method, Scope(only, include_held_out=True), workers, listener)
         if 10 * len(done.problems) > len(only):
             raise RobotStackError(
@@ -124,10 +136,10 @@ def _augment(lab: Lab, workers: Workers, stage: Stage) -> None:
             )
 
 
-def _do(
-    title: str, job: Callable[[_Job], None], items: Sequence[_Job], workers: Workers, stage: Stage
+def _run_jobs(
+    title: str, job: Callable[[_Job], None], items: Sequence[_Job], workers: Workers, progress: OpenProgress
 ) -> None:
     if items:
-        with stage(title) as listener:
+        with progress(title) as listener:
             for done, _ in enumerate(workers.map(job, items), 1):
                 listener(Progress(done, len(items)))

@@ -5,13 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
-from robot_stack.workflows.reproductions.conditions import Condition, Panel, PanelEntry, Reproduction, Setting
-from robot_stack.workflows.reproductions.tables import RECIPE, SIDES_M, camera_at, cell_of, spec_of
+from robot_stack.workflows.reproductions.conditions import (
+    Condition,
+    Environment,
+    Panel,
+    PanelEntry,
+    Reproduction,
+)
+from robot_stack.workflows.reproductions.scenes import SIDES_M, TRAIN_CONFIG, camera_at, cell_of, spec_of
 
 _DEMOS = 42
-"""In each of the two sub-datasets."""
+"""The number of demos in each of the two sub-datasets."""
 _STEPS = 1000
-"""Fewer than in the other studies, as there are many conditions."""
+"""Training steps. They are fewer than in the other studies, as there are many conditions."""
 _CENTRE_DEG = 30
 _RADII_DEG = (0, 30, 50)
 _STEP_DEG = 10
@@ -36,13 +42,13 @@ _Groups = Sequence[Sequence[str]]
 
 
 def sweeps() -> Reproduction:
-    wide = _setting("pair", _PAIR, [[name] for name in _PAIR], _CENTRE_DEG)
+    wide = _environment("pair", _PAIR, [[name] for name in _PAIR], _CENTRE_DEG)
 
     def diverse(radius: int) -> Condition:
         return _condition(f"radius{radius}", wide, offsets=range(-radius, radius + 1, _STEP_DEG))
 
     def apart(degrees: int) -> Condition:
-        near = _setting("pair", _PAIR, [[name] for name in _PAIR], degrees // 2)
+        near = _environment("pair", _PAIR, [[name] for name in _PAIR], degrees // 2)
         return _condition("radius0", near)
 
     blind = PanelEntry("blind", _condition("blind", wide, blind=True))
@@ -77,35 +83,35 @@ def sweeps() -> Reproduction:
 
 
 def fragmentation() -> Reproduction:
-    setting, offsets = _six(_SEPARATED, 3), (0, -_FRAGMENT_DEG, _FRAGMENT_DEG)
+    environment, offsets = _six(_SEPARATED, 3), (0, -_FRAGMENT_DEG, _FRAGMENT_DEG)
     entries = [
-        PanelEntry("2 viewpoints", _condition("shared", setting)),
+        PanelEntry("2 viewpoints", _condition("shared", environment)),
         PanelEntry(
             "6, one for each task",
-            _condition("fragments", setting, offsets=offsets, is_tied=True),
+            _condition("fragments", environment, offsets=offsets, is_tied=True),
             paper={"success": 0},
         ),
-        PanelEntry("6, mixed within each half", _condition("mixed", setting, offsets=offsets)),
+        PanelEntry("6, mixed within each half", _condition("mixed", environment, offsets=offsets)),
         _blind_of_six(),
     ]
     finding = "Ten viewpoints in place of two, one for each task, bring the shortcut back."
     return Reproduction("fragmentation", [Panel("Six tasks in two sub-datasets", entries, paper=finding)])
 
 
-def _six(groups: _Groups, count: int) -> Setting:
+def _six(groups: _Groups, count: int) -> Environment:
     """All six blocks are on the table, however many are ever the target."""
     name = f"{'separated' if groups is _SEPARATED else 'intertwined'}{count}"
-    return _setting(name, _SIX, [group[:count] for group in groups], _CENTRE_DEG, jitter_m=_SIX_JITTER_M)
+    return _environment(name, _SIX, [group[:count] for group in groups], _CENTRE_DEG, jitter_m=_SIX_JITTER_M)
 
 
 def _blind_of_six() -> PanelEntry:
     return PanelEntry("blind", _condition("blind", _six(_SEPARATED, 3), blind=True))
 
 
-def _setting(
+def _environment(
     name: str, spots: Mapping[str, list[float]], groups: _Groups, centre: int, **scene: float
-) -> Setting:
-    """Each group of objects has a viewpoint of its own, and is tried at the other's."""
+) -> Environment:
+    """Builds a scene in which each group of objects is trained at one viewpoint and tested at the other."""
 
     def cells(centres: tuple[int, int]) -> list[Cell]:
         return [
@@ -114,9 +120,9 @@ def _setting(
             for item in group
         ]
 
-    reach = max(_RADII_DEG) * (centre == _CENTRE_DEG)
+    radius = max(_RADII_DEG) * (centre == _CENTRE_DEG)
     angles = sorted(
-        {side * centre + offset for side in (1, -1) for offset in range(-reach, reach + 1, _STEP_DEG)}
+        {side * centre + offset for side in (1, -1) for offset in range(-radius, radius + 1, _STEP_DEG)}
     )
     tasks = len(groups[0])
     spec = spec_of(
@@ -127,23 +133,33 @@ def _setting(
         spots_m=list(spots.values()),
         **scene,
     )
-    return Setting(
+    return Environment(
         f"{name}-{2 * centre}deg", spec, {_view(each): camera_at(each, fov_deg=48) for each in angles}
     )
 
 
 def _condition(
-    name: str, setting: Setting, *, offsets: Iterable[int] = (0,), is_tied: bool = False, blind: bool = False
+    name: str,
+    environment: Environment,
+    *,
+    offsets: Iterable[int] = (0,),
+    is_tied: bool = False,
+    blind: bool = False,
 ) -> Condition:
-    """A task's demos take the `offsets` from its viewpoint in turn or, if `is_tied`, keep to one of them."""
-    turns, counts, demos = list(offsets), Counter[Cell](), []
-    for task, planned in enumerate(setting.spec["cells"]):
+    """Builds a condition whose demos cycle through `offsets` from their task's viewpoint, in degrees.
+
+    With `is_tied`, each task keeps to one offset.
+    """
+    cycle, counts, demos = list(offsets), Counter[Cell](), []
+    for task, planned in enumerate(environment.spec["cells"]):
         item, centre = planned["factors"]["object"], _degrees(planned["factors"]["viewpoint"])
         for turn in range(planned["count"]):
-            cell = cell_of(item, _view(centre + turns[(task if is_tied else turn) % len(turns)]))
+            cell = cell_of(item, _view(centre + cycle[(task if is_tied else turn) % len(cycle)]))
             demos.append(Slot(cell, counts[cell]))
             counts[cell] += 1
-    return Condition(name, setting, RECIPE.model_copy(update={"steps": _STEPS, "blind": blind}), demos)
+    return Condition(
+        name, environment, TRAIN_CONFIG.model_copy(update={"steps": _STEPS, "blind": blind}), demos
+    )
 
 
 def _view(degrees: int) -> str:

@@ -1,4 +1,4 @@
-"""A reproduction's figures, from the trials in its studies."""
+"""Computes a reproduction's results from the trials in its studies."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +23,7 @@ _BySeed = Sequence[Sequence[Row]]
 def sections_of(reproduction: Reproduction, out: Path, seeds: Sequence[int]) -> list[Section]:
     def line(entry: PanelEntry) -> PlotLine:
         condition = entry.condition
-        studies = [Study.open(study_folder(out, condition.setting, seed)) for seed in seeds]
+        studies = [Study.open(study_folder(out, condition.environment, seed)) for seed in seeds]
         rows = [_rows(study, condition.name) for study in studies]
         figures = _graded(rows) if reproduction.is_graded else _plain(rows, studies[0])
         manifests = (read_checkpoint_manifest(study.paths.checkpoint(condition.name)) for study in studies)
@@ -43,7 +43,10 @@ def _rows(study: Study, name: str) -> list[Row]:
 
 
 def _plain(rows: _BySeed, study: Study) -> dict[str, Figure]:
-    """Only held-out cells count as OOD, as a condition may leave a base cell unseen too."""
+    """Returns the OOD and in-distribution results.
+
+    Only held-out cells count as OOD, because a condition may also leave a base cell unseen.
+    """
     held_out = set(map(str, study.design.held_out_cells))
     ood = [[row for row in each if row.cell in held_out] for each in rows]
     seen = [[row for row in each if not row.ood] for each in rows]
@@ -89,7 +92,7 @@ def _shortcut(rows: _BySeed) -> Figure:
 
 
 def _drop(before: Figure, after: Figure) -> Figure:
-    """The share of the success that one change costs, with a percentile bootstrap's interval."""
+    """Returns the relative drop in success, 1 - after / before, with a percentile bootstrap interval."""
 
     def drop(was: float | None, now: float | None) -> float | None:
         return 1 - now / was if was and now is not None else None

@@ -6,32 +6,35 @@ from dataclasses import replace
 from robot_stack.design.association import ContingencyTable
 from robot_stack.design.columns import TagColumns
 from robot_stack.workflows.reproductions.conditions import (
+    Augmentation,
     Condition,
+    Environment,
     Panel,
     PanelEntry,
-    Remedy,
     Reproduction,
-    Setting,
 )
-from robot_stack.workflows.reproductions.tables import (
-    RECIPE,
+from robot_stack.workflows.reproductions.scenes import (
     SIDES_M,
+    TRAIN_CONFIG,
     camera_at,
     cell_of,
     demos_in,
     spec_of,
 )
 
-_PAPERS_DEMOS, _SPREAD_DEMOS, _SWAP_DEMOS = 20, 60, 40
+_PAPER_DEMOS, _SPREAD_DEMOS, _SWAP_DEMOS = 20, 60, 40
 _DEGREES = {"left": 54, "right": -54}
 _BRIDGE_SIZES = (0, 2, 4, 10, 20, 40)
 
-_SWAP_RECIPE = RECIPE.model_copy(update={"film": True})
-"""Here a word must pick out a look, and not a place. On seed 100 the policy learnt that only with FiLM."""
+_SWAP_CONFIG = TRAIN_CONFIG.model_copy(update={"film": True})
+"""Here the instruction selects an object by its appearance, not its position.
+
+On the tuning seed, 100, the policy learnt that only with FiLM.
+"""
 
 _BASE = [cell_of("tissue_bag", "left"), cell_of("snack_bag", "right")]
 _THIRD = [cell_of("sponge", view) for view in _DEGREES]
-_TWO_VIEWS = Setting(
+_TWO_VIEWS = Environment(
     "two-views",
     spec_of(
         {"object": ["tissue_bag", "snack_bag", "sponge"], "viewpoint": list(_DEGREES)},
@@ -40,21 +43,23 @@ _TWO_VIEWS = Setting(
         spots_m=[*SIDES_M, [0.26, 0.0]],
     ),
     {name: camera_at(degrees) for name, degrees in _DEGREES.items()},
-    in_full=frozenset(demos_in(_BASE, _SPREAD_DEMOS)),
+    all_cameras=frozenset(demos_in(_BASE, _SPREAD_DEMOS)),
 )
 
 
 def bridge() -> Reproduction:
     def panel(count: int) -> Panel:
-        def augmented(remedy: Remedy) -> Condition:
-            return Condition(f"{remedy}-{count}", _TWO_VIEWS, RECIPE, demos_in(_BASE, count), (remedy,))
+        def augmented(augmentation: Augmentation) -> Condition:
+            return Condition(
+                f"{augmentation}-{count}", _TWO_VIEWS, TRAIN_CONFIG, demos_in(_BASE, count), (augmentation,)
+            )
 
         synthesised = {"shortcut": 0.15, "success": 0.55}
         entries = [
             PanelEntry("none", _bridged(count, 0), paper={"shortcut": 0.6, "success": 0.2}),
             PanelEntry(
                 "twice the demos",
-                Condition(f"control-{count}", _TWO_VIEWS, RECIPE, demos_in(_BASE, 2 * count)),
+                Condition(f"control-{count}", _TWO_VIEWS, TRAIN_CONFIG, demos_in(_BASE, 2 * count)),
             ),
             PanelEntry("third object", _bridged(count, 2 * count), paper={"shortcut": 0, "success": 0.75}),
             PanelEntry("true view", augmented("second_view")),
@@ -64,14 +69,14 @@ def bridge() -> Reproduction:
         ]
         return Panel(f"{count} demos a cell", entries)
 
-    return Reproduction("bridge", [panel(_SPREAD_DEMOS), panel(_PAPERS_DEMOS)])
+    return Reproduction("bridge", [panel(_SPREAD_DEMOS), panel(_PAPER_DEMOS)])
 
 
 def bridge_size() -> Reproduction:
-    paper = {0: {"shortcut": 0.6, "success": 0.2}, 2 * _PAPERS_DEMOS: {"shortcut": 0.0, "success": 0.75}}
+    paper = {0: {"shortcut": 0.6, "success": 0.2}, 2 * _PAPER_DEMOS: {"shortcut": 0.0, "success": 0.75}}
     entries = []
     for size in _BRIDGE_SIZES:
-        condition = _bridged(_PAPERS_DEMOS, size)
+        condition = _bridged(_PAPER_DEMOS, size)
         columns = TagColumns.counted(
             Counter(slot.cell for slot in condition.demos), ["object"], ["viewpoint"]
         ).columns
@@ -81,12 +86,15 @@ def bridge_size() -> Reproduction:
                 f"{size} bridge demos, NMI {nmi:.2f}", condition, size, paper.get(size, {}), f"NMI {nmi:.2f}"
             )
         )
-    entries.append(_blind(_bridged(_PAPERS_DEMOS, 0)))
-    return Reproduction("bridge-size", [Panel(f"{_PAPERS_DEMOS} demos a base cell", entries, "Bridge demos")])
+    entries.append(_blind(_bridged(_PAPER_DEMOS, 0)))
+    return Reproduction("bridge-size", [Panel(f"{_PAPER_DEMOS} demos a base cell", entries, "Bridge demos")])
 
 
 def objects() -> Reproduction:
-    """Each object takes both places in turn. In one place, its actions would go with its camera."""
+    """Object swap.
+
+    Objects alternate between both positions, so that actions are independent of the camera.
+    """
     scenes = [("left", "yellow_cloth"), ("right", "bare_table")]
     base, crossed = (
         [cell_of("banana", *one), cell_of("watermelon", *other)] for one, other in (scenes, scenes[::-1])
@@ -104,13 +112,15 @@ def objects() -> Reproduction:
         placement="shuffled",
         jitter_m=0.04,
     )
-    setting = Setting(
+    environment = Environment(
         "two-scenes", spec, {name: camera_at(each, 256, fov_deg=40) for name, each in _DEGREES.items()}
     )
 
     def panel(count: int, *, with_papers_swap: bool) -> Panel:
-        def condition(name: str, *remedies: Remedy) -> Condition:
-            return Condition(f"{name}-{count}", setting, _SWAP_RECIPE, demos_in(base, count), remedies)
+        def condition(name: str, *augmentations: Augmentation) -> Condition:
+            return Condition(
+                f"{name}-{count}", environment, _SWAP_CONFIG, demos_in(base, count), augmentations
+            )
 
         entries = [
             PanelEntry("none", condition("none"), paper={"shortcut": 0.8}),
@@ -126,15 +136,17 @@ def objects() -> Reproduction:
         return Panel(f"{count} demos a cell", entries)
 
     return Reproduction(
-        "objects", [panel(_SWAP_DEMOS, with_papers_swap=True), panel(_PAPERS_DEMOS, with_papers_swap=False)]
+        "objects", [panel(_SWAP_DEMOS, with_papers_swap=True), panel(_PAPER_DEMOS, with_papers_swap=False)]
     )
 
 
 def _bridged(count: int, size: int) -> Condition:
     demos = demos_in(_BASE, count) + demos_in(_THIRD, size // 2)
-    return Condition(f"bridge{size}-{count}" if size else f"none-{count}", _TWO_VIEWS, RECIPE, demos)
+    return Condition(f"bridge{size}-{count}" if size else f"none-{count}", _TWO_VIEWS, TRAIN_CONFIG, demos)
 
 
-def _blind(sighted: Condition) -> PanelEntry:
-    recipe = sighted.recipe.model_copy(update={"blind": True})
-    return PanelEntry("blind", replace(sighted, name=sighted.name.replace("none", "blind"), recipe=recipe))
+def _blind(condition: Condition) -> PanelEntry:
+    train_config = condition.train_config.model_copy(update={"blind": True})
+    return PanelEntry(
+        "blind", replace(condition, name=condition.name.replace("none", "blind"), train_config=train_config)
+    )

@@ -1,4 +1,4 @@
-"""Checks what a rig is used with: the operator's controls, the disk and a policy server."""
+"""Checks the operator's input devices, the free disk space and a policy server."""
 
 import shutil
 import time
@@ -15,7 +15,7 @@ from robot_stack.robot.kinematics import HOME
 from robot_stack.runtime.launch.devices import open_inputs
 from robot_stack.workflows.doctor.results import CheckResult, failed, ok, warning
 
-_TOO_LITTLE_GB, _LITTLE_GB = 1, 10
+_FAIL_BELOW_GB, _WARN_BELOW_GB = 1, 10
 
 
 def check_inputs(context: DeviceContext) -> Iterator[CheckResult]:
@@ -26,15 +26,15 @@ def check_inputs(context: DeviceContext) -> Iterator[CheckResult]:
 def check_disk(folder: Path) -> Iterator[CheckResult]:
     free_gb = shutil.disk_usage(folder).free / 1e9
     message = f"{free_gb:.1f} GB free in {folder}"
-    if free_gb >= _LITTLE_GB:
+    if free_gb >= _WARN_BELOW_GB:
         yield ok("disk", message)
     else:
-        result = failed if free_gb < _TOO_LITTLE_GB else warning
+        result = failed if free_gb < _FAIL_BELOW_GB else warning
         yield result("disk", f"{message}, and two cameras fill about 10 GB an hour; make room.")
 
 
 def check_policy(url: str) -> Iterator[CheckResult]:
-    """Asks for one chunk, which goes nowhere."""
+    """Times the inference of one action chunk, which is never sent to the arm."""
     try:
         policy = RemotePolicy(url)
     except NoManifestError as error:

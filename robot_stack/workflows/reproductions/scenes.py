@@ -1,4 +1,4 @@
-"""The tables that the studies are laid out on, and the recipe that most of them share."""
+"""The scene layouts, cameras and training config that the reproductions share."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,11 +9,11 @@ from robot_stack.design.plan import Slot
 from robot_stack.drivers.mujoco.spec import SimCameraSpec
 from robot_stack.policies.small.train_config import TrainConfig
 
-RECIPE = TrainConfig(steps=1500, stem="patches", approach_share=0.5, shift_px=2, threads=1)
-"""Fixed on seed 100."""
+TRAIN_CONFIG = TrainConfig(steps=1500, stem="patches", approach_share=0.5, shift_px=2, threads=1)
+"""Tuned on seed 100, which is not among the default seeds."""
 
 SPREAD_M = 0.075
-"""At 5 cm a blind policy still succeeds in over 40% of its trials."""
+"""The jitter of the objects' positions. At 5 cm a blind policy still succeeds in over 40% of its trials."""
 SIDES_M = [[0.28, 0.16], [0.28, -0.16]]
 
 _AIM_M = (0.32, 0.0)
@@ -21,7 +21,10 @@ _ORBIT_M, _HEIGHT_M = 0.52, 0.42
 
 
 def camera_at(degrees: float, width: int = 128, *, fov_deg: float = 44) -> SimCameraSpec:
-    """On a circle about the table's middle. At 0 it faces the arm, and positive is to the arm's left."""
+    """Returns a camera on a circle around the table.
+
+    At 0 degrees it faces the arm; positive is the arm's left.
+    """
     turn = math.radians(degrees)
     place = (_AIM_M[0] + _ORBIT_M * math.cos(turn), _AIM_M[1] + _ORBIT_M * math.sin(turn), _HEIGHT_M)
     return SimCameraSpec(driver="sim", position_m=place, fov_deg=fov_deg, width=width, height=width * 3 // 4)
