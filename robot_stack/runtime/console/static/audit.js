@@ -18,7 +18,7 @@ function findings({ findings: found, scope, notes, pairs }) {
 
 export function auditScreen() {
   const [audit, grid, bridge] = [h("div"), h("div"), h("div")];
-  const budget = h("input", { type: "number", min: 0, max: 10000, placeholder: "20 per cell", onchange: () => showBridge() });
+  const budget = h("input", { type: "number", min: 0, max: 10000, placeholder: "20 / cell", onchange: () => showBridge() });
   const limit = () => (budget.value ? budget.valueAsNumber : null);
   const show = (element, request, draw) => request.then(draw, (error) => warning(error.message)).then((content) => fill(element, content));
 
