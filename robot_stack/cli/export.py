@@ -7,7 +7,7 @@ import typer
 
 from robot_stack.cli import output
 from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import check_choice
 from robot_stack.datasets.formats import EXPORTERS, describe
 from robot_stack.design.cell import Cell
 
@@ -42,8 +42,7 @@ def export(
     from robot_stack.datasets.exporters.selection import ViewFilter
     from robot_stack.datasets.study import Study
 
-    if views not in _VIEWS:
-        raise InputError(f"--views: {unknown('choice', views, _VIEWS)}")
+    check_choice("--views", "choice", views, _VIEWS)
     selection = ViewFilter([Cell.parse(text) for text in only or ()], views == "all", include_held_out)
     study = Study.open(folder)
     with Workers.of(jobs, ray, folder, out) as workers, output.stage("Export") as listener:

@@ -1,7 +1,7 @@
 """The errors that users see. Each message names the cause and the fix."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 _MOST_LISTED = 12
 
@@ -27,6 +27,12 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
         return f"unknown {kind} {shown!r}; did you mean {nearest[0]!r}?"
     more = ", ..." if len(choices) > _MOST_LISTED else ""
     return f"unknown {kind} {shown!r}; choose from {', '.join(choices[:_MOST_LISTED])}{more}."
+
+
+def check_choice(origin: object, kind: str, name: object, valid: Collection[str]) -> None:
+    """Raises unless `name` is valid. `origin` is the flag or the file that gave it."""
+    if name not in valid:
+        raise InputError(f"{origin}: {unknown(kind, name, valid)}")
 
 
 def one_line(error: object) -> str:

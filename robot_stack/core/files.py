@@ -1,11 +1,12 @@
 """Atomic, durable file writes, and file locks between processes."""
 
 import fcntl
+import hashlib
 import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -46,6 +47,16 @@ def check_can_be_folder(path: Path) -> None:
 
 def free_mb(folder: Path) -> float:
     return shutil.disk_usage(folder).free / 1e6
+
+
+def hash_files(paths: Iterable[Path]) -> "hashlib._Hash":
+    """The SHA-256 of the files' contents, one after another. They may be larger than the memory."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                digest.update(block)
+    return digest
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import PIL.Image
+from numpy.typing import NDArray
 
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Depth, Image
@@ -12,6 +13,10 @@ JPEG_QUALITY = 90
 
 def from_bgr(pixels: cv2.typing.MatLike) -> Image:
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), dtype=np.uint8)
+
+
+def to_grey(image: Image) -> NDArray[np.uint8]:
+    return np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.uint8)
 
 
 def encode_jpeg(image: Image) -> bytes:

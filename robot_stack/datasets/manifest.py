@@ -3,16 +3,20 @@
 People write manifests by hand for other servers, so an unknown key is an error.
 """
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
 from pydantic import Field, JsonValue
 
+from robot_stack.core import files
 from robot_stack.core.config import Settings
 from robot_stack.core.errors import InputError
 from robot_stack.core.records import parse_record
+from robot_stack.datasets.paths import StudyPaths
 from robot_stack.design.cell import Cell
 from robot_stack.design.spec import Design
 from robot_stack.robot.joints import PIPER_JOINTS, JointLayout
@@ -106,3 +110,22 @@ def read_checkpoint_manifest(folder: Path) -> Manifest:
             "or one of openpi's with --manifest."
         )
     return read_manifest(folder / MANIFEST_FILE)
+
+
+@dataclass(frozen=True)
+class ManifestStore:
+    paths: StudyPaths
+
+    def keep(self, manifest: Manifest) -> None:
+        """Stores a copy, because the policy's server may be gone when its trials are reported."""
+        if not (path := self._file(manifest.id)).exists():
+            files.write_atomically(path, manifest.to_json())
+
+    def find(self, name: str, checkpoint: str) -> Manifest | None:
+        """The manifest of the checkpoint that the trials of the policy `name` ran, if the study holds it."""
+        candidates = self._file(checkpoint), self.paths.checkpoint(name) / MANIFEST_FILE
+        found = (read_manifest(path) for path in candidates if path.exists())
+        return next((manifest for manifest in found if manifest.id == checkpoint), None)
+
+    def _file(self, checkpoint: str) -> Path:
+        return self.paths.manifests / f"{hashlib.sha256(checkpoint.encode()).hexdigest()[:16]}.json"

@@ -50,6 +50,11 @@ class Measurements(Record):
     """Why the guard stopped the arm."""
 
 
+def latest_rows(stamps_ns: Integers, instants_ns: Integers | int) -> Integers:
+    """For each instant, the row of the newest sample at or before it, or the first row if there is none."""
+    return np.maximum(np.searchsorted(stamps_ns, instants_ns, side="right") - 1, 0)
+
+
 def measure(file: h5py.File, nominal_hz: Mapping[str, float], trip: str | None = None) -> Measurements:
     """Measures an open episode. `nominal_hz` is keyed by HDF5 group, and no group may be empty."""
     state, cameras = file["state"], dict(file.get("cameras", {}))
@@ -86,7 +91,7 @@ def _timing(group: h5py.Group, nominal_hz: float | None, span_ns: tuple[int, int
 def _camera_timing(camera: h5py.Group, state: h5py.Group, timing: Timing) -> CameraTiming:
     stamps, state_stamps = camera["stamp_ns"][:], state["stamp_ns"][:]
     arrivals = camera["arrival_ns"][:]
-    newest_states = state_stamps[_rows_at(state["arrival_ns"][:], arrivals)]
+    newest_states = state_stamps[latest_rows(state["arrival_ns"][:], arrivals)]
     samples = min(
         _MAX_BRIGHTNESS_SAMPLES,
         len(stamps),
@@ -97,7 +102,7 @@ def _camera_timing(camera: h5py.Group, state: h5py.Group, timing: Timing) -> Cam
         **timing.model_dump(),
         lost=np.maximum(np.diff(camera["number"][:]) - 1, 0).sum(),
         skew_s=np.percentile(np.abs(newest_states - stamps), 95) / NS_PER_S,
-        frozen_s=_frozen_s(camera, _gather(state["position"], _rows_at(state_stamps, stamps))),
+        frozen_s=_frozen_s(camera, _gather(state["position"], latest_rows(state_stamps, stamps))),
         brightness=min(
             brightness(jpegs[row].tobytes()) for row in np.linspace(0, len(stamps) - 1, samples, dtype=int)
         ),
@@ -112,10 +117,6 @@ def _frozen_s(camera: h5py.Group, poses: Floats) -> float:
     changed, periods_s = np.diff(checksums) != 0, np.diff(camera["stamp_ns"][:]) / NS_PER_S
     moving = np.abs(np.diff(poses, axis=0)).max(axis=1, initial=0) > _MOVING_RAD_S * periods_s
     return float(np.bincount(np.cumsum(changed), periods_s * (moving & ~changed)).max(initial=0))
-
-
-def _rows_at(times_ns: Integers, instants_ns: Integers) -> Integers:
-    return np.maximum(np.searchsorted(times_ns, instants_ns, side="right") - 1, 0)
 
 
 def _gather(dataset: h5py.Dataset, rows: Integers) -> Floats:

@@ -11,6 +11,7 @@ from robot_stack.core.images import fit_square, fit_square_as_openpi
 from robot_stack.core.types import Image, Integers, Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Resize
+from robot_stack.datasets.measurements import latest_rows
 from robot_stack.robot.joints import JointLayout
 
 MAIN_IMAGE = "main"
@@ -41,11 +42,6 @@ def build_observation(
     """Resizes each image to the policy's square. Training, export and inference all use this function."""
     fit = fit_square_as_openpi if resize == "openpi" else fit_square
     return Observation({slot: fit(image, image_size) for slot, image in images.items()}, state, instruction)
-
-
-def latest_rows(stamps_ns: Integers, instants_ns: Integers) -> Integers:
-    """For each instant, the row of the newest sample at or before it."""
-    return np.searchsorted(stamps_ns, instants_ns, side="right").astype(np.int64) - 1
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from robot_stack.core import files
 from robot_stack.core.config import parse_settings
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError, check_choice
 from robot_stack.core.yaml_file import YamlFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.log import Addition, BridgeAccepted
-from robot_stack.datasets.manifest_store import ManifestStore
+from robot_stack.datasets.manifest import ManifestStore
 from robot_stack.datasets.paths import SPEC_FILE, StudyPaths
 from robot_stack.datasets.reference_images import ReferenceImages
 from robot_stack.datasets.study_log import StudyLog
@@ -34,8 +34,7 @@ class Study:
 
     @classmethod
     def create(cls, root: Path, template: str = TEMPLATES[0], seed: int = 0) -> "Study":
-        if template not in TEMPLATES:
-            raise InputError(f"--template: {unknown('template', template, TEMPLATES)}")
+        check_choice("--template", "template", template, TEMPLATES)
         if (root / SPEC_FILE).exists():
             raise InputError(f"{root} already holds a study; choose another folder.")
         files.check_can_be_folder(root)

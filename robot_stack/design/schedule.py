@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import pairwise
 
+from robot_stack.core.grouping import group_by
 from robot_stack.design.cell import Cell
 
 COSTLY_S = 10
@@ -21,9 +22,7 @@ class Schedule:
     def __init__(self, wanted: Mapping[Cell, int], change_s: Mapping[str, float]) -> None:
         self._wanted, self._change_s = wanted, change_s
         self._costly = [name for name, seconds in change_s.items() if seconds >= COSTLY_S]
-        self._blocks: dict[tuple[str, ...], list[Cell]] = {}
-        for cell in wanted:
-            self._blocks.setdefault(tuple(cell[name] for name in self._costly), []).append(cell)
+        self._blocks = group_by(wanted, lambda cell: tuple(cell[name] for name in self._costly))
         self._rounds = max(2, sum(wanted.values()) // (_DEMOS_A_VISIT * max(1, len(self._blocks))))
 
     def next_cell(self, counts: Mapping[Cell, int], last: Cell | None) -> Cell | None:

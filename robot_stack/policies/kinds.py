@@ -3,7 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import check_choice
 
 if TYPE_CHECKING:
     from robot_stack.policies.protocol import PolicyKind
@@ -17,7 +17,6 @@ KINDS = {
 
 def find_kind(name: str, origin: object) -> "PolicyKind":
     """`origin` is the flag or the file that gave the name, for the error message."""
-    if name not in KINDS:
-        raise InputError(f"{origin}: {unknown('kind', name, KINDS)}")
+    check_choice(origin, "kind", name, KINDS)
     kind: PolicyKind = pkgutil.resolve_name(KINDS[name])()
     return kind

@@ -1,6 +1,5 @@
 """Finds pretrained encoders by hub name or folder. Torch is imported only when one is run."""
 
-import hashlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robot_stack.core.errors import InputError
+from robot_stack.core.files import hash_files
 from robot_stack.core.types import Image
 
 Vectors: TypeAlias = NDArray[np.float32]
@@ -87,12 +87,8 @@ def find_model(name: str, flag: str, patterns: Sequence[str]) -> Path:
 
 
 def _digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
-        with path.open("rb") as file:
-            while block := file.read(2**20):
-                digest.update(block)
-    return digest.hexdigest()[:40]
+    paths = sorted(path for pattern in _FILES for path in folder.glob(pattern))
+    return hash_files(paths).hexdigest()[:40]
 
 
 def _expanded(name: str) -> Path:

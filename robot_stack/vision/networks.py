@@ -12,7 +12,7 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, one_line
 from robot_stack.core.types import Image
 
 _MAX_CELLS_ACROSS = 10
@@ -123,5 +123,4 @@ def model_errors(failure: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # A model of the wrong kind can fail in any way.
-        cause = " ".join(str(error).split())
-        raise InputError(f"{failure} ({cause:.160}); copy it again, or choose another.") from None
+        raise InputError(f"{failure} ({one_line(error):.160}); copy it again, or choose another.") from None

@@ -88,7 +88,7 @@ def bridge_automatically(study: Study, cameras: Collection[str]) -> str | None:
 def _new_values(new_values: Sequence[Cell], known: _Values, in_use: _Values) -> dict[str, list[str]]:
     offered: dict[str, list[str]] = {}
     for name, word in (item for values in new_values for item in values.items()):
-        factor = _factor(name, known, "--new-value")
+        factor = _spelt("--new-value", "factor", name, known)
         value = Spelling([*known[factor], *offered.get(factor, ())])(word)
         if len(value) > MAX_NAME_LENGTH:
             raise InputError(f"--new-value: a value has at most {MAX_NAME_LENGTH} characters; shorten it.")
@@ -112,16 +112,16 @@ def _patterns(hold_out: Sequence[Cell], known: _Values, offered: _Values) -> lis
     """Checks the `--hold-out` patterns, because a misspelt one would match and protect nothing."""
 
     def spelt(name: str, word: str) -> tuple[str, str]:
-        factor = _factor(name, known, "--hold-out")
-        values = [*known[factor], *offered.get(factor, ())]
-        if (value := Spelling(values)(word)) not in values:
-            raise InputError(f"--hold-out: {unknown(f'{factor} value', word, values)}")
-        return factor, value
+        factor = _spelt("--hold-out", "factor", name, known)
+        return factor, _spelt(
+            "--hold-out", f"{factor} value", word, [*known[factor], *offered.get(factor, ())]
+        )
 
     return [dict(spelt(*item) for item in pattern.items()) for pattern in hold_out]
 
 
-def _factor(name: str, known: _Values, flag: str) -> str:
-    if (factor := Spelling(known)(name)) not in known:
-        raise InputError(f"{flag}: {unknown('factor', name, known)}")
-    return factor
+def _spelt(flag: str, kind: str, word: str, valid: Collection[str]) -> str:
+    """The valid name that `word` is a spelling of."""
+    if (name := Spelling(valid)(word)) not in valid:
+        raise InputError(f"{flag}: {unknown(kind, word, valid)}")
+    return name

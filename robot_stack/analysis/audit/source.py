@@ -10,7 +10,7 @@ import numpy as np
 
 from robot_stack.analysis.audit import unplanned_factors
 from robot_stack.analysis.audit.unplanned_factors import UnplannedFactor
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError, check_choice
 from robot_stack.datasets import log
 from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.study import Study
@@ -66,8 +66,7 @@ def of_study(
     """The demos that training would use or, if there are none yet, the planned demos."""
     design = study.design
     for name in (*tasks, *nuisances):
-        if name not in design.factors:
-            raise InputError(f"{study.root}: {unknown('factor', name, design.factors)}")
+        check_choice(study.root, "factor", name, design.factors)
     tasks = tasks or [name for name in design.names("task") if name not in nuisances]
     nuisances = nuisances or [name for name in design.names("nuisance") if name not in tasks]
     _check_roles(tasks, nuisances)
@@ -161,8 +160,7 @@ def _tag_groups(study_log: StudyLog, cells: Sequence[Mapping[str, str]], by: str
         return [cell[by] for cell in cells]
     if by in _RECORDED_GROUPINGS:
         raise InputError(f"--by {by} needs recorded demos; give a factor, or role.")
-    if by != "role":
-        raise InputError(f"--by: {unknown('name', by, [*design.factors, 'role', *_RECORDED_GROUPINGS])}")
+    check_choice("--by", "name", by, [*design.factors, "role", *_RECORDED_GROUPINGS])
     roles = dict.fromkeys(study_log.bridges(), "bridge") | dict.fromkeys(design.base_cells, "base")
     return [roles.get(design.cell(cell), "unplanned") for cell in cells]
 

@@ -10,9 +10,10 @@ from robot_stack.analysis.metrics import trials
 from robot_stack.analysis.metrics.comparability import caveats
 from robot_stack.analysis.metrics.comparisons import Agreement, PolicyComparison, agreements, compare
 from robot_stack.analysis.metrics.results import PolicyResult, policy_result
-from robot_stack.analysis.metrics.rows import Row, Voided, rows_by_policy
+from robot_stack.analysis.metrics.rows import Row, Voided
 from robot_stack.analysis.metrics.table import read_trials
 from robot_stack.analysis.metrics.trials import TrialEpisode
+from robot_stack.core.grouping import group_by
 from robot_stack.datasets.study import Study
 
 FORMAT_VERSION = 1
@@ -44,7 +45,7 @@ class Assessment:
 
     @cached_property
     def by_policy(self) -> dict[str, list[Row]]:
-        return rows_by_policy(self.rows)
+        return group_by(self.rows, lambda row: row.policy)
 
     @cached_property
     def policies(self) -> dict[str, PolicyResult]:

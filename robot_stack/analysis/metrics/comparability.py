@@ -1,13 +1,14 @@
 """Whether a study's trials can be compared. `study.yaml` and the rig may have been edited between them."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 
 from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.core.errors import InputError
+from robot_stack.core.grouping import group_by
 from robot_stack.core.records import Record
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import Conditions
@@ -160,14 +161,10 @@ def _uneven_set_ups(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[st
 
 
 def _moved_cameras(episodes: Iterable[EpisodeFile]) -> Iterator[str]:
-    views: defaultdict[str, set[int]] = defaultdict(set)
-    for info in (episode.info for episode in episodes):
-        if info.camera in info.views:
-            views[info.camera].add(info.views[info.camera])
-    for camera, numbers in views.items():
-        if len(numbers) > 1:
+    checked = (episode.info for episode in episodes if episode.info.camera in episode.info.views)
+    for camera, infos in group_by(checked, lambda info: info.camera).items():
+        if (count := len({info.views[camera] for info in infos})) > 1:
             yield (
-                f"The camera {camera} was moved between demos or trials, "
-                f"so its tag stands for {len(numbers)} "
+                f"The camera {camera} was moved between demos or trials, so its tag stands for {count} "
                 f"views; compare them in views/{camera}/."
             )

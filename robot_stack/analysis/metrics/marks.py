@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from robot_stack.analysis.metrics.shortcut_score import PLATE
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError, check_choice
 from robot_stack.datasets import log
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.design.scene import Scene
@@ -20,8 +20,7 @@ _MIN_SEPARATION_M = 0.015
 
 
 def calibration_of(trial: EpisodeFile, camera: str) -> Calibration:
-    if camera not in (recorded := trial.cameras()):
-        raise InputError(f"--camera: {unknown('camera', camera, recorded)}")
+    check_choice("--camera", "camera", camera, trial.cameras())
     if camera not in trial.info.calibration:
         raise InputError(
             f"The camera {camera} was not calibrated when {trial.path.name} was run, so its score uses the "
@@ -36,8 +35,7 @@ def mark(trial: EpisodeFile, camera: str, pixels: Mapping[str, Point], height_m:
     calibration, names = calibration_of(trial, camera), [*trial.info.scene.objects, PLATE]
     places: dict[str, Point] = {}
     for name, (u, v) in pixels.items():
-        if name not in names:
-            raise InputError(f"--at: {unknown('object', name, names)}")
+        check_choice("--at", "object", name, names)
         if not (0 <= u < calibration.width and 0 <= v < calibration.height):
             size = f"{calibration.width} by {calibration.height}"
             raise InputError(f"--at {name}: the image has {size} pixels; give one of them.")

@@ -1,7 +1,6 @@
 """A trial as one row of results, whether it comes from a study or from a lab's own table."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -51,10 +50,3 @@ class Voided:
     policy: str
     """Empty if its file cannot be read."""
     reason: str
-
-
-def rows_by_policy(rows: Iterable[Row]) -> dict[str, list[Row]]:
-    groups: defaultdict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        groups[row.policy].append(row)
-    return dict(groups)

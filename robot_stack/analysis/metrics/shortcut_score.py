@@ -5,7 +5,7 @@ import numpy as np
 from robot_stack.core.clock import to_ns
 from robot_stack.core.types import Floats, Joints
 from robot_stack.datasets.episode import Series
-from robot_stack.datasets.steps import latest_rows
+from robot_stack.datasets.measurements import latest_rows
 from robot_stack.design.scene import PLATE_RADIUS_M, Scene
 from robot_stack.robot.grasp import CLOSING_M, is_closed
 from robot_stack.robot.kinematics import tool_path

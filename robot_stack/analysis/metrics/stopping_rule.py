@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from robot_stack.analysis.metrics import statistics
 from robot_stack.analysis.metrics.comparisons import compare
-from robot_stack.analysis.metrics.rows import rows_by_policy
 from robot_stack.analysis.metrics.trials import TrialEpisode, outcome_row
+from robot_stack.core.grouping import group_by
 from robot_stack.core.records import Record
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
@@ -55,7 +55,7 @@ class StoppingRule:
         """The number of significant comparisons, and the advice that follows from it."""
         if not self._comparisons:
             return 0, None
-        comparisons = compare(rows_by_policy(self._rows))
+        comparisons = compare(group_by(self._rows, lambda row: row.policy))
         ours = [each for each in comparisons if {each.first, each.second} & self._names]
         settled = sum(each.may_stop for each in ours)
         if not settled:

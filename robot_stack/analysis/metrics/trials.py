@@ -8,13 +8,13 @@ from itertools import chain
 from robot_stack.analysis.metrics import shortcut_score
 from robot_stack.analysis.metrics.rows import DID_NOTHING, Row, Score, Voided
 from robot_stack.core.errors import InputError
+from robot_stack.core.grouping import group_by
 from robot_stack.datasets import log
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.info import Trial
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.study_log import StudyLog
-from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Placement, Scene
 from robot_stack.design.suite import grade_of
 
@@ -65,16 +65,15 @@ def by_policy(episodes: Iterable[EpisodeFile]) -> dict[str, list[TrialEpisode]]:
 def rescored_by_marks(study_log: StudyLog, trials: _ByPolicy) -> dict[str, list[TrialEpisode]]:
     """Scores trials again from marked positions: a trial's own, or else those of a trial of its scene."""
     slots = {each.episode.info.id: each.episode.info.slot for group in trials.values() for each in group}
-    own: defaultdict[str, list[log.Marked]] = defaultdict(list)
-    shared: defaultdict[Slot, list[log.Marked]] = defaultdict(list)
-    for change in study_log.decisions().in_force:
-        if isinstance(change, log.Marked) and (trial := change.episodes[0]) in slots:
-            own[trial].append(change)
-            shared[slots[trial]].append(change)
-    return {
-        name: [_rescored(each, shared[each.episode.info.slot] + own[each.episode.info.id]) for each in group]
-        for name, group in trials.items()
-    }
+    changes = study_log.decisions().in_force
+    marks = [each for each in changes if isinstance(each, log.Marked) and each.episodes[0] in slots]
+    own = group_by(marks, lambda mark: mark.episodes[0])
+    shared = group_by(marks, lambda mark: slots[mark.episodes[0]])
+
+    def rescored(each: TrialEpisode) -> TrialEpisode:
+        return _rescored(each, shared.get(each.episode.info.slot, []) + own.get(each.episode.info.id, []))
+
+    return {name: list(map(rescored, group)) for name, group in trials.items()}
 
 
 def post_hoc_caveats(store: EpisodeStore, recorded: _ByPolicy, rescored: _ByPolicy) -> Iterator[str]:

@@ -1,16 +1,15 @@
 """Plans a probe: a few demos, and the swaps to make in each. Every policy gets the same requests."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from robot_stack.analysis.probe.moments import APPROACH_SHARES, Moment, moments_of
 from robot_stack.analysis.probe.swaps import ProbeInput, Swaps
 from robot_stack.core.errors import InputError
+from robot_stack.core.grouping import group_by
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
-from robot_stack.design.cell import Cell
 from robot_stack.design.spec import Design
 from robot_stack.design.tasks.pick_and_place import PickAndPlace
 
@@ -96,9 +95,7 @@ def _demos_to_probe(store: EpisodeStore) -> list[EpisodeFile]:
 
 def _cells_in_turn(demos: Sequence[EpisodeFile]) -> list[EpisodeFile]:
     """The first demo of each cell, then the second of each, and so on."""
-    cells: defaultdict[Cell, list[EpisodeFile]] = defaultdict(list)
-    for demo in demos:
-        cells[demo.info.cell].append(demo)
+    cells = group_by(demos, lambda demo: demo.info.cell)
     return [demo for turn in itertools.zip_longest(*cells.values()) for demo in turn if demo is not None]
 
 

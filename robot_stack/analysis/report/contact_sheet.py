@@ -7,7 +7,7 @@ import numpy as np
 
 from robot_stack.analysis.report.canvas import canvas, png
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.steps import latest_rows
+from robot_stack.datasets.measurements import latest_rows
 
 _MOMENTS = 5
 _ACROSS = 2
@@ -28,7 +28,7 @@ def contact_sheet(samples: Sequence[tuple[EpisodeFile, EpisodeFile]]) -> bytes:
             instants = np.linspace(stamps[0], stamps[-1], _MOMENTS).astype(np.int64)
             for row, episode in zip(part.subplots(2, _MOMENTS), (source, augmented), strict=True):
                 camera = episode.info.camera
-                frames = latest_rows(episode.frame_stamps_ns(camera), instants).clip(min=0)
+                frames = latest_rows(episode.frame_stamps_ns(camera), instants)
                 for axes, image in zip(row, episode.images(camera, frames), strict=True):
                     axes.imshow(image)
                     axes.tick_params(labelsize=6, length=2, pad=1)

@@ -11,8 +11,8 @@ from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.core import extras
 from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import RobotStackError
-from robot_stack.core.types import Image, Integers
-from robot_stack.datasets.steps import latest_rows
+from robot_stack.core.types import Image
+from robot_stack.datasets.measurements import latest_rows
 from robot_stack.robot.calibration import look_at
 from robot_stack.robot.messages import Snapshot
 
@@ -58,7 +58,7 @@ def _example(source: TrialEpisode, behaviour: str) -> Example:
     moment_ns = states.stamps_ns[found[0]] + _LIFT_NS if found else states.stamps_ns[-1]
     stamps = episode.frame_stamps_ns(camera)
     rows = np.linspace(0, len(stamps) - 1, _STRIP_FRAMES).round().astype(int)
-    *strip, recorded = episode.images(camera, [*rows, _row_at(stamps, moment_ns)])
+    *strip, recorded = episode.images(camera, [*rows, int(latest_rows(stamps, moment_ns))])
     close_up = _redraw(source, moment_ns)
     return Example(title, source, recorded if close_up is None else close_up, strip)
 
@@ -71,9 +71,9 @@ def _redraw(source: TrialEpisode, moment_ns: int) -> Image | None:
     from robot_stack.drivers.mujoco.camera import Renderer
 
     scene, states, objects = source.scene, episode.states(), episode.objects()
-    poses = objects.values[_row_at(objects.stamps_ns, moment_ns)].tolist()
+    poses = objects.values[latest_rows(objects.stamps_ns, moment_ns)].tolist()
     snapshot = Snapshot(
-        joints=states.values[_row_at(states.stamps_ns, moment_ns)].tolist(),
+        joints=states.values[latest_rows(states.stamps_ns, moment_ns)].tolist(),
         objects=dict(zip(scene.objects, poses, strict=True)),
         scene=scene,
     )
@@ -82,7 +82,3 @@ def _redraw(source: TrialEpisode, moment_ns: int) -> Image | None:
             return renderer.draw(snapshot)
     except RobotStackError:
         return None
-
-
-def _row_at(stamps_ns: Integers, moment_ns: int) -> int:
-    return max(0, int(latest_rows(stamps_ns, np.array([moment_ns]))[0]))

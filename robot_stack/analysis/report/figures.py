@@ -14,6 +14,7 @@ from robot_stack.analysis.metrics.shortcut_score import attempt
 from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.analysis.report.canvas import AMBER, BLUE, GREY, INK, RED, canvas, png
 from robot_stack.analysis.report.examples import Example
+from robot_stack.core.grouping import group_by
 from robot_stack.design.scene import PLATE_RADIUS_M
 from robot_stack.robot.kinematics import tool_path
 
@@ -79,9 +80,8 @@ def paths_chart(trials: Mapping[str, Sequence[TrialEpisode]]) -> bytes | None:
     """Each policy's OOD trials from above, up to the attempt, with a panel for each instructed object."""
     ood = [each for group in trials.values() for each in group if each.trial.ood]
     targets = [each.scene.target for each in ood]
-    panels: defaultdict[str, list[TrialEpisode]] = defaultdict(list)
-    for each in sorted(ood, key=lambda each: targets.index(each.scene.target)):
-        panels[f"{each.trial.policy}\ntold: {each.scene.target}"].append(each)
+    ood.sort(key=lambda each: targets.index(each.scene.target))
+    panels = group_by(ood, lambda each: f"{each.trial.policy}\ntold: {each.scene.target}")
     if not panels:
         return None
     across = min(len(trials), _PANELS_ACROSS + 1) if len(trials) > 1 else min(len(panels), _PANELS_ACROSS)

@@ -11,13 +11,13 @@ from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.core import extras, files
 from robot_stack.core.clock import to_ns
 from robot_stack.core.progress import Listener, Progress
+from robot_stack.core.video import write_h264
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.steps import latest_rows
+from robot_stack.datasets.measurements import latest_rows
 
 FOLDER = "videos"
 
 _MAX_HZ = 30
-_H264 = {"crf": "23", "preset": "veryfast", "threads": "1"}
 
 
 def video_name(trial: TrialEpisode) -> str:
@@ -35,21 +35,10 @@ def write_videos(trials: Sequence[TrialEpisode], folder: Path, listener: Listene
 
 def _encode(episode: EpisodeFile) -> bytes:
     """An MP4 that plays in real time, so a late or dropped frame shows as a pause."""
-    import av
-
     stamps = episode.frame_stamps_ns(episode.info.camera)
     rate_hz = int(np.clip(round(1e9 * (len(stamps) - 1) / max(1, stamps[-1] - stamps[0])), 1, _MAX_HZ))
     period_ns = to_ns(1 / rate_hz)
     rows = latest_rows(stamps, np.arange(stamps[0] + period_ns // 2, stamps[-1] + period_ns, period_ns))
     content = io.BytesIO()
-    with av.open(content, "w", format="mp4") as container:
-        stream = container.add_stream("libx264", rate=rate_hz, options=_H264)
-        stream.pix_fmt = "yuv420p"
-        for number, image in enumerate(episode.images(episode.info.camera, rows)):
-            if number == 0:
-                stream.height, stream.width = (side - side % 2 for side in image.shape[:2])
-            frame = av.VideoFrame.from_ndarray(image, format="rgb24")
-            frame.pts = number
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
+    write_h264(content, episode.images(episode.info.camera, rows), rate_hz, crf="23")
     return content.getvalue()

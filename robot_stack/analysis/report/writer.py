@@ -1,7 +1,6 @@
 """Writes a report: a page, its figures as JSON, tables for a paper, and a summary image."""
 
 import json
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +19,7 @@ from robot_stack.analysis.report.pages import render
 from robot_stack.analysis.report.tables import tables_of
 from robot_stack.core import extras
 from robot_stack.core.files import write_atomically
+from robot_stack.core.grouping import group_by
 from robot_stack.core.progress import Listener, ignore
 from robot_stack.datasets.study import Study
 
@@ -107,7 +107,5 @@ def _provenance(trials: Sequence[TrialEpisode]) -> str:
 
 
 def _by_cell(rows: Sequence[Row]) -> dict[tuple[str, bool], TrialSummary]:
-    groups: defaultdict[tuple[str, bool], list[Row]] = defaultdict(list)
-    for row in rows:
-        groups[row.cell, row.ood].append(row)
+    groups = group_by(rows, lambda row: (row.cell, row.ood))
     return {key: summarise(group) for key, group in groups.items()}

@@ -9,7 +9,6 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 import PIL.Image
 import pyarrow as pa
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.types import Image
+from robot_stack.core.video import write_h264
 from robot_stack.datasets.exporters.clip import ExportClip, Size
 from robot_stack.datasets.exporters.folder import README_FILE, ExportFile, ExportPlan
 from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, Sidecar
@@ -34,7 +34,7 @@ _VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_ind
 _EPISODES_A_FOLDER = 1000
 _PNGS_IN_MEMORY = 32
 _IMAGES_FOR_STATS = 8
-_H264 = {"crf": "18", "g": "2", "bf": "0", "preset": "veryfast", "threads": "1"}
+_H264 = {"crf": "18", "g": "2", "bf": "0"}
 """Training reads frames in random order, so every other one is a keyframe."""
 
 
@@ -87,15 +87,8 @@ class _Episode:
                 )
 
     def write_video(self, path: Path) -> None:
-        with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
-            stream = container.add_stream("libx264", rate=self.fps, options=_H264)
-            stream.height, stream.width = self.size
-            stream.pix_fmt = "yuv420p"
-            for number, image in enumerate(self.clip.images(self.size)):
-                frame = av.VideoFrame.from_ndarray(image, format="rgb24")
-                frame.pts = number
-                container.mux(stream.encode(frame))
-            container.mux(stream.encode())
+        with path.open("wb") as file:
+            write_h264(file, self.clip.images(self.size), self.fps, **_H264)
 
     def stats(self) -> dict[str, Any]:
         count = len(self.clip)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError, check_choice
 from robot_stack.core.progress import Listener, ignore
 from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets import pi0_transforms
@@ -44,8 +44,7 @@ def export(
     listener: Listener = ignore,
 ) -> ExportResult:
     """Exports the selected demos. Files that `out` has already are kept, so a second run resumes."""
-    if format_name not in EXPORTERS:
-        raise InputError(f"--format: {unknown('format', format_name, EXPORTERS)}")
+    check_choice("--format", "format", format_name, EXPORTERS)
     exporter = EXPORTERS[format_name].load()
     if images and not exporter.HAS_VIDEO:
         raise InputError(f"--images replaces video, and --format {format_name} has none; leave it out.")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError, check_choice
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.manifest import CellLabel
@@ -80,7 +80,5 @@ def _views(design: Design, episode: EpisodeFile, cameras: Sequence[str]) -> list
 def _check_patterns(patterns: Sequence[Cell], known: Mapping[str, Sequence[str]]) -> None:
     for pattern in patterns:
         for factor, value in pattern.items():
-            if factor not in known:
-                raise InputError(f"--only: {unknown('factor', factor, known)}")
-            if value not in known[factor]:
-                raise InputError(f"--only: {unknown(f'{factor} value', value, known[factor])}")
+            check_choice("--only", "factor", factor, known)
+            check_choice("--only", f"{factor} value", value, known[factor])

@@ -3,7 +3,6 @@
 import itertools
 import shutil
 import uuid
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
+from robot_stack.design.plan import Slot
 
 
 @dataclass
@@ -106,9 +106,7 @@ def _add(
 ) -> None:
     drafts, session = store.paths.drafts / "import", uuid.uuid4().hex
     shutil.rmtree(drafts, ignore_errors=True)
-    used: defaultdict[Cell, set[int]] = defaultdict(set)
-    for entry in store.catalogue().kept:
-        used[Cell(entry.tags)].add(entry.index)
+    used = {Slot(Cell(entry.tags), entry.index) for entry in store.catalogue().kept}
     for done, demo in enumerate(demos, 1):
         location = demo.episode.recording.location
         with EpisodeWriter(drafts / f"{demo.id}.h5") as writer:
@@ -120,9 +118,9 @@ def _add(
             if not result.imported:  # Only now, so that an import that adds nothing is not logged.
                 ids = tuple(each.id for each in demos)
                 store.log.append(log.Added(how="import", source=printable(source.absolute()), episodes=ids))
-            index = next(index for index in itertools.count() if index not in used[demo.tags])
+            index = next(index for index in itertools.count() if Slot(demo.tags, index) not in used)
             store.add_recording(writer, _relinked(demo.info(index, session, options), store))
-        used[demo.tags].add(index)
+        used.add(Slot(demo.tags, index))
         result.imported.append(demo)
         listener(Progress(done, len(demos), location.name))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError, check_choice
 from robot_stack.datasets.importers import arms, piper
 from robot_stack.datasets.importers.arms import ArmTrajectory
 from robot_stack.datasets.importers.images import Colour, SourceCamera
@@ -78,10 +78,7 @@ def policy_camera(
             notes.append("Where the camera factor's tag names a camera, --camera is not used.")
         return tagged
     if options.camera is not None:
-        if options.camera not in cameras:
-            raise InputError(
-                f"--camera, in {episode.recording.location}: {unknown('camera', options.camera, cameras)}"
-            )
+        check_choice(f"--camera, in {episode.recording.location}", "camera", options.camera, cameras)
         return options.camera
     name = min(cameras, key=lambda name: (_has(name, _ON_THE_ARM), not _has(name, _OVERVIEWS)))
     if len(cameras) > 1:

@@ -13,7 +13,7 @@ import transformers
 from huggingface_hub.errors import StrictDataclassError
 from torch import Tensor, nn
 
-from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.errors import InputError, RobotStackError, one_line
 from robot_stack.core.types import Floats, Image
 
 WEIGHTS_FILE = "model.safetensors"
@@ -96,8 +96,9 @@ def load_network(folder: Path, horizon: int, dtype: torch.dtype) -> Any:
             output_loading_info=True,
         )
     except (OSError, ValueError, TypeError, StrictDataclassError, safetensors.SafetensorError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"{folder} does not load ({cause:.200}); copy the checkpoint again.") from None
+        raise InputError(
+            f"{folder} does not load ({one_line(error):.200}); copy the checkpoint again."
+        ) from None
     problems = {"missing": "missing", "unknown": "unexpected", "of the wrong shape": "mismatched"}
     for problem, key in problems.items():
         if names := sorted(each if isinstance(each, str) else each[0] for each in report[f"{key}_keys"]):

@@ -1,6 +1,5 @@
 """Loads a π0 checkpoint, from `train` or from openpi, and runs it as a policy."""
 
-import hashlib
 import zlib
 from pathlib import Path
 from typing import Any, cast
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 
 from robot_stack.core.errors import InputError
+from robot_stack.core.files import hash_files
 from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.core.types import Joints
 from robot_stack.datasets.manifest import Manifest
@@ -56,12 +56,8 @@ class Pi0Policy:
 
 def checkpoint_id(folder: Path, transforms: Pi0Transforms, tokenizer: PromptTokenizer, rate_hz: float) -> str:
     """A digest of everything that decides the actions: weights, config, statistics, tokenizer and rate."""
-    digest = hashlib.sha256()
-    with (folder / networks.WEIGHTS_FILE).open("rb") as file:
-        while block := file.read(2**24):
-            digest.update(block)
     config = folder / networks.CONFIG_FILE
-    digest.update(config.read_bytes() if config.is_file() else b"")
+    digest = hash_files([folder / networks.WEIGHTS_FILE, *([config] if config.is_file() else [])])
     digest.update(
         transforms.stats.to_json() + tokenizer.model + f"{transforms.stroke_m} {rate_hz:g}".encode()
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from robot_stack.core.images import to_grey
 from robot_stack.core.types import Floats, Image, Mask
 from robot_stack.vision.segmentation.masks import box_of, grown
 
@@ -38,8 +39,7 @@ def backdrop(images: Sequence[Image], hidden: Sequence[Mask] | None = None) -> I
 
 def is_still(images: Sequence[Image], still: Image) -> bool:
     """Whether the camera is fixed: nearly every image matches most of `still`, and most of its edges."""
-    grey = cv2.cvtColor(still, cv2.COLOR_RGB2GRAY)
-    edges = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > _CHANGED / 2
+    edges = cv2.morphologyEx(to_grey(still), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > _CHANGED / 2
     changes = [differs(image, still) for image in images]
     shares = [1 - max(each.mean(), each[edges].mean() if edges.any() else 0) for each in changes]
     return bool(np.quantile(shares, 0.2) > _STILL_SHARE)

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError, check_choice
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.design.cell import Cell
 from robot_stack.design.spec import Design, StudySpec
@@ -11,8 +11,7 @@ from robot_stack.design.spec import Design, StudySpec
 
 def swapped_factor(design: Design, asked: str | None, kind: Literal["task", "nuisance"]) -> str:
     if asked is not None:
-        if asked not in design.factors:
-            raise InputError(f"--factor: {unknown('factor', asked, design.factors)}")
+        check_choice("--factor", "factor", asked, design.factors)
         return asked
     if named := getattr(design, "target_factor" if kind == "task" else "background_factor", None):
         return str(named)

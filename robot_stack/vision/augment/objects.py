@@ -1,6 +1,5 @@
 """Object augmentation: replaces the target with an object cut out of another demo, and adds a distractor."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from robot_stack.core.errors import InputError
+from robot_stack.core.grouping import group_by
 from robot_stack.core.images import encode_jpeg
 from robot_stack.core.progress import Listener
 from robot_stack.core.types import Floats
@@ -49,10 +49,8 @@ class Objects:
         self._factor = swapped_factor(study.design, factor, "task")
         self._demos = sorted(sources_of(study.store), key=_key)
         self._grasps_m = {demo.info.id: grasp_point_m(demo) for demo in self._demos}
-        self._library: defaultdict[str, list[MaskRequest]] = defaultdict(list)
-        for demo in self._demos:
-            if request := self._mask_request(demo):
-                self._library[demo.info.tags[self._factor]].append(request)
+        requests = filter(None, map(self._mask_request, self._demos))
+        self._library = group_by(requests, lambda request: request.demo.info.tags[self._factor])
         if len({demo.info.tags[self._factor] for demo in self._demos}) == 1:
             raise InputError(f"All demos have the same {self._factor}, so there is none to swap in; add one.")
 

@@ -1,7 +1,7 @@
 """Runs an augmentation: plans the new episodes, has workers write them, and adds them to the study."""
 
 import shutil
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Protocol
 
 from robot_stack.core import files
 from robot_stack.core.errors import InputError
+from robot_stack.core.grouping import group_by
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.workers import Workers
 from robot_stack.datasets import log, lookup
@@ -146,9 +147,7 @@ def _make(
     new: Episodes, method: Method, staging: Path, workers: Workers, listener: Listener
 ) -> Iterator[tuple[list[AugmentedEpisode], str | None]]:
     """Yields each source demo's new episodes once they are staged, with the problem if there was one."""
-    groups: defaultdict[str, list[AugmentedEpisode]] = defaultdict(list)
-    for each in new:
-        groups[each.source.info.id].append(each)
+    groups = group_by(new, lambda each: each.source.info.id)
     due = {name: [e for e in group if not e.staged(staging).exists()] for name, group in groups.items()}
     due = {name: group for name, group in due.items() if group}
     files.make_folder(staging)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError, check_choice
 from robot_stack.core.images import decode_jpeg, encode_jpeg
 from robot_stack.core.progress import Listener
 from robot_stack.core.types import Floats, Image
@@ -41,8 +41,7 @@ class Viewpoints:
         table_m: float = 0.0,
     ) -> None:
         """`calibration` overrides the calibrations that are stored in the demos."""
-        if method not in METHODS:
-            raise InputError(f"--method: {unknown('method', method, METHODS)}")
+        check_choice("--method", "method", method, METHODS)
         if model and method != "auto":
             raise InputError("--model takes the place of --method; leave out one of the two.")
         if (factor := study.design.camera_factor) is None:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError, check_choice
+from robot_stack.core.images import to_grey
 from robot_stack.core.types import Floats, Image, Integers
 from robot_stack.robot.board import Board
 
@@ -54,9 +55,7 @@ def parse_board(size: str, dictionary: str, square_mm: float, marker_mm: float) 
     if min(columns, rows) < 3 or (columns - 1) * (rows - 1) < MIN_CORNERS:
         raise InputError(f"A {columns}x{rows} board has too few corners; use at least 3x4 squares.")
     name = dictionary.strip().upper().removeprefix("DICT_")
-    if name not in _DICTIONARIES:
-        known = map(str.lower, _DICTIONARIES)
-        raise InputError(f"--dictionary: {unknown('dictionary', name.lower(), known)}")
+    check_choice("--dictionary", "dictionary", name.lower(), [each.lower() for each in _DICTIONARIES])
     if not 2 <= square_mm <= _MAX_SIDE_MM / max(columns, rows):
         raise InputError(
             f"Squares of {square_mm:g} mm are out of range; give --square-mm in millimetres, "
@@ -100,7 +99,7 @@ class BoardDetector:
             self._layouts.append(_Layout(board, legacy=True))
 
     def find(self, image: Image) -> BoardDetection | None:
-        gray = _gray(image)
+        gray = to_grey(image)
         for shade in (gray, ~gray):
             quads, ids = _find_markers(self._markers, shade, self._board.columns * self._board.rows // 2)
             if len(ids) < 4:
@@ -113,7 +112,7 @@ class BoardDetector:
 
 def guess_board(image: Image) -> tuple[str, str | None] | None:
     """The dictionary of the markers in an image, and the board's size if their layout tells it."""
-    gray = _gray(image)
+    gray = to_grey(image)
     names = [f"DICT_{name}" for name in (*(f"{each}_250" for each in _SQUARE_FAMILIES), *_OTHER_FAMILIES)]
     found = (
         (name, *_find_markers(cv2.aruco.ArucoDetector(markers_of(name)), shade, 250))
@@ -185,10 +184,6 @@ class _Layout:
         return BoardDetection(
             corner_ids, pixels, self._points_m[corner_ids], 1 - len(pixels) / int(inside.sum())
         )
-
-
-def _gray(image: Image) -> Image:
-    return np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.uint8)
 
 
 def _find_markers(detector: cv2.aruco.ArucoDetector, gray: Image, count: int) -> tuple[Floats, Integers]:

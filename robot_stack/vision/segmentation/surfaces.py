@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from robot_stack.core.types import Floats, Image, Mask
+from robot_stack.core.images import to_grey
+from robot_stack.core.types import Image, Mask
 from robot_stack.vision.augment.compositing import blend
 from robot_stack.vision.segmentation import masks
 from robot_stack.vision.segmentation.colour_model import ColourModel
@@ -41,7 +42,7 @@ class Surface:
         self._colour_model = ColourModel(first, core, ~masks.grown(mask, 2), parts=_STRIPS)
         self._extent = masks.grown(masks.hull_of(mask), 2)
         visible = self.visible(first)
-        self._brightness = float(np.median(_grey(first)[visible])) if visible.any() else 128.0
+        self._brightness = float(np.median(to_grey(first)[visible])) if visible.any() else 128.0
         self.swatch = _swatch(first, visible)
 
     def visible(self, image: Image) -> Mask:
@@ -53,15 +54,11 @@ class Surface:
         padding = (0, max(0, height - side)), (0, max(0, width - side)), (0, 0)
         background = np.pad(swatch, padding, mode="symmetric")
         visible = self.visible(image)
-        grey = np.where(visible, _grey(image), self._brightness).astype(np.float32)
+        grey = np.where(visible, to_grey(image), self._brightness).astype(np.float32)
         light = cv2.GaussianBlur(grey, (0, 0), min(height, width) / 60) / max(self._brightness, 1)
         lit = (background[:height, :width] * light[..., None]).clip(0, 255).astype(np.uint8)
         weights = cv2.blur(masks.grown(visible, 1).astype(np.float64), (3, 3))
         return blend(image, lit, np.maximum(weights, visible))
-
-
-def _grey(image: Image) -> Floats:
-    return np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.float64)
 
 
 def _swatch(image: Image, visible: Mask) -> Image:

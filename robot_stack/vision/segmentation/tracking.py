@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from robot_stack.core.errors import RobotStackError
+from robot_stack.core.images import to_grey
 from robot_stack.core.types import Floats, Image, Mask
 from robot_stack.vision.segmentation import masks
 from robot_stack.vision.segmentation.colour_model import ColourModel
@@ -98,7 +99,7 @@ def flow(before: Image, after: Image) -> Floats:
     """(height, width, 2): where each pixel of `before` has gone."""
     height, width = before.shape[:2]
     size = (max(width, _MIN_SIDE_PX), max(height, _MIN_SIDE_PX))  # It refuses a smaller image.
-    one, other = (cv2.resize(cv2.cvtColor(each, cv2.COLOR_RGB2GRAY), size) for each in (before, after))
+    one, other = (cv2.resize(to_grey(each), size) for each in (before, after))
     moves = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(one, other, None)  # type: ignore[call-overload]
     return np.asarray(cv2.resize(moves, (width, height)) * np.divide((width, height), size))
 
