@@ -29,9 +29,8 @@ from robot_stack.core.progress import ignore
 from robot_stack.datasets.study import Study
 from robot_stack.design.association import ContingencyTable
 from robot_stack.design.columns import Column
-from robot_stack.vision.cache import digest
 from robot_stack.vision.encoders import Encoder
-from robot_stack.vision.vectors import Vectoriser
+from robot_stack.vision.vectors import Vectoriser, digest
 
 OBJECTS, CAMERAS = ("tissue_bag", "snack_bag"), ("left", "right")
 WIDTHS = (384, 768)

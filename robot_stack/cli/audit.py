@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from robot_stack.cli import output
-from robot_stack.cli.options import Jobs, Json, Nuisances, Ray, StudyOrTable, Tasks
+from robot_stack.cli.options import Jobs, Json, Nuisances, Ray, StudyOrTable, Tasks, open_study
 from robot_stack.core.errors import InputError
+from robot_stack.core.files import write_atomically
 
 if TYPE_CHECKING:
     from robot_stack.analysis.audit.features import FeatureAudit
@@ -50,9 +51,8 @@ def audit(
     """Measure which shortcuts a study or a table of episodes invites."""
     from robot_stack.analysis.audit import source as sources
     from robot_stack.analysis.audit.summary import Audit
-    from robot_stack.datasets.study import Study
 
-    study = None if sources.is_table(source) else Study.open(source)
+    study = None if sources.is_table(source) else open_study(source)
     features = features or bool(image_encoder or text_encoder)
     if features and study is None:
         raise InputError(
@@ -116,7 +116,6 @@ def _write_page(
     asked: Path | None, source: Path, found: "Audit", study: "Study | None", seen: "FeatureAudit | None"
 ) -> Path | None:
     from robot_stack.analysis.report.audit import audit_page
-    from robot_stack.core.files import write_atomically
 
     if (path := asked or (study.paths.reports / "audit.html" if study else None)) is None:
         return None

@@ -1,13 +1,15 @@
 """The commands that make new episodes from recorded ones."""
 
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder
+from robot_stack.cli import output
+from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder, open_study
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.files import write_atomically
 
 if TYPE_CHECKING:
     from robot_stack.datasets.study import Study
@@ -58,14 +60,11 @@ def viewpoint(
     from robot_stack.vision.augment.run import Scope
     from robot_stack.vision.augment.viewpoint import Viewpoints
 
-    def make(study: "Study") -> "Method":
-        spec = load_rig(rig, check_devices=False) if rig else None
-        table_m = spec.arm.table_height_m if spec else 0.0
-        return Viewpoints(
-            study, method, model=model, calibration=spec.calibration if spec else None, table_m=table_m
-        )
-
-    _run(folder, make, Scope(only or (), include_held_out, preview), jobs, ray, as_json)
+    study = open_study(folder)
+    spec = load_rig(rig, check_devices=False) if rig else None
+    calibration, table_m = (spec.calibration, spec.arm.table_height_m) if spec else (None, 0.0)
+    viewpoints = Viewpoints(study, method, model=model, calibration=calibration, table_m=table_m)
+    _run(study, viewpoints, Scope(only or (), include_held_out, preview), jobs, ray, as_json)
 
 
 @app.command()
@@ -102,13 +101,12 @@ def objects(
     from robot_stack.vision.augment.prompts import Clicks
     from robot_stack.vision.augment.run import Scope
 
-    def make(study: "Study") -> "Method":
-        clicks = Clicks.parse(study.store, click or (), "--click")
-        fingers = Clicks.parse(study.store, gripper or (), "--gripper")
-        prompting = Prompting(Models.find(sam, sam_size, keyframes, detector), clicks, fingers)
-        return Objects(study, prompting, factor=factor, swap_only=swap_only)
-
-    _run(folder, make, Scope(only or (), include_held_out, preview), jobs, ray, as_json)
+    study = open_study(folder)
+    clicks = Clicks.parse(study.store, click or (), "--click")
+    fingers = Clicks.parse(study.store, gripper or (), "--gripper")
+    prompting = Prompting(Models.find(sam, sam_size, keyframes, detector), clicks, fingers)
+    method = Objects(study, prompting, factor=factor, swap_only=swap_only)
+    _run(study, method, Scope(only or (), include_held_out, preview), jobs, ray, as_json)
 
 
 @app.command()
@@ -131,32 +129,20 @@ def background(
     from robot_stack.vision.augment.prompts import Clicks
     from robot_stack.vision.augment.run import Scope
 
-    def make(study: "Study") -> "Method":
-        clicks = Clicks.parse(study.store, click or (), "--click")
-        return Backgrounds(study.store, Models.find(sam, sam_size), clicks, factor=factor)
-
-    _run(folder, make, Scope(only or (), include_held_out, preview), jobs, ray, as_json)
+    study = open_study(folder)
+    clicks = Clicks.parse(study.store, click or (), "--click")
+    method = Backgrounds(study.store, Models.find(sam, sam_size), clicks, factor=factor)
+    _run(study, method, Scope(only or (), include_held_out, preview), jobs, ray, as_json)
 
 
 def _run(
-    folder: Path,
-    make: Callable[["Study"], "Method"],
-    scope: "Scope",
-    jobs: int | None,
-    ray: str | None,
-    as_json: bool,
+    study: "Study", method: "Method", scope: "Scope", jobs: int | None, ray: str | None, as_json: bool
 ) -> None:
     from robot_stack.analysis.report.contact_sheet import contact_sheet
-    from robot_stack.cli import output
-    from robot_stack.core.errors import RobotStackError
-    from robot_stack.core.files import write_atomically
     from robot_stack.core.workers import Workers
-    from robot_stack.datasets.study import Study
     from robot_stack.vision.augment.run import augment
 
-    study = Study.open(folder)
-    method = make(study)
-    with Workers.of(jobs, ray, folder) as workers, output.stage("Augment") as listener:
+    with Workers.of(jobs, ray, study.root) as workers, output.stage("Augment") as listener:
         result = augment(study, method, scope, workers, listener)
     sheet = study.paths.reports / f"augment-{method.name}.png" if result.samples else None
     if sheet:
@@ -173,7 +159,6 @@ def _print(
     study: "Study", result: "AugmentResult", is_preview: bool, sheet: Path | None, as_json: bool
 ) -> None:
     from robot_stack.analysis.audit.source import nmi_by_augmenting
-    from robot_stack.cli import output
 
     counts = Counter((each.method, each.cell, each.held_out) for each in ([] if is_preview else result.made))
     pairs = nmi_by_augmenting(study)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from robot_stack.cli import output
-from robot_stack.cli.options import Json, Nuisances, StudyOrTable, Tasks
+from robot_stack.cli.options import Json, Nuisances, StudyOrTable, Tasks, open_study
 from robot_stack.core.errors import InputError
 from robot_stack.design.cell import Cell
 
@@ -93,7 +93,6 @@ def _problem(
 ) -> "tuple[Study | None, BridgeProblem]":
     from robot_stack.analysis.audit import bridge_problem
     from robot_stack.analysis.audit.source import is_table, of_table
-    from robot_stack.datasets.study import Study
 
     if is_table(source):
         table = of_table(source, tasks, nuisances)
@@ -104,7 +103,7 @@ def _problem(
         raise InputError(
             "--task and --nuisance are for a table; a study's factors have their kinds in study.yaml."
         )
-    study = Study.open(source)
+    study = open_study(source)
     return study, bridge_problem.of_study(study, hold_out, new_values)
 
 

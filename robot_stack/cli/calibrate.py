@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from robot_stack.cli import output
 from robot_stack.cli.options import Json, OptionalRig, Rig
 from robot_stack.core.errors import InputError
+from robot_stack.core.files import write_atomically
 
 if TYPE_CHECKING:
     from robot_stack.robot.board import Board
@@ -70,7 +72,6 @@ def intrinsics(
     as_json: Json = False,
 ) -> None:
     """Fit a camera's focal lengths, centre and distortion."""
-    from robot_stack.cli import output
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.robot.config.camera_info import format_camera_info
     from robot_stack.vision.calibration.boards import parse_board
@@ -148,7 +149,6 @@ def latency(
 
 
 def _measure(kind: "type[M]", camera: str, rig: str, pattern: "Board") -> "tuple[M, Path]":
-    from robot_stack.cli import output
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.robot.config.measured import Latency, read_measurement
     from robot_stack.robot.messages import BoardRequest
@@ -165,7 +165,6 @@ def _measure(kind: "type[M]", camera: str, rig: str, pattern: "Board") -> "tuple
 
 
 def _show(found: "Measurement", path: Path, summary: str, *, as_json: bool) -> None:
-    from robot_stack.cli import output
 
     if as_json:
         output.print_json(found.model_dump(mode="json") | {"out": str(path)})
@@ -178,8 +177,6 @@ def _show(found: "Measurement", path: Path, summary: str, *, as_json: bool) -> N
 
 def save(path: Path, content: bytes) -> None:
     """Writes a file. What it replaces is kept as FILE.bak, or FILE.bak2 and so on if that is taken."""
-    from robot_stack.cli import output
-    from robot_stack.core.files import write_atomically
 
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a plain file; give --out the name of a file to write.")

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from robot_stack.cli import output
-from robot_stack.cli.options import Json, StudyFolder
+from robot_stack.cli.options import Json, StudyFolder, open_study
 from robot_stack.core.errors import InputError
+from robot_stack.core.files import write_atomically
 from robot_stack.design.cell import Cell
 
 if TYPE_CHECKING:
@@ -28,9 +29,8 @@ Names = Annotated[list[str], typer.Argument(metavar="EPISODE...", help=_NAMED, s
 def verify(folder: StudyFolder, as_json: Json = False) -> None:
     """Check every episode's structure, checksums and timing."""
     from robot_stack.datasets import verification
-    from robot_stack.datasets.study import Study
 
-    study = Study.open(folder)
+    study = open_study(folder)
     with output.stage("Verify") as listener:
         found = verification.verify(study, listener)
     if as_json:
@@ -60,9 +60,8 @@ def list_(
     """List the demos, and the episodes that were set aside."""
     from robot_stack.cli import episode_output
     from robot_stack.datasets import lookup
-    from robot_stack.datasets.study import Study
 
-    study = Study.open(folder)
+    study = open_study(folder)
     catalogue = lookup.demos_and_set_aside(study)
     entries = lookup.matching(catalogue, [Cell.parse(text) for text in only or ()])
     entries = [entry for entry in entries if entry.recorded.flaws or not flawed]
@@ -93,8 +92,7 @@ def show(
         raise InputError(f"--image {image} is not the name of a PNG file; end it in .png.")
     episode_output.print_details(study.store, entry, as_json=as_json)
     if image:
-        from robot_stack.analysis.report.episode_sheet import episode_sheet
-        from robot_stack.core.files import write_atomically
+        from robot_stack.analysis.report.contact_sheet import episode_sheet
 
         write_atomically(image, episode_sheet(study.store.open_entry(entry)))
         output.say(f"Wrote {image}")
@@ -152,9 +150,8 @@ def merge(
 ) -> None:
     """Copy another study's demos into this one. Run it again to resume."""
     from robot_stack.datasets import curation
-    from robot_stack.datasets.study import Study
 
-    study, source = Study.open(folder), Study.open(other)
+    study, source = open_study(folder), open_study(other)
     with output.stage("Merge") as listener:
         added, already_there = curation.merge(study.store, source.store, listener)
     if already_there:
@@ -171,18 +168,16 @@ def undo(
 ) -> None:
     """Undo the latest retag, rejection, restore, merge or import."""
     from robot_stack.datasets import curation
-    from robot_stack.datasets.study import Study
 
-    change = curation.undo(Study.open(folder), only_import=only_import)
+    change = curation.undo(open_study(folder), only_import=only_import)
     when = f"{change.at.astimezone():%Y-%m-%d %H:%M}"
     print(f"Undid the {change.noun} of {output.count(len(change.episodes), 'episode')}, from {when}.")
 
 
 def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[CatalogueEntry | Unreadable]]":
     from robot_stack.datasets import lookup
-    from robot_stack.datasets.study import Study
 
-    study = Study.open(folder)
+    study = open_study(folder)
     trials = lookup.trials_named(study, names)
     demos = lookup.choose(lookup.demos_and_set_aside(study), [name for name in names if name not in trials])
     return study, [*demos, *trials.values()]

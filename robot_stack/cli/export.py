@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from robot_stack.cli import output
-from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder
+from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder, open_study
 from robot_stack.core.errors import check_choice
 from robot_stack.datasets.formats import EXPORTERS, describe
 from robot_stack.design.cell import Cell
@@ -40,11 +40,10 @@ def export(
     from robot_stack.datasets.exporters import pipeline
     from robot_stack.datasets.exporters.folder import README_FILE
     from robot_stack.datasets.exporters.selection import ViewFilter
-    from robot_stack.datasets.study import Study
 
     check_choice("--views", "choice", views, _VIEWS)
     selection = ViewFilter([Cell.parse(text) for text in only or ()], views == "all", include_held_out)
-    study = Study.open(folder)
+    study = open_study(folder)
     with Workers.of(jobs, ray, folder, out) as workers, output.stage("Export") as listener:
         done = pipeline.export(
             study,

@@ -1,9 +1,12 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from robot_stack.datasets.study import Study
 
 MAX_SEED = 2**32 - 1
 
@@ -47,3 +50,10 @@ Jobs = Annotated[
     int | None, typer.Option(min=1, max=256, metavar="N", help="Processes. Default: one per core, up to 8.")
 ]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on the Ray cluster at HOST:PORT.")]
+
+
+def open_study(folder: Path) -> "Study":
+    """Opens a command's study. Its libraries are imported only now, so that --help stays quick."""
+    from robot_stack.datasets.study import Study
+
+    return Study.open(folder)

@@ -1,4 +1,4 @@
-"""The commands that train, serve and evaluate a policy."""
+"""The commands that train, serve, probe and evaluate a policy."""
 
 import os
 import signal
@@ -9,19 +9,23 @@ from typing import Annotated
 
 import typer
 
+from robot_stack.cli import output
 from robot_stack.cli.options import (
     MAX_SEED,
     ConsoleHost,
     ConsolePort,
     Jobs,
+    Json,
     Manifests,
     NoConsole,
     Ray,
     Rig,
     Steps,
     StudyFolder,
+    open_study,
 )
 from robot_stack.cli.results import print_assessment
+from robot_stack.core import extras
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.policies.kinds import KINDS, find_kind
 
@@ -67,13 +71,10 @@ def train(
     ray: Ray = None,
 ) -> None:
     """Train a policy on the study's demos."""
-    from robot_stack.cli import output
-    from robot_stack.core import extras
-    from robot_stack.datasets.study import Study
     from robot_stack.policies.protocol import TrainOptions
     from robot_stack.policies.training_set import trainable
 
-    kind, study = find_kind(policy, "--policy"), Study.open(folder)
+    kind, study = find_kind(policy, "--policy"), open_study(folder)
     seed = study.design.seed if seed is None else seed
     options = TrainOptions(
         seed, steps, blind or None, base, tokenizer, encoder, describe or None, alpha, jobs, ray
@@ -134,11 +135,9 @@ def serve(
 
 
 def _check(source: str, manifest: Path | None, tokenizer: Path | None, folder: Path) -> None:
-    from robot_stack.cli import output
-    from robot_stack.datasets.study import Study
     from robot_stack.workflows.serving_check import check_serving
 
-    study = Study.open(folder)
+    study = open_study(folder)
     with output.stage("Check") as listener:
         result, plot = check_serving(study, source, manifest, tokenizer, listener)
     output.print_table(
@@ -156,6 +155,35 @@ def _check(source: str, manifest: Path | None, tokenizer: Path | None, folder: P
         )
 
 
+def probe(folder: StudyFolder, policy: Policies, manifest: Manifests = None, as_json: Json = False) -> None:
+    """Screen policies for shortcuts on recorded demos, with no robot."""
+    from robot_stack.analysis.report.probe import probe_json
+    from robot_stack.workflows.probing import probe_policies
+
+    study = open_study(folder)
+    plan, results, chart = probe_policies(study, policy, manifest or (), output.stage)
+    if as_json:
+        output.print_json(probe_json(plan, results) | {"chart": chart and str(chart)})
+        return
+    output.print_table(
+        ("Policy", "Figure", "Path moved by", "Noise"),
+        (
+            (
+                name,
+                "none" if result.figure is None else f"{result.figure:.2f}",
+                ", ".join(f"{factor} {effect:.0f} mm" for factor, effect in result.effects_mm.items()),
+                f"{result.noise_floor_mm:.0f} mm",
+            )
+            for name, result in results.items()
+        ),
+    )
+    print("\nThe figure is 0 if only the instruction moves the gripper's path, and 1 if only the view does.")
+    notes = [f"{name}: {result.note}" for name, result in results.items() if result.note]
+    for line in (*notes, *(f"Caution: {caution}" for caution in plan.cautions)):
+        print(output.paragraph(line))
+    print(f"\nFrom {output.count(len(plan.cases), 'demo')}. Chart: {chart or 'it could not be written'}")
+
+
 def evaluate(
     folder: StudyFolder,
     rig: Rig,
@@ -167,13 +195,11 @@ def evaluate(
 ) -> None:
     """Run in-distribution and OOD trials. Run it again to resume."""
     from robot_stack.analysis.metrics.assessment import Assessment
-    from robot_stack.cli import output
-    from robot_stack.datasets.study import Study
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.runtime.launch.planning import plan_console
     from robot_stack.workflows import sessions
 
-    study, rig_spec = Study.open(folder), load_rig(rig)
+    study, rig_spec = open_study(folder), load_rig(rig)
     console = plan_console(host, port, wanted=not no_console)
     with output.stage("Evaluate", records=True) as listener:
         sessions.evaluate(study, rig_spec, policy, manifest or (), listener, console)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from robot_stack.cli.options import MAX_SEED, Json, Steps
+from robot_stack.cli import output
+from robot_stack.cli.options import MAX_SEED, Json, Steps, open_study
 from robot_stack.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ def demo(
     steps: Steps = None,
 ) -> None:
     """Run the whole loop on the simulated arm. Run it again to resume."""
-    from robot_stack.cli import output
     from robot_stack.workflows.demo import run_demo
 
     written = run_demo(out, seed, steps, output.stage, output.say)
@@ -38,8 +38,6 @@ def report(
     """Show the trials' results, and write them as a page and as tables."""
     from robot_stack.analysis.audit.source import is_table
     from robot_stack.analysis.metrics.assessment import Assessment
-    from robot_stack.cli import output
-    from robot_stack.datasets.study import Study
 
     if is_table(source):
         assessment, page = Assessment.of_table(source), None
@@ -50,7 +48,7 @@ def report(
                 raise InputError(f"The report's {source.name} would replace yours; choose another --out.")
             page = write_table_report(assessment, source.name, out).page
     else:
-        study = Study.open(source)
+        study = open_study(source)
         from robot_stack.analysis.report.writer import write_report
 
         with output.stage("Report") as listener:
@@ -64,7 +62,6 @@ def report(
 
 def print_assessment(assessment: "Assessment") -> None:
     from robot_stack.analysis.report.tables import tables_of
-    from robot_stack.cli import output
 
     for table in tables_of(assessment).values():
         if table.name in ("results", "comparisons", "agreement"):

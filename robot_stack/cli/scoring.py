@@ -1,15 +1,20 @@
 """The commands `power`, `mark` and `score`: how many trials to run, where objects stood, and human scores."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from robot_stack.cli.options import Json, StudyFolder
+from robot_stack.cli import output
+from robot_stack.cli.options import Json, StudyFolder, open_study
 from robot_stack.core.errors import InputError
+from robot_stack.core.files import write_atomically
+from robot_stack.core.progress import ignore
 
 if TYPE_CHECKING:
+    from robot_stack.analysis.metrics.trials import TrialEpisode
     from robot_stack.datasets.study import Study
 
 _Rate = Annotated[
@@ -27,7 +32,6 @@ def power(
 ) -> None:
     """Say how many trials tell two success rates apart."""
     from robot_stack.analysis.metrics import statistics
-    from robot_stack.cli import output
 
     if not (0 <= first <= 1 and 0 <= second <= 1) or first == second:
         raise InputError(f"{first} and {second} are not two different rates; give numbers from 0 to 1.")
@@ -57,14 +61,11 @@ def mark(
     from robot_stack.analysis.metrics import marks
     from robot_stack.analysis.metrics.trials import TrialEpisode
     from robot_stack.analysis.report.score_sheets import marking_image
-    from robot_stack.cli import output
-    from robot_stack.core.files import write_atomically
     from robot_stack.datasets import lookup
-    from robot_stack.datasets.study import Study
 
     if not -1 <= height_m <= 1:
         raise InputError(f"--height-m {height_m} is out of range; give metres, from -1 to 1.")
-    study = Study.open(folder)
+    study = open_study(folder)
     chosen = list(lookup.trials_named(study, [name]).values()) or lookup.readable(
         lookup.choose(study.store.catalogue(study.paths.trials), [name])
     )
@@ -107,12 +108,10 @@ def score(
 ) -> None:
     """Score the trials' videos by the paper's rubric, without knowing the policy."""
     from robot_stack.analysis.metrics import rating
-    from robot_stack.cli import output
-    from robot_stack.datasets.study import Study
 
     if sheet and read:
         raise InputError("--sheet writes a sheet and --read reads one; give one of them.")
-    study = Study.open(folder)
+    study = open_study(folder)
     rater = rating.check_rater(study, rater)
     if read:
         scores, empty = rating.read_sheet(study, read, rater, replace=replace)
@@ -129,16 +128,13 @@ def score(
         then = output.command("score", folder, "--rater", rater, "--read", sheet / score_sheets.SHEET_FILE)
         print(f"Watch {sheet / score_sheets.PAGE_FILE}, fill in {score_sheets.SHEET_FILE}, and then: {then}")
     else:
-        _score_at_terminal(study, rater)
+        _score_at_terminal(study, rater, due)
 
 
-def _score_at_terminal(study: "Study", rater: str) -> None:
+def _score_at_terminal(study: "Study", rater: str, due: "Sequence[TrialEpisode]") -> None:
     from robot_stack.analysis.metrics import rating
     from robot_stack.analysis.report import videos
-    from robot_stack.cli import output
-    from robot_stack.core.progress import ignore
 
-    due = rating.queue(study, rater)
     answers = {**rating.RUBRIC, "s": "Skip this trial.", "q": "Stop. Each score is saved at once."}
     for answer, meaning in answers.items():
         print(f"{answer:>5}  {meaning}")

@@ -14,7 +14,7 @@ from robot_stack.core.records import Record
 from robot_stack.datasets.episode import EpisodeFile, checksum
 from robot_stack.datasets.info import Derivation, EpisodeInfo, view_fingerprint
 from robot_stack.datasets.quality_check import flaws
-from robot_stack.design.quality_limits import QualityLimits
+from robot_stack.design.spec import QualityLimits
 
 _Signature = tuple[int, int, int]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from robot_stack.datasets.info import CUT_OFF, OTHER_ROBOT, EpisodeInfo
 from robot_stack.datasets.measurements import CameraTiming, Measurements, Timing
-from robot_stack.design.quality_limits import QualityLimits
+from robot_stack.design.spec import QualityLimits
 
 _CLEAR_MOTION_RAD, _CLEAR_MOTION_M = 0.05, 0.01
 """A joint or a gripper that was commanded further than this is expected to follow."""

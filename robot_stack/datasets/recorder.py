@@ -128,10 +128,8 @@ class EpisodeRecorder:
     def _nominal_hz(self) -> dict[str, float]:
         """The rate that each stream should have, where that is known."""
         rig, study_hz = self._context.rig, self._context.study.spec.rate_hz
-        pacing, only_overheard = (
-            rig.pacing(study_hz),
-            rig.teleop.mode == "shared_bus" and self._kind == "demo",
-        )
+        pacing = rig.pacing(study_hz)
+        only_overheard = rig.teleop.mode == "shared_bus" and self._kind == "demo"
         rates = {f"cameras/{name}": camera.nominal_hz(study_hz) for name, camera in rig.cameras.items()}
         rates["state"] = pacing.rate_hz(rig.arm.state_hz)
         rates["command"] = None if only_overheard else pacing.rate_hz(rig.arm.rate_hz)

@@ -95,9 +95,8 @@ class Study:
         """The plan of the base cells and accepted bridges, filled with the demos on disk."""
         wanted = Counter(self.design.base_cells)
         for cell, count in self.log.bridges(with_surplus=True).items():
-            if not cell.matches_any(
-                [*self.design.held_out, *self.design.impossible]
-            ):  # Excluded after it was planned.
+            # A cell may have been excluded after it was planned.
+            if not cell.matches_any([*self.design.held_out, *self.design.impossible]):
                 wanted[cell] += count
         slots = [Slot(self.design.cell(entry.tags), entry.index) for entry in self.store.originals()]
         return Plan(wanted, slots, {name: factor.change_s for name, factor in self.design.factors.items()})

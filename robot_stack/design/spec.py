@@ -10,7 +10,6 @@ from robot_stack.core.config import ConfigError, FormatVersion, Settings
 from robot_stack.core.errors import unknown
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
-from robot_stack.design.quality_limits import QualityLimits
 from robot_stack.design.scene import Scene
 
 MAX_NAME_LENGTH = 80
@@ -40,6 +39,22 @@ class Factor(Settings):
 class PlannedCell(Settings):
     factors: dict[Name, Name]
     count: int = Field(ge=1, le=MAX_DEMOS_PER_CELL)
+
+
+class QualityLimits(Settings):
+    """The `quality` section: the limits of each episode's quality check."""
+
+    min_rate_share: float = Field(default=0.9, ge=0, le=1)
+    """The lowest measured rate, as a share of the rate that the device was set to."""
+    max_gap_s: float = Field(default=0.1, ge=0)
+    """The longest time without a sample, beyond the stream's usual period."""
+    max_lost_share: float = Field(default=0.01, ge=0, le=1)
+    max_skew_s: float = Field(default=0.15, ge=0)
+    max_frozen_s: float = Field(default=0.5, ge=0)
+    min_brightness: float = Field(default=0.08, ge=0, le=1)
+    min_travel_share: float = Field(default=0.05, ge=0, le=1)
+    """The least that a joint must move, as a share of its commanded motion."""
+    min_free_mb: float = Field(default=200, ge=0)
 
 
 class AutoBridge(Settings):

@@ -1,7 +1,7 @@
 """The trials that every policy of a study gets. Bridges do not change them."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 
@@ -26,8 +26,13 @@ class Grade:
 
 
 def trial_cells(spec: StudySpec) -> list[Cell]:
-    makers = {"controls": _controls, "held_out": _held_out, "swapped": _swapped, "graded": _graded}
-    cells = dict.fromkeys(cell for name, make in makers.items() if name in spec.suites for cell in make(spec))
+    suites: dict[str, Iterable[Cell]] = {
+        "controls": spec.base_cells,
+        "held_out": spec.held_out_cells,
+        "swapped": _swapped(spec),
+        "graded": _graded(spec),
+    }
+    cells = dict.fromkeys(cell for name, suite in suites.items() if name in spec.suites for cell in suite)
     return [cell for cell in cells if not cell.matches_any(spec.impossible)]
 
 
@@ -51,14 +56,6 @@ def grade_of(spec: StudySpec, cell: Mapping[str, str]) -> Grade | None:
 
 def _same_task(spec: StudySpec, one: Mapping[str, str], other: Mapping[str, str]) -> bool:
     return all(one[name] == other[name] for name in spec.names("task"))
-
-
-def _controls(spec: StudySpec) -> Iterator[Cell]:
-    yield from spec.base_cells
-
-
-def _held_out(spec: StudySpec) -> Iterator[Cell]:
-    yield from spec.held_out_cells
 
 
 def _swapped(spec: StudySpec) -> Iterator[Cell]:

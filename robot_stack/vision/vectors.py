@@ -1,17 +1,20 @@
-"""Encodes images and texts as feature vectors, computing only those that are not cached."""
+"""Encodes images and texts as feature vectors, and caches them on disk. Any cache file may be deleted."""
 
 import functools
-from collections.abc import Callable, Sequence
+import hashlib
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from robot_stack.core.files import write_atomically
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Image
 from robot_stack.core.workers import IN_PROCESS, Workers
-from robot_stack.vision.cache import VectorCache, digest
 from robot_stack.vision.encoders import Encoder, Vectors
 
 Kind = Literal["frames", "patches", "instructions"]
@@ -19,6 +22,42 @@ Kind = Literal["frames", "patches", "instructions"]
 _BATCH = 16
 _CACHE_VERSION = 1
 """Raise it when a code change gives other vectors for the same model, so that old caches are ignored."""
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class VectorCache:
+    """One encoder's vectors, keyed by the input's digest.
+
+    Each batch is one file, named by its own digest, so corruption is detected and runs cannot clash.
+    """
+
+    folder: Path
+
+    def read(self) -> Iterator[tuple[str, Vectors]]:
+        for path in sorted(self.folder.glob("*.npz")):
+            if content := _intact(path):
+                with np.load(io.BytesIO(content)) as batch:
+                    yield from zip(batch["keys"].tolist(), batch["vectors"], strict=True)
+
+    def add(self, keys: Sequence[str], vectors: Vectors) -> None:
+        buffer = io.BytesIO()
+        np.savez(buffer, keys=keys, vectors=vectors)
+        content = buffer.getvalue()
+        with suppress(OSError):  # A study on a full or read-only disk is still audited.
+            write_atomically(self.folder / f"{digest(content)}.npz", content)
+
+
+def _intact(path: Path) -> bytes | None:
+    with suppress(OSError):
+        content = path.read_bytes()
+        if digest(content) == path.stem:
+            return content
+        path.unlink()
+    return None
 
 
 def image_key(image: Image) -> str:

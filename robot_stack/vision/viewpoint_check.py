@@ -182,15 +182,12 @@ def _estimate(landmarks: Landmarks, field: EdgeField) -> _Motion | None:
                 field, top, _jacobians(landmarks, top) @ _fit(landmarks, chosen, moves)
             )
             chosen, moves = np.append(found[group], inliers), np.vstack([shifts[group], seen])
-        support = np.linalg.eigvalsh(landmarks.projections[inliers].sum(axis=0))[
-            0
-        ]  # One straight edge gives none.
+        # One straight edge gives no support.
+        support = np.linalg.eigvalsh(landmarks.projections[inliers].sum(axis=0))[0]
         if support > best_support:
             shift, stretch = _fit(landmarks, chosen, moves).reshape(2, 2) @ (1, 1j)
-            best, best_support = (
-                _Motion(shift, 1 + stretch / landmarks.spread_px, _constraint(landmarks, chosen)),
-                support,
-            )
+            best = _Motion(shift, 1 + stretch / landmarks.spread_px, _constraint(landmarks, chosen))
+            best_support = support
     return best
 
 

@@ -21,8 +21,7 @@ from robot_stack.analysis.audit.features.alignment import (
 )
 from robot_stack.analysis.audit.features.analysis import analyse, choose_groups
 from robot_stack.analysis.audit.features.clustering import cluster
-from robot_stack.analysis.audit.features.labels import DemoLabels, tasks_of
-from robot_stack.analysis.audit.features.overlap import Overlap, task_overlap
+from robot_stack.analysis.audit.features.labels import DemoLabels, Overlap, task_overlap, tasks_of
 from robot_stack.analysis.audit.features.spread import measure_dispersion
 from robot_stack.analysis.audit.features.study import first_frame, frame_vectors
 from robot_stack.analysis.report.features import feature_section

@@ -10,8 +10,7 @@ from running import run
 
 from robot_stack.cli.main import app
 from robot_stack.core import extras
-from robot_stack.design.quality_limits import QualityLimits
-from robot_stack.design.spec import AutoBridge, Factor
+from robot_stack.design.spec import AutoBridge, Factor, QualityLimits
 from robot_stack.design.tasks.pick_and_place import PickAndPlace, SceneLayout
 from robot_stack.drivers import table
 from robot_stack.drivers.rig_file import RigFile

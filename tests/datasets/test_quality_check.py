@@ -6,7 +6,7 @@ from robot_stack.core.images import encode_jpeg
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.quality_check import figures, flaws
 from robot_stack.datasets.writer import EpisodeWriter
-from robot_stack.design.quality_limits import QualityLimits
+from robot_stack.design.spec import QualityLimits
 from robot_stack.robot.messages import Frame, JointSample
 
 MS = 10**6

@@ -55,9 +55,9 @@ class Association:
         }
 
 
-def associations(source: Source, seed: int = 0) -> list[Association]:
+def associations(source: Source) -> list[Association]:
     """Measures and tests every pair of factors. The highest NMI comes first."""
-    checks, random = list(_factor_pairs(source)), np.random.default_rng(seed)
+    checks, random = list(_factor_pairs(source)), np.random.default_rng(0)
     tables = [ContingencyTable.of(each.task_column.codes, each.nuisance_column.codes) for each in checks]
     tested = [number for number, joint in enumerate(tables) if joint.tasks.any() and joint.nuisances.any()]
     p_values = {

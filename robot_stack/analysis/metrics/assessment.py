@@ -14,6 +14,7 @@ from robot_stack.analysis.metrics.rows import Row, Voided
 from robot_stack.analysis.metrics.table import read_trials
 from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.core.grouping import group_by
+from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.study import Study
 
 FORMAT_VERSION = 1
@@ -26,8 +27,8 @@ class Assessment:
     caveats: list[str]
     trials: dict[str, list[TrialEpisode]]
     """The recorded trials of each policy. It is empty for a table."""
-    trained_on: dict[str, tuple[str, ...]]
-    """The ids of each policy's demos, where its manifest is known."""
+    manifests: dict[str, Manifest | None]
+    """The manifest of each recorded policy, if the study holds it."""
 
     @classmethod
     def of_study(cls, study: Study) -> "Assessment":
@@ -35,9 +36,8 @@ class Assessment:
         marked = trials.rescored_by_marks(study.log, recorded)
         checkpoints = {name: group[0].trial.checkpoint for name, group in recorded.items()}
         manifests = {name: study.manifests.find(name, each) for name, each in checkpoints.items()}
-        trained_on = {name: manifest.episodes for name, manifest in manifests.items() if manifest}
         cautions = [*caveats(study, recorded), *trials.post_hoc_caveats(study.store, recorded, marked)]
-        return cls(trials.rows_of(study, marked), trials.voided(study), cautions, marked, trained_on)
+        return cls(trials.rows_of(study, marked), trials.voided(study), cautions, marked, manifests)
 
     @classmethod
     def of_table(cls, path: Path) -> "Assessment":
@@ -59,6 +59,10 @@ class Assessment:
     def agreements(self) -> list[Agreement]:
         return agreements(self.rows)
 
+    def trained_on(self, policy: str) -> tuple[str, ...] | None:
+        """The ids of the policy's demos, if its manifest is known."""
+        return manifest.episodes if (manifest := self.manifests.get(policy)) else None
+
     def n_voided(self, policy: str) -> int:
         return sum(each.policy == policy for each in self.voided)
 
@@ -66,8 +70,7 @@ class Assessment:
         return {
             "format_version": FORMAT_VERSION,
             "policies": {
-                name: asdict(result)
-                | {"n_voided": self.n_voided(name), "episodes": self.trained_on.get(name)}
+                name: asdict(result) | {"n_voided": self.n_voided(name), "episodes": self.trained_on(name)}
                 for name, result in self.policies.items()
             },
             "comparisons": [asdict(each) | {"may_stop": each.may_stop} for each in self.comparisons],

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from robot_stack.analysis.audit.coverage import coverage
+from robot_stack.analysis.audit.coverage import coverage_grid
 from robot_stack.analysis.audit.factors import Association
 from robot_stack.analysis.audit.summary import Audit
-from robot_stack.analysis.report.grid import coverage_grid
 from robot_stack.analysis.report.pages import render
 from robot_stack.core.types import Integers
 from robot_stack.datasets.study import Study
@@ -61,7 +60,7 @@ class PairTable:
 def audit_page(name: str, audit: Audit, study: Study | None, features: "FeatureAudit | None") -> str:
     drawn = [each.association for each in audit.findings] + audit.of_kind("pair")
     distinct = list({id(each): each for each in drawn}.values())
-    grid = coverage_grid(study.design, coverage(study.design, study.plan())) if study else None
+    grid = coverage_grid(study.design, study.plan()) if study else None
     section = None
     if features:
         from robot_stack.analysis.report.features import feature_section

@@ -76,17 +76,16 @@ def _comparisons(assessment: Assessment) -> ReportTable:
 
 
 def _motion(assessment: Assessment) -> ReportTable:
-    def rows() -> Iterator[Sequence[str]]:
-        for name, each in assessment.policies.items():
-            for kind, summary in (("OOD", each.ood), ("in distribution", each.in_distribution)):
-                if summary.spl is not None:
-                    yield name, kind, *_motion_cells(summary)
-
     return ReportTable(
         "motion",
         "Motion",
         ("Policy", "Trials", *_MOTION_HEADINGS),
-        list(rows()),
+        [
+            (name, kind, *_motion_cells(summary))
+            for name, each in assessment.policies.items()
+            for kind, summary in (("OOD", each.ood), ("in distribution", each.in_distribution))
+            if summary.spl is not None
+        ],
         "SPL is success weighted by the straight path over the path taken. The distance is from the gripper "
         "to the target where its approach ends.",
         labels=2,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from robot_stack.analysis.audit.coverage import coverage
+from robot_stack.analysis.audit.coverage import coverage_grid
 from robot_stack.analysis.audit.source import of_study
 from robot_stack.analysis.audit.summary import Audit
 from robot_stack.analysis.metrics.assessment import Assessment
@@ -14,7 +14,6 @@ from robot_stack.analysis.metrics.rows import Row
 from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.analysis.report import figures, formats, videos
 from robot_stack.analysis.report.examples import Example, find_examples
-from robot_stack.analysis.report.grid import coverage_grid
 from robot_stack.analysis.report.pages import render
 from robot_stack.analysis.report.tables import tables_of
 from robot_stack.core import extras
@@ -36,9 +35,7 @@ class Report:
 def write_report(study: Study, out: Path | None = None, listener: Listener = ignore) -> Report:
     assessment, out = Assessment.of_study(study), out or study.paths.reports
     trials = [each for group in assessment.trials.values() for each in group]
-    checkpoints = {name: each.checkpoint for name, each in assessment.policies.items()}
-    manifests = {name: study.manifests.find(name, each) for name, each in checkpoints.items()}
-    blind = [name for name, manifest in manifests.items() if manifest and manifest.recipe.get("blind")]
+    blind = [name for name, each in assessment.manifests.items() if each and each.recipe.get("blind")]
     if has_videos := extras.installed("lerobot"):
         videos.write_videos(trials, out, listener)
     return _write(
@@ -47,7 +44,7 @@ def write_report(study: Study, out: Path | None = None, listener: Listener = ign
         find_examples(trials, blind),
         name=study.root.resolve().name,
         provenance=_provenance(trials),
-        grid=coverage_grid(study.design, coverage(study.design, study.plan())),
+        grid=coverage_grid(study.design, study.plan()),
         audit=Audit.of(of_study(study)),
         blind=blind,
         paths_chart=figures.paths_chart(assessment.trials),

@@ -64,10 +64,8 @@ def _search(location: Location, ignoring: Path | None) -> Iterator[ReadResult]:
 
 
 def _children(location: Location) -> Iterator[Location]:
-    names, wanted = (
-        (each.name for each in location.path.iterdir() if not each.name.startswith(".")),
-        suffixes(),
-    )
+    names = (each.name for each in location.path.iterdir() if not each.name.startswith("."))
+    wanted = suffixes()
     for path in (location.path / name for name in in_numeric_order(names)):
         if path.is_dir() and len(Path(location.name).parts) < _DEEPEST:
             yield Location(path, location.inside(path.name).name)

@@ -7,9 +7,8 @@ from pydantic import Field
 
 from robot_stack.analysis.audit import bridge_problem, source
 from robot_stack.analysis.audit.bridge_proposal import BridgeProposal, propose
-from robot_stack.analysis.audit.coverage import coverage
+from robot_stack.analysis.audit.coverage import coverage_grid
 from robot_stack.analysis.audit.summary import Audit
-from robot_stack.analysis.report.grid import coverage_grid
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.files import free_mb
 from robot_stack.core.images import encode_jpeg
@@ -37,7 +36,7 @@ class AcceptBridgeRequest(Record):
 def show_coverage(access: InjectedStudy) -> dict[str, Any]:
     study = access.study
     plan = study.plan()
-    grid = coverage_grid(study.design, coverage(study.design, plan))
+    grid = coverage_grid(study.design, plan)
     return {
         "name": study.root.resolve().name,
         "corner": grid.corner,

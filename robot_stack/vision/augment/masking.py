@@ -21,7 +21,6 @@ from robot_stack.core.types import Image, Mask
 from robot_stack.core.workers import Workers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.vision.augment.prompts import Pixel
-from robot_stack.vision.cache import digest
 from robot_stack.vision.encoders import Encoder
 from robot_stack.vision.segmentation.tracking import (
     MaskPrompt,
@@ -30,6 +29,7 @@ from robot_stack.vision.segmentation.tracking import (
     keyframes_of,
     track,
 )
+from robot_stack.vision.vectors import digest
 
 SAM = "facebook/sam2.1-hiera-tiny"
 SIDE_PX = 256

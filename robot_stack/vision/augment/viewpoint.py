@@ -21,7 +21,7 @@ from robot_stack.vision.augment.episode import AugmentedEpisode, Episodes, sourc
 from robot_stack.vision.augment.plugins import NovelView
 from robot_stack.vision.augment.reprojection import Reprojection
 from robot_stack.vision.augment.run import Job
-from robot_stack.vision.cache import digest
+from robot_stack.vision.vectors import digest
 
 METHODS = ("auto", "depth", "plane")
 

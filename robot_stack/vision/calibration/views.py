@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.errors import InputError, RobotStackError, and_more
 from robot_stack.core.images import from_bgr
 from robot_stack.core.types import Floats, Image
 from robot_stack.robot.board import Board
@@ -152,7 +152,7 @@ def _fit_photos(board: Board, folder: Path) -> IntrinsicsFit:
         raise InputError(f"{folder} holds no photo that can be read; put JPEG or PNG files directly in it.")
     fit = collector.fit()
     cautions = [
-        f"{cause}: {', '.join(names[:5])}{f' and {len(names) - 5} more' if names[5:] else ''}."
+        f"{cause}: {', '.join(names[:5])}{and_more(len(names) - 5)}."
         for cause, names in (("Not readable as images", unreadable), ("The board was not found in", unused))
         if names
     ]

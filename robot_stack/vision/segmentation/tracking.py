@@ -1,8 +1,7 @@
 """Tracks one object through a video: a segmenter on a few keyframes, and optical flow between them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import cv2
 import numpy as np
@@ -39,9 +38,8 @@ class MaskPrompt:
         return MaskPrompt(tuple((u - x, v - y) for u, v in self.points), box)
 
 
-class Segmenter(Protocol):
-    def __call__(self, image: Image, prompt: MaskPrompt) -> list[tuple[float, Mask]]:
-        """Gives candidate masks, each with the model's score."""
+Segmenter = Callable[[Image, MaskPrompt], list[tuple[float, Mask]]]
+"""Gives candidate masks, each with the model's score."""
 
 
 class ObjectNotFoundError(RobotStackError):

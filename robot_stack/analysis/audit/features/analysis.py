@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from robot_stack.analysis.audit.features.fragments import find_fragmentations
-from robot_stack.analysis.audit.features.labels import DemoLabels
-from robot_stack.analysis.audit.features.overlap import task_overlap
+from robot_stack.analysis.audit.features.labels import DemoLabels, task_overlap
 from robot_stack.analysis.audit.features.projection import project
 from robot_stack.analysis.audit.features.results import FeatureAudit, Grouping
 from robot_stack.analysis.audit.features.spread import Dispersion, measure_dispersion, too_small

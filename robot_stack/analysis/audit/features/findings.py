@@ -2,7 +2,7 @@
 
 from robot_stack.analysis.audit.features.clustering import SMALLEST
 from robot_stack.analysis.audit.features.fragments import Fragmentation
-from robot_stack.analysis.audit.features.overlap import Overlap
+from robot_stack.analysis.audit.features.labels import Overlap
 from robot_stack.analysis.audit.features.spread import HEADLINE, Dispersion
 from robot_stack.design.bridge.space import STRONG_LINK
 

@@ -12,8 +12,7 @@ from robot_stack.analysis.audit.features.alignment import (
     measure_alignments,
 )
 from robot_stack.analysis.audit.features.distances import sample
-from robot_stack.analysis.audit.features.labels import DemoLabels
-from robot_stack.analysis.audit.features.overlap import Overlap, task_overlap
+from robot_stack.analysis.audit.features.labels import DemoLabels, Overlap, task_overlap
 from robot_stack.core.types import Integers
 from robot_stack.vision.encoders import Vectors
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from robot_stack.analysis.audit.features import clustering, findings
 from robot_stack.analysis.audit.features.fragments import Fragment, Fragmentation
-from robot_stack.analysis.audit.features.overlap import Overlap
+from robot_stack.analysis.audit.features.labels import Overlap
 from robot_stack.analysis.audit.features.projection import MapPoint, landmarks
 from robot_stack.analysis.audit.features.spread import Dispersion
 from robot_stack.core.types import Image

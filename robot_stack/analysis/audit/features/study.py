@@ -18,9 +18,8 @@ from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.episode import EpisodeFile, checked_rows, reading
 from robot_stack.datasets.episode_store import EpisodeStore
-from robot_stack.vision.cache import digest
 from robot_stack.vision.encoders import IMAGE_ENCODERS, TEXT_ENCODER, Encoder, Vectors
-from robot_stack.vision.vectors import Vectoriser
+from robot_stack.vision.vectors import Vectoriser, digest
 
 _THUMBNAIL_PX = 160
 
