@@ -37,7 +37,7 @@ class StepDataset(Dataset[dict[str, Any]]):
             "episode": number,
         }
         if camera := episode.info.camera:
-            (image,) = episode.images(camera, [aligned.frame_rows[row]])
+            image = episode.image(camera, aligned.frame_rows[row])
             fitted = fit_square(image, self._image_size) if self._image_size else image
             item["image"] = torch.from_numpy(fitted).permute(2, 0, 1).float() / 255
         return item

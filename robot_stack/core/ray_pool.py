@@ -31,25 +31,22 @@ class RayPool:
             os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         import ray
 
-        self._ray, self._open = ray, ExitStack()
-        self._open.enter_context(redirect_stdout(sys.stderr))  # Ray prints there when a worker dies.
-        self._open.callback(ray.shutdown)
-        try:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except Exception as error:  # Ray raises many unrelated types.
-            self.close()
-            raise RobotStackError(
-                f"Ray at {address} refused the connection ({one_line(error):.160}); run it on one of the "
-                "cluster's machines, with the same Python, Ray and RAY_AUTH_TOKEN."
-            ) from None
-        try:
+        self._ray = ray
+        with ExitStack() as stack:
+            stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints there when a worker dies.
+            stack.callback(ray.shutdown)
+            try:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            except Exception as error:  # Ray raises many unrelated types.
+                raise RobotStackError(
+                    f"Ray at {address} refused the connection ({one_line(error):.160}); run it on one of the "
+                    "cluster's machines, with the same Python, Ray and RAY_AUTH_TOKEN."
+                ) from None
             self.size = int(ray.cluster_resources().get("CPU", 0))
             if not self.size:
                 raise InputError(f"The cluster at {address} has no CPUs; start a node with some.")
             self._check_nodes(folders)
-        except BaseException:
-            self.close()
-            raise
+            self._open = stack.pop_all()
         self._task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run_job)
 
     def submit(self, job: Callable[[Any], Any], item: Any) -> Callable[[float], Any]:

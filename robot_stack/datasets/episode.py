@@ -115,6 +115,10 @@ class EpisodeFile:
             for png in checked_rows(file[f"cameras/{camera}"], "depth_png", range(self.frame_count(camera))):
                 yield decode_depth(png) / 1000
 
+    def image(self, camera: str, row: int = 0) -> Image:
+        (image,) = self.images(camera, [row])
+        return image
+
     def images(self, camera: str, rows: Iterable[int] | None = None) -> Iterator[Image]:
         """The camera's decoded frames at `rows`, or all of them."""
         with reading(self.path) as file:

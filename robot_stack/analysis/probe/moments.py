@@ -24,7 +24,7 @@ class Moment:
 
     def observation(self, inputs: ProbeInput, manifest: Manifest) -> Observation:
         nearest = np.abs(self.demo.frame_stamps_ns(inputs.camera) - self.frame_stamp_ns).argmin()
-        (image,) = self.demo.images(inputs.camera, [int(nearest)])
+        image = self.demo.image(inputs.camera, int(nearest))
         return build_observation(
             {MAIN_IMAGE: image}, self.state, inputs.instruction, manifest.image_size, manifest.resize
         )

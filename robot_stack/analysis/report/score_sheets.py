@@ -36,7 +36,7 @@ def write_score_sheet(trials: Sequence[TrialEpisode], rater: str, out: Path, lis
 def marking_image(trial: TrialEpisode, camera: str, height_m: float, marks: Mapping[str, Point]) -> bytes:
     """A PNG of the first frame with pixel axes, the planned spots as rings, and the marks as crosses."""
     calibration = calibration_of(trial.episode, camera)
-    (image,) = trial.episode.images(camera, [0])
+    image = trial.episode.image(camera)
     with canvas(10, 0.5 + 10 * image.shape[0] / image.shape[1]) as figure:
         axes = figure.add_subplot(xlabel="Across. Rings are planned spots, and crosses marks.", ylabel="Down")
         axes.imshow(image)

@@ -47,8 +47,8 @@ class ExportClip:
         return self.view.episode.info.instruction
 
     def camera_size(self) -> Size:
-        (image,) = self.view.episode.images(self.view.camera, self.frame_rows[:1])
-        return image.shape[0], image.shape[1]
+        height, width, _ = self.view.episode.image(self.view.camera, self.frame_rows[0]).shape
+        return height, width
 
     def images(self, size: Size, every: int = 1) -> Iterator[Image]:
         for image in self.view.episode.images(self.view.camera, self.frame_rows[::every]):

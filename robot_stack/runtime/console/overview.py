@@ -96,7 +96,7 @@ def show_reference(access: InjectedStudy, camera: Annotated[str, Query(pattern=r
         return Response(study.views.path(camera, number).read_bytes(), media_type="image/jpeg")
     for entry in study.store.catalogue().kept[:1]:
         if camera in (episode := entry.open()).cameras():
-            (image,) = episode.images(camera, [0])
+            image = episode.image(camera)
             return Response(encode_jpeg(image), media_type="image/jpeg")
     raise NotFoundError(f"The camera {camera} has no reference image before its first episode.")
 

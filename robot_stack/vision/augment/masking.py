@@ -122,7 +122,7 @@ class MaskRequest:
         if (found := self.cached()) is not None:
             return found
         camera = self.demo.info.camera
-        (first,) = self.demo.images(camera, [0])
+        first = self.demo.image(camera)
         keyframes = keyframes_of(self.demo.frame_count(camera), self.models.keyframes)
         with self.models.segmenter() as segment:
             masks = track(self.demo.images(camera), self._prompt(first), keyframes, segment)

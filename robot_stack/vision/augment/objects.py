@@ -104,7 +104,7 @@ class Objects:
             rows = np.random.RandomState(seed % 2**32).permutation(len(self._demos))[:_MAX_PLACES]
             grasps_m = (self._grasps_m[self._demos[row].info.id] for row in rows)
             places_m = [each for each in grasps_m if each is not None]
-            jobs.append(_ObjectJob(group, own, grippers, donor, places_m, seed, staging))
+            jobs.append(partial(_paste, group, own, grippers, donor, places_m, seed, staging))
         return jobs
 
     def _mask_request(self, demo: EpisodeFile) -> MaskRequest | None:
@@ -134,36 +134,32 @@ class Objects:
         return sorted(self._library[value], key=rank)[:_DONORS_TRIED]
 
 
-@dataclass(frozen=True)
-class _ObjectJob:
-    wanted: Episodes
-    own: MaskRequest
-    grippers: Sequence[MaskRequest]
-    donor: MaskRequest
-    places_m: Sequence[Floats]
-    """Where objects stood in other demos."""
-    seed: int
-    staging: Path
+def _paste(
+    wanted: Episodes,
+    own: MaskRequest,
+    grippers: Sequence[MaskRequest],
+    donor: MaskRequest,
+    places_m: Sequence[Floats],
+    seed: int,
+    staging: Path,
+) -> None:
+    """Writes one demo's new episodes. `places_m` are where objects stood in other demos."""
+    demo, camera, masks = own.demo, own.demo.info.camera, own.masks()
+    clip = SwapClip(partial(demo.images, camera), masks, [each.masks() for each in grippers])
+    here, there = (seen_at(each, grasp_point_m(each)) for each in (demo, donor.demo))
+    pasted = Cutout.of(donor.demo.image(donor.demo.info.camera), donor.masks()[0])
+    scale = here[1] / there[1] if here and there else size_of(masks[0]) / size_of(pasted.mask)
 
-    def __call__(self) -> None:
-        demo, donor = self.own.demo, self.donor.demo
-        camera, masks = demo.info.camera, self.own.masks()
-        clip = SwapClip(partial(demo.images, camera), masks, [each.masks() for each in self.grippers])
-        (image,) = donor.images(donor.info.camera, [0])
-        here, there = (seen_at(each, grasp_point_m(each)) for each in (demo, donor))
-        pasted = Cutout.of(image, self.donor.masks()[0])
-        scale = here[1] / there[1] if here and there else size_of(masks[0]) / size_of(pasted.mask)
-
-        seen = [found for point_m in self.places_m if here and (found := seen_at(demo, point_m))]
-        place = clip.free_place([np.array(pixel) for pixel, _ in seen], self.seed)
-        nearness = next((each / here[1] for pixel, each in seen if here and (place == pixel).all()), 1.0)
-        for each in self.wanted:
-            if each.method == SWAP:
-                original = ScaledCutout(Cutout.of(clip.first, masks[0]), nearness)
-                images = clip.edited(ScaledCutout(pasted, scale), original, place)
-            else:
-                images = clip.edited(None, ScaledCutout(pasted, scale * nearness), place)
-            each.write(self.staging, map(encode_jpeg, images), camera)
+    seen = [found for point_m in places_m if here and (found := seen_at(demo, point_m))]
+    place = clip.free_place([np.array(pixel) for pixel, _ in seen], seed)
+    nearness = next((each / here[1] for pixel, each in seen if here and (place == pixel).all()), 1.0)
+    for each in wanted:
+        if each.method == SWAP:
+            original = ScaledCutout(Cutout.of(clip.first, masks[0]), nearness)
+            images = clip.edited(ScaledCutout(pasted, scale), original, place)
+        else:
+            images = clip.edited(None, ScaledCutout(pasted, scale * nearness), place)
+        each.write(staging, map(encode_jpeg, images), camera)
 
 
 def _key(demo: EpisodeFile) -> tuple[list[tuple[str, str]], int, str]:

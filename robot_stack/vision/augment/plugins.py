@@ -15,6 +15,8 @@ from robot_stack.core.types import Floats, Image
 from robot_stack.robot.calibration import Calibration
 
 Camera = tuple[str, Calibration | None]
+Render = Callable[[Image, Floats | None], Image]
+"""Takes an image and its depth in metres, if it has any, and gives the view of another camera."""
 
 _SIDES_PX = range(16, 4097)
 
@@ -33,7 +35,7 @@ class NovelView:
         _load(text)
         return cls(text)
 
-    def between(self, source: Camera, target: Camera) -> Callable[[Image, Floats | None], Image]:
+    def between(self, source: Camera, target: Camera) -> Render:
         def render(image: Image, depth_m: Floats | None) -> Image:
             function = _load(self.name)
             try:

@@ -1,8 +1,7 @@
 """Viewpoint augmentation: adds each demo from the other cameras, as recorded or synthesised."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -10,7 +9,7 @@ from pydantic import JsonValue
 from robot_stack.core.errors import InputError, check_choice
 from robot_stack.core.images import decode_jpeg, encode_jpeg
 from robot_stack.core.progress import Listener
-from robot_stack.core.types import Floats, Image
+from robot_stack.core.types import Image
 from robot_stack.core.workers import Workers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import SECOND_VIEW
@@ -18,7 +17,7 @@ from robot_stack.datasets.study import Study
 from robot_stack.robot.calibration import Calibration
 from robot_stack.vision.augment.compositing import backdrop
 from robot_stack.vision.augment.episode import AugmentedEpisode, Episodes, sources_of
-from robot_stack.vision.augment.plugins import NovelView
+from robot_stack.vision.augment.plugins import NovelView, Render
 from robot_stack.vision.augment.reprojection import Reprojection
 from robot_stack.vision.augment.run import Job
 from robot_stack.vision.vectors import digest
@@ -55,7 +54,7 @@ class Viewpoints:
         recorded = {name: each for demo in self._demos for name, each in demo.info.calibration.items()}
         self._calibration = recorded | dict(calibration or {})
         self._given = dict(calibration or {})
-        self._backdrop = functools.cache(self._backdrop_of)
+        self._backdrop = cache(self._backdrop_of)
 
     def plan(self, source: EpisodeFile) -> list[AugmentedEpisode]:
         info, recorded, planned = source.info, source.cameras(), []
@@ -92,7 +91,9 @@ class Viewpoints:
         jobs: list[Job] = []
         for group in wanted:
             backdrops, calibration = list(map(backdrop_for, group)), self._source_calibration(group[0].source)
-            jobs.append(_ViewpointJob(group, backdrops, calibration, self._table_m, self._model, staging))
+            jobs.append(
+                partial(_write_views, group, backdrops, calibration, self._table_m, self._model, staging)
+            )
         return jobs
 
     def _source_calibration(self, source: EpisodeFile) -> Calibration | None:
@@ -124,48 +125,48 @@ class Viewpoints:
         return encode_jpeg(backdrop(images)) if images else None
 
 
-@dataclass(frozen=True)
-class _ViewpointJob:
-    wanted: Episodes
-    backdrops: Sequence[bytes | None]
-    calibration: Calibration | None
-    table_m: float
-    model: NovelView | None
-    staging: Path
+def _write_views(
+    wanted: Episodes,
+    backdrops: Sequence[bytes | None],
+    calibration: Calibration | None,
+    table_m: float,
+    model: NovelView | None,
+    staging: Path,
+) -> None:
+    """Writes one demo's new episodes. `calibration` is that of the demo's own camera."""
+    for each, jpeg in zip(wanted, backdrops, strict=True):
+        camera = each.source.info.camera
+        if each.method == SECOND_VIEW:
+            each.write(staging, each.source.jpegs(each.camera), each.camera)
+        elif model:
+            render = model.between((camera, calibration), (each.camera, each.calibration))
+            each.write(staging, _synthesised(each, render), camera)
+        else:
+            render = _warp(calibration, each.calibration, table_m, jpeg)
+            each.write(staging, _synthesised(each, render, calibration), camera)
 
-    def __call__(self) -> None:
-        for each, jpeg in zip(self.wanted, self.backdrops, strict=True):
-            if each.method == SECOND_VIEW:
-                each.write(self.staging, each.source.jpegs(each.camera), each.camera)
-            else:
-                jpegs = self._synthesised(each, self._renderer(each, jpeg))
-                each.write(self.staging, jpegs, each.source.info.camera)
 
-    def _synthesised(
-        self, each: AugmentedEpisode, render: Callable[[Image, Floats | None], Image]
-    ) -> Iterator[bytes]:
-        source, camera = each.source, each.source.info.camera
-        depths = source.depths_m(camera) if each.method != "plane" and source.has_depth(camera) else None
-        for image in source.images(camera):
-            optics = self.calibration
-            if optics and not self.model and image.shape[:2] != (optics.height, optics.width):
-                raise InputError(
-                    f"The calibration of {camera} is for {optics.width}x{optics.height}, and "
-                    f"{source.path.stem} is not; give the --rig that it was recorded with."
-                )
-            yield encode_jpeg(render(image, next(depths) if depths else None))
+def _synthesised(
+    each: AugmentedEpisode, render: Render, optics: Calibration | None = None
+) -> Iterator[bytes]:
+    """The new view's JPEGs. If `optics` are given, the source's images must have their size."""
+    source, camera = each.source, each.source.info.camera
+    depths = source.depths_m(camera) if each.method != "plane" and source.has_depth(camera) else None
+    for image in source.images(camera):
+        if optics and image.shape[:2] != (optics.height, optics.width):
+            raise InputError(
+                f"The calibration of {camera} is for {optics.width}x{optics.height}, and "
+                f"{source.path.stem} is not; give the --rig that it was recorded with."
+            )
+        yield encode_jpeg(render(image, next(depths) if depths else None))
 
-    def _renderer(
-        self, each: AugmentedEpisode, jpeg: bytes | None
-    ) -> Callable[[Image, Floats | None], Image]:
-        if self.model:
-            source = each.source.info.camera, self.calibration
-            return self.model.between(source, (each.camera, each.calibration))
-        assert self.calibration is not None
-        assert each.calibration is not None
-        still = decode_jpeg(jpeg) if jpeg else None
-        fits = still is not None and still.shape[:2] == (each.calibration.height, each.calibration.width)
-        warp = Reprojection(self.calibration, each.calibration, self.table_m, still if fits else None)
-        return lambda image, depth_m: (
-            warp.by_plane(image) if depth_m is None else warp.by_depth(image, depth_m)
-        )
+
+def _warp(
+    source: Calibration | None, target: Calibration | None, table_m: float, jpeg: bytes | None
+) -> Render:
+    assert source is not None
+    assert target is not None
+    still = decode_jpeg(jpeg) if jpeg else None
+    fits = still is not None and still.shape[:2] == (target.height, target.width)
+    warp = Reprojection(source, target, table_m, still if fits else None)
+    return lambda image, depth_m: warp.by_plane(image) if depth_m is None else warp.by_depth(image, depth_m)

@@ -1,7 +1,7 @@
 """Fits a camera's intrinsics to detections of a board."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -66,7 +66,7 @@ def fit_intrinsics(detections: Mapping[str, BoardDetection], width: int, height:
         fit = _solve(views, width, height)
     tilt = tilt_deg(fit.intrinsics, list(views.values()))
     _check(fit, list(views.values()), tilt, slack)
-    cautions = _cautions(fit, tilt, slack)
+    cautions = list(_cautions(fit, tilt, slack))
     if covered:
         cautions.append(f"Left out, as part of the board is hidden: {', '.join(covered)}.")
     if poor:
@@ -155,25 +155,23 @@ def _check(fit: IntrinsicsFit, views: Sequence[BoardDetection], tilt: float, sla
         )
 
 
-def _cautions(fit: IntrinsicsFit, tilt: float, slack: float) -> list[str]:
-    cautions = []
+def _cautions(fit: IntrinsicsFit, tilt: float, slack: float) -> Iterator[str]:
     if len(fit.residuals_px) < GOOD_VIEWS:
-        cautions.append(f"Only {len(fit.residuals_px)} views were used; {GOOD_VIEWS} or more are better.")
+        yield f"Only {len(fit.residuals_px)} views were used; {GOOD_VIEWS} or more are better."
     if fit.coverage < GOOD_COVERAGE:
-        cautions.append(
+        yield (
             f"The board covered {fit.coverage:.0%} of the image, and distortion elsewhere is a guess; "
             "show it near the edges too."
         )
     if tilt < _NEARLY_PARALLEL_DEG:
-        cautions.append(
+        yield (
             f"The views are within {tilt:.0f} degrees of parallel, so the focal length may be out by 10% or "
             f"more; {_TILT_ADVICE}."
         )
     elif fit.focal_error > _GOOD_FOCAL_ERROR or tilt < GOOD_TILT_DEG:
-        cautions.append(
+        yield (
             f"The views differ by up to {tilt:.0f} degrees, and fix the focal length to "
             f"{fit.focal_error:.1%}; {_TILT_ADVICE}."
         )
     if fit.residual_px > _GOOD_RESIDUAL_PX * slack:
-        cautions.append(f"A residual of {fit.residual_px:.2f} px is high; keep the board flat and still.")
-    return cautions
+        yield f"A residual of {fit.residual_px:.2f} px is high; keep the board flat and still."

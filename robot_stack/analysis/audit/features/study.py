@@ -77,8 +77,7 @@ def _thumbnail(entry: CatalogueEntry) -> Image:
 
 
 def first_frame(entry: CatalogueEntry) -> Image:
-    (image,) = EpisodeFile.open(entry.path).images(entry.camera, [0])
-    return image
+    return EpisodeFile.open(entry.path).image(entry.camera)
 
 
 def concatenate_features(parts: Sequence[Vectors]) -> Vectors:
