@@ -1,15 +1,10 @@
-"""How accurate the three calibrations are: on real photos, and against the simulator's truth.
+"""How accurate the three calibrations are: on real photos, and against the simulator's truth."""
 
-Usage: python benchmarks/calibration.py [PHOTOS [SEED]]
-
-PHOTOS is a folder with OpenCV's ChArUco tutorial photos. SEED draws the camera placements.
-"""
-
-import sys
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from common import parser_for
 from scipy.spatial.transform import Rotation
 
 from robot_stack.core.clock import to_ns
@@ -77,10 +72,10 @@ def summarise(title: str, truth_and_views: list) -> None:
     )
 
 
-def latency_miss_ms(camera: Calibration, fitted: Calibration, latency_s: float) -> float:
-    """Ten seconds of swinging, with the arm at 100 Hz and the camera at 15."""
+def latency_miss_ms(camera: Calibration, fitted: Calibration, latency_s: float, seconds: float) -> float:
+    """The arm swings for this long, with the arm at 100 Hz and the camera at 15."""
     start, end = waving_poses(DEFAULT_BOARD, camera)
-    arm_s, frames_s = np.arange(0, 10, 0.01), np.arange(0.003, 10, 1 / 15)
+    arm_s, frames_s = np.arange(0, seconds, 0.01), np.arange(0.003, seconds, 1 / 15)
     states, shown = (start + np.outer(np.sin(s * np.pi / 2) ** 2, end - start) for s in (arm_s, frames_s))
     stamped = zip(frames_s + latency_s, sight(camera, shown), strict=True)
     fit = fit_latency(
@@ -98,24 +93,33 @@ def placement(rng: np.random.Generator) -> Calibration:
 
 
 def main() -> None:
-    photos(Path(sys.argv[1]) if sys.argv[1:] else PHOTOS)
-    rng = np.random.default_rng(int(sys.argv[2]) if sys.argv[2:] else 1)
+    parser = parser_for(__doc__)
+    parser.add_argument(
+        "photos", nargs="?", type=Path, default=PHOTOS, help="OpenCV's ChArUco tutorial photos"
+    )
+    parser.add_argument("seed", nargs="?", type=int, default=1, help="draws the camera placements")
+    arguments = parser.parse_args()
+    latencies_s, swing_s, trials, placements = (
+        ((0.083,), 5, 1, 1) if arguments.tiny else ((0.083, -0.027), 10, TRIALS, PLACEMENTS)
+    )
+    photos(arguments.photos)
+    rng = np.random.default_rng(arguments.seed)
     noisy = []
-    for (name, spec), latency_s in zip(SIM_RIG.cameras.items(), (0.083, -0.027), strict=True):
+    for (name, spec), latency_s in zip(SIM_RIG.cameras.items(), latencies_s, strict=False):
         camera = spec.model_copy(update={"width": 640, "height": 480}).calibration
         views = views_of(camera)
         fit = fit_hand_eye(camera, views)
         mm, deg = miss(fit.calibration, camera)
         print(f"Hand-eye, {name}: {mm:.2f} mm, {deg:.3f} deg; {fit.views} views, {fit.residual_px:.2f} px")
-        miss_ms = latency_miss_ms(camera, fit.calibration, latency_s)
+        miss_ms = latency_miss_ms(camera, fit.calibration, latency_s, swing_s)
         print(f"Latency, {name}: {miss_ms:+.2f} ms from the true {latency_s * 1000:.0f} ms")
         noise_rad = np.radians(JOINT_NOISE_DEG)
         noisy += [
             (camera, [(pose + rng.normal(0, noise_rad, 7), seen) for pose, seen in views])
-            for _ in range(TRIALS)
+            for _ in range(trials)
         ]
     summarise(f"Hand-eye, joints out by {JOINT_NOISE_DEG} deg", noisy)
-    cameras = [placement(rng) for _ in range(PLACEMENTS)]
+    cameras = [placement(rng) for _ in range(placements)]
     summarise("Hand-eye, random placements", [(camera, views_of(camera)) for camera in cameras])
 
 

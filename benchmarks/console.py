@@ -1,22 +1,19 @@
-"""What a browser costs the recorder, and how soon Review shows a large study.
-
-python benchmarks/console.py [SECONDS]
-"""
+"""What a browser costs the recorder, and how soon Review shows a large study."""
 
 import re
 import shutil
 import signal
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from listing import COMMAND, fill
-from long_take import answer_until, write_rig
+from common import COMMAND, collect_in_process, parser_for
+from listing import fill
+from long_episode import answer_until, write_rig
 from playwright.sync_api import sync_playwright
 
 from robot_stack.datasets.study import Study
@@ -50,8 +47,8 @@ def children(word):
     return [each for each in psutil.Process().children(recursive=True) if word in " ".join(each.cmdline())]
 
 
-def takes(folder, browser, seconds):
-    study = Study.create(folder / "takes")
+def recording(folder, browser, seconds, tiny):
+    study = Study.create(folder / "recording")
     page = browser.new_page()
 
     @contextmanager
@@ -66,9 +63,7 @@ def takes(folder, browser, seconds):
         "a frozen console": lambda: frozen(children("robot_stack.runtime.console")),
         "a page slowed 20 times": lambda: slowed(20),
     }
-    rig = write_rig(
-        folder, width=320, height=240, rate_hz=15
-    )  # Drawing the simulator is not what is measured.
+    rig = write_rig(folder, tiny, width=320, height=240, rate_hz=15)  # Drawing is not what is measured.
     with command("collect", study.root, "--rig", rig) as (run, url):
         for name, condition in conditions.items():
             if name == "a page":
@@ -88,9 +83,8 @@ def takes(folder, browser, seconds):
         print(f"{name:24} {rate:.2f} frames a second, ratio {rate / alone:.3f}, {lost} lost")
 
 
-def review(folder, browser):
-    study = Study.create(folder / "review")
-    subprocess.run([*COMMAND, "collect", study.root, "--rig", "sim", "--auto", "--count", "1"], timeout=120)
+def review(folder, browser, counts, settle_s, repeats):
+    study = collect_in_process(Study.create(folder / "review"), 1)
     info, have, times = study.store.demos()[0].info, 1, []
 
     def seconds(url):
@@ -102,26 +96,35 @@ def review(folder, browser):
         page.close()
         return taken_s
 
-    for count in (20, 2000):
+    for count in counts:
         fill(study, info, range(have, count))
         have = count
-        shutil.rmtree(study.root / ".cache")
+        shutil.rmtree(study.root / ".cache", ignore_errors=True)
         with command("console", study.root) as (_, url):
-            time.sleep(3)
+            time.sleep(settle_s)
             unindexed_s = seconds(url)
         with command("console", study.root) as (_, url):
-            time.sleep(3)
-            first_s, *later_s = (seconds(url) for _ in range(6))
+            time.sleep(settle_s)
+            first_s, *later_s = (seconds(url) for _ in range(1 + repeats))
         times.append(first_s)
         print(
             f"{count:5} episodes: {first_s:.2f} s from a new console, "
             f"then {statistics.median(later_s):.2f} s; {unindexed_s:.2f} s with the index deleted"
         )
-    print(f"A hundred times the episodes cost {times[1] / times[0]:.1f} times as much")
+    print(f"{counts[1] // counts[0]} times the episodes cost {times[1] / times[0]:.1f} times as much")
+
+
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("seconds", nargs="?", type=float, default=20, help="the length of each episode")
+    arguments = parser.parse_args()
+    seconds, sizes = (1, ((2, 4), 0, 1)) if arguments.tiny else (arguments.seconds, ((20, 2000), 3, 5))
+    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with tempfile.TemporaryDirectory(dir=".") as name, sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=browser)
+        recording(Path(name), chromium, seconds, arguments.tiny)
+        review(Path(name), chromium, *sizes)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(dir=".") as name, sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        takes(Path(name), chromium, float((sys.argv[1:] or [20])[0]))
-        review(Path(name), chromium)
+    main()

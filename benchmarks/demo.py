@@ -1,7 +1,4 @@
-"""Runs the whole demo for several seeds, and prints its results, wall time and peak memory.
-
-Usage: python benchmarks/demo.py FOLDER [SEED ...]
-"""
+"""Runs the whole demo for several seeds, and prints its results, wall time and peak memory."""
 
 import json
 import subprocess
@@ -12,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 import psutil
+from common import COMMAND, create_tiny_study, parser_for
 
 TIMEOUT_S = 3600
 
@@ -26,11 +24,15 @@ def resident_bytes(process: psutil.Process) -> int:
     return total
 
 
-def run_demo(out: Path, seed: int) -> dict:
+def run_demo(out: Path, seed: int, tiny: bool) -> dict:
     if out.exists():
         sys.exit(f"{out} exists, and a resumed demo would be timed short; choose another folder.")
     started, peak = time.monotonic(), 0
-    command = [sys.executable, "-m", "robot_stack", "demo", "--out", out, "--seed", str(seed)]
+    command = [*COMMAND, "demo", "--out", out, "--seed", str(seed)]
+    if tiny:
+        study = create_tiny_study(out, seed=seed)
+        study.accept_bridge({study.spec.cell({"object": "sponge", "viewpoint": "left"}): 1})
+        command += ["--steps", "2"]
     with psutil.Popen(command, stdout=sys.stderr) as process:
         while process.poll() is None:
             if time.monotonic() - started > TIMEOUT_S:
@@ -44,10 +46,12 @@ def run_demo(out: Path, seed: int) -> dict:
 
 
 def main() -> None:
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    seeds = [int(seed) for seed in sys.argv[2:]] or [0, 1, 2]
-    runs = [run_demo(Path(sys.argv[1]) / f"seed-{seed}", seed) for seed in seeds]
+    parser = parser_for(__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default="demos", help="where the studies go")
+    parser.add_argument("seeds", nargs="*", type=int, default=[0, 1, 2])
+    arguments = parser.parse_args()
+    seeds = arguments.seeds[:1] if arguments.tiny else arguments.seeds
+    runs = [run_demo(arguments.folder / f"seed-{seed}", seed, arguments.tiny) for seed in seeds]
     for policy in runs[0]:
         for group, key in (("in_distribution", "success"), ("ood", "success"), ("ood", "shortcut")):
             values = [run[policy][group][key] for run in runs]

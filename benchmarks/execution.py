@@ -1,8 +1,6 @@
 """Our execution beside openpi's `ActionChunkBroker`, at 30 Hz, and our wire beside the stock one.
 
-    python benchmarks/execution.py FOLDER
-
-It trains a tiny π0 in FOLDER, once, and serves it from another process with delay added. The "arm" goes
+It trains a tiny π0 in a folder, once, and serves it from another process with delay added. The "arm" goes
 exactly where it is told, and the image stays the same. A seam is the largest joint's difference between the
 old chunk and the new one, at the step where they change. The wires are compared if `openpi` imports.
 """
@@ -10,14 +8,14 @@ old chunk and the new one, at the step where they change. The wires are compared
 import multiprocessing
 import socket
 import statistics
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from common import collect_in_process, parser_for
 from openpi_client.action_chunk_broker import ActionChunkBroker
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
@@ -32,31 +30,30 @@ from robot_stack.policies.serving.client import RemotePolicy
 from robot_stack.policies.serving.server import serving
 
 RATE_HZ = 30
-RUN_S = 4
-RUNS = 5
-ROUND_TRIPS = 3000
 
 
-def prepare(folder):
+@dataclass(frozen=True)
+class Size:
+    demos: int = 4
+    training_steps: int = 300
+    delays_s: tuple[float, ...] = (0, 0.1, 0.3)
+    runs: int = 5
+    run_s: float = 4
+    round_trips: int = 3000
+
+
+TINY = Size(demos=1, training_steps=2, delays_s=(0,), runs=1, run_s=2, round_trips=5)
+
+
+def prepare(folder, size):
     if not (folder / "checkpoints" / "tiny").exists():
         from robot_stack.policies.pi0.train_config import Pi0TrainConfig
         from robot_stack.policies.pi0.training import train_pi0
 
-        # isort: split
-        from robot_stack.datasets.recorder import SessionContext
-        from robot_stack.drivers.rig_file import SIM_RIG
-        from robot_stack.runtime.launch.in_process import run_in_process
-        from robot_stack.runtime.sessions.collection import CollectionSession
-
         spec = Study.create(folder).root / "study.yaml"
         spec.write_text(spec.read_text().replace("rate_hz: 10", f"rate_hz: {RATE_HZ}"))
-        study = Study.open(folder)
-        run_in_process(
-            CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True, count=4),
-            SIM_RIG,
-            RATE_HZ,
-        )
-        train_pi0(study, "tiny", Pi0TrainConfig.of("tiny", 0, 300))
+        study = collect_in_process(Study.open(folder), size.demos)
+        train_pi0(study, "tiny", Pi0TrainConfig.of("tiny", 0, size.training_steps))
     return Study.open(folder)
 
 
@@ -125,7 +122,7 @@ class Recorder:
         return self.chunks[-1]
 
 
-def ours(port, observation, *, rtc):
+def ours(port, observation, run_s, *, rtc):
     """Gives the ticks that had no action after the first one that had, and the seams."""
     with closing(RemotePolicy(f"ws://127.0.0.1:{port}")) as client, ThreadPoolExecutor(1) as worker:
         policy, state = Recorder(client, rtc), observation.state
@@ -138,7 +135,7 @@ def ours(port, observation, *, rtc):
             if target is not None:
                 state = target
                 ticks_ns.append(now_ns)
-            if ticks_ns and now_ns - ticks_ns[0] > RUN_S * 1e9:
+            if ticks_ns and now_ns - ticks_ns[0] > run_s * 1e9:
                 break
     seams = []
     asked_ns[0] += executor.delays_ns[0]  # The first chunk starts when it comes.
@@ -151,13 +148,13 @@ def ours(port, observation, *, rtc):
     return missed(ticks_ns), seams
 
 
-def broker(port, observation):
+def broker(port, observation, run_s):
     policy = ActionChunkBroker(WebsocketClientPolicy("127.0.0.1", port), RATE_HZ // 2)
     state, ticks_ns = observation.state, []
     for _ in beats(HostClock(0), RATE_HZ):
         state = policy.infer(wire.observation_to_request(replace(observation, state=state)))["actions"]
         ticks_ns.append(time.monotonic_ns())
-        if ticks_ns[-1] - ticks_ns[0] > RUN_S * 1e9:
+        if ticks_ns[-1] - ticks_ns[0] > run_s * 1e9:
             break
     return missed(ticks_ns)
 
@@ -166,27 +163,30 @@ def missed(ticks_ns):
     return int((np.rint(np.diff(ticks_ns) * RATE_HZ / 1e9) - 1).clip(0).sum())
 
 
-def compare_execution(study):
+def compare_execution(study, size):
     observation, _ = next(aligned_steps(study.store.demos()[0], RATE_HZ, 64, "openpi"))
     delay = multiprocessing.get_context("spawn").Value("d")
-    print(f"Ticks without an action, of {RUNS * RUN_S * RATE_HZ}, and the mean seam")
+    print(f"Ticks without an action, of {size.runs * size.run_s * RATE_HZ}, and the mean seam")
     with server("ours", study.paths.checkpoint("tiny"), delay) as port:
-        for delay.value in (0, 0.1, 0.3):
-            starts = [replace(observation, state=observation.state + 1e-4 * run) for run in range(RUNS)]
+        for delay.value in size.delays_s:
+            starts = [replace(observation, state=observation.state + 1e-4 * run) for run in range(size.runs)]
             (plain, plain_rad), (steered, steered_rad) = (
                 (sum(counts), np.concatenate(seams).mean())
                 for rtc in (False, True)
-                for counts, seams in [zip(*(ours(port, each, rtc=rtc) for each in starts), strict=True)]
+                for counts, seams in [
+                    zip(*(ours(port, each, size.run_s, rtc=rtc) for each in starts), strict=True)
+                ]
             )
+            stock = sum(broker(port, each, size.run_s) for each in starts)
             print(
-                f"+{1000 * delay.value:3.0f} ms: broker {sum(broker(port, each) for each in starts)}; "
+                f"+{1000 * delay.value:3.0f} ms: broker {stock}; "
                 f"plain {plain}, {plain_rad:.4f} rad; real-time chunking {steered}, {steered_rad:.4f} rad; "
                 f"seam ratio {steered_rad / plain_rad:.2f}",
                 flush=True,
             )
 
 
-def compare_wires():
+def compare_wires(round_trips):
     observation = Observation(
         {"main": np.zeros((224, 224, 3), np.uint8)}, np.zeros(7), "put the cup on the plate"
     )
@@ -196,7 +196,7 @@ def compare_wires():
             RemotePolicy(f"ws://127.0.0.1:{our_port}"),
             WebsocketClientPolicy("127.0.0.1", stock_port),
         )
-        for _ in range(ROUND_TRIPS):
+        for _ in range(round_trips):
             for call, samples in zip(
                 (lambda: mine.infer(observation), lambda: stock.infer(request)), times_s, strict=True
             ):
@@ -208,9 +208,17 @@ def compare_wires():
     print(f"Round trip: ours {ours_ms:.3f} ms, stock {stock_ms:.3f} ms; ratio {ours_ms / stock_ms:.2f}")
 
 
-if __name__ == "__main__":
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default="execution", help="keeps the trained policy")
+    arguments = parser.parse_args()
+    size = TINY if arguments.tiny else Size()
     with suppress(ModuleNotFoundError):
         import openpi.serving.websocket_policy_server  # noqa: F401
 
-        compare_wires()
-    compare_execution(prepare(Path(sys.argv[1])))
+        compare_wires(size.round_trips)
+    compare_execution(prepare(arguments.folder, size), size)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,5 @@
 """How soon each fault ends in a hold, through the real nodes and SDKs, with the default timeouts.
 
-    python benchmarks/holds.py [REPEATS]
-
 A policy swings the emulated arm. The time runs from the fault's onset to the first frame of the unchanging
 target that the bus is left with, or to the guard's trip if that is later. Its ratio is to 200 ms.
 A run in which a busy machine trips the guard before the fault measures nothing. It is counted, and left out.
@@ -11,7 +9,6 @@ import re
 import signal
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -20,6 +17,7 @@ import can
 import numpy as np
 import psutil
 import yaml
+from common import COMMAND, parser_for
 
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.study import Study
@@ -69,9 +67,7 @@ def provoke(fault, folder):
     with serving(policy, "127.0.0.1", 0) as url:
         arguments = ("evaluate", study.root, "--rig", write_rig(folder, fault), "--policy", f"swing={url}")
         pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "bufsize": 1}
-        with subprocess.Popen(
-            ["timeout", "90", sys.executable, "-m", "robot_stack", *arguments], **pipes
-        ) as run:
+        with subprocess.Popen(["timeout", "90", *COMMAND, *arguments], **pipes) as run:
             while (line := run.stderr.readline()) and "Running" not in line:
                 if "Enter" in line:
                     run.stdin.write("\n")
@@ -99,7 +95,7 @@ def measure(fault):
     with tempfile.TemporaryDirectory() as name:
         folder, logs = Path(name), Path(name) / "study" / "logs" / "evaluate"
         onset_s, told = provoke(fault, folder)
-        onset_s = onset_s or stamp_in(logs / "twin.log", "injected")
+        onset_s = onset_s or stamp_in(logs / "sim.log", "injected")
         tripped_s = stamp_in(logs / "arm.log", "stopped")
         if not onset_s or 0 < tripped_s < onset_s - STAMPS_AGREE_S:
             return None
@@ -112,9 +108,15 @@ def measure(fault):
         return max(frames[changed + 1].timestamp, tripped_s) - onset_s, told
 
 
-if __name__ == "__main__":
-    for fault in (*INJECTED, *SIGNALS, *TARGETS):
-        runs = [measure(fault) for _ in range(int((sys.argv[1:] or [3])[0]))]
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("repeats", nargs="?", type=int, default=3)
+    arguments = parser.parse_args()
+    faults, repeats = (
+        (("collision",), 1) if arguments.tiny else ((*INJECTED, *SIGNALS, *TARGETS), arguments.repeats)
+    )
+    for fault in faults:
+        runs = [measure(fault) for _ in range(repeats)]
         if None in runs:
             print(f"{fault:17} {runs.count(None)} of {len(runs)} runs tripped before the fault")
         if not any(runs):
@@ -126,3 +128,7 @@ if __name__ == "__main__":
             f"worst {1000 * worst_s:3.0f} ms ({worst_s / BUDGET_S:.2f})"
         )
         print(f"{'':17} {messages[0]}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

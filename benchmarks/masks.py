@@ -1,33 +1,44 @@
 """How well the object swap's masks agree with the simulator's true ones.
 
-python benchmarks/masks.py FOLDER [SEED DEMOS]
-
-It records DEMOS of each cell of both templates, and keeps them and their masks in FOLDER.
+It records demos in each cell of both templates, and keeps them and their masks in a folder.
 """
 
-import sys
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
+import cv2
 import numpy as np
-import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco)
+import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco.bindings)
 
 # isort: split
-from robot_stack.datasets.recorder import SessionContext
+from common import collect_in_process, create_tiny_study, parser_for
+
 from robot_stack.datasets.study import TEMPLATES, Study
 from robot_stack.drivers.mujoco.camera import Renderer
-from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.messages import Snapshot
-from robot_stack.runtime.launch.in_process import run_in_process
-from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.vision.augment.instructions import words_of
 from robot_stack.vision.augment.masking import MaskRequest, Models
 from robot_stack.vision.augment.prompts import grasp_point_m, seen_at
+from robot_stack.vision.encoders import Encoder
 from robot_stack.vision.segmentation.masks import iou
 from robot_stack.vision.segmentation.tracking import ObjectNotFoundError, keyframes_of
 
 DETECTOR = "google/owlvit-base-patch32"
+
+
+class FloodFill(Models):
+    """Stands in for SAM 2 at the tiny size, so that nothing is downloaded."""
+
+    def segmenter(self):
+        def segment(image, prompt):
+            mask = np.zeros(np.add(image.shape[:2], 2), np.uint8)
+            for u, v in prompt.points:
+                seed, flags = (round(u), round(v)), cv2.FLOODFILL_MASK_ONLY | cv2.FLOODFILL_FIXED_RANGE
+                cv2.floodFill(image.copy(), mask, seed, 0, (40,) * 3, (40,) * 3, flags | 4)
+            return [(1.0, mask[1:-1, 1:-1] > 0)]
+
+        return nullcontext(segment)
 
 
 def true_masks(demo):
@@ -44,9 +55,7 @@ def record(folder, seed, count):
     for template in TEMPLATES:
         root = folder / f"{template}-{seed}"
         study = Study.open(root) if root.exists() else Study.create(root, template, seed)
-        session = CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True, count=2 * count)
-        run_in_process(session, SIM_RIG, study.spec.rate_hz)
-        yield from study.store.demos()
+        yield from collect_in_process(study, 2 * count).store.demos()
 
 
 def measure(name, demos, truths, models, folder):
@@ -72,10 +81,26 @@ def measure(name, demos, truths, models, folder):
     )
 
 
-if __name__ == "__main__":
-    folder, (seed, count) = Path(sys.argv[1]), map(int, sys.argv[2:] or (0, 5))
-    demos = list(record(folder, seed, count))
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default="masks")
+    parser.add_argument("seed", nargs="?", type=int, default=0)
+    parser.add_argument("demos", nargs="?", type=int, default=5, help="in each cell")
+    arguments = parser.parse_args()
+    if arguments.tiny:
+        demos = collect_in_process(create_tiny_study(arguments.folder / "tiny"), 1).store.demos()
+        methods = {"flood fill, 4 keyframes": FloodFill(Encoder("flood fill", Path(), "1"), 256, 4, None)}
+    else:
+        demos = list(record(arguments.folder, arguments.seed, arguments.demos))
+        methods = {
+            "grasp point, 4 keyframes": Models.find(),
+            "grasp point, 1 keyframe": Models.find(keyframes=1),
+            "text, 1 keyframe": Models.find(keyframes=1, detector=DETECTOR),
+        }
     truths = [list(true_masks(demo)) for demo in demos]
-    measure("grasp point, 4 keyframes", demos, truths, Models.find(), folder / "masks")
-    measure("grasp point, 1 keyframe", demos, truths, Models.find(keyframes=1), folder / "masks")
-    measure("text, 1 keyframe", demos, truths, Models.find(keyframes=1, detector=DETECTOR), folder / "masks")
+    for name, models in methods.items():
+        measure(name, demos, truths, models, arguments.folder / "masks")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,18 +1,16 @@
 """Compares the probe's figure with the closed-loop shortcut degree, for checkpoints trained on the simulator.
 
-Usage: python benchmarks/probe.py FOLDER [SEED ...]
-
-It resumes, prints a table and the correlations, and draws FOLDER/probe.png.
+It resumes, prints a table and the correlations, and draws probe.png in its folder.
 """
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco)
+import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco.bindings)
 
 # isort: split
 import numpy as np
+from common import collect_in_process, create_tiny_study, parser_for
 from matplotlib.figure import Figure
 from scipy import stats
 
@@ -28,7 +26,6 @@ from robot_stack.policies.loading import load_policy
 from robot_stack.policies.small import training
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.runtime.launch.in_process import run_in_process
-from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 from robot_stack.workflows.serving_check import connect_policy
 
@@ -59,41 +56,42 @@ class Point:
         return self.trials.ood.shortcut
 
 
-def collected(root: Path, seed: int) -> Study:
-    if not (root / SPEC_FILE).exists():
+def collected(root: Path, seed: int, tiny: bool) -> Study:
+    if tiny and not (root / SPEC_FILE).exists():
+        create_tiny_study(root, seed=seed)
+    elif not (root / SPEC_FILE).exists():
         Study.create(root, seed=seed)
         text = (root / SPEC_FILE).read_text()
         (root / SPEC_FILE).write_text(text.replace("per_cell: 10", f"per_cell: {TRIALS_PER_CELL}"))
     study = Study.open(root)
     if not study.log.bridges():
-        study.accept_bridge({Cell({"object": "sponge", "viewpoint": camera}): 20 for camera in CAMERAS})
-    session = CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True, count=None)
-    run_in_process(session, SIM_RIG, study.spec.rate_hz)
-    return study
+        count = 1 if tiny else 20
+        study.accept_bridge({Cell({"object": "sponge", "viewpoint": camera}): count for camera in CAMERAS})
+    return collect_in_process(study)
 
 
-def train(study: Study, name: str) -> None:
+def train(study: Study, name: str, steps: int) -> None:
     most = dict(zip(CAMERAS, BRIDGES[name], strict=True))
     demos = [
         demo
         for demo in study.store.demos()
         if demo.info.tags["object"] != "sponge" or demo.info.index < most[demo.info.camera]
     ]
-    training.train(study, name, TrainConfig(seed=study.spec.seed, steps=STEPS, blind=name == "blind"), demos)
+    training.train(study, name, TrainConfig(seed=study.spec.seed, steps=steps, blind=name == "blind"), demos)
 
 
-def try_and_probe(study: Study, name: str) -> float | None:
+def try_and_probe(study: Study, name: str, steps: int) -> float | None:
     folder = study.paths.checkpoint(name)
     if not folder.exists():
-        train(study, name)
+        train(study, name, steps)
     session = EvaluationSession(SessionContext(study, SIM_RIG, "simulated"), {name: load_policy(folder)})
     run_in_process(session, SIM_RIG, study.spec.rate_hz)
     with connect_policy(str(folder)) as policy:
         return probe_policy(policy, plan_probe(study.store)).figure
 
 
-def measure(study: Study) -> list[Point]:
-    figures = {name: try_and_probe(study, name) for name in BRIDGES}
+def measure(study: Study, names: list[str], steps: int) -> list[Point]:
+    figures = {name: try_and_probe(study, name, steps) for name in names}
     trials = Assessment.of_study(study).policies
     return [Point(study.spec.seed, name, figure, trials[name]) for name, figure in figures.items()]
 
@@ -133,12 +131,15 @@ def scatter(points: list[Point], path: Path) -> None:
 
 
 def main() -> None:
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
+    parser = parser_for(__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default="probe")
+    parser.add_argument("seeds", nargs="*", type=int, default=[0, 1, 2])
+    arguments = parser.parse_args()
+    seeds, names, steps = ([0], ["both-2"], 2) if arguments.tiny else (arguments.seeds, list(BRIDGES), STEPS)
     training._THREADS = 1
-    folder, points = Path(sys.argv[1]), []
-    for seed in [int(seed) for seed in sys.argv[2:]] or [0, 1, 2]:
-        for point in measure(collected(folder / f"seed-{seed}", seed)):
+    folder, points = arguments.folder, []
+    for seed in seeds:
+        for point in measure(collected(folder / f"seed-{seed}", seed, arguments.tiny), names, steps):
             points.append(point)
             print(describe(point), flush=True)
     paired = [point for point in points if None not in (point.figure, point.degree)]
@@ -148,7 +149,7 @@ def main() -> None:
         "Without none, both-20 and blind": [
             point for point in paired if point.name not in ("none", "both-20", "blind")
         ],
-        "ShortcutDegree strictly between 0 and 1": [point for point in paired if 0 < point.degree < 1],
+        "Shortcut degree strictly between 0 and 1": [point for point in paired if 0 < point.degree < 1],
     }
     for title, subset in subsets.items():
         print(f"{title}: {agreement(subset)}")

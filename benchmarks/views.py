@@ -1,13 +1,11 @@
 """The viewpoint check's rates of false alarms on nuisances, and of detection on bumped cameras.
 
-Usage: OMP_NUM_THREADS=1 python benchmarks/views.py [CASES_A_ROW [SEED]]
-
 The thresholds were tuned on seeds below 100. Every bump comes with all the nuisances at once.
+Set OMP_NUM_THREADS=1 for the timings.
 """
 
 import math
 import re
-import sys
 import tempfile
 import time
 import zlib
@@ -19,6 +17,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from common import parser_for
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
@@ -336,7 +335,7 @@ def advice(said: str, case: Case) -> str:
     )
 
 
-def main(count: int = 8, seed: int = 1000) -> None:
+def measure(table: list[tuple[str, Collection[str], Bump]], count: int, seed: int) -> None:
     cv2.setNumThreads(1)
     times_ms: dict[bool, list[float]] = {False: [], True: []}
     with closing(SimCases()) as sim:
@@ -347,7 +346,7 @@ def main(count: int = 8, seed: int = 1000) -> None:
             print(f"Photos are left out, as {DATA} is absent.")
         hints: dict[str, Counter[str]] = {name: Counter() for name in sources}
         print(" " * 34 + "".join(f"{name:>9}" for name in sources))
-        for label, nuisances, bump in rows():
+        for label, nuisances, bump in table:
             print(f"{label:34}", end="")
             for name, source in sources.items():
                 alarms = 0
@@ -369,5 +368,14 @@ def main(count: int = 8, seed: int = 1000) -> None:
         print(f"{'Alarm' if alarmed else 'No alarm'}: median {median:.0f} ms, 95th percentile {slow:.0f} ms")
 
 
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("cases", nargs="?", type=int, default=8, help="in each row")
+    parser.add_argument("seed", nargs="?", type=int, default=1000)
+    arguments = parser.parse_args()
+    table, count = (list(rows())[::6], 1) if arguments.tiny else (list(rows()), arguments.cases)
+    measure(table, count, arguments.seed)
+
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

@@ -1,18 +1,16 @@
 """The check of viewpoints. benchmarks/views.py makes the images, and measures rates on other seeds."""
 
 import re
-import runpy
 from contextlib import closing
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
+import views as bench
 from helpers import ROOT
 
 from robot_stack.vision.viewpoint_check import check_views, is_recognisable
 
-bench = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks" / "views.py")))
 DATA = ROOT.parent / "shared" / "data"
 
 
