@@ -10,7 +10,6 @@ The audit is given no tags. They only score what it found.
 import json
 import resource
 import shutil
-import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -18,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from common import collect_in_process, create_tiny_study, parser_for, write_tiny_encoders
 
 from robot_stack.analysis.audit.features import audit_features
 from robot_stack.analysis.audit.features.analysis import analyse
@@ -36,24 +36,14 @@ OBJECTS, CAMERAS = ("tissue_bag", "snack_bag"), ("left", "right")
 WIDTHS = (384, 768)
 
 
-def collected(study):
-    from robot_stack.datasets.recorder import SessionContext
-    from robot_stack.drivers.rig_file import SIM_RIG
-    from robot_stack.runtime.launch.in_process import run_in_process
-    from robot_stack.runtime.sessions.collection import CollectionSession
-
-    run_in_process(CollectionSession(SessionContext(study, SIM_RIG, "simulated"), auto=True), SIM_RIG, 10)
-    return study
-
-
 def confounded(root):
-    return collected(Study.create(root))
+    return collect_in_process(Study.create(root))
 
 
 def bridged(root, cameras=CAMERAS):
     study = Study.open(shutil.copytree(root.with_name("confounded"), root))
     study.accept_bridge({study.spec.cell({"object": "sponge", "viewpoint": each}): 20 for each in cameras})
-    return collected(study)
+    return collect_in_process(study)
 
 
 def with_cameras(root, cameras):
@@ -64,11 +54,11 @@ def with_cameras(root, cameras):
         for camera in cameras
     ]
     path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | {"cells": cells, "held_out": []}))
-    return collected(Study.open(root))
+    return collect_in_process(Study.open(root))
 
 
-def sim(folder):
-    import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco)
+def sim(folder, tiny):
+    import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco.bindings)
 
     makers = {
         "confounded": confounded,
@@ -76,12 +66,17 @@ def sim(folder):
         "one-sided": lambda root: bridged(root, CAMERAS[:1]),
         "crossed": lambda root: with_cameras(root, CAMERAS),
         "one-camera": lambda root: with_cameras(root, CAMERAS[:1]),
-        "object-background": lambda root: collected(Study.create(root, "object-background")),
+        "object-background": lambda root: collect_in_process(Study.create(root, "object-background")),
     }
+    encoders = {}
+    if tiny:
+        makers = {"tiny": lambda root: collect_in_process(create_tiny_study(root, count=3))}
+        dino, clip = write_tiny_encoders(folder / "encoders")
+        encoders = {"image_encoders": [dino], "text_encoder": clip}
     for name, make in makers.items():
-        root = Path(folder) / name
+        root = folder / name
         study = Study.open(root) if root.exists() else make(root)
-        audit = audit_features(study.store, None, listener=ignore)
+        audit = audit_features(study.store, None, listener=ignore, **encoders)
         cameras = {entry.name: entry.camera for entry in study.store.kept()}
         fragments = enumerate(audit.splits[0].fragments)
         pairs = [(str(part), cameras[episode]) for part, each in fragments for episode in each.episodes]
@@ -136,5 +131,20 @@ def alarms(seeds=200):
             print(f"{dimensions:2} dimensions, {count:3} demos: cut in {cut} of {seeds} seeds")
 
 
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("part", nargs="?", choices=("memory", "alarms", "sim"), help="by default, all three")
+    parser.add_argument("folder", nargs="?", type=Path, default="features", metavar="DIR")
+    arguments = parser.parse_args()
+    tiny = arguments.tiny
+    parts = {
+        "memory": lambda: memory(count=64, scenes=4, tasks=8) if tiny else memory(),
+        "alarms": lambda: alarms(seeds=1) if tiny else alarms(),
+        "sim": lambda: sim(arguments.folder, tiny),
+    }
+    for name in [arguments.part] if arguments.part else parts:
+        parts[name]()
+
+
 if __name__ == "__main__":
-    {"sim": sim, "memory": memory, "alarms": alarms}[sys.argv[1]](*sys.argv[2:])
+    main()

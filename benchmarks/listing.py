@@ -1,25 +1,21 @@
 """How `episodes list` grows with the study, as a whole command.
 
-    python benchmarks/listing.py
-
 Each episode is a real file, with the info of a simulator's demo and one sample in each stream.
 """
 
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 import uuid
 from pathlib import Path
 
 import numpy as np
+from common import COMMAND, collect_in_process, parser_for
 
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.robot.messages import JointSample
-
-COMMAND = (sys.executable, "-m", "robot_stack")
 
 
 def fill(study, info, numbers):
@@ -38,14 +34,14 @@ def seconds(*arguments):
 
 
 if __name__ == "__main__":
+    counts, repeats = ((2, 20), 1) if parser_for(__doc__).parse_args().tiny else ((1000, 10_000), 5)
     with tempfile.TemporaryDirectory() as name:
-        study = Study.create(Path(name))
-        seconds("collect", name, "--rig", "sim", "--auto", "--count", "1")
+        study = collect_in_process(Study.create(Path(name)), 1)
         info, have, times = study.store.demos()[0].info, 1, []
-        for count in (1000, 10_000):
+        for count in counts:
             fill(study, info, range(have, count))
-            (study.root / ".cache" / "episodes").unlink()
-            first_s, *later_s = (seconds("episodes", "list", name) for _ in range(6))
+            (study.root / ".cache" / "episodes").unlink(missing_ok=True)
+            first_s, *later_s = (seconds("episodes", "list", name) for _ in range(1 + repeats))
             times.append((first_s, statistics.median(later_s)))
             have = count
             print(f"{count:6} episodes: {first_s:.2f} s the first time, then {times[-1][1]:.2f} s")

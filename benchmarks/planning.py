@@ -1,19 +1,16 @@
-"""The audit, the bridge planner and the schedule, each against a reference.
-
-python benchmarks/planning.py
-"""
+"""The audit, the bridge planner and the schedule, each against a reference."""
 
 import itertools
 import random
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from common import COMMAND, parser_for
 
 from robot_stack.analysis.audit.source import Source
 from robot_stack.analysis.audit.summary import Audit
@@ -43,7 +40,7 @@ def random_filling(space, draw):
     return demos
 
 
-def against_random_filling(designs=100):
+def against_random_filling(designs):
     ratios = []
     for seed in range(designs):
         draw = random.Random(seed)
@@ -57,7 +54,7 @@ def against_random_filling(designs=100):
     )
 
 
-def search_against_the_optimum(designs=200):
+def search_against_the_optimum(designs):
     """The search is only used on cases that are too large for the optimum."""
     same = same_structure = 0
     gaps = []
@@ -79,9 +76,7 @@ def search_against_the_optimum(designs=200):
 
 def command_s(*arguments):
     start_s = time.monotonic()
-    subprocess.run(
-        [sys.executable, "-m", "robot_stack", *arguments], check=True, capture_output=True, timeout=300
-    )
+    subprocess.run([*COMMAND, *arguments], check=True, capture_output=True, timeout=300)
     return time.monotonic() - start_s
 
 
@@ -93,7 +88,7 @@ def write_table(path, columns):
     return path
 
 
-def speeds(folder):
+def speeds(folder, budget, rows):
     names, random = ["t0", "t1", "t2", "n0", "n1", "n2"], np.random.default_rng(0)
     roles = [word for name in names for word in ("--task" if name[0] == "t" else "--nuisance", name)]
     diagonal = np.repeat(np.arange(5), 20)
@@ -101,22 +96,22 @@ def speeds(folder):
     floor_s = command_s("bridge", small, *roles, "--budget", "0")
     demos = TagColumns(dict.fromkeys(names, Column(list("abcde"), diagonal)), names[:3], names[3:])
     start_s = time.monotonic()
-    planner.best_within_budget(SearchSpace.of(demos, {}, []), 500)
-    plan_s, whole_s = time.monotonic() - start_s, command_s("bridge", small, *roles, "--budget", "500")
+    planner.best_within_budget(SearchSpace.of(demos, {}, []), budget)
+    plan_s, whole_s = time.monotonic() - start_s, command_s("bridge", small, *roles, "--budget", str(budget))
     print(
-        f"Six factors of five values, 500 demos: {plan_s:.2f} s to plan; the command, with its curve, "
+        f"Six factors of five values, {budget} demos: {plan_s:.2f} s to plan; the command, with its curve, "
         f"{whole_s:.2f} s, {whole_s / floor_s:.1f} times that for no demo"
     )
-    hidden = random.integers(20, size=10**6)
+    hidden = random.integers(20, size=rows)
     columns = {
-        name: np.where(random.random(10**6) < 0.5, hidden, random.integers(20, size=10**6)) for name in names
+        name: np.where(random.random(rows) < 0.5, hidden, random.integers(20, size=rows)) for name in names
     }
     large_s = command_s("audit", write_table(folder / "large.csv", columns), *roles)
     ratio = large_s / command_s("audit", small, *roles)
-    print(f"A million rows of six factors: {large_s:.1f} s, {ratio:.1f} times 100 rows")
+    print(f"{rows:,} rows of six factors: {large_s:.1f} s, {ratio:.1f} times 100 rows")
 
 
-def false_alarms(seeds=2000):
+def false_alarms(seeds):
     alarms = 0
     for seed in range(seeds):
         random = np.random.default_rng(10**6 + seed)
@@ -139,9 +134,10 @@ def set_up_time():
 
 
 if __name__ == "__main__":
+    tiny = parser_for(__doc__).parse_args().tiny
     with tempfile.TemporaryDirectory() as name:
-        speeds(Path(name))
-    against_random_filling()
-    search_against_the_optimum()
-    false_alarms()
+        speeds(Path(name), budget=5 if tiny else 500, rows=200 if tiny else 10**6)
+    against_random_filling(designs=1 if tiny else 100)
+    search_against_the_optimum(designs=2 if tiny else 200)
+    false_alarms(seeds=3 if tiny else 2000)
     set_up_time()

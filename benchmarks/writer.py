@@ -1,9 +1,11 @@
-"""Our recorder against LeRobot's, with its streaming encoder on.
+"""Our recorder against LeRobot's, with its streaming encoder on, or against that of another checkout.
 
     python benchmarks/writer.py VIDEO PYTHON_WITH_LEROBOT
+    python benchmarks/writer.py VIDEO --against DIR
 
 Each gets the same raw frames of VIDEO, as two 640x480 cameras at 30 Hz, live, for three episodes of 10 s.
 Ours also encodes its JPEGs, stores the arm at 200 Hz, runs its quality check and syncs the disk.
+Without VIDEO, the frames are generated. Another checkout is driven by its own copy of this file.
 """
 
 import json
@@ -16,6 +18,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from common import CHECKOUT, checkout, environment_for, parser_for
 
 RATE_HZ, FRAMES, EPISODES = 30, 300, 3
 CAMERAS = ("left", "right")
@@ -82,10 +85,10 @@ def record(name, folder):
     waits_s, cpus_s = [], []
     for _ in range(EPISODES):
         cpu_before_s, start_s = cpu_s(), time.monotonic()
-        for number in range(FRAMES):
+        for number in range(len(footage)):
             time.sleep(max(0, start_s + number / RATE_HZ - time.monotonic()))
             images = dict(zip(CAMERAS, (footage[number], footage[-1 - number]), strict=True))
-            writer.add(number, images, np.full(7, number / FRAMES))
+            writer.add(number, images, np.full(7, number / len(footage)))
         end_s = time.monotonic()
         writer.save()
         waits_s.append(time.monotonic() - end_s)
@@ -102,30 +105,53 @@ def record(name, folder):
     (folder / f"{name}.json").write_text(json.dumps(figures))
 
 
-def compare(video, lerobot_python):
+def footage_of(video, count):
     import cv2
 
-    from robot_stack.runtime.launch.processes import ONE_CORE
-
+    if video is None:
+        coarse = np.random.default_rng(0).integers(256, size=(count, 48, 64, 3), dtype=np.uint8)
+        return [cv2.resize(each, (640, 480)) for each in coarse]
     capture = cv2.VideoCapture(video)
-    frames = [cv2.resize(capture.read()[1], (640, 480))[..., ::-1] for _ in range(FRAMES)]
+    return [cv2.resize(capture.read()[1], (640, 480))[..., ::-1] for _ in range(count)]
+
+
+def measure(frames, writer, python, source, variables):
     with tempfile.TemporaryDirectory(dir=".") as name:  # The usual folder may be in memory.
-        folder = Path(name)
+        folder = Path(name).resolve()
         np.save(folder / "footage.npy", frames)
         os.sync()
-        runs = {"ours": (sys.executable, ONE_CORE), "lerobot": (lerobot_python, {"HF_HUB_OFFLINE": "1"})}
-        for writer, (python, variables) in runs.items():
-            command = [python, __file__, "--record", writer, folder]
-            subprocess.run(command, check=True, timeout=600, env=os.environ | variables)
-        ours, theirs = (json.loads((folder / f"{each}.json").read_text()) for each in ("ours", "lerobot"))
-    for what, figure in ours.items():
-        print(
-            f"{what:9} ours {figure:7.3f}   LeRobot {theirs[what]:7.3f}   ratio {figure / theirs[what]:.3f}"
+        command = [python, source / "benchmarks" / "writer.py", "--record", writer, folder]
+        subprocess.run(command, check=True, timeout=600, env=environment_for(source) | variables)
+        return json.loads((folder / f"{writer}.json").read_text())
+
+
+def main():
+    from robot_stack.runtime.launch.processes import ONE_CORE
+
+    parser = parser_for(__doc__)
+    parser.add_argument("video", nargs="?")
+    parser.add_argument("python_with_lerobot", nargs="?")
+    parser.add_argument("--against", type=checkout, metavar="DIR", help="another checkout")
+    parser.add_argument("--rounds", type=int, default=1, help="how often the recorders take turns")
+    arguments = parser.parse_args()
+    frames = footage_of(arguments.video, 15 if arguments.tiny else FRAMES)
+    runs = {"ours": ("ours", sys.executable, CHECKOUT, ONE_CORE)}
+    if arguments.python_with_lerobot:
+        runs["LeRobot"] = ("lerobot", arguments.python_with_lerobot, CHECKOUT, {"HF_HUB_OFFLINE": "1"})
+    if arguments.against:
+        runs[arguments.against] = ("ours", sys.executable, arguments.against, ONE_CORE)
+    rounds = [{name: measure(frames, *run) for name, run in runs.items()} for _ in range(arguments.rounds)]
+    for what in rounds[0]["ours"]:
+        medians = {name: statistics.median(each[name][what] for each in rounds) for name in runs}
+        ours = medians.pop("ours")
+        others = (
+            f"ratio to {name} {ours / theirs:.3f} (of {theirs:.3f})" for name, theirs in medians.items()
         )
+        print(f"{what:9} ours {ours:7.3f}", *others, sep="   ")
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--record":
+    if sys.argv[1:2] == ["--record"]:
         record(sys.argv[2], Path(sys.argv[3]))
     else:
-        compare(*sys.argv[1:])
+        main()

@@ -1,31 +1,66 @@
+"""The tiers of docs/how-to/test.md, and the fixtures that several folders use."""
+
 import json
 import os
+import re
 import shutil
 import signal
 import sys
 from dataclasses import dataclass
 
 import pytest
-import torch  # Before the simulator, for the reason in robot_stack.drivers.mujoco.
-
-# isort: split
-from helpers import LAB, collect_in_process, small_study
+from common import write_tiny_encoders
+from helpers import LAB, ROOT, collect_in_process, small_study
 from hypothesis import settings
 
 from robot_stack.cli.main import main
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.mujoco import gl
-from robot_stack.policies.small.train_config import TrainConfig
-from robot_stack.policies.small.training import train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+NOT_QUICK = ("heavy", "e2e", "slow")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run only the tests that load no torch, GL or ROS")
+
+
+def pytest_configure(config):
+    if config.option.quick:
+        config.option.markexpr = " and ".join(f"not {marker}" for marker in NOT_QUICK)
+        refusals = str(ROOT / "tests" / "support" / "too_heavy")
+        sys.path.insert(0, refusals)
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [refusals, os.environ.get("PYTHONPATH")]))
+
+
+def pytest_collection(session):
+    if not session.config.option.quick:
+        import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco.bindings)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A file that is marked as a whole may import anything, so the quick tier does not load it."""
+    if config.option.quick and collection_path.match("test_*.py"):
+        marked = rf"^pytestmark = .*mark\.({'|'.join(NOT_QUICK)})\b"
+        return bool(re.search(marked, collection_path.read_text(), re.MULTILINE)) or None
+    return None
+
+
+def pytest_itemcollected(item):
+    """A test that uses a trained checkpoint or an encoder is heavy, and one in real time is end-to-end."""
+    if {"_trained", "models"} & set(item.fixturenames):
+        item.add_marker("heavy")
+    if item.get_closest_marker("realtime") and not item.get_closest_marker("slow"):
+        item.add_marker("e2e")
+
 
 @pytest.fixture(scope="session", autouse=True)
-def _one_probe():
+def _one_probe(request):
     """Each command would spend a second on finding the back end again."""
-    os.environ["MUJOCO_GL"] = gl.find_backend()
+    if not request.config.option.quick:
+        os.environ["MUJOCO_GL"] = gl.find_backend()
 
 
 @dataclass
@@ -58,6 +93,9 @@ def study(tmp_path):
 
 @pytest.fixture(scope="session")
 def _trained(tmp_path_factory):
+    from robot_stack.policies.small.train_config import TrainConfig
+    from robot_stack.policies.small.training import train
+
     study = small_study(tmp_path_factory.mktemp("trained") / "study")
     collect_in_process(study)
     train(study, "tiny", TrainConfig(steps=60), study.store.demos())
@@ -91,20 +129,4 @@ def links(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
     """Folders with a tiny DINOv2 and a tiny CLIP, of random weights."""
-    import transformers
-
-    dino, clip = tmp_path_factory.mktemp("dino"), tmp_path_factory.mktemp("clip")
-    torch.manual_seed(0)
-    tiny = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    vision = tiny | {"image_size": 16, "patch_size": 8}
-    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz" for end in ("", "</w>")]
-    vocabulary = {token: code for code, token in enumerate(["<|startoftext|>", "<|endoftext|>", *letters])}
-    text = tiny | {"vocab_size": len(vocabulary), "bos_token_id": 0, "eos_token_id": 1}
-    sizes = {"size": {"shortest_edge": 20}, "crop_size": {"height": 16, "width": 16}}
-    transformers.Dinov2Model(transformers.Dinov2Config(**vision)).save_pretrained(dino)
-    transformers.BitImageProcessorPil(**sizes).save_pretrained(dino)
-    config = transformers.CLIPConfig(text_config=text, vision_config=vision, projection_dim=8)
-    transformers.CLIPModel(config).save_pretrained(clip)
-    transformers.CLIPImageProcessorPil(**sizes).save_pretrained(clip)
-    transformers.CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(clip)
-    return str(dino), str(clip)
+    return write_tiny_encoders(tmp_path_factory.mktemp("encoders"))

@@ -21,6 +21,8 @@ from robot_stack.policies.serving.server import serving
 from robot_stack.robot.kinematics import HOME, JOINT_NAMES, tool_pose
 from robot_stack.robot.messages import Frame, JointSample
 
+pytestmark = pytest.mark.heavy
+
 TURN_RAD = 0.4
 APART_MM = 2000 * math.hypot(*tool_pose(HOME)[:2, 3]) * math.sin(TURN_RAD)
 RED = {"left": 200, "right": 50, "wrist": 120}

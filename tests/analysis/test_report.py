@@ -24,6 +24,7 @@ def evaluated(tmp_path_factory):
     return study
 
 
+@pytest.mark.heavy
 def test_the_json_has_the_promised_keys_and_equals_the_file(cli, evaluated):
     printed = json.loads(cli("report", evaluated.root, "--json").out)
     assert printed == json.loads((evaluated.paths.reports / "report.json").read_text())
@@ -47,6 +48,7 @@ def test_the_json_has_the_promised_keys_and_equals_the_file(cli, evaluated):
 
 
 @pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")
+@pytest.mark.e2e
 def test_the_page_stands_alone_in_a_browser_and_markup_stays_text(cli, evaluated, tmp_path):
     assert cli("report", evaluated.root).status == 0
     alone = tmp_path / "report.html"
@@ -75,17 +77,20 @@ def test_the_page_stands_alone_in_a_browser_and_markup_stays_text(cli, evaluated
         )
 
 
+@pytest.mark.heavy
 def test_markup_stays_text_in_the_terminal(cli, evaluated, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     assert MARKUP in cli("plan", evaluated.root).out.splitlines()[3]
 
 
+@pytest.mark.heavy
 def test_without_the_simulator_the_images_are_the_recorded_ones(cli, evaluated, monkeypatch):
     monkeypatch.setattr(extras, "installed", lambda extra: False)
     assert cli("report", evaluated.root).status == 0
     assert (evaluated.paths.reports / "report.html").read_text().count("data:image/jpeg") == 10
 
 
+@pytest.mark.heavy
 def test_an_unfinished_evaluation_is_marked(cli, evaluated, tmp_path):
     study = Study.open(shutil.copytree(evaluated.root, tmp_path / "s"))
     _, *others = sorted(study.store.trials(), key=lambda each: each.info.trial.policy)

@@ -72,6 +72,7 @@ def mark(cli, study, trial, tissue_bag, snack_bag):
     return study.log.decisions().in_force[-1].places_m
 
 
+@pytest.mark.heavy
 def test_marks_on_the_image_take_the_place_of_the_plan(cli, four):
     trial = four.store.trials()[0]
     blue, red = spot_by_colour(trial)
@@ -87,7 +88,6 @@ def test_marks_on_the_image_take_the_place_of_the_plan(cli, four):
     assert "not on the table" in cli("mark", four.root, 0, "--at", "sponge=5,1", "--height-m", 0.9).err
 
 
-@pytest.mark.slow
 @pytest.mark.realtime
 def test_the_four_scores_on_the_emulated_rig_from_the_image(cli, tmp_path):
     study, policies = one_scene(tmp_path / "s", trial_limit_s=5.5)
@@ -108,12 +108,14 @@ def test_a_mark_undoes_the_cameras_projection(x, y, z):
     assert marks._on_plane(camera, marks.pixel_of(camera, (x, y, z)), z) == pytest.approx((x, y), abs=1e-4)
 
 
+@pytest.mark.heavy
 def test_a_higher_table_is_allowed_for(four):
     trial = next(each for each in map(TrialEpisode.of, four.store.trials()) if each.trial.policy == "decoy")
     states = trial.episode.states().values
     assert [shortcut_score(states, trial.scene, "snack_bag", floor_m) for floor_m in (0, -0.1)] == [1, None]
 
 
+@pytest.mark.heavy
 def test_the_path_figures(four):
     found = {name: each["ood"] for name, each in report(four)["policies"].items()}
     assert (0.5 < found["obey"]["spl"] < 1, found["decoy"]["spl"], found["freeze"]["length_s"]) == (
@@ -125,6 +127,7 @@ def test_the_path_figures(four):
     assert distances == pytest.approx([0, 0.13, 0.26], abs=0.012)
 
 
+@pytest.mark.heavy
 def test_raters_score_blind_at_the_terminal_and_on_a_sheet(cli, four, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("what\n1\n1\ns\nq\n"))
     shown = cli("score", four.root, "--rater", "one").out

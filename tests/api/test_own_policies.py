@@ -27,6 +27,7 @@ def write_manifest(study, **changes):
     return path
 
 
+@pytest.mark.e2e
 def test_an_object_is_evaluated_from_python_and_its_delays_are_stored(tmp_path):
     study = small_study(tmp_path / "study", trial_limit_s=8, held_out=[])
     policy = Theirs(obedient_and_contrary(study)[0].infer)

@@ -61,6 +61,7 @@ def survive(study, rig, folder, seed, victims, window_s):
         assert len({each.info.slot for each in study.store.demos()}) == len(after)
 
 
+@pytest.mark.e2e
 def test_seeded_kills_lose_no_saved_episode(tmp_path):
     study = small_study(tmp_path / "study", count=500)
     survive(study, "sim", tmp_path, 0, ["collector", "command"], window_s=0.7)
@@ -92,6 +93,7 @@ def collect_in_a_child(study, before=""):
     )
 
 
+@pytest.mark.heavy
 def test_an_episode_that_a_kill_cut_off_is_set_aside_and_can_be_restored(cli, tmp_path):
     study = small_study(tmp_path / "study", count=1)
     die_in_the_fourth_second = (
@@ -124,6 +126,7 @@ def test_a_failed_write_is_explained_and_harms_nothing(trained):
     assert (digests(study), verify(study, ignore).problems) == (before, [])
 
 
+@pytest.mark.heavy
 def test_an_episode_stops_before_the_disk_is_full(study, monkeypatch):
     free_mb = iter([300] * 8 + [150])
     monkeypatch.setattr(files, "free_mb", lambda folder: next(free_mb))

@@ -24,6 +24,8 @@ from robot_stack.datasets.study import Study
 from robot_stack.policies.serving import wire
 from robot_stack.robot.joints import PIPER_JOINTS, JointLayout
 
+pytestmark = pytest.mark.heavy
+
 COLUMN = "observation.images.main"
 RED = (200, 60, 20)
 

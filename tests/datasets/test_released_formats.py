@@ -17,6 +17,8 @@ from robot_stack.datasets.study import Study
 from robot_stack.drivers.rig_file import load_rig
 from robot_stack.policies.small.checkpoint import load_checkpoint
 
+pytestmark = pytest.mark.heavy
+
 FORMATS = (ROOT / "docs/reference/formats.md").read_text()
 
 

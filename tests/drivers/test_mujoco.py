@@ -15,6 +15,8 @@ from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, tool_pose
 from robot_stack.robot.messages import EpisodeRequest, Snapshot
 
+pytestmark = pytest.mark.heavy
+
 
 def demonstrate(scene, modify=lambda target: target):
     physics, request, operator = (

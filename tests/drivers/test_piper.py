@@ -19,6 +19,8 @@ from robot_stack.robot.arm_messages import LinkError
 from robot_stack.robot.firmware import zero_offset
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames
 
+pytestmark = pytest.mark.heavy
+
 QUERIES = {ids.FIRMWARE, ids.LIMIT_QUERY, ids.SETTING_QUERY}
 ANGLES = st.tuples(
     *(st.floats(low, high) for low, high in zip(LOWER_LIMITS[:6], UPPER_LIMITS[:6], strict=True))

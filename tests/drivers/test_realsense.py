@@ -24,7 +24,7 @@ from robot_stack.drivers.realsense import stream as streams
 from robot_stack.drivers.realsense.stamps import TimestampMapper
 from robot_stack.robot.config.emulation import InjectedFault
 
-pytestmark = pytest.mark.realtime
+pytestmark = [pytest.mark.e2e, pytest.mark.realtime]
 
 
 class CameraBench(ExitStack):

@@ -21,6 +21,7 @@ def recorded(episode):
     return numbers, np.array(list(episode.images("left", range(len(numbers)))), dtype=np.float32)
 
 
+@pytest.mark.e2e
 def test_a_video_faster_and_longer_than_the_episode_arrives_whole_in_every_episode(study, tmp_path):
     write_video(tmp_path / "clip.avi", frames=120, rate_hz=20)
     rig = write_rig(tmp_path / "rig.yaml", driver="video", path="clip.avi")
@@ -34,7 +35,7 @@ def test_a_video_faster_and_longer_than_the_episode_arrives_whole_in_every_episo
 
 
 @pytest.mark.skipif(not FOOTAGE.exists(), reason="the sample footage is not beside the checkout")
-@pytest.mark.slow
+@pytest.mark.e2e
 def test_real_footage_comes_back_with_every_frame_in_order_and_in_colour(study, tmp_path):
     rig = write_rig(tmp_path / "rig.yaml", driver="video", path=str(FOOTAGE))
     run(*COMMAND, "collect", study.root, "--rig", rig, "--auto", "--count", 1)
@@ -53,8 +54,9 @@ def test_real_footage_comes_back_with_every_frame_in_order_and_in_colour(study, 
 
 @pytest.mark.parametrize(
     ("driver", "expected"),
-    [("video", "is not a video"), pytest.param("v4l2", "does not open as a V4L2", marks=pytest.mark.slow)],
+    [("video", "is not a video"), ("v4l2", "does not open as a V4L2")],
 )
+@pytest.mark.e2e
 def test_a_file_of_another_kind_is_bad_input(cli, study, tmp_path, driver, expected):
     rig = write_rig(tmp_path / "rig.yaml", driver=driver, path="rig.yaml")
     result = cli("collect", study.root, "--rig", rig, "--auto", "--no-console")
@@ -71,6 +73,7 @@ def v4l2(tmp_path):
     return {**os.environ, "LD_PRELOAD": str(tmp_path / "v4l2.so")}
 
 
+@pytest.mark.e2e
 def test_a_v4l2_camera_is_recorded_on_the_host_clock_until_it_is_unplugged(study, tmp_path, v4l2):
     rig = write_rig(tmp_path / "rig.yaml", driver="v4l2", path="video0", width=64, height=48)
     with background(tmp_path, *COMMAND, "collect", study.root, "--rig", rig, "--auto", env=v4l2) as job:
@@ -86,7 +89,7 @@ def test_a_v4l2_camera_is_recorded_on_the_host_clock_until_it_is_unplugged(study
     assert images.mean(axis=(0, 1, 2)) == pytest.approx([255, 0, 0], abs=3)
 
 
-@pytest.mark.slow
+@pytest.mark.e2e
 def test_an_image_size_that_the_device_lacks_is_refused(study, tmp_path, v4l2):
     rig = write_rig(tmp_path / "rig.yaml", driver="v4l2", path="video0")
     with background(tmp_path, *COMMAND, "collect", study.root, "--rig", rig, "--auto", env=v4l2) as job:

@@ -11,6 +11,8 @@ from robot_stack.api import LanguageAugmentation, RobotStackError
 from robot_stack.datasets.steps import aligned_steps
 from robot_stack.policies.loading import load_policy
 
+pytestmark = pytest.mark.heavy
+
 
 @given(st.integers(2, 4), st.floats(0.1, 50), st.integers(0, 99))
 def test_training_adds_each_difference_alike_and_comes_out_standard(count, alpha, seed):

@@ -27,6 +27,8 @@ from robot_stack.policies.serving import wire
 from robot_stack.policies.serving.server import serving
 from robot_stack.robot.joints import JointLayout
 
+pytestmark = pytest.mark.heavy
+
 CONFIG = Pi0TrainConfig.of("tiny", 0, 12).model_copy(update={"batch_size": 4, "micro_batch": 2})
 OBSERVATION, _ = next(aligned_steps(Study.open(FIXTURE).store.demos()[0], 5, 64, "openpi"))
 

@@ -72,6 +72,7 @@ def test_a_bad_request_gets_text_and_code_1011_and_the_server_lives(payload, exp
             assert client.infer(OBSERVATION)[0] == pytest.approx(HOME)
 
 
+@pytest.mark.e2e
 def test_a_stuck_policy_times_the_client_out_and_leaves_the_health_check_alive():
     release, policy = threading.Event(), StillPolicy()
     policy.infer = lambda observation: release.wait(30) and np.zeros((1, 7))
@@ -104,6 +105,7 @@ def test_a_web_page_cannot_connect():
         connect(url, proxy=None, origin="http://page.invalid").__enter__()
 
 
+@pytest.mark.e2e
 def test_a_port_in_use_and_a_server_that_is_gone_are_explained():
     with serving(StillPolicy()) as url:
         client = RemotePolicy(url, timeout_s=1)
@@ -115,6 +117,7 @@ def test_a_port_in_use_and_a_server_that_is_gone_are_explained():
         RemotePolicy(url)
 
 
+@pytest.mark.e2e
 def test_a_lost_connection_is_made_again_but_only_to_the_same_checkpoint():
     with serving(StillPolicy()) as url:
         client, port = RemotePolicy(url), int(url.rpartition(":")[2])
@@ -128,6 +131,7 @@ def test_a_lost_connection_is_made_again_but_only_to_the_same_checkpoint():
             client.infer(OBSERVATION)
 
 
+@pytest.mark.e2e
 def test_a_late_reply_never_passes_for_the_next_one():
     release, policy, calls = threading.Event(), StillPolicy(), iter(range(2))
     policy.infer = lambda observation: release.wait(30) and np.full((1, 7), next(calls))
@@ -225,6 +229,7 @@ def test_in_real_time_a_hold_drops_no_step():
     assert at(50) == 103  # It was asked for at 24, and the arm moved until 27.
 
 
+@pytest.mark.e2e
 def test_a_server_that_stops_reading_does_not_block_the_client_for_ever():
     release = threading.Event()
 

@@ -10,6 +10,8 @@ from robot_stack.policies.small.checkpoint import load_checkpoint
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.policies.small.training import train
 
+pytestmark = pytest.mark.heavy
+
 
 def first_steps(study):
     return list(aligned_steps(study.store.demos()[0], 10, 64))

@@ -15,6 +15,8 @@ from robot_stack.robot.kinematics import HOME, solve_ik, tool_pose
 from robot_stack.robot.messages import JointSample
 from robot_stack.robot.safety.workspace import Workspace
 
+pytestmark = pytest.mark.heavy
+
 FAR = np.array([1.5, *HOME[1:6], 0.01])
 COUNT_RAD = math.radians(0.001)
 

@@ -1,4 +1,4 @@
-"""The free-running nodes, as real processes over real DDS, with the vendors' SDKs in them."""
+"""The nodes in real time, as real processes over real DDS, with the vendors' SDKs in them."""
 
 import json
 import os
@@ -23,7 +23,7 @@ from robot_stack.robot.kinematics import HOME, tool_pose
 from robot_stack.runtime.launch.planning import plan_bringup
 from robot_stack.runtime.launch.processes import ros_environment
 
-pytestmark = pytest.mark.realtime
+pytestmark = [pytest.mark.e2e, pytest.mark.realtime]
 
 
 def on_the_plate(episode):
@@ -143,7 +143,6 @@ def test_an_emulation_gets_a_namespace_and_a_domain_of_its_own(tmp_path, monkeyp
     assert (planned.namespace.startswith("/sim_"), planned.domain_id >= 215) == (True, True)
 
 
-@pytest.mark.slow
 def test_hand_eye_and_latency_through_the_nodes(tmp_path):
     place = {"position_m": [0.62, 0.42, 0.42], "latency_s": 0.08}
     cameras = {"left": place, "right": {"position_m": [0.62, -0.42, 0.42]}}

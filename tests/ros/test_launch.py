@@ -11,6 +11,8 @@ import pytest
 from helpers import ROOT, small_study
 from running import background, is_alive, run
 
+pytestmark = pytest.mark.e2e
+
 KINDS = ("bringup", "collect", "evaluate", "serve")
 
 # The repository's own launch/ folder would pass for the `launch` package.

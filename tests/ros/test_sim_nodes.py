@@ -18,12 +18,14 @@ from robot_stack.policies.small.checkpoint import load_checkpoint
 from robot_stack.runtime.launch.planning import plan_bringup
 from robot_stack.runtime.launch.processes import graph_of, ros_environment
 
+pytestmark = pytest.mark.e2e
+
 
 def collecting(study, tmp_path):
     return background(tmp_path, *COMMAND, "collect", study.root, "--rig", "sim", "--auto")
 
 
-@pytest.mark.parametrize("load", [nullcontext, pytest.param(busy_cores, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("load", [nullcontext, busy_cores])
 def test_one_seed_gives_the_same_bytes_directly_and_over_ros(trained, tmp_path, load):
     evaluate_in_process(trained, tiny=load_checkpoint(trained.paths.checkpoint("tiny")))
     study = small_study(tmp_path / "over_ros")
@@ -50,7 +52,6 @@ def test_ctrl_c_stops_every_node_cleanly_and_a_second_collector_is_refused(cli, 
     assert all(each.info.outcome == "success" for each in study.store.demos())
 
 
-@pytest.mark.slow
 def test_a_frozen_node_is_named_when_the_tick_times_out(study, tmp_path):
     with collecting(study, tmp_path) as job:
         job.until(study.store.demos)
@@ -60,7 +61,6 @@ def test_a_frozen_node_is_named_when_the_tick_times_out(study, tmp_path):
     assert "in vain for the node camera_left" in job.output
 
 
-@pytest.mark.slow
 def test_the_nodes_do_not_outlive_a_killed_command(trained, tmp_path):
     study = edit(trained, trials_per_cell=500)
     with background(tmp_path, *COMMAND, "evaluate", study.root, "--rig", "sim", "--policy", "tiny") as job:

@@ -17,6 +17,8 @@ from robot_stack.design.suite import grade_of, trial_cells, trial_slots
 from robot_stack.policies.serving.server import serving
 from robot_stack.runtime.sessions.trial_schedule import remaining_trials
 
+pytestmark = pytest.mark.heavy
+
 SECRET = r"zebra|quokka|ws://"
 
 
@@ -132,7 +134,7 @@ def test_a_trial_that_ends_before_its_streams_begin_is_void(tmp_path):
     assert (study.store.trials(), len(Assessment.of_study(study).voided)) == ([], 1)
 
 
-@pytest.mark.slow
+@pytest.mark.e2e
 def test_an_evaluation_that_is_killed_and_resumed_has_each_trial_once(tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=1, rate_hz=10)
     with (
@@ -164,7 +166,7 @@ def test_an_evaluation_that_is_killed_and_resumed_has_each_trial_once(tmp_path):
     assert list(study.paths.drafts.iterdir()) == []
 
 
-@pytest.mark.slow
+@pytest.mark.e2e
 def test_the_operator_is_told_when_they_may_stop(cli, tmp_path):
     study = small_study(
         tmp_path / "s", trial_limit_s=5.5, trials_per_cell=5, suites=["held_out"], scene={"jitter_m": 0.003}

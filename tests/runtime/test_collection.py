@@ -12,6 +12,8 @@ from robot_stack.robot.operator_input import OperatorInput
 from robot_stack.runtime.launch.in_process import run_in_process
 from robot_stack.runtime.sessions.collection import CollectionSession
 
+pytestmark = pytest.mark.heavy
+
 
 class Watched:
     """Calls `act(step)` before each step of a session."""

@@ -155,6 +155,7 @@ def test_the_page_has_no_way_to_turn_text_into_markup_or_to_reach_another_host()
         assert [word for word in ("innerHTML", "insertAdjacentHTML", "://") if word in text] == [], path
 
 
+@pytest.mark.e2e
 def test_review_in_the_browser_with_hostile_text_and_a_hostile_site(tmp_path):
     study = small_study(tmp_path / "s")
     replace_text(study, "snack_bag", json.dumps(MARKUP))

@@ -28,6 +28,8 @@ from robot_stack.runtime.operator.monitors import TimeLeft
 from robot_stack.runtime.operator.status import Prompt, SessionStatus
 from robot_stack.runtime.sessions.collection import CollectionSession
 
+pytestmark = pytest.mark.heavy
+
 STATUS = SessionStatus(activity="collect", done=0, total=2, stage="running")
 READY = Prompt(stage="ready", keys=("start",))
 DRIVING = Prompt(stage="running", keys=("keep",), by_hand=True)

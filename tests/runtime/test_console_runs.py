@@ -17,6 +17,8 @@ from robot_stack.analysis.metrics.trials import ratings
 from robot_stack.policies.serving.server import serving
 from robot_stack.robot.kinematics import HOME, tool_path
 
+pytestmark = pytest.mark.e2e
+
 FAKE_SPEECH_AND_GAMEPAD = """
     speechSynthesis.getVoices = () => [{localService: false, lang: "en"}, {localService: true, lang: "en"}];
     window.SpeechSynthesisUtterance = class { constructor(text) { this.text = text; } };
@@ -211,7 +213,6 @@ def test_a_blind_comparison_is_watched_marked_and_scored(cli, tmp_path):
     assert set(json.loads(cli("report", study.root, "--json").out)["policies"]) == set(policies)
 
 
-@pytest.mark.slow
 @pytest.mark.realtime
 def test_an_attended_trial_is_run_by_the_pages_keys(tmp_path):
     study = edit(small_study(tmp_path / "s", suites=["held_out"]), trial_limit_s=60)

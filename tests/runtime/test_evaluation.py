@@ -8,6 +8,8 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.images import fit_square
 from robot_stack.datasets.manifest import LabelledCell
 
+pytestmark = pytest.mark.heavy
+
 
 def test_policies_get_the_same_scenes_and_an_attempt_needs_no_grasp(tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=2.5, suites=["held_out"], scene={"jitter_m": 0.003})

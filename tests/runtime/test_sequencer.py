@@ -22,6 +22,8 @@ from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 from robot_stack.runtime.sessions.replay import ReplaySession, check_replayable
 
+pytestmark = pytest.mark.heavy
+
 ATTENDED = emulated(attended=True)
 
 
@@ -69,7 +71,7 @@ def start_trial(bench):
     bench.reaches("running")
 
 
-def test_nothing_moves_unasked_and_a_kept_take_is_the_operators_success(study):
+def test_nothing_moves_unasked_and_a_kept_episode_is_the_operators_success(study):
     with collecting(study, count=1) as bench:
         bench.play(1)
         assert not {frame.arbitration_id for frame in bench.frames} & (ids.COMMANDS | {ids.ENABLE})

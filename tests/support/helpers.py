@@ -11,11 +11,9 @@ from robot_stack.datasets.manifest import LabelledCell, Manifest
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
 from robot_stack.design.scene import Placement, Scene
-from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
 from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.kinematics import HOME
 from robot_stack.robot.messages import EpisodeRequest
-from robot_stack.runtime.launch.in_process import run_in_process
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 
@@ -44,13 +42,19 @@ def small_study(root, template="viewpoint", count=2, **changes):
     return edit(study, **{"cells": cells, "trials_per_cell": 1, "trial_limit_s": 2, **changes})
 
 
+def _run_in_process(session, rig, rate_hz):
+    from robot_stack.runtime.launch.in_process import run_in_process  # The quick tests do without MuJoCo.
+
+    run_in_process(session, rig, rate_hz)
+
+
 def collect_in_process(study, count=None, rig=SIM_RIG):
     session = CollectionSession(SessionContext(study, rig, "simulated"), auto=True, count=count)
-    run_in_process(session, rig, study.spec.rate_hz)
+    _run_in_process(session, rig, study.spec.rate_hz)
 
 
 def evaluate_in_process(study, rig=SIM_RIG, **policies):
-    run_in_process(
+    _run_in_process(
         EvaluationSession.resume(SessionContext(study, rig, "simulated"), policies), rig, study.spec.rate_hz
     )
 
@@ -88,6 +92,8 @@ class SpotPolicy:
         pass
 
     def infer(self, observation):
+        from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
+
         x, y = self._choose(observation.instruction)
         plate = Placement(x_m=self._plate[0], y_m=self._plate[1])
         request = EpisodeRequest().next(
@@ -139,7 +145,7 @@ def write_video(path, frames, rate_hz):
 
 
 def write_rig(path, /, **left):
-    """A rig file with the given left camera and a small twin camera on the right."""
+    """A rig file with the given left camera and a small simulated camera on the right."""
     right = {"driver": "sim", "position_m": [0.6, -0.4, 0.4], "width": 64, "height": 48}
     path.write_text(yaml.safe_dump({"arm": {"driver": "sim"}, "cameras": {"left": left, "right": right}}))
     return path

@@ -17,6 +17,8 @@ from robot_stack.policies.training_set import trainable
 from robot_stack.vision.augment.run import Scope, augment
 from robot_stack.vision.augment.viewpoint import Viewpoints
 
+pytestmark = pytest.mark.heavy
+
 DEEP = {"width": 96, "height": 72, "depth": True}
 MODEL = """
 def mirror(image, depth_m, source, target):

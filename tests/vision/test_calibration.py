@@ -26,6 +26,8 @@ from robot_stack.vision.calibration.intrinsics import fit_intrinsics
 from robot_stack.vision.calibration.latency import fit_latency
 from robot_stack.vision.calibration.views import BoardViews, fit_source
 
+pytestmark = pytest.mark.heavy
+
 PHOTOS = ROOT.parent / "shared" / "data" / "charuco_photos"
 CAMERAS = {
     name: spec.model_copy(update={"width": 640, "height": 480}).calibration

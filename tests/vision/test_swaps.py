@@ -26,6 +26,8 @@ from robot_stack.vision.augment.swapping import ScaledCutout, SwapClip
 from robot_stack.vision.segmentation import masks
 from robot_stack.vision.segmentation.tracking import MaskPrompt, keyframes_of, track
 
+pytestmark = pytest.mark.heavy
+
 FOOTAGE = ROOT.parent / "shared" / "data" / "umi_cup.mp4"
 
 

@@ -11,6 +11,8 @@ from helpers import ROOT
 
 from robot_stack.vision.viewpoint_check import check_views, is_recognisable
 
+pytestmark = pytest.mark.heavy
+
 DATA = ROOT.parent / "shared" / "data"
 
 

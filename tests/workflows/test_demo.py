@@ -10,6 +10,8 @@ from running import COMMAND, background, run
 from robot_stack.core.errors import RobotStackError
 from robot_stack.policies.small.checkpoint import load_checkpoint
 
+pytestmark = pytest.mark.heavy
+
 
 def policies(folder):
     return json.loads((folder / "reports" / "report.json").read_text())["policies"]
@@ -58,7 +60,7 @@ def test_the_demo_resumes_at_the_stage_where_it_stopped(cli, tmp_path, monkeypat
     assert stored.items() < {path: path.stat().st_mtime_ns for path in study.root.rglob("*.h5")}.items()
 
 
-@pytest.mark.slow
+@pytest.mark.e2e
 def test_a_small_demo_survives_an_interruption_and_then_has_nothing_left_to_do(tmp_path):
     study = small_study(tmp_path / "demo", count=1, rate_hz=5)
     demo = (*COMMAND, "demo", "--out", study.root)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import subprocess
 from collections import namedtuple
 
@@ -17,6 +18,8 @@ from robot_stack.policies.serving.server import serving
 from robot_stack.robot.config.measured import HandEye
 from robot_stack.robot.messages import Snapshot
 from robot_stack.workflows.doctor import arm, cameras
+
+pytestmark = pytest.mark.heavy
 
 
 @pytest.fixture
@@ -66,9 +69,10 @@ def test_each_failure_is_named_with_its_fix_and_hides_no_other(doctor, study, tm
     study.views.add("left", encode_jpeg(renderer.draw(Snapshot(joints=[0] * 7, objects={}, scene=None))))
     renderer.close()
     monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(5e8))
-    with serving(StillPolicy(), "127.0.0.1", 0) as gone:
-        pass
-    status, found = doctor("--rig", rig, "--study", study.root, "--policy", gone)
+    with socket.socket() as reserved:  # It does not listen, and nothing else can take its port.
+        reserved.bind(("127.0.0.1", 0))
+        url = f"ws://127.0.0.1:{reserved.getsockname()[1]}"
+        status, found = doctor("--rig", rig, "--study", study.root, "--policy", url)
     expected = {
         "arm: mode": "failed: The arm is in teach mode",
         "arm: health": "failed: joint2's motor is too hot",

@@ -17,6 +17,8 @@ from robot_stack.robot.messages import EpisodeRequest
 from robot_stack.workflows.reproductions import catalogue, results
 from robot_stack.workflows.reproductions.conditions import Panel, PanelEntry, Reproduction
 
+pytestmark = pytest.mark.heavy
+
 
 def tiny():
     """Two conditions of `bridge`, with two demos and four short trials."""

@@ -24,6 +24,8 @@ from robot_stack.core.workers import Workers
 from robot_stack.datasets.study import Study
 from robot_stack.workflows.reproductions import catalogue
 
+pytestmark = pytest.mark.heavy
+
 LOOPBACK = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 TWO_NODES = """
 import time
