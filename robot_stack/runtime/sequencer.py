@@ -10,7 +10,7 @@ from robot_stack.core.progress import Listener
 from robot_stack.core.types import Joints
 from robot_stack.datasets.reference_images import ReferenceImages
 from robot_stack.drivers.inputs.keyboard import JOG_HELP
-from robot_stack.robot.arm_messages import ArmCommand, ArmStatus, Fault
+from robot_stack.robot.arm_messages import STOPPED, ArmCommand, ArmStatus, Fault
 from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.jog import Jog
 from robot_stack.robot.messages import EpisodeRequest, Readings
@@ -63,9 +63,15 @@ class EpisodeSequencer:
         """What the operator is being asked."""
         return self._prompt.question
 
+    @property
+    def takes_keys(self) -> bool:
+        """In the simulator, keys wait while an episode is saved. Piped input may thus end at its last key."""
+        return not (self._rig.arm.resets and self.prompt().stage == "saving")
+
     def prompt(self) -> Prompt:
         """What the console shows, and which keys it offers."""
-        prompt, by_hand = self._prompt, self._state.by_hand
+        prompt = self._prompt
+        by_hand = self._state.by_hand and self._rig.teleop.key_step_m > 0  # The page is no second gamepad.
         if self._in_episode and (status := self._session.status):
             return Prompt(stage=status.stage, keys=status.keys, by_hand=by_hand)
         return Prompt(
@@ -80,6 +86,8 @@ class EpisodeSequencer:
         """Acts on a key, or says why not."""
         if key == "stop":
             self._arm.send(ArmCommand(action="stop"))
+            if self._state.auto and self._rig.arm.resets:  # A reset in this very tick would clear the stop.
+                self._report(STOPPED)
         elif not (self._prompt.answer("start" if key == "go" else key) or self._buffer(key)):
             if self._in_episode and key in ("go", "keep", "redo", "success", "failure"):
                 return self._session.handle("keep" if key == "go" else key)

@@ -40,12 +40,14 @@ class Simulator:
     def request(self, request: EpisodeRequest) -> None:
         """A new serial lays its scene out, and a source starts the episode."""
         with self._lock:
-            if request.serial != self._request.serial:
+            starts = request.source is not None and request != self._request
+            # A service may have moved the simulated arm since its scene was laid out.
+            if request.serial != self._request.serial or (starts and self._arm.resets):
                 pose = np.array(self._physics.snapshot().joints)
                 if self._arm.resets:
                     pose, self._hand = np.array(request.start or self._arm.home), HOME
                 self._physics.lay_out(request.scene, pose)
-            if request.source is not None and request != self._request:
+            if starts:
                 self._starts_ns.append(self._clock.now_ns())
             self._request = request
 

@@ -30,7 +30,8 @@ def run(node: RosNode, pacer: Pacer) -> None:
             node.publisher(topics.camera_details(name), readers=0)(details)
         node.connect()
         for now_ns in pacer.turns(_RATE_HZ):
-            for frame in camera.capture(now_ns):
+            # After a stall, DDS would drop the older frames, and a session in lock-step would wait for them.
+            for frame in camera.capture(now_ns)[-topics.STREAM_DEPTH :]:
                 stamp_ns = frame.stamp_ns - to_ns(measured.latency_s)
                 publish_image(EncodedImage(stamp_ns, frame.jpeg))
                 if publish_depth is not None and frame.depth_png is not None:

@@ -14,7 +14,7 @@ _MOST_AWAITED = 8
 
 class FrameListener:
     def __init__(self, node: RosNode, camera: str) -> None:
-        self._infos: deque[FrameInfo] = deque(maxlen=256)
+        self._infos: deque[FrameInfo] = deque(maxlen=topics.STREAM_DEPTH)
         node.listen(topics.frame_info(camera), self._infos.append)
         self._parts: list[deque[EncodedImage]] = []
         has_depth = node.run.rig.cameras[camera].has_depth

@@ -75,7 +75,8 @@ def run_session(
             node.serve(f"{node.name}/{key}", partial(sequencer.press, key))
         try:
             for now_ns in pacer.turns(_RATE_HZ):
-                operator, readings = combined([each.read(now_ns) for each in inputs]), rig.read(now_ns)
+                operator = combined([each.read(now_ns) for each in inputs if sequencer.takes_keys])
+                readings = rig.read(now_ns)
                 output = sequencer.step(readings, rig.arm, sim.state() if sim else None, operator)
                 if output is not None:
                     publishers.publish(output, now_ns)

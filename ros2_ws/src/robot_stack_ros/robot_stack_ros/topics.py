@@ -28,8 +28,11 @@ from robot_stack.robot.sim_state import SimState
 
 T = TypeVar("T")
 
+STREAM_DEPTH = 256
+"""How many unread messages of a stream DDS keeps."""
+
 # All are reliable, as best effort drops large messages without a word.
-_STREAM = QoSProfile(depth=256)
+_STREAM = QoSProfile(depth=STREAM_DEPTH)
 _COMMAND = QoSProfile(depth=1)
 _LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
