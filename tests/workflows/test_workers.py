@@ -59,7 +59,7 @@ class Cluster:
     def busy_worker(self):
         def is_busy(process):
             try:
-                return process.cmdline()[0].startswith("ray::_attempt")
+                return process.cmdline()[0].startswith("ray::_run_job")
             except (psutil.Error, IndexError):
                 return False
 
