@@ -84,7 +84,9 @@ def try_and_probe(study: Study, name: str, steps: int) -> float | None:
     folder = study.paths.checkpoint(name)
     if not folder.exists():
         train(study, name, steps)
-    session = EvaluationSession(SessionContext(study, SIM_RIG, "simulated"), {name: load_policy(folder)})
+    session = EvaluationSession.resume(
+        SessionContext(study, SIM_RIG, "simulated"), {name: load_policy(folder)}
+    )
     run_in_process(session, SIM_RIG, study.spec.rate_hz)
     with connect_policy(str(folder)) as policy:
         return probe_policy(policy, plan_probe(study.store)).figure

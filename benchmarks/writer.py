@@ -39,13 +39,13 @@ class Ours:
 
         before_ns, now_ns = (each * 10**9 // RATE_HZ for each in (number, number + 1))
         if self._recorder is None:
-            slot = self._session.study.plan().next_slot()
-            self._recorder = EpisodeRecorder(
-                self._session, slot, self._session.study.spec.demo_scene(slot), 0
-            )
+            study = self._session.study
+            slot = study.plan().next_slot()
+            first = Readings(0, [], [], {}, EpisodeRequest(scene=study.spec.demo_scene(slot)))
+            self._recorder = EpisodeRecorder(self._session, slot, first)
         states = [JointSample(stamp, joints) for stamp in range(before_ns, now_ns, 5 * 10**6)]
         frames = {name: [Frame(now_ns, number, encode_jpeg(each))] for name, each in images.items()}
-        self._recorder.add(Readings(now_ns, EpisodeRequest(), states, states[::2], frames, {}))
+        self._recorder.add(Readings(now_ns, states, states[::2], frames))
 
     def save(self):
         from robot_stack.datasets.quality_check import flaws
