@@ -1,6 +1,6 @@
 """Find, weaken and measure shortcut learning on an AgileX PIPER arm.
 
-The public surface is listed in docs/api.md. Every submodule is private.
+The public surface is listed in docs/api.md. Of the submodules, only `api` is public.
 """
 
 __version__ = "0.1.0"

@@ -40,8 +40,9 @@ def power(
         output.print_json({"trials": trials, "level": statistics.LEVEL, "power": statistics.POWER})
     else:
         print(
-            f"{trials or f'Over {statistics.MAX_TRIALS}'} OOD trials for each policy tell {first:g} from "
-            f"{second:g} {statistics.POWER:.0%} of the time (Fisher's exact test at {statistics.LEVEL:g})."
+            f"To tell success rates of {first:g} and {second:g} apart, each policy needs "
+            f"{trials or f'over {statistics.MAX_TRIALS}'} OOD trials (Fisher's exact test at the level "
+            f"{statistics.LEVEL:g}, with {statistics.POWER:.0%} power)."
         )
 
 

@@ -30,12 +30,13 @@ class Settings(Record):
     @classmethod
     def _refuse_unknown_keys(cls, content: object) -> object:
         if isinstance(content, dict):
-            older = {each.validation_alias: name for name, each in cls.model_fields.items()}
+            older = {each.validation_alias or name: name for name, each in cls.model_fields.items()}
             for key in content:
-                if older.get(key) in content and key is not None:
-                    raise ConfigError(f"{key!r} is the older name of {older[key]!r}; keep only one.", key)
-                if key not in cls.model_fields and (key is None or key not in older):
+                name = older.get(key, key)
+                if name not in cls.model_fields:
                     raise ConfigError(unknown("key", key, cls.model_fields), key)
+                if name != key and name in content:
+                    raise ConfigError(f"{key!r} is the older name of {name!r}; keep only one.", key)
         return content
 
 
@@ -72,10 +73,6 @@ def _explain(error: ErrorDetails) -> str:
             return f"{key!r} has too few numbers; give one for each axis."
         case "missing":
             return f"the key {key!r} is missing; add it."
-        case "union_tag_not_found":
-            return f"the key {context['discriminator']} is missing from {key!r}; add it."
-        case "union_tag_invalid":
-            return unknown("driver", context["tag"], re.findall(r"'(.*?)'", context["expected_tags"]))
         case "literal_error":
             return unknown(key, error["input"], re.findall(r"'(.*?)'", context["expected"]))
         case "model_type" | "model_attributes_type" | "dict_type":

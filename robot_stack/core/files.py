@@ -71,7 +71,10 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @contextmanager
 def locked(path: Path, *, busy: str, timeout_s: float = 0.0) -> Iterator[None]:
-    """Holds an exclusive lock, or raises with the message `busy`. A dead process holds no lock."""
+    """Holds an exclusive lock, or raises with the message `busy`. A dead process holds no lock.
+
+    `path` may be a data file, such as the log. The filelock package can truncate or delete what it locks.
+    """
     deadline = time.monotonic() + timeout_s
     path.parent.mkdir(exist_ok=True)
     with path.open("ab") as file:

@@ -91,11 +91,11 @@ def _describe(found: Association, camera_factor: str | None) -> str:
     if found.accuracy > found.baseline + _NOTABLE:
         sentences.append(
             f"From the {nuisance} alone, the {task} is guessed in {percent(found.accuracy)} of the demos, "
-            f"against {percent(found.baseline)} without."
+            f"against {percent(found.baseline)} without knowing it."
         )
     if found.components > 1:
         sentences.append(
-            f"The demos fall into {found.components} groups that have no value of the two in common."
+            f"The demos fall into {found.components} groups that share no {task} and no {nuisance}."
         )
     elif (link := found.weakest_link) is not None:
         only = "only " * (link < STRONG_LINK)

@@ -10,7 +10,7 @@ TASKS = {
 
 
 def spec_class(content: object) -> type[Design]:
-    """The class for a `study.yaml` with this content: the kind of task that knows most of its keys.
+    """The class for a `study.yaml` with this content: the one whose fields match most of its keys.
 
     A file with none of the keys of a plan is a plain `Design`, as after an import.
     """
