@@ -47,6 +47,7 @@ def follow(checkout, heading):
     return extend(checkout, path, source, table_path, table, line)
 
 
+@pytest.mark.e2e
 def test_the_camera_driver_is_recorded_by_the_nodes(checkout, study, tmp_path):
     options = follow(checkout, "A camera driver")
     jpeg = encode_jpeg(np.full((48, 64, 3), (200, 40, 90), np.uint8))
@@ -103,6 +104,7 @@ run_in_process(session, SIM_RIG, 10, operator=lambda sequencer: OperatorInput(ne
 """
 
 
+@pytest.mark.heavy
 def test_a_task_with_no_scene_is_planned_collected_and_audited(checkout, tmp_path):
     line = '    "wave": "robot_stack.design.tasks.wave:Wave",\n'
     tasks = "robot_stack/design/tasks"
