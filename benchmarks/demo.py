@@ -32,7 +32,7 @@ def run_demo(out: Path, seed: int, tiny: bool) -> dict:
     if tiny:
         study = create_tiny_study(out, seed=seed)
         study.accept_bridge({study.spec.cell({"object": "sponge", "viewpoint": "left"}): 1})
-        command += ["--steps", "2"]
+        command += ["--steps", "10"]
     with psutil.Popen(command, stdout=sys.stderr) as process:
         while process.poll() is None:
             if time.monotonic() - started > TIMEOUT_S:
