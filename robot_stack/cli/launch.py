@@ -7,12 +7,12 @@ import json
 import os
 from pathlib import Path
 
+from robot_stack.cli.options import open_study
 from robot_stack.core.errors import InputError
 
 
 def graph(kind: str, arguments: str) -> None:
     """Print the processes of a launch file, given its arguments as a JSON object of text."""
-    from robot_stack.datasets.study import Study
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.runtime.launch import planning, processes
 
@@ -25,12 +25,11 @@ def graph(kind: str, arguments: str) -> None:
         return
     rig = load_rig(given["rig"])
     if kind == "collect":
-        study = Study.open(Path(given["study"]))
-        run = planning.plan_collection(
-            study, rig, auto=given["auto"] == "true", count=_number(given, "count")
-        )
+        study = open_study(Path(given["study"]))
+        auto, count = given["auto"] == "true", _number(given, "count")
+        run = planning.plan_collection(study, rig, auto=auto, count=count)
     elif kind == "evaluate":
-        study = Study.open(Path(given["study"]))
+        study = open_study(Path(given["study"]))
         run = planning.plan_evaluation(study, rig, _items(given["policy"]), _items(given["manifest"]))
     else:
         run = planning.plan_bringup(rig)

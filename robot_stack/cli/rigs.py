@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from robot_stack.cli.options import Json, OptionalRig, Rig
+from robot_stack.cli.options import Json, OptionalRig, Rig, open_study
 
 
 def doctor(
@@ -21,7 +21,6 @@ def doctor(
 ) -> None:
     """Check a rig without moving it. With no --rig, list the devices."""
     from robot_stack.cli import output
-    from robot_stack.datasets.study import Study
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.policies.serving.client import check_url
     from robot_stack.workflows.doctor.run_checks import run_checks
@@ -31,7 +30,7 @@ def doctor(
     ]
     rig_spec = load_rig(rig, check_devices=False) if rig else None
     results = []
-    for result in run_checks(rig_spec, Study.open(study) if study else None, urls):
+    for result in run_checks(rig_spec, open_study(study) if study else None, urls):
         results.append(result)
         if not as_json:
             output.print_finding(result.status, result.check, result.message)

@@ -49,6 +49,7 @@ EMULATED_RIG = Rig(
     emulation={"cameras": {name: {"position_m": place} for name, place in _PLACES.items()}},
 )
 _BUILT_IN = {"sim": SIM_RIG, "emulated": EMULATED_RIG}
+_PARTS = ("teleop", "pedal", "emulation")
 
 
 def load_rig(name: str, *, check_devices: bool = True) -> Rig:
@@ -73,9 +74,6 @@ def load_rig(name: str, *, check_devices: bool = True) -> Rig:
     return Rig(**{**dict(file), **parts, "cameras": cameras, "folder": folder, "measured": measured})
 
 
-_PARTS = ("teleop", "pedal", "emulation")
-
-
 def _with_absolute_paths(section: R, folder: Path) -> R:
     return section.model_copy(
         update={
@@ -91,13 +89,8 @@ def _measured(name: str, camera: DeviceCameraSpec, folder: Path, *, emulated: bo
 
     def current(kind: type[M]) -> M | None:
         found = read_measurement(kind, folder, name)
-        if found and (found.device, found.emulated, (found.width, found.height)) == (
-            camera.device,
-            emulated,
-            size,
-        ):
-            return found
-        return None
+        is_ours = found and (found.device, found.emulated) == (camera.device, emulated)
+        return found if found and is_ours and (found.width, found.height) == size else None
 
     intrinsics = read_camera_info(camera.camera_info) if camera.camera_info else None
     if intrinsics and (intrinsics.width, intrinsics.height) != size:

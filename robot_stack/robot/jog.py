@@ -29,11 +29,12 @@ class Jog:
     def apply(self, operator: OperatorInput, setpoint: Joints) -> None:
         if operator.halt:
             self.target, self._pose = np.append(setpoint[:6], self.target[6]), tool_pose(setpoint)
-        self.nudge(operator.twist_m, setpoint)
+        self._nudge(operator.twist_m, setpoint)
         if operator.grip:
-            self.toggle_gripper()
+            opening_m = self._arm.max_opening_m
+            self.target = np.append(self.target[:6], 0.0 if self.target[6] > opening_m / 4 else opening_m)
 
-    def nudge(self, twist_m: Floats, setpoint: Joints) -> None:
+    def _nudge(self, twist_m: Floats, setpoint: Joints) -> None:
         """`twist_m` is a shift along, then a turn about, the base's x, y and z."""
         if not twist_m.any() or np.abs(self.target - setpoint)[:6].max() > _MAX_LEAD_RAD:
             return
@@ -52,7 +53,3 @@ class Jog:
             and (target[:6] <= np.maximum(self._arm.upper_rad, self.target[:6])).all()
         ):
             self.target, self._pose = target, pose
-
-    def toggle_gripper(self) -> None:
-        opening_m = self._arm.max_opening_m
-        self.target = np.append(self.target[:6], 0.0 if self.target[6] > opening_m / 4 else opening_m)

@@ -73,11 +73,11 @@ def within_limits(joints: Joints) -> Joints:
 
 
 def link_frames(joints: Joints) -> Floats:
-    """(6, 4, 4): each link's frame in the base frame. The last one is the flange."""
-    angles = np.asarray(joints)[: len(LINKS), None, None]
+    """(..., 6, 4, 4): each link's frame in the base frame, for one pose or many. The flange is last."""
+    angles = np.asarray(joints)[..., : len(LINKS), None, None]
     frames = _FIXED + np.cos(angles) * _WITH_COS + np.sin(angles) * _WITH_SIN
     for index in range(1, len(LINKS)):
-        frames[index] = frames[index - 1] @ frames[index]
+        frames[..., index, :, :] = frames[..., index - 1, :, :] @ frames[..., index, :, :]
     return np.asarray(frames)
 
 

@@ -41,8 +41,6 @@ class InputDevice(Protocol):
     def read(self, now_ns: int) -> OperatorInput:
         """What has happened since the last call. It never waits."""
 
-    def close(self) -> None: ...
-
 
 def combined(inputs: Sequence[OperatorInput]) -> OperatorInput:
     return OperatorInput(

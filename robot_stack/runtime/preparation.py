@@ -65,10 +65,6 @@ class SimReset:
         state.arm.send(reset.model_copy(update={"source": request.source}))
         state.target = state.setpoint
 
-    def finish(self) -> Steps:
-        """A simulated arm need not be parked."""
-        yield from ()
-
     def _wait_for_start(self, session: Session) -> Steps:
         """Meanwhile the operator may take the scripted operator's place, or hand it back."""
         state = self._state
@@ -93,8 +89,7 @@ class ArmPreparation:
         yield from self._wait_for_start(request, session)
         yield from self._engage(request)
 
-    def finish(self) -> Steps:
-        """Offers to park the arm."""
+    def offer_to_park(self) -> Steps:
         while not (self._state.auto or self._state.shares_bus):
             with suppress(InterruptionError):
                 if (yield from self._prompt.ask("park", "park")) == "park":

@@ -185,7 +185,8 @@ class EpisodeSequencer:
             state.target, state.advice = None, ""
             yield
         self.is_done = True
-        yield from preparation.finish()
+        if isinstance(preparation, ArmPreparation):
+            yield from preparation.offer_to_park()
 
     def _run_episode(self, request: EpisodeRequest) -> Steps:
         state, arm = self._state, self._arm

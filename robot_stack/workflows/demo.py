@@ -30,69 +30,61 @@ def run_demo(
     study = _open_or_create(out, seed)
     _mark_as_demo(study)
     with study.paths.lock("demo"):
-        _Demo(study, _resumed_config(study, steps), progress, say).run()
+        _run_stages(study, _resumed_config(study, steps), progress, say)
         with progress("Write the report") as listener:
             return write_report(study, listener=listener)
 
 
-class _Demo:
-    def __init__(
-        self, study: Study, train_config: TrainConfig, progress: OpenProgress, say: Callable[[str], None]
-    ) -> None:
-        self._study, self._train_config, self._progress, self._say = study, train_config, progress, say
-        self._base = study.spec.base_cells
+def _run_stages(
+    study: Study, config: TrainConfig, progress: OpenProgress, say: Callable[[str], None]
+) -> None:
+    base = study.spec.base_cells
 
-    def run(self) -> None:
-        self._collect("Collect the confounded demos", sum(self._base.values()))
-        recorded = self._study.plan().recorded
-        spec, base = self._study.spec, {cell: recorded.get(cell, 0) for cell in self._base}
-        demos = TagColumns.counted(base, spec.names("task"), spec.names("nuisance"))
-        for finding in Audit.of(Source(demos, "recorded", camera_factor=spec.camera_factor)).findings:
-            self._say(f"Audit: NMI {finding.association.nmi:.2f}. {finding.text}")
-        self._train("baseline", base_only=True)
-        self._train("blind", base_only=True, blind=True)
-        self._evaluate("baseline", "blind")
+    def record(title: str, count: int | None) -> None:
+        with progress(title) as listener:
+            collect(study, SIM_RIG, auto=True, count=count, listener=listener)
 
-        self._schedule_bridge()
-        self._collect("Collect the bridge", None)
-        self._train("bridge", base_only=False)
-        self._evaluate("bridge")
+    def train(name: str, *, base_only: bool, blind: bool = False) -> None:
+        with progress(f"Train {name}") as listener:
+            if not study.paths.checkpoint(name).exists():
+                from robot_stack.policies.small import training
 
-    def _collect(self, title: str, count: int | None) -> None:
-        with self._progress(title) as listener:
-            collect(self._study, SIM_RIG, auto=True, count=count, listener=listener)
-
-    def _train(self, name: str, *, base_only: bool, blind: bool = False) -> None:
-        with self._progress(f"Train {name}") as listener:
-            if not self._study.paths.checkpoint(name).exists():
-                from robot_stack.policies.small.training import train
-
-                episodes = self._study.store.demos()
+                demos = study.store.demos()
                 chosen = [
-                    each
-                    for each in episodes
-                    if not base_only or self._study.design.cell(each.info.tags) in self._base
+                    each for each in demos if not base_only or study.design.cell(each.info.tags) in base
                 ]
-                train(
-                    self._study,
-                    name,
-                    self._train_config.model_copy(update={"blind": blind}),
-                    chosen,
-                    listener,
-                )
+                training.train(study, name, config.model_copy(update={"blind": blind}), chosen, listener)
 
-    def _evaluate(self, *names: str) -> None:
-        with self._progress(f"Evaluate {' and '.join(names)}") as listener:
-            evaluate(self._study, SIM_RIG, names, listener=listener)
+    def run_trials(*names: str) -> None:
+        with progress(f"Evaluate {' and '.join(names)}") as listener:
+            evaluate(study, SIM_RIG, names, listener=listener)
 
-    def _schedule_bridge(self) -> None:
-        if self._study.plan().wanted != self._base:
-            return
-        proposal = propose(bridge_problem.of_study(self._study))
-        bridge_problem.accept(self._study, proposal)
-        cells = "; ".join(f"{count} of {cell}" for cell, count in proposal.add.items()) or "nothing"
-        before, after = proposal.before.nmi, proposal.after.nmi
-        self._say(f"Bridge: {cells}. NMI goes from {before:.2f} to {after:.2f}.")
+    record("Collect the confounded demos", sum(base.values()))
+    _audit(study, say)
+    train("baseline", base_only=True)
+    train("blind", base_only=True, blind=True)
+    run_trials("baseline", "blind")
+
+    if study.plan().wanted == base:
+        _schedule_bridge(study, say)
+    record("Collect the bridge", None)
+    train("bridge", base_only=False)
+    run_trials("bridge")
+
+
+def _audit(study: Study, say: Callable[[str], None]) -> None:
+    spec, recorded = study.spec, study.plan().recorded
+    base = {cell: recorded.get(cell, 0) for cell in spec.base_cells}
+    demos = TagColumns.counted(base, spec.names("task"), spec.names("nuisance"))
+    for finding in Audit.of(Source(demos, "recorded", camera_factor=spec.camera_factor)).findings:
+        say(f"Audit: NMI {finding.association.nmi:.2f}. {finding.text}")
+
+
+def _schedule_bridge(study: Study, say: Callable[[str], None]) -> None:
+    proposal = propose(bridge_problem.of_study(study))
+    bridge_problem.accept(study, proposal)
+    cells = "; ".join(f"{count} of {cell}" for cell, count in proposal.add.items()) or "nothing"
+    say(f"Bridge: {cells}. NMI goes from {proposal.before.nmi:.2f} to {proposal.after.nmi:.2f}.")
 
 
 def _open_or_create(out: Path, seed: int | None) -> Study:

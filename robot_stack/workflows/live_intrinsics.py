@@ -51,7 +51,7 @@ def fit_camera(rig: RigSpec, name: str, board: Board, listener: Listener) -> Int
     request = EpisodeRequest(calibration=BoardRequest(board=board, camera=name, waving=False)).next(
         None, "teleop"
     )
-    if sim := local_simulator(rig, clock) if rig.emulation else None:
+    if sim := local_simulator(rig, clock):
         sim.request(request)
     with ExitStack() as stack:
         camera = rig.cameras[name].open(name, DeviceContext(rig, clock, stack, sim))

@@ -25,7 +25,7 @@ class _Device:
     def __init__(self, kind: str, path: Path) -> None:
         self._kind = kind
         try:
-            self.handle = evdev.InputDevice(str(path))
+            self._handle = evdev.InputDevice(str(path))
         except PermissionError:
             raise RobotStackError(
                 f"You may not read the {kind} at {path}; run `sudo usermod -aG input $USER`, "
@@ -37,23 +37,27 @@ class _Device:
                 "`robot-stack doctor` lists."
             ) from None
         try:
-            self.handle.grab()  # A pedal is a keyboard too, and would also type into the terminal.
+            self._handle.grab()  # A pedal is a keyboard too, and would also type into the terminal.
         except OSError:
-            self.handle.close()
+            self._handle.close()
             raise RobotStackError(
                 f"Another program has grabbed the {kind} at {path}; stop that first."
             ) from None
+        self.name = self._handle.name
 
-    def events(self) -> list[Any]:
+    def close(self) -> None:
+        self._handle.close()
+
+    def _events(self) -> list[Any]:
         try:
-            return list(self.handle.read())
+            return list(self._handle.read())
         except BlockingIOError:
             return []
         except OSError:
             raise RobotStackError(f"The {self._kind} was unplugged; plug it in, and start again.") from None
 
 
-class Pedal:
+class Pedal(_Device):
     """A foot pedal. Holding `go` for a second counts as `redo`, so a pedal with one switch is enough."""
 
     def __init__(self, spec: PedalSpec) -> None:
@@ -64,14 +68,13 @@ class Pedal:
         }
         if len(self._keys) < 3:
             raise InputError("Two of the pedal's go, redo and stop have the same key; give each its own.")
-        self._device = _Device("pedal", spec.path)
-        self.name = self._device.handle.name
+        super().__init__("pedal", spec.path)
         self._down_ns: int | None = None
         self._debounce_until_ns = 0
 
     def read(self, now_ns: int) -> OperatorInput:
         keys: list[Key] = []
-        for event in self._device.events():
+        for event in self._events():
             key = self._keys.get(event.code) if event.type == ecodes.EV_KEY else None
             if key == "go" and event.value == _PRESSED and now_ns >= self._debounce_until_ns:
                 self._down_ns = now_ns
@@ -84,9 +87,6 @@ class Pedal:
             self._down_ns = None
             keys.append("redo")
         return OperatorInput(keys)
-
-    def close(self) -> None:
-        self._device.handle.close()
 
 
 def _code(name: str) -> int:
@@ -104,14 +104,13 @@ _AXES = (ecodes.ABS_Y, ecodes.ABS_X, ecodes.ABS_RY, ecodes.ABS_HAT0X, ecodes.ABS
 """The axes in the order of a twist: x, y, z, roll, pitch, yaw. On a stick, up and left are negative."""
 
 
-class Gamepad:
+class Gamepad(_Device):
     """The sticks count only while the left bumper is held, so a pad that is put down moves nothing."""
 
     def __init__(self, path: Path, speed_m_s: float) -> None:
         self._speed_m_s = speed_m_s
-        self._device = _Device("gamepad", path)
-        self.name = self._device.handle.name
-        self._ranges = dict(self._device.handle.capabilities().get(ecodes.EV_ABS, ()))
+        super().__init__("gamepad", path)
+        self._ranges = dict(self._handle.capabilities().get(ecodes.EV_ABS, ()))
         if not {ecodes.ABS_X, ecodes.ABS_Y, ecodes.ABS_RX, ecodes.ABS_RY} <= self._ranges.keys():
             self.close()
             raise InputError(f"{path} does not have two sticks; use the path that ends in -event-joystick.")
@@ -121,7 +120,7 @@ class Gamepad:
 
     def read(self, now_ns: int) -> OperatorInput:
         keys, grips = [], 0
-        for event in self._device.events():
+        for event in self._events():
             if event.type == ecodes.EV_ABS:
                 self._values[event.code] = event.value
             elif (event.type, event.code) == (ecodes.EV_SYN, ecodes.SYN_DROPPED):
@@ -135,9 +134,6 @@ class Gamepad:
         self._last_ns = now_ns
         sticks = np.array([self._deflection(axis) for axis in _AXES]) * self._bumper_held
         return OperatorInput(keys, -sticks * self._speed_m_s * elapsed_s, grips % 2 == 1)
-
-    def close(self) -> None:
-        self._device.handle.close()
 
     def _deflection(self, axis: int) -> float:
         info = self._ranges.get(axis)

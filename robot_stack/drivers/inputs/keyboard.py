@@ -85,9 +85,6 @@ class Keyboard:
             "g" in jogs and "g" in typed,
         )
 
-    def close(self) -> None:
-        """Standard input is not ours to close."""
-
     def _typed(self) -> list[str]:
         if not select.select([self._descriptor], [], [], 0)[0]:
             return []

@@ -13,7 +13,7 @@ from robot_stack.core.types import Floats, Joints
 from robot_stack.drivers.mujoco.mjcf import add, visual
 from robot_stack.robot.board import Board
 from robot_stack.robot.calibration import Calibration
-from robot_stack.robot.kinematics import HOME, LINKS, LOWER_LIMITS, TOOL_OFFSET_M, UPPER_LIMITS
+from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, TOOL_OFFSET_M, UPPER_LIMITS, link_frames
 
 THICKNESS_M = 0.003
 POSES = 16
@@ -92,7 +92,7 @@ def waving_poses(board: Board, camera: Calibration) -> list[Joints]:
     sampler = _PoseSampler(board, camera)
     others = [HOME, *sampler.diverse_poses()]
     poses = sampler.poses[:200]
-    pixels = sampler.pixels(sampler.outline(_link_frames(poses)).mean(axis=1))
+    pixels = sampler.pixels(sampler.outline(link_frames(poses)).mean(axis=1))
     travel = np.linalg.norm(pixels[:, None] - pixels, axis=2)
     travel[np.abs(poses[:, None] - poses).max(axis=2) > _MAX_SWING_RAD] = 0
     for index in np.argsort(-travel.ravel(), kind="stable")[: min(200, np.count_nonzero(travel))]:
@@ -131,7 +131,7 @@ class _PoseSampler:
 
     def diverse_poses(self) -> list[Joints]:
         """Chooses poses by farthest-point sampling of the board's orientation and position."""
-        frames = _link_frames(self.poses)
+        frames = link_frames(self.poses)
         rotations = frames[:, -1, :3, :3].reshape(-1, 9) / math.sqrt(2)
         features = np.hstack([rotations, self.outline(frames).mean(axis=1) * _RAD_PER_M])
         chosen: list[Joints] = []
@@ -156,11 +156,11 @@ class _PoseSampler:
 
     def is_clear(self, pose: Joints, others: list[Joints]) -> bool:
         """Whether the straight lines in joint space from `pose` to the others stay above the table."""
-        frames = _link_frames(np.linspace(pose, np.array(others), 24).reshape(-1, 7))
+        frames = link_frames(np.linspace(pose, np.array(others), 24).reshape(-1, 7))
         return bool(self._heights_m(frames).min() >= _CLEARANCE_M)
 
     def sees(self, poses: Joints) -> NDArray[np.bool_]:
-        frames = _link_frames(poses)
+        frames = link_frames(poses)
         outline = self.outline(frames)
         sight = outline.mean(axis=1) - self._camera_to_base[:3, 3]
         distance_m = np.linalg.norm(sight, axis=1)
@@ -195,18 +195,6 @@ class _PoseSampler:
         shadows = (camera + share * (spheres - camera))[..., :2]
         over = (np.abs(shadows - half) < half + _ARM_RADIUS_M).all(axis=2)
         return np.asarray((over & (spheres[..., 2] < _ARM_RADIUS_M)).any(axis=1))
-
-
-def _link_frames(poses: Joints) -> Floats:
-    """(n, 6, 4, 4): `kinematics.link_frames` for many poses at once."""
-    frames = np.empty((len(poses), len(LINKS), 4, 4))
-    spin = np.tile(np.eye(4), (len(poses), 1, 1))
-    frame = np.eye(4)
-    for index, link in enumerate(LINKS):
-        cos, sin = np.cos(poses[:, index]), np.sin(poses[:, index])
-        spin[:, 0, 0], spin[:, 0, 1], spin[:, 1, 0], spin[:, 1, 1] = cos, -sin, sin, cos
-        frames[:, index] = frame = frame @ link.transform(0.0) @ spin
-    return frames
 
 
 def _short_tour(poses: list[Joints]) -> list[Joints]:

@@ -13,7 +13,7 @@ from robot_stack.design.scene import Placement, Scene
 from robot_stack.drivers.mujoco.board import showing_poses, waving_poses
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.kinematics import GRIPPER_OPEN_M, HOME, UnreachableError, solve_ik
-from robot_stack.robot.messages import EpisodeRequest
+from robot_stack.robot.messages import BoardRequest, EpisodeRequest
 
 _TILT_RAD = math.radians(15)
 """The gripper leans outwards, because pointing straight down reaches the wrist's limit near the table."""
@@ -31,7 +31,8 @@ Segment = tuple[float, Joints]
 class ScriptedOperator:
     """Moves through waypoints that it works out from the scene when an episode begins."""
 
-    def __init__(self) -> None:
+    def __init__(self, cameras: Mapping[str, Calibration] | None = None) -> None:
+        self._cameras = cameras or {}
         self.playing = False
         self._serial: int | None = None
 
@@ -55,29 +56,19 @@ class ScriptedOperator:
         return start
 
     def _plan(self, request: EpisodeRequest) -> list[Segment]:
+        if job := request.calibration:
+            return _plan_board(job, self._cameras[job.camera])
         return _plan_pick_and_place(request.scene) if request.scene else []
 
 
-class BoardOperator(ScriptedOperator):
+def _plan_board(job: BoardRequest, camera: Calibration) -> list[Segment]:
     """Shows the calibration board to a camera, by pausing in many poses or swinging between two."""
-
-    def __init__(self, cameras: Mapping[str, Calibration]) -> None:
-        super().__init__()
-        self._cameras = cameras
-
-    def _plan(self, request: EpisodeRequest) -> list[Segment]:
-        assert request.calibration is not None
-        board, camera = request.calibration.board, self._cameras[request.calibration.camera]
-        poses = (
-            waving_poses(board, camera) * _SWINGS
-            if request.calibration.waving
-            else showing_poses(board, camera)
-        )
-        segments = []
-        for before, pose in itertools.pairwise([HOME, *poses]):
-            segments.append((0.4 + float(np.abs(pose - before).max()) / _BOARD_SPEED_RAD_S, pose))
-            segments += [] if request.calibration.waving else [(_REST_S, pose)]
-        return segments
+    poses = waving_poses(job.board, camera) * _SWINGS if job.waving else showing_poses(job.board, camera)
+    segments = []
+    for before, pose in itertools.pairwise([HOME, *poses]):
+        segments.append((0.4 + float(np.abs(pose - before).max()) / _BOARD_SPEED_RAD_S, pose))
+        segments += [] if job.waving else [(_REST_S, pose)]
+    return segments
 
 
 def _interpolate(start: Joints, goal: Joints, fraction: float) -> Joints:

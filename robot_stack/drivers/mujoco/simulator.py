@@ -7,7 +7,7 @@ import numpy as np
 from robot_stack.core.clock import NS_PER_S, Clock, to_ns
 from robot_stack.core.types import Joints
 from robot_stack.drivers.mujoco.physics import Physics
-from robot_stack.drivers.mujoco.scripted_operator import BoardOperator, ScriptedOperator
+from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
 from robot_stack.robot.config.arm import PARK
 from robot_stack.robot.config.emulation import InjectedFault
 from robot_stack.robot.config.rig import RigSpec
@@ -30,7 +30,7 @@ class Simulator:
         self._physics = Physics(None, self._setpoint)
         places = rig.emulation.cameras if rig.emulation else {}
         cameras = {name: place.calibration_at(640, 480) for name, place in places.items()}
-        self._operator, self._board_operator = ScriptedOperator(), BoardOperator(cameras)
+        self._operator = ScriptedOperator(cameras)
         self._request, self._hand = EpisodeRequest(), HOME
         self._ready = self._played = -1
         self._starts_ns = [clock.now_ns()]
@@ -64,11 +64,10 @@ class Simulator:
             return self._state
 
     def _move_hand(self, now_ns: int, elapsed_ns: int) -> None:
-        operator = self._board_operator if self._request.calibration else self._operator
-        target = operator.target(now_ns, self._request)
+        target = self._operator.target(now_ns, self._request)
         if target is not None:
             self._hand = target
-            self._played = self._played if operator.playing else self._request.serial
+            self._played = self._played if self._operator.playing else self._request.serial
         elif self._request.source is None:
             distance, step = np.abs(HOME - self._hand).max(), _RETURN_RAD_S * elapsed_ns / NS_PER_S
             if distance <= step:

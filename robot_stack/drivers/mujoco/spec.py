@@ -1,8 +1,11 @@
-"""The rig file's keys for the simulated arm and cameras."""
+"""The simulated arm, and the rig file's keys for it and for the simulated cameras."""
+
+from dataclasses import dataclass
 
 from pydantic import Field
 
-from robot_stack.drivers.mujoco.arm import SimArm
+from robot_stack.core.types import Joints
+from robot_stack.robot.arm_messages import Feedback, Limits
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.config.arm import ArmSpec
 from robot_stack.robot.config.camera import CameraSpec, Pixels, Viewpoint
@@ -10,6 +13,25 @@ from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.kinematics import GRIPPER_OPEN_M
 from robot_stack.robot.protocols import Arm, Camera
 from robot_stack.robot.safety.guard import rig_limits
+from robot_stack.robot.sim_state import SimHandle
+
+
+@dataclass(frozen=True)
+class SimArm:
+    limits: Limits
+    sim: SimHandle
+    firmware = ""
+
+    def read(self) -> Feedback:
+        state = self.sim.state().joints
+        return Feedback(states=[state], latest=state, heard_ns=state.stamp_ns, powered=True, mode="CAN")
+
+    def enable(self) -> None:
+        """Its motors are always on."""
+
+    def send(self, setpoint: Joints) -> Joints:
+        self.sim.drive(setpoint)
+        return setpoint
 
 
 class SimArmSpec(ArmSpec):

@@ -62,12 +62,9 @@ class Handshake:
 
     def stroke_m(self) -> float:
         def reply() -> Any:
-            setting = self._link.sdk.GetGripperTeachingPendantParamFeedback()
-            return (
-                setting.arm_gripper_teaching_param_feedback
-                if ids.STROKE_REPLY in self._decoder.stamps_ns
-                else None
-            )
+            if ids.STROKE_REPLY not in self._decoder.stamps_ns:
+                return None
+            return self._link.sdk.GetGripperTeachingPendantParamFeedback().arm_gripper_teaching_param_feedback
 
         setting = self._query(
             "its gripper's stroke", lambda sdk: sdk.ArmParamEnquiryAndConfig(_STROKE_SETTING), reply

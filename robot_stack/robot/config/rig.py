@@ -44,15 +44,9 @@ class RigKeys(Settings):
         _check_topic_word(self.namespace, "piper", "namespace")
         self._check_cameras()
         if self.arm.resets:
-            for key, given in (
-                ("teleop", not self.teleop.key_step_m),
-                ("pedal", self.pedal),
-                ("emulation", self.emulation),
-            ):
-                if given:
-                    raise ConfigError(
-                        f"the simulated arm takes no {key}; remove it, or use driver: piper.", key
-                    )
+            given = {"teleop": not self.teleop.key_step_m, "pedal": self.pedal, "emulation": self.emulation}
+            if key := next((key for key, value in given.items() if value), None):
+                raise ConfigError(f"the simulated arm takes no {key}; remove it, or use driver: piper.", key)
         elif getattr(self.teleop, "interface", None) == getattr(self.arm, "interface", ""):
             message = "the leader and the arm have one interface; give it its own, or use shared_leader."
             raise ConfigError(message, "teleop", "interface")

@@ -23,7 +23,7 @@ from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import JointSample, Source
 from robot_stack.robot.protocols import Arm
 from robot_stack.robot.safety.guard import Guard
-from robot_stack.robot.safety.motion import Follow, Motion, Move
+from robot_stack.robot.safety.motion import Follow, Move
 
 LEADER_SEEN = "a leader arm or another program is sending targets on its bus; unplug or stop that"
 
@@ -71,7 +71,7 @@ class ArmController:
         self._grips = False
         """Whether the gripper still has our last command. Its measured width would loosen its grip."""
         self._enabling_since_ns: int | None = None
-        self._motion: Motion | None = None
+        self._motion: Move | Follow | None = None
         self._session_ns: int | None = None
         self._answer: tuple[int, str | None] = (0, None)
         self._fault: Fault | None = None

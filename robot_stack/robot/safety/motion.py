@@ -1,7 +1,10 @@
-"""The two kinds of motion: a slow move to a pose, and following a source's commands."""
+"""The two kinds of motion: a slow move to a pose, and following a source's commands.
+
+`advance` moves the guard's setpoint on by one period, or raises `TripError`. A motion has
+ended when its `phase` is `holding`.
+"""
 
 import math
-from typing import Protocol
 
 import numpy as np
 
@@ -21,15 +24,6 @@ _GRIPPER_M, _GRIPPER_NS = 0.01, to_ns(0.5)
 _LONGEST_RAMP_NS = to_ns(0.1)
 _SPARE_NS = to_ns(3)
 _ENGAGE_TIMEOUT_S = 30
-
-
-class Motion(Protocol):
-    @property
-    def phase(self) -> Phase:
-        """`holding` once it has ended."""
-
-    def advance(self, now_ns: int, state: JointSample) -> None:
-        """Moves the guard's setpoint on by one period, or raises `TripError`."""
 
 
 def _distance(first: Joints, second: Joints) -> float:

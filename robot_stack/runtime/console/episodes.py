@@ -1,7 +1,6 @@
 """The routes of the Review screen, which show, retag, reject and restore episodes."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from pydantic import Field
 
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.errors import RobotStackError
+from robot_stack.core.grouping import group_by
 from robot_stack.core.images import encode_jpeg, fit_width
 from robot_stack.core.records import Record
 from robot_stack.datasets import curation, lookup, quality_check
@@ -51,10 +51,9 @@ class UndoRequest(Record):
 @router.get("/episodes")
 def list_episodes(access: InjectedStudy) -> Response:
     study = access.study
-    catalogue, cells = lookup.demos_and_set_aside(study), defaultdict(list)
-    for entry in catalogue.entries:
-        if entry.status != "undone":
-            cells[Cell(entry.tags)].append(entry)
+    catalogue = lookup.demos_and_set_aside(study)
+    listed = [entry for entry in catalogue.entries if entry.status != "undone"]
+    cells = group_by(listed, lambda entry: Cell(entry.tags))
     return JSONResponse(  # Skips FastAPI's encoder, which is slow for long lists.
         {
             "cells": [
@@ -152,13 +151,9 @@ def _selected(access: StudyAccess, selection: Selection) -> list[CatalogueEntry]
 
 
 def _latest_change(study: Study) -> dict[str, Any] | None:
-    return next(
-        (
-            {"id": each.id, "action": each.noun, "count": len(each.episodes)}
-            for each in study.log.decisions().in_force[-1:]
-        ),
-        None,
-    )
+    if not (changes := study.log.decisions().in_force):
+        return None
+    return {"id": changes[-1].id, "action": changes[-1].noun, "count": len(changes[-1].episodes)}
 
 
 def _worst_first(entries: Sequence[CatalogueEntry]) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import Field
 
 from robot_stack.core.records import Record
-from robot_stack.runtime.console.spots import outlines_by_camera
+from robot_stack.runtime.console.spots import outlines
 from robot_stack.runtime.operator.console_socket import ConsoleCommand, address_of, is_same_user
 from robot_stack.runtime.operator.status import ConsoleStatus, RigSummary
 
@@ -102,14 +102,13 @@ class Relay:
             self._session = None
 
     def _store_update(self, update: dict[str, Any]) -> None:
-        setup, status = (
-            RigSummary.model_validate_json(update["setup"]),
-            ConsoleStatus.model_validate_json(update["status"]),
-        )
+        setup = RigSummary.model_validate_json(update["setup"])
+        status = ConsoleStatus.model_validate_json(update["status"])
+        scene, cameras = status.session.scene, setup.calibration.items()
         self._state |= {
             "setup": setup.model_dump(mode="json", exclude={"calibration"}),
             "status": status.model_dump(mode="json"),
-            "spots": outlines_by_camera(status.session.scene, setup),
+            "spots": {name: outlines(scene, each, setup.table_height_m) for name, each in cameras if scene},
         }
         self._images |= update["images"]
         for tab in self._tabs:

@@ -8,7 +8,6 @@ from robot_stack.analysis.metrics.marks import pixel_of
 from robot_stack.analysis.metrics.shortcut_score import PLATE
 from robot_stack.design.scene import PLATE_RADIUS_M, Placement, Scene
 from robot_stack.robot.calibration import Calibration
-from robot_stack.runtime.operator.status import RigSummary
 
 _BOX_M = [(0.034, 0.024), (0.034, -0.024), (-0.034, -0.024), (-0.034, 0.024)]
 """The corners of an object's outline. Its long side shows the object's planned orientation."""
@@ -16,12 +15,6 @@ _RING_M = [
     (PLATE_RADIUS_M * math.cos(step * math.tau / 24), PLATE_RADIUS_M * math.sin(step * math.tau / 24))
     for step in range(24)
 ]
-
-
-def outlines_by_camera(scene: Scene | None, setup: RigSummary) -> dict[str, list[dict[str, Any]]]:
-    """Returns the scene's outlines for each calibrated camera, or nothing if there is no scene."""
-    cameras = setup.calibration.items() if scene else ()
-    return {name: outlines(scene, each, setup.table_height_m) for name, each in cameras if scene}
 
 
 def outlines(scene: Scene, calibration: Calibration, table_m: float) -> list[dict[str, Any]]:

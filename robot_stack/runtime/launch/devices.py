@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 
 def local_simulator(rig: RigSpec, clock: Clock) -> "Simulator | None":
-    """A simulator in this process, if the rig needs one."""
-    if not rig.needs_simulator:
+    """A simulator in this process, if the rig's devices are emulated."""
+    if not rig.emulation:
         return None
     from robot_stack.drivers.mujoco.simulator import Simulator
 

@@ -6,6 +6,7 @@ import socket
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 from robot_stack.core import extras
 from robot_stack.core.clock import unix_offset_ns
@@ -49,10 +50,8 @@ def plan_collection(study: Study, rig: Rig, *, auto: bool, count: int | None) ->
                 f"{entry.path} is from {theirs}, and its demos and those of {ours} must not fill one plan; "
                 "copy study.yaml to a new folder, and collect there."
             )
-    run = _run_on(rig, study.spec.rate_hz, real_time=not auto)
-    return run.model_copy(
-        update={"collection": Collection(study=study.root.absolute(), auto=auto, count=count)}
-    )
+    job = Collection(study=study.root.absolute(), auto=auto, count=count)
+    return _run_on(rig, study.spec.rate_hz, real_time=not auto, collection=job)
 
 
 def plan_evaluation(study: Study, rig: Rig, policies: Sequence[str], manifests: Sequence[str] = ()) -> Run:
@@ -67,8 +66,8 @@ def plan_evaluation(study: Study, rig: Rig, policies: Sequence[str], manifests: 
                 manifest = policy.manifest
         known[address.name] = manifest
     check_admissible(study, rig, known)
-    run = _run_on(rig, study.spec.rate_hz, real_time=False)
-    return run.model_copy(update={"evaluation": Evaluation(study=study.root.absolute(), policies=addresses)})
+    job = Evaluation(study=study.root.absolute(), policies=addresses)
+    return _run_on(rig, study.spec.rate_hz, real_time=False, evaluation=job)
 
 
 def plan_console(host: str | None, port: int | None, *, wanted: bool = True) -> Console | None:
@@ -94,8 +93,7 @@ def plan_replay(path: Path, rig: Rig, speed: float) -> Run:
     if not path.is_file():
         raise InputError(f"There is no file {path}; give one of a study's episodes/*.h5 or trials/*.h5.")
     check_replayable(EpisodeFile.open(path), rig)
-    run = _run_on(rig, _REPLAY_RATE_HZ, real_time=False)
-    return run.model_copy(update={"replay": Replay(episode=path.absolute(), speed=speed)})
+    return _run_on(rig, _REPLAY_RATE_HZ, real_time=False, replay=Replay(episode=path.absolute(), speed=speed))
 
 
 def plan_calibration(rig: Rig, job: BoardRequest) -> Run:
@@ -112,10 +110,10 @@ def plan_calibration(rig: Rig, job: BoardRequest) -> Run:
         raise InputError(
             f"The result could not be saved in {rig.folder}; move the rig file where you may write."
         )
-    return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True).model_copy(update={"calibration": job})
+    return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True, calibration=job)
 
 
-def _run_on(rig: Rig, rate_hz: float, *, real_time: bool) -> Run:
+def _run_on(rig: Rig, rate_hz: float, *, real_time: bool, **job: Any) -> Run:
     """A simulation gets a namespace and a DDS domain of its own, so that it cannot reach a real arm."""
     labs_domain = os.environ.get("ROS_DOMAIN_ID") or "0"
     if rig.needs_simulator:
@@ -132,6 +130,7 @@ def _run_on(rig: Rig, rate_hz: float, *, real_time: bool) -> Run:
         namespace=f"/{namespace}",
         domain_id=domain,
         host_clock_offset_ns=unix_offset_ns() if real_time or rig.device_cameras else None,
+        **job,
     )
 
 

@@ -11,12 +11,6 @@ from robot_stack.drivers.rig_file import Rig
 from robot_stack.robot.messages import BoardRequest, Source
 
 SIM = "sim"
-ARM = "arm"
-TELEOP = "teleop"
-COLLECTOR = "collector"
-EVALUATOR = "evaluator"
-REPLAYER = "replayer"
-CALIBRATOR = "calibrator"
 CAMERA_PREFIX = "camera_"
 
 
@@ -82,10 +76,10 @@ class Run(Record):
     @property
     def session_node(self) -> str | None:
         jobs = {
-            COLLECTOR: self.collection,
-            EVALUATOR: self.evaluation,
-            REPLAYER: self.replay,
-            CALIBRATOR: self.calibration,
+            "collector": self.collection,
+            "evaluator": self.evaluation,
+            "replayer": self.replay,
+            "calibrator": self.calibration,
         }
         return next((node for node, job in jobs.items() if job), None)
 
@@ -124,8 +118,9 @@ class Run(Record):
     def stages(self) -> list[list[str]]:
         """The nodes, in the order in which data flows through them. Those of one stage work in parallel."""
         has_teleop = self.is_led and self.sessions and not self.only_watches
-        sensors = [CAMERA_PREFIX + name for name in self.rig.cameras] + [TELEOP] * bool(has_teleop)
-        stages = [[SIM] * self.rig.needs_simulator, sensors, [self.session_node or ""] * self.sessions, [ARM]]
+        sensors = [CAMERA_PREFIX + name for name in self.rig.cameras] + ["teleop"] * bool(has_teleop)
+        session = [self.session_node] if self.session_node else []
+        stages = [[SIM] * self.rig.needs_simulator, sensors, session, ["arm"]]
         return [stage for stage in stages if stage]
 
     @property

@@ -159,6 +159,3 @@ class OptionalKeyboard:
             if self._console.replaces_terminal():
                 return OperatorInput()
             raise
-
-    def close(self) -> None:
-        self._keyboard.close()

@@ -6,7 +6,9 @@ from pydantic import Field
 
 from robot_stack.analysis.metrics.stopping_rule import StopAdvice
 from robot_stack.core.records import Record
+from robot_stack.design.cell import Cell
 from robot_stack.design.scene import Scene
+from robot_stack.design.spec import StudySpec
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.operator_input import Key
 
@@ -44,6 +46,10 @@ class SessionStatus(Record):
     length_s: float = 0.0
     result: EpisodeResult | None = None
     stopping: StopAdvice | None = None
+
+    def with_episode(self, spec: StudySpec, cell: Cell, **details: object) -> "SessionStatus":
+        instruction, camera = spec.instruction_for(cell), cell[spec.camera_factor]
+        return self.model_copy(update=dict(details, tags=dict(cell), instruction=instruction, camera=camera))
 
 
 class Prompt(Record):

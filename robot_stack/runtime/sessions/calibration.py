@@ -46,6 +46,7 @@ class _BoardSession(ABC):
         self._camera, self._detector = equipment.cameras[job.camera], BoardDetector(job.board)
         self._request = EpisodeRequest(calibration=job).next(None, "teleop")
         self._enough = self._over = False
+        self._start_afresh()
 
     @property
     def title(self) -> str:
@@ -77,6 +78,9 @@ class _BoardSession(ABC):
         """Nothing is saved before the fit."""
 
     @abstractmethod
+    def _start_afresh(self) -> None: ...
+
+    @abstractmethod
     def _watch(self, readings: Readings) -> None: ...
 
     @abstractmethod
@@ -88,10 +92,7 @@ class HandEyeSession(_BoardSession):
 
     hint = "Show the board in many poses, turned about every axis, and rest a second in each."
 
-    def __init__(
-        self, rig: RigSpec, job: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
-    ) -> None:
-        super().__init__(rig, job, equipment, listener, auto)
+    def _start_afresh(self) -> None:
         self._views: list[View] = []
         self._recent: deque[JointSample] = deque()
         self._look_ns = 0
@@ -151,10 +152,7 @@ class LatencySession(_BoardSession):
 
     hint = f"Swing the board across the image and back, about once in 2 s, for {_WAVING_S} s."
 
-    def __init__(
-        self, rig: RigSpec, job: BoardRequest, equipment: Equipment, listener: Listener, auto: bool
-    ) -> None:
-        super().__init__(rig, job, equipment, listener, auto)
+    def _start_afresh(self) -> None:
         self._states: list[JointSample] = []
         self._frames: list[Frame] = []
 
@@ -163,7 +161,7 @@ class LatencySession(_BoardSession):
 
     def interrupt(self, fault: Fault) -> None:
         if self._request.source is not None:
-            self._states, self._frames = [], []
+            self._start_afresh()
         super().interrupt(fault)
 
     def _watch(self, readings: Readings) -> None:
@@ -186,7 +184,6 @@ class LatencySession(_BoardSession):
             width=calibration.width,
             height=calibration.height,
             residual_px=fit.residual_px,
-            latency_s=self._camera.latency_s
-            + fit.latency_s,  # The stamps were already corrected by the first.
+            latency_s=self._camera.latency_s + fit.latency_s,  # The first is already off the stamps.
             frames=fit.frames,
         )

@@ -10,7 +10,7 @@ from robot_stack.robot.messages import EpisodeRequest, Readings, SessionOutput
 from robot_stack.robot.operator_input import Key
 from robot_stack.robot.success import SuccessDetector
 from robot_stack.runtime.operator.status import SessionStatus, Stage
-from robot_stack.runtime.sessions.demo_queue import DemoQueue, PlanQueue
+from robot_stack.runtime.sessions.demo_queue import FixedQueue, PlanQueue
 from robot_stack.runtime.sessions.demo_saver import DemoSaver
 
 _SHORTEST_EPISODE_S = 0.5
@@ -33,11 +33,11 @@ class CollectionSession:
         auto: bool,
         count: int | None = None,
         listener: Listener = ignore,
-        queue: DemoQueue | None = None,
+        queue: FixedQueue | None = None,
     ) -> None:
         self._context, self._spec, self._auto, self._listener = context, context.study.spec, auto, listener
-        self._queue = queue or PlanQueue(context, count, listener, auto=auto)
-        self._saver = DemoSaver(context.study, listener, auto=auto)
+        self._queue = queue or PlanQueue(context, count, self._tell)
+        self._saver = DemoSaver(context.study, self._tell, auto=auto)
         self._request = EpisodeRequest()
         self._recorder: EpisodeRecorder | None = None
         self._ended = False
@@ -75,17 +75,13 @@ class CollectionSession:
         )
         if stage == "done":
             return progress
-        cell = self._slot.cell
-        return progress.model_copy(
-            update={
-                "keys": () if self._auto or stage == "saving" else ("keep", "redo"),
-                "tags": dict(cell),
-                "instruction": self._spec.instruction_for(cell),
-                "camera": cell[self._spec.camera_factor],
-                "scene": self._request.scene,
-                "changes": tuple(queue.changes_for(self._slot)),
-                "length_s": self._length_s,
-            }
+        return progress.with_episode(
+            self._spec,
+            self._slot.cell,
+            keys=() if self._auto or stage == "saving" else ("keep", "redo"),
+            scene=self._request.scene,
+            changes=tuple(queue.changes_for(self._slot)),
+            length_s=self._length_s,
         )
 
     def handle(self, key: Key) -> str | None:
@@ -138,6 +134,9 @@ class CollectionSession:
     def _outcome(self) -> Outcome:
         """Where the simulator cannot tell, a demo that the operator keeps is a success."""
         return "success" if self._detector.succeeded or not self._detector.can_tell else "failure"
+
+    def _tell(self, message: str) -> None:
+        self._listener(Progress(0, 0, message, needs_operator=not self._auto, is_record=True))
 
     def _request_next(self) -> bool:
         """Asks for the next demo's scene, and says whether there is one."""

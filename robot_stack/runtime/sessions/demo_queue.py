@@ -1,42 +1,23 @@
 """Which demo a collection records next."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
 
 from robot_stack.analysis.audit.bridge_problem import bridge_automatically
-from robot_stack.core.progress import Listener, Progress
 from robot_stack.datasets.index import episode_names
 from robot_stack.datasets.recorder import SessionContext, set_aside_leftovers
 from robot_stack.design.forecast import look_ahead
 from robot_stack.design.plan import Plan, Slot
 
 
-class DemoQueue(Protocol):
-    max_misses: int
-    """How often in a row the scripted operator may fail at one slot before the run ends."""
-
-    @property
-    def done(self) -> int: ...
-
-    @property
-    def goal(self) -> int: ...
-
-    def next_slot(self) -> Slot | None: ...
-
-    def fill(self, slot: Slot) -> None: ...
-
-    def changes_for(self, slot: Slot) -> list[str]:
-        """The factors that are costly to change, and differ from the last demo's."""
-
-
 class PlanQueue:
     """The study's plan, up to `count` demos. It needs the study's `collect` lock."""
 
     max_misses = 5
+    """How often in a row the scripted operator may fail at one slot before the run ends."""
 
-    def __init__(self, context: SessionContext, count: int | None, listener: Listener, *, auto: bool) -> None:
+    def __init__(self, context: SessionContext, count: int | None, tell: Callable[[str], None]) -> None:
         self._study, self._cameras = context.study, list(context.rig.cameras)
-        self._count, self._listener, self._auto = count, listener, auto
+        self._count, self._tell = count, tell
         self._plan, self._seen = self._plan_again()
         for caution in look_ahead(self._plan, count).cautions:
             self._tell(f"Caution: {caution}")
@@ -63,6 +44,7 @@ class PlanQueue:
         self._seen = self._seen[0], self._seen[1] + 1
 
     def changes_for(self, slot: Slot) -> list[str]:
+        """The factors that are costly to change, and differ from the last demo's."""
         return self._plan.schedule.costly_changes(self._plan.last, slot.cell)
 
     def _plan_again(self) -> tuple[Plan, tuple[int, int]]:
@@ -70,9 +52,6 @@ class PlanQueue:
             self._tell(news)
         seen = self._study_size()
         return self._study.plan(), seen
-
-    def _tell(self, message: str) -> None:
-        self._listener(Progress(0, 0, message, needs_operator=not self._auto, is_record=True))
 
     def _study_size(self) -> tuple[int, int]:
         """The log's size and the number of episodes. The plan changes only with one of them."""

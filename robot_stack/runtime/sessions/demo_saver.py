@@ -1,6 +1,7 @@
 """Saves each demo, runs its quality check, and tells the operator the result."""
 
-from robot_stack.core.progress import Listener, Progress
+from collections.abc import Callable
+
 from robot_stack.datasets import log
 from robot_stack.datasets.catalogue import SHORT_ID
 from robot_stack.datasets.episode import EpisodeFile
@@ -12,8 +13,8 @@ from robot_stack.runtime.operator.status import EpisodeResult
 
 
 class DemoSaver:
-    def __init__(self, study: Study, listener: Listener, *, auto: bool) -> None:
-        self._study, self._listener, self._auto = study, listener, auto
+    def __init__(self, study: Study, tell: Callable[[str], None], *, auto: bool) -> None:
+        self._study, self._tell, self._auto = study, tell, auto
         self.undecided: EpisodeFile | None = None
         """A flawed demo. It is saved already, so that nothing is lost while the operator decides."""
         self.result: EpisodeResult | None = None
@@ -47,6 +48,3 @@ class DemoSaver:
         where = f", and is set aside as {recorder.id[:SHORT_ID]}" if recorder and stored else ""
         self.result = EpisodeResult(grade="not_kept", text=f"{reason}{where}")
         self._tell(f"The episode was not kept{where}.")
-
-    def _tell(self, message: str) -> None:
-        self._listener(Progress(0, 0, message, needs_operator=not self._auto, is_record=True))

@@ -91,18 +91,14 @@ class EvaluationSession:
         )
         if rollout is None:
             return progress
-        spec, cell = self._context.study.spec, rollout.slot.cell
-        return progress.model_copy(
-            update={
-                "keys": _KEYS.get(stage, ()) if self._context.rig.is_attended else (),
-                "tags": dict(cell),
-                "instruction": spec.instruction_for(cell),
-                "camera": cell[spec.camera_factor],
-                "scene": rollout.scene,
-                "code": rollout.code,
-                "is_repeat": rollout.slot == self._laid_out,
-                "length_s": rollout.length_s,
-            }
+        return progress.with_episode(
+            self._context.study.spec,
+            rollout.slot.cell,
+            keys=_KEYS.get(stage, ()) if self._context.rig.is_attended else (),
+            scene=rollout.scene,
+            code=rollout.code,
+            is_repeat=rollout.slot == self._laid_out,
+            length_s=rollout.length_s,
         )
 
     def handle(self, key: Key) -> str | None:

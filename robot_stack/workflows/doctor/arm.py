@@ -29,22 +29,24 @@ _MIN_STATES_HZ = 150
 
 def check_arm(spec: PiperArmSpec, context: DeviceContext) -> Iterator[CheckResult]:
     rig = context.rig
-    yield (link := _link("arm: CAN link", rig, spec.interface))
-    if link.status == "ok":
-        yield from catch_failure("arm", _arm(spec, context))
+    yield from _behind_link("arm", rig, spec.interface, _arm(spec, context))
     if rig.teleop.mode == "shared_bus":
         yield warning("leader", f"{UNGUARDED} An adapter of its own would fix that.")
     elif isinstance(rig.teleop, LeaderSpec):
-        yield (link := _link("leader: CAN link", rig, rig.teleop.interface))
-        if link.status == "ok":
-            yield from catch_failure("leader", _leader(rig.teleop, context))
+        yield from _behind_link("leader", rig, rig.teleop.interface, _leader(rig.teleop, context))
 
 
-def _link(check: str, rig: RigSpec, interface: str) -> CheckResult:
+def _behind_link(
+    name: str, rig: RigSpec, interface: str, checks: Iterator[CheckResult]
+) -> Iterator[CheckResult]:
+    """Checks a device's CAN link and, if that works, runs the device's own checks."""
+
     def run() -> Iterator[CheckResult]:
-        yield ok(check, f"{interface} is {'emulated' if rig.emulation else Port(interface).check()}")
+        state = "emulated" if rig.emulation else Port(interface).check()
+        yield ok(f"{name}: CAN link", f"{interface} is {state}")
+        yield from catch_failure(name, checks)
 
-    return next(catch_failure(check, run()))
+    return catch_failure(f"{name}: CAN link", run())
 
 
 def _listening(clock: Clock) -> Iterator[int]:

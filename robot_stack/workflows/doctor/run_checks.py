@@ -35,7 +35,7 @@ def _rig(rig: RigSpec, study: Study | None) -> Iterator[CheckResult]:
     yield ok("software", f"everything is installed{rendering}")
     clock = HostClock(unix_offset_ns())
     with ExitStack() as stack:
-        context = DeviceContext(rig, clock, stack, local_simulator(rig, clock) if rig.emulation else None)
+        context = DeviceContext(rig, clock, stack, local_simulator(rig, clock))
         if isinstance(rig.arm, PiperArmSpec):
             from robot_stack.workflows.doctor.arm import check_arm
 

@@ -3,33 +3,20 @@
 import importlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
+from robot_stack.core.grouping import group_by
 from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
-from robot_stack.design.suite import trial_slots
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.demo_queue import FixedQueue
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 from robot_stack.runtime.sessions.protocol import Session
+from robot_stack.runtime.sessions.trial_schedule import remaining_trials
 from robot_stack.workflows.reproductions.conditions import Condition, Environment
-
-
-@dataclass(frozen=True)
-class RecordingJob:
-    root: Path
-    environment: Environment
-    slots: Sequence[Slot]
-
-
-@dataclass(frozen=True)
-class PolicyJob:
-    root: Path
-    condition: Condition
 
 
 def slot_of(entry: CatalogueEntry) -> Slot:
@@ -41,13 +28,8 @@ def missing_demos(study: Study, slots: Iterable[Slot]) -> list[Slot]:
     return [slot for slot in dict.fromkeys(slots) if slot not in recorded]
 
 
-def trials_of(study: Study, name: str) -> list[CatalogueEntry]:
-    return [entry for entry in study.store.kept(study.paths.trials) if entry.recorded.policy == name]
-
-
 def missing_trials(study: Study, name: str) -> list[Slot]:
-    done = set(map(slot_of, trials_of(study, name)))
-    return [slot for slot in trial_slots(study.spec) if slot not in done]
+    return [slot for _, slot in remaining_trials(study, [name])]
 
 
 def demos_of(study: Study, condition: Condition) -> list[CatalogueEntry]:
@@ -63,28 +45,22 @@ def demos_of(study: Study, condition: Condition) -> list[CatalogueEntry]:
     ]
 
 
-def record(job: RecordingJob) -> None:
-    study = Study.open(job.root)
-    for camera, slots in _by_camera(
-        study, missing_demos(study, job.slots), job.environment.all_cameras
-    ).items():
-        context = SessionContext(study, job.environment.rig(camera), "simulated")
-        _run(CollectionSession(context, auto=True, queue=FixedQueue(slots)), context)
+def record(root: Path, environment: Environment, slots: Sequence[Slot]) -> None:
+    study = Study.open(root)
+    for camera, group in _by_camera(study, missing_demos(study, slots), environment.all_cameras).items():
+        context = SessionContext(study, environment.rig(camera), "simulated")
+        _run(CollectionSession(context, auto=True, queue=FixedQueue(group)), context)
 
 
-def train_and_evaluate(job: PolicyJob) -> None:
+def train_and_evaluate(root: Path, condition: Condition) -> None:
     from robot_stack.policies.small.checkpoint import load_checkpoint
     from robot_stack.policies.small.training import train
 
-    study, condition = Study.open(job.root), job.condition
+    study = Study.open(root)
     if not study.paths.checkpoint(condition.name).exists():
         episodes = [study.store.open_entry(entry) for entry in demos_of(study, condition)]
-        train(
-            study,
-            condition.name,
-            condition.train_config.model_copy(update={"seed": study.spec.seed}),
-            episodes,
-        )
+        train_config = condition.train_config.model_copy(update={"seed": study.spec.seed})
+        train(study, condition.name, train_config, episodes)
     policy = load_checkpoint(study.paths.checkpoint(condition.name), study.paths.features)
     for camera, slots in _by_camera(study, missing_trials(study, condition.name)).items():
         context = SessionContext(study, condition.environment.rig(camera), "simulated")
@@ -95,10 +71,7 @@ def train_and_evaluate(job: PolicyJob) -> None:
 def _by_camera(
     study: Study, slots: Iterable[Slot], all_cameras: Collection[Slot] = ()
 ) -> dict[str | None, list[Slot]]:
-    groups = defaultdict(list)
-    for slot in slots:
-        groups[None if slot in all_cameras else slot.cell[study.spec.camera_factor]].append(slot)
-    return groups
+    return group_by(slots, lambda slot: None if slot in all_cameras else slot.cell[study.spec.camera_factor])
 
 
 def _run(session: Session, context: SessionContext) -> None:

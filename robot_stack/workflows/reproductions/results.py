@@ -11,7 +11,6 @@ from robot_stack.analysis.metrics.rows import Row
 from robot_stack.analysis.report.reproduction import Figure, PlotLine, Section
 from robot_stack.datasets.manifest import read_checkpoint_manifest
 from robot_stack.datasets.study import Study
-from robot_stack.workflows.reproductions import jobs
 from robot_stack.workflows.reproductions.conditions import PanelEntry, Reproduction
 from robot_stack.workflows.reproductions.runner import study_folder
 
@@ -39,7 +38,8 @@ def sections_of(reproduction: Reproduction, out: Path, seeds: Sequence[int]) -> 
 
 
 def _rows(study: Study, name: str) -> list[Row]:
-    return trials.rows_of(study, trials.by_policy(map(study.store.open_entry, jobs.trials_of(study, name))))
+    entries = [entry for entry in study.store.kept(study.paths.trials) if entry.recorded.policy == name]
+    return trials.rows_of(study, trials.by_policy(map(study.store.open_entry, entries)))
 
 
 def _plain(rows: _BySeed, study: Study) -> dict[str, Figure]:
@@ -60,12 +60,9 @@ def _plain(rows: _BySeed, study: Study) -> dict[str, Figure]:
 
 def _graded(rows: _BySeed) -> dict[str, Figure]:
     def graded(changes: int, *kinds: bool) -> _BySeed:
+        wanted = {(changes, is_deceptive) for is_deceptive in kinds}
         return [
-            [
-                row
-                for row in each
-                if row.grade and row.grade.changes == changes and row.grade.deceptive in kinds
-            ]
+            [row for row in each if row.grade and (row.grade.changes, row.grade.deceptive) in wanted]
             for each in rows
         ]
 

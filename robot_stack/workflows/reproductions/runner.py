@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
+from operator import methodcaller
 from pathlib import Path
-from typing import TypeVar
 
 import yaml
 
 from robot_stack.core import extras, files
 from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.grouping import group_by
 from robot_stack.core.progress import Progress
 from robot_stack.core.workers import Workers
 from robot_stack.datasets.paths import SPEC_FILE
@@ -25,7 +27,7 @@ from robot_stack.workflows.demo import OpenProgress
 from robot_stack.workflows.reproductions import jobs
 from robot_stack.workflows.reproductions.conditions import Augmentation, Condition, Environment, Reproduction
 
-_Job = TypeVar("_Job")
+_Job = Callable[[], None]
 
 _DEMOS_PER_JOB = 30
 _KEYFRAMES = 2
@@ -52,9 +54,7 @@ def run(
         each.train_config.encoder or "object_swap" in each.augmentations for each in conditions
     )
     extras.require("sim", "features" if needs_models else "policy")
-    by_environment = defaultdict(list)
-    for condition in conditions:
-        by_environment[condition.environment.name].append(condition)
+    by_environment = group_by(conditions, lambda condition: condition.environment.name)
     with ExitStack() as stack:
         studies = [
             _SharedStudy(_study(out, each[0].environment, seed), each)
@@ -64,22 +64,16 @@ def run(
         for shared in studies:
             stack.enter_context(shared.study.paths.lock("reproduce"))
             _check_train_configs(shared)
-        _run_jobs(
-            "Record",
-            jobs.record,
-            [job for shared in studies for job in _recordings(shared)],
-            workers,
-            progress,
-        )
+        _run_jobs("Record", [job for shared in studies for job in _recordings(shared)], workers, progress)
         for shared in studies:
             _augment(shared, workers, progress)
         due = [
-            jobs.PolicyJob(shared.study.root, condition)
+            partial(jobs.train_and_evaluate, shared.study.root, condition)
             for shared in studies
             for condition in shared.conditions
             if jobs.missing_trials(shared.study, condition.name)
         ]
-        _run_jobs("Train and evaluate", jobs.train_and_evaluate, due, workers, progress)
+        _run_jobs("Train and evaluate", due, workers, progress)
         for shared in studies:  # Removes the partial episodes of workers that died.
             shutil.rmtree(shared.study.paths.drafts, ignore_errors=True)
 
@@ -106,13 +100,12 @@ def _check_train_configs(shared: _SharedStudy) -> None:
                 )
 
 
-def _recordings(shared: _SharedStudy) -> Iterator[jobs.RecordingJob]:
+def _recordings(shared: _SharedStudy) -> Iterator[_Job]:
+    environment = shared.conditions[0].environment
     slots = jobs.missing_demos(shared.study, (slot for each in shared.conditions for slot in each.demos))
     slots.sort(key=lambda slot: sorted(slot.cell.items()))
     for start in range(0, len(slots), _DEMOS_PER_JOB):
-        yield jobs.RecordingJob(
-            shared.study.root, shared.conditions[0].environment, slots[start : start + _DEMOS_PER_JOB]
-        )
+        yield partial(jobs.record, shared.study.root, environment, slots[start : start + _DEMOS_PER_JOB])
 
 
 def _augment(shared: _SharedStudy, workers: Workers, progress: OpenProgress) -> None:
@@ -136,10 +129,8 @@ def _augment(shared: _SharedStudy, workers: Workers, progress: OpenProgress) -> 
             )
 
 
-def _run_jobs(
-    title: str, job: Callable[[_Job], None], items: Sequence[_Job], workers: Workers, progress: OpenProgress
-) -> None:
-    if items:
+def _run_jobs(title: str, due: Sequence[_Job], workers: Workers, progress: OpenProgress) -> None:
+    if due:
         with progress(title) as listener:
-            for done, _ in enumerate(workers.map(job, items), 1):
-                listener(Progress(done, len(items)))
+            for done, _ in enumerate(workers.map(methodcaller("__call__"), due), 1):
+                listener(Progress(done, len(due)))

@@ -42,16 +42,16 @@ _Groups = Sequence[Sequence[str]]
 
 
 def sweeps() -> Reproduction:
-    wide = _environment("pair", _PAIR, [[name] for name in _PAIR], _CENTRE_DEG)
+    def pair(centre: int) -> Environment:
+        return _environment("pair", _PAIR, [[name] for name in _PAIR], centre)
 
     def diverse(radius: int) -> Condition:
-        return _condition(f"radius{radius}", wide, offsets=range(-radius, radius + 1, _STEP_DEG))
+        return _condition(f"radius{radius}", pair(_CENTRE_DEG), offsets=range(-radius, radius + 1, _STEP_DEG))
 
     def apart(degrees: int) -> Condition:
-        near = _environment("pair", _PAIR, [[name] for name in _PAIR], degrees // 2)
-        return _condition("radius0", near)
+        return _condition("radius0", pair(degrees // 2))
 
-    blind = PanelEntry("blind", _condition("blind", wide, blind=True))
+    blind = PanelEntry("blind", _condition("blind", pair(_CENTRE_DEG), blind=True))
     positions = [
         PanelEntry(f"{count}, separated", _condition("shared", _six(_SEPARATED, count)), count)
         for count in (1, 2, 3)

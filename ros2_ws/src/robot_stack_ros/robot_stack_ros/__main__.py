@@ -14,14 +14,13 @@ def _run(name: str, run_json: str, stop: StopRequest) -> None:
     gc.disable()  # Imports leave little garbage, and looking for it slows every node's start and end.
     from robot_stack.runtime.launch.run import CAMERA_PREFIX, Run
     from robot_stack_ros.node import RosNode
-    from robot_stack_ros.pacing import pacer_for
 
     run = Run.model_validate_json(run_json)
     role = importlib.import_module(f"robot_stack_ros.{'camera' if name.startswith(CAMERA_PREFIX) else name}")
     gc.freeze()
     gc.enable()
     with closing(RosNode(name, run, stop)) as node:
-        role.run(node, pacer_for(node))
+        role.run(node)
 
 
 def main() -> int:

@@ -4,15 +4,14 @@ from contextlib import ExitStack
 from functools import partial
 
 from robot_stack.core.clock import NS_PER_S, to_ns
-from robot_stack.robot.arm_messages import Action, ArmCommand, ArmStatus, Feedback
+from robot_stack.robot.arm_messages import Action, ArmCommand
 from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.messages import JointSample
 from robot_stack.runtime.launch.devices import open_controller
 from robot_stack_ros import topics
 from robot_stack_ros.node import RosNode
-from robot_stack_ros.pacing import Pacer
+from robot_stack_ros.pacing import turns
 from robot_stack_ros.remote_sim import connect_sim
-from robot_stack_ros.topics import Diagnostic
 
 _SERVICES: dict[str, Action] = {
     "enable": "enable",
@@ -24,8 +23,8 @@ _SERVICES: dict[str, Action] = {
 _STATUS_PERIOD_NS = to_ns(0.5)
 
 
-def run(node: RosNode, pacer: Pacer) -> None:
-    run, clock, sim = node.run, pacer.clock, connect_sim(node, drives=True)
+def run(node: RosNode) -> None:
+    run, clock, sim = node.run, node.clock, connect_sim(node, drives=True)
     publish_state = node.publisher(topics.JOINT_STATES, readers=run.sessions)
     publish_sent = node.publisher(topics.SENT_COMMANDS, readers=run.sessions)
     publish_status = node.publisher(topics.ARM_STATUS, readers=run.sessions)
@@ -51,7 +50,7 @@ def run(node: RosNode, pacer: Pacer) -> None:
         reported, reported_ns = controller.status, clock.now_ns()
         print(f"Connected to the arm {hardware} {reported.firmware}", flush=True)
         publish_status(reported)
-        for now_ns in pacer.turns(run.rig.arm.rate_hz):
+        for now_ns in turns(node, run.rig.arm.rate_hz):
             cycle, status = controller.step(now_ns), controller.status
             if sim is not None:
                 sim.flush(now_ns)
@@ -64,16 +63,4 @@ def run(node: RosNode, pacer: Pacer) -> None:
             if status != reported or now_ns - reported_ns >= _STATUS_PERIOD_NS:
                 reported, reported_ns = status, now_ns
                 publish_status(status)
-            publish_diagnostics(now_ns, _diagnostics(status, cycle.feedback))
-
-
-def _diagnostics(status: ArmStatus, feedback: Feedback) -> list[Diagnostic]:
-    details = {
-        "firmware": status.firmware,
-        "mode": feedback.mode,
-        "motors": "on" if feedback.powered else "off",
-    }
-    return [
-        Diagnostic("guard", status.fault.cause if status.fault else None, {"phase": status.phase}),
-        Diagnostic("driver", "; ".join(feedback.faults) or feedback.link_error, details),
-    ]
+            publish_diagnostics(now_ns, status, cycle.feedback)

@@ -8,14 +8,14 @@ from robot_stack.robot.messages import CameraDetails
 from robot_stack.runtime.launch.run import CAMERA_PREFIX
 from robot_stack_ros import topics
 from robot_stack_ros.node import RosNode
-from robot_stack_ros.pacing import Pacer
+from robot_stack_ros.pacing import turns
 from robot_stack_ros.remote_sim import connect_sim
 from robot_stack_ros.topics import EncodedImage, FrameInfo
 
 _RATE_HZ = 100
 
 
-def run(node: RosNode, pacer: Pacer) -> None:
+def run(node: RosNode) -> None:
     name, rig, readers = node.name.removeprefix(CAMERA_PREFIX), node.run.rig, node.run.sessions
     spec, measured = rig.cameras[name], rig.measured_of(name)
     with ExitStack() as stack:
@@ -29,7 +29,7 @@ def run(node: RosNode, pacer: Pacer) -> None:
             details = CameraDetails(device=device.device, intrinsics=intrinsics, latency_s=measured.latency_s)
             node.publisher(topics.camera_details(name), readers=0)(details)
         node.connect()
-        for now_ns in pacer.turns(_RATE_HZ):
+        for now_ns in turns(node, _RATE_HZ):
             # After a stall, DDS would drop the older frames, and a session in lock-step would wait for them.
             for frame in camera.capture(now_ns)[-topics.STREAM_DEPTH :]:
                 stamp_ns = frame.stamp_ns - to_ns(measured.latency_s)

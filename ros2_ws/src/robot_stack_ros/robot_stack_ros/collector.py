@@ -6,11 +6,10 @@ from robot_stack.datasets.study import Study
 from robot_stack.robot.messages import Equipment
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack_ros.node import RosNode
-from robot_stack_ros.pacing import Pacer
 from robot_stack_ros.session import run_session
 
 
-def run(node: RosNode, pacer: Pacer) -> None:
+def run(node: RosNode) -> None:
     job = node.run.collection
     assert job is not None
     study = Study.open(job.study)
@@ -20,4 +19,4 @@ def run(node: RosNode, pacer: Pacer) -> None:
         return CollectionSession(context, auto=job.auto, count=job.count, listener=listener)
 
     with study.paths.lock("collect"):
-        run_session(node, pacer, begin, ("start", "keep", "redo", "accept_view"), study.views)
+        run_session(node, begin, ("start", "keep", "redo", "accept_view"), study.views)

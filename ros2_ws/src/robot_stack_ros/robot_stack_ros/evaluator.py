@@ -11,11 +11,10 @@ from robot_stack.robot.messages import Equipment
 from robot_stack.runtime.launch.run import PolicyAddress
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 from robot_stack_ros.node import START_TIMEOUT_S, RosNode
-from robot_stack_ros.pacing import Pacer
 from robot_stack_ros.session import run_session
 
 
-def run(node: RosNode, pacer: Pacer) -> None:
+def run(node: RosNode) -> None:
     job = node.run.evaluation
     assert job is not None
     study = Study.open(job.study)
@@ -26,7 +25,7 @@ def run(node: RosNode, pacer: Pacer) -> None:
             context = SessionContext(study, node.run.rig, node.run.clock_domain, equipment)
             return EvaluationSession.resume(context, policies, listener)
 
-        run_session(node, pacer, begin, ("start", "success", "failure", "redo", "accept_view"), study.views)
+        run_session(node, begin, ("start", "success", "failure", "redo", "accept_view"), study.views)
 
 
 def _connect(address: PolicyAddress) -> RemotePolicy:

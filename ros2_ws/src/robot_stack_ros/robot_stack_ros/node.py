@@ -13,7 +13,7 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
-from robot_stack.core.clock import to_ns
+from robot_stack.core.clock import SimulatedClock, to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.runtime.launch.run import Run
 from robot_stack_ros.stopping import StopRequest
@@ -31,6 +31,8 @@ M = TypeVar("M")
 class RosNode:
     def __init__(self, name: str, run: Run, stop: StopRequest) -> None:
         self.name, self.run, self._stop = name, run, stop
+        self.clock = SimulatedClock() if run.pacing.tick_hz else run.make_clock()
+        """In lock-step it stands at the time of the tick."""
         arguments = [*sys.argv, "--ros-args", "--disable-external-lib-logs"]
         rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
         self.ros = rclpy.create_node(name, namespace=run.namespace, start_parameter_services=False)

@@ -4,9 +4,8 @@ import gc
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from typing import Protocol
 
-from robot_stack.core.clock import Clock, SimulatedClock, beats
+from robot_stack.core.clock import beats
 from robot_stack.runtime.launch.run import SIM
 from robot_stack_ros import topics
 from robot_stack_ros.node import START_TIMEOUT_S, RosNode
@@ -18,44 +17,32 @@ _CONNECTED = -1
 """The stamp of a node's first turn, which only says that all of its topics are connected."""
 
 
-class Pacer(Protocol):
-    @property
-    def clock(self) -> Clock: ...
+def turns(node: RosNode, rate_hz: float) -> Iterator[int]:
+    """Handles the messages that have come, and gives the time. A request to stop ends it by raising.
 
-    def turns(self, rate_hz: float) -> Iterator[int]:
-        """Handles the messages that have come, and gives the time. A request to stop ends it by raising.
-
-        Call it once the node has made all of its topics. `rate_hz` counts only if the node runs freely.
-        """
-
-
-def pacer_for(node: RosNode) -> Pacer:
+    Call it once the node has made all of its topics. `rate_hz` counts only if the node runs freely.
+    """
     tick_hz = node.run.pacing.tick_hz
-    return FreeRunning(node) if tick_hz is None else LockStep(node, tick_hz)
+    return _run_freely(node, rate_hz) if tick_hz is None else _LockStep(node).turns(tick_hz)
 
 
-class FreeRunning:
-    def __init__(self, node: RosNode) -> None:
-        self._node, self.clock = node, node.run.make_clock()
-
-    def turns(self, rate_hz: float) -> Iterator[int]:
-        gc.freeze()  # A full collection of all that was imported would take longer than a turn.
-        self._node.defer_stop()
-        for _ in beats(self.clock, rate_hz):
-            self._node.drain()
-            yield self.clock.now_ns()
+def _run_freely(node: RosNode, rate_hz: float) -> Iterator[int]:
+    gc.freeze()  # A full collection of all that was imported would take longer than a turn.
+    node.defer_stop()
+    for _ in beats(node.clock, rate_hz):
+        node.drain()
+        yield node.clock.now_ns()
 
 
-class LockStep:
+class _LockStep:
     """In each tick the simulator goes first, then the cameras, the session and the arm.
 
     DDS keeps no order between topics. So a node ends its turn by saying how many messages have been sent
     on each topic, and the next node waits for exactly those. The result does not depend on the load.
     """
 
-    def __init__(self, node: RosNode, tick_hz: float) -> None:
-        self._node, self._tick_hz, self.clock = node, tick_hz, SimulatedClock()
-        stages = node.run.stages
+    def __init__(self, node: RosNode) -> None:
+        self._node, stages = node, node.run.stages
         place = next(index for index, stage in enumerate(stages) if node.name in stage)
         # The simulator hears every node, so that it can name the one that holds up a tick.
         self._before = stages[place - 1] if place else node.run.nodes[1:]
@@ -64,14 +51,14 @@ class LockStep:
             node.listen(topics.turn(name), partial(self._heard.__setitem__, name))
         self._publish = node.publisher(topics.turn(node.name), readers=0, counted=False)
 
-    def turns(self, rate_hz: float) -> Iterator[int]:
+    def turns(self, tick_hz: float) -> Iterator[int]:
         self._node.connect()
-        return self._lead() if self._node.name == SIM else self._follow()
+        return self._lead(tick_hz) if self._node.name == SIM else self._follow()
 
-    def _lead(self) -> Iterator[int]:
+    def _lead(self, tick_hz: float) -> Iterator[int]:
         sent = self._await_turns(_CONNECTED, START_TIMEOUT_S)
         print("Every node is connected.", flush=True)
-        for now_ns in beats(self._node.run.make_clock(), self._tick_hz):
+        for now_ns in beats(self._node.run.make_clock(), tick_hz):
             yield from self._take_turn(now_ns, sent)
             sent = self._await_turns(now_ns, _TICK_TIMEOUT_S)
 
@@ -96,7 +83,7 @@ class LockStep:
         return sent
 
     def _take_turn(self, now_ns: int, sent: Counter[str]) -> Iterator[int]:
-        self.clock.sleep_until(now_ns)
+        self._node.clock.sleep_until(now_ns)
         self._node.catch_up(sent, _TICK_TIMEOUT_S)
         yield now_ns
         self._publish(Turn(stamp_ns=now_ns, sent=sent | self._node.sent))

@@ -3,12 +3,11 @@
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.runtime.sessions.replay import ReplaySession
 from robot_stack_ros.node import RosNode
-from robot_stack_ros.pacing import Pacer
 from robot_stack_ros.session import run_session
 
 
-def run(node: RosNode, pacer: Pacer) -> None:
+def run(node: RosNode) -> None:
     job = node.run.replay
     assert job is not None
     episode = EpisodeFile.open(job.episode)
-    run_session(node, pacer, lambda equipment, listener: ReplaySession(episode, job.speed, listener))
+    run_session(node, lambda equipment, listener: ReplaySession(episode, job.speed, listener))

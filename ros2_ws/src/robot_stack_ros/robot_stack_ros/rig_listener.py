@@ -2,16 +2,19 @@
 
 from collections import deque
 from functools import partial
+from itertools import islice
 
 from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.robot.arm_messages import ArmStatus
-from robot_stack.robot.messages import CameraDetails, Equipment, JointSample, Readings
+from robot_stack.robot.messages import CameraDetails, Equipment, Frame, JointSample, Readings
 from robot_stack_ros import topics
-from robot_stack_ros.frames import FrameListener
 from robot_stack_ros.node import START_TIMEOUT_S, RosNode
+from robot_stack_ros.topics import EncodedImage, FrameInfo
 
 _ARM_TIMEOUT_S = 3
+_MOST_AWAITED = 8
+"""An image that this many later frames have overtaken was lost, and shows as a gap in the numbers."""
 
 
 class RigListener:
@@ -21,7 +24,7 @@ class RigListener:
         self._sent: deque[JointSample] = deque(maxlen=4096)
         self._statuses: deque[ArmStatus] = deque(maxlen=1)
         self._details: dict[str, CameraDetails] = {}
-        self._cameras = {name: FrameListener(node, name) for name in rig.cameras}
+        self._cameras = {name: _FrameListener(node, name) for name in rig.cameras}
         self.arm, self._heard_ns = ArmStatus(), 0
         node.listen(topics.JOINT_STATES, self._states.append)
         node.listen(topics.SENT_COMMANDS, self._sent.append)
@@ -56,3 +59,36 @@ class RigListener:
 
 def _pop_all(samples: deque[JointSample]) -> list[JointSample]:
     return [samples.popleft() for _ in range(len(samples))]
+
+
+class _FrameListener:
+    """Joins a camera's frames again from their topics: the image, perhaps its depth, and their info."""
+
+    def __init__(self, node: RosNode, camera: str) -> None:
+        self._infos: deque[FrameInfo] = deque(maxlen=topics.STREAM_DEPTH)
+        node.listen(topics.frame_info(camera), self._infos.append)
+        self._parts: list[deque[EncodedImage]] = []
+        has_depth = node.run.rig.cameras[camera].has_depth
+        for topic in [topics.images(camera), *[topics.depths(camera)] * has_depth]:
+            self._parts.append(deque(maxlen=4096))
+            node.listen(topic, self._parts[-1].append)
+
+    def pop_frames(self) -> list[Frame]:
+        """The frames whose parts have all come, oldest first."""
+        infos, frames = self._infos, []
+        while infos and (
+            self._is_whole(infos[0]) or any(map(self._is_whole, islice(infos, _MOST_AWAITED, None)))
+        ):
+            if self._is_whole(info := infos.popleft()):
+                frames.append(info.frame(*(_pop(part, info.stamp_ns) for part in self._parts)))
+        return frames
+
+    def _is_whole(self, info: FrameInfo) -> bool:
+        return all(any(each.stamp_ns == info.stamp_ns for each in part) for part in self._parts)
+
+
+def _pop(images: deque[EncodedImage], stamp_ns: int) -> bytes:
+    """The image with this stamp. Those that came before it are dropped."""
+    while (image := images.popleft()).stamp_ns != stamp_ns:
+        pass
+    return image.content

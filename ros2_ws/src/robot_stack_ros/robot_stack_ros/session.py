@@ -20,7 +20,7 @@ from robot_stack.runtime.sequencer import EpisodeSequencer, SequencerOutput
 from robot_stack.runtime.sessions.protocol import Session
 from robot_stack_ros import topics
 from robot_stack_ros.node import RosNode
-from robot_stack_ros.pacing import Pacer
+from robot_stack_ros.pacing import turns
 from robot_stack_ros.remote_sim import connect_sim
 from robot_stack_ros.rig_listener import RigListener
 
@@ -47,7 +47,6 @@ class _Publishers:
 
 def run_session(
     node: RosNode,
-    pacer: Pacer,
     begin: Callable[[Equipment, Listener], Session],
     services: Sequence[Key] = (),
     views: ReferenceImages | None = None,
@@ -74,7 +73,7 @@ def run_session(
         for key in services:
             node.serve(f"{node.name}/{key}", partial(sequencer.press, key))
         try:
-            for now_ns in pacer.turns(_RATE_HZ):
+            for now_ns in turns(node, _RATE_HZ):
                 operator = combined([each.read(now_ns) for each in inputs if sequencer.takes_keys])
                 readings = rig.read(now_ns)
                 output = sequencer.step(readings, rig.arm, sim.state() if sim else None, operator)

@@ -4,19 +4,19 @@ from robot_stack.core.clock import NS_PER_S
 from robot_stack.drivers.mujoco.simulator import Simulator
 from robot_stack_ros import topics
 from robot_stack_ros.node import RosNode
-from robot_stack_ros.pacing import Pacer
+from robot_stack_ros.pacing import turns
 
 _RATE_HZ = 100
 
 
-def run(node: RosNode, pacer: Pacer) -> None:
-    simulator = Simulator(node.run.rig, pacer.clock)
+def run(node: RosNode) -> None:
+    simulator = Simulator(node.run.rig, node.clock)
     node.listen(topics.SERVOS, lambda sample: simulator.drive(sample.position))
     node.listen(topics.REQUEST, simulator.request, writers=node.run.sessions)
     publish = node.publisher(topics.SIM_STATE, readers=0)
     publish(simulator.state())  # The other nodes need one to open their devices.
     faults = simulator.state().faults[:0]
-    for _ in pacer.turns(_RATE_HZ):
+    for _ in turns(node, _RATE_HZ):
         state = simulator.state()
         publish(state)
         for kind, _camera in set(state.faults) - set(faults):

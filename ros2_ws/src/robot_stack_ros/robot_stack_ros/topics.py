@@ -1,8 +1,8 @@
 """Every topic: its name under the run's namespace, its quality of service, and its conversions."""
 
 import array
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -13,17 +13,10 @@ from std_msgs.msg import String
 
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.records import R, Record
-from robot_stack.robot.arm_messages import ArmCommand, ArmStatus
+from robot_stack.robot.arm_messages import ArmCommand, ArmStatus, Feedback
 from robot_stack.robot.calibration import Intrinsics
 from robot_stack.robot.kinematics import JOINT_NAMES
-from robot_stack.robot.messages import (
-    CameraDetails,
-    EpisodeRequest,
-    Frame,
-    FrameClock,
-    JointSample,
-    Source,
-)
+from robot_stack.robot.messages import CameraDetails, EpisodeRequest, Frame, FrameClock, JointSample, Source
 from robot_stack.robot.sim_state import SimState
 
 T = TypeVar("T")
@@ -160,32 +153,30 @@ def publish_camera_info(node: Any, camera: str, optics: Intrinsics) -> None:
     publisher.publish(_stamped(message, 0, _optical_frame(camera)))
 
 
-@dataclass(frozen=True)
-class Diagnostic:
-    part: str
-    problem: str | None
-    values: Mapping[str, str] = field(default_factory=dict)
-
-
-def diagnostics_publisher(node: Any, hardware: str) -> Callable[[int, Sequence[Diagnostic]], None]:
+def diagnostics_publisher(node: Any, hardware: str) -> Callable[[int, ArmStatus, Feedback], None]:
     """Gives a function that is called at every turn, and publishes once a second and on a change."""
     publisher = node.create_publisher(DiagnosticArray, "diagnostics", _LATCHED)
     reported: object = None
 
-    def describe(health: Diagnostic) -> Any:
+    def describe(part: str, problem: str | None, values: dict[str, str]) -> Any:
         return DiagnosticStatus(
-            level=DiagnosticStatus.ERROR if health.problem else DiagnosticStatus.OK,
-            name=f"arm: {health.part}",
-            message=health.problem or "ok",
+            level=DiagnosticStatus.ERROR if problem else DiagnosticStatus.OK,
+            name=f"arm: {part}",
+            message=problem or "ok",
             hardware_id=hardware,
-            values=[KeyValue(key=key, value=value) for key, value in health.values.items()],
+            values=[KeyValue(key=key, value=value) for key, value in values.items()],
         )
 
-    def publish(stamp_ns: int, parts: Sequence[Diagnostic]) -> None:
+    def publish(stamp_ns: int, status: ArmStatus, feedback: Feedback) -> None:
         nonlocal reported
-        if (news := (stamp_ns // NS_PER_S, parts)) != reported:
+        motors = "on" if feedback.powered else "off"
+        details = {"firmware": status.firmware, "mode": feedback.mode, "motors": motors}
+        guard = "guard", status.fault.cause if status.fault else None, {"phase": str(status.phase)}
+        driver = "driver", "; ".join(feedback.faults) or feedback.link_error, details
+        if (news := (stamp_ns // NS_PER_S, guard, driver)) != reported:
             reported = news
-            publisher.publish(_stamped(DiagnosticArray(status=list(map(describe, parts))), stamp_ns))
+            message = DiagnosticArray(status=[describe(*guard), describe(*driver)])
+            publisher.publish(_stamped(message, stamp_ns))
 
     return publish
 
