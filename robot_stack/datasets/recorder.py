@@ -69,7 +69,7 @@ class EpisodeRecorder:
             anchor_unix_ns=time.time_ns(),
             firmware=context.equipment.firmware,
             devices=context.equipment.cameras,
-            views={} if rig.arm.resets else study.views.numbers(rig.cameras),
+            views={} if rig.arm.is_simulated else study.views.numbers(rig.cameras),
         )
         self._kind: Kind = "trial" if trial else "demo"
         self._writer = EpisodeWriter(study.paths.drafts / f"{self._kind}-{self.id}.h5")

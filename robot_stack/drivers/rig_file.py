@@ -68,7 +68,7 @@ def load_rig(name: str, *, check_devices: bool = True) -> Rig:
             raise InputError(f"{path}: camera {key!r} reads {device}, which is missing; fix its path.")
         if isinstance(camera, DeviceCameraSpec):
             measured[key] = _measured(key, camera, folder, emulated=file.emulation is not None)
-    for key in ("home_rad",) if file.arm.resets else ("home_rad", "park_rad"):
+    for key in ("home_rad",) if file.arm.is_simulated else ("home_rad", "park_rad"):
         if breach := Workspace.of(file.arm).breach(getattr(file.arm, key)):
             raise InputError(f"{path}: {key} puts the arm {breach}; move that pose, or the boundary.")
     return Rig(**{**dict(file), **parts, "cameras": cameras, "folder": folder, "measured": measured})

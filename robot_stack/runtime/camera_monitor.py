@@ -12,7 +12,7 @@ from robot_stack.vision.viewpoint_check import check_views, is_recognisable
 class CameraMonitor:
     def __init__(self, rig: RigSpec, views: ReferenceImages | None) -> None:
         self._views = views
-        watched = {} if rig.arm.resets else rig.device_cameras  # A simulated arm can come to no harm.
+        watched = {} if rig.arm.is_simulated else rig.device_cameras  # A simulated arm can come to no harm.
         self._patience_ns = {
             name: to_ns(rig.arm.camera_timeout_s + 1 / camera.rate_hz) for name, camera in watched.items()
         }

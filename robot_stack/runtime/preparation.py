@@ -71,7 +71,11 @@ class SimReset:
         while True:
             switch: Key = "by_script" if state.by_hand else "by_hand"
             key = yield from state.prompt.ask(
-                "start", switch, cancel=lambda: state.arm.status.fault, preface=f"{session.title}\n"
+                "start",
+                switch,
+                cancel=lambda: state.arm.status.fault,
+                preface=f"{session.title}\n",
+                text="Press Enter to start.",
             )
             if key == "start":
                 return
@@ -132,7 +136,7 @@ class ArmPreparation:
         while True:
             if is_placed():
                 state.request = request.at_rest()
-                preface = f"{session.title}\n{session.set_up}\nThen stand clear. "
+                preface = f"{session.title}\n{session.set_up}\n"
                 key = yield from prompt.ask(
                     "start", *moves, "accept_view", cancel=self._has_fault, preface=preface
                 )
@@ -168,7 +172,7 @@ class ArmPreparation:
             return [f"Nothing can start, as {stall}."]
         problems = state.cameras.check_views()
         advice = (
-            "Fix that and press Enter. If it was moved on purpose, press v to keep the tag for its new view."
+            "Fix that and press Enter. If it was moved on purpose, press v to make this view its reference."
         )
         return [*problems, advice] if problems and not state.auto else problems
 
@@ -178,8 +182,8 @@ class ArmPreparation:
         if not by_leader:
             state.target = state.setpoint
         elif not state.auto:
-            closing_in = " The arm closes in on it slowly." * (not state.shares_bus)
-            state.advice = f"Move the leader and its trigger a little.{closing_in}"
+            approach = " The arm will move slowly to the leader's pose." * (not state.shares_bus)
+            state.advice = f"Move the leader and its trigger a little.{approach}"
             self._prompt.say(state.advice)
         holds_board = bool(request.calibration) and by_leader and not state.auto
         yield from self._execute(ArmCommand(action="follow", source=request.source, keep_grip=holds_board))

@@ -34,7 +34,7 @@ class SequencerOutput:
     request: EpisodeRequest
     """For the simulator, if the rig has one."""
     target: Joints | None
-    """The command of the run's source, unless that is a leader arm."""
+    """The joint target from the policy, the replay, the script or the keys. A leader arm sends its own."""
 
 
 class EpisodeSequencer:
@@ -51,7 +51,9 @@ class EpisodeSequencer:
         self._state = RigState(rig, self._prompt, CameraMonitor(rig, views), auto=auto)
         self._arm = self._state.arm
         self._wanted: EpisodeRequest | None = None
+        """What the session asked for in its last step. None once it has ended."""
         self._active = EpisodeRequest()
+        """The latest request that was put into effect. The session records once it sees its own here."""
         self._jog: Jog | None = None
         self.is_done = self._in_episode = False
         self._early_key: Key | None = None
@@ -64,14 +66,15 @@ class EpisodeSequencer:
         return self._prompt.question
 
     @property
-    def takes_keys(self) -> bool:
+    def accepts_keys(self) -> bool:
         """In the simulator, keys wait while an episode is saved. Piped input may thus end at its last key."""
-        return not (self._rig.arm.resets and self.prompt().stage == "saving")
+        return not (self._rig.arm.is_simulated and self.prompt().stage == "saving")
 
     def prompt(self) -> Prompt:
         """What the console shows, and which keys it offers."""
         prompt = self._prompt
-        by_hand = self._state.by_hand and self._rig.teleop.key_step_m > 0  # The page is no second gamepad.
+        # The console may move the arm only on a rig that is driven by keys.
+        by_hand = self._state.by_hand and self._rig.teleop.key_step_m > 0
         if self._in_episode and (status := self._session.status):
             return Prompt(stage=status.stage, keys=status.keys, by_hand=by_hand)
         return Prompt(
@@ -86,7 +89,9 @@ class EpisodeSequencer:
         """Acts on a key, or says why not."""
         if key == "stop":
             self._arm.send(ArmCommand(action="stop"))
-            if self._state.auto and self._rig.arm.resets:  # A reset in this very tick would clear the stop.
+            if (
+                self._state.auto and self._rig.arm.is_simulated
+            ):  # A reset in this very tick would clear the stop.
                 self._report(STOPPED)
         elif not (self._prompt.answer("start" if key == "go" else key) or self._buffer(key)):
             if self._in_episode and key in ("go", "keep", "redo", "success", "failure"):
@@ -116,7 +121,12 @@ class EpisodeSequencer:
         if self._jog is not None:
             self._jog.apply(operator, state.setpoint)
             state.target = self._jog.target
-        elif state.target is not None and sim and self._active.source == "teleop" and self._rig.arm.resets:
+        elif (
+            state.target is not None
+            and sim
+            and self._active.source == "teleop"
+            and self._rig.arm.is_simulated
+        ):
             state.target = np.array(sim.hand)  # The scripted operator needs no leader arm here.
         elif state.target is not None and output and output.target is not None:
             state.target = output.target  # Without one, the last is repeated, and the arm holds.
@@ -131,7 +141,7 @@ class EpisodeSequencer:
         state, sim = self._state, self._state.sim
         is_scripted = self._rig.has_scripted_operator and not state.by_hand
         script_plays = bool(is_scripted and sim and sim.played != state.request.serial)
-        if sim and self._rig.arm.resets:  # In lock-step the arm reports only after the session's turn.
+        if sim and self._rig.arm.is_simulated:  # In lock-step the arm reports only after the session's turn.
             readings = replace(readings, states=[sim.joints])
         return replace(
             readings,
@@ -142,8 +152,8 @@ class EpisodeSequencer:
         )
 
     def _buffer(self, key: Key) -> bool:
-        """In the simulator, an early start waits for its question. On hardware it never does."""
-        if key not in ("go", "start") or self._state.auto or not self._rig.arm.resets:
+        """In the simulator, remembers a start that comes before its prompt. On hardware it never does."""
+        if key not in ("go", "start") or self._state.auto or not self._rig.arm.is_simulated:
             return False
         stage = self.prompt().stage
         if stage == "deciding" and key == "start":
@@ -164,8 +174,8 @@ class EpisodeSequencer:
         self._prompt.say(f"{what} because {fault.cause}.")
         if self._in_episode:
             self._session.interrupt(fault)
-        is_policys = fault.blame in ("command", "obstacle") and self._active.source == "policy"
-        if self._state.auto and not is_policys:
+        caused_by_policy = fault.blame in ("command", "obstacle") and self._active.source == "policy"
+        if self._state.auto and not caused_by_policy:
             self._faults_in_a_row += 1
             if fault.blame == "operator" or self._faults_in_a_row == _MAX_AUTO_FAULTS:
                 raise RobotStackError(f"The arm stopped because {fault.cause}.")
@@ -176,7 +186,7 @@ class EpisodeSequencer:
             state.by_hand, state.shares_bus = rig.is_jogged, rig.teleop.mode == "shared_bus"
         if state.shares_bus:
             self._prompt.say(UNGUARDED)
-        preparation = SimReset(state) if rig.arm.resets else ArmPreparation(state)
+        preparation = SimReset(state) if rig.arm.is_simulated else ArmPreparation(state)
         while (request := self._wanted) is not None:
             with suppress(InterruptionError):
                 yield from preparation.prepare(request, self._session)
@@ -197,8 +207,8 @@ class EpisodeSequencer:
             self._prompt.say(self._hint)
         yield
         while self._wanted == request:
-            unseen = None if arm.status.phase == "following" else "it was held and cleared within one turn"
-            if not (stopping or arm.status.fault) and (cause := state.cameras.stall() or unseen):
+            missed = None if arm.status.phase == "following" else "a fault was cleared before it was seen"
+            if not (stopping or arm.status.fault) and (cause := state.cameras.stall() or missed):
                 stopping = True
                 arm.send(ArmCommand(action="stop", fault=Fault(cause=cause)))
             yield

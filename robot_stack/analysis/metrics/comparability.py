@@ -68,7 +68,7 @@ def conditions_of(spec: StudySpec, rig: RigSpec) -> Conditions:
 
 def check_unchanged(spec: StudySpec, rig: RigSpec, trials: Iterable[TrialEpisode]) -> None:
     """Refuses to add trials that would be run otherwise than those on disk."""
-    conditions, calibration = conditions_of(spec, rig), rig.calibration if rig.arm.resets else {}
+    conditions, calibration = conditions_of(spec, rig), rig.calibration if rig.arm.is_simulated else {}
     for each in trials:
         slot = each.episode.info.slot
         now = _SetUp(

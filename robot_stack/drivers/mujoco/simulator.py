@@ -26,7 +26,7 @@ class Simulator:
     def __init__(self, rig: RigSpec, clock: Clock) -> None:
         self._arm, self._clock, self._lock = rig.arm, clock, threading.Lock()
         self.faults = list(rig.emulation.faults) if rig.emulation else []
-        self._setpoint = rig.arm.home if rig.arm.resets else _AT_REST
+        self._setpoint = rig.arm.home if rig.arm.is_simulated else _AT_REST
         self._physics = Physics(None, self._setpoint)
         places = rig.emulation.cameras if rig.emulation else {}
         cameras = {name: place.calibration_at(640, 480) for name, place in places.items()}
@@ -42,9 +42,9 @@ class Simulator:
         with self._lock:
             starts = request.source is not None and request != self._request
             # A service may have moved the simulated arm since its scene was laid out.
-            if request.serial != self._request.serial or (starts and self._arm.resets):
+            if request.serial != self._request.serial or (starts and self._arm.is_simulated):
                 pose = np.array(self._physics.snapshot().joints)
-                if self._arm.resets:
+                if self._arm.is_simulated:
                     pose, self._hand = np.array(request.start or self._arm.home), HOME
                 self._physics.lay_out(request.scene, pose)
             if starts:

@@ -36,7 +36,7 @@ class SimArm:
 
 class SimArmSpec(ArmSpec):
     robot = "piper-twin"
-    resets = True
+    is_simulated = True
     max_opening_m: float = Field(default=GRIPPER_OPEN_M, gt=0, le=GRIPPER_OPEN_M)
     max_speed_rad_s: float = Field(default=3.0, gt=0, le=3.0)
     max_lead_rad: float = Field(default=1.0, ge=0.05, le=1.0)

@@ -25,8 +25,8 @@ class ArmSpec(DeviceSpec):
 
     robot: ClassVar[str]
     """The name that its episodes store."""
-    resets: ClassVar[bool] = False
-    """Whether the simulator puts it at its start for each episode. Any other arm has to move there."""
+    is_simulated: ClassVar[bool] = False
+    """True for `driver: sim`, which is reset for each episode. An emulated arm behaves as a real one."""
     state_hz: ClassVar[float] = 200
     """How often it reports its joints."""
 

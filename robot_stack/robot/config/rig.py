@@ -43,7 +43,7 @@ class RigKeys(Settings):
             _check_topic_word(name, "left or wrist_2", "cameras", name)
         _check_topic_word(self.namespace, "piper", "namespace")
         self._check_cameras()
-        if self.arm.resets:
+        if self.arm.is_simulated:
             given = {"teleop": not self.teleop.key_step_m, "pedal": self.pedal, "emulation": self.emulation}
             if key := next((key for key, value in given.items() if value), None):
                 raise ConfigError(f"the simulated arm takes no {key}; remove it, or use driver: piper.", key)
@@ -58,7 +58,7 @@ class RigKeys(Settings):
         owners: dict[str, str] = {}
         for name, camera in self.cameras.items():
             device = self.device_cameras.get(name)
-            if not (self.arm.resets or (device and (device.has_emulator or not self.emulation))):
+            if not (self.arm.is_simulated or (device and (device.has_emulator or not self.emulation))):
                 usable = "realsense" if self.emulation else "a physical camera, such as realsense or v4l2"
                 message = f"a {camera.driver} camera cannot see this arm; use {usable}."
                 raise ConfigError(message, "cameras", name, "driver")
@@ -90,7 +90,7 @@ class RigSpec(RigKeys):
 
     def pacing(self, rate_hz: float) -> Pacing:
         """A simulated arm runs in lock-step, at the study's `rate_hz`. Any other rig runs freely."""
-        return Pacing(rate_hz, self.inference_delay_s) if self.arm.resets else Pacing()
+        return Pacing(rate_hz, self.inference_delay_s) if self.arm.is_simulated else Pacing()
 
     @property
     def robot(self) -> str:
@@ -99,12 +99,12 @@ class RigSpec(RigKeys):
 
     @property
     def needs_simulator(self) -> bool:
-        return self.arm.resets or self.emulation is not None
+        return self.arm.is_simulated or self.emulation is not None
 
     @property
     def has_scripted_operator(self) -> bool:
         """Whether the simulator's script moves the arm in a demo, directly or by an emulated leader."""
-        return self.arm.resets or (self.emulation is not None and self.teleop.mode != "jog")
+        return self.arm.is_simulated or (self.emulation is not None and self.teleop.mode != "jog")
 
     @property
     def is_jogged(self) -> bool:

@@ -76,7 +76,7 @@ class ArmController:
         self._answer: tuple[int, str | None] = (0, None)
         self._fault: Fault | None = None
         self._feedback = self._arm.read()
-        if spec.resets:
+        if spec.is_simulated:
             self._reset(spec.home, None, 0)
 
     @property
@@ -255,7 +255,7 @@ class ArmController:
 
     def _reset(self, pose: Joints, source: Source | None, now_ns: int) -> str | None:
         """The simulator is putting the arm at `pose`. It holds there, or follows `source` from there."""
-        if not self._spec.resets:
+        if not self._spec.is_simulated:
             return "Only a simulated arm can be reset."
         self._fault, self._motion, self._engaged, self._grips = None, None, True, True
         self._guard.start(pose)

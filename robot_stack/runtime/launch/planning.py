@@ -98,7 +98,7 @@ def plan_replay(path: Path, rig: Rig, speed: float) -> Run:
 
 def plan_calibration(rig: Rig, job: BoardRequest) -> Run:
     name = job.camera
-    if rig.arm.resets:
+    if rig.arm.is_simulated:
         raise InputError("This needs a PIPER to hold the board; give a rig file with one, or --rig emulated.")
     if name not in rig.cameras:
         raise InputError(f"The rig has an {unknown('camera', name, rig.cameras)}")

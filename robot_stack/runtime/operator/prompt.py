@@ -12,7 +12,7 @@ WORDING: dict[Question, str] = {
     "clear_fault": "Fix the cause, then press Enter to clear the fault.",
     "enable": "Press Enter to enable the arm. It will hold the pose that it is in.",
     "move_to_start": "Stand clear. Enter opens the gripper and moves the arm to its start.",
-    "start": "Press Enter to start.",
+    "start": "Stand clear, then press Enter to start.",
     "park": "Done. The arm falls when it is switched off, so p parks it. Enter leaves it as it is.",
 }
 
@@ -47,7 +47,12 @@ class OperatorPrompt:
         return True
 
     def ask(
-        self, question: Question, *others: Key, cancel: Callable[[], object] = bool, preface: str = ""
+        self,
+        question: Question,
+        *others: Key,
+        cancel: Callable[[], object] = bool,
+        preface: str = "",
+        text: str = "",
     ) -> Generator[None, None, Key]:
         """Yields until the operator presses `start` or one of `others`, and returns that key.
 
@@ -56,7 +61,7 @@ class OperatorPrompt:
         """
         if self._auto:
             return "start"
-        self.question, self.text, self.choices = question, WORDING[question], ("start", *others)
+        self.question, self.text, self.choices = question, text or WORDING[question], ("start", *others)
         self._answer = None
         self.say(preface + self.text)
         try:

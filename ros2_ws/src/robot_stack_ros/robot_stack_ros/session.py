@@ -74,7 +74,7 @@ def run_session(
             node.serve(f"{node.name}/{key}", partial(sequencer.press, key))
         try:
             for now_ns in turns(node, _RATE_HZ):
-                operator = combined([each.read(now_ns) for each in inputs if sequencer.takes_keys])
+                operator = combined([each.read(now_ns) for each in inputs if sequencer.accepts_keys])
                 readings = rig.read(now_ns)
                 output = sequencer.step(readings, rig.arm, sim.state() if sim else None, operator)
                 if output is not None:
