@@ -36,13 +36,15 @@ class Encoder:
         if not name.strip():
             raise InputError(f"{flag} is empty; give a model's name or folder.")
         folder = find_model(name, flag, _FILES)
-        is_local = _expanded(name).is_dir()
         if not (folder / "config.json").exists() or not any(folder.glob(_WEIGHTS)):
             raise InputError(
                 f"{name} lacks config.json or model.safetensors, and other kinds of weights are not read; "
                 f"give {flag} a model that has both."
             )
-        return cls(name, folder, _digest(folder) if is_local else folder.name)
+        if not _expanded(name).is_dir():
+            return cls(name, folder, folder.name)
+        paths = sorted(path for pattern in _FILES for path in folder.glob(pattern))
+        return cls(name, folder, hash_files(paths).hexdigest()[:40])
 
     def here(self) -> "Encoder":
         """The same encoder on this machine, which may be a worker that keeps its downloads elsewhere."""
@@ -84,11 +86,6 @@ def find_model(name: str, flag: str, patterns: Sequence[str]) -> Path:
             f"({type(error).__name__}); check the name and your connection, or give {flag} another "
             "name or a model's folder."
         ) from None
-
-
-def _digest(folder: Path) -> str:
-    paths = sorted(path for pattern in _FILES for path in folder.glob(pattern))
-    return hash_files(paths).hexdigest()[:40]
 
 
 def _expanded(name: str) -> Path:

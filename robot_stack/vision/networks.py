@@ -67,20 +67,18 @@ class TextNetwork:
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
         with model_errors(self._failure), torch.inference_mode():
-            if hasattr(self._model, "get_text_features"):
-                # SigLIP reads its last position, so it needs the full padding that it was trained with.
-                inputs = self._tokens(texts, padding="max_length")
+            has_text_tower = hasattr(self._model, "get_text_features")
+            # SigLIP reads its last position, so it needs the full padding that it was trained with.
+            padding = "max_length" if has_text_tower else "longest"
+            positions = self._model.config.get_text_config().max_position_embeddings
+            length = min(positions, self._tokenizer.model_max_length)
+            inputs = self._tokenizer(
+                list(texts), padding=padding, truncation=True, max_length=length, return_tensors="pt"
+            ).to(self._model.device)
+            if has_text_tower:
                 return _unit(self._model.get_text_features(**inputs).pooler_output)
-            inputs = self._tokens(texts, padding="longest")
             states = self._model(**inputs).last_hidden_state
             return _unit((states * inputs["attention_mask"][..., None]).sum(1))
-
-    def _tokens(self, texts: Sequence[str], padding: str) -> Any:
-        positions = self._model.config.get_text_config().max_position_embeddings
-        length = min(positions, self._tokenizer.model_max_length)
-        return self._tokenizer(
-            list(texts), padding=padding, truncation=True, max_length=length, return_tensors="pt"
-        ).to(self._model.device)
 
 
 def load(folder: Path, kind: Any = transformers.AutoModel, **options: Any) -> Any:

@@ -46,12 +46,6 @@ _JITTERS = (
 
 
 @dataclass(frozen=True)
-class _Reference:
-    image: Image
-    landmarks: Landmarks
-
-
-@dataclass(frozen=True)
 class _Motion:
     """The motion of an image about its centre."""
 
@@ -64,8 +58,8 @@ class _Motion:
 
 def check_views(references: Mapping[str, Image], images: Mapping[str, Image]) -> dict[str, str]:
     """A message for each camera that has moved or cannot be recognised. One with no reference is skipped."""
-    views = {name: _Reference(image, Landmarks(edge_field(image))) for name, image in references.items()}
-    failures = {name: _check_view(name, views, images[name]) for name in images if name in views}
+    views = {name: Landmarks(edge_field(image)) for name, image in references.items()}
+    failures = {name: _check_view(name, images[name], references, views) for name in images if name in views}
     return {name: failure for name, failure in failures.items() if failure}
 
 
@@ -75,9 +69,11 @@ def is_recognisable(image: Image) -> bool:
     return _count_stationary(Landmarks(field), field, _REFERENCE_CONSTRAINT) > 0
 
 
-def _check_view(name: str, views: Mapping[str, _Reference], current: Image) -> str | None:
-    field, reference = edge_field(current), views[name].image
-    alike = {key: view.landmarks for key, view in views.items() if _same_aspect(view.image, current)}
+def _check_view(
+    name: str, current: Image, references: Mapping[str, Image], views: Mapping[str, Landmarks]
+) -> str | None:
+    field, reference = edge_field(current), references[name]
+    alike = {key: views[key] for key, image in references.items() if _same_aspect(image, current)}
     stationary = {key: _count_stationary(landmarks, field) for key, landmarks in alike.items()}
     # Two references may both match through something that they share, such as a caption.
     if max(stationary.values(), default=0) > _SWAP_MARGIN * stationary.get(name, 0):
@@ -111,16 +107,14 @@ def _unrecognised(name: str, reason: str) -> str:
 
 
 def _same_aspect(first: Image, second: Image) -> bool:
-    return math.isclose(
-        first.shape[1] / first.shape[0], second.shape[1] / second.shape[0], rel_tol=_ASPECT_TOLERANCE
-    )
+    one, other = (image.shape[1] / image.shape[0] for image in (first, second))
+    return math.isclose(one, other, rel_tol=_ASPECT_TOLERANCE)
 
 
 def _count_stationary(landmarks: Landmarks, field: EdgeField, min_constraint: float = _MIN_CONSTRAINT) -> int:
     """The number of landmarks that have not moved, or 0 if they do not rule out every camera motion."""
-    found, shifts = landmarks.track(
-        field, np.arange(len(landmarks.places_px)), np.zeros_like(landmarks.places_px)
-    )
+    places = landmarks.places_px
+    found, shifts = landmarks.track(field, np.arange(len(places)), np.zeros_like(places))
     near = np.flatnonzero(np.linalg.norm(shifts, axis=1) < _JITTER_PX + _AGREEMENT_PX)
     # Uniqueness is slow to test, and a few landmarks from all over the image are usually enough.
     batches = math.ceil(len(near) / _BATCH)
@@ -134,9 +128,8 @@ def _count_stationary(landmarks: Landmarks, field: EdgeField, min_constraint: fl
 
 def _agreeing(landmarks: Landmarks, chosen: Integers, shifts_px: Floats) -> Integers:
     """The chosen landmarks whose shifts agree with the most likely small shift of the whole image."""
-    misfits = (
-        np.linalg.norm(shifts_px[:, None] - _JITTERS @ landmarks.projections[chosen], axis=2) / _AGREEMENT_PX
-    )
+    expected_px = _JITTERS @ landmarks.projections[chosen]
+    misfits = np.linalg.norm(shifts_px[:, None] - expected_px, axis=2) / _AGREEMENT_PX
     best = np.maximum(0, 1 - misfits**2).sum(axis=0).argmax()
     return np.asarray(chosen[misfits[:, best] < 1])
 
@@ -171,16 +164,14 @@ def _estimate(landmarks: Landmarks, field: EdgeField) -> _Motion | None:
     seeds = _seed_corners(landmarks)
     guesses = np.array([landmarks.search(field, index, _REACH_PX) for index in seeds]).reshape(-1, 2)
     found, shifts = landmarks.track(field, seeds, guesses)
-    starts, steps = (
-        np.asarray(pairs @ (1, 1j), np.complex128) for pairs in (landmarks.places_px[found], shifts)
-    )
+    starts = np.asarray(landmarks.places_px[found] @ (1, 1j), np.complex128)
+    steps = np.asarray(shifts @ (1, 1j), np.complex128)
     best, best_support = None, max(_MIN_SUPPORT, _MIN_TOP_SHARE * len(top))
     for group in itertools.islice(_groups(starts, starts + steps), _MAX_GROUPS):
         chosen, moves = found[group], shifts[group]
         for _ in range(2):  # The first round's inliers correct the group's guess.
-            inliers, seen = landmarks.track(
-                field, top, _jacobians(landmarks, top) @ _fit(landmarks, chosen, moves)
-            )
+            predicted = _jacobians(landmarks, top) @ _fit(landmarks, chosen, moves)
+            inliers, seen = landmarks.track(field, top, predicted)
             chosen, moves = np.append(found[group], inliers), np.vstack([shifts[group], seen])
         # One straight edge gives no support.
         support = np.linalg.eigvalsh(landmarks.projections[inliers].sum(axis=0))[0]

@@ -22,7 +22,7 @@ from robot_stack.vision.augment.compositing import Cutout
 from robot_stack.vision.augment.instructions import reworded
 from robot_stack.vision.augment.masking import MaskRequest, Models
 from robot_stack.vision.augment.prompts import grasp_point_m, seen_at
-from robot_stack.vision.augment.swapping import ScaledCutout, SwapClip
+from robot_stack.vision.augment.swapping import SwapClip
 from robot_stack.vision.segmentation import masks
 from robot_stack.vision.segmentation.tracking import MaskPrompt, keyframes_of, track
 
@@ -148,7 +148,7 @@ def test_an_object_is_followed_behind_a_post_under_a_moving_camera():
         truths.append(truth)
     found = list(track(images, MaskPrompt(((25, 60),)), {0}, by_hue))
     assert min(masks.iou(*pair) for pair in zip(found[-8:], truths[-8:], strict=True)) > 0.9
-    blue = ScaledCutout(Cutout(np.full((14, 14, 3), (0, 0, 255), np.uint8), np.ones((14, 14), bool)), 1)
+    blue = Cutout(np.full((14, 14, 3), (0, 0, 255), np.uint8), np.ones((14, 14), bool))
     clip = SwapClip(lambda rows: (images[row] for row in rows), found)
     *_, last = edited = list(clip.edited(blue, blue, np.array([140.0, 100.0])))
     assert not ((last[..., 0] > 200) & (last[..., 1] < 60)).any()

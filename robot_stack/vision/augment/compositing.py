@@ -1,7 +1,7 @@
 """Image operations for removing and pasting objects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -52,10 +52,11 @@ def blend(under: Image, over: Image, weights: Floats | Mask) -> Image:
 
 @dataclass(frozen=True)
 class Cutout:
-    """An object's pixels and mask, cropped to its bounding box."""
+    """An object's pixels and mask, cropped to its bounding box, and the scale at which it is pasted."""
 
     image: Image
     mask: Mask
+    scale: float = 1.0
 
     @classmethod
     def of(cls, image: Image, mask: Mask) -> "Cutout":
@@ -65,10 +66,13 @@ class Cutout:
         core = inner if (inner := grown(mask, -1)[window]).any() else mask[window]
         return cls(inpaint(image[window], ~core), mask[window])
 
-    def pasted(self, image: Image, centre: Floats, scale: float, behind: Mask) -> Image:
+    def scaled(self, factor: float) -> "Cutout":
+        return replace(self, scale=self.scale * factor)
+
+    def pasted(self, image: Image, centre: Floats, behind: Mask) -> Image:
         """Pastes the object into `image`, centred on `centre`. Pixels of the mask `behind` occlude it."""
-        offset = centre - scale * (np.array(self.mask.shape[::-1]) - 1) / 2
-        motion, size = np.column_stack([scale * np.eye(2), offset]), image.shape[1::-1]
+        offset = centre - self.scale * (np.array(self.mask.shape[::-1]) - 1) / 2
+        motion, size = np.column_stack([self.scale * np.eye(2), offset]), image.shape[1::-1]
         colours = cv2.warpAffine(self.image, motion, size, borderMode=cv2.BORDER_REPLICATE)
         weights = cv2.warpAffine(self.mask.astype(np.float32), motion, size)
         return blend(image, np.asarray(colours, np.uint8), np.asarray(weights * ~behind, np.float64))

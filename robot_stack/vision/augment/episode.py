@@ -62,31 +62,30 @@ class AugmentedEpisode:
     def _info(self, timed_as: str) -> EpisodeInfo:
         info, found = self.source.info, self.source.info.measurements
         calibration = self.calibration or info.calibration.get(self.camera)
-        return info.model_copy(
-            update={
-                "id": self.id,
-                "tags": dict(self.cell),
-                "instruction": self.instruction,
-                "camera": self.camera,
-                "scene": self.scene,
-                "calibration": {self.camera: calibration} if calibration else {},
-                "devices": {name: each for name, each in info.devices.items() if name == self.camera},
-                "views": {name: each for name, each in info.views.items() if name == self.camera},
-                "measurements": found
-                and found.model_copy(update={"cameras": {self.camera: found.cameras[timed_as]}}),
-                "origin": None,
-                "set_aside": None,
-                "derivation": Derivation(
-                    source=info.id,
-                    method=self.method,
-                    source_tags=info.tags,
-                    source_instruction=info.instruction,
-                    held_out=self.held_out,
-                    objects=self.objects,
-                    options=self.options,
-                ),
-            }
-        )
+        measurements = found and found.model_copy(update={"cameras": {self.camera: found.cameras[timed_as]}})
+        changes = {
+            "id": self.id,
+            "tags": dict(self.cell),
+            "instruction": self.instruction,
+            "camera": self.camera,
+            "scene": self.scene,
+            "calibration": {self.camera: calibration} if calibration else {},
+            "devices": {name: each for name, each in info.devices.items() if name == self.camera},
+            "views": {name: each for name, each in info.views.items() if name == self.camera},
+            "measurements": measurements,
+            "origin": None,
+            "set_aside": None,
+            "derivation": Derivation(
+                source=info.id,
+                method=self.method,
+                source_tags=info.tags,
+                source_instruction=info.instruction,
+                held_out=self.held_out,
+                objects=self.objects,
+                options=self.options,
+            ),
+        }
+        return info.model_copy(update=changes)
 
 
 Episodes = Sequence[AugmentedEpisode]

@@ -22,13 +22,8 @@ from robot_stack.core.workers import Workers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.vision.augment.prompts import Pixel
 from robot_stack.vision.encoders import Encoder
-from robot_stack.vision.segmentation.tracking import (
-    MaskPrompt,
-    ObjectNotFoundError,
-    Segmenter,
-    keyframes_of,
-    track,
-)
+from robot_stack.vision.segmentation import tracking
+from robot_stack.vision.segmentation.tracking import MaskPrompt, ObjectNotFoundError, Segmenter
 from robot_stack.vision.vectors import digest
 
 SAM = "facebook/sam2.1-hiera-tiny"
@@ -123,19 +118,17 @@ class MaskRequest:
             return found
         camera = self.demo.info.camera
         first = self.demo.image(camera)
-        keyframes = keyframes_of(self.demo.frame_count(camera), self.models.keyframes)
+        keyframes = tracking.keyframes_of(self.demo.frame_count(camera), self.models.keyframes)
         with self.models.segmenter() as segment:
-            masks = track(self.demo.images(camera), self._prompt(first), keyframes, segment)
+            if self.models.detector and not self.pixels:
+                prompt = _detector(self.models.detector)(first, self.words)
+            else:
+                prompt = prompt_at(self.pixels, first)
+            masks = tracking.track(self.demo.images(camera), prompt, keyframes, segment)
             found = Masks(np.stack([np.packbits(mask, axis=1) for mask in masks]), first.shape[1])
         np.savez_compressed(buffer := BytesIO(), packed=found.packed, width=found.width)
         files.write_atomically(self.path, buffer.getvalue())
         return found
-
-    def _prompt(self, first: Image) -> MaskPrompt:
-        if self.pixels:
-            return prompt_at(self.pixels, first)
-        assert self.models.detector is not None
-        return _detector(self.models.detector)(first, self.words)
 
 
 def prompt_at(pixels: Sequence[Pixel], image: Image) -> MaskPrompt:

@@ -23,7 +23,7 @@ from robot_stack.vision.augment.instructions import reworded, swapped_factor, wo
 from robot_stack.vision.augment.masking import MaskRequest, Models, compute_masks
 from robot_stack.vision.augment.prompts import Clicks, grasp_point_m, seen_at
 from robot_stack.vision.augment.run import Job
-from robot_stack.vision.augment.swapping import ScaledCutout, SwapClip
+from robot_stack.vision.augment.swapping import SwapClip
 from robot_stack.vision.segmentation.masks import size_of
 
 SWAP, DISTRACTOR = "object_swap", "distractor"
@@ -124,12 +124,10 @@ class Objects:
 
     def _donors(self, source: EpisodeFile, value: str) -> list[MaskRequest]:
         """The demos to cut the object `value` out of, in order. Those from the same camera come first."""
-        seed = self._study.design.seed
 
         def rank(request: MaskRequest) -> tuple[bool, int]:
-            return request.demo.info.camera != source.info.camera, stable_random(
-                seed, _key(source), _key(request.demo)
-            )
+            is_other_camera = request.demo.info.camera != source.info.camera
+            return is_other_camera, stable_random(self._study.design.seed, _key(source), _key(request.demo))
 
         return sorted(self._library[value], key=rank)[:_DONORS_TRIED]
 
@@ -155,10 +153,10 @@ def _paste(
     nearness = next((each / here[1] for pixel, each in seen if here and (place == pixel).all()), 1.0)
     for each in wanted:
         if each.method == SWAP:
-            original = ScaledCutout(Cutout.of(clip.first, masks[0]), nearness)
-            images = clip.edited(ScaledCutout(pasted, scale), original, place)
+            original = Cutout.of(clip.first, masks[0]).scaled(nearness)
+            images = clip.edited(pasted.scaled(scale), original, place)
         else:
-            images = clip.edited(None, ScaledCutout(pasted, scale * nearness), place)
+            images = clip.edited(None, pasted.scaled(scale * nearness), place)
         each.write(staging, map(encode_jpeg, images), camera)
 
 

@@ -4,7 +4,6 @@ import functools
 import importlib
 import runpy
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,38 +20,20 @@ Render = Callable[[Image, Floats | None], Image]
 _SIDES_PX = range(16, 4097)
 
 
-@dataclass(frozen=True)
-class NovelView:
-    """Holds only the function's name, so that it can be sent to workers. Each imports the function once."""
-
-    name: str
-
-    @classmethod
-    def named(cls, text: str) -> "NovelView":
-        place, _, function = text.rpartition(":")
-        if not (place and function.isidentifier()):
-            raise InputError(f"--model {text!r:.120} names no function; give MODULE:NAME or FILE.py:NAME.")
-        _load(text)
-        return cls(text)
-
-    def between(self, source: Camera, target: Camera) -> Render:
-        def render(image: Image, depth_m: Floats | None) -> Image:
-            function = _load(self.name)
-            try:
-                view = np.asarray(function(image, depth_m, _described(*source), _described(*target)))
-            except Exception as error:  # It is the user's code.
-                raise InputError(
-                    f"--model {self.name} raised {error!r:.200}; fix it, and run this again."
-                ) from None
-            is_rgb = view.dtype == np.uint8 and view.shape[2:] == (3,)
-            if not (is_rgb and all(side in _SIDES_PX for side in view.shape[:2])):
-                raise InputError(
-                    f"--model {self.name} gave {view.dtype} of shape {view.shape}; "
-                    "it must give RGB as uint8 (height, width, 3), of 16 to 4,096 pixels a side."
-                )
-            return view
-
-        return render
+def render_with(model: str, source: Camera, target: Camera, image: Image, depth_m: Floats | None) -> Image:
+    """Calls the function that `model` names, and checks its answer. Each worker imports the function once."""
+    function = load_function(model)
+    try:
+        view = np.asarray(function(image, depth_m, _described(*source), _described(*target)))
+    except Exception as error:  # It is the user's code.
+        raise InputError(f"--model {model} raised {error!r:.200}; fix it, and run this again.") from None
+    is_rgb = view.dtype == np.uint8 and view.shape[2:] == (3,)
+    if not (is_rgb and all(side in _SIDES_PX for side in view.shape[:2])):
+        raise InputError(
+            f"--model {model} gave {view.dtype} of shape {view.shape}; "
+            "it must give RGB as uint8 (height, width, 3), of 16 to 4,096 pixels a side."
+        )
+    return view
 
 
 def _described(name: str, calibration: Calibration | None) -> dict[str, Any]:
@@ -69,8 +50,10 @@ def _described(name: str, calibration: Calibration | None) -> dict[str, Any]:
 
 
 @functools.cache
-def _load(text: str) -> Callable[..., object]:
+def load_function(text: str) -> Callable[..., object]:
     place, _, name = text.rpartition(":")
+    if not (place and name.isidentifier()):
+        raise InputError(f"--model {text!r:.120} names no function; give MODULE:NAME or FILE.py:NAME.")
     try:
         is_file = Path(place).suffix == ".py"
         found = (runpy.run_path(place) if is_file else vars(importlib.import_module(place))).get(name)

@@ -26,11 +26,16 @@ class Reprojection:
     def __init__(
         self, source: Calibration, target: Calibration, table_m: float, backdrop: Image | None = None
     ) -> None:
-        self._target, self._table_m, self._backdrop = target, table_m, backdrop
+        self._target, self._table_m = target, table_m
+        fits = backdrop is not None and backdrop.shape[:2] == (target.height, target.width)
+        self._backdrop = backdrop if fits else None
         self._origin, self._rays = _rays_in_base(source)
         self._plane_map, self._off_plane = self._through_plane(source)
 
-    def by_depth(self, image: Image, depth_m: Floats) -> Image:
+    def render(self, image: Image, depth_m: Floats | None) -> Image:
+        return self._by_plane(image) if depth_m is None else self._by_depth(image, depth_m)
+
+    def _by_depth(self, image: Image, depth_m: Floats) -> Image:
         """Reprojects each pixel by its depth. A depth of 0 means unknown."""
         origins = np.flatnonzero(depth_m > 0)
         points = self._origin + self._rays[origins] * depth_m.reshape(-1, 1)[origins]
@@ -42,7 +47,7 @@ class Reprojection:
         holes = nearest == _NOTHING
         return self._filled(image.reshape(-1, 3)[np.where(holes, 0, nearest & 0xFFFFFFFF)], holes)
 
-    def by_plane(self, image: Image) -> Image:
+    def _by_plane(self, image: Image) -> Image:
         """Warps through the table's plane. That is exact for the table, but smears what stands on it."""
         warped = cv2.remap(image, self._plane_map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return self._filled(np.asarray(warped, np.uint8), self._off_plane)

@@ -1,7 +1,6 @@
 """Runs an augmentation: plans the new episodes, has workers write them, and adds them to the study."""
 
 import shutil
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -127,12 +126,9 @@ def _count_overlapping(store: EpisodeStore, wanted: Episodes) -> int:
 
 def _sample(wanted: Episodes) -> list[AugmentedEpisode]:
     """A few of the episodes, taken in turn from each method and cell."""
-    seen: Counter[object] = Counter()
-    turns = []
-    for each in wanted:
-        turns.append(seen[each.method, each.cell])
-        seen[each.method, each.cell] += 1
-    return [wanted[row] for row in sorted(sorted(range(len(wanted)), key=turns.__getitem__)[:_PREVIEWED])]
+    groups = group_by(range(len(wanted)), lambda row: (wanted[row].method, wanted[row].cell))
+    turns = sorted((turn, row) for rows in groups.values() for turn, row in enumerate(rows))
+    return [wanted[row] for row in sorted(row for _, row in turns[:_PREVIEWED])]
 
 
 def _log_added(study_log: StudyLog, method: Method, new: Episodes, restored: Episodes) -> None:

@@ -1,13 +1,12 @@
 """Replaces a tracked object in a video, and adds a distractor beside it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from robot_stack.core.types import Floats, Image, Mask
 from robot_stack.vision.augment.compositing import Cutout, backdrop, blend, differs, inpaint, is_still
+from robot_stack.vision.augment.masking import Masks
 from robot_stack.vision.segmentation import masks
 from robot_stack.vision.segmentation.tracking import flow
 
@@ -20,18 +19,6 @@ _CLEAR_SHARE = 0.85
 _GUESSES = 200
 
 
-class MaskTrack(Protocol):
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, row: int) -> Mask: ...
-
-
-@dataclass(frozen=True)
-class ScaledCutout:
-    cutout: Cutout
-    scale: float
-
-
 class SwapClip:
     """Edits one video. With a fixed camera, the median image fills holes and reveals what occludes.
 
@@ -40,10 +27,7 @@ class SwapClip:
     """
 
     def __init__(
-        self,
-        images: Callable[[Iterable[int]], Iterator[Image]],
-        track: MaskTrack,
-        grippers: Sequence[MaskTrack] = (),
+        self, images: Callable[[Iterable[int]], Iterator[Image]], track: Masks, grippers: Sequence[Masks] = ()
     ) -> None:
         self._images, self._track, self._grippers = images, track, grippers
         rows = np.linspace(0, len(track) - 1, _SAMPLES).round().astype(int).tolist()
@@ -71,14 +55,14 @@ class SwapClip:
 
         return max([*likely, *guesses], key=fitness)
 
-    def edited(self, target: ScaledCutout | None, distractor: ScaledCutout, place: Floats) -> Iterator[Image]:
+    def edited(self, target: Cutout | None, distractor: Cutout, place: Floats) -> Iterator[Image]:
         """Yields frames with `distractor` at `place`, and the object replaced by `target` if given."""
         before, drift = self.first, np.zeros(2)
         images = self._images(range(len(self._track)))
         for row, (image, (centre, zoom)) in enumerate(zip(images, self._trajectory(), strict=True)):
             mask = self._track[row]
             hole = masks.grown(mask, self._rim)
-            gripper = masks.union((each[row] for each in self._grippers), mask.shape) & ~mask
+            gripper = np.any([each[row] for each in self._grippers], axis=0) & ~mask
             if self._backdrop is None:
                 drift = self._drift(before, image, place, gripper | hole, drift)
                 place, before = place + drift, image
@@ -86,14 +70,12 @@ class SwapClip:
             else:
                 front = gripper | self._moving(image, mask)
             if target is None:
-                yield distractor.cutout.pasted(image, place, distractor.scale, front | masks.grown(mask, 1))
+                yield distractor.pasted(image, place, front | masks.grown(mask, 1))
                 continue
-            erased = self._erased(image, hole & ~front)
-            erased = distractor.cutout.pasted(erased, place, distractor.scale, front)
-            yield target.cutout.pasted(erased, centre, target.scale * zoom, front) if mask.any() else erased
-
-    def _erased(self, image: Image, hole: Mask) -> Image:
-        return inpaint(image, hole) if self._backdrop is None else blend(image, self._backdrop, hole)
+            hole &= ~front
+            erased = inpaint(image, hole) if self._backdrop is None else blend(image, self._backdrop, hole)
+            erased = distractor.pasted(erased, place, front)
+            yield target.scaled(zoom).pasted(erased, centre, front) if mask.any() else erased
 
     def _moving(self, image: Image, mask: Mask) -> Mask:
         """The arm's mask: what differs from the backdrop, apart from the object and its rim."""

@@ -1,6 +1,7 @@
 """Viewpoint augmentation: adds each demo from the other cameras, as recorded or synthesised."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from robot_stack.datasets.study import Study
 from robot_stack.robot.calibration import Calibration
 from robot_stack.vision.augment.compositing import backdrop
 from robot_stack.vision.augment.episode import AugmentedEpisode, Episodes, sources_of
-from robot_stack.vision.augment.plugins import NovelView, Render
+from robot_stack.vision.augment.plugins import Render, load_function, render_with
 from robot_stack.vision.augment.reprojection import Reprojection
 from robot_stack.vision.augment.run import Job
 from robot_stack.vision.vectors import digest
@@ -46,14 +47,16 @@ class Viewpoints:
         if (factor := study.design.camera_factor) is None:
             raise InputError(f"{study.root} names no camera factor; set camera_factor in study.yaml.")
         self._study, self._factor, self._method, self._table_m = study, factor, method, table_m
-        self._model = NovelView.named(model) if model else None
+        self._model = model
+        if model:
+            load_function(model)  # A wrong name fails here, and not in a worker.
         self._views, self._demos = study.store.known_values()[factor], sources_of(study.store)
         if len(self._views) < 2:
             raise InputError(f"The factor {factor!r} has one value only; list a second in study.yaml.")
         self._cameras = {demo.info.tags[factor]: demo.info.camera for demo in self._demos}
         recorded = {name: each for demo in self._demos for name, each in demo.info.calibration.items()}
-        self._calibration = recorded | dict(calibration or {})
         self._given = dict(calibration or {})
+        self._calibration = recorded | self._given
         self._backdrop = cache(self._backdrop_of)
 
     def plan(self, source: EpisodeFile) -> list[AugmentedEpisode]:
@@ -63,22 +66,17 @@ class Viewpoints:
             camera = view if view in recorded or view in self._calibration else self._cameras.get(view, view)
             camera = view if camera == info.camera else camera
             cell = self._study.design.cell(source.info.tags).replacing(self._factor, view)
+            new_view = AugmentedEpisode(source, SECOND_VIEW, cell, camera, info.instruction, info.scene)
             if camera in recorded and camera != info.camera and self._method == "auto" and not self._model:
-                planned.append(
-                    AugmentedEpisode(source, SECOND_VIEW, cell, camera, info.instruction, info.scene)
-                )
+                planned.append(new_view)
                 continue
             target = self._given.get(camera) or info.calibration.get(camera) or self._calibration.get(camera)
             method = "model" if self._model else self._warp_method(source, camera, target)
             options: dict[str, JsonValue] = {"table_height_m": self._table_m}
             if self._model:
-                options = {"model": self._model.name}
+                options = {"model": self._model}
             options["calibrations"] = digest(repr((self._source_calibration(source), target)).encode())
-            planned.append(
-                AugmentedEpisode(
-                    source, method, cell, camera, info.instruction, info.scene, options, (), target
-                )
-            )
+            planned.append(replace(new_view, method=method, options=options, calibration=target))
         return planned
 
     def jobs(
@@ -130,7 +128,7 @@ def _write_views(
     backdrops: Sequence[bytes | None],
     calibration: Calibration | None,
     table_m: float,
-    model: NovelView | None,
+    model: str | None,
     staging: Path,
 ) -> None:
     """Writes one demo's new episodes. `calibration` is that of the demo's own camera."""
@@ -139,11 +137,13 @@ def _write_views(
         if each.method == SECOND_VIEW:
             each.write(staging, each.source.jpegs(each.camera), each.camera)
         elif model:
-            render = model.between((camera, calibration), (each.camera, each.calibration))
+            render = partial(render_with, model, (camera, calibration), (each.camera, each.calibration))
             each.write(staging, _synthesised(each, render), camera)
         else:
-            render = _warp(calibration, each.calibration, table_m, jpeg)
-            each.write(staging, _synthesised(each, render, calibration), camera)
+            assert calibration is not None
+            assert each.calibration is not None
+            warp = Reprojection(calibration, each.calibration, table_m, decode_jpeg(jpeg) if jpeg else None)
+            each.write(staging, _synthesised(each, warp.render, calibration), camera)
 
 
 def _synthesised(
@@ -159,14 +159,3 @@ def _synthesised(
                 f"{source.path.stem} is not; give the --rig that it was recorded with."
             )
         yield encode_jpeg(render(image, next(depths) if depths else None))
-
-
-def _warp(
-    source: Calibration | None, target: Calibration | None, table_m: float, jpeg: bytes | None
-) -> Render:
-    assert source is not None
-    assert target is not None
-    still = decode_jpeg(jpeg) if jpeg else None
-    fits = still is not None and still.shape[:2] == (target.height, target.width)
-    warp = Reprojection(source, target, table_m, still if fits else None)
-    return lambda image, depth_m: warp.by_plane(image) if depth_m is None else warp.by_depth(image, depth_m)

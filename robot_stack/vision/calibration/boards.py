@@ -181,9 +181,8 @@ class _Layout:
         places = cv2.perspectiveTransform(around, homography).reshape(-1, 4, 2)
         inside = np.asarray(((places > 0) & (places < gray.shape[::-1])).all(axis=(1, 2)))
         inside[corner_ids] = True
-        return BoardDetection(
-            corner_ids, pixels, self._points_m[corner_ids], 1 - len(pixels) / int(inside.sum())
-        )
+        hidden = 1 - len(pixels) / int(inside.sum())
+        return BoardDetection(corner_ids, pixels, self._points_m[corner_ids], hidden)
 
 
 def _find_markers(detector: cv2.aruco.ArucoDetector, gray: Image, count: int) -> tuple[Floats, Integers]:

@@ -130,19 +130,16 @@ class _KinematicChain:
         return self._camera @ to_frame(parameters[:6])
 
     def errors_px(self, parameters: Floats) -> Floats:
-        corners = self.corners.placed(self._boards(parameters), _scale_of(parameters))
+        corners = self.corners.placed(self.boards(parameters), _scale_of(parameters))
         return np.ravel(to_pixels(self._optics, corners) - self.corners.pixels)
 
     def errors_m(self, parameters: Floats) -> Floats:
         """(n, 3), in the base frame."""
-        boards, scale = self._boards(parameters), _scale_of(parameters)
+        boards, scale = self.boards(parameters), _scale_of(parameters)
         boards[:, :3, 3] /= scale
         seen = np.array([locate(self._optics, *pair) for pair in zip(self._detections, boards, strict=True)])
         errors = scale * (self.corners.placed(seen) - self.corners.placed(boards))
         return np.asarray(errors @ self.camera(parameters)[:3, :3].T)
-
-    def corners_in_base(self) -> Floats:
-        return self.corners.placed(self.camera(self.free) @ self._boards(self.free), self.scale)
 
     def deviations(self, jacobian: Floats, errors: Floats) -> Floats:
         """Each parameter's standard deviation, by a jackknife over views, whose corners share an error."""
@@ -150,7 +147,7 @@ class _KinematicChain:
         steps = [np.linalg.lstsq(jacobian[rows], errors[rows], rcond=None)[0] for rows in others]
         return np.asarray(np.std(steps, axis=0) * math.sqrt(len(steps) - 1))
 
-    def _boards(self, parameters: Floats) -> Floats:
+    def boards(self, parameters: Floats) -> Floats:
         return np.linalg.inv(self.camera(parameters)) @ self.flanges @ self._grip @ to_frame(parameters[6:12])
 
 
@@ -213,7 +210,8 @@ def _check_grip(chain: _KinematicChain) -> None:
 
 def _find_slip(chain: _KinematicChain, errors_m: Floats) -> float | None:
     """The size of a lasting move of the board in the gripper, if one explains most of the errors."""
-    view, points = chain.corners.view, chain.corners_in_base()
+    view, camera = chain.corners.view, chain.camera(chain.free)
+    points = chain.corners.placed(camera @ chain.boards(chain.free), chain.scale)
 
     def motions(axes: Floats, arms: Floats) -> Floats:
         """(n, 3, 6): how the corners move with a shift along, or a turn about, each column of `axes`."""
@@ -221,7 +219,7 @@ def _find_slip(chain: _KinematicChain, errors_m: Floats) -> float | None:
 
     of_camera = motions(np.broadcast_to(np.eye(3), (len(view), 3, 3)), points)
     of_grip = motions(chain.flanges[view, :3, :3], points - chain.flanges[view, :3, 3])
-    of_scale = (points - chain.camera(chain.free)[:3, 3])[:, :, None]
+    of_scale = (points - camera[:3, 3])[:, :, None]
     best_m, slip_m = rms(errors_m) / 2, 0.0
     for first in range(2, len(chain.flanges) - 1):
         later = of_grip * (view >= first)[:, None, None]

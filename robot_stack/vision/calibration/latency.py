@@ -26,6 +26,7 @@ _MIN_ERROR_RATIO = 1.5
 _DISTANT_S = 0.2
 _MAX_RESIDUAL_M = 0.015
 _ROBUST_PX = 2.0
+_TimedDetections = Sequence[tuple[int, BoardDetection]]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def fit_latency(
     calibration: Calibration,
     stamps_ns: Sequence[int] | Integers,
     states: Joints,
-    detections: Sequence[tuple[int, BoardDetection]],
+    detections: _TimedDetections,
 ) -> LatencyFit:
     """`stamps_ns` are those of the arm's `states`. `detections` pairs each frame's stamp with its board."""
     if len(stamps_ns) != len(states):
@@ -77,11 +78,7 @@ class _BoardMotion:
     """The board's motion as the camera saw it, and the flange's, both in the camera's frame."""
 
     def __init__(
-        self,
-        camera: Calibration,
-        stamps: Integers,
-        states: Joints,
-        detections: Sequence[tuple[int, BoardDetection]],
+        self, camera: Calibration, stamps: Integers, states: Joints, detections: _TimedDetections
     ) -> None:
         self._arm_s = (stamps - stamps[0]) / NS_PER_S
         self._frames_s = np.array([stamp - stamps[0] for stamp, _ in detections]) / NS_PER_S
@@ -90,6 +87,8 @@ class _BoardMotion:
         self._seen = np.array([locate(camera, detection) for _, detection in detections])
         self.corners = Corners([detection for _, detection in detections])
         self._seen_m = self.corners.placed(self._seen)
+        still = np.broadcast_to(self._seen.mean(axis=0), self._seen.shape)
+        self.travel_m = rms(self._seen_m - self.corners.placed(still))  # From the corners' mean places.
 
     def flanges(self, latency_s: float) -> Floats:
         """The flange's pose at each frame. It turns so little between states that matrices interpolate."""
@@ -105,14 +104,9 @@ class _BoardMotion:
         errors = self.corners.rms_by_view(predicted - self._seen_m)
         return float(np.minimum(errors, np.quantile(errors, 0.9)).mean())  # A few frames may be far out.
 
-    def motion_m(self) -> float:
-        """How far the corners typically were from their mean places."""
-        still = np.broadcast_to(self._seen.mean(axis=0), self._seen.shape)
-        return rms(self._seen_m - self.corners.placed(still))
-
 
 def _search(motion: _BoardMotion) -> float:
-    if motion.motion_m() < _MIN_MOTION_M:
+    if motion.travel_m < _MIN_MOTION_M:
         raise RobotStackError("The board hardly moved; swing it 10 cm or more across the image and back.")
     latencies_s = np.arange(-MAX_LATENCY_S, MAX_LATENCY_S + _STEP_S / 2, _STEP_S)
     misfits_m = np.array([motion.misfit_m(latency_s) for latency_s in latencies_s])

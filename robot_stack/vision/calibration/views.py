@@ -13,18 +13,10 @@ from robot_stack.core.images import from_bgr
 from robot_stack.core.types import Floats, Image
 from robot_stack.robot.board import Board
 from robot_stack.robot.calibration import Intrinsics
+from robot_stack.vision.calibration import intrinsics
 from robot_stack.vision.calibration.boards import BoardDetection, BoardDetector, guess_board
 from robot_stack.vision.calibration.geometry import locate
-from robot_stack.vision.calibration.intrinsics import (
-    GOOD_COVERAGE,
-    GOOD_TILT_DEG,
-    GOOD_VIEWS,
-    IntrinsicsFit,
-    coverage,
-    fit_intrinsics,
-    tilt_deg,
-    typical_optics,
-)
+from robot_stack.vision.calibration.intrinsics import GOOD_COVERAGE, GOOD_TILT_DEG, GOOD_VIEWS, IntrinsicsFit
 
 MAX_IMAGES = 300
 """The most images of a folder or a video that are examined. They are evenly spread."""
@@ -73,9 +65,9 @@ class BoardViews:
         views = list(self.detections.values())
         if self._rough is None or len(views) < GOOD_VIEWS:
             return f"show {GOOD_VIEWS - len(views)} more view{'s' * (GOOD_VIEWS - len(views) > 1)}"
-        if tilt_deg(self._rough, views) < GOOD_TILT_DEG:
+        if intrinsics.tilt_deg(self._rough, views) < GOOD_TILT_DEG:
             return "tilt the board further"
-        if coverage(views, self._rough.width, self._rough.height) < GOOD_COVERAGE:
+        if intrinsics.coverage(views, self._rough.width, self._rough.height) < GOOD_COVERAGE:
             return "show the board near the image's edges"
         return None
 
@@ -92,12 +84,12 @@ class BoardViews:
             )
         chosen = _most_different(np.array(self._descriptors))
         views = {name: view for index, (name, view) in enumerate(self.detections.items()) if index in chosen}
-        return fit_intrinsics(views, self._rough.width, self._rough.height)
+        return intrinsics.fit_intrinsics(views, self._rough.width, self._rough.height)
 
     def _optics_for(self, image: Image, name: str) -> Intrinsics:
         height, width = image.shape[:2]
         if self._rough is None:
-            self._rough = typical_optics(width, height)
+            self._rough = intrinsics.typical_optics(width, height)
         if (width, height) != (self._rough.width, self._rough.height):
             raise InputError(
                 f"{name} is {width}x{height}, but {next(iter(self.detections))} is "

@@ -1,7 +1,5 @@
 """Small operations on masks."""
 
-from collections.abc import Iterable
-
 import cv2
 import numpy as np
 
@@ -65,10 +63,6 @@ def iou(one: Mask, other: Mask) -> float:
     """1 for two empty masks."""
     union = np.count_nonzero(one | other)
     return np.count_nonzero(one & other) / union if union else 1.0
-
-
-def union(masks: Iterable[Mask], shape: tuple[int, ...]) -> Mask:
-    return np.asarray(np.logical_or.reduce([np.zeros(shape[:2], bool), *masks]))
 
 
 def window_at(centre: Floats, side: float, shape: tuple[int, ...]) -> Window:
