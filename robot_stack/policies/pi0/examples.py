@@ -61,9 +61,8 @@ class Pi0Examples:
         prompts = [self._prompts[row] for row in rows]
         inputs = networks.inputs_for(network, images, self.transforms.state_in(states), prompts)
         actions = self.transforms.actions_in(self._chunks[rows], states)
-        return inputs | {
-            "actions": networks.padded(actions, network.config.max_action_dim).to(network.device)
-        }
+        inputs["actions"] = networks.padded(actions, network.config.max_action_dim).to(network.device)
+        return inputs
 
 
 def _active(episode: EpisodeFile, rate_hz: float) -> AlignedSteps:

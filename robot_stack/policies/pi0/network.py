@@ -63,17 +63,14 @@ def tiny_network(horizon: int) -> Any:
         "vision_use_head": False,
     }
     vlm = {
+        "model_type": "paligemma",
         "text_config": gemma,
         "vision_config": vision,
         "projection_dim": width,
         "image_token_id": TINY_VOCABULARY,
     }
     config = transformers.PI0Config(
-        vlm_config={"model_type": "paligemma", **vlm},
-        dit_config=dict(gemma),
-        chunk_size=horizon,
-        max_state_dim=8,
-        max_action_dim=8,
+        vlm_config=vlm, dit_config=dict(gemma), chunk_size=horizon, max_state_dim=8, max_action_dim=8
     )
     return transformers.PI0ForConditionalGeneration(config)
 

@@ -58,9 +58,8 @@ def checkpoint_id(folder: Path, transforms: Pi0Transforms, tokenizer: PromptToke
     """A digest of everything that decides the actions: weights, config, statistics, tokenizer and rate."""
     config = folder / networks.CONFIG_FILE
     digest = hash_files([folder / networks.WEIGHTS_FILE, *([config] if config.is_file() else [])])
-    digest.update(
-        transforms.stats.to_json() + tokenizer.model + f"{transforms.stroke_m} {rate_hz:g}".encode()
-    )
+    settings = f"{transforms.stroke_m} {rate_hz:g}"
+    digest.update(transforms.stats.to_json() + tokenizer.model + settings.encode())
     return digest.hexdigest()
 
 

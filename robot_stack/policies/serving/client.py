@@ -95,7 +95,7 @@ class RemotePolicy:
         self._resources.close()
 
     def _open(self, patience_s: float) -> tuple[Manifest, bool]:
-        self._connection = self._connect(self._resources, patience_s)
+        self._connection = self._connect(patience_s)
         try:
             handshake = self._exchange(None)
             manifest = self._choose_manifest(handshake.get(wire.MANIFEST_KEY), self._given)
@@ -104,7 +104,7 @@ class RemotePolicy:
             raise
         return manifest, handshake.get(wire.RTC_KEY) is True
 
-    def _connect(self, stack: ExitStack, patience_s: float) -> Connection:
+    def _connect(self, patience_s: float) -> Connection:
         deadline, api_key = time.monotonic() + patience_s, os.environ.get(wire.API_KEY_VARIABLE)
         while True:
             try:
@@ -118,7 +118,7 @@ class RemotePolicy:
                     ping_interval=None,  # A stock server cannot answer pings while it infers.
                     max_size=wire.MAX_MESSAGE_BYTES,
                 )
-                connection = stack.enter_context(opening)
+                connection = self._resources.enter_context(opening)
                 # websockets has no timeout for sending, and a dead link would block that for ever.
                 seconds, share = divmod(self._timeout_s, 1)
                 limit = struct.pack("ll", int(seconds), int(share * 1e6))

@@ -62,9 +62,7 @@ def request_to_observation(request: Mapping[str, Any], columns: int) -> Observat
         if key not in request:
             raise WireError(f"the request has no {key!r}; send {IMAGE_KEY}, {STATE_KEY} and {PROMPT_KEY}")
     image, state, prompt = request[IMAGE_KEY], np.asarray(request[STATE_KEY]), request[PROMPT_KEY]
-    if not (
-        isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size
-    ):
+    if not (is_numbers(image) and image.dtype == np.uint8 and image.shape[2:] == (3,)):
         raise WireError(f"{IMAGE_KEY} must be a uint8 RGB array of shape (height, width, 3)")
     if state.shape != (columns,) or state.dtype.kind not in "fiu" or not np.isfinite(state).all():
         raise WireError(

@@ -25,9 +25,8 @@ WEIGHTS_FILE = "model.safetensors"
 
 def serialise(network: Network) -> tuple[bytes, str]:
     """Gives the contents of the weights file, and its digest, which is the checkpoint's id."""
-    weights = safetensors.torch.save(
-        {name: value.contiguous() for name, value in network.state_dict().items()}
-    )
+    tensors = {name: value.contiguous() for name, value in network.state_dict().items()}
+    weights = safetensors.torch.save(tensors)
     return weights, hashlib.sha256(weights).hexdigest()
 
 
