@@ -13,14 +13,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from robot_stack.analysis.audit.features import audit_features
-from robot_stack.analysis.audit.features.alignment import (
+from robot_stack.analysis.audit.features.analysis import analyse, choose_groups
+from robot_stack.analysis.audit.features.clustering import cluster
+from robot_stack.analysis.audit.features.fragments import (
     InstructionAlignment,
     beyond_chance,
     measure_alignment,
     measure_alignments,
 )
-from robot_stack.analysis.audit.features.analysis import analyse, choose_groups
-from robot_stack.analysis.audit.features.clustering import cluster
 from robot_stack.analysis.audit.features.labels import DemoLabels, Overlap, task_overlap, tasks_of
 from robot_stack.analysis.audit.features.spread import measure_dispersion
 from robot_stack.analysis.audit.features.study import first_frame, frame_vectors
@@ -153,7 +153,7 @@ def test_one_small_p_value_among_many_raises_no_alarm():
 
 
 def test_one_shortcut_among_many_harmless_sub_datasets_is_still_seen(monkeypatch):
-    monkeypatch.setattr("robot_stack.analysis.audit.features.alignment.SHUFFLES", 39)
+    monkeypatch.setattr("robot_stack.analysis.audit.features.fragments.SHUFFLES", 39)
     halves, alternating = np.arange(30) // 15, np.arange(30) % 2
     alignments = measure_alignments([(halves, halves)] + [(halves, alternating)] * 3)
     assert beyond_chance(alignments) == [True, False, False, False]

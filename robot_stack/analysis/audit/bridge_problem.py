@@ -64,11 +64,8 @@ def bridge_automatically(study: Study, cameras: Collection[str]) -> str | None:
     spec = study.spec
     if spec.auto_bridge is None or not spec.names("nuisance"):
         return None
-    absent = [
-        Cell({spec.camera_factor: name})
-        for name in study.store.known_values()[spec.camera_factor]
-        if name not in cameras
-    ]
+    views = study.store.known_values()[spec.camera_factor]
+    absent = [Cell({spec.camera_factor: name}) for name in views if name not in cameras]
     target, left = spec.auto_bridge.target_nmi, max(0, spec.auto_bridge.budget - study.log.bridges().total())
     proposal = propose(of_study(study, absent), left, target)
     if left and (groups := proposal.after.components) > 1:
@@ -113,9 +110,8 @@ def _patterns(hold_out: Sequence[Cell], known: _Values, offered: _Values) -> lis
 
     def spelt(name: str, word: str) -> tuple[str, str]:
         factor = _spelt("--hold-out", "factor", name, known)
-        return factor, _spelt(
-            "--hold-out", f"{factor} value", word, [*known[factor], *offered.get(factor, ())]
-        )
+        values = [*known[factor], *offered.get(factor, ())]
+        return factor, _spelt("--hold-out", f"{factor} value", word, values)
 
     return [dict(spelt(*item) for item in pattern.items()) for pattern in hold_out]
 

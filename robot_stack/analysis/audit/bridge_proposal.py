@@ -50,10 +50,8 @@ class BridgeProposal:
 
     @property
     def add(self) -> dict[Cell, int]:
-        return {
-            self.space.cell(number): int(self.counts[number])
-            for number in np.flatnonzero(self.counts).tolist()
-        }
+        numbers = np.flatnonzero(self.counts).tolist()
+        return {self.space.cell(number): int(self.counts[number]) for number in numbers}
 
     @property
     def before(self) -> PlanMetrics:
@@ -70,16 +68,14 @@ class BridgeProposal:
         return self.after.nmi <= max(target, NEGLIGIBLE)
 
     def cautions(self) -> list[str]:
-        return [
-            *(
-                f"Taken jointly, the nuisances would still split the values of {task} into groups."
-                for task in self._tasks_still_disconnected()
-            ),
-            *(
-                f"It pairs {pair}, as a held-out cell does, which makes the trials there easier. "
-                f"To prevent that: --hold-out {','.join(map('='.join, pair.items()))}"
-                for pair in self._held_out_pairs_used()
-            ),
+        disconnected = [
+            f"Taken jointly, the nuisances would still split the values of {task} into groups."
+            for task in self._tasks_still_disconnected()
+        ]
+        return disconnected + [
+            f"It pairs {pair}, as a held-out cell does, which makes the trials there easier. "
+            f"To prevent that: --hold-out {','.join(map('='.join, pair.items()))}"
+            for pair in self._held_out_pairs_used()
         ]
 
     def _held_out_pairs_used(self) -> list[Cell]:

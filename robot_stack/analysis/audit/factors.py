@@ -9,6 +9,7 @@ import numpy as np
 from robot_stack.analysis.audit.source import Source
 from robot_stack.analysis.audit.unplanned_factors import SESSION
 from robot_stack.analysis.metrics.statistics import holm
+from robot_stack.core.types import Integers
 from robot_stack.design import significance
 from robot_stack.design.association import ContingencyTable
 from robot_stack.design.columns import Column, distinct_rows
@@ -30,6 +31,10 @@ class FactorPair:
     def nuisance(self) -> str:
         """The name for people to read. The JSON has `nuisance_key`."""
         return "session" if self.kind == "unplanned" and self.nuisance_key == SESSION else self.nuisance_key
+
+    @property
+    def codes(self) -> tuple[Integers, Integers]:
+        return self.task_column.codes, self.nuisance_column.codes
 
 
 @dataclass(frozen=True)
@@ -58,14 +63,9 @@ class Association:
 def associations(source: Source) -> list[Association]:
     """Measures and tests every pair of factors. The highest NMI comes first."""
     checks, random = list(_factor_pairs(source)), np.random.default_rng(0)
-    tables = [ContingencyTable.of(each.task_column.codes, each.nuisance_column.codes) for each in checks]
+    tables = [ContingencyTable.of(*each.codes) for each in checks]
     tested = [number for number, joint in enumerate(tables) if joint.tasks.any() and joint.nuisances.any()]
-    p_values = {
-        number: significance.p_value(
-            checks[number].task_column.codes, checks[number].nuisance_column.codes, len(tested), random
-        )
-        for number in tested
-    }
+    p_values = {number: significance.p_value(*checks[number].codes, len(tested), random) for number in tested}
     adjusted = dict(zip(tested, holm(list(p_values.values())), strict=True))
     found = [
         Association(

@@ -65,11 +65,8 @@ def _severity(found: Association) -> Severity | None:
 
 def _adds_something(found: Association, others: Sequence[Association]) -> bool:
     """False for a joint finding that says no more than the findings for single nuisances do."""
-    singles = [
-        each
-        for each in others
-        if each.check.kind == "pair" and each.check.task == found.check.task and each.alarm
-    ]
+    of_task = [each for each in others if each.check.task == found.check.task]
+    singles = [each for each in of_task if each.check.kind == "pair" and each.alarm]
     return found.check.kind != "joint" or all(
         found.accuracy > each.accuracy + _NOTABLE or found.components > each.components for each in singles
     )
@@ -78,7 +75,7 @@ def _adds_something(found: Association, others: Sequence[Association]) -> bool:
 def _describe(found: Association, camera_factor: str | None) -> str:
     task, nuisance, key = found.check.task, found.check.nuisance, found.check.nuisance_key
     if not found.alarm:
-        codes = found.check.task_column.codes, found.check.nuisance_column.codes
+        codes = found.check.codes
         tested = f"a sample of {significance.MOST_ROWS:,}" if significance.is_sampled(*codes) else found.demos
         groups = f", {found.components} separate groups" * (found.components > 1)
         return (

@@ -79,9 +79,8 @@ def of_study(
             raise InputError(f"{study.root} has no demos and no plan; import some first.")
         cells = [cell for cell, count in wanted.items() for _ in range(count)] if by else []
         groups = Column.of(_tag_groups(study.log, cells, by)) if by else None
-        return Source(
-            TagColumns.counted(wanted, tasks, nuisances), "planned", (), groups, design.camera_factor, notes
-        )
+        planned = TagColumns.counted(wanted, tasks, nuisances)
+        return Source(planned, "planned", (), groups, design.camera_factor, notes)
     demos = TagColumns.of([entry.tags for entry in entries], tasks, nuisances)
     found = unplanned_factors.of_entries(
         [entry.recorded for entry in entries], max(len(demos.columns[name].values) for name in tasks)
@@ -96,9 +95,8 @@ def of_study(
 
 
 def nmi_by_augmenting(study: Study) -> list[AugmentationEffect]:
-    return _augmentation_effects(
-        study.store.outside_held_out(), study.design.names("task"), study.design.names("nuisance")
-    )
+    tasks, nuisances = study.design.names("task"), study.design.names("nuisance")
+    return _augmentation_effects(study.store.outside_held_out(), tasks, nuisances)
 
 
 def _augmentation_effects(
@@ -120,10 +118,8 @@ def groups_of(study_log: StudyLog, entries: Sequence[CatalogueEntry], by: str) -
     if by in study_log.design.factors or by not in _RECORDED_GROUPINGS:
         return _tag_groups(study_log, [entry.tags for entry in entries], by)
     if by in ("session", "sitting"):  # The second is the older name, and keeps its labels.
-        return [
-            f"{by} {number}"
-            for number in unplanned_factors.session_numbers([each.recorded for each in entries])
-        ]
+        numbers = unplanned_factors.session_numbers([each.recorded for each in entries])
+        return [f"{by} {number}" for number in numbers]
     if by == "operator":
         return [entry.recorded.operator for entry in entries]
     arrivals = [each for each in study_log.decisions().in_force if isinstance(each, log.Added)]
@@ -137,9 +133,8 @@ def of_table(path: Path, tasks: Sequence[str], nuisances: Sequence[str], by: str
         raise InputError(f"Name the columns with --task and --nuisance; {path} has {columns:.300}.")
     _check_roles(tasks, nuisances)
     table = read_table(path, [*tasks, *nuisances, *([by] if by else [])])
-    demos = TagColumns(
-        {name: Column.of(table.labels(name)) for name in (*tasks, *nuisances)}, tasks, nuisances
-    )
+    tags = {name: Column.of(table.labels(name)) for name in (*tasks, *nuisances)}
+    demos = TagColumns(tags, tasks, nuisances)
     groups = (demos.columns.get(by) or Column.of(table.labels(by))) if by else None
     used = {name_key(name) for name in demos.columns}
     found = [

@@ -1,6 +1,5 @@
 """The entropy of each named sub-dataset, and the paper's propositions for each pair of sub-datasets."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import combinations, product
 from typing import Any
@@ -40,9 +39,8 @@ class SubsetComparison:
     def remark(self) -> str:
         if self.estimates.nmi_within > 0.01:
             return "not independent inside, as both assume"
-        return (
-            "3.2 is no bound here" if self.estimates.proposition_3_2 < self.estimates.nmi - _ROUNDING else ""
-        )
+        is_exceeded = self.estimates.proposition_3_2 < self.estimates.nmi - _ROUNDING
+        return "3.2 is no bound here" if is_exceeded else ""
 
 
 @dataclass(frozen=True)
@@ -65,21 +63,17 @@ def compare_subsets(demos: TagColumns, groups: Column) -> Subsets:
         )
     rows = groups.members()
     names = sorted(rows, key=lambda name: -len(rows[name]))
-
-    def entropies(name: str) -> dict[str, float]:
-        return {
-            factor: entropy_bits(np.bincount(each.codes[rows[name]]))
-            for factor, each in demos.columns.items()
+    codes = {factor: column.codes for factor, column in demos.columns.items()}
+    subsets, comparisons = [], []
+    for name in names:
+        entropies = {factor: entropy_bits(np.bincount(each[rows[name]])) for factor, each in codes.items()}
+        subsets.append(Subset(name, len(rows[name]), entropies))
+    for task, nuisance in product(demos.tasks, demos.nuisances):
+        tables = {
+            name: ContingencyTable.of(codes[task][rows[name]], codes[nuisance][rows[name]])
+            for name in names[:MOST_COMPARED]
         }
-
-    def comparisons() -> Iterator[SubsetComparison]:
-        for task, nuisance in product(demos.tasks, demos.nuisances):
-            codes = demos.columns[task].codes, demos.columns[nuisance].codes
-            tables = {
-                name: ContingencyTable.of(*(each[rows[name]] for each in codes))
-                for name in names[:MOST_COMPARED]
-            }
-            for one, other in combinations(tables, 2):
-                yield SubsetComparison((one, other), task, nuisance, estimates(tables[one], tables[other]))
-
-    return Subsets([Subset(name, len(rows[name]), entropies(name)) for name in names], list(comparisons()))
+        for one, other in combinations(tables, 2):
+            estimated = estimates(tables[one], tables[other])
+            comparisons.append(SubsetComparison((one, other), task, nuisance, estimated))
+    return Subsets(subsets, comparisons)

@@ -46,9 +46,8 @@ class Audit:
         constant = dict.fromkeys(
             each.check.nuisance for each in self.of_kind("unplanned") if not each.joint.nuisances.any()
         )
-        return f"Measured over {len(self.source.demos):,} {what}." + (
-            f" The same in all: {', '.join(constant)}." if constant else ""
-        )
+        same = f" The same in all: {', '.join(constant)}." if constant else ""
+        return f"Measured over {len(self.source.demos):,} {what}.{same}"
 
     def as_json(self) -> dict[str, Any]:
         kinds: dict[str, Kind] = {"pairs": "pair", "joint": "joint", "unplanned": "unplanned"}

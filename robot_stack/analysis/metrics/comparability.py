@@ -1,7 +1,6 @@
 """Whether a study's trials can be compared. `study.yaml` and the rig may have been edited between them."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -90,14 +89,15 @@ def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[
     if not trials:
         return []
     demos = [study.store.open_entry(entry) for entry in study.store.originals()]
+    all_trials = [each for group in trials.values() for each in group]
     return [
         *_uneven_suites(study.spec, trials),
-        *_uneven_set_ups(trials),
-        *_uneven_guards(trials),
+        *_uneven_set_ups(all_trials),
+        *_uneven_guards(all_trials),
         *_leaks(study.spec, trials),
         *_not_interleaved(trials),
         *study.spec.scene_cautions(each.info.scene for each in demos if each.info.scene),
-        *_moved_cameras([*demos, *(each.episode for group in trials.values() for each in group)]),
+        *_moved_cameras([*demos, *(each.episode for each in all_trials)]),
     ]
 
 
@@ -111,11 +111,9 @@ def _uneven_suites(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]
             yield f"{extra} of the trials counted for {name} are not part of the present suite."
 
 
-def _uneven_guards(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
+def _uneven_guards(trials: Sequence[TrialEpisode]) -> Iterator[str]:
     """Simulated trials that store no acceleration limit ran without one, and without a table limit."""
-    simulated = [
-        each for group in trials.values() for each in group if each.episode.info.robot == "piper-twin"
-    ]
+    simulated = [each for each in trials if each.episode.info.robot == "piper-twin"]
     unguarded = sum(each.trial.conditions.max_acceleration_rad_s2 is None for each in simulated)
     if 0 < unguarded < len(simulated):
         yield (
@@ -127,15 +125,13 @@ def _uneven_guards(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str
 
 def _leaks(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
     for name, group in trials.items():
-        if leaked := sum(
-            not each.trial.ood and each.episode.info.cell not in spec.base_cells for each in group
-        ):
+        seen_cells = [each.episode.info.cell for each in group if not each.trial.ood]
+        if leaked := sum(cell not in spec.base_cells for cell in seen_cells):
             yield f"{name} was trained on the cells of {leaked} trials that were meant to be OOD."
         for label, words in (("second_view", "second views"), ("synthetic", "synthetic images")):
             if filled := sum(each.trial.label == label for each in group):
                 yield f"{name} was trained on {words} of the cells of {filled} of its OOD trials."
-        slots = Counter(each.episode.info.slot for each in group)
-        if repeats := len(group) - len(slots):
+        if repeats := len(group) - len({each.episode.info.slot for each in group}):
             yield f"{repeats} trials of {name} repeat a scene; void the extra ones with `episodes reject`."
 
 
@@ -150,9 +146,9 @@ def _not_interleaved(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[s
             yield f"{one} and {other} ran in separate sessions, so their comparison was not blind."
 
 
-def _uneven_set_ups(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:
+def _uneven_set_ups(trials: Sequence[TrialEpisode]) -> Iterator[str]:
     first: dict[Slot, tuple[_SetUp, Path]] = {}
-    for each in (each for group in trials.values() for each in group):
+    for each in trials:
         set_up, path = _SetUp.of(each), each.episode.path
         reference, origin = first.setdefault(each.episode.info.slot, (set_up, path))
         if part := set_up.difference(reference):

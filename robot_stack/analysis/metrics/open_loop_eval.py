@@ -24,14 +24,6 @@ _MIN_MOTION = {"deg": 2.0, "mm": 3.0}
 
 
 @dataclass(frozen=True)
-class Trace:
-    """One demo's actions, and the chunks that the policy gave at some of its steps."""
-
-    actions: Joints
-    chunks: dict[int, Joints]
-
-
-@dataclass(frozen=True)
 class OpenLoopResult:
     joints: JointLayout
     errors: Floats
@@ -42,7 +34,9 @@ class OpenLoopResult:
     """The standard deviation of the policy's actions over the demos'. Angles count from the state."""
     demos: int
     chunks: int
-    example: Trace
+    example_actions: Joints
+    example_chunks: dict[int, Joints]
+    """The chunks that the policy gave at some steps of the demo that has `example_actions`."""
     rate_hz: float
 
     def rows(self) -> Iterator[tuple[str, str, float, float]]:
@@ -92,7 +86,7 @@ def evaluate_open_loop(policy: Policy, episodes: Sequence[EpisodeFile], listener
             still_errors.append(np.abs(state - recorded))
             motions.append(np.stack([chunk, recorded], axis=1))
             motions[-1][..., joints.arm] -= state[joints.arm]
-        traces.append(Trace(steps.actions, chunks))
+        traces.append((steps.actions, chunks))
         listener(Progress(len(traces), len(episodes)))
     mean, still = (
         np.concatenate(each).mean(axis=0) * display_scale(joints) for each in (errors, still_errors)
@@ -100,7 +94,7 @@ def evaluate_open_loop(policy: Policy, episodes: Sequence[EpisodeFile], listener
     predicted, demonstrated = np.concatenate(motions).std(axis=0)
     scales = predicted / np.maximum(demonstrated, 1e-9)
     return OpenLoopResult(
-        joints, mean, still, scales, len(episodes), len(errors), traces[0], manifest.rate_hz
+        joints, mean, still, scales, len(episodes), len(errors), *traces[0], manifest.rate_hz
     )
 
 

@@ -1,7 +1,7 @@
 """Blind scoring by people: which trials a rater gets, and how their scores are read and logged."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from robot_stack.analysis.metrics.comparisons import AUTOMATIC
@@ -88,12 +88,9 @@ def read_sheet(
             raise InputError(f"{where}: {answer!r:.40} is no score; write 0, 0.5, 1 or n.")
         if answer and score is not None and scores.setdefault(code, score) != score:
             raise InputError(f"{where}: {code} has two scores; give each rater a sheet of their own.")
-    if not replace:
-        _check_unchanged(study, rater, {trials[code].episode.info.id: each for code, each in scores.items()})
-    return [(trials[code], score) for code, score in scores.items()], table.texts("score").count("")
-
-
-def _check_unchanged(study: Study, rater: str, scores: Mapping[str, Score]) -> None:
-    earlier = ratings(study)
-    if changed := sum(earlier.get(trial, {}).get(rater, score) != score for trial, score in scores.items()):
+    scored = [(trials[code], score) for code, score in scores.items()]
+    earlier = {trial: by_rater[rater] for trial, by_rater in ratings(study).items() if rater in by_rater}
+    changed = sum(earlier.get(trial.episode.info.id, score) != score for trial, score in scored)
+    if changed and not replace:
         raise InputError(f"This would change {changed} scores of {rater}; give --replace to allow it.")
+    return scored, table.texts("score").count("")

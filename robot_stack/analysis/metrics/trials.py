@@ -98,10 +98,21 @@ def ratings(study: Study) -> dict[str, dict[str, Score]]:
 
 
 def rows_of(study: Study, trials: _ByPolicy) -> list[Row]:
+    """Rows that also have the grade, the ratings, and the measures of motion from the joint states."""
     rated, rows = ratings(study), []
     for each in chain.from_iterable(trials.values()):
-        info, row = each.episode.info, measured_row(each)
-        rows.append(replace(row, grade=grade_of(study.spec, info.tags), ratings=rated.get(info.id, {})))
+        row, states, decoy = outcome_row(each), each.episode.states(), each.trial.decoy
+        did_nothing = shortcut_score.attempt(states.values, each.scene, decoy, each.floor_m) is None
+        measured = replace(
+            row,
+            shortcut=DID_NOTHING if did_nothing else row.shortcut,
+            spl=shortcut_score.path_efficiency(states, each.scene, each.floor_m) * row.success,
+            final_distance_m=shortcut_score.final_distance_m(states.values, each.scene, decoy, each.floor_m),
+            length_s=max(0.0, states.duration_s - each.trial.waited_s),
+            grade=grade_of(study.spec, each.episode.info.tags),
+            ratings=rated.get(row.id, {}),
+        )
+        rows.append(measured)
     return rows
 
 
@@ -119,19 +130,6 @@ def outcome_row(each: TrialEpisode) -> Row:
         cell=str(info.cell),
         instruction=info.instruction,
         positions="mark" if each.is_marked else "plan",
-    )
-
-
-def measured_row(each: TrialEpisode) -> Row:
-    """A row that also has the measures of motion, from the trial's joint states."""
-    row, states, decoy = outcome_row(each), each.episode.states(), each.trial.decoy
-    did_nothing = shortcut_score.attempt(states.values, each.scene, decoy, each.floor_m) is None
-    return replace(
-        row,
-        shortcut=DID_NOTHING if did_nothing else row.shortcut,
-        spl=shortcut_score.path_efficiency(states, each.scene, each.floor_m) * row.success,
-        final_distance_m=shortcut_score.final_distance_m(states.values, each.scene, decoy, each.floor_m),
-        length_s=max(0.0, states.duration_s - each.trial.waited_s),
     )
 
 

@@ -1,20 +1,42 @@
-"""Plans a probe: a few demos, and the swaps to make in each. Every policy gets the same requests."""
+"""Plans a probe: a few demos, moments before their grasps, and the swaps. All policies get the same plan."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from robot_stack.analysis.probe.moments import APPROACH_SHARES, Moment, moments_of
+import numpy as np
+
 from robot_stack.analysis.probe.swaps import ProbeInput, Swaps
 from robot_stack.core.errors import InputError
 from robot_stack.core.grouping import group_by
+from robot_stack.core.types import Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
+from robot_stack.datasets.manifest import Manifest
+from robot_stack.datasets.steps import MAIN_IMAGE, Observation, active_steps, align, build_observation
 from robot_stack.design.spec import Design
 from robot_stack.design.tasks.pick_and_place import PickAndPlace
+from robot_stack.robot.grasp import grasp_row
 
+APPROACH_SHARES = (0, 1 / 6, 1 / 3, 1 / 2)
+"""The moments, as shares of the approach. Later, the joint state alone gives the target away."""
 _MAX_REQUESTS = 200
 """The limit for each policy. A full-sized model on a CPU takes seconds for each request."""
+
+
+@dataclass(frozen=True)
+class Moment:
+    demo: EpisodeFile
+    state: Joints
+    frame_stamp_ns: int
+    until_grasp_s: float
+
+    def observation(self, inputs: ProbeInput, manifest: Manifest) -> Observation:
+        nearest = np.abs(self.demo.frame_stamps_ns(inputs.camera) - self.frame_stamp_ns).argmin()
+        image = self.demo.image(inputs.camera, int(nearest))
+        return build_observation(
+            {MAIN_IMAGE: image}, self.state, inputs.instruction, manifest.image_size, manifest.resize
+        )
 
 
 @dataclass(frozen=True)
@@ -39,12 +61,10 @@ class ProbePlan:
 
     @property
     def cautions(self) -> list[str]:
-        cautions = [
-            "This is a screening aid: only trials measure the shortcut degree.",
-            *(
-                f"{name} was not swapped, as {reason}. A policy may depend on it, whatever its figure."
-                for name, reason in self.not_swapped.items()
-            ),
+        cautions = ["This is a screening aid: only trials measure the shortcut degree."]
+        cautions += [
+            f"{name} was not swapped, as {reason}. A policy may depend on it, whatever its figure."
+            for name, reason in self.not_swapped.items()
         ]
         if isinstance(self.design, PickAndPlace) and self.design.scene.objects == "target":
             cautions.append(
@@ -104,9 +124,25 @@ def _cases(
 ) -> Iterator[ProbeCase]:
     """Where a factor has several other values, a cell's demos cycle through them."""
     for demo, options in candidates:
-        if moments := moments_of(demo, rate_hz):
+        if moments := _moments_of(demo, rate_hz):
             chosen = {name: inputs[demo.info.index % len(inputs)] for name, inputs in options.items()}
             yield ProbeCase(demo, moments, chosen)
+
+
+def _moments_of(demo: EpisodeFile, rate_hz: float) -> list[Moment]:
+    """The approach runs from the first motion until the gripper first closes. With none, this gives []."""
+    steps = align(demo, rate_hz, demo.info.camera)
+    grasp = grasp_row(steps.actions[:, demo.info.joints.grippers[0]])
+    if grasp is None:
+        return []
+    approach = range(active_steps(steps.states, steps.actions, rate_hz, demo.info.joints).start, grasp)
+    if len(approach) < len(APPROACH_SHARES):
+        return []
+    stamps_ns = demo.frame_stamps_ns(demo.info.camera)[steps.frame_rows]
+    rows = (approach[round(share * len(approach))] for share in APPROACH_SHARES)
+    return [
+        Moment(demo, steps.states[row], int(stamps_ns[row]), (approach.stop - row) / rate_hz) for row in rows
+    ]
 
 
 def _requests_per_demo(factors: Sequence[str]) -> int:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_stack.analysis.probe.moments import APPROACH_SHARES, Moment
-from robot_stack.analysis.probe.plan import ProbePlan
+from robot_stack.analysis.probe.plan import APPROACH_SHARES, Moment, ProbePlan
 from robot_stack.analysis.probe.swaps import ProbeInput
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.core.types import Floats

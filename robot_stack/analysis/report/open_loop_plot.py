@@ -12,10 +12,10 @@ def open_loop_chart(result: OpenLoopResult) -> bytes:
     down = len(rows) // 4 + 1
     with canvas(12, 3 * down) as figure:
         *panels, bars = (figure.add_subplot(down, 4, place + 1) for place in range(len(rows) + 1))
-        actions = result.example.actions * scale
+        actions = result.example_actions * scale
         for column, (panel, (name, unit, error, _)) in enumerate(zip(panels, rows, strict=True)):
             panel.plot(np.arange(len(actions)) / result.rate_hz, actions[:, column], INK, lw=2, label="demo")
-            for row, chunk in result.example.chunks.items():
+            for row, chunk in result.example_chunks.items():
                 times_s, label = (row + np.arange(len(chunk))) / result.rate_hz, None if row else "chunks"
                 panel.plot(times_s, chunk[:, column] * scale[column], RED, lw=1, alpha=0.8, label=label)
             panel.set(title=f"{name}: {error:.1f} {unit} off", xlabel="s", ylabel=unit)

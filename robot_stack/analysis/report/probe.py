@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from robot_stack.analysis.probe import ProbePlan, ProbeResult
-from robot_stack.analysis.probe.moments import APPROACH_SHARES
+from robot_stack.analysis.probe.plan import APPROACH_SHARES
 from robot_stack.analysis.report.canvas import BLUE, INK, RED, canvas, png
 
 _COLOURS = {"task": BLUE, "nuisance": RED}
@@ -65,7 +65,7 @@ def probe_chart(plan: ProbePlan, results: Mapping[str, ProbeResult]) -> bytes:
 
 def _draw_ranking(axes: Axes, name: str, result: ProbeResult) -> None:
     effects = result.effects_mm
-    places, colours = np.arange(len(effects)), [_colour(result, factor) for factor in effects]
+    places, colours = np.arange(len(effects)), [_COLOURS[result.design.factors[key].kind] for key in effects]
     axes.bar_label(axes.barh(places, list(effects.values()), 0.6, color=colours), fmt="%.0f", padding=3)
     axes.set_yticks(places, list(effects))
     axes.invert_yaxis()
@@ -75,16 +75,10 @@ def _draw_ranking(axes: Axes, name: str, result: ProbeResult) -> None:
 
 def _draw_curves(axes: Axes, result: ProbeResult) -> None:
     for number, (factor, shifts) in enumerate(result.shifts_mm.items()):
-        colour, marker = _colour(result, factor), _MARKERS[number % len(_MARKERS)]
-        label = f"{factor} ({result.design.factors[factor].kind})"
-        axes.plot(
-            APPROACH_SHARES, shifts.mean(axis=0), color=colour, marker=marker, label=label, clip_on=False
-        )
+        kind, marker = result.design.factors[factor].kind, _MARKERS[number % len(_MARKERS)]
+        mean_mm, label = shifts.mean(axis=0), f"{factor} ({kind})"
+        axes.plot(APPROACH_SHARES, mean_mm, color=_COLOURS[kind], marker=marker, label=label, clip_on=False)
     noise_mm = result.noise_mm.mean(axis=0)
     axes.plot(APPROACH_SHARES, noise_mm, ":", color=INK, label="nothing swapped", clip_on=False)
     axes.set_xticks(APPROACH_SHARES, [f"{share:.0%}" for share in APPROACH_SHARES])
     axes.set_ylabel("Shift, mm")
-
-
-def _colour(result: ProbeResult, factor: str) -> str:
-    return _COLOURS[result.design.factors[factor].kind]

@@ -84,7 +84,8 @@ def write_reproduction(
 
 
 def tables_of(sections: Sequence[Section]) -> list[ReportTable]:
-    def table(section: Section) -> ReportTable:
+    tables = []
+    for section in sections:
         measures = list(section.lines[0].figures)
         quoted = [name for name in measures if any(name in line.paper for line in section.lines)]
         rows = [
@@ -99,9 +100,8 @@ def tables_of(sections: Sequence[Section]) -> list[ReportTable]:
         papers = [f"Paper: {_MEASURES[name][:-2].lower().replace('ood', 'OOD')}" for name in quoted]
         note = section.paper and f"The paper: {section.paper}"
         headings = ["Condition", "Episodes", *(_MEASURES[name] for name in measures), *papers]
-        return ReportTable("", section.title, headings, rows, note)
-
-    return list(map(table, sections))
+        tables.append(ReportTable("", section.title, headings, rows, note))
+    return tables
 
 
 def _plot(sections: Sequence[Section]) -> bytes:

@@ -1,6 +1,6 @@
 """The report's tables, as text. The terminal, the HTML page, Markdown and LaTeX all show the same ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from robot_stack.analysis.metrics.assessment import Assessment
@@ -56,88 +56,66 @@ def _counts(counts: Sequence[int]) -> list[str]:
 
 
 def _comparisons(assessment: Assessment) -> ReportTable:
-    return ReportTable(
-        "comparisons",
-        "Differences in OOD success",
-        ("Policy", "Against", "Pairs", "Won", "Lost", "p, paired", "p, unpaired", "p, anytime"),
-        [
-            (
-                each.first,
-                each.second,
-                *(str(count) * bool(each.pairs) for count in (each.pairs, each.only_first, each.only_second)),
-                *map(_p, (each.p_paired, each.p_unpaired, each.p_anytime)),
-            )
-            for each in assessment.comparisons
-        ],
+    headings = ("Policy", "Against", "Pairs", "Won", "Lost", "p, paired", "p, unpaired", "p, anytime")
+    rows = []
+    for each in assessment.comparisons:
+        counts = [str(count) * bool(each.pairs) for count in (each.pairs, each.only_first, each.only_second)]
+        p_values = [_number(p, "#.2g") for p in (each.p_paired, each.p_unpaired, each.p_anytime)]
+        rows.append((each.first, each.second, *counts, *p_values))
+    note = (
         "Paired is McNemar's exact test and unpaired Fisher's, with Holm's correction. If the number of "
-        "trials depended on their results, only the anytime p is valid.",
-        labels=2,
+        "trials depended on their results, only the anytime p is valid."
     )
+    return ReportTable("comparisons", "Differences in OOD success", headings, rows, note, labels=2)
 
 
 def _motion(assessment: Assessment) -> ReportTable:
-    return ReportTable(
-        "motion",
-        "Motion",
-        ("Policy", "Trials", *_MOTION_HEADINGS),
-        [
-            (name, kind, *_motion_cells(summary))
-            for name, each in assessment.policies.items()
-            for kind, summary in (("OOD", each.ood), ("in distribution", each.in_distribution))
-            if summary.spl is not None
-        ],
+    rows = [
+        (name, kind, *_motion_cells(summary))
+        for name, each in assessment.policies.items()
+        for kind, summary in (("OOD", each.ood), ("in distribution", each.in_distribution))
+        if summary.spl is not None
+    ]
+    note = (
         "SPL is success weighted by the straight path over the path taken. The distance is from the gripper "
-        "to the target where its approach ends.",
-        labels=2,
+        "to the target where its approach ends."
     )
+    return ReportTable("motion", "Motion", ("Policy", "Trials", *_MOTION_HEADINGS), rows, note, labels=2)
 
 
 def _grades(assessment: Assessment) -> ReportTable:
-    return ReportTable(
-        "grades",
-        "By changed nuisance values",
-        ("Policy", "Grade", "Success ↑", "Drop ↓", "Shortcut degree ↓", *_MOTION_HEADINGS),
-        [
-            (
-                name,
-                str(Grade(each.changes, each.deceptive)),
-                _rate(each.summary),
-                _number(each.relative_drop, ".0%"),
-                _number(each.summary.shortcut),
-                *_motion_cells(each.summary),
-            )
-            for name, result in assessment.policies.items()
-            for each in result.grades
-        ],
+    headings = ("Policy", "Grade", "Success ↑", "Drop ↓", "Shortcut degree ↓", *_MOTION_HEADINGS)
+    rows = []
+    for name, result in assessment.policies.items():
+        for each in result.grades:
+            grade, summary = Grade(each.changes, each.deceptive), each.summary
+            scores = _rate(summary), _number(each.relative_drop, ".0%"), _number(summary.shortcut)
+            rows.append((name, str(grade), *scores, *_motion_cells(summary)))
+    note = (
         "A change is deceptive when its value goes with another task in the base cells. The drop is relative "
-        "to the success with no change. Cells with a change that the policy was trained on are left out.",
-        labels=2,
+        "to the success with no change. Cells with a change that the policy was trained on are left out."
     )
+    return ReportTable("grades", "By changed nuisance values", headings, rows, note, labels=2)
 
 
 def _instructions(assessment: Assessment) -> ReportTable:
-    def rows() -> Iterator[Sequence[str]]:
-        for name, own in assessment.by_policy.items():
-            for instruction in dict.fromkeys(row.instruction for row in own if row.ood and row.instruction):
-                summary = summarise([row for row in own if row.ood and row.instruction == instruction])
-                yield name, instruction, _degree(summary), _rate(summary)
-
     headings = ("Policy", "Instruction", "Shortcut degree ↓", "OOD success ↑")
-    return ReportTable("instructions", "By instruction", headings, list(rows()), "", labels=2)
+    rows = []
+    for name, own in assessment.by_policy.items():
+        for instruction in dict.fromkeys(row.instruction for row in own if row.ood and row.instruction):
+            summary = summarise([row for row in own if row.ood and row.instruction == instruction])
+            rows.append((name, instruction, _degree(summary), _rate(summary)))
+    return ReportTable("instructions", "By instruction", headings, rows, "", labels=2)
 
 
 def _agreement(assessment: Assessment) -> ReportTable:
-    return ReportTable(
-        "agreement",
-        "Agreement of the scores",
-        ("Scorer", "Against", "Trials", "Same", "Cohen's kappa"),
-        [
-            (each.first, each.second, str(each.n), f"{each.share:.0%}", _number(each.kappa))
-            for each in assessment.agreements
-        ],
-        "Over the four answers 0, 0.5, 1 and did nothing.",
-        labels=2,
-    )
+    headings = ("Scorer", "Against", "Trials", "Same", "Cohen's kappa")
+    rows = [
+        (each.first, each.second, str(each.n), f"{each.share:.0%}", _number(each.kappa))
+        for each in assessment.agreements
+    ]
+    note = "Over the four answers 0, 0.5, 1 and did nothing."
+    return ReportTable("agreement", "Agreement of the scores", headings, rows, note, labels=2)
 
 
 _MOTION_HEADINGS = ("SPL ↑", "Distance, cm ↓", "Length, s")
@@ -162,7 +140,3 @@ def _estimate(value: float | None, basis: str, interval: tuple[float, float]) ->
 
 def _number(value: float | None, form: str = ".2f") -> str:
     return "" if value is None else format(value, form)
-
-
-def _p(value: float | None) -> str:
-    return _number(value, "#.2g")

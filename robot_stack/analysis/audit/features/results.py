@@ -1,16 +1,19 @@
-"""What a feature audit found."""
+"""What a feature audit found, as figures, sentences and JSON."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from robot_stack.analysis.audit.features import clustering, findings
+from robot_stack.analysis.audit.features import clustering
 from robot_stack.analysis.audit.features.fragments import Fragment, Fragmentation
 from robot_stack.analysis.audit.features.labels import Overlap
 from robot_stack.analysis.audit.features.projection import MapPoint, landmarks
-from robot_stack.analysis.audit.features.spread import Dispersion
+from robot_stack.analysis.audit.features.spread import HEADLINE, Dispersion
 from robot_stack.core.types import Image
+from robot_stack.design.bridge.space import STRONG_LINK
 from robot_stack.vision.encoders import Encoder
 
+_MOST_SPLITS = 6
+_MOST_SIZES = 6
 Grouping = Literal["given", "instruction", "none"]
 
 _SHOWN_SPLITS = 4
@@ -47,11 +50,26 @@ class FeatureAudit:
     @property
     def findings(self) -> list[str]:
         """The findings as sentences, worst first."""
+        ranked = _worst_first(self.splits)
+        sentences = [_describe_split(split) for split in ranked[:_MOST_SPLITS]]
+        if rest := ranked[_MOST_SPLITS:]:
+            lined_up = sum(split.lines_up for split in rest)
+            sentences.append(f"The JSON has {len(rest)} more such results, and {lined_up} of them line up.")
         if self.frames is None:
             sentences = ["No demo has images, so only the instructions were audited."]
-        else:
-            sentences = findings.describe_splits(self.splits) + findings.describe_ratio(self.frames)
-        return sentences + ([findings.describe_overlap(self.overlap)] if self.overlap else [])
+        elif (ratio := self.frames.headline.log10_ratio) is not None:
+            sentences.append(
+                f"The first frames' disparity is {10**ratio:.3g} times their diversity at t = {HEADLINE}; "
+                "sub-datasets that look alike give about 1. Compare it only over the same sub-datasets."
+            )
+        if (overlap := self.overlap) and overlap.shared_tasks:
+            sentences.append(
+                f"The sub-datasets share {overlap.shared_tasks} of {overlap.tasks} instructions, and "
+                f"{overlap.overlapping_pairs:,} of {overlap.pairs:,} pairs of them have one in common."
+            )
+        elif overlap:
+            sentences.append("No instruction appears in more than one sub-dataset.")
+        return sentences
 
     @property
     def notes(self) -> list[str]:
@@ -87,7 +105,7 @@ class FeatureAudit:
     @property
     def gallery(self) -> list[tuple[Fragmentation, list[Fragment]]]:
         """The worst splits with their largest fragments, which get example images."""
-        splits = [split for split in findings.worst_first(self.splits) if len(split.fragments) > 1]
+        splits = [split for split in _worst_first(self.splits) if len(split.fragments) > 1]
         return [(split, split.fragments[:_SHOWN_FRAGMENTS]) for split in splits[:_SHOWN_SPLITS]]
 
     @property
@@ -124,3 +142,45 @@ _GROUPINGS = {
 def _spread_json(spread: Dispersion, encoders: list[Encoder]) -> dict[str, Any]:
     named = [{"name": encoder.name, "revision": encoder.revision} for encoder in encoders]
     return {"encoders": named, **asdict(spread.headline), **asdict(spread)}
+
+
+def _worst_first(splits: list[Fragmentation]) -> list[Fragmentation]:
+    def severity(split: Fragmentation) -> tuple[bool, bool, float]:
+        if not (split.lines_up and split.alignment):
+            return False, False, 0.0
+        return True, split.overlap.components > 1, split.alignment.nmi - split.alignment.nmi_by_chance
+
+    return sorted(splits, key=severity, reverse=True)
+
+
+def _describe_split(split: Fragmentation) -> str:
+    subject = "The first frames" + ("" if split.sub_dataset is None else f" of “{split.sub_dataset}”")
+    sizes = [len(fragment.episodes) for fragment in split.fragments]
+    if sum(sizes) < 2 * clustering.SMALLEST:
+        return f"{subject} are too few to look for fragments, which takes {2 * clustering.SMALLEST}."
+    if len(sizes) == 1:
+        return f"{subject} show no separate fragments."
+    listed = ", ".join(map(str, sizes[:-1])) + f" and {sizes[-1]}"
+    counts = listed if len(sizes) <= _MOST_SIZES else f"{sizes[-1]} to {sizes[0]}"
+    return f"{subject} fall into {len(sizes)} fragments of {counts} demos{_describe_alignment(split)}"
+
+
+def _describe_alignment(split: Fragmentation) -> str:
+    alignment, overlap = split.alignment, split.overlap
+    if overlap.tasks == 1:
+        return ", all with the same instruction."
+    if alignment is None:
+        return ". No instruction is used twice, so there is no telling whether they line up with it."
+    figures = f"NMI {alignment.nmi:.3f}, {alignment.nmi_by_chance:.3f} by chance, p = {alignment.p_value:.2g}"
+    if not split.lines_up:
+        return f", which are not shown to line up with the instruction ({figures})."
+    lined_up = f", which line up with the instruction ({figures})."
+    if not overlap.shared_tasks:
+        return f"{lined_up} No instruction is in two of them, so a policy can go by the look of the scene."
+    shared = f"They share {overlap.shared_tasks} of {overlap.tasks} instructions"
+    if overlap.components > 1:
+        return f"{lined_up} {shared}, which leaves {overlap.components} sets with none in common."
+    if (link := overlap.weakest_link) is None:
+        return f"{lined_up} {shared}, which joins them all."
+    warning = " That is so few that a policy can still go by the look of the scene." * (link < STRONG_LINK)
+    return f"{lined_up} {shared}, which joins them all, through {link} demo{'s' * (link > 1)}.{warning}"

@@ -58,15 +58,13 @@ def audit_features(
     listener(Progress(0, 0, "comparing the features"))
     demos = DemoLabels([entry.name for entry in entries], tasks, labels)
     audit = analyse(demos, grouping, texts, frames, with_frames)
-    needing_thumbnails = audit.needing_thumbnails
+    shown = audit.needing_thumbnails
     return replace(
         audit,
         held_out=len(kept) - len(entries),
         image_encoders=image_models,
         text_encoder=text_model,
-        thumbnails={
-            entry.name: _thumbnail(entry) for entry in with_images if entry.name in needing_thumbnails
-        },
+        thumbnails={entry.name: _thumbnail(entry) for entry in with_images if entry.name in shown},
     )
 
 
