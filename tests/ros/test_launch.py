@@ -69,8 +69,8 @@ def test_bringup_runs_until_ctrl_c(ros2_launch, tmp_path):
         nodes = job.children()
         os.killpg(job.handle.pid, signal.SIGINT)
         assert job.wait() == 0
-        assert (len(nodes), any(map(is_alive, nodes))) == (5, False)
-    assert job.output.count("process has finished cleanly") == 5, job.output
+        assert (len(nodes), any(map(is_alive, nodes))) == (4, False)
+    assert job.output.count("process has finished cleanly") == 4, job.output
 
 
 @needs_launch
