@@ -46,14 +46,7 @@ def export(
     study = open_study(folder)
     with Workers.of(jobs, ray, folder, out) as workers, output.stage("Export") as listener:
         done = pipeline.export(
-            study,
-            out,
-            format_name,
-            selection,
-            images=images,
-            keep_idle=keep_idle,
-            workers=workers,
-            listener=listener,
+            study, out, format_name, selection, workers, listener, images=images, keep_idle=keep_idle
         )
     origins, still = done.sidecar.episodes, done.sidecar.nearly_constant
     trimmed = sum(origin.source_steps for origin in origins) - done.steps

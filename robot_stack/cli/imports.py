@@ -86,7 +86,7 @@ def _import(source: Path, folder: Path, options: "ImportOptions", as_json: bool)
     with output.stage("Import") as listener:
         result = pipeline.import_episodes(source, folder, options, listener)
     cells = Counter(demo.tags for demo in result.imported)
-    steps = sum(len(demo.episode.recording) for demo in result.imported)
+    steps = sum(len(demo.recording) for demo in result.imported)
     _print_notes(result.notes, result.refused)
     if as_json:
         output.print_json(
@@ -96,7 +96,7 @@ def _import(source: Path, folder: Path, options: "ImportOptions", as_json: bool)
                 "skipped": len(result.skipped),
                 "steps": steps,
                 "episodes": [
-                    {"id": demo.id, "name": demo.episode.recording.location.name} for demo in result.imported
+                    {"id": demo.id, "name": demo.recording.location.name} for demo in result.imported
                 ],
                 "cells": [{"factors": dict(cell), "count": count} for cell, count in cells.items()],
                 "notes": result.notes,

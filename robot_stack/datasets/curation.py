@@ -141,17 +141,13 @@ def merge(store: EpisodeStore, other: EpisodeStore, listener: Listener) -> tuple
             taggings = {entry.id: entry.tagging for entry in new if entry.tagging}
             ids, source = tuple(entry.id for entry in new), str(other.paths.root.resolve())
             store.log.append(log.Added(how="merge", source=source, episodes=ids, taggings=taggings))
+        draft = store.paths.drafts / "merge.h5"
         for done, entry in enumerate(missing, len(missing)):
             listener(Progress(done, 2 * len(missing), f"Copying {entry.name}"))
-            _copy(entry, store)
+            draft.parent.mkdir(exist_ok=True)
+            try:
+                shutil.copyfile(entry.path, draft)
+                store.add_file(draft, entry.id)
+            finally:
+                draft.unlink(missing_ok=True)
     return new, len(theirs) - len(new)
-
-
-def _copy(entry: CatalogueEntry, store: EpisodeStore) -> None:
-    draft = store.paths.drafts / "merge.h5"
-    draft.parent.mkdir(exist_ok=True)
-    try:
-        shutil.copyfile(entry.path, draft)
-        store.add_file(draft, entry.id)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -59,13 +59,21 @@ def measure(file: h5py.File, nominal_hz: Mapping[str, float], trip: str | None =
     """Measures an open episode. `nominal_hz` is keyed by HDF5 group, and no group may be empty."""
     state, cameras = file["state"], dict(file.get("cameras", {}))
     arrivals = [group["arrival_ns"] for group in (state, file["command"], *cameras.values())]
-    span_ns = min(each[0] for each in arrivals), max(each[-1] for each in arrivals)
+    start_ns, end_ns = min(each[0] for each in arrivals), max(each[-1] for each in arrivals)
 
     def timing(group: h5py.Group) -> Timing:
-        return _timing(group, nominal_hz.get(group.name[1:]), span_ns)
+        stamps, arrived = group["stamp_ns"][:], group["arrival_ns"]
+        length_ns = stamps[-1] - stamps[0]
+        gap_ns = max(np.diff(stamps).max(initial=0), arrived[0] - start_ns, end_ns - arrived[-1])
+        return Timing(
+            samples=len(stamps),
+            rate_hz=(len(stamps) - 1) / (length_ns / NS_PER_S) if length_ns > 0 else 0,
+            nominal_hz=nominal_hz.get(group.name[1:]),
+            gap_s=gap_ns / NS_PER_S,
+        )
 
     return Measurements(
-        duration_s=(span_ns[1] - span_ns[0]) / NS_PER_S,
+        duration_s=(end_ns - start_ns) / NS_PER_S,
         state=timing(state),
         command=timing(file["command"]),
         cameras={name: _camera_timing(camera, state, timing(camera)) for name, camera in cameras.items()},
@@ -76,27 +84,12 @@ def measure(file: h5py.File, nominal_hz: Mapping[str, float], trip: str | None =
     )
 
 
-def _timing(group: h5py.Group, nominal_hz: float | None, span_ns: tuple[int, int]) -> Timing:
-    stamps, arrivals = group["stamp_ns"][:], group["arrival_ns"]
-    length_ns = stamps[-1] - stamps[0]
-    gap_ns = max(np.diff(stamps).max(initial=0), arrivals[0] - span_ns[0], span_ns[1] - arrivals[-1])
-    return Timing(
-        samples=len(stamps),
-        rate_hz=(len(stamps) - 1) / (length_ns / NS_PER_S) if length_ns > 0 else 0,
-        nominal_hz=nominal_hz,
-        gap_s=gap_ns / NS_PER_S,
-    )
-
-
 def _camera_timing(camera: h5py.Group, state: h5py.Group, timing: Timing) -> CameraTiming:
     stamps, state_stamps = camera["stamp_ns"][:], state["stamp_ns"][:]
     arrivals = camera["arrival_ns"][:]
     newest_states = state_stamps[latest_rows(state["arrival_ns"][:], arrivals)]
-    samples = min(
-        _MAX_BRIGHTNESS_SAMPLES,
-        len(stamps),
-        2 + int(abs(stamps[-1] - stamps[0]) / NS_PER_S / _BRIGHTNESS_EVERY_S),
-    )
+    length_s = abs(stamps[-1] - stamps[0]) / NS_PER_S
+    samples = min(_MAX_BRIGHTNESS_SAMPLES, len(stamps), 2 + int(length_s / _BRIGHTNESS_EVERY_S))
     jpegs = camera["jpeg"]
     return CameraTiming(
         **timing.model_dump(),

@@ -9,7 +9,6 @@ from pathlib import Path
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.datasets.catalogue import Decisions
-from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.index import episode_names, episode_numbers
 from robot_stack.datasets.inspection import Inspector
 from robot_stack.datasets.quality_check import flaws
@@ -41,7 +40,20 @@ def verify(study: Study, listener: Listener) -> Verification:
     with closing(Inspector()) as inspector:
         for done, path in enumerate(paths):
             listener(Progress(done, len(paths), path.name))
-            _check_file(study.store, path, inspector, decisions, found)
+            try:
+                info = inspector.inspect(path)
+            except RobotStackError as error:
+                counts = decisions.status_of(decisions.id_of(path))[0] == "kept"
+                (found.problems if counts else found.warnings).append(str(error))
+                continue
+            counts = decisions.status_of(info.id)[0] == "kept"
+            if path.parent == study.paths.trials:
+                found.trials += 1
+            else:
+                found.episodes += 1
+                found.rejected += not counts
+            if counts and (broken := flaws(info, study.design.quality)):
+                found.warnings.append(f"{path}: {'; '.join(broken)}.")
     found.problems = list(dict.fromkeys([*found.problems, *map(str, _inconsistencies(study))]))
     found.warnings += (gap for folder in folders for gap in _missing(folder))
     return found
@@ -52,25 +64,6 @@ def _missing(folder: Path) -> Iterator[str]:
         if after - before > 1:
             which = f"number {after - 1}" if after - before == 2 else f"numbers {before + 1} to {after - 1}"
             yield f"{folder} has no {which}. Unless you removed that, the study is not complete."
-
-
-def _check_file(
-    store: EpisodeStore, path: Path, inspector: Inspector, decisions: Decisions, found: Verification
-) -> None:
-    try:
-        info = inspector.inspect(path)
-    except RobotStackError as error:
-        counts = decisions.status_of(decisions.id_of(path))[0] == "kept"
-        (found.problems if counts else found.warnings).append(str(error))
-        return
-    counts = decisions.status_of(info.id)[0] == "kept"
-    if path.parent == store.paths.trials:
-        found.trials += 1
-    else:
-        found.episodes += 1
-        found.rejected += not counts
-    if counts and (broken := flaws(info, store.design.quality)):
-        found.warnings.append(f"{path}: {'; '.join(broken)}.")
 
 
 def _inconsistencies(study: Study) -> Iterator[RobotStackError]:

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from robot_stack.datasets.exporters.clip import ExportClip, Size
-from robot_stack.datasets.exporters.folder import ExportFile, ExportPlan
+from robot_stack.datasets.exporters.folder import ExportPlan
 from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, Sidecar
 from robot_stack.datasets.pi0_transforms import NormStats
 
@@ -16,13 +16,11 @@ HAS_VIDEO = False
 
 
 def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> ExportPlan:
-    episodes = [
-        ExportFile(
-            f"episode_{index}.hdf5", partial(_write_episode, clip, sidecar.rate_hz, sidecar.image_size)
-        )
+    episodes = {
+        f"episode_{index}.hdf5": partial(_write_episode, clip, sidecar.rate_hz, sidecar.image_size)
         for index, clip in enumerate(clips)
-    ]
-    return ExportPlan(episodes, [], entry_file=episodes[0].name)
+    }
+    return ExportPlan(episodes, {}, entry_file="episode_0.hdf5")
 
 
 def _write_episode(clip: ExportClip, rate_hz: float, size: Size, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,25 +18,17 @@ README_FILE = "README.md"
 
 _LOCK = ".export.lock"
 
-
-@dataclass(frozen=True)
-class ExportFile:
-    """One file of an export."""
-
-    name: str
-    """The file's path, relative to the export's folder."""
-    write: Callable[[Path], object]
-    """Writes the file at the given path. For an episode's file it must pickle, as a worker runs it."""
-
-    @classmethod
-    def with_content(cls, name: str, content: bytes) -> "ExportFile":
-        return cls(name, lambda path: path.write_bytes(content))
+Content = bytes | Callable[[Path], object]
+"""A file's bytes, or a function that writes the file at the given path."""
 
 
 @dataclass(frozen=True)
 class ExportPlan:
-    episodes: Sequence[ExportFile]
-    metadata: Sequence[ExportFile]
+    """The files of an export, by their path relative to its folder."""
+
+    episodes: Mapping[str, Content]
+    """Workers write these, so they must pickle."""
+    metadata: Mapping[str, Content]
     entry_file: str
     """The file that a loader opens first. It is put in place last."""
 
@@ -53,12 +45,11 @@ def write_export(
         staging = out / STAGING_FOLDER
         staging.mkdir(exist_ok=True)
 
-        def missing(export_files: Sequence[ExportFile]) -> list[ExportFile]:
-            return [
-                p for p in export_files if not ((out / p.name).exists() or _staged(staging, p.name).exists())
-            ]
+        def is_missing(name: str) -> bool:
+            return not ((out / name).exists() or _staged(staging, name).exists())
 
-        episodes, metadata = missing(layout.episodes), missing(layout.metadata)
+        episodes = [(name, content) for name, content in layout.episodes.items() if is_missing(name)]
+        metadata = [(name, content) for name, content in layout.metadata.items() if is_missing(name)]
         if (episodes or metadata) and (out / layout.entry_file).exists():
             files.commit(out / layout.entry_file, _staged(staging, layout.entry_file))
         total = len(layout.episodes)
@@ -67,11 +58,9 @@ def write_export(
             listener(Progress(done, total, name))
         for file in metadata:
             _write(file, staging)
-        for file in sorted(
-            [*layout.episodes, *layout.metadata], key=lambda file: file.name == layout.entry_file
-        ):
-            if not (out / file.name).exists():
-                files.commit(_staged(staging, file.name), out / file.name)
+        for name in sorted([*layout.episodes, *layout.metadata], key=lambda name: name == layout.entry_file):
+            if not (out / name).exists():
+                files.commit(_staged(staging, name), out / name)
         shutil.rmtree(staging)
     return len(episodes) + len(metadata)
 
@@ -98,8 +87,12 @@ def _staged(staging: Path, name: str) -> Path:
     return staging / f"{name.replace('/', '+')}.whole"
 
 
-def _write(file: ExportFile, staging: Path) -> str:
+def _write(file: tuple[str, Content], staging: Path) -> str:
+    name, content = file
     draft = staging / f"{uuid.uuid4().hex}.draft"
-    file.write(draft)
-    files.commit(draft, _staged(staging, file.name))
-    return file.name
+    if isinstance(content, bytes):
+        draft.write_bytes(content)
+    else:
+        content(draft)
+    files.commit(draft, _staged(staging, name))
+    return name

@@ -19,7 +19,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.types import Image
 from robot_stack.core.video import write_h264
 from robot_stack.datasets.exporters.clip import ExportClip, Size
-from robot_stack.datasets.exporters.folder import README_FILE, ExportFile, ExportPlan
+from robot_stack.datasets.exporters.folder import README_FILE, Content, ExportPlan
 from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, Sidecar
 from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats
@@ -48,11 +48,11 @@ class _Episode:
     size: Size
     video: bool
 
-    def export_files(self) -> list[ExportFile]:
+    def export_files(self) -> dict[str, Content]:
         fields = {"episode_chunk": self.index // _EPISODES_A_FOLDER, "episode_index": self.index}
-        table = ExportFile(_DATA_PATH.format(**fields), self.write_table)
-        video = ExportFile(_VIDEO_PATH.format(video_key=IMAGE_COLUMN, **fields), self.write_video)
-        return [table, video] if self.video else [table]
+        table: dict[str, Content] = {_DATA_PATH.format(**fields): self.write_table}
+        video = {_VIDEO_PATH.format(video_key=IMAGE_COLUMN, **fields): self.write_video}
+        return table | video if self.video else table
 
     def columns(self) -> dict[str, NDArray[Any]]:
         frames = np.arange(len(self.clip), dtype=np.int64)
@@ -135,20 +135,18 @@ def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> Exp
         "video_path": _VIDEO_PATH if video else None,
         "features": _features(episodes[0]),
     }
-    task_lines = _lines({"task_index": index, "task": text} for text, index in tasks.items())
     templates = resources.files(__package__) / "templates"
-    metadata = [
-        ExportFile.with_content("meta/tasks.jsonl", task_lines),
-        ExportFile.with_content("meta/episodes.jsonl", _lines(listing)),
-        ExportFile("meta/episodes_stats.jsonl", write_stats),
-        ExportFile.with_content(_INFO_FILE, json.dumps(info, indent=2).encode() + b"\n"),
-        ExportFile.with_content(STATS_FILE, stats.to_json()),
-        *(
-            ExportFile.with_content(name, (templates / name).read_bytes())
-            for name in (CONFIG_FILE, README_FILE)
-        ),
-    ]
-    return ExportPlan([file for each in episodes for file in each.export_files()], metadata, _INFO_FILE)
+    metadata: dict[str, Content] = {
+        "meta/tasks.jsonl": _lines({"task_index": index, "task": text} for text, index in tasks.items()),
+        "meta/episodes.jsonl": _lines(listing),
+        "meta/episodes_stats.jsonl": write_stats,
+        _INFO_FILE: json.dumps(info, indent=2).encode() + b"\n",
+        STATS_FILE: stats.to_json(),
+        CONFIG_FILE: (templates / CONFIG_FILE).read_bytes(),
+        README_FILE: (templates / README_FILE).read_bytes(),
+    }
+    files = {name: content for each in episodes for name, content in each.export_files().items()}
+    return ExportPlan(files, metadata, _INFO_FILE)
 
 
 def _features(episode: _Episode) -> dict[str, Any]:

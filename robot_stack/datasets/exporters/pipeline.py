@@ -1,6 +1,5 @@
 """Exports a study: selects the demos, computes their statistics and manifest, and writes the files."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,13 +11,11 @@ from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets import pi0_transforms
 from robot_stack.datasets.exporters import folder
 from robot_stack.datasets.exporters.clip import ExportClip, common_size
-from robot_stack.datasets.exporters.folder import ExportFile
-from robot_stack.datasets.exporters.selection import CameraView, ViewFilter, select
+from robot_stack.datasets.exporters.selection import ViewFilter, select
 from robot_stack.datasets.exporters.sidecar import ExportedEpisode, Sidecar
 from robot_stack.datasets.formats import EXPORTERS
 from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest, label_cells
 from robot_stack.datasets.study import Study
-from robot_stack.design.spec import Design
 
 _TAGGED_VIEWS = ViewFilter()
 
@@ -37,11 +34,11 @@ def export(
     out: Path,
     format_name: str,
     selection: ViewFilter = _TAGGED_VIEWS,
+    workers: Workers = IN_PROCESS,
+    listener: Listener = ignore,
     *,
     images: bool = False,
     keep_idle: bool = False,
-    workers: Workers = IN_PROCESS,
-    listener: Listener = ignore,
 ) -> ExportResult:
     """Exports the selected demos. Files that `out` has already are kept, so a second run resumes."""
     check_choice("--format", "format", format_name, EXPORTERS)
@@ -65,23 +62,18 @@ def export(
         camera_factor=study.design.camera_factor,
         episodes=tuple(ExportedEpisode.of(index, clip) for index, clip in enumerate(clips)),
     )
-    manifest = _manifest(study.design, views, sidecar.id, stroke_m)
-    layout = exporter.plan(clips, sidecar, stats)
-    manifest_file = ExportFile.with_content(MANIFEST_FILE, manifest.to_json())
-    layout = replace(layout, metadata=[*layout.metadata, manifest_file])
-    written = folder.write_export(out, sidecar, layout, workers, listener)
-    return ExportResult(sidecar, manifest, sum(map(len, clips)), skipped, written)
-
-
-def _manifest(design: Design, views: Sequence[CameraView], export_id: str, stroke_m: float) -> Manifest:
-    return Manifest(
-        id=export_id,
+    manifest = Manifest(
+        id=sidecar.id,
         kind=pi0_transforms.KIND,
-        rate_hz=design.rate_hz,
+        rate_hz=rate_hz,
         image_size=pi0_transforms.IMAGE_SIZE,
         resize="openpi",
-        replan_steps=pi0_transforms.replan_steps(design.rate_hz, pi0_transforms.HORIZON),
-        cells=label_cells(design, ((view.cell, view.label) for view in views)),
+        replan_steps=pi0_transforms.replan_steps(rate_hz, pi0_transforms.HORIZON),
+        cells=label_cells(study.design, ((view.cell, view.label) for view in views)),
         episodes=tuple(dict.fromkeys(view.episode.info.id for view in views)),
         recipe={"stroke_m": stroke_m, "horizon": pi0_transforms.HORIZON},
     )
+    layout = exporter.plan(clips, sidecar, stats)
+    layout = replace(layout, metadata={**layout.metadata, MANIFEST_FILE: manifest.to_json()})
+    written = folder.write_export(out, sidecar, layout, workers, listener)
+    return ExportResult(sidecar, manifest, sum(map(len, clips)), skipped, written)

@@ -39,7 +39,10 @@ class CameraView:
 def select(store: EpisodeStore, selection: ViewFilter) -> tuple[list[CameraView], int]:
     """The views to export, and how many more were left out for being in a held-out cell."""
     known = store.known_values()
-    _check_patterns(selection.only, known)
+    for pattern in selection.only:
+        for factor, value in pattern.items():
+            check_choice("--only", "factor", factor, known)
+            check_choice("--only", f"{factor} value", value, known[factor])
     cameras = known.get(store.design.camera_factor or "", []) if selection.all_views else []
     episodes = store.demos()
     made = {  # Second views that `augment` has made episodes of.
@@ -75,10 +78,3 @@ def _views(design: Design, episode: EpisodeFile, cameras: Sequence[str]) -> list
         CameraView(episode, info.camera, cell),
         *(CameraView(episode, camera, cell.replacing(factor, camera)) for camera in others),
     ]
-
-
-def _check_patterns(patterns: Sequence[Cell], known: Mapping[str, Sequence[str]]) -> None:
-    for pattern in patterns:
-        for factor, value in pattern.items():
-            check_choice("--only", "factor", factor, known)
-            check_choice("--only", f"{factor} value", value, known[factor])

@@ -5,21 +5,15 @@ from pathlib import Path
 import h5py
 
 from robot_stack.datasets.importers import hdf5
-from robot_stack.datasets.importers.source_episode import (
-    Location,
-    ReadResult,
-    SourceEpisode,
-    SourceFormat,
-    fingerprint,
-)
+from robot_stack.datasets.importers import source_episode as source
 from robot_stack.robot.kinematics import JOINT_NAMES
 
 SUFFIXES = hdf5.SUFFIXES
 
-RAW = SourceFormat("aloha", "ALOHA", 50, may_be_bgr=True)
-PADDED = SourceFormat("aloha-jpeg", "JPEG-padded ALOHA", 50, may_be_bgr=True)
-COBOT_MAGIC = SourceFormat("cobot-magic", "Cobot Magic", 30, may_be_bgr=True)
-PIPER_AIO = SourceFormat("piper-aio", "piper-aio", 30, may_be_bgr=True)
+RAW = source.SourceFormat("aloha", "ALOHA", 50, may_be_bgr=True)
+PADDED = source.SourceFormat("aloha-jpeg", "JPEG-padded ALOHA", 50, may_be_bgr=True)
+COBOT_MAGIC = source.SourceFormat("cobot-magic", "Cobot Magic", 30, may_be_bgr=True)
+PIPER_AIO = source.SourceFormat("piper-aio", "piper-aio", 30, may_be_bgr=True)
 
 _COLUMNS = tuple(f"{side}_{joint}" for side in ("left", "right") for joint in JOINT_NAMES)
 _DEPTH_NOTE = "Depth is kept as it is stored: nothing says that it is in millimetres, or aligned with colour."
@@ -29,12 +23,12 @@ def matches(path: Path) -> bool:
     return hdf5.contains(path, "observations/qpos")
 
 
-def read(location: Location) -> list[ReadResult]:
+def read(location: source.Location) -> list[source.ReadResult]:
     with hdf5.opened(location.path) as file:
         return [_episode(file, location)]
 
 
-def _episode(file: h5py.File, location: Location) -> SourceEpisode:
+def _episode(file: h5py.File, location: source.Location) -> source.SourceEpisode:
     states, actions = (hdf5.trajectory(file, name, _COLUMNS) for name in ("observations/qpos", "action"))
     images = hdf5.datasets(file, "observations/images")
     depths = hdf5.datasets(file, "observations/images_depth")
@@ -43,21 +37,21 @@ def _episode(file: h5py.File, location: Location) -> SourceEpisode:
         for name, each in images.items()
     }
     instruction = hdf5.text(file, "instruction")
-    return SourceEpisode(
+    return source.SourceEpisode(
         location=location,
         layout=_layout(file, padded=any(each.ndim == 2 for each in images.values())),
         states=states,
         actions=actions,
         cameras=cameras,
         control_mode="joint_position",
-        fingerprint=fingerprint(states, actions, [instruction.encode(), *hdf5.first_and_last_images(images)]),
+        fingerprint=hdf5.fingerprint(states, actions, instruction, images),
         rate_hz=float(file.attrs["rate_hz"]) if "rate_hz" in file.attrs else None,
         instruction=instruction,
         notes=(_DEPTH_NOTE,) if depths else (),
     )
 
 
-def _layout(file: h5py.File, *, padded: bool) -> SourceFormat:
+def _layout(file: h5py.File, *, padded: bool) -> source.SourceFormat:
     if "collect" in file and "observations/eef_pose" in file:
         return PIPER_AIO
     if padded:

@@ -10,14 +10,8 @@ from robot_stack.core.errors import InputError
 from robot_stack.datasets import episode
 from robot_stack.datasets.exporters import folder
 from robot_stack.datasets.formats import IMPORTERS, describe
-from robot_stack.datasets.importers import hdf5, own_exports
-from robot_stack.datasets.importers.source_episode import (
-    Location,
-    ReadFailure,
-    ReadResult,
-    SourceEpisode,
-    in_numeric_order,
-)
+from robot_stack.datasets.importers import hdf5, own_exports, source_episode
+from robot_stack.datasets.importers.source_episode import Location, ReadFailure, ReadResult, SourceEpisode
 from robot_stack.datasets.paths import SPEC_FILE
 
 _DEEPEST = 3
@@ -66,7 +60,7 @@ def _search(location: Location, ignoring: Path | None) -> Iterator[ReadResult]:
 def _children(location: Location) -> Iterator[Location]:
     names = (each.name for each in location.path.iterdir() if not each.name.startswith("."))
     wanted = suffixes()
-    for path in (location.path / name for name in in_numeric_order(names)):
+    for path in (location.path / name for name in source_episode.in_numeric_order(names)):
         if path.is_dir() and len(Path(location.name).parts) < _DEEPEST:
             yield Location(path, location.inside(path.name).name)
         elif path.suffix.lower() in wanted:

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from robot_stack.core.errors import InputError, one_line
+from robot_stack.datasets.importers import source_episode
 from robot_stack.datasets.importers.images import RawImage, SourceCamera, check_size
 from robot_stack.datasets.importers.source_episode import Trajectory, check_length, check_shape
 
@@ -90,7 +91,13 @@ def camera(
         )
     _check_filled(images, images.name)
     if depths is not None:
-        _check_depths(depths, steps)
+        check_length(f"images in {depths.name}", len(depths), steps)
+        if depths.dtype != np.uint16 or depths.ndim != 3:
+            raise InputError(
+                f"{depths.name} is {depths.dtype} of the shape {depths.shape}; "
+                "store it as uint16, of (steps, height, width)."
+            )
+        check_size(*depths.shape[1:])
     return SourceCamera(
         images=partial(_images, path, images.name, flip),
         depths=None if depths is None else partial(_rows, path, depths.name),
@@ -98,20 +105,12 @@ def camera(
     )
 
 
-def first_and_last_images(cameras: Mapping[str, h5py.Dataset]) -> Iterator[bytes]:
-    """The bytes of each camera's first and last image, for a fingerprint."""
-    for images in cameras.values():
-        yield images[0].tobytes() + images[-1].tobytes()
-
-
-def _check_depths(depths: h5py.Dataset, steps: int) -> None:
-    check_length(f"images in {depths.name}", len(depths), steps)
-    if depths.dtype != np.uint16 or depths.ndim != 3:
-        raise InputError(
-            f"{depths.name} is {depths.dtype} of the shape {depths.shape}; "
-            "store it as uint16, of (steps, height, width)."
-        )
-    check_size(*depths.shape[1:])
+def fingerprint(
+    states: Trajectory, actions: Trajectory, instruction: str, cameras: Mapping[str, h5py.Dataset]
+) -> str:
+    """A hash of the motion, the instruction, and each camera's first and last image."""
+    ends = (images[0].tobytes() + images[-1].tobytes() for images in cameras.values())
+    return source_episode.fingerprint(states, actions, [instruction.encode(), *ends])
 
 
 def _images(path: Path, name: str, flip: bool) -> Generator[RawImage, None, None]:

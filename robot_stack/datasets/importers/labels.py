@@ -6,7 +6,6 @@ from dataclasses import replace
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.importers.demo import ImportedDemo
 from robot_stack.datasets.importers.options import ImportOptions
-from robot_stack.datasets.importers.resolution import ResolvedEpisode
 from robot_stack.datasets.importers.tag_table import INSTRUCTION
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.tables.spelling import Spelling
@@ -15,9 +14,9 @@ from robot_stack.design.spec import MAX_NAME_LENGTH
 
 
 def label(
-    episode: ResolvedEpisode, row: Mapping[str, str], options: ImportOptions, notes: list[str]
+    demo: ImportedDemo, row: Mapping[str, str], options: ImportOptions, notes: list[str]
 ) -> ImportedDemo:
-    recording = episode.recording
+    recording = demo.recording
     stored = recording.exported.tags if recording.exported else {}
     listed = {name: value for name, value in row.items() if name != INSTRUCTION}
     names = Spelling([*stored, *options.tags])
@@ -35,7 +34,7 @@ def label(
                 f"{recording.location}: the tag {name:.40}={value:.40} is too long; "
                 f"keep names and values to {MAX_NAME_LENGTH} characters."
             )
-    return ImportedDemo(episode, Cell(tags), instruction)
+    return replace(demo, tags=Cell(tags), instruction=instruction)
 
 
 def match_study(demos: Iterable[ImportedDemo], study: Study) -> Iterator[ImportedDemo]:
@@ -43,7 +42,7 @@ def match_study(demos: Iterable[ImportedDemo], study: Study) -> Iterator[Importe
     names = Spelling(study.design.factors)
     values = {name: Spelling(known) for name, known in study.store.known_values().items()}
     for demo in demos:
-        location = demo.episode.recording.location
+        location = demo.recording.location
         tags = {names(name): value for name, value in demo.tags.items()}
         if INSTRUCTION in values and demo.instruction:
             tags.setdefault(INSTRUCTION, demo.instruction)

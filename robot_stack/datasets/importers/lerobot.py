@@ -10,18 +10,9 @@ import numpy as np
 
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError
+from robot_stack.datasets.importers import source_episode as source
 from robot_stack.datasets.importers.images import RawImage, SourceCamera
 from robot_stack.datasets.importers.lerobot_meta import EpisodeRow, LeRobotMeta, open_parquet, reading
-from robot_stack.datasets.importers.source_episode import (
-    Location,
-    ReadFailure,
-    ReadResult,
-    SourceEpisode,
-    SourceFormat,
-    Trajectory,
-    fingerprint,
-    try_read,
-)
 
 SUFFIXES = ()
 
@@ -33,17 +24,17 @@ def matches(path: Path) -> bool:
     return (path / "meta" / "info.json").is_file()
 
 
-def read(location: Location) -> list[ReadResult]:
+def read(location: source.Location) -> list[source.ReadResult]:
     extras.require("lerobot")
     meta = LeRobotMeta.read(location.path)
     dataset = _Dataset(meta)
     results = []
     for entry in sorted(meta.entries, key=lambda entry: entry.index):
         inner = location.inside(f"episode_{entry.index}")
-        results.append(try_read(inner, partial(dataset.recording, entry, inner)))
+        results.append(source.try_read(inner, partial(dataset.recording, entry, inner)))
     if len(results) < meta.info.total_episodes:
         reason = f"it lists {len(results)} of its {meta.info.total_episodes} episodes; copy all of `meta`."
-        results.append(ReadFailure(location, reason))
+        results.append(source.ReadFailure(location, reason))
     return results
 
 
@@ -54,7 +45,7 @@ class _Dataset:
         self._action = self._feature("action", "actions")
         self._table = lru_cache(maxsize=1)(self._read_table)  # In v3.0, episodes share a file.
 
-    def recording(self, entry: EpisodeRow, location: Location) -> SourceEpisode:
+    def recording(self, entry: EpisodeRow, location: source.Location) -> source.SourceEpisode:
         with reading(entry.table):
             rows = self._rows(entry)
             table = self._table(entry.table).slice(rows.start, len(rows))
@@ -64,14 +55,14 @@ class _Dataset:
         if len(tasks) > 1:
             notes.append("Where the task changes within an episode, the first one is its instruction.")
         version, identity = self._info.codebase_version, (tasks, entry.mean_colours or entry.index)
-        return SourceEpisode(
+        return source.SourceEpisode(
             location=location,
-            layout=SourceFormat(f"lerobot-{version}", f"LeRobot {version}", self._info.fps),
+            layout=source.SourceFormat(f"lerobot-{version}", f"LeRobot {version}", self._info.fps),
             states=states,
             actions=actions,
             cameras=cameras,
             control_mode="unknown",
-            fingerprint=fingerprint(states, actions, [ascii(identity).encode()]),
+            fingerprint=source.fingerprint(states, actions, [ascii(identity).encode()]),
             rate_hz=self._info.fps,
             instruction=tasks[0].strip(),
             robot=self._info.robot_type or "",
@@ -101,9 +92,9 @@ class _Dataset:
             raise InputError(f"its rows in {entry.table} have gaps or are out of order; restore that file.")
         return rows
 
-    def _signal(self, table: Any, key: str) -> Trajectory:
+    def _signal(self, table: Any, key: str) -> source.Trajectory:
         values = np.array(table[key].to_pylist(), np.float64).reshape(len(table), -1)
-        return Trajectory.of(key.rpartition(".")[2], values, self._info.features[key].columns)
+        return source.Trajectory.of(key.rpartition(".")[2], values, self._info.features[key].columns)
 
     def _cameras(self, entry: EpisodeRow, rows: range) -> tuple[dict[str, SourceCamera], list[str]]:
         cameras, notes = {}, []

@@ -27,8 +27,7 @@ _COMMENT = """\
 def draft(root: Path, demos: Sequence[ImportedDemo]) -> Study:
     """Infers the study's factors and rate from the episodes, without writing anything."""
     files.check_can_be_folder(root)
-    episodes = [demo.episode for demo in demos]
-    sidecars = [each.recording.sidecar for each in episodes if each.recording.sidecar]
+    sidecars = [demo.recording.sidecar for demo in demos if demo.recording.sidecar]
     stated = {name: kind for sidecar in sidecars for name, kind in sidecar.factors.items()}
     kinds: dict[str, str] = {
         name: stated.get(name) or ("task" if name_key(name) in _TASK_NAMES else "nuisance")
@@ -43,7 +42,7 @@ def draft(root: Path, demos: Sequence[ImportedDemo]) -> Study:
         )
     content = {
         "format_version": 1,
-        "rate_hz": min(max(min(each.rate_hz for each in episodes), _SLOWEST_HZ), _FASTEST_HZ),
+        "rate_hz": min(max(min(demo.rate_hz for demo in demos), _SLOWEST_HZ), _FASTEST_HZ),
         "factors": {name: {"kind": kind} for name, kind in kinds.items()},
         "camera_factor": next((each.camera_factor for each in sidecars if each.camera_factor in kinds), None),
     }

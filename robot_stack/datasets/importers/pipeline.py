@@ -71,7 +71,7 @@ def _prepare(
     demos = []
     for demo in labels.match_study(labelled, study):
         tagged = demo.tags.get(study.design.camera_factor or "")
-        demos.append(replace(demo, camera=resolution.policy_camera(demo.episode, tagged, options, notes)))
+        demos.append(replace(demo, camera=resolution.policy_camera(demo, tagged, options, notes)))
     return study, demos
 
 
@@ -82,14 +82,14 @@ def _not_yet_imported(
     ids, fingerprints = {entry.id for entry in entries}, {entry.fingerprint for entry in entries}
     firsts: dict[str, ImportedDemo] = {}
     for demo in demos:
-        recording = demo.episode.recording
+        recording = demo.recording
         first = firsts.get(recording.fingerprint)
         is_ours = recording.exported and recording.exported.source in ids
         if recording.fingerprint in fingerprints or is_ours:
             result.skipped.append(recording.location)
         elif first:
             result.skipped.append(recording.location)
-            original = first.episode.recording.location.name
+            original = first.recording.location.name
             result.notes.append(f"Skipped {recording.location.name}, a copy of {original}.")
         else:
             firsts[recording.fingerprint] = demo
@@ -108,7 +108,7 @@ def _add(
     shutil.rmtree(drafts, ignore_errors=True)
     used = {Slot(Cell(entry.tags), entry.index) for entry in store.catalogue().kept}
     for done, demo in enumerate(demos, 1):
-        location = demo.episode.recording.location
+        location = demo.recording.location
         with EpisodeWriter(drafts / f"{demo.id}.h5") as writer:
             try:
                 demo.write(writer)
@@ -148,8 +148,8 @@ def _warnings(store: EpisodeStore, demos: Sequence[ImportedDemo]) -> Iterator[st
             f"{len(flawed)} episodes are flawed, as in {flawed[0].name}: {flawed[0].recorded.flaws[0]}. "
             "`robot-stack episodes list --flawed` shows them."
         )
-    for robot in sorted({demo.episode.recording.robot for demo in demos if demo.episode.robot == "piper"}):
+    for robot in sorted({demo.recording.robot for demo in demos if demo.robot == "piper"}):
         if robot and "piper" not in robot.lower():
             yield f"The source calls its robot {robot!r:.40}, and you said that it is a PIPER; check that."
-    for rate_hz in sorted({demo.episode.rate_hz for demo in demos} - {store.design.rate_hz}):
+    for rate_hz in sorted({demo.rate_hz for demo in demos} - {store.design.rate_hz}):
         yield f"Episodes keep their {rate_hz:g} Hz, and are read at the study's {store.design.rate_hz:g} Hz."

@@ -1,13 +1,12 @@
 """Resolves an episode's arm, robot, rate and colours: from the source, else the flags, else the defaults."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from robot_stack.core.errors import InputError, check_choice
 from robot_stack.datasets.importers import arms, piper
 from robot_stack.datasets.importers.arms import ArmTrajectory
-from robot_stack.datasets.importers.images import Colour, SourceCamera
+from robot_stack.datasets.importers.demo import ImportedDemo
 from robot_stack.datasets.importers.options import ImportOptions, Side
 from robot_stack.datasets.importers.source_episode import ReadFailure, SourceEpisode, try_read
 from robot_stack.datasets.info import OTHER_ROBOT
@@ -19,31 +18,18 @@ _BARELY_OPEN_M = 0.01
 _AUDIT_ONLY = "can be audited, but not replayed, trained on or exported."
 
 
-@dataclass(frozen=True)
-class ResolvedEpisode:
-    """A source episode with its arm, robot, rate, colour order and cameras decided."""
-
-    recording: SourceEpisode
-    arm: ArmTrajectory
-    side: Side | None
-    robot: str
-    rate_hz: float
-    colour: Colour
-    cameras: Mapping[str, SourceCamera]
-
-
 def resolve(
     recordings: Sequence[SourceEpisode], options: ImportOptions, notes: list[str]
-) -> tuple[list[ResolvedEpisode], list[ReadFailure]]:
+) -> tuple[list[ImportedDemo], list[ReadFailure]]:
     side = _choose_side(recordings, options, notes)
     results = [try_read(each.location, partial(_resolve_one, each, side, options)) for each in recordings]
-    resolved = [each for each in results if isinstance(each, ResolvedEpisode)]
+    resolved = [each for each in results if isinstance(each, ImportedDemo)]
     failures = [each for each in results if isinstance(each, ReadFailure)]
     # If most fail, the options are wrong. The few that pass, as with a gripper that stays shut, are luck.
     if failures and len(failures) >= len(resolved):
         raise InputError(str(failures[0]))
-    for episode in resolved:
-        notes += [*assumptions(episode.recording, options), *_warnings(episode, options)]
+    for demo in resolved:
+        notes += [*assumptions(demo.recording, options), *_warnings(demo, options)]
     return resolved, failures
 
 
@@ -66,11 +52,9 @@ def assumptions(recording: SourceEpisode, options: ImportOptions) -> Iterator[st
         yield "Assumed that the cameras gave RGB; if --preview shows otherwise, give --colour bgr."
 
 
-def policy_camera(
-    episode: ResolvedEpisode, tagged: str | None, options: ImportOptions, notes: list[str]
-) -> str:
+def policy_camera(demo: ImportedDemo, tagged: str | None, options: ImportOptions, notes: list[str]) -> str:
     """The camera that a policy sees. `tagged` is the episode's value of the study's camera factor."""
-    cameras = episode.cameras
+    cameras = demo.cameras
     if not cameras:
         return ""
     if tagged is not None and tagged in cameras:
@@ -78,7 +62,7 @@ def policy_camera(
             notes.append("Where the camera factor's tag names a camera, --camera is not used.")
         return tagged
     if options.camera is not None:
-        check_choice(f"--camera, in {episode.recording.location}", "camera", options.camera, cameras)
+        check_choice(f"--camera, in {demo.recording.location}", "camera", options.camera, cameras)
         return options.camera
     name = min(cameras, key=lambda name: (_has(name, _ON_THE_ARM), not _has(name, _OVERVIEWS)))
     if len(cameras) > 1:
@@ -110,7 +94,7 @@ def _choose_side(
     return side
 
 
-def _resolve_one(recording: SourceEpisode, side: Side | None, options: ImportOptions) -> ResolvedEpisode:
+def _resolve_one(recording: SourceEpisode, side: Side | None, options: ImportOptions) -> ImportedDemo:
     both = arms.split_arms(recording)
     arm = both[side] if side and both else ArmTrajectory(recording.states, recording.actions)
     exported_robot = recording.exported.robot if recording.exported else None
@@ -120,7 +104,7 @@ def _resolve_one(recording: SourceEpisode, side: Side | None, options: ImportOpt
             mode = recording.control_mode.replace("_", " ")
             raise InputError(f"its actions are not joint targets ({mode}); leave out --robot piper.")
         arm = piper.checked_as_piper(arm, 1 if recording.exported else options.gripper_scale or 1)
-    return ResolvedEpisode(
+    return ImportedDemo(
         recording=recording,
         arm=arm,
         side=side if both else None,
@@ -131,17 +115,17 @@ def _resolve_one(recording: SourceEpisode, side: Side | None, options: ImportOpt
     )
 
 
-def _warnings(episode: ResolvedEpisode, options: ImportOptions) -> Iterator[str]:
-    recording = episode.recording
-    if episode.side and not episode.arm.moves and arms.moving_sides([recording]):
-        yield f"In some episodes the {episode.side} arm is still, and the other one moves; check --arm."
-    if episode.robot == OTHER_ROBOT:
+def _warnings(demo: ImportedDemo, options: ImportOptions) -> Iterator[str]:
+    recording = demo.recording
+    if demo.side and not demo.arm.moves and arms.moving_sides([recording]):
+        yield f"In some episodes the {demo.side} arm is still, and the other one moves; check --arm."
+    if demo.robot == OTHER_ROBOT:
         yield f"Data that is not known to be a PIPER's {_AUDIT_ONLY}"
         if recording.may_be_joint_targets:
             yield "If it is from a PIPER, say so with --robot piper."
-    elif not episode.cameras:
+    elif not demo.cameras:
         yield f"Episodes without images {_AUDIT_ONLY}"
-    if options.robot and episode.arm.states.values[:, PIPER_JOINTS.grippers].max() < _BARELY_OPEN_M:
+    if options.robot and demo.arm.states.values[:, PIPER_JOINTS.grippers].max() < _BARELY_OPEN_M:
         yield "In some episodes the gripper never opens by a centimetre; check --gripper-scale."
     if recording.exported and options.gripper_scale:
         yield "A robot-stack export is in metres, so --gripper-scale is not used there."

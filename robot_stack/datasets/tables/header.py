@@ -21,10 +21,6 @@ def find_header(top: list[Row], needs: Sequence[str]) -> tuple[int, int]:
     return next((index for index in matches if len(filled(top[index][1])) > 1), matches[0]), most
 
 
-def has_all(top: list[Row], needs: Sequence[str]) -> bool:
-    return find_header(top, needs)[1] == len({name_key(name) for name in needs})
-
-
 def column_names(sheet: Sheet, header: Row, needs: Sequence[str]) -> list[str]:
     """The header's names, without trailing empty ones. Raises if one is missing or repeated."""
     line, cells = header

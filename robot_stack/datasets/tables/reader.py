@@ -5,6 +5,7 @@ from itertools import chain, compress
 from pathlib import Path
 
 from robot_stack.core.errors import InputError, and_more
+from robot_stack.core.grouping import group_by
 from robot_stack.datasets.tables.delimited import read_delimited
 from robot_stack.datasets.tables.header import column_names, find_header
 from robot_stack.datasets.tables.non_data_rows import find_non_data_rows
@@ -42,7 +43,8 @@ def read_table(path: Path, needs: Sequence[str] = ()) -> Table:
     used = [bool(name) or any(column) for name, column in zip(names, columns, strict=True)]
     names, columns = list(compress(names, used)), list(compress(columns, used))
     if non_data := find_non_data_rows(sheet, names, columns, lines):
-        _note_non_data_rows(sheet, non_data, lines)
+        for kind, (first, *others) in group_by(non_data, non_data.__getitem__).items():
+            sheet.notes.append(f"{sheet.at(lines[first])}{and_more(len(others))}: passed over {kind}.")
         keep = [row not in non_data for row in range(len(lines))]
         columns, lines = [list(compress(column, keep)) for column in columns], list(compress(lines, keep))
     if not lines:
@@ -75,7 +77,12 @@ def _body(sheet: Sheet, rows: Iterable[Row], width: int) -> tuple[list[list[str]
         if not (row and row[0].strip()) and not filled(row):
             continue
         if len(row) > width:
-            _refuse_surplus(sheet, line, row[width:])
+            if surplus := filled(row[width:]):
+                quote = ", or quote the cell that holds a separator" if sheet.unit == "line" else ""
+                raise InputError(
+                    f"{sheet.at(line)}: {surplus[0][:80]!r} is beyond the last named column; "
+                    f"name its column{quote}."
+                )
             del row[width:]
         elif len(row) < width:
             short.append(line)
@@ -101,18 +108,3 @@ def _move_to_columns(sheet: Sheet, cells: list[str], columns: list[list[str]]) -
     most = min(MAX_ROWS, MAX_CELLS // len(columns))
     if len(columns[0]) > most:
         raise InputError(f"{sheet.source} has over {most:,} rows, the limit at its width; split it.")
-
-
-def _refuse_surplus(sheet: Sheet, line: int, surplus: list[str]) -> None:
-    if "".join(surplus).strip():
-        quote = ", or quote the cell that holds a separator" if sheet.unit == "line" else ""
-        raise InputError(
-            f"{sheet.at(line)}: {filled(surplus)[0][:80]!r} is beyond the last named column; "
-            f"name its column{quote}."
-        )
-
-
-def _note_non_data_rows(sheet: Sheet, non_data: dict[int, str], lines: list[int]) -> None:
-    for kind in dict.fromkeys(non_data.values()):
-        first, *others = (row for row in non_data if non_data[row] == kind)
-        sheet.notes.append(f"{sheet.at(lines[first])}{and_more(len(others))}: passed over {kind}.")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from robot_stack.core.errors import InputError
+
 MAX_BYTES = 256 * 2**20
-MAX_UNPACKED_BYTES = 64 * 2**20
-"""The limit for an unzipped workbook, which is many times slower to read than text."""
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 20_000_000
@@ -38,3 +38,11 @@ class Sheet:
 
 def filled(cells: list[str]) -> list[str]:
     return [text for cell in cells if (text := cell.strip())]
+
+
+def check_size(source: str, rows: int, columns: int, cells: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or cells > MAX_CELLS:
+        raise InputError(
+            f"{source} is over the limit of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns or {MAX_CELLS:,} "
+            "cells; copy the table alone to a new workbook."
+        )

@@ -11,18 +11,12 @@ from typing import Any
 from xml.etree import ElementTree
 
 from robot_stack.core.errors import InputError
-from robot_stack.datasets.tables.header import find_header, has_all
-from robot_stack.datasets.tables.sheet import (
-    HEADER_ROWS,
-    MAX_CELLS,
-    MAX_COLUMNS,
-    MAX_ROWS,
-    MAX_UNPACKED_BYTES,
-    UNCALCULATED,
-    Sheet,
-    filled,
-)
+from robot_stack.datasets.tables.header import find_header
+from robot_stack.datasets.tables.sheet import HEADER_ROWS, UNCALCULATED, Sheet, check_size, filled
+from robot_stack.datasets.tables.spelling import name_key
 
+MAX_UNPACKED_BYTES = 64 * 2**20
+"""The limit for an unzipped workbook, which is many times slower to read than text."""
 _Cells = dict[int, list[str]]
 """The rows that are not empty, by number."""
 
@@ -41,13 +35,14 @@ def read_workbook(path: Path, needs: Sequence[str]) -> Sheet:
         raise InputError(f"{path} is damaged or is no workbook; save it again as .xlsx or CSV.") from None
     if not sheets:
         raise InputError(f"{path} has no visible sheet with anything on it; add a header and rows.")
-    fitting = [title for title, sheet in sheets.items() if has_all(sheet.top, needs)]
+    found = {title: find_header(sheet.top, needs)[1] for title, sheet in sheets.items()}
+    fitting = [title for title, count in found.items() if count == len(set(map(name_key, needs)))]
     if len(fitting) > 1:
         raise InputError(
             f"{path}: the table could be on sheet {fitting[0]!r} or {fitting[1]!r}; "
             "hide the other sheets, or save the right one as CSV."
         )
-    chosen = max(sheets, key=lambda title: find_header(sheets[title].top, needs)[1])
+    chosen = max(sheets, key=found.__getitem__)
     if len(sheets) > 1:
         sheets[chosen].notes.append(f"{path}: read sheet {chosen!r}; no other has the columns needed.")
     return sheets[chosen]
@@ -87,18 +82,10 @@ def _values(source: str, page: Any) -> _Cells:
         row = ["" if value is None else _text(value) for value in values]
         while row and not row[-1]:
             row.pop()
-        _check_size(source, number, len(row), count)
+        check_size(source, number, len(row), count)
         if filled(row):
             cells[number] = row
     return cells
-
-
-def _check_size(source: str, rows: int, columns: int, cells: int) -> None:
-    if rows > MAX_ROWS or columns > MAX_COLUMNS or cells > MAX_CELLS:
-        raise InputError(
-            f"{source} is over the limit of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns or {MAX_CELLS:,} "
-            "cells; copy the table alone to a new workbook."
-        )
 
 
 def _text(value: object) -> str:
@@ -124,7 +111,7 @@ def _fill_formulas_and_merges(source: str, page: Any, cells: _Cells, by_script: 
             tag = element.tag.rpartition("}")[2]
             if tag == "c" and _lacks_result(element, by_script):
                 row, column = coordinate_to_tuple(element.attrib["r"])
-                _check_size(source, row, column, 0)
+                check_size(source, row, column, 0)
                 _put(cells, row, column, column, UNCALCULATED)
             elif tag == "mergeCell":
                 left, top, right, bottom = range_boundaries(element.attrib["ref"])
@@ -132,8 +119,10 @@ def _fill_formulas_and_merges(source: str, page: Any, cells: _Cells, by_script: 
                 if top == bottom and len(filled(cells.get(top, []))) == 1:
                     continue  # A title stays a lone cell.
                 merged += (bottom - top + 1) * right
-                _check_size(source, bottom, right, merged)
-                _fill_range(cells, text, range(top, bottom + 1), left, right)
+                check_size(source, bottom, right, merged)
+                for row in range(top, bottom + 1):
+                    if text and row in cells:
+                        _put(cells, row, left, right, text)
             elif tag == "row":
                 element.clear()
 
@@ -145,12 +134,6 @@ def _lacks_result(cell: ElementTree.Element, by_script: bool) -> bool:
     if not result:
         return cell.get("t") not in ("str", "inlineStr")
     return by_script and result == "0"  # XlsxWriter stores 0 for every formula.
-
-
-def _fill_range(cells: _Cells, text: str, rows: range, left: int, right: int) -> None:
-    for row in rows:
-        if text and row in cells:
-            _put(cells, row, left, right, text)
 
 
 def _put(cells: _Cells, number: int, left: int, right: int, text: str) -> None:
