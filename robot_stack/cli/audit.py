@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from robot_stack.analysis.audit.features import FeatureAudit
     from robot_stack.analysis.audit.subsets import Subsets
     from robot_stack.analysis.audit.summary import Audit
-    from robot_stack.datasets.episode_store import EpisodeStore
     from robot_stack.datasets.study import Study
 
 _MOST_FINDINGS = 6
@@ -66,7 +65,19 @@ def audit(
     found = Audit.of(sources.of_study(study, *roles) if study else sources.of_table(source, *roles))
     seen = None
     if study and features:
-        seen = _audit_features(study.store, by, image_encoder or [], text_encoder, jobs, ray)
+        from robot_stack.analysis.audit.features import audit_features
+        from robot_stack.core.workers import Workers
+
+        groups = sources.groups_of(study.log, study.store.kept(), by) if by else None
+        with Workers.of(jobs, ray) as workers, output.stage("Features") as listener:
+            seen = audit_features(
+                study.store,
+                groups,
+                image_encoders=image_encoder or [],
+                text_encoder=text_encoder,
+                listener=listener,
+                workers=workers,
+            )
     page = _write_page(html, source, found, study, seen)
     if as_json:
         output.print_json(
@@ -86,30 +97,6 @@ def audit(
         print(f"\nTo see which demos would join the groups: {command}")
     if page:
         print(f"Report: {page}")
-
-
-def _audit_features(
-    store: "EpisodeStore",
-    by: str | None,
-    image_encoders: list[str],
-    text_encoder: str | None,
-    jobs: int | None,
-    ray: str | None,
-) -> "FeatureAudit":
-    from robot_stack.analysis.audit.features import audit_features
-    from robot_stack.analysis.audit.source import groups_of
-    from robot_stack.core.workers import Workers
-
-    groups = groups_of(store.log, store.kept(), by) if by else None
-    with Workers.of(jobs, ray) as workers, output.stage("Features") as listener:
-        return audit_features(
-            store,
-            groups,
-            image_encoders=image_encoders,
-            text_encoder=text_encoder,
-            listener=listener,
-            workers=workers,
-        )
 
 
 def _write_page(

@@ -31,8 +31,7 @@ Click = Annotated[
 ]
 Sam = Annotated[str | None, typer.Option(metavar="NAME", help="The SAM 2 model's name or folder.")]
 SamSize = Annotated[
-    int | None,
-    typer.Option(min=128, max=1024, metavar="PX", help="SAM 2's input size. The default is 256."),
+    int | None, typer.Option(min=128, max=1024, metavar="PX", help="SAM 2's input size. The default is 256.")
 ]
 
 

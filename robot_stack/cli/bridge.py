@@ -85,11 +85,7 @@ def bridge(
 
 
 def _problem(
-    source: Path,
-    tasks: Sequence[str],
-    nuisances: Sequence[str],
-    hold_out: list[Cell],
-    new_values: list[Cell],
+    source: Path, tasks: Sequence[str], nuisances: Sequence[str], hold_out: list[Cell], new_values: list[Cell]
 ) -> "tuple[Study | None, BridgeProblem]":
     from robot_stack.analysis.audit import bridge_problem
     from robot_stack.analysis.audit.source import is_table, of_table

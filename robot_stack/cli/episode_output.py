@@ -7,7 +7,7 @@ from typing import Any
 
 from robot_stack.cli import output
 from robot_stack.core.clock import NS_PER_S
-from robot_stack.datasets.catalogue import SHORT_ID, CatalogueEntry, Unreadable
+from robot_stack.datasets.catalogue import SHORT_ID, Catalogue, CatalogueEntry
 from robot_stack.datasets.episode import reading
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.info import Derivation
@@ -16,14 +16,8 @@ from robot_stack.datasets.quality_check import flaws
 from robot_stack.design.cell import Cell
 
 
-def print_list(
-    factors: Sequence[str],
-    entries: Sequence[CatalogueEntry],
-    unreadable: Sequence[Unreadable],
-    *,
-    as_json: bool,
-) -> None:
-    damaged = [str(each.error) for each in unreadable]
+def print_list(factors: Sequence[str], catalogue: Catalogue, *, as_json: bool) -> None:
+    entries, damaged = catalogue.entries, [str(each.error) for each in catalogue.unreadable]
     if as_json:
         output.print_json(
             {"episodes": [_describe(entry) for entry in entries], "unreadable": damaged}, dense=True

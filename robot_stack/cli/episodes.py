@@ -1,7 +1,7 @@
 """The `episodes` commands, which list and curate a study's demos, and `verify`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -65,7 +65,9 @@ def list_(
     catalogue = lookup.demos_and_set_aside(study)
     entries = lookup.matching(catalogue, [Cell.parse(text) for text in only or ()])
     entries = [entry for entry in entries if entry.recorded.flaws or not flawed]
-    episode_output.print_list(list(study.design.factors), entries, catalogue.unreadable, as_json=as_json)
+    episode_output.print_list(
+        list(study.design.factors), replace(catalogue, entries=entries), as_json=as_json
+    )
 
 
 @app.command()

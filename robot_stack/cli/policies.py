@@ -9,21 +9,8 @@ from typing import Annotated
 
 import typer
 
-from robot_stack.cli import output
-from robot_stack.cli.options import (
-    MAX_SEED,
-    ConsoleHost,
-    ConsolePort,
-    Jobs,
-    Json,
-    Manifests,
-    NoConsole,
-    Ray,
-    Rig,
-    Steps,
-    StudyFolder,
-    open_study,
-)
+from robot_stack.cli import options, output
+from robot_stack.cli.options import open_study
 from robot_stack.cli.results import print_assessment
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError, RobotStackError
@@ -45,12 +32,13 @@ Policies = Annotated[
 
 
 def train(
-    folder: StudyFolder,
+    folder: options.StudyFolder,
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="Saves to DIR/checkpoints/NAME.")],
     seed: Annotated[
-        int | None, typer.Option(min=0, max=MAX_SEED, metavar="N", help="The default is the study's seed.")
+        int | None,
+        typer.Option(min=0, max=options.MAX_SEED, metavar="N", help="The default is the study's seed."),
     ] = None,
-    steps: Steps = None,
+    steps: options.Steps = None,
     blind: Annotated[bool, typer.Option("--blind", help="Train without images, as a control.")] = False,
     policy: Annotated[str, typer.Option(metavar="|".join(KINDS), help="Which kind of policy.")] = "small",
     base: Annotated[
@@ -67,8 +55,8 @@ def train(
         list[str] | None, typer.Option(metavar="TEXT", help="Describes one value of a nuisance. Repeatable.")
     ] = None,
     alpha: Annotated[float | None, typer.Option(metavar="X", help="The strength of --describe.")] = None,
-    jobs: Jobs = None,
-    ray: Ray = None,
+    jobs: options.Jobs = None,
+    ray: options.Ray = None,
 ) -> None:
     """Train a policy on the study's demos."""
     from robot_stack.policies.protocol import TrainOptions
@@ -76,14 +64,14 @@ def train(
 
     kind, study = find_kind(policy, "--policy"), open_study(folder)
     seed = study.design.seed if seed is None else seed
-    options = TrainOptions(
+    given = TrainOptions(
         seed, steps, blind or None, base, tokenizer, encoder, describe or None, alpha, jobs, ray
     )
-    for flag, value in vars(options).items():
+    for flag, value in vars(given).items():
         if value is not None and flag not in ("seed", "steps", *kind.train_flags):
             raise InputError(f"--{flag} does not apply to --policy {policy}; leave it out.")
     extras.require(*kind.extras)
-    trainer = kind.trainer(options, output.say)
+    trainer = kind.trainer(given, output.say)
     entries = study.store.originals() if originals else study.store.kept()
     episodes = trainable(study.store, name, list(map(study.store.open_entry, entries)))
     with output.stage(f"Train {name}") as listener:
@@ -155,7 +143,12 @@ def _check(source: str, manifest: Path | None, tokenizer: Path | None, folder: P
         )
 
 
-def probe(folder: StudyFolder, policy: Policies, manifest: Manifests = None, as_json: Json = False) -> None:
+def probe(
+    folder: options.StudyFolder,
+    policy: Policies,
+    manifest: options.Manifests = None,
+    as_json: options.Json = False,
+) -> None:
     """Screen policies for shortcuts on recorded demos, with no robot."""
     from robot_stack.analysis.report.probe import probe_json
     from robot_stack.workflows.probing import probe_policies
@@ -185,13 +178,13 @@ def probe(folder: StudyFolder, policy: Policies, manifest: Manifests = None, as_
 
 
 def evaluate(
-    folder: StudyFolder,
-    rig: Rig,
+    folder: options.StudyFolder,
+    rig: options.Rig,
     policy: Policies,
-    manifest: Manifests = None,
-    host: ConsoleHost = None,
-    port: ConsolePort = None,
-    no_console: NoConsole = False,
+    manifest: options.Manifests = None,
+    host: options.ConsoleHost = None,
+    port: options.ConsolePort = None,
+    no_console: options.NoConsole = False,
 ) -> None:
     """Run in-distribution and OOD trials. Run it again to resume."""
     from robot_stack.analysis.metrics.assessment import Assessment

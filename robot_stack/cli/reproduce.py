@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from robot_stack.cli import output
 from robot_stack.cli.options import MAX_SEED, Jobs, Json, Ray, Steps
 
+_DEFAULT_OUT = Path("reproductions")
 _SEEDS = (0, 1, 2)
 
 
@@ -19,9 +21,9 @@ def reproduce(
             show_default=False,
         ),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Studies in one folder share their work.")] = Path(
-        "reproductions"
-    ),
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Studies in one folder share their work.")
+    ] = _DEFAULT_OUT,
     seed: Annotated[
         list[int] | None,
         typer.Option(min=0, max=MAX_SEED, metavar="N", help="Repeatable. The default is 0, 1 and 2."),
@@ -33,7 +35,6 @@ def reproduce(
 ) -> None:
     """Test one of the papers' claims on the simulator. Run it again to resume."""
     from robot_stack.analysis.report.reproduction import tables_of, write_reproduction
-    from robot_stack.cli import output
     from robot_stack.core.workers import Workers
     from robot_stack.workflows.reproductions.catalogue import reproduction_named
     from robot_stack.workflows.reproductions.results import sections_of

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from robot_stack.cli import output
 from robot_stack.cli.options import Json, OptionalRig, Rig, open_study
 
 
@@ -20,7 +21,6 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check a rig without moving it. With no --rig, list the devices."""
-    from robot_stack.cli import output
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.policies.serving.client import check_url
     from robot_stack.workflows.doctor.run_checks import run_checks
@@ -51,7 +51,6 @@ def replay(
     ] = 1.0,
 ) -> None:
     """Play an episode's commands on the arm."""
-    from robot_stack.cli import output
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.workflows import sessions
 

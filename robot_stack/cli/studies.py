@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from robot_stack.cli import output
 from robot_stack.cli.options import MAX_SEED, ConsoleHost, ConsolePort, Json, NoConsole, Rig, StudyFolder
 
 
@@ -18,18 +19,16 @@ def init(
     ] = 0,
 ) -> None:
     """Make a study from a template."""
-    from robot_stack.cli.output import command
     from robot_stack.datasets.paths import SPEC_FILE
     from robot_stack.datasets.study import Study
 
     Study.create(folder, template, seed)
-    print(f"Wrote {folder / SPEC_FILE}. Edit it, then see what to record: {command('plan', folder)}")
+    print(f"Wrote {folder / SPEC_FILE}. Edit it, then see what to record: {output.command('plan', folder)}")
 
 
 def plan(folder: StudyFolder, as_json: Json = False) -> None:
     """Show what is recorded, and which demo is next."""
     from robot_stack.analysis.audit.coverage import coverage
-    from robot_stack.cli import output
     from robot_stack.datasets.study import Study
     from robot_stack.design.forecast import look_ahead
 
@@ -89,7 +88,6 @@ def collect(
     no_console: NoConsole = False,
 ) -> None:
     """Record the plan's demos. Run it again to resume."""
-    from robot_stack.cli import output
     from robot_stack.datasets.study import Study
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.runtime.launch.planning import plan_console
