@@ -83,12 +83,10 @@ def open_study(
     """Opens the study in `folder`. Its steps come at the study's own rate, unless `rate_hz` is given."""
     _check_range("rate_hz", rate_hz, _MAX_RATE_HZ)
     study = stored.Study.open(Path(folder).absolute())
-    entries = [
-        entry
-        for entry in study.store.kept()
-        if include_held_out
-        or not (study.store.is_held_out(entry.tags) or study.store.is_held_out(entry.tags, entry.derivation))
-    ]
+    if include_held_out:
+        entries = study.store.kept()
+    else:  # Unlike training, this also leaves out what was augmented to fill a held-out cell.
+        entries = [each for each in study.store.outside_held_out() if not study.store.is_held_out(each.tags)]
     return Study(entries, rate_hz or study.design.rate_hz)
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Measure a camera with a printed board.")
 
-CameraName = Annotated[str, typer.Argument(metavar="CAMERA", help="Its name in the rig.", show_default=False)]
+CameraName = Annotated[str, typer.Argument(metavar="CAMERA", help="Its name in the rig.")]
 BoardSize = Annotated[
     str, typer.Option("--board", metavar="CxR", help="The board's squares, across by down.")
 ]
@@ -32,7 +32,7 @@ SIZE, DICTIONARY, SQUARE_MM, MARKER_MM = "5x7", "DICT_4X4_50", 30.0, 22.0
 
 @app.command()
 def board(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .pdf or .png file.", show_default=False)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .pdf or .png file.")],
     size: BoardSize = SIZE,
     dictionary: Dictionary = DICTIONARY,
     square_mm: SquareMm = SQUARE_MM,
@@ -60,10 +60,9 @@ def intrinsics(
         typer.Argument(
             metavar="SOURCE",
             help="A folder of photos, a video, a V4L2 device, a RealSense's serial, or a camera of --rig.",
-            show_default=False,
         ),
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A ROS camera_info file.", show_default=False)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A ROS camera_info file.")],
     rig: OptionalRig = None,
     size: BoardSize = SIZE,
     dictionary: Dictionary = DICTIONARY,
@@ -89,9 +88,8 @@ def intrinsics(
     if as_json:
         output.print_json(vars(fit) | {"intrinsics": optics.model_dump(), "out": str(out)})
         return
-    output.print_table(
-        ("Image", "Residual"), ((name, f"{px:.2f} px") for name, px in fit.residuals_px.items())
-    )
+    residuals = ((name, f"{px:.2f} px") for name, px in fit.residuals_px.items())
+    output.print_table(("Image", "Residual"), residuals)
     print(
         f"\n{optics.width}x{optics.height}: fx {optics.fx:.1f}, fy {optics.fy:.1f} "
         f"(to {fit.focal_error:.1%}), cx {optics.cx:.1f}, cy {optics.cy:.1f}"
@@ -155,10 +153,9 @@ def _measure(kind: "type[M]", camera: str, rig: str, pattern: "Board") -> "tuple
     from robot_stack.workflows import sessions
 
     rig_spec = load_rig(rig)
+    request = BoardRequest(board=pattern, camera=camera, waving=kind is Latency)
     with output.stage("Calibrate") as listener:
-        sessions.calibrate(
-            rig_spec, BoardRequest(board=pattern, camera=camera, waving=kind is Latency), listener
-        )
+        sessions.calibrate(rig_spec, request, listener)
     found = read_measurement(kind, rig_spec.folder, camera)
     assert found is not None
     return found, kind.path(rig_spec.folder, camera)

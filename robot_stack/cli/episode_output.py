@@ -19,18 +19,14 @@ from robot_stack.design.cell import Cell
 def print_list(factors: Sequence[str], catalogue: Catalogue, *, as_json: bool) -> None:
     entries, damaged = catalogue.entries, [str(each.error) for each in catalogue.unreadable]
     if as_json:
-        output.print_json(
-            {"episodes": [_describe(entry) for entry in entries], "unreadable": damaged}, dense=True
-        )
+        output.print_json({"episodes": list(map(_describe, entries)), "unreadable": damaged}, dense=True)
         return
     if entries:
-        output.print_long_table(
-            ("Episode", *factors, "Length", "Status", "Notes"), [_row(each, factors) for each in entries]
-        )
+        rows = [_row(entry, factors) for entry in entries]
+        output.print_long_table(("Episode", *factors, "Length", "Status", "Notes"), rows)
         counts = Counter(entry.status for entry in entries)
-        print(
-            "\n" + ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in counts.items()) + "."
-        )
+        summary = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in counts.items())
+        print(f"\n{summary}.")
     else:
         print("There are no such episodes.")
     for line in damaged:
@@ -112,18 +108,8 @@ def _print_streams(found: Measurements) -> None:
         nominal = f" of {each.nominal_hz:g}" if each.nominal_hz else ""
         return each.samples, f"{each.rate_hz:.1f}{nominal} Hz", f"{1000 * each.gap_s:.0f} ms"
 
-    cameras = (
-        (
-            name,
-            *timing(each),
-            each.lost,
-            f"{1000 * each.skew_s:.0f} ms",
-            f"{each.frozen_s:.1f} s",
-            f"{each.brightness:.0%}",
-        )
-        for name, each in found.cameras.items()
-    )
-    output.print_table(
-        ("Stream", "Rows", "Rate", "Gap", "Lost", "Skew", "Frozen", "Brightness"),
-        [("state", *timing(found.state)), ("command", *timing(found.command)), *cameras],
-    )
+    rows = [("state", *timing(found.state)), ("command", *timing(found.command))]
+    for name, each in found.cameras.items():
+        skew, frozen = f"{1000 * each.skew_s:.0f} ms", f"{each.frozen_s:.1f} s"
+        rows.append((name, *timing(each), each.lost, skew, frozen, f"{each.brightness:.0%}"))
+    output.print_table(("Stream", "Rows", "Rate", "Gap", "Lost", "Skew", "Frozen", "Brightness"), rows)

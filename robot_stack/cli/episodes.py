@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 
 _NAMED = "A number, a range such as 3-7, an id, or tags such as a=x,b=y."
-Names = Annotated[list[str], typer.Argument(metavar="EPISODE...", help=_NAMED, show_default=False)]
+Names = Annotated[list[str], typer.Argument(metavar="EPISODE...", help=_NAMED)]
 
 
 def verify(folder: StudyFolder, as_json: Json = False) -> None:
@@ -73,7 +73,7 @@ def list_(
 @app.command()
 def show(
     folder: StudyFolder,
-    name: Annotated[str, typer.Argument(metavar="EPISODE", help="Its number or id.", show_default=False)],
+    name: Annotated[str, typer.Argument(metavar="EPISODE", help="Its number or id.")],
     image: Annotated[
         Path | None,
         typer.Option(
@@ -146,9 +146,7 @@ def restore(folder: StudyFolder, names: Names) -> None:
 @app.command()
 def merge(
     folder: StudyFolder,
-    other: Annotated[
-        Path, typer.Argument(metavar="OTHER", help="The study to copy from.", show_default=False)
-    ],
+    other: Annotated[Path, typer.Argument(metavar="OTHER", help="The study to copy from.")],
 ) -> None:
     """Copy another study's demos into this one. Run it again to resume."""
     from robot_stack.datasets import curation

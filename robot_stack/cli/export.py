@@ -16,7 +16,7 @@ _VIEWS = ("tagged", "all")
 
 def export(
     folder: StudyFolder,
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.", show_default=False)],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.")],
     format_name: Annotated[
         str, typer.Option("--format", metavar="|".join(EXPORTERS), help=f"One of: {describe(EXPORTERS)}.")
     ],

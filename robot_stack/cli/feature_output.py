@@ -27,16 +27,10 @@ def print_features(audit: FeatureAudit) -> None:
 
 def _print_sub_datasets(audit: FeatureAudit) -> None:
     spreads, shown = audit.spreads, audit.largest_sub_datasets
-    print_table(
-        ("Sub-dataset", "Demos", *(f"log10 diversity, {kind}" for kind in spreads)),
-        (
-            (
-                name,
-                audit.sub_datasets[name],
-                *(logarithm(spread.log10_diversities.get(name)) for spread in spreads.values()),
-            )
-            for name in shown
-        ),
-    )
+    rows = []
+    for name in shown:
+        diversities = (logarithm(spread.log10_diversities.get(name)) for spread in spreads.values())
+        rows.append((name, audit.sub_datasets[name], *diversities))
+    print_table(("Sub-dataset", "Demos", *(f"log10 diversity, {kind}" for kind in spreads)), rows)
     if hidden := len(audit.sub_datasets) - len(shown):
         print(f"... and {hidden} more, which --json lists.")

@@ -10,12 +10,9 @@ if TYPE_CHECKING:
 
 MAX_SEED = 2**32 - 1
 
-StudyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.", show_default=False)]
+StudyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]
 StudyOrTable = Annotated[
-    Path,
-    typer.Argument(
-        metavar="SOURCE", help="A study's folder, or a table with a row for each episode.", show_default=False
-    ),
+    Path, typer.Argument(metavar="SOURCE", help="A study's folder, or a table with a row for each episode.")
 ]
 Tasks = Annotated[
     list[str] | None,
@@ -25,9 +22,7 @@ Nuisances = Annotated[
     list[str] | None,
     typer.Option(metavar="COL", help="A column that should not change what the arm does. Repeatable."),
 ]
-_RIG = typer.Option(
-    metavar="sim|emulated|FILE", help="The simulator, emulated devices, or a rig file.", show_default=False
-)
+_RIG = typer.Option(metavar="sim|emulated|FILE", help="The simulator, emulated devices, or a rig file.")
 Rig = Annotated[str, _RIG]
 OptionalRig = Annotated[str | None, _RIG]
 Manifests = Annotated[

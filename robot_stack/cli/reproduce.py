@@ -16,9 +16,7 @@ def reproduce(
     name: Annotated[
         str,
         typer.Argument(
-            metavar="NAME",
-            help="bridge, bridge-size, objects, sweeps, fragmentation or language.",
-            show_default=False,
+            metavar="NAME", help="bridge, bridge-size, objects, sweeps, fragmentation or language."
         ),
     ],
     out: Annotated[

@@ -17,9 +17,7 @@ if TYPE_CHECKING:
     from robot_stack.analysis.metrics.trials import TrialEpisode
     from robot_stack.datasets.study import Study
 
-_Rate = Annotated[
-    float, typer.Argument(metavar="RATE", help="A success rate that you expect.", show_default=False)
-]
+_Rate = Annotated[float, typer.Argument(metavar="RATE", help="A success rate that you expect.")]
 
 
 def power(
@@ -48,9 +46,7 @@ def power(
 
 def mark(
     folder: StudyFolder,
-    name: Annotated[
-        str, typer.Argument(metavar="TRIAL", help="Its number in trials/, or its id.", show_default=False)
-    ],
+    name: Annotated[str, typer.Argument(metavar="TRIAL", help="Its number in trials/, or its id.")],
     at: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=U,V", help="An object's centre pixel in the first frame. Repeatable."),
@@ -95,7 +91,7 @@ def mark(
 
 def score(
     folder: StudyFolder,
-    rater: Annotated[str, typer.Option(metavar="NAME", help="The rater's name.", show_default=False)],
+    rater: Annotated[str, typer.Option(metavar="NAME", help="The rater's name.")],
     sheet: Annotated[
         Path | None,
         typer.Option(metavar="OUT", help="Write the videos and an empty score sheet to this folder."),

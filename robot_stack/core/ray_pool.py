@@ -94,12 +94,10 @@ class RayPool:
                 stack.enter_context(tempfile.NamedTemporaryFile(dir=each, prefix=".ray-")).name
                 for each in parents
             ]
-            for node in [
-                each for each in self._ray.nodes() if each["Alive"] and each["Resources"].get("CPU")
-            ]:
-                pinned = task.options(
-                    scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False)
-                )
+            nodes = [each for each in self._ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]
+            for node in nodes:
+                on_this_node = NodeAffinitySchedulingStrategy(node["NodeID"], False)
+                pinned = task.options(scheduling_strategy=on_this_node)
                 name = node["NodeManagerAddress"]
                 try:
                     version, sees = self._get(pinned.remote(markers), _CHECK_TIMEOUT_S)

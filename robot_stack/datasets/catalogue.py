@@ -1,16 +1,17 @@
 """The current state of a study's episodes: what was recorded, with the log's later changes applied."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.errors import RobotStackError
 from robot_stack.datasets import log
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.index import EpisodeSummary
+from robot_stack.datasets.index import EpisodeSummary, summaries
 from robot_stack.datasets.info import Derivation
+from robot_stack.design.spec import QualityLimits
 
 Status = Literal["kept", "rejected", "undone", "set_aside"]
 """Only a kept demo counts. An undone one came from an undone import or merge, or is outdated augmentation."""
@@ -132,15 +133,10 @@ class Catalogue:
     unreadable: list[Unreadable]
 
     @classmethod
-    def of(
-        cls,
-        folder: Path,
-        summaries: Mapping[str, EpisodeSummary | RobotStackError],
-        decisions: Decisions | None,
-    ) -> "Catalogue":
+    def read(cls, folder: Path, limits: QualityLimits, decisions: Decisions | None) -> "Catalogue":
         """Applies `decisions` to a folder's episodes. With None, they are all set aside."""
         entries, unreadable = [], []
-        for file, found in summaries.items():
+        for file, found in summaries(folder, limits).items():
             if isinstance(found, RobotStackError):
                 known_id = (decisions or Decisions([])).id_of(folder / file)
                 status = decisions.status_of(known_id)[0] if decisions else "set_aside"
@@ -157,14 +153,6 @@ class Catalogue:
     def kept(self) -> list[CatalogueEntry]:
         return [entry for entry in self.entries if entry.status == "kept"]
 
-    def copies(self) -> list[InputError]:
-        firsts: dict[str, CatalogueEntry] = {}
-        return [
-            InputError(f"{entry.path} is a copy of {first.file} and would count twice; remove or reject one.")
-            for entry in self.kept
-            if (first := firsts.setdefault(entry.fingerprint, entry)) is not entry
-        ]
-
 
 def _with_outdated(entries: list[CatalogueEntry], decisions: Decisions) -> list[CatalogueEntry]:
     """Marks an augmented episode as undone if its source was rejected or retagged, or it was made again."""
@@ -173,17 +161,14 @@ def _with_outdated(entries: list[CatalogueEntry], decisions: Decisions) -> list[
         return entries
     sources = {entry.id: entry for entry in entries}
     reasons, kinds = {}, set()
-    for entry, derivation in sorted(derived, key=lambda pair: -decisions.added_order.get(pair[0].id, -1)):
-        source = sources.get(derivation.source)
-        kind = derivation.source, derivation.method, frozenset(entry.recorded.tags.items())
+    for entry, made in sorted(derived, key=lambda pair: -decisions.added_order.get(pair[0].id, -1)):
+        source = sources.get(made.source)
+        kind = made.source, made.method, frozenset(entry.recorded.tags.items())
         if entry.status == "rejected":  # A rejected one still replaces its earlier versions.
             kinds.add(kind)
         elif source and source.status != "kept":
             reasons[entry.file] = f"its source {source.name} does not count"
-        elif source and (source.tags, source.instruction) != (
-            derivation.source_tags,
-            derivation.source_instruction,
-        ):
+        elif source and (source.tags, source.instruction) != (made.source_tags, made.source_instruction):
             reasons[entry.file] = f"its source {source.name} was retagged"
         elif kind in kinds:
             reasons[entry.file] = "it was made again with other options"

@@ -28,12 +28,17 @@ class EpisodeStore:
         """Lists `folder` (by default `episodes/`), including rejected and unreadable files."""
         folder = folder or self.paths.episodes
         decisions = None if folder in (self.paths.set_aside, self.paths.voided) else self.log.decisions()
-        return Catalogue.of(folder, index.summaries(folder, self.design.quality), decisions)
+        return Catalogue.read(folder, self.design.quality, decisions)
 
     def problems(self, catalogue: Catalogue) -> Iterator[RobotStackError]:
         """The errors that would make results wrong: damaged files, copies, mixed robots or outdated tags."""
         yield from (each.error for each in catalogue.unreadable if each.status == "kept")
-        yield from catalogue.copies()
+        firsts: dict[str, CatalogueEntry] = {}
+        for entry in catalogue.kept:
+            if (first := firsts.setdefault(entry.fingerprint, entry)) is not entry:
+                yield InputError(
+                    f"{entry.path} is a copy of {first.file} and would count twice; remove or reject one."
+                )
         is_demos = all(entry.folder == self.paths.episodes for entry in catalogue.entries[:1])
         if is_demos and (mixed := self._robot_mismatch(entry.recorded.robot for entry in catalogue.kept)):
             yield InputError(f"{mixed}; reject those of one.")

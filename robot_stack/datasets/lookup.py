@@ -66,18 +66,13 @@ def readable(chosen: Sequence[CatalogueEntry | Unreadable]) -> list[CatalogueEnt
 
 def _named(catalogue: Catalogue, name: str) -> Sequence[CatalogueEntry | Unreadable]:
     if "=" in name and not name.endswith(".h5"):
-        return [
-            entry for entry in matching(catalogue, [Cell.parse(name)]) if entry.status in ("kept", "rejected")
-        ]
+        tagged = matching(catalogue, [Cell.parse(name)])
+        return [entry for entry in tagged if entry.status in ("kept", "rejected")]
     candidates: list[CatalogueEntry | Unreadable] = [*catalogue.entries, *catalogue.unreadable]
     if numbers := _NUMBERS.fullmatch(name):
         first, last = int(numbers[1]), int(numbers[2] or numbers[1])
         # A range skips undone episodes, as those have often been imported again.
         meant = (each for each in candidates if each.status != "undone" or not numbers[2])
         return [each for each in meant if (n := episode_number(each.name)) is not None and first <= n <= last]
-    stem = Path(name).name.removesuffix(".h5")
-    return [
-        each
-        for each in candidates
-        if each.name == stem or (len(name) >= SHORT_ID and each.id.startswith(name))
-    ]
+    stem, may_be_id = Path(name).name.removesuffix(".h5"), len(name) >= SHORT_ID
+    return [each for each in candidates if each.name == stem or (may_be_id and each.id.startswith(name))]

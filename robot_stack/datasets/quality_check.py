@@ -12,22 +12,19 @@ _CLEAR_MOTION_RAD, _CLEAR_MOTION_M = 0.05, 0.01
 
 def flaws(info: EpisodeInfo, limits: QualityLimits) -> list[str]:
     """One phrase for each limit that the episode breaks. It is empty for a good or unmeasured episode."""
-    cut_off = [CUT_OFF] if info.set_aside == CUT_OFF else []
+    phrases = [CUT_OFF] if info.set_aside == CUT_OFF else []
     if (found := info.measurements) is None:
-        return cut_off
-    return [
-        *cut_off,
-        *([f"the arm stopped because {found.trip}"] if found.trip else []),
-        *_timing_flaws("the arm's state", found.state, limits),
-        # A leader on a shared bus sends only while it moves.
-        *(_timing_flaws("the commands", found.command, limits) if found.command.nominal_hz else []),
-        *(
-            flaw
-            for name, each in found.cameras.items()
-            for flaw in _camera_flaws(f"camera {name}", each, limits)
-        ),
-        *(_joint_flaws(found, info, limits) if info.robot != OTHER_ROBOT else []),
-    ]
+        return phrases
+    if found.trip:
+        phrases.append(f"the arm stopped because {found.trip}")
+    phrases += _timing_flaws("the arm's state", found.state, limits)
+    if found.command.nominal_hz:  # A leader on a shared bus sends only while it moves.
+        phrases += _timing_flaws("the commands", found.command, limits)
+    for name, camera in found.cameras.items():
+        phrases += _camera_flaws(f"camera {name}", camera, limits)
+    if info.robot != OTHER_ROBOT:
+        phrases += _joint_flaws(found, info, limits)
+    return phrases
 
 
 def figures(found: Measurements) -> str:

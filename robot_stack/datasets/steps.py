@@ -57,11 +57,8 @@ def align(episode: EpisodeFile, rate_hz: float, camera: str) -> AlignedSteps:
     Each step takes the latest sample at or before its time, because that is all a running policy could have.
     """
     states, commands = episode.states(), episode.commands()
-    streams = [
-        states.stamps_ns,
-        commands.stamps_ns,
-        episode.frame_stamps_ns(camera) if camera else states.stamps_ns,
-    ]
+    frame_stamps_ns = episode.frame_stamps_ns(camera) if camera else states.stamps_ns
+    streams = [states.stamps_ns, commands.stamps_ns, frame_stamps_ns]
     start_ns = max(stamps[0] for stamps in streams)
     period_ns = to_ns(1 / rate_hz)
     instants = start_ns + period_ns * np.arange((states.stamps_ns[-1] - start_ns) // period_ns + 1)

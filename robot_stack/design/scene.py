@@ -28,9 +28,8 @@ class Scene(Record):
         """For the operator who is to lay it out."""
         places = [*self.objects.items(), ("plate", self.plate)]
         listed = ", ".join(f"{name} at ({round(100 * at.x_m)}, {round(100 * at.y_m)})" for name, at in places)
-        return f"{listed}, in cm ahead and to the left" + (
-            f", on the {self.background}" if self.background else ""
-        )
+        background = f", on the {self.background}" if self.background else ""
+        return f"{listed}, in cm ahead and to the left{background}"
 
     def is_solved(self, poses: Mapping[str, Sequence[float]], gripper_m: float) -> bool:
         """Whether the target lies on the plate and the gripper has let it go. A pose starts with x, y, z."""

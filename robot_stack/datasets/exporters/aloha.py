@@ -30,12 +30,7 @@ def _write_episode(clip: ExportClip, rate_hz: float, size: Size, path: Path) -> 
         file["observations/qpos"] = clip.states
         changes = np.diff(clip.states, axis=0, prepend=clip.states[:1])
         file["observations/qvel"] = changes * np.float32(rate_hz)
-        frames = file.create_dataset(
-            f"observations/images/{IMAGE_NAME}",
-            (len(clip), *size, 3),
-            np.uint8,
-            chunks=(1, *size, 3),
-            compression="lzf",
-        )
+        name, shape = f"observations/images/{IMAGE_NAME}", (len(clip), *size, 3)
+        frames = file.create_dataset(name, shape, np.uint8, chunks=(1, *size, 3), compression="lzf")
         for row, image in enumerate(clip.images(size)):
             frames[row] = image

@@ -77,14 +77,12 @@ class _Episode:
         hint = json.dumps({"info": {"features": features | {IMAGE_COLUMN: {"_type": "Image"}}}})
         field = pa.field(IMAGE_COLUMN, pa.struct([("bytes", pa.binary()), ("path", pa.string())]))
         images = self.clip.images(self.size)
-        with pq.ParquetWriter(
-            path, table.schema.append(field).with_metadata({"huggingface": hint})
-        ) as writer:
+        schema = table.schema.append(field).with_metadata({"huggingface": hint})
+        with pq.ParquetWriter(path, schema) as writer:
             for start in range(0, len(table), _PNGS_IN_MEMORY):
                 pngs = [{"bytes": _png(image)} for image in islice(images, _PNGS_IN_MEMORY)]
-                writer.write_table(
-                    table.slice(start, len(pngs)).append_column(field, pa.array(pngs, field.type))
-                )
+                rows = table.slice(start, len(pngs))
+                writer.write_table(rows.append_column(field, pa.array(pngs, field.type)))
 
     def write_video(self, path: Path) -> None:
         with path.open("wb") as file:

@@ -29,12 +29,8 @@ def read(
         notes.append(f"{path}: passed over {', '.join(unused)}, as the study has no such factor.")
     columns = {name: table.labels(name, allow_empty=True) for name in names if name not in unused}
     rows = _rows(table, results)
-    missing = [
-        each.location.name
-        for each in results
-        if isinstance(each, SourceEpisode) and each.location not in rows
-    ]
-    if missing:
+    episodes = [each.location for each in results if isinstance(each, SourceEpisode)]
+    if missing := [location.name for location in episodes if location not in rows]:
         more = and_more(len(missing) - 1)
         raise InputError(f"{path} has no row for {missing[0]}{more}; give every episode one. {_HINT}")
     notes += table.notes

@@ -29,11 +29,8 @@ def best_counts(space: SearchSpace, budget: int) -> Integers:
         plan_costs(space.tables + (batch @ units).astype(np.int64).reshape(-1, *space.tables.shape))
         for batch in np.array_split(plans, 1 + len(plans) // _BATCH)
     ]
-    keys = [
-        *(np.concatenate(part) for part in zip(*judged, strict=True)),
-        plans.sum(axis=1),
-        (plans > 0).sum(axis=1),
-    ]
+    costs = [np.concatenate(part) for part in zip(*judged, strict=True)]
+    keys = [*costs, plans.sum(axis=1), (plans > 0).sum(axis=1)]
     return np.asarray(plans[np.lexsort(keys[::-1])[0]])
 
 

@@ -58,7 +58,7 @@ class GreedySearch:
             is_open = self._open(count)
             if (most := gains[is_open].max(initial=0)) <= 0:
                 break
-            self.add(self._best(is_open & (gains >= most * (1 - _TIE)), count, _POWER), count)
+            self.add(self._best(is_open & (gains >= most * (1 - _TIE)), count), count)
             if (now := plan_cost(self.tables))[:2] < best[:2]:
                 best, length = now, len(self.steps)
         self.keep_first(length)
@@ -73,7 +73,7 @@ class GreedySearch:
             count = min(1 + scale // _MOST_STEPS, largest_step, budget - self.spent)
             if not (is_open := usable & self._open(1)).any():
                 break
-            number = self._best(is_open, count, _POWER)
+            number = self._best(is_open, count)
             is_new = not self.tables.take(self._space.places[:, number]).all()
             self.add(
                 number, count if self._caps is None else min(count, self._caps[number] - self.counts[number])
@@ -122,9 +122,9 @@ class GreedySearch:
         after = nmi_after(self.tables, count)
         return self._space.summed((after / max(after.max(), _TIE)) ** power)
 
-    def _best(self, among: connectivity.Booleans, count: int, power: int) -> int:
+    def _best(self, among: connectivity.Booleans, count: int) -> int:
         """The cell that lowers the NMI most. Ties go to a cell already in use, which needs no new set-up."""
-        scores = np.where(among, self._scores(count, power), np.inf)
+        scores = np.where(among, self._scores(count, _POWER), np.inf)
         ties = np.flatnonzero(scores <= scores.min() * (1 + _TIE))
         return int(ties[(self.counts[ties] > 0).argmax()])
 

@@ -121,9 +121,8 @@ class SearchSpace:
 
 def plan_costs(stack: Integers) -> tuple[Integers, Integers, Floats]:
     """The fields of `PlanCost` for a stack of shape (alternatives, pairs, tasks, nuisances)."""
-    weakest = (
-        connectivity.weakest_links(stack.reshape(-1, *stack.shape[2:])).reshape(stack.shape[:2]).min(axis=1)
-    )
+    links = connectivity.weakest_links(stack.reshape(-1, *stack.shape[2:]))
+    weakest = links.reshape(stack.shape[:2]).min(axis=1)
     weakness = np.maximum(STRONG_LINK - weakest, 0).astype(np.int64)
     return connectivity.component_counts(stack).sum(axis=1), weakness, worst_nmi(stack)
 

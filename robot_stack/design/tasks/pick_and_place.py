@@ -164,6 +164,6 @@ def _is_clear(scene: Scene) -> bool:
     """An object that starts on the plate would be a success for free."""
     places = [(place.x_m, place.y_m) for place in scene.objects.values()]
     plate = (scene.plate.x_m, scene.plate.y_m)
-    return all(math.dist(place, plate) >= _PLATE_CLEARANCE_M for place in places) and all(
-        math.dist(*pair) >= _OBJECT_CLEARANCE_M for pair in itertools.combinations(places, 2)
-    )
+    off_plate = all(math.dist(place, plate) >= _PLATE_CLEARANCE_M for place in places)
+    apart = all(math.dist(*pair) >= _OBJECT_CLEARANCE_M for pair in itertools.combinations(places, 2))
+    return off_plate and apart
