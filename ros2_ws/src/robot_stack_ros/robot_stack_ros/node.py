@@ -1,5 +1,6 @@
 """A node's connection to the others: typed topics, services, and waits that always end."""
 
+import math
 import sys
 import time
 from collections import Counter
@@ -45,7 +46,7 @@ class RosNode:
         """How many messages this node has published on each topic."""
         self._received: Counter[str] = Counter()
         self._handled = 0
-        self._has_services = False
+        self._services_due_s = math.inf
 
     def publisher(self, topic: Topic[M], *, readers: int, counted: bool = True) -> Callable[[M], None]:
         """`readers` is how many nodes of the run `connect` waits for."""
@@ -80,7 +81,7 @@ class RosNode:
             response.success, response.message = refusal is None, refusal or ""
             return response
 
-        self._has_services = True
+        self._services_due_s = 0
         self.ros.create_service(Trigger, name, answer)
 
     def drain(self) -> None:
@@ -95,7 +96,8 @@ class RosNode:
         """Handles messages until it has had as many as were `sent` on each topic, and then service calls."""
         for topic in self._subscriptions:
             self.receive(topic, partial(self._has_received, topic, sent.get(topic, 0)), topic, timeout_s)
-        if self._has_services:
+        if time.monotonic() >= self._services_due_s:  # A spin in every tick would slow simulated time.
+            self._services_due_s = time.monotonic() + _SPIN_S
             self._spin_until_idle()
 
     def receive(self, topic: str, done: Callable[[], bool], awaited: str, timeout_s: float) -> None:
