@@ -14,10 +14,10 @@ import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.
 # isort: split
 from common import collect_in_process, create_tiny_study, parser_for
 
-from robot_stack.datasets.study import TEMPLATES, Study
+from robot_stack.datasets.study import SCENE_TEMPLATES, Study
+from robot_stack.design.names import words_of
 from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.robot.messages import Snapshot
-from robot_stack.vision.augment.instructions import words_of
 from robot_stack.vision.augment.masking import MaskRequest, Models
 from robot_stack.vision.augment.prompts import grasp_point_m, seen_at
 from robot_stack.vision.encoders import Encoder
@@ -52,7 +52,7 @@ def true_masks(demo):
 
 
 def record(folder, seed, count):
-    for template in TEMPLATES:
+    for template in SCENE_TEMPLATES:
         root = folder / f"{template}-{seed}"
         study = Study.open(root) if root.exists() else Study.create(root, template, seed)
         yield from collect_in_process(study, 2 * count).store.demos()

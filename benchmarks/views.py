@@ -23,7 +23,7 @@ from scipy.spatial.transform import Rotation
 
 from robot_stack.core.images import from_bgr
 from robot_stack.core.types import Floats, Image
-from robot_stack.datasets.study import TEMPLATES, Study
+from robot_stack.datasets.study import SCENE_TEMPLATES, Study
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Placement, Scene
 from robot_stack.drivers.mujoco.camera import Renderer
@@ -76,7 +76,7 @@ class SimCases:
 
     def __init__(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            self._specs = [Study.create(Path(folder) / name, name).spec for name in TEMPLATES]
+            self._specs = [Study.create(Path(folder) / name, name).spec for name in SCENE_TEMPLATES]
         self._renderers: dict[Calibration, Renderer] = {}
 
     def draw(self, rng: Generator, nuisances: Collection[str], bump: Bump) -> Case:

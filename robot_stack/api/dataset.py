@@ -17,7 +17,7 @@ class StepDataset(Dataset[dict[str, Any]]):
         self, episodes: Sequence[EpisodeFile], rate_hz: float, horizon: int, image_size: int | None
     ) -> None:
         self._episodes, self._horizon, self._image_size = episodes, horizon, image_size
-        self._aligned = [align(episode, rate_hz, episode.info.camera) for episode in episodes]
+        self._aligned = [align(episode, rate_hz) for episode in episodes]
         self._starts = np.cumsum([0, *(len(each.states) for each in self._aligned)])
 
     def __len__(self) -> int:
@@ -37,7 +37,7 @@ class StepDataset(Dataset[dict[str, Any]]):
             "episode": number,
         }
         if camera := episode.info.camera:
-            image = episode.image(camera, aligned.frame_rows[row])
+            image = episode.image(camera, next(iter(aligned.frame_rows.values()))[row])
             fitted = fit_square(image, self._image_size) if self._image_size else image
             item["image"] = torch.from_numpy(fitted).permute(2, 0, 1).float() / 255
         return item

@@ -48,10 +48,10 @@ class Episode:
         episode, camera = self._entry.open(), camera or self.camera
         if camera and camera not in (recorded := episode.cameras()):
             raise InputError(f"{self.path} has an {unknown('camera', camera, recorded or ['none'])}")
-        aligned = align(episode, self._rate_hz, camera)
+        aligned = align(episode, self._rate_hz, {camera: camera} if camera else {})
         images: Iterable[Image | None] = [None] * len(aligned.states)
         if camera:
-            frames = episode.images(camera, aligned.frame_rows)
+            frames = aligned.frames(camera)
             images = (fit_square(frame, image_size) if image_size else frame for frame in frames)
         rows = enumerate(zip(images, aligned.states, aligned.actions, strict=True))
         return (Step(row / self._rate_hz, *values) for row, values in rows)

@@ -12,7 +12,7 @@ from robot_stack.cli.options import MAX_SEED, ConsoleHost, ConsolePort, Json, No
 def init(
     folder: StudyFolder,
     template: Annotated[
-        str, typer.Option(metavar="viewpoint|object-background", help="Which study to start from.")
+        str, typer.Option(metavar="viewpoint|object-background|custom", help="Which study to start from.")
     ] = "viewpoint",
     seed: Annotated[
         int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Seeds scenes and training.")
@@ -63,7 +63,7 @@ def plan(folder: StudyFolder, as_json: Json = False) -> None:
     )
     print(f"\n{progress.done} of {progress.total} demos are recorded.")
     if slot:
-        print(f'Next: {slot.cell}: "{study.spec.instruction_for(slot.cell)}"')
+        print(f'Next: {slot.cell}: "{study.spec.instruction_for(slot)}"')
     if ahead.shuffled_s:
         print(
             f"The next {len(ahead.order)} demos need {ahead.set_up_s / 60:.1f} min of changes to the set-up, "

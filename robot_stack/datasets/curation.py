@@ -13,7 +13,7 @@ from robot_stack.datasets.inspection import Inspector
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.tables.spelling import Spelling
 from robot_stack.design.cell import Cell
-from robot_stack.design.spec import MAX_NAME_LENGTH
+from robot_stack.design.names import MAX_NAME_LENGTH
 
 MAX_TEXT_LENGTH = 1000
 
@@ -94,7 +94,7 @@ def undo(study: Study, *, only_import: bool = False) -> log.Change:
 
 def _check_not_rerun(study: Study, entries: Sequence[CatalogueEntry]) -> None:
     def trial_key(entry: CatalogueEntry) -> object:
-        return entry.recorded.policy, Cell(entry.tags), entry.index
+        return entry.recorded.policy, Cell(entry.tags), entry.index, entry.recorded.held_out_instruction
 
     counted = {trial_key(entry): entry for entry in study.store.catalogue(study.paths.trials).kept}
     for entry in entries:
@@ -110,8 +110,7 @@ def _tagging(
     cell = study.store.check_tags({**old, **tags}, entry.name)
     # Only an instruction made from the study's template follows the tags. A custom one stays.
     if instruction is None and study.is_planned and old.keys() == cell.keys():
-        is_templated = entry.instruction == study.spec.instruction_for(old)
-        instruction = study.spec.instruction_for(cell) if is_templated else None
+        instruction = study.spec.reword(entry.instruction, old, cell)
     camera = entry.camera
     if (factor := design.camera_factor) and cell[factor] != old.get(factor):
         recorded = entry.open().cameras()

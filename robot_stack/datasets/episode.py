@@ -93,6 +93,11 @@ class EpisodeFile:
 
     def frame_stamps_ns(self, camera: str) -> Integers:
         with reading(self.path) as file:
+            if camera not in (recorded := list(file.get("cameras", ()))):
+                raise InputError(
+                    f"{self.path} has no camera {camera!r}, only {', '.join(recorded) or 'none'}; "
+                    "correct `images` in study.yaml, or reject the episode."
+                )
             return np.asarray(file[f"cameras/{camera}/stamp_ns"])
 
     def jpeg(self, camera: str, row: int) -> bytes:

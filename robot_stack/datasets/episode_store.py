@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from robot_stack.core import files
@@ -69,7 +69,12 @@ class EpisodeStore:
         return [self.open_entry(entry) for entry in self.kept(self.paths.trials)]
 
     def open_entry(self, entry: CatalogueEntry) -> EpisodeFile:
-        return entry.open(getattr(self.design, "target_factor", None))
+        """Opens an episode with its current tags. A demo also gets the study's current `images`."""
+        episode = entry.open(getattr(self.design, "target_factor", None))
+        info = episode.info
+        if not (self.design.images and info.camera) or info.trial:
+            return episode
+        return replace(episode, info=info.with_image_slots(self.design.cameras_for(info.tags)))
 
     def is_held_out(self, tags: Mapping[str, str], derivation: Derivation | None = None) -> bool:
         """Whether training must skip a demo: it or its source is held out, and it was not made to fill in."""

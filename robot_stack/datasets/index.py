@@ -42,6 +42,7 @@ class EpisodeSummary:
     start: tuple[float, ...]
     objects: tuple[str, ...]
     derivation: Derivation | None = None
+    held_out_instruction: bool = False
 
     @classmethod
     def of(cls, info: EpisodeInfo, limits: QualityLimits) -> "EpisodeSummary":
@@ -66,6 +67,7 @@ class EpisodeSummary:
             start=info.measurements.start if info.measurements else (),
             objects=tuple(sorted(info.scene.objects if info.scene else shown)),
             derivation=info.derivation,
+            held_out_instruction=info.slot.held_out_instruction,
         )
 
 

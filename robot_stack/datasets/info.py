@@ -1,6 +1,7 @@
 """An episode's metadata: everything in its file that is not a stream."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -10,6 +11,7 @@ from robot_stack.core.records import Record
 from robot_stack.datasets.manifest import CellLabel
 from robot_stack.datasets.measurements import Measurements
 from robot_stack.design.cell import Cell
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Scene
 from robot_stack.robot.calibration import Calibration
@@ -64,6 +66,8 @@ class Trial(Record):
     waited_s: float = 0.0
     """How long a real arm held while it waited for actions. This is outside the time limit."""
     table_height_m: float = 0.0
+    held_out_instruction: bool = False
+    """Whether its instruction is one of the phrasings that are kept for trials."""
 
     @property
     def ood(self) -> bool:
@@ -108,7 +112,9 @@ class EpisodeInfo(Record):
     index: int
     instruction: str
     camera: str
-    """The one camera that a policy sees. Empty if there are no images."""
+    """The camera of the policy's first image slot. Empty if there are no images."""
+    images: dict[str, str] = Field(default_factory=dict)
+    """The camera of each image slot, unless `main` is the only slot. Read it through `image_slots`."""
     outcome: Outcome
     scene: Scene | None
     session: str = Field(alias="sitting")
@@ -151,4 +157,13 @@ class EpisodeInfo(Record):
 
     @property
     def slot(self) -> Slot:
-        return Slot(self.cell, self.index)
+        return Slot(self.cell, self.index, bool(self.trial and self.trial.held_out_instruction))
+
+    @property
+    def image_slots(self) -> dict[str, str]:
+        """The camera that fills each of a policy's image slots. The first slot shows the scene."""
+        return self.images or ({MAIN_IMAGE: self.camera} if self.camera else {})
+
+    def with_image_slots(self, slots: Mapping[str, str]) -> "EpisodeInfo":
+        images = {} if list(slots) == [MAIN_IMAGE] else dict(slots)
+        return self.model_copy(update={"camera": next(iter(slots.values()), ""), "images": images})

@@ -14,6 +14,8 @@ from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import CUT_OFF, EpisodeInfo, Outcome, Trial
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.writer import EpisodeWriter
+from robot_stack.design.cell import Cell
+from robot_stack.design.image_slots import slots_for_all
 from robot_stack.design.plan import Slot
 from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.joints import PIPER_JOINTS
@@ -34,6 +36,10 @@ class SessionContext:
     equipment: Equipment = field(default_factory=Equipment)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
+    def image_slots(self, cell: Cell) -> dict[str, str]:
+        """The camera of each of the policy's images. If the study names none, a policy sees them all."""
+        return self.study.design.cameras_for(cell) or slots_for_all(self.rig.cameras)
+
 
 class EpisodeRecorder:
     """One recording in progress. It ends with `keep` or `set_aside`."""
@@ -44,8 +50,8 @@ class EpisodeRecorder:
         study, rig = context.study, context.rig
         self.id = uuid.uuid4().hex
         self.start_ns = self._flushed_ns = first.now_ns
-        self.instruction = study.spec.instruction_for(slot.cell)
-        self.camera = slot.cell[study.spec.camera_factor]
+        self.instruction = study.spec.instruction_for(slot)
+        self.image_slots = context.image_slots(slot.cell)
         self.trip: str | None = None
         """Why the guard stopped the arm."""
         self._context, self._scene = context, first.request.scene
@@ -55,7 +61,7 @@ class EpisodeRecorder:
             tags=dict(slot.cell),
             index=slot.index,
             instruction=self.instruction,
-            camera=self.camera,
+            camera="",
             outcome="unknown",
             scene=self._scene,
             session=context.id,
@@ -70,7 +76,7 @@ class EpisodeRecorder:
             firmware=context.equipment.firmware,
             devices=context.equipment.cameras,
             views={} if rig.arm.is_simulated else study.views.numbers(rig.cameras),
-        )
+        ).with_image_slots(self.image_slots)
         self._kind: Kind = "trial" if trial else "demo"
         self._writer = EpisodeWriter(study.paths.drafts / f"{self._kind}-{self.id}.h5")
         self._writer.describe(self._info.model_copy(update={"set_aside": CUT_OFF}))

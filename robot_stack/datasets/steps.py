@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Resize
 from robot_stack.datasets.measurements import latest_rows
 from robot_stack.robot.joints import JointLayout
-
-MAIN_IMAGE = "main"
-"""The name of the image slot that shows the scene."""
 
 MARGIN_S = 0.3
 _IDLE_RAD, _IDLE_M = 0.005, 0.0005
@@ -46,24 +43,47 @@ def build_observation(
 
 @dataclass(frozen=True)
 class AlignedSteps:
+    """An episode at a policy's rate. Each array has one row for each step."""
+
+    episode: EpisodeFile
+    image_slots: Mapping[str, str]
     states: Joints
     actions: Joints
-    frame_rows: Integers
+    frame_rows: Mapping[str, Integers]
+    """For each image slot, which of its camera's frames each step shows."""
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def select(self, steps: slice | Integers | list[int]) -> "AlignedSteps":
+        rows = {slot: each[steps] for slot, each in self.frame_rows.items()}
+        return replace(self, states=self.states[steps], actions=self.actions[steps], frame_rows=rows)
+
+    def frames(self, slot: str) -> Iterator[Image]:
+        """One slot's image at each step."""
+        return self.episode.images(self.image_slots[slot], self.frame_rows[slot])
+
+    def images(self) -> Iterator[dict[str, Image]]:
+        """Each step's images, by slot."""
+        for _, *images in zip(range(len(self)), *map(self.frames, self.image_slots), strict=True):
+            yield dict(zip(self.image_slots, images, strict=True))
 
 
-def align(episode: EpisodeFile, rate_hz: float, camera: str) -> AlignedSteps:
-    """Samples the state, the command and a camera at `rate_hz`, from when all three streams have begun.
+def align(episode: EpisodeFile, rate_hz: float, image_slots: Mapping[str, str] | None = None) -> AlignedSteps:
+    """Samples the state, the command and the slots' cameras at `rate_hz`, from when they have all begun.
 
     Each step takes the latest sample at or before its time, because that is all a running policy could have.
+    The slots are the episode's own, unless others are given.
     """
+    slots = episode.info.image_slots if image_slots is None else image_slots
     states, commands = episode.states(), episode.commands()
-    frame_stamps_ns = episode.frame_stamps_ns(camera) if camera else states.stamps_ns
-    streams = [states.stamps_ns, commands.stamps_ns, frame_stamps_ns]
+    streams = [states.stamps_ns, commands.stamps_ns, *map(episode.frame_stamps_ns, slots.values())]
     start_ns = max(stamps[0] for stamps in streams)
     period_ns = to_ns(1 / rate_hz)
     instants = start_ns + period_ns * np.arange((states.stamps_ns[-1] - start_ns) // period_ns + 1)
-    state_rows, command_rows, frame_rows = (latest_rows(stamps, instants) for stamps in streams)
-    return AlignedSteps(states.values[state_rows], commands.values[command_rows], frame_rows)
+    state_rows, command_rows, *frame_rows = (latest_rows(stamps, instants) for stamps in streams)
+    frames = dict(zip(slots, frame_rows, strict=True))
+    return AlignedSteps(episode, slots, states.values[state_rows], commands.values[command_rows], frames)
 
 
 def chunks_of(actions: Joints, horizon: int, rows: Integers | None = None) -> Joints:
@@ -75,12 +95,10 @@ def chunks_of(actions: Joints, horizon: int, rows: Integers | None = None) -> Jo
 def aligned_steps(
     episode: EpisodeFile, rate_hz: float, image_size: int, resize: Resize = "area", *, stride: int = 1
 ) -> Iterator[tuple[Observation, Joints]]:
-    """Yields each step's observation, from the episode's tagged camera, together with its action."""
-    info = episode.info
-    steps = align(episode, rate_hz, info.camera)
-    images = episode.images(info.camera, steps.frame_rows[::stride])
-    for image, state, action in zip(images, steps.states[::stride], steps.actions[::stride], strict=True):
-        yield build_observation({MAIN_IMAGE: image}, state, info.instruction, image_size, resize), action
+    """Yields each step's observation, from the episode's image slots, together with its action."""
+    steps = align(episode, rate_hz).select(slice(None, None, stride))
+    for images, state, action in zip(steps.images(), steps.states, steps.actions, strict=True):
+        yield build_observation(images, state, episode.info.instruction, image_size, resize), action
 
 
 def active_steps(states: Joints, actions: Joints, rate_hz: float, joints: JointLayout) -> range:

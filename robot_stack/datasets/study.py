@@ -22,7 +22,8 @@ from robot_stack.design.plan import Plan, Slot
 from robot_stack.design.spec import Design, StudySpec
 from robot_stack.design.tasks import spec_class
 
-TEMPLATES = ("viewpoint", "object-background")
+SCENE_TEMPLATES = ("viewpoint", "object-background")
+TEMPLATES = (*SCENE_TEMPLATES, "custom")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ class Slot:
 
     cell: Cell
     index: int
+    held_out_instruction: bool = False
+    """A trial with a phrasing that no demo has. It repeats the scene of the ordinary trial at its index."""
 
 
 class Plan:

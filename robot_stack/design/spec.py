@@ -1,21 +1,21 @@
 """What `study.yaml` says."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Literal
+from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
 from robot_stack.core.config import ConfigError, FormatVersion, Settings
-from robot_stack.core.errors import unknown
+from robot_stack.core.errors import InputError, unknown
 from robot_stack.design.cell import Cell
+from robot_stack.design.image_slots import MAIN_IMAGE, ImageSlots, factor_of
+from robot_stack.design.names import Name
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Scene
+from robot_stack.design.task import Task, check_tasks, pick_evenly
 
-MAX_NAME_LENGTH = 80
 MAX_DEMOS_PER_CELL = 100_000
 
-Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Suite = Literal["controls", "held_out", "swapped", "graded"]
 
 _Location = tuple[str | int, ...]
@@ -73,6 +73,10 @@ class Design(Settings):
     rate_hz: float = Field(default=10, ge=5, le=200)
     factors: dict[Name, Factor] = Field(min_length=1, max_length=32)
     camera_factor: Name | None = None
+    """The factor whose value names a camera. By default it is the first one that `images` mentions."""
+    images: ImageSlots = Field(default_factory=dict)
+    camera_positions: dict[Name, Name] = Field(default_factory=dict)
+    """For each camera that is moved between episodes, the factor whose value says where it stands."""
     held_out: tuple[dict[Name, Name], ...] = ()
     impossible: tuple[dict[Name, Name], ...] = ()
     """Patterns of cells that cannot be demonstrated. They may leave factors out."""
@@ -94,6 +98,24 @@ class Design(Settings):
         """The cell with these values, with its factors in the file's order."""
         return Cell({name: values[name] for name in self.factors})
 
+    def cameras_for(self, cell: Mapping[str, str]) -> dict[str, str]:
+        """The camera that fills each image slot in this cell. It is empty if the study does not say."""
+        if not self.images:
+            return {MAIN_IMAGE: cell[self.camera_factor]} if self.camera_factor else {}
+        return {slot: cell.get(factor_of(camera) or "", camera) for slot, camera in self.images.items()}
+
+    def positions_for(self, cell: Mapping[str, str]) -> dict[str, str]:
+        """Where each of the cameras that are moved between episodes stands in this cell."""
+        return {camera: cell[factor] for camera, factor in self.camera_positions.items()}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_camera_factor(cls, content: Any) -> Any:
+        if not isinstance(content, dict) or not isinstance(images := content.get("images"), dict):
+            return content
+        mentioned = filter(None, (factor_of(str(camera)) for camera in images.values()))
+        return {**content, "camera_factor": content.get("camera_factor") or next(mentioned, None)}
+
     @model_validator(mode="after")
     def _consistent(self) -> "Design":
         self._check_roles()
@@ -113,7 +135,17 @@ class Design(Settings):
         return self
 
     def _check_roles(self) -> None:
+        mentioned = {("images", slot): factor_of(camera) for slot, camera in self.images.items()}
+        moving = {("camera_positions", camera): name for camera, name in self.camera_positions.items()}
+        for location, name in (mentioned | moving).items():
+            if name is not None and name not in self.factors:
+                raise ConfigError(unknown("factor", name, self.factors), *location)
         self._check_factor_keys("camera_factor")
+        if self.images and self.camera_factor and self.camera_factor not in mentioned.values():
+            message = (
+                f'no image depends on the camera_factor; give one the camera "{{{self.camera_factor}}}".'
+            )
+            raise ConfigError(message, "images")
 
     def _check_factor_keys(self, *roles: str) -> None:
         """Each of these keys must name a factor, or be left out."""
@@ -137,25 +169,53 @@ class Design(Settings):
 
 
 class StudySpec(Design):
-    """A design that plans demos and trials. Each kind of task in `design/tasks` is a subclass."""
+    """A design that plans demos and trials of a lab's own tasks. `design/tasks` has the other kinds."""
 
-    camera_factor: Name
+    tasks: tuple[Task, ...] = Field(default=(), max_length=1000)
     cells: tuple[PlannedCell, ...] = Field(min_length=1)
     suites: tuple[Suite, ...] = Field(default=("controls", "held_out"), min_length=1)
     trials_per_cell: int = Field(default=10, ge=1, le=1000)
-    trial_limit_s: float = Field(default=8, gt=0, le=3600)
+    trials_per_held_out_instruction: int = Field(default=2, ge=1, le=1000)
+    trial_limit_s: float = Field(default=30, gt=0, le=3600)
     auto_bridge: AutoBridge | None = None
 
     @property
     def base_cells(self) -> dict[Cell, int]:
         return {self.cell(planned.factors): planned.count for planned in self.cells}
 
-    @abstractmethod
-    def instruction_for(self, cell: Mapping[str, str]) -> str: ...
+    def find_task(self, cell: Mapping[str, str]) -> Task | None:
+        """The task whose `when` the cell matches, with its placeholders still in it."""
+        return next((task for task in self.tasks if task.when.items() <= cell.items()), None)
 
-    @abstractmethod
+    def task_for(self, cell: Mapping[str, str]) -> Task:
+        """The cell's task, with the cell's values in its texts."""
+        if (task := self.find_task(cell)) is None:
+            raise InputError(f"study.yaml has no task for {self._task_values(cell)}; add one to `tasks`.")
+        return task.filled_in(cell)
+
+    def task_name(self, cell: Mapping[str, str]) -> str:
+        """Names what the arm should do in this cell. Cells that differ only in nuisances share it."""
+        return ", ".join(self._task_values(cell).values())
+
+    def instruction_for(self, slot: Slot) -> str:
+        task = self.task_for(slot.cell)
+        phrasings = task.held_out_instructions if slot.held_out_instruction else task.instructions
+        return pick_evenly(phrasings, slot.index, self.seed) if phrasings else ""
+
+    def reword(self, instruction: str, old: Mapping[str, str], new: Mapping[str, str]) -> str | None:
+        """The cell `new`'s counterpart of one of `old`'s instructions. None if it is not one of those."""
+        before, after = self.find_task(old), self.find_task(new)
+        if (
+            before is None
+            or after is None
+            or instruction not in (known := before.filled_in(old).instructions)
+        ):
+            return None
+        return after.filled_in(new).instructions[known.index(instruction) % len(after.instructions)]
+
     def set_up_text(self, cell: Cell, scene: Scene | None) -> str:
         """What the operator should arrange before an episode of this cell."""
+        return self.task_for(cell).set_up
 
     def demo_scene(self, slot: Slot, attempt: int = 0) -> Scene | None:
         """What stands where in a demo, if the task says so. Each further attempt gets a new scene."""
@@ -166,18 +226,44 @@ class StudySpec(Design):
         return None
 
     def decoy_for(self, cell: Cell) -> str | None:
-        """What a policy that takes the shortcut would go for in this cell, if anything."""
-        return None
+        """The name of the wrong task that the cell's nuisance values go with most in the base cells.
+
+        In a base cell no wrong task may go with them, and the first other task stands in. There is no decoy
+        when the base cells have no other task.
+        """
+        counts = self.base_cells
+        rivals = [other for other in counts if self.task_name(other) != self.task_name(cell)]
+
+        def likeness(other: Cell) -> tuple[int, int]:
+            return sum(other[name] == cell[name] for name in self.names("nuisance")), counts[other]
+
+        return self.task_name(max(rivals, key=likeness)) if rivals else None
 
     def scene_cautions(self, demo_scenes: Iterable[Scene]) -> Iterator[str]:
         """Sentences for the report, if the recorded demos' scenes no longer fit `study.yaml`."""
         yield from ()
+
+    @model_validator(mode="after")
+    def _has_a_task_for_each_cell(self) -> "StudySpec":
+        for values, location in self._listed_cells():
+            if self.find_task(values) is None:
+                wanted = str(self._task_values(values)).replace("=", ": ")
+                message = f"this cell has no task; add one to `tasks`, with `when: {{{wanted}}}`."
+                raise ConfigError(message, *location)
+        return self
+
+    def _task_values(self, cell: Mapping[str, str]) -> Cell:
+        return Cell({name: cell[name] for name in self.names("task")})
 
     def _check_roles(self) -> None:
         super()._check_roles()
         for name, factor in self.factors.items():
             if not factor.values:
                 raise ConfigError(f"the factor {name!r} has no 'values'; list them.", "factors", name)
+        for number, task in enumerate(self.tasks):
+            if task.when:
+                self._check_values(task.when, ("tasks", number, "when"), whole=False)
+        check_tasks(self.tasks, self.factors, self.names("task"))
 
     def _listed_cells(self) -> list[tuple[dict[str, str], _Location]]:
         planned = [(cell.factors, ("cells", index, "factors")) for index, cell in enumerate(self.cells)]

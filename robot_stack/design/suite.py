@@ -37,9 +37,16 @@ def trial_cells(spec: StudySpec) -> list[Cell]:
 
 
 def trial_slots(spec: StudySpec) -> list[Slot]:
-    """Rounds of one trial in each cell."""
-    cells = trial_cells(spec)
-    return [Slot(cell, index) for index in range(spec.trials_per_cell) for cell in cells]
+    """Rounds of one trial in each cell. A trial with a held-out instruction follows that of its scene."""
+    cells, repeats = trial_cells(spec), spec.trials_per_held_out_instruction
+    reworded = {cell: repeats * len(spec.task_for(cell).held_out_instructions) for cell in cells}
+    return [
+        Slot(cell, index, held_out)
+        for index in range(max([spec.trials_per_cell, *reworded.values()]))
+        for cell in cells
+        for held_out, count in ((False, spec.trials_per_cell), (True, reworded[cell]))
+        if index < count
+    ]
 
 
 def grade_of(spec: StudySpec, cell: Mapping[str, str]) -> Grade | None:

@@ -8,7 +8,8 @@ import numpy as np
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
-from robot_stack.datasets.steps import MAIN_IMAGE, Observation
+from robot_stack.datasets.steps import Observation
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.policies.kinds import find_kind
 from robot_stack.policies.protocol import Policy, offers_rtc
 

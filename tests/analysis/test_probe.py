@@ -194,7 +194,7 @@ def test_a_second_task_factor_is_ranked_but_does_not_dilute_the_figure(study):
         held_out=[],
     )
     for cell in cells:
-        record(study, cell, instruction=study.spec.instruction_for(cell))
+        record(study, cell, instruction=study.spec.task_for(cell).instructions[0])
     policy = Scripted(lambda seen: by_view(seen) + 0.5 * ("slowly" in seen.instruction))
     result = probe_policy(policy, plan_probe(study.store))
     assert (list(result.effects_mm), result.figure) == (["viewpoint", "pace", "object"], 1)

@@ -52,7 +52,7 @@ def test_the_handshake_refuses_another_rate_other_cameras_and_other_actions(stud
 
 @pytest.mark.parametrize(("gripper", "wrong"), [((0, 1), False), ((0.07, -1), True), ((0, 0.1 / 0.07), True)])
 def test_the_check_passes_a_faithful_policy_and_catches_a_wrong_gripper(cli, trained, gripper, wrong):
-    demos = [align(each, 10, each.info.camera) for each in trained.store.demos()]
+    demos = [align(each, 10) for each in trained.store.demos()]
     states, actions = (
         np.concatenate([each.states for each in demos]),
         [each.actions[row:] for each in demos for row in range(len(each.states))],

@@ -10,7 +10,8 @@ from running import run
 
 from robot_stack.cli.main import app
 from robot_stack.core import extras
-from robot_stack.design.spec import AutoBridge, Factor, QualityLimits
+from robot_stack.design.spec import AutoBridge, Factor, QualityLimits, StudySpec
+from robot_stack.design.task import Task
 from robot_stack.design.tasks.pick_and_place import PickAndPlace, SceneLayout
 from robot_stack.drivers import table
 from robot_stack.drivers.rig_file import RigFile
@@ -128,7 +129,10 @@ DRIVERS = [
 @pytest.mark.parametrize(
     ("page", "models"),
     [
-        ("reference/study.md", [PickAndPlace, Factor, SceneLayout, QualityLimits, AutoBridge]),
+        (
+            "reference/study.md",
+            [StudySpec, PickAndPlace, Task, Factor, SceneLayout, QualityLimits, AutoBridge],
+        ),
         ("reference/rig.md", [RigFile, *DRIVERS, PedalSpec, EmulationSpec, EmulatedCamera, InjectedFault]),
     ],
 )
@@ -138,9 +142,11 @@ def test_every_key_is_documented_with_its_default(page, models):
     )
     for model in models:
         for key, field in model.model_fields.items():
-            default = list(field.default) if isinstance(field.default, tuple) else field.default
+            default = field.get_default(call_default_factory=True)
+            default = list(default) if isinstance(default, tuple) else default
             default = (
                 str(default).lower() if isinstance(default, bool) else getattr(default, "driver", default)
             )
-            shown = "required" if field.is_required() else "none" if default in (None, []) else f"`{default}`"
+            is_empty = default in (None, [], {}, "")
+            shown = "required" if field.is_required() else "none" if is_empty else f"`{default}`"
             assert (key, "see below" if key == "quality" else shown) in rows

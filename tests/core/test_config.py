@@ -71,7 +71,7 @@ def test_values_that_yaml_would_take_for_numbers_stay_text(study):
 
 def test_an_instruction_is_no_format_string(study):
     spec = edit(study, instruction="100% of the {object} } %s").spec
-    assert spec.instruction_for(spec.held_out_cells[0]) == "100% of the tissue bag } %s"
+    assert spec.task_for(spec.held_out_cells[0]).instructions == ("100% of the tissue bag } %s",)
 
 
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -69,11 +69,11 @@ def test_lerobot_holds_the_steps_the_statistics_and_the_manifest(run, demos, out
     summary = json.loads(run("lerobot", "--json").out)
     joints, rows = [], []
     for index, episode in enumerate(demos.store.demos()):
-        steps, table = align(episode, 5, episode.info.camera), table_of(out, index)
+        steps, table = align(episode, 5), table_of(out, index)
         np.testing.assert_allclose(table["action"], steps.actions, atol=1e-6)
         np.testing.assert_allclose(table["observation.state"], steps.states, atol=1e-6)
         np.testing.assert_allclose(np.diff(table["timestamp"]), 0.2, atol=1e-5)
-        images = np.array(list(episode.images(episode.info.camera, steps.frame_rows)), float)
+        images = np.array(list(steps.frames("main")), float)
         assert np.abs(frames_of(out, index) - images).mean() < 5
         joints.append((steps.states, steps.actions))
         rows += table["index"]
@@ -102,11 +102,11 @@ def test_aloha_is_trimmed_and_flags_a_still_joint(run, demos, out):
     origin, episode = json.loads((out / "export.json").read_text())["episodes"][1], demos.store.demos()[1]
     assert (origin["source"], origin["tags"]) == (episode.info.id, episode.info.tags)
     assert origin["trim"][0] > 5
-    steps, kept = align(episode, 5, "right"), slice(*origin["trim"])
+    steps, kept = align(episode, 5, {"main": "right"}), slice(*origin["trim"])
     with h5py.File(out / "episode_1.hdf5") as file:
         assert file.attrs["instruction"] == episode.info.instruction
         np.testing.assert_allclose(file["action"], steps.actions[kept], atol=1e-6)
-        images = list(episode.images("right", steps.frame_rows[kept]))
+        images = list(steps.select(kept).frames("main"))
         np.testing.assert_array_equal(file["observations/images/main"], images)
     shutil.rmtree(out)
     assert json.loads(run("aloha", "--json", "--keep-idle").out)["trimmed_steps"] == 0

@@ -124,8 +124,8 @@ def recorded():
     """States, action chunks, images and instructions. The fixture has no idle ends."""
     parts = []
     for episode in Study.open(FIXTURE).store.demos():
-        steps = align(episode, 5, episode.info.camera)
-        images = list(episode.images(episode.info.camera, steps.frame_rows))
+        steps = align(episode, 5)
+        images = list(steps.frames("main"))
         texts = [episode.info.instruction] * len(images)
         parts.append((steps.states, chunks_of(steps.actions, HORIZON), images, texts))
     return map(np.concatenate, zip(*parts, strict=True))

@@ -63,7 +63,7 @@ def episodes(root):
 
 
 def steps_of(episode):
-    return align(episode, episode.info.origin.rate_hz, episode.info.camera)
+    return align(episode, episode.info.origin.rate_hz)
 
 
 def assert_holds(episode, seed):
@@ -71,7 +71,7 @@ def assert_holds(episode, seed):
     steps = steps_of(episode)
     np.testing.assert_array_equal(steps.states[:, :7], motion(seed)[0])
     np.testing.assert_array_equal(steps.actions, motion(seed)[1])
-    for step, image in enumerate(episode.images(episode.info.camera, steps.frame_rows)):
+    for step, image in enumerate(steps.frames("main")):
         np.testing.assert_allclose(image[4, 20], RED, atol=8)
         np.testing.assert_allclose(image[28, 20], grey(seed, step), atol=4)
 
@@ -180,7 +180,7 @@ def test_export_then_import_returns_the_demos(run, cli, source, root, tmp_path, 
     for old, new in zip(study.store.demos(), episodes(root), strict=True):
         for key in ("tags", "instruction", "camera", "robot", "columns"):
             assert getattr(new.info, key) == getattr(old.info, key)
-        before = align(old, study.design.rate_hz, old.info.camera)
+        before = align(old, study.design.rate_hz)
         np.testing.assert_array_equal(steps_of(new).actions, before.actions.astype(np.float32))
     design = Study.open(root).design
     assert (design.names("task"), design.camera_factor, design.rate_hz) == (["object"], "viewpoint", 5)
@@ -388,7 +388,7 @@ def test_a_planned_study_gives_its_spellings_and_instruction(run, tagged, root):
     assert "passed over remark" in run(*table, "--tag", "Viewpoint=Left").err
     first, second = (each.info for each in study.store.demos())
     assert first.tags == second.tags == {"object": "tissue_bag", "viewpoint": "left"}
-    assert (first.index, second.index, first.instruction) == (0, 1, study.spec.instruction_for(first.cell))
+    assert (first.index, second.index, first.instruction) == (0, 1, study.spec.instruction_for(first.slot))
 
 
 def test_an_import_resumes_skips_and_can_be_undone(run, source, root):

@@ -76,16 +76,14 @@ def test_the_importer_reads_a_folder_of_episodes(checkout, tmp_path):
 
 WAVING = """
 from robot_stack.design.spec import StudySpec
+from robot_stack.design.task import Task
 
 
 class Wave(StudySpec):
     greeting: str
 
-    def instruction_for(self, cell):
-        return f"wave {cell['side']} and say {self.greeting}"
-
-    def set_up_text(self, cell, scene):
-        return "Clear the table."
+    def find_task(self, cell):
+        return Task(instructions=[f"wave {{side}} and say {self.greeting}"], set_up="Clear the table.")
 """
 RECORD_ONE = """
 import sys

@@ -25,7 +25,8 @@ LAB = ROOT / "tests" / "fixtures" / "lab"
 def edit(study, *, scene=None, **changes):
     path = study.root / "study.yaml"
     content = yaml.safe_load(path.read_text()) | changes
-    content["scene"] |= scene or {}
+    if scene:
+        content["scene"] |= scene
     path.write_text(yaml.safe_dump(content, sort_keys=False))
     return Study.open(study.root)
 

@@ -11,8 +11,8 @@ from robot_stack.datasets.study import Study
 from robot_stack.datasets.tables.spelling import Spelling
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import TagColumns
+from robot_stack.design.names import MAX_NAME_LENGTH
 from robot_stack.design.plan import Slot
-from robot_stack.design.spec import MAX_NAME_LENGTH
 
 _Values = Mapping[str, Sequence[str]]
 
@@ -64,8 +64,10 @@ def bridge_automatically(study: Study, cameras: Collection[str]) -> str | None:
     spec = study.spec
     if spec.auto_bridge is None or not spec.names("nuisance"):
         return None
-    views = study.store.known_values()[spec.camera_factor]
-    absent = [Cell({spec.camera_factor: name}) for name in views if name not in cameras]
+    factor = spec.camera_factor or ""
+    absent = [
+        Cell({factor: name}) for name in study.store.known_values().get(factor, ()) if name not in cameras
+    ]
     target, left = spec.auto_bridge.target_nmi, max(0, spec.auto_bridge.budget - study.log.bridges().total())
     proposal = propose(of_study(study, absent), left, target)
     if left and (groups := proposal.after.components) > 1:

@@ -73,7 +73,7 @@ def check_unchanged(spec: StudySpec, rig: RigSpec, trials: Iterable[TrialEpisode
         now = _SetUp(
             robot=rig.robot,
             scene=spec.trial_scene(slot),
-            instruction=spec.instruction_for(slot.cell),
+            instruction=spec.instruction_for(slot),
             calibration=calibration,
             conditions=conditions,
         )

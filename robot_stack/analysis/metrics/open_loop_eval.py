@@ -11,7 +11,8 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Floats, Joints
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.steps import MAIN_IMAGE, align, build_observation
+from robot_stack.datasets.steps import align, build_observation
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.policies.protocol import Policy
 from robot_stack.robot.joints import JointLayout
 
@@ -73,9 +74,9 @@ def evaluate_open_loop(policy: Policy, episodes: Sequence[EpisodeFile], listener
     for episode in episodes:
         episode.check_piper("shown to a policy")
         info = episode.info
-        steps = align(episode, manifest.rate_hz, info.camera)
+        steps = align(episode, manifest.rate_hz)
         rows, chunks = _evenly_spaced(len(steps.states), _MAX_CHUNKS), {}
-        for row, image in zip(rows, episode.images(info.camera, steps.frame_rows[rows]), strict=True):
+        for row, image in zip(rows, steps.select(rows).frames(MAIN_IMAGE), strict=True):
             state = steps.states[row]
             observation = build_observation(
                 {MAIN_IMAGE: image}, state, info.instruction, manifest.image_size, manifest.resize

@@ -13,7 +13,7 @@ from robot_stack.datasets.catalogue import SHORT_ID
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.tables import read_table
 from robot_stack.datasets.tables.spelling import Spelling, name_key
-from robot_stack.design.spec import MAX_NAME_LENGTH
+from robot_stack.design.names import MAX_NAME_LENGTH
 
 RUBRIC = {
     "0": "It attempts what it was told, whether or not it succeeds.",

@@ -13,7 +13,8 @@ from robot_stack.core.types import Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import MAIN_IMAGE, Observation, active_steps, align, build_observation
+from robot_stack.datasets.steps import Observation, active_steps, align, build_observation
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.design.spec import Design
 from robot_stack.design.tasks.pick_and_place import PickAndPlace
 from robot_stack.robot.grasp import grasp_row
@@ -131,14 +132,14 @@ def _cases(
 
 def _moments_of(demo: EpisodeFile, rate_hz: float) -> list[Moment]:
     """The approach runs from the first motion until the gripper first closes. With none, this gives []."""
-    steps = align(demo, rate_hz, demo.info.camera)
+    steps = align(demo, rate_hz)
     grasp = grasp_row(steps.actions[:, demo.info.joints.grippers[0]])
     if grasp is None:
         return []
     approach = range(active_steps(steps.states, steps.actions, rate_hz, demo.info.joints).start, grasp)
     if len(approach) < len(APPROACH_SHARES):
         return []
-    stamps_ns = demo.frame_stamps_ns(demo.info.camera)[steps.frame_rows]
+    stamps_ns = demo.frame_stamps_ns(demo.info.camera)[steps.frame_rows[MAIN_IMAGE]]
     rows = (approach[round(share * len(approach))] for share in APPROACH_SHARES)
     return [
         Moment(demo, steps.states[row], int(stamps_ns[row]), (approach.stop - row) / rate_hz) for row in rows

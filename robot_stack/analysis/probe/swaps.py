@@ -55,8 +55,8 @@ class Swaps:
     def _other_instructions(self, demo: EpisodeFile, factor: str) -> list[str]:
         cell, own = demo.info.cell, demo.info.instruction
         others = [cell.replacing(factor, value) for value in self._values[factor] if value != cell[factor]]
-        if isinstance(self._design, StudySpec) and own == self._design.instruction_for(cell):
-            worded = [self._design.instruction_for(other) for other in others]
+        if isinstance(self._design, StudySpec) and self._design.reword(own, cell, cell):
+            worded = [self._design.reword(own, cell, other) or own for other in others]
         else:
             worded = [self._instructions.get(self._task(other), own) for other in others]
         return [each for each in worded if each != own]

@@ -28,7 +28,7 @@ class ExportClip:
 
     @classmethod
     def of(cls, view: CameraView, rate_hz: float, *, keep_idle: bool) -> "ExportClip":
-        steps = align(view.episode, rate_hz, view.camera)
+        steps = align(view.episode, rate_hz, {view.camera: view.camera})
         count = len(steps.states)
         if not count:
             raise InputError(
@@ -37,7 +37,7 @@ class ExportClip:
         joints = view.episode.info.joints
         kept = range(count) if keep_idle else active_steps(steps.states, steps.actions, rate_hz, joints)
         states, actions = (values[kept].astype(np.float32) for values in (steps.states, steps.actions))
-        return cls(view, states, actions, steps.frame_rows[kept], kept, count)
+        return cls(view, states, actions, steps.frame_rows[view.camera][kept], kept, count)
 
     def __len__(self) -> int:
         return len(self.kept)

@@ -10,7 +10,8 @@ from robot_stack.datasets.importers.tag_table import INSTRUCTION
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.tables.spelling import Spelling
 from robot_stack.design.cell import Cell
-from robot_stack.design.spec import MAX_NAME_LENGTH
+from robot_stack.design.names import MAX_NAME_LENGTH
+from robot_stack.design.plan import Slot
 
 
 def label(
@@ -55,4 +56,5 @@ def match_study(demos: Iterable[ImportedDemo], study: Study) -> Iterator[Importe
         cell = study.store.check_tags(
             tags, location, "give --tag {}=VALUE, or fill in that column with --tags"
         )
-        yield replace(demo, tags=cell, instruction=demo.instruction or study.spec.instruction_for(cell))
+        instruction = demo.instruction or study.spec.instruction_for(Slot(cell, 0))
+        yield replace(demo, tags=cell, instruction=instruction)

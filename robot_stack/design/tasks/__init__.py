@@ -5,6 +5,7 @@ import pkgutil
 from robot_stack.design.spec import Design, StudySpec
 
 TASKS = {
+    "custom": "robot_stack.design.spec:StudySpec",
     "pick_and_place": "robot_stack.design.tasks.pick_and_place:PickAndPlace",
 }
 

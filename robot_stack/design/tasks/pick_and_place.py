@@ -1,12 +1,8 @@
 """The paper's task: put the named object on the plate. Scenes are drawn from the study's seed."""
 
-import hashlib
 import itertools
-import json
 import math
-import random
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
@@ -14,14 +10,16 @@ from pydantic import Field, model_validator
 from robot_stack.core.config import ConfigError, Settings
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.design.cell import Cell
+from robot_stack.design.names import Name, placeholders
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import PLATE_RADIUS_M, Placement, Scene
-from robot_stack.design.spec import Name, StudySpec
+from robot_stack.design.seeding import seeded
+from robot_stack.design.spec import StudySpec
+from robot_stack.design.task import MAX_TEXT_LENGTH, Task
 
 Coordinate = Annotated[float, Field(ge=-2, le=2)]
 Spot = tuple[Coordinate, Coordinate]
 
-_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _PLATE_CLEARANCE_M = PLATE_RADIUS_M + 0.028
 _OBJECT_CLEARANCE_M = 0.067
 _MAX_DRAWS = 200
@@ -42,18 +40,26 @@ class SceneLayout(Settings):
 class PickAndPlace(StudySpec):
     target_factor: Name
     background_factor: Name | None = Field(default=None, validation_alias="cloth_factor")
-    instruction: str = Field(min_length=1, max_length=1000)
+    instruction: str = Field(default="", min_length=1, max_length=MAX_TEXT_LENGTH)
+    """Short for `tasks` with one entry that has one phrasing."""
     scene: SceneLayout
+    trial_limit_s: float = Field(default=8, gt=0, le=3600)
 
     @property
     def targets(self) -> tuple[str, ...]:
         return self.factors[self.target_factor].values
 
-    def instruction_for(self, cell: Mapping[str, str]) -> str:
-        return _PLACEHOLDER.sub(lambda found: cell[found[1]].replace("_", " "), self.instruction)
+    def find_task(self, cell: Mapping[str, str]) -> Task | None:
+        return (
+            super().find_task(cell) if self.tasks else Task.model_construct(instructions=(self.instruction,))
+        )
+
+    def task_name(self, cell: Mapping[str, str]) -> str:
+        return cell[self.target_factor]
 
     def set_up_text(self, cell: Cell, scene: Scene | None) -> str:
-        return f"Lay out {scene.describe()}." if scene else ""
+        layout = f"Lay out {scene.describe()}. " if scene else ""
+        return (layout + super().set_up_text(cell, scene)).strip()
 
     def demo_scene(self, slot: Slot, attempt: int = 0) -> Scene:
         return _draw(self, slot, f"demo {attempt}", also=())
@@ -62,20 +68,6 @@ class PickAndPlace(StudySpec):
         """The decoy is always on the table. No demo has the same jitter."""
         decoy = self.decoy_for(slot.cell)
         return _draw(self, slot, "trial", also=[decoy] if decoy else [])
-
-    def decoy_for(self, cell: Cell) -> str | None:
-        """The wrong object that the cell's nuisance values go with most in the base cells.
-
-        In a base cell no wrong object may go with them, and the first other target stands in. There is no
-        decoy when the base cells have no other target.
-        """
-        target, counts = self.target_factor, self.base_cells
-        rivals = [other for other in counts if other[target] != cell[target]]
-
-        def likeness(other: Cell) -> tuple[int, int]:
-            return sum(other[name] == cell[name] for name in self.names("nuisance")), counts[other]
-
-        return max(rivals, key=likeness)[target] if rivals else None
 
     def scene_cautions(self, demo_scenes: Iterable[Scene]) -> Iterator[str]:
         spots, moved = dict(zip(self.targets, self.scene.spots_m, strict=False)), 0
@@ -103,7 +95,17 @@ class PickAndPlace(StudySpec):
         self._check_factor_keys("target_factor", "background_factor")
         if self.factors[self.target_factor].kind != "task":
             raise ConfigError(f"the target {self.target_factor!r} must have `kind: task`.", "target_factor")
-        mentioned = _PLACEHOLDER.findall(self.instruction)
+        if not (self.camera_factor or self.images or self.camera_positions):
+            raise ConfigError("the key 'camera_factor' is missing; add it, or name the cameras in `images`.")
+        if self.tasks and self.instruction:
+            raise ConfigError("`tasks` has the instructions already; remove this key.", "instruction")
+        if not self.tasks:
+            self._check_instruction()
+
+    def _check_instruction(self) -> None:
+        if not self.instruction:
+            raise ConfigError("the key 'instruction' is missing; add it.")
+        mentioned = placeholders(self.instruction)
         for name in mentioned:
             if name not in self.factors:
                 raise ConfigError(unknown("factor", name, self.factors), "instruction")
@@ -112,13 +114,8 @@ class PickAndPlace(StudySpec):
             raise ConfigError(message, "instruction")
 
 
-def _seeded(*key: object) -> Callable[[], float]:
-    """Python promises the same `random()` sequence in every release, and nothing of its other methods."""
-    return random.Random(int.from_bytes(hashlib.sha256(json.dumps(key).encode()).digest(), "big")).random
-
-
 def _draw(spec: PickAndPlace, slot: Slot, purpose: str, also: Collection[str]) -> Scene:
-    draw = _seeded(spec.seed, purpose, sorted(slot.cell.items()), slot.index)
+    draw = seeded(spec.seed, purpose, sorted(slot.cell.items()), slot.index)
     layout = spec.scene
     target = slot.cell[spec.target_factor]
 
@@ -131,7 +128,7 @@ def _draw(spec: PickAndPlace, slot: Slot, purpose: str, also: Collection[str]) -
     elif layout.placement == "shuffled":
         # The cell has no say, so all cells get the same layouts, and each object takes each spot in turn.
         shuffle, turn = divmod(slot.index, len(spots))
-        order = _seeded(spec.seed, "spots", shuffle)
+        order = seeded(spec.seed, "spots", shuffle)
         spots.sort(key=lambda _: order())
         spots = spots[turn:] + spots[:turn]
 

@@ -13,6 +13,7 @@ from robot_stack.core.types import Integers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.pi0_transforms import NormStats, Pi0Transforms, stroke_of
 from robot_stack.datasets.steps import AlignedSteps, active_steps, align, chunks_of
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.pi0.prompt import PromptTokenizer
 
@@ -43,7 +44,7 @@ class Pi0Examples:
         self._images = np.memmap(cache, np.uint8, "w+", shape=(len(self._states), size, size, 3))
         for episode, each in zip(episodes, steps, strict=True):
             prompt = tokenizer.tokens(episode.info.instruction)
-            for image in episode.images(episode.info.camera, each.frame_rows):
+            for image in each.frames(MAIN_IMAGE):
                 self._images[len(self._prompts)] = fit_square_as_openpi(image, size)
                 self._prompts.append(prompt)
 
@@ -66,6 +67,6 @@ class Pi0Examples:
 
 
 def _active(episode: EpisodeFile, rate_hz: float) -> AlignedSteps:
-    steps = align(episode, rate_hz, episode.info.camera)
+    steps = align(episode, rate_hz)
     kept = active_steps(steps.states, steps.actions, rate_hz, episode.info.joints)
-    return AlignedSteps(steps.states[kept], steps.actions[kept], steps.frame_rows[kept])
+    return steps.select(np.asarray(kept))

@@ -13,7 +13,8 @@ from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.core.types import Joints
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats, Pi0Transforms
-from robot_stack.datasets.steps import MAIN_IMAGE, Observation
+from robot_stack.datasets.steps import Observation
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.pi0.prompt import TOKENIZER_FILE, PromptTokenizer
 from robot_stack.policies.pi0.sampling import sample

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robot_stack.datasets.manifest import IMAGE_KEY
-from robot_stack.datasets.steps import MAIN_IMAGE, Observation
+from robot_stack.datasets.steps import Observation
+from robot_stack.design.image_slots import MAIN_IMAGE
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from robot_stack.core.images import fit_square
 from robot_stack.core.types import Image, Joints
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import MAIN_IMAGE, Observation
+from robot_stack.datasets.steps import Observation
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.vision.encoders import Vectors

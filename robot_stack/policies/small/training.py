@@ -12,8 +12,9 @@ from robot_stack.core.types import Image
 from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import MAIN_IMAGE, align, aligned_steps, chunks_of
+from robot_stack.datasets.steps import align, aligned_steps, chunks_of
 from robot_stack.datasets.study import Study
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.small import checkpoint
 from robot_stack.policies.small.network import Network, embed_instruction
@@ -49,7 +50,7 @@ class Examples:
         joints = episodes[0].info.joints
         images, states, texts, chunks, approach = [], [], [], [], []
         for episode in episodes:
-            info, steps = episode.info, align(episode, rate_hz, episode.info.camera)
+            info, steps = episode.info, align(episode, rate_hz)
             rows = np.arange(0, len(steps.states), stride)
             observed = aligned_steps(episode, rate_hz, config.image_size, stride=stride)
             images += [each.images[MAIN_IMAGE] for each, _ in observed]

@@ -135,13 +135,13 @@ def _run_on(rig: Rig, rate_hz: float, *, real_time: bool, **job: Any) -> Run:
 
 
 def _check_cameras(study: Study, rig: Rig, cells: Iterable[Cell]) -> None:
-    factor = study.spec.camera_factor
     for cell in cells:
-        if cell[factor] not in rig.cameras:
-            raise InputError(
-                f"The study needs a camera named {cell[factor]!r}, and the rig has {', '.join(rig.cameras)}; "
-                f"add it to a rig file, or take that {factor} out of study.yaml and log.jsonl."
-            )
+        for camera in [*study.spec.cameras_for(cell).values(), *study.spec.camera_positions]:
+            if camera not in rig.cameras:
+                raise InputError(
+                    f"The study needs a camera named {camera!r}, and the rig has {', '.join(rig.cameras)}; "
+                    "add it to a rig file, or take it out of study.yaml and log.jsonl."
+                )
 
 
 def _by_name(arguments: Sequence[str], flag: str) -> dict[str, str | None]:

@@ -6,9 +6,9 @@ from pydantic import Field
 
 from robot_stack.analysis.metrics.stopping_rule import StopAdvice
 from robot_stack.core.records import Record
-from robot_stack.design.cell import Cell
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Scene
-from robot_stack.design.spec import StudySpec
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.operator_input import Key
 
@@ -36,7 +36,11 @@ class SessionStatus(Record):
     """The keys that the session would accept."""
     tags: dict[str, str] = Field(default_factory=dict)
     instruction: str = ""
-    camera: str = ""
+    set_up: str = ""
+    success: str = ""
+    """The task's own sentence on what counts as a success."""
+    cameras: tuple[str, ...] = ()
+    """Those that the policy sees."""
     scene: Scene | None = None
     changes: tuple[str, ...] = ()
     """The factors whose values differ from the previous episode's."""
@@ -47,9 +51,16 @@ class SessionStatus(Record):
     result: EpisodeResult | None = None
     stopping: StopAdvice | None = None
 
-    def with_episode(self, spec: StudySpec, cell: Cell, **details: object) -> "SessionStatus":
-        instruction, camera = spec.instruction_for(cell), cell[spec.camera_factor]
-        return self.model_copy(update=dict(details, tags=dict(cell), instruction=instruction, camera=camera))
+    def with_episode(self, context: SessionContext, slot: Slot, **details: object) -> "SessionStatus":
+        spec, task = context.study.spec, context.study.spec.task_for(slot.cell)
+        episode = {
+            "tags": dict(slot.cell),
+            "instruction": spec.instruction_for(slot),
+            "set_up": task.set_up,
+            "success": task.success,
+            "cameras": tuple(context.image_slots(slot.cell).values()),
+        }
+        return self.model_copy(update=episode | details)
 
 
 class Prompt(Record):

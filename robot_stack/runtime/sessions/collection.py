@@ -50,10 +50,8 @@ class CollectionSession:
 
     @property
     def title(self) -> str:
-        cell = self._slot.cell
-        return (
-            f'Demo {self._queue.done + 1} of {self._queue.goal}: {cell}: "{self._spec.instruction_for(cell)}"'
-        )
+        instruction = self._spec.instruction_for(self._slot)
+        return f'Demo {self._queue.done + 1} of {self._queue.goal}: {self._slot.cell}: "{instruction}"'
 
     @property
     def set_up(self) -> str:
@@ -76,8 +74,8 @@ class CollectionSession:
         if stage == "done":
             return progress
         return progress.with_episode(
-            self._spec,
-            self._slot.cell,
+            self._context,
+            self._slot,
             keys=() if self._auto or stage == "saving" else ("keep", "redo"),
             scene=self._request.scene,
             changes=tuple(queue.changes_for(self._slot)),

@@ -68,7 +68,7 @@ class EvaluationSession:
     def title(self) -> str:
         assert self._rollout is not None
         cell, number = self._rollout.slot.cell, self._total - len(self._remaining) + 1
-        instruction = self._context.study.spec.instruction_for(cell)
+        instruction = self._context.study.spec.instruction_for(self._rollout.slot)
         return f'Trial {number} of {self._total}, for {self._rollout.code}: {cell}: "{instruction}"'
 
     @property
@@ -92,8 +92,8 @@ class EvaluationSession:
         if rollout is None:
             return progress
         return progress.with_episode(
-            self._context.study.spec,
-            rollout.slot.cell,
+            self._context,
+            rollout.slot,
             keys=_KEYS.get(stage, ()) if self._context.rig.is_attended else (),
             scene=rollout.scene,
             code=rollout.code,

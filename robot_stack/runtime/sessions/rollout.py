@@ -13,7 +13,7 @@ from robot_stack.core.types import Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import Outcome, Trial
 from robot_stack.datasets.recorder import EpisodeRecorder, SessionContext
-from robot_stack.datasets.steps import MAIN_IMAGE, Observation, build_observation
+from robot_stack.datasets.steps import Observation, build_observation
 from robot_stack.design.plan import Slot
 from robot_stack.policies.execution import ChunkExecutor
 from robot_stack.policies.protocol import Policy, offers_rtc
@@ -57,7 +57,7 @@ class Rollout:
         self._detector = SuccessDetector(self.scene)
         self._recorder: EpisodeRecorder | None = None
         self._states: list[Joints] = []
-        self._frame: Frame | None = None
+        self._frames: dict[str, Frame] = {}
         self._waited_ns = self._last_ns = self._now_ns = 0
 
     @property
@@ -78,7 +78,10 @@ class Rollout:
         self._last_ns, self._now_ns = self._now_ns or readings.now_ns, readings.now_ns
         self._detector.update(readings)
         self._states += [sample.position for sample in readings.states]
-        frame = self._frame = next(reversed(readings.frames[recorder.camera]), self._frame)
+        slots = recorder.image_slots
+        self._frames |= {
+            slot: readings.frames[name][-1] for slot, name in slots.items() if readings.frames[name]
+        }
 
         out_of_time = readings.now_ns - recorder.start_ns - self._waited_ns >= to_ns(
             self._context.study.spec.trial_limit_s
@@ -93,13 +96,13 @@ class Rollout:
             and readings.now_ns - recorder.start_ns > to_ns(_STREAMS_WITHIN_S)
         ):
             self.void = "it ended before the arm and every camera had been heard"
-        if self.ended or frame is None or not self._states:
+        if self.ended or len(self._frames) < len(slots) or not self._states:
             return None
 
         def observe() -> Observation:
-            image, manifest = decode_jpeg(frame.jpeg), self._policy.manifest
+            manifest = self._policy.manifest
             return build_observation(
-                {MAIN_IMAGE: image},
+                {slot: decode_jpeg(self._frames[slot].jpeg) for slot in slots},
                 self._states[-1],
                 recorder.instruction,
                 manifest.image_size,
@@ -155,4 +158,5 @@ class Rollout:
             rtc=offers_rtc(self._policy),
             waited_s=self._waited_ns / NS_PER_S,
             table_height_m=floor_m,
+            held_out_instruction=self.slot.held_out_instruction,
         )

@@ -17,7 +17,7 @@ from robot_stack.robot.config.rig import RigSpec
 def remaining_trials(study: Study, names: Collection[str], secret: str = "") -> list[tuple[str, Slot]]:
     """The suite less the trials on disk. All policies run a scene, in an order that `secret` shuffles."""
     done = {
-        (each.recorded.policy, Slot(Cell(each.tags), each.index))
+        (each.recorded.policy, Slot(Cell(each.tags), each.index, each.recorded.held_out_instruction))
         for each in study.store.kept(study.paths.trials)
     }
     shuffle = random.Random(secret).sample

@@ -6,6 +6,7 @@ from typing import Literal
 from robot_stack.core.errors import InputError, check_choice
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.design.cell import Cell
+from robot_stack.design.names import words_of
 from robot_stack.design.spec import Design, StudySpec
 
 
@@ -25,8 +26,8 @@ def swapped_factor(design: Design, asked: str | None, kind: Literal["task", "nui
 def reworded(design: Design, demo: EpisodeFile, cell: Cell, factor: str) -> str:
     """The demo's instruction for the new `cell`. The actions stay, so it must name what they now reach."""
     info = demo.info
-    if isinstance(design, StudySpec) and info.instruction == design.instruction_for(info.tags):
-        return design.instruction_for(cell)
+    if isinstance(design, StudySpec) and (worded := design.reword(info.instruction, info.tags, cell)):
+        return worded
     old, new = (words_of(each[factor]) for each in (info.tags, cell))
     pattern = r"[\s_]+".join(map(re.escape, old.split()))
     text, found = re.subn(rf"(?<!\w){pattern}(?!\w)", lambda _: new, info.instruction, flags=re.IGNORECASE)
@@ -36,7 +37,3 @@ def reworded(design: Design, demo: EpisodeFile, cell: Cell, factor: str) -> str:
             "change it with `robot-stack episodes retag --instruction`."
         )
     return text
-
-
-def words_of(value: str) -> str:
-    return value.replace("_", " ")

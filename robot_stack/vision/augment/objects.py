@@ -17,9 +17,10 @@ from robot_stack.core.types import Floats
 from robot_stack.core.workers import Workers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.study import Study
+from robot_stack.design.names import words_of
 from robot_stack.vision.augment.compositing import Cutout
 from robot_stack.vision.augment.episode import AugmentedEpisode, Episodes, sources_of, stable_random
-from robot_stack.vision.augment.instructions import reworded, swapped_factor, words_of
+from robot_stack.vision.augment.instructions import reworded, swapped_factor
 from robot_stack.vision.augment.masking import MaskRequest, Models, compute_masks
 from robot_stack.vision.augment.prompts import Clicks, grasp_point_m, seen_at
 from robot_stack.vision.augment.run import Job

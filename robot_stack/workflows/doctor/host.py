@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_stack.datasets.steps import MAIN_IMAGE, build_observation
+from robot_stack.datasets.steps import build_observation
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.policies.serving.client import NoManifestError, RemotePolicy
 from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.kinematics import HOME

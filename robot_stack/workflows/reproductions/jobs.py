@@ -10,6 +10,7 @@ from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.design.plan import Slot
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.demo_queue import FixedQueue
@@ -71,7 +72,9 @@ def train_and_evaluate(root: Path, condition: Condition) -> None:
 def _by_camera(
     study: Study, slots: Iterable[Slot], all_cameras: Collection[Slot] = ()
 ) -> dict[str | None, list[Slot]]:
-    return group_by(slots, lambda slot: None if slot in all_cameras else slot.cell[study.spec.camera_factor])
+    return group_by(
+        slots, lambda slot: None if slot in all_cameras else study.spec.cameras_for(slot.cell)[MAIN_IMAGE]
+    )
 
 
 def _run(session: Session, context: SessionContext) -> None:

@@ -62,6 +62,6 @@ export function cameraViews(names, isReal, signal) {
     elements: views.map((each) => each.element),
     referenceSwitch: h("label", box, " Overlay the reference image"),
     update: (session, spots, isSettingUp, healths) =>
-      names.forEach((name, number) => views[number].update(name === session.camera, spots[name] ?? [], isSettingUp, healths[number])),
+      names.forEach((name, number) => views[number].update(session.cameras.includes(name), spots[name] ?? [], isSettingUp, healths[number])),
   };
 }

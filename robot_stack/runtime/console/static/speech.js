@@ -17,7 +17,7 @@ function announcement({ session, prompt, fault }) {
   if (prompt.stage !== "ready") return "";
   if (session.is_repeat) return `The same scene again, for ${session.code}.`;
   const changes = session.changes.map((name) => `Change the ${name} to ${session.tags[name]}. `).join("");
-  return `${changes}Number ${session.done + 1}: ${session.instruction}. ${session.camera} camera.`;
+  return `${changes}Number ${session.done + 1}: ${session.instruction}. ${session.cameras[0]} camera.`;
 }
 
 export function speechSwitch(signal) {
