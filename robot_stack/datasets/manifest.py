@@ -4,13 +4,14 @@ People write manifests by hand for other servers, so an unknown key is an error.
 """
 
 import hashlib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, field_validator
 
 from robot_stack.core import files
 from robot_stack.core.config import Settings
@@ -18,6 +19,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.records import parse_record
 from robot_stack.datasets.paths import StudyPaths
 from robot_stack.design.cell import Cell
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.design.spec import Design
 from robot_stack.robot.joints import PIPER_JOINTS, JointLayout
 
@@ -29,6 +31,16 @@ IMAGE_KEY = "observation/image"
 
 Resize = Literal["area", "openpi"]
 CellLabel = Literal["seen", "second_view", "synthetic", "unseen"]
+
+
+def wire_key(slot: str) -> str:
+    """The key of a slot's image in a request, named as openpi does: `observation/wrist_image`."""
+    return IMAGE_KEY if slot == MAIN_IMAGE else f"observation/{slot}_image"
+
+
+def _slot_of(key: str) -> str:
+    match = re.fullmatch(r"observation/(\w+)_image", key)
+    return match[1] if match else MAIN_IMAGE
 
 
 class Conventions(Settings):
@@ -83,6 +95,21 @@ class Manifest(Settings):
     def joints(self) -> JointLayout:
         """The columns of the policy's states and actions."""
         return JointLayout(self.conventions.columns)
+
+    @property
+    def image_slots(self) -> tuple[str, ...]:
+        """The slots whose images the policy needs."""
+        return tuple(map(_slot_of, self.images))
+
+    @field_validator("images")
+    @classmethod
+    def _name_slots(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
+        if not keys or len(set(keys)) < len(keys) or any(wire_key(_slot_of(key)) != key for key in keys):
+            raise ValueError(
+                f"list each image once, as {IMAGE_KEY} for the slot main, "
+                f"and as {wire_key('SLOT')} for any other slot of the study."
+            )
+        return keys
 
     def to_json(self) -> bytes:
         return self.model_dump_json(indent=2).encode() + b"\n"

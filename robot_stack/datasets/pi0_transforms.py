@@ -1,7 +1,7 @@
-"""π0's input and output transforms: its gripper scale, delta actions and normalisation."""
+"""π0's input and output transforms: its image keys, gripper scale, delta actions and normalisation."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,12 +18,30 @@ KIND = "pi0"
 STATS_FILE = "norm_stats.json"
 HORIZON = 50
 IMAGE_SIZE = 224
+IMAGE_KEYS = ("base_0_rgb", "left_wrist_0_rgb", "right_wrist_0_rgb")
 
 _EPSILON = 1e-6
 _STROKES_M = (0.07, 0.1)
 _MAX_STATS_BYTES = 2**20
 _MIN_STD = 0.01
 """A column that varies less is nearly constant. In radians, or in shares of the gripper's stroke."""
+
+
+def pi0_image_keys(slots: Iterable[str]) -> dict[str, str]:
+    """π0's key for each image slot, in the order in which the model takes them. It masks the keys left over.
+
+    The first slot is the base image. The others fill the left wrist and then the right, unless their names
+    say which side they are on.
+    """
+    base, *wrists = slots
+    if len(wrists) > 2:
+        raise InputError(
+            f"π0 takes three images at most, and these demos have {', '.join([base, *wrists])}; "
+            "list up to three under `images` in study.yaml."
+        )
+    wrists.sort(key=lambda slot: ("right" in slot.lower()) - ("left" in slot.lower()))
+    is_right_only = len(wrists) == 1 and "right" in wrists[0].lower()
+    return dict(zip([base, *wrists], IMAGE_KEYS[::2] if is_right_only else IMAGE_KEYS, strict=False))
 
 
 def stroke_of(widths_m: Floats) -> float:
