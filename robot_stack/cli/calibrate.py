@@ -115,7 +115,7 @@ def hand_eye(
     from robot_stack.vision.calibration.boards import parse_board
 
     found, path = _measure(HandEye, camera, rig, parse_board(size, dictionary, square_mm, marker_mm))
-    x, y, z = (row[3] for row in found.calibration.camera_to_base[:3])
+    x, y, z = (row[3] for row in found.calibration.frame[:3])
     summary = (
         f"{camera} stands at x {x:.4f}, y {y:.4f}, z {z:.4f} m from the arm's base.\nOver {found.views} "
         f"poses, the residual is {found.residual_px:.2f} px, or {found.residual_m * 1000:.1f} mm."

@@ -14,7 +14,7 @@ from robot_stack.design.cell import Cell
 from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Scene
-from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.calibration import Calibration, WristCalibration
 from robot_stack.robot.joints import JointLayout
 from robot_stack.robot.messages import CameraDetails
 
@@ -125,6 +125,8 @@ class EpisodeInfo(Record):
     action_columns: tuple[str, ...] | None = None
     control_mode: str = "joint_position"
     calibration: dict[str, Calibration]
+    """Of the fixed cameras, where they stood in this episode."""
+    wrist_calibration: dict[str, WristCalibration] = Field(default_factory=dict)
     clock: ClockDomain | Literal["nominal"]
     anchor_stamp_ns: int
     anchor_unix_ns: int

@@ -70,6 +70,7 @@ class EpisodeRecorder:
             robot=rig.robot,
             columns=PIPER_JOINTS.names,
             calibration={name: each for name, each in rig.calibration.items() if name not in outdated},
+            wrist_calibration=rig.wrist_calibration,
             clock=context.clock,
             anchor_stamp_ns=first.now_ns,
             anchor_unix_ns=time.time_ns(),

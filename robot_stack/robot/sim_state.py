@@ -3,6 +3,7 @@
 from typing import Protocol
 
 import numpy as np
+from pydantic import Field
 
 from robot_stack.core.records import Record
 from robot_stack.core.types import Joints
@@ -23,6 +24,8 @@ class SimState(Record):
     """How many episodes have started."""
     faults: tuple[tuple[FaultKind, str | None], ...]
     """Those in force, each with its camera."""
+    positions: dict[str, str] = Field(default_factory=dict)
+    """The tripod position at which each camera that has been moved stands."""
 
     @property
     def joints(self) -> JointSample:

@@ -16,7 +16,7 @@ class CameraMonitor:
         self._patience_ns = {
             name: to_ns(rig.arm.camera_timeout_s + 1 / camera.rate_hz) for name, camera in watched.items()
         }
-        self._fixed = [name for name, camera in watched.items() if camera.fixed]
+        self._fixed = [name for name, camera in watched.items() if camera.has_view_check]
         self._latest: dict[str, tuple[int, Frame]] = {}
         self._now_ns = 0
 

@@ -11,9 +11,10 @@ from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.mujoco.physics import Physics
 from robot_stack.drivers.mujoco.scene_model import ModelKey, SceneModel
 from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
-from robot_stack.drivers.rig_file import SIM_RIG
+from robot_stack.drivers.rig_file import SIM_RIG, Rig
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, tool_pose
 from robot_stack.robot.messages import EpisodeRequest, Snapshot
+from robot_stack.robot.projection import project
 
 pytestmark = pytest.mark.heavy
 
@@ -69,6 +70,20 @@ def test_an_object_shows_in_its_colour_where_the_calibration_says(study, camera)
     assert centre == pytest.approx(
         [calibration.cy + calibration.fy * y / z, calibration.cx + calibration.fx * x / z], abs=3
     )
+
+
+def test_a_wrist_camera_follows_the_gripper_through_a_pick(tmp_path):
+    study = small_study(tmp_path / "s", count=1)
+    cameras = {**SIM_RIG.cameras, "wrist": {"driver": "sim", "mount": "wrist"}}
+    collect_in_process(study, rig=Rig(arm=SIM_RIG.arm, cameras=cameras))
+    demo = next(each for each in study.store.demos() if each.info.scene.target == "tissue_bag")
+    assert list(demo.info.calibration) == ["left", "right"]
+    place = demo.info.scene.objects["tissue_bag"]
+    for frame in (0, 12, 16):
+        red, _, blue = next(demo.images("wrist", [frame])).astype(int).transpose(2, 0, 1)
+        camera = demo.info.wrist_calibration["wrist"].at(demo.states.values[frame])
+        pixels, _ = project(camera, np.array([[place.x_m, place.y_m, 0.03]]))
+        assert np.argwhere(blue > 2.5 * red + 10).mean(axis=0)[::-1] == pytest.approx(pixels[0], abs=6)
 
 
 def test_the_background_changes_between_episodes(tmp_path):

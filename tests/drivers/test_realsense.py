@@ -35,10 +35,11 @@ class CameraBench(ExitStack):
         self.place = {"position_m": [0.62, 0.42, 0.42], **(place or {})}
         rig = emulated(cameras={"width": 160, "height": 120, "rate_hz": 30, **spec})
         self.place = rig.emulation.cameras["left"].model_validate(self.place)
-        emulation = rig.emulation.model_copy(update={"cameras": {"left": self.place}})
+        emulation = rig.emulation.model_copy(update={"cameras": rig.emulation.cameras | {"left": self.place}})
+        rig = rig.model_copy(update={"emulation": emulation})
         self.spec, self.clock = rig.cameras["left"], HostClock(unix_offset_ns())
         self._start_ns, self.world = self.clock.now_ns(), Simulator(rig, self.clock)
-        self.emulator = EmulatedRealSense("left", self.spec, emulation, self.world, self.clock)
+        self.emulator = EmulatedRealSense("left", self.spec, rig, self.world, self.clock)
         self.callback(self.emulator.close)
 
     def open(self, **changes):

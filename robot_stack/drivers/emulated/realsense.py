@@ -7,6 +7,7 @@ from collections import deque
 from contextlib import closing
 from typing import Any
 
+import cv2
 import numpy as np
 import pyrealsense2 as rs
 
@@ -14,13 +15,15 @@ from robot_stack.core.clock import NS_PER_S, Clock, beats
 from robot_stack.core.types import Depth, Image
 from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.realsense.spec import RealSenseSpec
-from robot_stack.robot.calibration import Calibration
-from robot_stack.robot.config.emulation import EmulatedCamera, EmulationSpec
+from robot_stack.robot.calibration import AnyCalibration, Calibration, Intrinsics, WristCalibration
+from robot_stack.robot.config.emulation import EmulatedCamera
+from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.sim_state import SimHandle, SimState
 
 _SOFTWARE_ONLY = '{"dds": false, "device-mask": 256}'
 """Context settings that hide all real cameras."""
-_BUMP_M = (0.02, 0.02, 0.0)
+_BUMP_RAD = (0.02, 0.035, 0.0)
+"""A bump turns the camera by this rotation vector, in its own frame."""
 _COUNTER_WRAP_MS = 2**32 / 1000
 _USB_2_RATE_HZ = 15
 _CLOSE_TIMEOUT_S = 5.0
@@ -43,9 +46,9 @@ _OPTIONS = {  # Each as its minimum, maximum and default.
 class _SoftwareDevice:
     """A librealsense software device, in a context of its own."""
 
-    def __init__(self, spec: RealSenseSpec, emulated: EmulatedCamera) -> None:
+    def __init__(self, spec: RealSenseSpec, emulated: EmulatedCamera, optics: Intrinsics) -> None:
         self.context, self._device = rs.context(_SOFTWARE_ONLY), rs.software_device()
-        self._calibration = emulated.calibration_at(spec.width, spec.height)
+        self._calibration = optics
         self._rate_hz = min(spec.rate_hz, _USB_2_RATE_HZ) if emulated.usb == "2.1" else spec.rate_hz
         self.unit_m = 0.0001 if emulated.model == "D405" else 0.001
         self._device.register_info(rs.camera_info.name, f"Emulated RealSense {emulated.model}")
@@ -99,12 +102,11 @@ class _SoftwareDevice:
 
 
 class EmulatedRealSense:
-    def __init__(
-        self, name: str, spec: RealSenseSpec, emulation: EmulationSpec, sim: SimHandle, clock: Clock
-    ) -> None:
+    def __init__(self, name: str, spec: RealSenseSpec, rig: RigSpec, sim: SimHandle, clock: Clock) -> None:
         self._clock = clock
-        self._name, self._spec, self._emulation, self._sim = name, spec, emulation, sim
-        self._emulated = emulation.cameras[name]
+        assert rig.emulation is not None
+        self._name, self._spec, self._rig, self._sim = name, spec, rig, sim
+        self._emulated, self._optics = rig.emulation.camera(name), rig.emulated_calibration(name)
         self.device: _SoftwareDevice | None = None
         self._number = 0
         self._closing = threading.Event()
@@ -115,7 +117,7 @@ class EmulatedRealSense:
         """Returns a new `rs.context`. Frame numbers restart, as they do when a camera is plugged in."""
         if self._sim.state().has("camera_unplugged", self._name):
             return rs.context(_SOFTWARE_ONLY)
-        self.device, self._number = _SoftwareDevice(self._spec, self._emulated), 0
+        self.device, self._number = _SoftwareDevice(self._spec, self._emulated, self._optics), 0
         return self.device.context
 
     def close(self) -> None:
@@ -125,15 +127,13 @@ class EmulatedRealSense:
     def _stream_frames(self) -> None:
         """Renders frames that show the simulator as it was `latency_s` before their timestamps."""
         delayed: deque[SimState] = deque(maxlen=1 + math.ceil(self._emulated.latency_s * self._spec.rate_hz))
-        while not self._closing.is_set():
-            viewpoint = self._viewpoint(self._sim.state())
-            with closing(Renderer(viewpoint)) as renderer:
-                for _ in beats(self._clock, self._spec.rate_hz):
-                    state = self._sim.state()
-                    if self._closing.is_set() or self._viewpoint(state) != viewpoint:
-                        break
-                    delayed.append(state)
-                    self._send_frame(renderer, state, delayed[0])
+        with closing(Renderer(self._optics)) as renderer:
+            for _ in beats(self._clock, self._spec.rate_hz):
+                if self._closing.is_set():
+                    break
+                delayed.append(state := self._sim.state())
+                renderer.calibration = self._viewpoint(state)
+                self._send_frame(renderer, state, delayed[0])
 
     def _send_frame(self, renderer: Renderer, state: SimState, delayed_state: SimState) -> None:
         if state.has("camera_unplugged", self._name):
@@ -154,10 +154,14 @@ class EmulatedRealSense:
         self._number += 1
         device.push(image, depth, self._number, stamp_ms, clock)
 
-    def _viewpoint(self, state: SimState) -> Calibration:
-        names, emulated = list(self._emulation.cameras), self._emulated
+    def _viewpoint(self, state: SimState) -> AnyCalibration:
+        names, name = list(self._rig.cameras), self._name
         if state.has("cameras_swapped"):
-            emulated = self._emulation.cameras[names[names.index(self._name) - 1]]
+            name = names[names.index(name) - 1]
+        place = self._rig.emulated_calibration(name, state.positions.get(name))
+        bump = np.eye(4)
         if state.has("camera_bumped", self._name):
-            emulated = emulated.model_copy(update={"aim_m": tuple(np.add(emulated.aim_m, _BUMP_M).tolist())})
-        return emulated.calibration_at(self._spec.width, self._spec.height)
+            bump[:3, :3] = cv2.Rodrigues(np.array(_BUMP_RAD))[0]
+        if isinstance(place, WristCalibration):
+            return WristCalibration.of(self._optics, place.camera_to_flange @ bump)
+        return Calibration.of(self._optics, place.camera_to_base @ bump)

@@ -12,23 +12,27 @@ from robot_stack.core.types import Floats, Image, Mask
 from robot_stack.drivers.mujoco import gl
 from robot_stack.drivers.mujoco.bindings import mujoco
 from robot_stack.drivers.mujoco.scene_model import FAR_M, NEAR_M, ModelKey, SceneModel
-from robot_stack.robot.calibration import Calibration
+from robot_stack.drivers.mujoco.spec import SimCameraSpec
+from robot_stack.robot.calibration import AnyCalibration, WristCalibration
 from robot_stack.robot.messages import Frame, Snapshot
 from robot_stack.robot.sim_state import SimHandle
 
 _MAX_GEOMS = 2000
 _MAX_MODELS = 8
+_WRIST_NEAR_M = 0.01
+"""A camera on the wrist sees the gripper from close by."""
 
 
 class Renderer:
-    """Draws snapshots from one viewpoint.
+    """Draws snapshots through one camera. Set `calibration` to move it; its optics must stay the same.
 
     `fine` images have shadows, anti-aliasing and smooth shapes. They cost many times more, and are for
     people: no policy sees one.
     """
 
-    def __init__(self, calibration: Calibration, *, fine: bool = False) -> None:
-        self._calibration = calibration
+    def __init__(self, calibration: AnyCalibration, *, fine: bool = False) -> None:
+        self.calibration = calibration
+        self._near_m = _WRIST_NEAR_M if isinstance(calibration, WristCalibration) else NEAR_M
         self._fine = fine
         self._gl = gl.open_context()
         self._prepared: dict[ModelKey, tuple[SceneModel, Any, Any]] = {}
@@ -42,9 +46,9 @@ class Renderer:
 
     def draw_with_depth(self, snapshot: Snapshot) -> tuple[Image, Floats]:
         """The image, and each pixel's distance along the camera's axis in metres."""
-        buffer = np.empty((self._calibration.height, self._calibration.width), np.float32)
+        buffer = np.empty((self.calibration.height, self.calibration.width), np.float32)
         image = self._read(snapshot, buffer)
-        return image, NEAR_M / (1 - buffer[::-1].astype(np.float64) * (1 - NEAR_M / FAR_M))
+        return image, self._near_m / (1 - buffer[::-1].astype(np.float64) * (1 - self._near_m / FAR_M))
 
     def mask_of(self, name: str, snapshot: Snapshot) -> Mask:
         """The pixels that show this object: those that are further away without it."""
@@ -55,6 +59,7 @@ class Renderer:
         self._gl.make_current()
         world, scene, context = self._prepare(ModelKey.of(snapshot.scene, snapshot.board))
         world.restore(snapshot)
+        self._place_camera(world.model, snapshot)
         mujoco.mj_kinematics(world.model, world.data)
         mujoco.mj_camlight(world.model, world.data)
         mujoco.mjv_updateScene(
@@ -62,7 +67,7 @@ class Renderer:
         )
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
         mujoco.mjr_render(self._viewport, scene, context)
-        pixels = np.empty((self._calibration.height, self._calibration.width, 3), np.uint8)
+        pixels = np.empty((self.calibration.height, self.calibration.width, 3), np.uint8)
         mujoco.mjr_readPixels(pixels, depth, self._viewport, context)
         return np.asarray(cv2.flip(pixels, 0))
 
@@ -93,12 +98,15 @@ class Renderer:
             self._prepared[key] = world, scene, context
         return self._prepared[key]
 
-    def _fit_camera(self, model: Any) -> None:
-        optics = self._calibration
-        frame = np.array(optics.camera_to_base)
+    def _place_camera(self, model: Any, snapshot: Snapshot) -> None:
+        frame = np.array(self.calibration.at(np.array(snapshot.joints)).camera_to_base)
         model.cam_pos[0] = frame[:3, 3]
         # MuJoCo's cameras have y up and look along -z.
         mujoco.mju_mat2Quat(model.cam_quat[0], (frame[:3, :3] * (1, -1, -1)).ravel())
+
+    def _fit_camera(self, model: Any) -> None:
+        optics = self.calibration
+        model.vis.map.znear = self._near_m
         model.cam_fovy[0] = math.degrees(2 * math.atan(optics.height / 2 / optics.fy))
         model.vis.global_.offwidth, model.vis.global_.offheight = optics.width, optics.height
 
@@ -106,17 +114,21 @@ class Renderer:
 class SimCamera:
     """Takes one image of the simulator each tick."""
 
-    def __init__(self, calibration: Calibration, sim: SimHandle, *, depth: bool = False) -> None:
-        self.intrinsics, self._depth = calibration, depth
-        self._renderer = Renderer(calibration)
-        self._sim = sim
+    def __init__(self, name: str, spec: SimCameraSpec, sim: SimHandle) -> None:
+        self._name, self._spec, self._sim = name, spec, sim
+        self.intrinsics = spec.known_calibration()
+        self._renderer = Renderer(self.intrinsics)
+        self._position: str | None = None
         self._number = -1
 
     def capture(self, now_ns: int) -> list[Frame]:
         self._number += 1
-        if not self._depth:
-            return [Frame(now_ns, self._number, encode_jpeg(self._renderer.draw(self._sim.state().snapshot)))]
-        image, depth_m = self._renderer.draw_with_depth(self._sim.state().snapshot)
+        state = self._sim.state()
+        if (position := state.positions.get(self._name)) != self._position:
+            self._position, self._renderer.calibration = position, self._spec.known_calibration(position)
+        if not self._spec.depth:
+            return [Frame(now_ns, self._number, encode_jpeg(self._renderer.draw(state.snapshot)))]
+        image, depth_m = self._renderer.draw_with_depth(state.snapshot)
         depth_png = encode_depth(np.round(1000 * depth_m).astype(np.uint16))
         return [Frame(now_ns, self._number, encode_jpeg(image), None, depth_png)]
 

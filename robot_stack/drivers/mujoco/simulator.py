@@ -29,7 +29,7 @@ class Simulator:
         self._setpoint = rig.arm.home if rig.arm.is_simulated else _AT_REST
         self._physics = Physics(None, self._setpoint)
         places = rig.emulation.cameras if rig.emulation else {}
-        cameras = {name: place.calibration_at(640, 480) for name, place in places.items()}
+        cameras = {name: place.calibration_at(640, 480) for name, place in places.items() if place.position_m}
         self._operator = ScriptedOperator(cameras)
         self._request, self._hand = EpisodeRequest(), HOME
         self._ready = self._played = -1

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from robot_stack.core.types import Joints
 from robot_stack.robot.arm_messages import Feedback, Limits
-from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.calibration import AnyCalibration
 from robot_stack.robot.config.arm import ArmSpec
-from robot_stack.robot.config.camera import CameraSpec, Pixels, Viewpoint
+from robot_stack.robot.config.camera import CameraSpec, Pixels
 from robot_stack.robot.config.device import DeviceContext
+from robot_stack.robot.config.viewpoint import Viewpoint
 from robot_stack.robot.kinematics import GRIPPER_OPEN_M
 from robot_stack.robot.protocols import Arm, Camera
 from robot_stack.robot.safety.guard import rig_limits
@@ -51,13 +52,19 @@ class SimCameraSpec(CameraSpec, Viewpoint):
     height: Pixels = 240
     depth: bool = False
 
+    @model_validator(mode="after")
+    def _has_a_place(self) -> "SimCameraSpec":
+        self.check_mount(self.is_on_wrist)
+        return self
+
     @property
     def has_depth(self) -> bool:
         return self.depth
 
-    @property
-    def calibration(self) -> Calibration:
-        return self.calibration_at(self.width, self.height)
+    def known_calibration(self, position: str | None = None) -> AnyCalibration:
+        if self.is_on_wrist:
+            return self.on_wrist(self.width, self.height)
+        return self.calibration_at(self.width, self.height, position)
 
     def nominal_hz(self, tick_hz: float) -> float:
         return tick_hz
@@ -65,4 +72,4 @@ class SimCameraSpec(CameraSpec, Viewpoint):
     def open(self, name: str, context: DeviceContext) -> Camera:
         from robot_stack.drivers.mujoco.camera import SimCamera
 
-        return context.keep(SimCamera(self.calibration, context.sim, depth=self.depth))
+        return context.keep(SimCamera(name, self, context.sim))

@@ -44,10 +44,10 @@ class RealSenseSpec(DeviceCameraSpec):
         from robot_stack.drivers.realsense.camera import RealSenseCamera
 
         connect: devices.Connect = devices.usb_context
-        if emulation := context.rig.emulation:
+        if context.rig.emulation:
             from robot_stack.drivers.emulated.realsense import EmulatedRealSense
 
             connect = context.keep(
-                EmulatedRealSense(name, self, emulation, context.sim, context.clock)
+                EmulatedRealSense(name, self, context.rig, context.sim, context.clock)
             ).connect
         return context.keep(RealSenseCamera(self, connect, context.clock))

@@ -2,37 +2,22 @@
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from robot_stack.core.config import ConfigError, Settings
-from robot_stack.robot.calibration import Calibration, Point, look_at
+from robot_stack.robot.calibration import AnyCalibration
 from robot_stack.robot.config.device import DeviceContext, DeviceSpec
 from robot_stack.robot.protocols import Camera
 
 Pixels = Annotated[int, Field(ge=16, le=4096)]
 
 
-class Viewpoint(Settings):
-    """Where a camera stands in the simulator's room."""
-
-    position_m: Point
-    aim_m: Point = (0.32, 0.0, 0.05)
-    fov_deg: float = Field(default=36, ge=5, le=150)
-
-    @model_validator(mode="after")
-    def _has_direction(self) -> "Viewpoint":
-        if self.position_m == self.aim_m:
-            raise ConfigError("the camera stands on the point that it aims at; move one.", "position_m")
-        return self
-
-    def calibration_at(self, width: int, height: int) -> Calibration:
-        return look_at(self.position_m, self.aim_m, self.fov_deg, width, height)
-
-
 class CameraSpec(DeviceSpec):
     """The keys of any camera: a device, a simulated camera or a video file."""
+
+    mount: Literal["fixed", "wrist"] = "fixed"
+    """Whether it stands in the room, or is on the gripper."""
 
     @abstractmethod
     def open(self, name: str, context: DeviceContext) -> Camera:
@@ -43,8 +28,16 @@ class CameraSpec(DeviceSpec):
         return False
 
     @property
-    def calibration(self) -> Calibration | None:
+    def is_on_wrist(self) -> bool:
+        return self.mount == "wrist"
+
+    @property
+    def calibration(self) -> AnyCalibration | None:
         """Its optics and its place, if they are known without being measured."""
+        return self.known_calibration(None)
+
+    def known_calibration(self, position: str | None) -> AnyCalibration | None:
+        """The same, while it stands at one of a tripod's positions."""
         return None
 
     def nominal_hz(self, tick_hz: float) -> float | None:
@@ -65,7 +58,11 @@ class DeviceCameraSpec(CameraSpec):
     camera_info: Path | None = None
     """A ROS or OpenCV file of intrinsics, relative to the rig file."""
     fixed: bool = True
-    """False for one that moves with the arm, whose view cannot be checked."""
+    """False switches its view check off."""
+
+    @property
+    def has_view_check(self) -> bool:
+        return self.fixed and not self.is_on_wrist
 
     @property
     @abstractmethod

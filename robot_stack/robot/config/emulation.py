@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, model_validator
 
 from robot_stack.core.config import ConfigError, Settings
-from robot_stack.robot.config.camera import Viewpoint
+from robot_stack.robot.config.viewpoint import Viewpoint
 from robot_stack.robot.firmware import Firmware
 
 FaultKind = Literal[
@@ -49,10 +49,14 @@ class EmulatedCamera(Viewpoint):
 
 
 class EmulationSpec(Settings):
-    cameras: dict[str, EmulatedCamera]
+    cameras: dict[str, EmulatedCamera] = Field(default_factory=dict)
     firmware: Firmware = "S-V1.8-2"
     stroke_mm: int = Field(default=70, ge=0, le=100)
     attended: bool = False
     """Behave as a physical rig does: wait for the operator, and keep the simulator's true poses hidden."""
     faults: tuple[InjectedFault, ...] = ()
     can_log: Path | None = None
+
+    def camera(self, name: str) -> EmulatedCamera:
+        """A camera on the wrist needs no entry."""
+        return self.cameras.get(name, EmulatedCamera())

@@ -9,7 +9,7 @@ from pydantic import Field
 from robot_stack.core.errors import InputError
 from robot_stack.core.files import write_atomically
 from robot_stack.core.records import Record, parse_record
-from robot_stack.robot.calibration import Calibration, Intrinsics
+from robot_stack.robot.calibration import AnyCalibration, Intrinsics
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 64 * 1024
@@ -42,7 +42,9 @@ class Measurement(Record):
 class HandEye(Measurement):
     suffix = "hand-eye"
 
-    calibration: Calibration
+    calibration: AnyCalibration
+    position: str | None = None
+    """The tripod position at which it was measured."""
     residual_m: float
     views: int
 
@@ -71,7 +73,13 @@ class Measured(Record):
 
     intrinsics: Intrinsics | None = None
     hand_eye: HandEye | None = None
+    positions: dict[str, HandEye] = Field(default_factory=dict)
+    """The calibration at each tripod position."""
     latency: Latency | None = None
+
+    def hand_eye_at(self, position: str | None) -> HandEye | None:
+        """One position's calibration never stands in for another's."""
+        return self.hand_eye if position is None else self.positions.get(position)
 
     @property
     def latency_s(self) -> float:

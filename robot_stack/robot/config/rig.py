@@ -1,6 +1,7 @@
 """A rig as a whole. `drivers/rig_file.py` reads one from a file."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import Field, SerializeAsAny, model_validator
@@ -9,7 +10,7 @@ from robot_stack.core.clock import Pacing
 from robot_stack.core.config import ConfigError, FormatVersion, Settings
 from robot_stack.core.errors import unknown
 from robot_stack.core.extras import Extra
-from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.calibration import AnyCalibration, Calibration, WristCalibration
 from robot_stack.robot.config.arm import ArmSpec
 from robot_stack.robot.config.camera import CameraSpec, DeviceCameraSpec
 from robot_stack.robot.config.emulation import EmulationSpec
@@ -70,10 +71,11 @@ class RigKeys(Settings):
         for name in [*emulation.cameras, *(fault.camera for fault in emulation.faults if fault.camera)]:
             if name not in self.cameras:
                 raise ConfigError(unknown("camera", name, self.cameras), "emulation")
-        for name in self.cameras:
-            if name not in emulation.cameras:
+        for name, camera in self.cameras.items():
+            if name not in emulation.cameras and not camera.is_on_wrist:
                 message = f"the camera {name!r} has no place in the emulation; give it a position_m."
                 raise ConfigError(message, "emulation", "cameras")
+            emulation.camera(name).check_mount(camera.is_on_wrist, "emulation", "cameras", name)
 
 
 def _check_topic_word(name: str, example: str, *location: str) -> None:
@@ -131,14 +133,34 @@ class RigSpec(RigKeys):
 
     @property
     def calibration(self) -> dict[str, Calibration]:
-        """Of each camera that has one: measured, or else exactly known because the simulator draws it."""
-        known = {name: each.calibration for name, each in self.cameras.items()}
-        for name, camera in self.device_cameras.items():
-            if hand_eye := self.measured_of(name).hand_eye:
-                known[name] = hand_eye.calibration
-            elif self.emulation and not self.is_attended:
-                known[name] = self.emulation.cameras[name].calibration_at(camera.width, camera.height)
-        return {name: each for name, each in known.items() if each}
+        """Of each fixed camera that has one, where no study moves it between positions."""
+        return self.calibration_at({})
+
+    def calibration_at(self, positions: Mapping[str, str]) -> dict[str, Calibration]:
+        """Of each fixed camera that has one, while the cameras in `positions` stand at those."""
+        known = {name: self.calibration_of(name, positions.get(name)) for name in self.cameras}
+        return {name: each for name, each in known.items() if isinstance(each, Calibration)}
+
+    @property
+    def wrist_calibration(self) -> dict[str, WristCalibration]:
+        known = {name: self.calibration_of(name) for name in self.cameras}
+        return {name: each for name, each in known.items() if isinstance(each, WristCalibration)}
+
+    def calibration_of(self, camera: str, position: str | None = None) -> AnyCalibration | None:
+        """As it was measured, or else exactly known because the simulator draws it."""
+        if hand_eye := self.measured_of(camera).hand_eye_at(position):
+            return hand_eye.calibration
+        if self.emulation and not self.is_attended:
+            return self.emulated_calibration(camera, position)
+        return self.cameras[camera].known_calibration(position)
+
+    def emulated_calibration(self, camera: str, position: str | None = None) -> AnyCalibration:
+        """The truth about an emulated camera, which an attended rig keeps from its episodes."""
+        assert self.emulation is not None
+        spec, viewpoint = self.device_cameras[camera], self.emulation.camera(camera)
+        if spec.is_on_wrist:
+            return viewpoint.on_wrist(spec.width, spec.height)
+        return viewpoint.calibration_at(spec.width, spec.height, position)
 
     def measured_of(self, camera: str) -> Measured:
         return self.measured.get(camera, Measured())

@@ -45,7 +45,7 @@ def check_cameras(context: DeviceContext, study: Study | None) -> Iterator[Check
             yield _exposure(name, images[name])
         yield from _calibration(name, rig)
     if study is not None:
-        fixed = {name: image for name, image in images.items() if specs[name].fixed}
+        fixed = {name: image for name, image in images.items() if specs[name].has_view_check}
         yield from catch_failure("views", _views(study, fixed))
         for name in study.views.outdated(rig):
             yield warning(
@@ -120,15 +120,14 @@ def _calibration(name: str, rig: RigSpec) -> Iterator[CheckResult]:
     if not rig.device_cameras[name].fixed:
         return
     if hand_eye := measured.hand_eye:
-        intrinsics = hand_eye.calibration.model_dump(exclude={"camera_to_base"})
-        if measured.intrinsics and measured.intrinsics.model_dump() != intrinsics:
+        if measured.intrinsics and measured.intrinsics != hand_eye.calibration.optics:
             yield warning(
                 place, f"It was measured with other intrinsics; run `calibrate hand-eye {name}` again."
             )
         else:
             yield ok(place, f"{hand_eye.residual_m * 1000:.1f} mm residual, from {hand_eye.at:%Y-%m-%d}")
     else:
-        yield ok(place, "known from the simulator") if name in rig.calibration else missing(place, HandEye)
+        yield ok(place, "known from the simulator") if rig.calibration_of(name) else missing(place, HandEye)
     yield ok(timing, f"{measured.latency_s * 1000:.0f} ms") if measured.latency else missing(timing, Latency)
 
 
