@@ -81,7 +81,7 @@ def test_a_wrist_camera_follows_the_gripper_through_a_pick(tmp_path):
     place = demo.info.scene.objects["tissue_bag"]
     for frame in (0, 12, 16):
         red, _, blue = next(demo.images("wrist", [frame])).astype(int).transpose(2, 0, 1)
-        camera = demo.info.wrist_calibration["wrist"].at(demo.states.values[frame])
+        camera = demo.info.wrist_calibration["wrist"].at(demo.states().values[frame])
         pixels, _ = project(camera, np.array([[place.x_m, place.y_m, 0.03]]))
         assert np.argwhere(blue > 2.5 * red + 10).mean(axis=0)[::-1] == pytest.approx(pixels[0], abs=6)
 
