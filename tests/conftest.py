@@ -16,6 +16,7 @@ from hypothesis import settings
 from robot_stack.cli.main import main
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.mujoco import gl
+from robot_stack.drivers.rig_file import load_rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -50,7 +51,7 @@ def pytest_ignore_collect(collection_path, config):
 
 def pytest_itemcollected(item):
     """A test that uses a trained checkpoint or an encoder is heavy, and one in real time is end-to-end."""
-    if {"_trained", "models"} & set(item.fixturenames):
+    if {"_trained", "_with_wrist", "models"} & set(item.fixturenames):
         item.add_marker("heavy")
     if item.get_closest_marker("realtime") and not item.get_closest_marker("slow"):
         item.add_marker("e2e")
@@ -106,6 +107,24 @@ def _trained(tmp_path_factory):
 def trained(_trained, tmp_path):
     """A study with two demos a cell and a briefly trained checkpoint, `tiny`."""
     return Study.open(shutil.copytree(_trained.root, tmp_path / "trained"))
+
+
+@pytest.fixture(scope="session")
+def _with_wrist(tmp_path_factory):
+    images = {"main": "{viewpoint}", "wrist": "hand"}
+    study = small_study(tmp_path_factory.mktemp("wrist") / "study", count=1, images=images)
+    places = {"left": [0.62, 0.42, 0.42], "right": [0.62, -0.42, 0.42]}
+    cameras = {name: {"position_m": place} for name, place in places.items()} | {"hand": {"mount": "wrist"}}
+    cameras = {name: each | {"driver": "sim", "width": 96, "height": 72} for name, each in cameras.items()}
+    (study.root / "rig.yaml").write_text(json.dumps({"arm": {"driver": "sim"}, "cameras": cameras}))
+    collect_in_process(study, rig=load_rig(str(study.root / "rig.yaml")))
+    return study
+
+
+@pytest.fixture
+def with_wrist(_with_wrist, tmp_path):
+    """A study with one demo a cell, whose slot `wrist` shows the camera `hand`. It holds its `rig.yaml`."""
+    return Study.open(shutil.copytree(_with_wrist.root, tmp_path / "with-wrist"))
 
 
 @pytest.fixture

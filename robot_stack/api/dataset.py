@@ -8,14 +8,16 @@ import torch
 from torch.utils.data import Dataset
 
 from robot_stack.core.images import fit_square
+from robot_stack.core.types import Image
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.steps import align, chunks_of
+from robot_stack.datasets.steps import align, chunks_of, common_slots
 
 
 class StepDataset(Dataset[dict[str, Any]]):
     def __init__(
         self, episodes: Sequence[EpisodeFile], rate_hz: float, horizon: int, image_size: int | None
     ) -> None:
+        common_slots([each for each in episodes if each.info.camera])  # Otherwise no batch could be stacked.
         self._episodes, self._horizon, self._image_size = episodes, horizon, image_size
         self._aligned = [align(episode, rate_hz) for episode in episodes]
         self._starts = np.cumsum([0, *(len(each.states) for each in self._aligned)])
@@ -36,8 +38,11 @@ class StepDataset(Dataset[dict[str, Any]]):
             "tags": dict(episode.info.tags),
             "episode": number,
         }
-        if camera := episode.info.camera:
-            image = episode.image(camera, next(iter(aligned.frame_rows.values()))[row])
-            fitted = fit_square(image, self._image_size) if self._image_size else image
-            item["image"] = torch.from_numpy(fitted).permute(2, 0, 1).float() / 255
+        (frames,) = aligned.select([row]).images()
+        if images := {slot: self._tensor(frame) for slot, frame in frames.items()}:
+            item |= {"image": next(iter(images.values())), "images": images}
         return item
+
+    def _tensor(self, image: Image) -> torch.Tensor:
+        fitted = fit_square(image, self._image_size) if self._image_size else image
+        return torch.from_numpy(fitted).permute(2, 0, 1).float() / 255

@@ -1,8 +1,10 @@
 """Reads a study's demos from Python."""
 
+import itertools
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,8 @@ from robot_stack.core.images import fit_square
 from robot_stack.core.types import Floats, Image
 from robot_stack.datasets import study as stored
 from robot_stack.datasets.catalogue import CatalogueEntry
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.steps import align
 
 if TYPE_CHECKING:
@@ -26,43 +30,60 @@ _MAX_HORIZON = 10_000
 class Step:
     time_s: float
     image: Image | None
-    """RGB, (height, width, 3). None in an episode without images."""
+    """The first slot's image: RGB, (height, width, 3). None in an episode without images."""
     state: Floats
     action: Floats
+    images: dict[str, Image] = field(default_factory=dict)
+    """The image of every slot, by the slot's name."""
 
 
 class Episode:
     """A demo, with the tags that it has now."""
 
-    def __init__(self, entry: CatalogueEntry, rate_hz: float) -> None:
-        self._entry, self._rate_hz = entry, rate_hz
+    def __init__(self, store: EpisodeStore, entry: CatalogueEntry, rate_hz: float) -> None:
+        self._store, self._entry, self._rate_hz = store, entry, rate_hz
         self.id, self.path, self.tags = entry.id, entry.path, dict(entry.tags)
-        self.instruction, self.camera = entry.instruction, entry.camera
+        self.instruction = entry.instruction
+
+    @cached_property
+    def _file(self) -> EpisodeFile:
+        return self._store.open_entry(self._entry)
+
+    @property
+    def camera(self) -> str:
+        """The camera of the first image slot."""
+        return self._file.info.camera
 
     def __repr__(self) -> str:
         return f"<Episode {self._entry.name} {self.tags}>"
 
     def steps(self, *, camera: str | None = None, image_size: int | None = None) -> Iterator[Step]:
-        """Evenly spaced steps. With `image_size`, each image is fitted into a square of that side."""
+        """Evenly spaced steps. With `image_size`, each image is fitted into a square of that side.
+
+        With `camera`, the steps hold that camera's image alone, in place of the slots'.
+        """
         _check_range("image_size", image_size, _MAX_IMAGE_SIZE)
-        episode, camera = self._entry.open(), camera or self.camera
+        episode = self._file
         if camera and camera not in (recorded := episode.cameras()):
             raise InputError(f"{self.path} has an {unknown('camera', camera, recorded or ['none'])}")
-        aligned = align(episode, self._rate_hz, {camera: camera} if camera else {})
-        images: Iterable[Image | None] = [None] * len(aligned.states)
-        if camera:
-            frames = aligned.frames(camera)
-            images = (fit_square(frame, image_size) if image_size else frame for frame in frames)
-        rows = enumerate(zip(images, aligned.states, aligned.actions, strict=True))
-        return (Step(row / self._rate_hz, *values) for row, values in rows)
+        aligned = align(episode, self._rate_hz, {camera: camera} if camera else None)
+
+        def step(row: int, frames: dict[str, Image]) -> Step:
+            images = {
+                slot: fit_square(each, image_size) if image_size else each for slot, each in frames.items()
+            }
+            first = next(iter(images.values()), None)
+            return Step(row / self._rate_hz, first, aligned.states[row], aligned.actions[row], images)
+
+        return itertools.starmap(step, enumerate(aligned.images()))
 
 
 class Study:
     """A study's demos, as they were when it was opened. Rejected ones are left out."""
 
-    def __init__(self, entries: list[CatalogueEntry], rate_hz: float) -> None:
-        self._entries, self.rate_hz = entries, rate_hz
-        self.episodes = [Episode(entry, rate_hz) for entry in entries]
+    def __init__(self, store: EpisodeStore, entries: list[CatalogueEntry], rate_hz: float) -> None:
+        self._store, self._entries, self.rate_hz = store, entries, rate_hz
+        self.episodes = [Episode(store, entry, rate_hz) for entry in entries]
 
     def __repr__(self) -> str:
         return f"<Study of {len(self.episodes)} demos at {self.rate_hz:g} Hz>"
@@ -74,7 +95,9 @@ class Study:
         extras.require("policy")
         from robot_stack.api.dataset import StepDataset
 
-        return StepDataset([entry.open() for entry in self._entries], self.rate_hz, horizon, image_size)
+        return StepDataset(
+            list(map(self._store.open_entry, self._entries)), self.rate_hz, horizon, image_size
+        )
 
 
 def open_study(
@@ -87,7 +110,7 @@ def open_study(
         entries = study.store.kept()
     else:  # Unlike training, this also leaves out what was augmented to fill a held-out cell.
         entries = [each for each in study.store.outside_held_out() if not study.store.is_held_out(each.tags)]
-    return Study(entries, rate_hz or study.design.rate_hz)
+    return Study(study.store, entries, rate_hz or study.design.rate_hz)
 
 
 def _check_range(name: str, value: float | None, limit: int) -> None:

@@ -150,7 +150,7 @@ def probe(
     as_json: options.Json = False,
 ) -> None:
     """Screen policies for shortcuts on recorded demos, with no robot."""
-    from robot_stack.analysis.report.probe import probe_json
+    from robot_stack.analysis.report.probe import probe_cautions, probe_json
     from robot_stack.workflows.probing import probe_policies
 
     study = open_study(folder)
@@ -171,8 +171,13 @@ def probe(
         ),
     )
     print("\nThe figure is 0 if only the instruction moves the gripper's path, and 1 if only the view does.")
-    notes = [f"{name}: {result.note}" for name, result in results.items() if result.note]
-    for line in (*notes, *(f"Caution: {caution}" for caution in plan.cautions)):
+    notes = [
+        f"{name}: Other words for the same task move the path by {result.rephrasing_mm:.0f} mm."
+        for name, result in results.items()
+        if result.rephrasing_mm is not None
+    ]
+    notes += [f"{name}: {result.note}" for name, result in results.items() if result.note]
+    for line in (*notes, *(f"Caution: {caution}" for caution in probe_cautions(plan, results))):
         print(output.paragraph(line))
     print(f"\nFrom {output.count(len(plan.cases), 'demo')}. Chart: {chart or 'it could not be written'}")
 

@@ -6,7 +6,7 @@ People write manifests by hand for other servers, so an unknown key is an error.
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
@@ -41,6 +41,10 @@ def wire_key(slot: str) -> str:
 def _slot_of(key: str) -> str:
     match = re.fullmatch(r"observation/(\w+)_image", key)
     return match[1] if match else MAIN_IMAGE
+
+
+def _cameras(names: Collection[str]) -> str:
+    return f"the camera{'s' * (len(names) > 1)} {', '.join(names)}"
 
 
 class Conventions(Settings):
@@ -98,8 +102,29 @@ class Manifest(Settings):
 
     @property
     def image_slots(self) -> tuple[str, ...]:
-        """The slots whose images the policy needs."""
-        return tuple(map(_slot_of, self.images))
+        """The slots whose images the policy needs. The first shows the scene."""
+        return tuple(sorted(map(_slot_of, self.images), key=lambda slot: slot != MAIN_IMAGE))
+
+    def cameras_from(self, slots: Mapping[str, str], policy: str = "The policy") -> dict[str, str]:
+        """The camera for each of the policy's slots, given a study's or an episode's `slots`.
+
+        Where no slot is called `main`, the first stands in for it, so a one-image policy fits every study.
+        """
+        spare = [camera for slot, camera in list(slots.items())[:1] if slot not in self.image_slots]
+        offered = dict(zip([MAIN_IMAGE], spare, strict=False)) | dict(slots)
+        if missing := [slot for slot in self.image_slots if slot not in offered]:
+            raise InputError(
+                f"{policy} needs the images {', '.join(self.image_slots)}, and this study gives "
+                f"{', '.join(slots) or 'none'}; add {missing[0]} to `images` in study.yaml."
+            )
+        return {slot: offered[slot] for slot in self.image_slots}
+
+    def unseen_caution(self, slots: Mapping[str, str], policy: str) -> str | None:
+        """Names the cameras among `slots` that the policy does not take. It raises if it needs others."""
+        seen = self.cameras_from(slots, policy).values()
+        if unseen := [camera for camera in slots.values() if camera not in seen]:
+            return f"{policy} does not see {_cameras(unseen)}, as it takes only {_cameras(seen)}."
+        return None
 
     @field_validator("images")
     @classmethod

@@ -1,16 +1,17 @@
 """Aligns an episode's streams to the evenly spaced steps of a policy, and trims their idle ends."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robot_stack.core.clock import to_ns
+from robot_stack.core.errors import InputError
 from robot_stack.core.images import fit_square, fit_square_as_openpi
 from robot_stack.core.types import Image, Integers, Joints
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.manifest import Resize
+from robot_stack.datasets.manifest import Manifest, Resize
 from robot_stack.datasets.measurements import latest_rows
 from robot_stack.robot.joints import JointLayout
 
@@ -31,6 +32,12 @@ class Observation:
     """For real-time chunking: the actions of the running chunk that have not been executed yet."""
     delay_steps: int = 0
     """How many steps of `tail` will have been executed by the time that the reply arrives."""
+
+
+def blank_observation(manifest: Manifest, state: Joints, instruction: str) -> Observation:
+    """Black images in all of a policy's slots, for warming it up or timing it."""
+    black = np.zeros((manifest.image_size, manifest.image_size, 3), np.uint8)
+    return Observation(dict.fromkeys(manifest.image_slots, black), state, instruction)
 
 
 def build_observation(
@@ -84,6 +91,20 @@ def align(episode: EpisodeFile, rate_hz: float, image_slots: Mapping[str, str] |
     state_rows, command_rows, *frame_rows = (latest_rows(stamps, instants) for stamps in streams)
     frames = dict(zip(slots, frame_rows, strict=True))
     return AlignedSteps(episode, slots, states.values[state_rows], commands.values[command_rows], frames)
+
+
+def common_slots(episodes: Sequence[EpisodeFile]) -> tuple[str, ...]:
+    """The names of the image slots that all these episodes have. It raises if they differ."""
+    if not episodes:
+        return ()
+    first, slots = episodes[0], episodes[0].info.image_slots
+    for other in (each for each in episodes if each.info.image_slots.keys() != slots.keys()):
+        raise InputError(
+            f"{first.path} has the images {', '.join(slots)}, and {other.path.name} has "
+            f"{', '.join(other.info.image_slots)}; under `images` in study.yaml, name the cameras that "
+            "all demos have, or reject the demos of one kind."
+        )
+    return tuple(slots)
 
 
 def chunks_of(actions: Joints, horizon: int, rows: Integers | None = None) -> Joints:

@@ -104,6 +104,13 @@ class Design(Settings):
             return {MAIN_IMAGE: cell[self.camera_factor]} if self.camera_factor else {}
         return {slot: cell.get(factor_of(camera) or "", camera) for slot, camera in self.images.items()}
 
+    @property
+    def slot_factors(self) -> dict[str, str]:
+        """For each image slot whose camera depends on the cell, the factor that chooses it."""
+        if not self.images:
+            return {MAIN_IMAGE: self.camera_factor} if self.camera_factor else {}
+        return {slot: name for slot, camera in self.images.items() if (name := factor_of(camera))}
+
     def positions_for(self, cell: Mapping[str, str]) -> dict[str, str]:
         """Where each of the cameras that are moved between episodes stands in this cell."""
         return {camera: cell[factor] for camera, factor in self.camera_positions.items()}

@@ -8,8 +8,7 @@ import numpy as np
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
-from robot_stack.datasets.steps import Observation
-from robot_stack.design.image_slots import MAIN_IMAGE
+from robot_stack.datasets.steps import blank_observation
 from robot_stack.policies.kinds import find_kind
 from robot_stack.policies.protocol import Policy, offers_rtc
 
@@ -28,8 +27,7 @@ def load_policy(folder: Path, manifest_file: Path | None = None, tokenizer: Path
 
 def _warm_up(policy: Policy, folder: Path) -> None:
     """Makes a first call with and without a tail, because those are slow and would leave the arm waiting."""
-    size, state = policy.manifest.image_size, np.zeros(len(policy.manifest.joints))
-    observation = Observation({MAIN_IMAGE: np.zeros((size, size, 3), np.uint8)}, state, "warm up")
+    observation = blank_observation(policy.manifest, np.zeros(len(policy.manifest.joints)), "warm up")
     actions = policy.infer(observation)
     if not np.isfinite(actions).all():
         raise InputError(f"{folder} gives actions that are not finite; check its weights and statistics.")

@@ -6,7 +6,8 @@ from typing import Any
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
-from robot_stack.datasets.manifest import Conventions, Manifest, label_cells
+from robot_stack.datasets.manifest import Conventions, Manifest, label_cells, wire_key
+from robot_stack.datasets.steps import common_slots
 from robot_stack.design.spec import Design
 
 
@@ -20,6 +21,7 @@ def trainable(store: EpisodeStore, name: str, episodes: Sequence[EpisodeFile]) -
         raise InputError(f"{store.paths.root} has no demos to train on; run `robot-stack collect`.")
     for episode in chosen:
         episode.check_piper("trained on")
+    common_slots(chosen)
     return chosen
 
 
@@ -28,6 +30,7 @@ def training_manifest(design: Design, episodes: Sequence[EpisodeFile], **fields:
     views = ((design.cell(each.info.tags), each.info.label) for each in episodes)
     return Manifest(
         rate_hz=design.rate_hz,
+        images=tuple(map(wire_key, common_slots(episodes))),
         conventions=Conventions(columns=episodes[0].info.columns),
         cells=label_cells(design, views),
         episodes=tuple(each.info.id for each in episodes),

@@ -1,7 +1,7 @@
 """Probes policies through the wire protocol, one at a time, so that only one model is in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from robot_stack.analysis.probe import ProbePlan, ProbeResult, plan_probe, probe_policy
@@ -9,7 +9,7 @@ from robot_stack.analysis.report.probe import probe_chart
 from robot_stack.core.errors import InputError
 from robot_stack.core.files import write_atomically
 from robot_stack.core.progress import Listener
-from robot_stack.datasets.manifest import IMAGE_KEY, Conventions
+from robot_stack.datasets.manifest import Conventions, read_checkpoint_manifest
 from robot_stack.datasets.study import Study
 from robot_stack.policies.protocol import Policy
 from robot_stack.runtime.launch.planning import policy_addresses
@@ -26,9 +26,8 @@ def probe_policies(
     """Each policy is `NAME=URL`, or the bare name of one of the study's checkpoints."""
     addresses = policy_addresses(study, policies, manifests)
     plan = plan_probe(study.store)
-    for server in (address for address in addresses if address.checkpoint is None):
-        with _connect(server):
-            pass  # This reports a wrong address before any slow policy is probed.
+    for address in addresses:  # This reports a mistake before any slow policy is probed.
+        _check(address, plan)
     results = {}
     for address in addresses:
         with stage(f"Probe {address.name}") as listener, _connect(address) as policy:
@@ -41,14 +40,21 @@ def probe_policies(
     return plan, results, chart
 
 
-@contextmanager
-def _connect(address: PolicyAddress) -> Iterator[Policy]:
-    """Connects to a policy and checks its manifest. Unlike a trial, the probe accepts any rate."""
+def _connect(address: PolicyAddress) -> AbstractContextManager[Policy]:
     source, manifest = (address.checkpoint, None) if address.checkpoint else (address.url, address.manifest)
-    with connect_policy(str(source), manifest) as policy:
-        if policy.manifest.conventions != Conventions() or policy.manifest.images != (IMAGE_KEY,):
-            raise InputError(
-                f"The policy {address.name!r} does not take one RGB image and give a PIPER's absolute "
-                "joints in radians; correct its manifest, or train it on an export of this study."
-            )
-        yield policy
+    return connect_policy(str(source), manifest)
+
+
+def _check(address: PolicyAddress, plan: ProbePlan) -> None:
+    """Checks a policy's manifest without loading it. Unlike a trial, the probe accepts any rate."""
+    if address.checkpoint:
+        manifest = read_checkpoint_manifest(address.checkpoint)
+    else:
+        with _connect(address) as policy:
+            manifest = policy.manifest
+    if manifest.conventions != Conventions():
+        raise InputError(
+            f"The policy {address.name!r} does not take RGB images and give a PIPER's absolute "
+            "joints in radians; correct its manifest, or train it on an export of this study."
+        )
+    manifest.cameras_from(plan.image_slots, f"The policy {address.name!r}")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from robot_stack.analysis.metrics.open_loop_eval import OpenLoopResult, evaluate_open_loop
+from robot_stack.analysis.metrics.open_loop_eval import OpenLoopResult, demos_to_check, evaluate_open_loop
 from robot_stack.analysis.report.open_loop_plot import open_loop_chart
 from robot_stack.core.files import write_atomically
-from robot_stack.core.progress import Listener
+from robot_stack.core.progress import Listener, Progress
 from robot_stack.datasets.manifest import read_manifest
 from robot_stack.datasets.study import Study
 from robot_stack.policies.loading import load_policy
@@ -38,8 +38,11 @@ def check_serving(
 ) -> tuple[OpenLoopResult, Path]:
     """Evaluates a policy on the study's demos, and gives the result and the path of its chart."""
     with connect_policy(source, manifest, tokenizer) as policy:
-        check_interface(study, source, policy.manifest)
-        result = evaluate_open_loop(policy, study.store.demos(), listener)
+        demos = demos_to_check(policy.manifest, study.store.demos())
+        slots = study.design.images or demos[0].info.image_slots
+        if caution := check_interface(study, source, policy.manifest, slots):
+            listener(Progress(0, 0, f"Caution: {caution}", needs_operator=True))
+        result = evaluate_open_loop(policy, demos, listener)
     name = re.sub(r"\W+", "-", Path(source).absolute().name)[:64]
     plot = study.paths.reports / f"check-{name}.png"
     write_atomically(plot, open_loop_chart(result))

@@ -41,7 +41,7 @@ def record(study, tags, *, cameras=("left", "right"), idle=0, grasps=True, **cha
         "id": uuid.uuid4().hex,
         "tags": tags,
         "index": sum(entry.tags == tags for entry in study.store.kept()),
-        "instruction": f"put the {tags['object'].replace('_', ' ')} on the plate",
+        "instruction": f"put the {tags.get('object', '').replace('_', ' ')} on the plate",
         "camera": tags.get("viewpoint", "left"),
         "outcome": "success",
         "scene": None,
@@ -236,7 +236,6 @@ def test_with_one_camera_there_is_a_ranking_but_no_figure(tmp_path, content, rea
     [
         ([], {}, "no demos to probe with"),
         ([TISSUE], {}, "No factor can be swapped"),
-        ([TISSUE, SNACK], {"grasps": False}, "no approach to probe"),
         ([TISSUE, SNACK], {"robot": "other"}, "not known to be from a PIPER"),
         ([TISSUE, SNACK], {"camera": "", "cameras": []}, "has no images"),
     ],
@@ -244,6 +243,43 @@ def test_with_one_camera_there_is_a_ranking_but_no_figure(tmp_path, content, rea
 def test_demos_that_cannot_be_probed_are_refused(tmp_path, cells, how, expected):
     with pytest.raises(InputError, match=expected):
         plan_probe(with_demos(imported(tmp_path, camera_factor="viewpoint"), cells, **how).store)
+
+
+def test_pick_and_place_demos_that_never_grasp_are_refused(study):
+    with pytest.raises(InputError, match="no approach to probe"):
+        plan_probe(with_demos(study, grasps=False).store)
+
+
+def test_only_the_slot_that_a_factor_chooses_is_swapped(study):
+    study = with_demos(edit(study, images={"wrist": "wrist", "scene": "{viewpoint}"}), cameras=RED)
+    plan = plan_probe(study.store)
+    both = Scripted(lambda seen: 0, images=["observation/wrist_image", "observation/scene_image"])
+    assert probe_policy(both, plan).unseen is None
+    reds = [[round(image[..., 0].mean(), -1) for image in seen.images.values()] for seen in both.shown[:4]]
+    assert reds == [[RED["wrist"], RED["left"]]] * 3 + [[RED["wrist"], RED["right"]]]
+    assert "does not see the camera {viewpoint}" in probe_policy(Scripted(by_view), plan).unseen
+
+
+@pytest.mark.parametrize(("word", "rephrasing_mm"), [("drawer", 0), ("top", APART_MM / 2)])
+def test_a_labs_own_tasks_are_swapped_and_rephrased_though_they_never_grasp(
+    cli, tmp_path, word, rephrasing_mm
+):
+    study = edit(
+        Study.create(tmp_path, "custom"),
+        images={"main": "left", "wrist": "wrist"},
+        camera_positions={"left": "tripod"},
+    )
+    for cell in study.spec.base_cells:
+        for instruction in study.spec.task_for(cell).instructions:
+            record(study, dict(cell), cameras=RED, grasps=False, instruction=instruction)
+    with serving(Scripted(lambda seen: 1 if word in seen.instruction else -1)) as url:
+        line = ("probe", study.root, "--policy", f"mine={url}")
+        text, found = cli(*line).out, json.loads(cli(*line, "--json").out)
+    result = found["policies"]["mine"]
+    assert (result["figure"], result["rephrasing_mm"]) == (None, pytest.approx(rephrasing_mm))
+    assert result["factors"][0]["effect_mm"] == pytest.approx(APART_MM - rephrasing_mm)
+    assert "where the camera left stands" in found["not_swapped"]["tripod"]
+    assert (text.count("does not see"), re.search(r"plate|spot|object|target", text)) == (1, None)
 
 
 def test_the_command_probes_servers_and_draws_them(cli, tmp_path):

@@ -110,10 +110,10 @@ def test_our_sampling_equals_the_classes_own_and_padding_changes_nothing():
     torch.manual_seed(0)
     network, noise = networks.tiny_network(8).eval(), torch.randn(8, 8)
     inputs = networks.inputs_for(
-        network, np.stack([OBSERVATION.images["main"]] * 2), np.ones((2, 7)), [[1, 5], [1] * 48]
+        network, np.array([[OBSERVATION.images["main"]]] * 2), np.ones((2, 7)), [[1, 5], [1] * 48]
     )
     theirs = network.sample_actions(noise=noise.expand(2, 8, 8), **inputs)[0]
-    alone = networks.inputs_for(network, OBSERVATION.images["main"][None], np.ones((1, 7)), [[1, 5]])
+    alone = networks.inputs_for(network, OBSERVATION.images["main"][None, None], np.ones((1, 7)), [[1, 5]])
     assert sample(network, alone, noise, None, 0).numpy() == pytest.approx(theirs.numpy(), abs=1e-5)
 
 

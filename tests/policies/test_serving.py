@@ -53,7 +53,7 @@ def test_the_server_speaks_first_and_times_its_replies():
     ("payload", "expected"),
     [
         (wire.pack({}), "observation/image"),
-        (wire.pack(REQUEST | {wire.IMAGE_KEY: np.zeros((3, 32, 32), np.uint8)}), "(height, width, 3)"),
+        (wire.pack(REQUEST | {"observation/image": np.zeros((3, 32, 32), np.uint8)}), "(height, width, 3)"),
         (wire.pack(REQUEST | {wire.STATE_KEY: np.full(7, np.nan)}), "7 finite"),
         (wire.pack(REQUEST | {wire.TAIL_KEY: np.zeros((5, 32))}), "shape (steps, 7)"),
         (b"\xc1", "msgpack"),

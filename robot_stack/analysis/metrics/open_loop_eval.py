@@ -11,8 +11,8 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Floats, Joints
 from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.steps import align, build_observation
-from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.policies.protocol import Policy
 from robot_stack.robot.joints import JointLayout
 
@@ -63,23 +63,28 @@ def _units(joints: JointLayout) -> list[str]:
     return ["mm" if column in joints.grippers else "deg" for column in range(len(joints))]
 
 
-def evaluate_open_loop(policy: Policy, episodes: Sequence[EpisodeFile], listener: Listener) -> OpenLoopResult:
-    """Uses up to ten of the demos that the policy was trained on, or of all `episodes` if it has none."""
-    manifest, joints = policy.manifest, policy.manifest.joints
+def demos_to_check(manifest: Manifest, episodes: Sequence[EpisodeFile]) -> list[EpisodeFile]:
+    """Up to ten of the demos that the policy was trained on, or of all `episodes` if it has none."""
     episodes = [each for each in episodes if each.info.id in manifest.episodes] or episodes
     if not episodes:
         raise InputError("The study has no demos to check against; record some with `robot-stack collect`.")
     episodes = [episodes[index] for index in _evenly_spaced(len(episodes), _MAX_DEMOS)]
-    errors, still_errors, motions, traces = [], [], [], []
     for episode in episodes:
         episode.check_piper("shown to a policy")
+    return episodes
+
+
+def evaluate_open_loop(policy: Policy, episodes: Sequence[EpisodeFile], listener: Listener) -> OpenLoopResult:
+    manifest, joints = policy.manifest, policy.manifest.joints
+    errors, still_errors, motions, traces = [], [], [], []
+    for episode in episodes:
         info = episode.info
-        steps = align(episode, manifest.rate_hz)
+        steps = align(episode, manifest.rate_hz, manifest.cameras_from(info.image_slots))
         rows, chunks = _evenly_spaced(len(steps.states), _MAX_CHUNKS), {}
-        for row, image in zip(rows, steps.select(rows).frames(MAIN_IMAGE), strict=True):
+        for row, images in zip(rows, steps.select(rows).images(), strict=True):
             state = steps.states[row]
             observation = build_observation(
-                {MAIN_IMAGE: image}, state, info.instruction, manifest.image_size, manifest.resize
+                images, state, info.instruction, manifest.image_size, manifest.resize
             )
             chunks[row] = chunk = policy.infer(observation)[: len(steps.actions) - row]
             recorded = steps.actions[row : row + len(chunk)]

@@ -9,13 +9,12 @@ import numpy as np
 from robot_stack.analysis.probe.swaps import ProbeInput, Swaps
 from robot_stack.core.errors import InputError
 from robot_stack.core.grouping import group_by
-from robot_stack.core.types import Joints
+from robot_stack.core.types import Image, Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import Observation, active_steps, align, build_observation
-from robot_stack.design.image_slots import MAIN_IMAGE
-from robot_stack.design.spec import Design
+from robot_stack.datasets.steps import Observation, active_steps, align, build_observation, common_slots
+from robot_stack.design.spec import Design, StudySpec
 from robot_stack.design.tasks.pick_and_place import PickAndPlace
 from robot_stack.robot.grasp import grasp_row
 
@@ -30,14 +29,15 @@ class Moment:
     demo: EpisodeFile
     state: Joints
     frame_stamp_ns: int
-    until_grasp_s: float
+    approach_left_s: float
 
     def observation(self, inputs: ProbeInput, manifest: Manifest) -> Observation:
-        nearest = np.abs(self.demo.frame_stamps_ns(inputs.camera) - self.frame_stamp_ns).argmin()
-        image = self.demo.image(inputs.camera, int(nearest))
-        return build_observation(
-            {MAIN_IMAGE: image}, self.state, inputs.instruction, manifest.image_size, manifest.resize
-        )
+        images = {slot: self._image(camera) for slot, camera in manifest.cameras_from(inputs.cameras).items()}
+        return build_observation(images, self.state, inputs.instruction, manifest.image_size, manifest.resize)
+
+    def _image(self, camera: str) -> Image:
+        nearest = np.abs(self.demo.frame_stamps_ns(camera) - self.frame_stamp_ns).argmin()
+        return self.demo.image(camera, int(nearest))
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class ProbeCase:
     demo: EpisodeFile
     moments: list[Moment]
     swaps: dict[str, ProbeInput]
+    rephrased: ProbeInput | None
+    """The same task in other words, if its cell has any."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,11 @@ class ProbePlan:
 
     @property
     def requests(self) -> int:
-        return len(self.cases) * _requests_per_demo(self.factors)
+        return sum(_requests_per_demo(self.factors, case.rephrased is not None) for case in self.cases)
+
+    @property
+    def image_slots(self) -> dict[str, str]:
+        return self.design.images or self.cases[0].demo.info.image_slots
 
     @property
     def cautions(self) -> list[str]:
@@ -71,6 +77,11 @@ class ProbePlan:
             cautions.append(
                 "These demos show the target alone, so a swapped instruction names an object that is not "
                 "there. A sound policy may ignore it, which raises its figure."
+            )
+        if isinstance(self.design, StudySpec) and not isinstance(self.design, PickAndPlace):
+            cautions.append(
+                "A swapped instruction may ask for a task that the demo's set-up does not allow. A sound "
+                "policy may ignore it then."
             )
         nuisances, base_cells = self.design.names("nuisance"), self.design.base_cells
         if len({tuple(cell[name] for name in nuisances) for cell in base_cells}) < len(base_cells):
@@ -93,12 +104,12 @@ def plan_probe(store: EpisodeStore) -> ProbePlan:
             f"No factor can be swapped ({reasons}); add a second task's demos to the base cells."
         )
     complete = [(demo, options) for demo, options in candidates if list(options) == factors]
-    limit = _MAX_REQUESTS // _requests_per_demo(factors)
-    cases = list(itertools.islice(_cases(complete, design.rate_hz), limit))
+    limit = _MAX_REQUESTS // _requests_per_demo(factors, any(map(swaps.rephrasings, demos)))
+    cases = list(itertools.islice(_cases(complete, swaps, design), limit))
     if not cases:
         raise InputError(
-            f"No demo of {store.paths.root} moves and then closes the gripper, so there is no approach to "
-            "probe; add demos that grasp, or check the --gripper-scale of their import."
+            f"No demo of {store.paths.root} moves for long enough before it grasps or ends, so there is no "
+            "approach to probe; add whole demos, or check the --gripper-scale of their import."
         )
     return ProbePlan(design, factors, cases, not_swapped)
 
@@ -111,6 +122,7 @@ def _demos_to_probe(store: EpisodeStore) -> list[EpisodeFile]:
         raise InputError(f"{store.paths.root} has no demos to probe with; run `robot-stack collect`.")
     for demo in demos:
         demo.check_piper("shown to a policy")
+    common_slots(demos)
     return demos
 
 
@@ -121,30 +133,36 @@ def _cells_in_turn(demos: Sequence[EpisodeFile]) -> list[EpisodeFile]:
 
 
 def _cases(
-    candidates: Sequence[tuple[EpisodeFile, dict[str, list[ProbeInput]]]], rate_hz: float
+    candidates: Sequence[tuple[EpisodeFile, dict[str, list[ProbeInput]]]], swaps: Swaps, design: Design
 ) -> Iterator[ProbeCase]:
     """Where a factor has several other values, a cell's demos cycle through them."""
     for demo, options in candidates:
-        if moments := _moments_of(demo, rate_hz):
+        if moments := _moments_of(demo, design):
             chosen = {name: inputs[demo.info.index % len(inputs)] for name, inputs in options.items()}
-            yield ProbeCase(demo, moments, chosen)
+            wordings = swaps.rephrasings(demo)
+            rephrased = wordings[demo.info.index % len(wordings)] if wordings else None
+            yield ProbeCase(demo, moments, chosen, rephrased)
 
 
-def _moments_of(demo: EpisodeFile, rate_hz: float) -> list[Moment]:
-    """The approach runs from the first motion until the gripper first closes. With none, this gives []."""
+def _moments_of(demo: EpisodeFile, design: Design) -> list[Moment]:
+    """The approach runs from the first motion until the gripper first closes. With none, this gives [].
+
+    A task other than pick-and-place may need no grasp. The first half of its motion is then the approach.
+    """
+    rate_hz, joints = design.rate_hz, demo.info.joints
     steps = align(demo, rate_hz)
-    grasp = grasp_row(steps.actions[:, demo.info.joints.grippers[0]])
-    if grasp is None:
-        return []
-    approach = range(active_steps(steps.states, steps.actions, rate_hz, demo.info.joints).start, grasp)
+    motion = active_steps(steps.states, steps.actions, rate_hz, joints)
+    approach = range(motion.start, grasp_row(steps.actions[:, joints.grippers[0]]) or 0)
+    if len(approach) < len(APPROACH_SHARES) and not isinstance(design, PickAndPlace):
+        approach = motion[: len(motion) // 2]
     if len(approach) < len(APPROACH_SHARES):
         return []
-    stamps_ns = demo.frame_stamps_ns(demo.info.camera)[steps.frame_rows[MAIN_IMAGE]]
+    stamps_ns = demo.frame_stamps_ns(demo.info.camera)[next(iter(steps.frame_rows.values()))]
     rows = (approach[round(share * len(approach))] for share in APPROACH_SHARES)
     return [
         Moment(demo, steps.states[row], int(stamps_ns[row]), (approach.stop - row) / rate_hz) for row in rows
     ]
 
 
-def _requests_per_demo(factors: Sequence[str]) -> int:
-    return len(APPROACH_SHARES) * (2 + len(factors))  # The recorded observation is sent twice.
+def _requests_per_demo(factors: Sequence[str], is_rephrased: bool) -> int:
+    return len(APPROACH_SHARES) * (2 + len(factors) + is_rephrased)  # The recorded observation is sent twice.

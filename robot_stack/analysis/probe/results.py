@@ -1,7 +1,7 @@
 """Sends the probe's requests, and ranks the factors by how far their swaps move the predicted path."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ from robot_stack.policies.protocol import Policy
 from robot_stack.robot.kinematics import tool_path
 
 _MIN_EFFECT_MM = 10.0
-"""A smaller shift cannot mean another object, and a ratio of two such shifts would be noise."""
+"""A smaller shift cannot mean another task, and a ratio of two such shifts would be noise."""
 _STANDARD_ERRORS = 3
 _BLIND_MM = 0.001
 
@@ -30,6 +30,10 @@ class ProbeResult:
     noise_mm: Floats
     """The distance between two answers to the same observation."""
     shifts_mm: dict[str, Floats]
+    rephrased_mm: Floats
+    """The shifts from other words for the same task. It has rows only for the demos that have any."""
+    unseen: str | None
+    """A caution, if the policy does not see all of the study's images."""
 
     @property
     def noise_floor_mm(self) -> float:
@@ -38,12 +42,16 @@ class ProbeResult:
     @property
     def effects_mm(self) -> dict[str, float]:
         """Each factor's mean shift, with the noise floor subtracted in quadrature. The largest is first."""
-        floor = self.noise_floor_mm
-        effects = {
-            name: math.sqrt(max(0.0, shifts.mean() ** 2 - floor**2))
-            for name, shifts in self.shifts_mm.items()
-        }
+        effects = {name: self._effect_mm(shifts) for name, shifts in self.shifts_mm.items()}
         return dict(sorted(effects.items(), key=lambda item: -item[1]))
+
+    @property
+    def rephrasing_mm(self) -> float | None:
+        """The effect of rephrasing, which a policy that understands its instruction keeps near 0."""
+        return self._effect_mm(self.rephrased_mm) if self.rephrased_mm.size else None
+
+    def _effect_mm(self, shifts_mm: Floats) -> float:
+        return math.sqrt(max(0.0, shifts_mm.mean() ** 2 - self.noise_floor_mm**2))
 
     @property
     def threshold_mm(self) -> float:
@@ -69,13 +77,20 @@ class ProbeResult:
     def note(self) -> str | None:
         """Says why there is no figure, or why the figure may mislead."""
         if self._view_mm is None or self._task_mm is None:
-            return "There is no figure, as it takes a swap of both the view and the instruction's target."
+            note = "There is no figure, as it takes a swap of both the view and the instruction."
+            if self._task_mm is None or self._task_mm > self.threshold_mm:
+                return note
+            return (
+                f"{note} Another task's instruction moves the path by no more than {self.threshold_mm:.0f} "
+                "mm, so the policy may tell the tasks apart by something else."
+            )
         if self.figure is None:
             return (
                 "There is no figure, as neither the view nor the instruction moves the path by over "
                 f"{self.threshold_mm:.0f} mm beyond its noise. It may follow something that was not swapped."
             )
-        if self.shifts_mm[self.design.camera_factor or ""].max() < _BLIND_MM:
+        views = (self.shifts_mm[name] for name in self.design.names("nuisance") if name in self.shifts_mm)
+        if max(each.max() for each in views) < _BLIND_MM:
             return "The view changes nothing at all, so the policy may be blind."
         if self._view_mm <= self._chance_mm:
             return "The view moves the path no more than its noise does, so the policy may be blind."
@@ -97,28 +112,33 @@ class ProbeResult:
 
 
 def probe_policy(policy: Policy, plan: ProbePlan, listener: Listener = ignore) -> ProbeResult:
-    distances_mm = []
+    unseen = policy.manifest.unseen_caution(plan.image_slots, "It")
+    distances_mm, rephrased_mm = [], []
     for case in plan.cases:
         for moment in case.moments:
-            distances_mm.append(_distances_mm(policy, moment, case.swaps))
+            found_mm = _distances_mm(policy, moment, [*case.swaps.values(), *filter(None, [case.rephrased])])
+            if case.rephrased:
+                rephrased_mm.append(found_mm.pop())
+            distances_mm.append(found_mm)
             listener(Progress(len(distances_mm), len(plan.cases) * len(APPROACH_SHARES)))
     noise_mm, *shifts_mm = np.transpose(distances_mm).reshape(-1, len(plan.cases), len(APPROACH_SHARES))
     swapped = dict(zip(plan.factors, shifts_mm, strict=True))
-    return ProbeResult(plan.design, policy.manifest.id, noise_mm, swapped)
+    rephrased = np.reshape(rephrased_mm, (-1, len(APPROACH_SHARES)))
+    return ProbeResult(plan.design, policy.manifest.id, noise_mm, swapped, rephrased, unseen)
 
 
-def _distances_mm(policy: Policy, moment: Moment, swaps: Mapping[str, ProbeInput]) -> list[float]:
+def _distances_mm(policy: Policy, moment: Moment, swaps: Sequence[ProbeInput]) -> list[float]:
     """The distance between two answers to the recorded observation, and then from those to each swap's."""
     first, second = (_path(policy, moment, ProbeInput.of(moment.demo)) for _ in range(2))
-    swapped = (_path(policy, moment, inputs) for inputs in swaps.values())
+    swapped = (_path(policy, moment, inputs) for inputs in swaps)
     shifts = [(_mean_distance_mm(path, first) + _mean_distance_mm(path, second)) / 2 for path in swapped]
     return [_mean_distance_mm(first, second), *shifts]
 
 
 def _path(policy: Policy, moment: Moment, inputs: ProbeInput) -> Floats:
-    """The predicted tool path up to the time of the demo's grasp. After it, all tasks' paths may meet."""
+    """The predicted tool path up to the end of the demo's approach. After it, all tasks' paths may meet."""
     chunk = policy.infer(moment.observation(inputs, policy.manifest))
-    return tool_path(chunk[: max(1, round(moment.until_grasp_s * policy.manifest.rate_hz))])
+    return tool_path(chunk[: max(1, round(moment.approach_left_s * policy.manifest.rate_hz))])
 
 
 def _mean_distance_mm(one: Floats, other: Floats) -> float:

@@ -1,8 +1,9 @@
 """Which factors can be changed in a recording, one at a time, and what they are changed to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from robot_stack.core.grouping import group_by
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.design.cell import Cell
 from robot_stack.design.spec import Design, StudySpec
@@ -12,12 +13,13 @@ from robot_stack.design.spec import Design, StudySpec
 class ProbeInput:
     """The part of an observation that can be swapped. The joints are always the recorded ones."""
 
-    camera: str
+    cameras: Mapping[str, str]
+    """The camera of each image slot."""
     instruction: str
 
     @classmethod
     def of(cls, demo: EpisodeFile) -> "ProbeInput":
-        return cls(demo.info.camera, demo.info.instruction)
+        return cls(demo.info.image_slots, demo.info.instruction)
 
 
 class Swaps:
@@ -26,7 +28,8 @@ class Swaps:
     def __init__(self, design: Design, demos: Sequence[EpisodeFile]) -> None:
         self._design, self._tasks = design, design.names("task")
         self._values = {name: sorted({demo.info.tags[name] for demo in demos}) for name in design.factors}
-        self._cameras = {demo.info.camera for demo in demos}
+        self._shown = {pair for demo in demos for pair in demo.info.image_slots.items()}
+        self._wordings = group_by(demos, lambda demo: demo.info.cell)
         self._instructions = {self._task(demo.info.cell): demo.info.instruction for demo in reversed(demos)}
 
     def of(self, demo: EpisodeFile) -> dict[str, list[ProbeInput]]:
@@ -36,19 +39,29 @@ class Swaps:
             name: [replace(own, instruction=each) for each in self._other_instructions(demo, name)]
             for name in self._tasks
         }
-        if (name := self._design.camera_factor) in self._design.names("nuisance"):
-            others = self._cameras.intersection(demo.cameras()) - {own.camera}
-            found[name] = [replace(own, camera=each) for each in sorted(others)]
+        for slot, name in self._design.slot_factors.items():
+            if name not in self._tasks and slot in own.cameras:
+                others = (each for each in demo.cameras() if (slot, each) in self._shown)
+                views = ({**own.cameras, slot: each} for each in sorted(others) if each != own.cameras[slot])
+                found[name] = [replace(own, cameras=each) for each in views]
         return {name: inputs for name, inputs in found.items() if inputs}
+
+    def rephrasings(self, demo: EpisodeFile) -> list[ProbeInput]:
+        """The inputs that ask for the same task in the words of the cell's other demos."""
+        own = ProbeInput.of(demo)
+        others = {each.info.instruction for each in self._wordings[demo.info.cell]} - {own.instruction}
+        return [replace(own, instruction=each) for each in sorted(others)]
 
     def why_not_swapped(self, factor: str) -> str:
         if len(self._values[factor]) == 1:
             return "it has the same value in all these demos"
         if factor in self._tasks:
             return "no other instruction differs in it alone"
-        if factor == self._design.camera_factor:
+        if factor in self._design.slot_factors.values():
             return "the demos lack each other's cameras"
-        if self._design.camera_factor is None:
+        for camera in (name for name, each in self._design.camera_positions.items() if each == factor):
+            return f"it says where the camera {camera} stands, and no demo was filmed from two positions"
+        if not (self._design.camera_factor or self._design.images):
             return "a recording shows only one value of it, unless study.yaml names it as camera_factor"
         return "a recording shows only one value of it"
 

@@ -21,8 +21,12 @@ def probe_json(plan: ProbePlan, results: Mapping[str, ProbeResult]) -> dict[str,
         "moments": list(APPROACH_SHARES),
         "requests": plan.requests,
         "not_swapped": plan.not_swapped,
-        "cautions": plan.cautions,
+        "cautions": probe_cautions(plan, results),
     }
+
+
+def probe_cautions(plan: ProbePlan, results: Mapping[str, ProbeResult]) -> list[str]:
+    return [*plan.cautions, *(f"{name}: {each.unseen}" for name, each in results.items() if each.unseen)]
 
 
 def _policy_json(result: ProbeResult) -> dict[str, Any]:
@@ -41,12 +45,14 @@ def _policy_json(result: ProbeResult) -> dict[str, Any]:
         "note": result.note,
         "noise_mm": result.noise_floor_mm,
         "factors": factors,
+        "rephrasing_mm": result.rephrasing_mm,
     }
 
 
 def probe_chart(plan: ProbePlan, results: Mapping[str, ProbeResult]) -> bytes:
     """A row for each policy: its factors ranked by effect, and their shifts along the approach."""
     distances = [each for one in results.values() for each in (one.noise_mm, *one.shifts_mm.values())]
+    distances += [one.rephrased_mm for one in results.values() if one.rephrased_mm.size]
     max_mm = max(10, *(each.mean(axis=0).max() for each in distances))
     with canvas(10, 0.9 + max(1.9, 0.35 * len(plan.factors)) * len(results)) as figure:
         rows = figure.subplots(len(results), 2, sharex="col", squeeze=False)
@@ -78,6 +84,9 @@ def _draw_curves(axes: Axes, result: ProbeResult) -> None:
         kind, marker = result.design.factors[factor].kind, _MARKERS[number % len(_MARKERS)]
         mean_mm, label = shifts.mean(axis=0), f"{factor} ({kind})"
         axes.plot(APPROACH_SHARES, mean_mm, color=_COLOURS[kind], marker=marker, label=label, clip_on=False)
+    if result.rephrased_mm.size:
+        mean_mm = result.rephrased_mm.mean(axis=0)
+        axes.plot(APPROACH_SHARES, mean_mm, "--", color=BLUE, label="same task, other words", clip_on=False)
     noise_mm = result.noise_mm.mean(axis=0)
     axes.plot(APPROACH_SHARES, noise_mm, ":", color=INK, label="nothing swapped", clip_on=False)
     axes.set_xticks(APPROACH_SHARES, [f"{share:.0%}" for share in APPROACH_SHARES])

@@ -11,9 +11,8 @@ from torch import Tensor
 from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.core.types import Integers
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.pi0_transforms import NormStats, Pi0Transforms, stroke_of
-from robot_stack.datasets.steps import AlignedSteps, active_steps, align, chunks_of
-from robot_stack.design.image_slots import MAIN_IMAGE
+from robot_stack.datasets.pi0_transforms import NormStats, Pi0Transforms, pi0_image_keys, stroke_of
+from robot_stack.datasets.steps import AlignedSteps, active_steps, align, chunks_of, common_slots
 from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.pi0.prompt import PromptTokenizer
 
@@ -41,24 +40,31 @@ class Pi0Examples:
         stats = NormStats.of([(each.states, each.actions) for each in steps], horizon, stroke_m, joints)
         self.transforms = Pi0Transforms(stats, stroke_m)
         self._prompts: list[list[int]] = []
-        self._images = np.memmap(cache, np.uint8, "w+", shape=(len(self._states), size, size, 3))
+        slots = pi0_image_keys(common_slots(episodes))
+        self._images = np.memmap(cache, np.uint8, "w+", shape=(len(self._states), len(slots), size, size, 3))
         for episode, each in zip(episodes, steps, strict=True):
             prompt = tokenizer.tokens(episode.info.instruction)
-            for image in each.frames(MAIN_IMAGE):
-                self._images[len(self._prompts)] = fit_square_as_openpi(image, size)
+            for images in each.images():
+                self._images[len(self._prompts)] = [
+                    fit_square_as_openpi(images[slot], size) for slot in slots
+                ]
                 self._prompts.append(prompt)
 
     def __len__(self) -> int:
         return len(self._states)
 
     def batch(self, rows: Integers) -> dict[str, Tensor]:
-        """The model's inputs for these rows. Each image is shifted at random, by torch's global generator."""
+        """The model's inputs for these rows. torch's global generator shifts the base image at random.
+
+        As in openpi, wrist images are not shifted, because the fingers always stand in the same pixels.
+        """
         network, states = self._network, self._states[rows]
-        size = self._images.shape[1]
+        size = self._images.shape[2]
         margin = round(size * _SHIFT_SHARE)
         shifts = torch.randint(-margin, margin + 1, (2, len(rows), 1)).numpy()
         down, across = (np.arange(size) + shifts).clip(0, size - 1)
-        images = self._images[rows[:, None, None], down[:, :, None], across[:, None, :]]
+        images = self._images[rows]
+        images[:, 0] = self._images[rows[:, None, None], 0, down[:, :, None], across[:, None, :]]
         prompts = [self._prompts[row] for row in rows]
         inputs = networks.inputs_for(network, images, self.transforms.state_in(states), prompts)
         actions = self.transforms.actions_in(self._chunks[rows], states)

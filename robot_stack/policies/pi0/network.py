@@ -132,18 +132,22 @@ def padded(values: Floats, width: int) -> Tensor:
 def inputs_for(
     network: Any, images: Image, states: Floats, prompts: Sequence[list[int]]
 ) -> dict[str, Tensor]:
-    """Batches square images, normalised states and prompts. One image acts as openpi's one and two masked."""
+    """Batches normalised states, prompts, and images of shape (batch, slots, size, size, 3).
+
+    A masked image gets no attention and no position in openpi, so leaving it out gives the same result.
+    """
     config, device, dtype = network.config, network.device, network.action_out_proj.weight.dtype
     vision = config.vlm_config.vision_config
-    patches = [config.vlm_config.image_token_id] * (vision.image_size // vision.patch_size) ** 2
+    slots = images.shape[1]
+    patches = [config.vlm_config.image_token_id] * (vision.image_size // vision.patch_size) ** 2 * slots
     longest = max(map(len, prompts))
     ids = [[*patches, *prompt, *[0] * (longest - len(prompt))] for prompt in prompts]
     mask = [[1] * (len(patches) + len(prompt)) + [0] * (longest - len(prompt)) for prompt in prompts]
-    pixels = torch.tensor(np.asarray(images), device=device).permute(0, 3, 1, 2)[:, None] / 127.5 - 1
+    pixels = torch.tensor(np.asarray(images), device=device).permute(0, 1, 4, 2, 3) / 127.5 - 1
     return {
         "input_ids": torch.tensor(ids, device=device),
         "attention_mask": torch.tensor(mask, device=device),
         "pixel_values": pixels.to(dtype),
-        "pixel_attention_mask": torch.ones(len(prompts), 1, dtype=torch.bool, device=device),
+        "pixel_attention_mask": torch.ones(len(prompts), slots, dtype=torch.bool, device=device),
         "state": padded(states, config.max_state_dim).to(device, dtype),
     }

@@ -1,6 +1,7 @@
 """Loads a π0 checkpoint, from `train` or from openpi, and runs it as a policy."""
 
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,9 +13,8 @@ from robot_stack.core.files import hash_files
 from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.core.types import Joints
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats, Pi0Transforms
+from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats, Pi0Transforms, pi0_image_keys
 from robot_stack.datasets.steps import Observation
-from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.pi0.prompt import TOKENIZER_FILE, PromptTokenizer
 from robot_stack.policies.pi0.sampling import sample
@@ -32,6 +32,7 @@ class Pi0Policy:
         networks.check_vocabulary(network, tokenizer.vocabulary)
         self._network = network.eval().requires_grad_(False)
         self._transforms, self._tokenizer, self.manifest = transforms, tokenizer, manifest
+        self._slots = list(pi0_image_keys(manifest.image_slots))
         self._is_small = network.num_parameters() < _SMALL_PARAMETERS
 
     def reset(self) -> None:
@@ -42,10 +43,11 @@ class Pi0Policy:
         if self._is_small:
             torch.set_num_threads(1)
         network, transforms, state = self._network, self._transforms, observation.state
-        image = fit_square_as_openpi(observation.images[MAIN_IMAGE], self.manifest.image_size)
+        size = self.manifest.image_size
+        images = np.stack([fit_square_as_openpi(observation.images[slot], size) for slot in self._slots])
         prompt = self._tokenizer.tokens(observation.instruction)
-        inputs = networks.inputs_for(network, image[None], transforms.state_in(state)[None], [prompt])
-        seed = zlib.crc32(image.tobytes() + state.astype(np.float32).tobytes())
+        inputs = networks.inputs_for(network, images[None], transforms.state_in(state)[None], [prompt])
+        seed = zlib.crc32(images.tobytes() + state.astype(np.float32).tobytes())
         generator = torch.Generator().manual_seed(seed)
         noise = torch.randn(network.config.chunk_size, network.config.max_action_dim, generator=generator)
         tail = None
@@ -55,11 +57,14 @@ class Pi0Policy:
         return transforms.actions_out(chunk[:, : len(state)].double().cpu().numpy(), state)
 
 
-def checkpoint_id(folder: Path, transforms: Pi0Transforms, tokenizer: PromptTokenizer, rate_hz: float) -> str:
-    """A digest of everything that decides the actions: weights, config, statistics, tokenizer and rate."""
+def checkpoint_id(
+    folder: Path, transforms: Pi0Transforms, tokenizer: PromptTokenizer, rate_hz: float, slots: Sequence[str]
+) -> str:
+    """A digest of all that decides the actions: weights, config, statistics, tokenizer, rate and wrists."""
     config = folder / networks.CONFIG_FILE
     digest = hash_files([folder / networks.WEIGHTS_FILE, *([config] if config.is_file() else [])])
-    settings = f"{transforms.stroke_m} {rate_hz:g}"
+    _, *wrists = pi0_image_keys(slots)
+    settings = " ".join([f"{transforms.stroke_m} {rate_hz:g}", *wrists])
     digest.update(transforms.stats.to_json() + tokenizer.model + settings.encode())
     return digest.hexdigest()
 
@@ -72,6 +77,7 @@ def load_pi0(
     has_stroke = isinstance(stroke_m, float) and 0 < stroke_m <= 0.2
     if not (has_stroke and isinstance(horizon, int) and 0 < horizon <= 1000):
         raise InputError("The manifest's `recipe` lacks a valid stroke_m or horizon; give the export's.")
+    pi0_image_keys(manifest.image_slots)  # It fails before the weights are read.
     stats = NormStats.read(_find_stats(folder), manifest.joints)
     if manifest_file:
         _check_same_export(folder, stats, manifest_file)
@@ -80,7 +86,7 @@ def load_pi0(
     with networks.explaining_memory("over 8 GB"):
         network = networks.load_network(folder, horizon, dtype).to(device)
     transforms = Pi0Transforms(stats, cast(float, stroke_m))
-    digest = checkpoint_id(folder, transforms, tokenizer, manifest.rate_hz)
+    digest = checkpoint_id(folder, transforms, tokenizer, manifest.rate_hz, manifest.image_slots)
     if not manifest_file and digest != manifest.id:
         raise InputError(f"The weights or the settings in {folder} are not its manifest's; copy it again.")
     changes = {"id": digest, "image_size": networks.image_size_of(network), "resize": "openpi"}

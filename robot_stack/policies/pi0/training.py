@@ -18,6 +18,7 @@ from robot_stack.datasets import pi0_transforms
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest
 from robot_stack.datasets.paths import StudyPaths
+from robot_stack.datasets.steps import common_slots
 from robot_stack.datasets.study import Study
 from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.pi0.examples import Pi0Examples
@@ -48,10 +49,13 @@ def train_pi0(
     """Saves the checkpoint `name`. An interrupted run resumes if the config and the demos are the same."""
     rate_hz = study.design.rate_hz
     episodes = trainable(study.store, name, study.store.demos() if episodes is None else episodes)
+    slots = common_slots(episodes)
+    pi0_transforms.pi0_image_keys(slots)  # It fails before a model is downloaded.
     with study.paths.lock(f"train-{name}"), networks.explaining_memory("18 GB and room for activations"):
         torch.manual_seed(config.seed)
         network, tokenizer = _load_base(config.base, tokenizer_file, episodes, rate_hz)
         key = repr((config.model_dump(exclude={"base"}), rate_hz, [each.info.id for each in episodes]))
+        key += "".join(repr(each.info.images) for each in episodes if each.info.images)
         base_fingerprint = network.action_out_proj.weight.float().detach().cpu().numpy().tobytes()
         draft = _draft_for(study.paths, name, key.encode() + tokenizer.model + base_fingerprint, warn)
         examples = Pi0Examples(episodes, rate_hz, network, tokenizer, draft / "images")
@@ -64,7 +68,7 @@ def train_pi0(
         manifest = training_manifest(
             study.design,
             episodes,
-            id=checkpoint_id(folder, transforms, tokenizer, rate_hz),
+            id=checkpoint_id(folder, transforms, tokenizer, rate_hz, slots),
             kind=pi0_transforms.KIND,
             image_size=networks.image_size_of(network),
             resize="openpi",

@@ -60,7 +60,7 @@ class _Handler:
             received = time.monotonic()
             if isinstance(payload, str):
                 raise wire.WireError("the request is a text frame; send binary msgpack")
-            observation = wire.request_to_observation(wire.unpack(payload), len(self._policy.manifest.joints))
+            observation = wire.request_to_observation(wire.unpack(payload), self._policy.manifest)
             with self._inference_lock:
                 started = time.monotonic()
                 actions = self._policy.infer(observation)

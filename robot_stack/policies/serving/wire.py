@@ -7,9 +7,8 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_stack.datasets.manifest import IMAGE_KEY
+from robot_stack.datasets.manifest import Manifest, wire_key
 from robot_stack.datasets.steps import Observation
-from robot_stack.design.image_slots import MAIN_IMAGE
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 
@@ -48,7 +47,7 @@ def unpack(payload: bytes) -> dict[str, Any]:
 
 def observation_to_request(observation: Observation) -> dict[str, Any]:
     request: dict[str, Any] = {
-        IMAGE_KEY: observation.images[MAIN_IMAGE],
+        **{wire_key(slot): image for slot, image in observation.images.items()},
         STATE_KEY: observation.state.astype(np.float32),
         PROMPT_KEY: observation.instruction,
     }
@@ -57,14 +56,17 @@ def observation_to_request(observation: Observation) -> dict[str, Any]:
     return request
 
 
-def request_to_observation(request: Mapping[str, Any], columns: int) -> Observation:
-    """Validates a client's request, for a policy whose state has this many columns."""
-    for key in (IMAGE_KEY, STATE_KEY, PROMPT_KEY):
+def request_to_observation(request: Mapping[str, Any], manifest: Manifest) -> Observation:
+    """Validates a client's request. Images that the manifest does not ask for are ignored."""
+    for key in (*manifest.images, STATE_KEY, PROMPT_KEY):
         if key not in request:
-            raise WireError(f"the request has no {key!r}; send {IMAGE_KEY}, {STATE_KEY} and {PROMPT_KEY}")
-    image, state, prompt = request[IMAGE_KEY], np.asarray(request[STATE_KEY]), request[PROMPT_KEY]
-    if not (is_numbers(image) and image.dtype == np.uint8 and image.shape[2:] == (3,)):
-        raise WireError(f"{IMAGE_KEY} must be a uint8 RGB array of shape (height, width, 3)")
+            needed = f"{', '.join(manifest.images)}, {STATE_KEY} and {PROMPT_KEY}"
+            raise WireError(f"the request has no {key!r}; send {needed}")
+    images = {slot: request[wire_key(slot)] for slot in manifest.image_slots}
+    for slot, image in images.items():
+        if not (is_numbers(image) and image.dtype == np.uint8 and image.shape[2:] == (3,)):
+            raise WireError(f"{wire_key(slot)} must be a uint8 RGB array of shape (height, width, 3)")
+    state, prompt, columns = np.asarray(request[STATE_KEY]), request[PROMPT_KEY], len(manifest.joints)
     if state.shape != (columns,) or state.dtype.kind not in "fiu" or not np.isfinite(state).all():
         raise WireError(
             f"{STATE_KEY} must be {columns} finite numbers: joints in radians, grippers in metres"
@@ -77,7 +79,7 @@ def request_to_observation(request: Mapping[str, Any], columns: int) -> Observat
     if not isinstance(delay_steps, int | np.integer) or delay_steps < 0:
         raise WireError(f"{DELAY_KEY} must be a count of steps")
     tail = None if tail is None else tail.astype(np.float64)
-    return Observation({MAIN_IMAGE: image}, state.astype(np.float64), prompt, tail, int(delay_steps))
+    return Observation(images, state.astype(np.float64), prompt, tail, int(delay_steps))
 
 
 def is_chunk(value: object, columns: int) -> bool:

@@ -49,7 +49,7 @@ def load_checkpoint(folder: Path, features_dir: Path | None = None) -> SmallPoli
     if hashlib.sha256(weights).hexdigest() != manifest.id:
         raise InputError(f"{path} is missing or is not the file that its manifest names; copy it again.")
     config = TrainConfig.of_checkpoint(folder)
-    network = Network(config, len(manifest.joints))
+    network = Network(config, len(manifest.joints), len(manifest.images))
     try:
         network.load_state_dict(safetensors.torch.load(weights))
     except (RuntimeError, safetensors.SafetensorError):

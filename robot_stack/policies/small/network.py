@@ -1,4 +1,4 @@
-"""The small policy: one image, the state and the instruction in, a chunk of joint targets out."""
+"""The small policy: images, the state and the instruction in, a chunk of joint targets out."""
 
 import hashlib
 import math
@@ -13,7 +13,6 @@ from robot_stack.core.images import fit_square
 from robot_stack.core.types import Image, Joints
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.steps import Observation
-from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.vision.encoders import Vectors
@@ -44,8 +43,13 @@ class Network(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, config: TrainConfig, columns: int, layer: LanguageAugmentation | None = None) -> None:
-        """`columns` is the state's width. A frozen encoder needs `layer`, unless weights are loaded next."""
+    def __init__(
+        self, config: TrainConfig, columns: int, slots: int, layer: LanguageAugmentation | None = None
+    ) -> None:
+        """`columns` is the state's width. The images of all `slots` pass through the same vision layers.
+
+        A frozen encoder needs `layer`, unless weights are loaded next.
+        """
         super().__init__()
         self.horizon = config.horizon
         width, quarter = config.width, config.width // 4
@@ -53,7 +57,7 @@ class Network(nn.Module):
         self.language = nn.Linear(_TEXT_SIZE, quarter)
         self.state = nn.Sequential(nn.Linear(columns, quarter), nn.ReLU())
         self.head = nn.Sequential(
-            nn.Linear((2 if config.blind else 4) * quarter, width),
+            nn.Linear((2 if config.blind else 2 + 2 * slots) * quarter, width),
             nn.ReLU(),
             nn.Linear(width, width),
             nn.ReLU(),
@@ -64,17 +68,18 @@ class Network(nn.Module):
         self.register_buffer("scale", torch.ones(columns))
 
     def forward(self, images: Tensor, states: Tensor, texts: Tensor) -> Tensor:
-        """Takes uint8 (batch, height, width, 3) or frozen features. States and targets are not normalised."""
+        """Takes uint8 (batch, slots, height, width, 3) or frozen features, and states in their own units."""
         features = [self.language(texts), self.state((states - self.mean) / self.scale)]
         if self.vision is not None:
+            slots, images = images.shape[1], images.flatten(0, 1)
             hidden = images if images.is_floating_point() else images.permute(0, 3, 1, 2) / 127.5 - 1
             for depth, layer in enumerate(self.vision):
                 hidden = layer(hidden)
                 if depth == _FILM_AFTER and self.film is not None:
-                    film = self.film(texts * _TEXT_SIZE**0.5).chunk(2, dim=1)
+                    film = self.film(texts * _TEXT_SIZE**0.5).repeat_interleave(slots, dim=0).chunk(2, dim=1)
                     gain, bias = (one[:, None] if hidden.ndim == 3 else one[..., None, None] for one in film)
                     hidden = hidden * (1 + gain) + bias
-            features.append(hidden)
+            features.append(hidden.reshape(len(states), -1))
         chunk: Tensor = self.head(torch.cat(features, dim=1))
         return chunk.view(-1, self.horizon, len(self.mean)) * self.scale + self.mean
 
@@ -124,9 +129,10 @@ class SmallPolicy:
 
     def infer(self, observation: Observation) -> Joints:
         torch.set_num_threads(1)  # So that results do not depend on the number of cores.
-        resized = fit_square(observation.images[MAIN_IMAGE], self.manifest.image_size)
-        image = torch.tensor(self._encode(resized) if self._encode else resized)
+        size = self.manifest.image_size
+        resized = [fit_square(observation.images[slot], size) for slot in self.manifest.image_slots]
+        images = torch.tensor(np.stack([self._encode(each) if self._encode else each for each in resized]))
         state = torch.tensor(observation.state, dtype=torch.float32)
         with torch.inference_mode():
-            chunk = self._network(image[None], state[None], embed_instruction(observation.instruction)[None])
+            chunk = self._network(images[None], state[None], embed_instruction(observation.instruction)[None])
         return np.asarray(chunk[0].numpy(), np.float64)

@@ -24,11 +24,11 @@ class TrainConfig(Record):
     seed: int = 0
     steps: int = Field(default=2000, ge=1)
     blind: bool = False
-    """Leaves the image out, to show how much of a score needs no vision."""
+    """Leaves the images out, to show how much of a score needs no vision."""
     image_size: int = Field(default=64, ge=16, le=512)
     horizon: int = Field(default=16, ge=1, le=1000)
     width: int = Field(default=256, ge=4, le=4096)
-    """The width of the hidden layers. The image gets half as many features, text and state a quarter each."""
+    """The hidden layers' width. Each image gets half as many features, text and state a quarter each."""
     replan_steps: int = 4
     batch_size: int = 32
     learning_rate: float = 2e-3

@@ -12,9 +12,8 @@ from robot_stack.core.types import Image
 from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import align, aligned_steps, chunks_of
+from robot_stack.datasets.steps import align, aligned_steps, chunks_of, common_slots
 from robot_stack.datasets.study import Study
-from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.small import checkpoint
 from robot_stack.policies.small.network import Network, embed_instruction
@@ -36,7 +35,9 @@ _ImageBatcher = Callable[[Tensor], Tensor]
 @dataclass(frozen=True)
 class Examples:
     joints: JointLayout
+    slots: int
     images: list[Image]
+    """The first row's image in each slot, then the second row's, and so on."""
     states: Tensor
     texts: Tensor
     chunks: Tensor
@@ -47,19 +48,20 @@ class Examples:
     def of(cls, episodes: Sequence[EpisodeFile], rate_hz: float, config: TrainConfig) -> "Examples":
         """With a frozen encoder, which is slow, it takes only the steps at which the policy would replan."""
         stride = config.replan_steps if config.encoder else 1
-        joints = episodes[0].info.joints
+        joints, slots = episodes[0].info.joints, common_slots(episodes)
         images, states, texts, chunks, approach = [], [], [], [], []
         for episode in episodes:
             info, steps = episode.info, align(episode, rate_hz)
             rows = np.arange(0, len(steps.states), stride)
             observed = aligned_steps(episode, rate_hz, config.image_size, stride=stride)
-            images += [each.images[MAIN_IMAGE] for each, _ in observed]
+            images += [each.images[slot] for each, _ in observed for slot in slots]
             states.append(steps.states[rows])
             texts += [embed_instruction(info.instruction)] * len(rows)
             chunks.append(chunks_of(steps.actions, config.horizon, rows))
             approach.append(rows <= (grasp_row(steps.actions[:, joints.grippers[0]]) or len(steps.actions)))
         return cls(
             joints,
+            len(slots),
             images,
             torch.tensor(np.concatenate(states), dtype=torch.float32),
             torch.stack(texts),
@@ -88,13 +90,13 @@ def train(
         layer = LanguageAugmentation(descriptions, features, config.alpha)
         measured = {"revision": encoder.revision, "feature_shape": tuple(features.shape[1:])}
         config = config.model_copy(update=measured)
-        images_at: _ImageBatcher = features.__getitem__
+        images_at: _ImageBatcher = torch.unflatten(features, 0, (-1, examples.slots)).__getitem__
     else:
         images_at = _random_crops(examples, config)
 
     torch.set_num_threads(config.threads)
     torch.manual_seed(config.seed)
-    network = Network(config, len(examples.joints), layer)
+    network = Network(config, len(examples.joints), examples.slots, layer)
     _fit(network, examples, images_at, config, listener)
     weights, checkpoint_id = checkpoint.serialise(network)
     manifest = training_manifest(
@@ -142,8 +144,9 @@ def _random_crops(examples: Examples, config: TrainConfig) -> _ImageBatcher:
     padded = np.pad(np.stack(examples.images), ((0, 0), margin, margin, (0, 0)), mode="edge")
 
     def images_at(rows: Tensor) -> Tensor:
-        offsets = torch.randint(2 * config.shift_px + 1, (len(rows), 2)).tolist()
-        crops = zip(rows.tolist(), offsets, strict=True)
-        return torch.from_numpy(np.stack([padded[row, y : y + size, x : x + size] for row, (y, x) in crops]))
+        places = (rows[:, None] * examples.slots + torch.arange(examples.slots)).flatten().tolist()
+        offsets = torch.randint(2 * config.shift_px + 1, (len(places), 2)).tolist()
+        crops = [padded[at, y : y + size, x : x + size] for at, (y, x) in zip(places, offsets, strict=True)]
+        return torch.from_numpy(np.stack(crops).reshape(len(rows), -1, size, size, 3))
 
     return images_at

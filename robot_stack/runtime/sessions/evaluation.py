@@ -56,7 +56,8 @@ class EvaluationSession:
     ) -> "EvaluationSession":
         """The session for the suite's trials that are not on disk yet. It needs the `evaluate` lock."""
         study, manifests = context.study, {name: policy.manifest for name, policy in policies.items()}
-        check_admissible(study, context.rig, manifests)
+        for caution in check_admissible(study, context.rig, manifests):
+            listener(Progress(0, 0, caution, needs_operator=True))
         set_aside_leftovers(study, "trial")
         for manifest in manifests.values():
             study.manifests.keep(manifest)

@@ -78,7 +78,7 @@ class Rollout:
         self._last_ns, self._now_ns = self._now_ns or readings.now_ns, readings.now_ns
         self._detector.update(readings)
         self._states += [sample.position for sample in readings.states]
-        slots = recorder.image_slots
+        slots = self._policy.manifest.cameras_from(recorder.image_slots)
         self._frames |= {
             slot: readings.frames[name][-1] for slot, name in slots.items() if readings.frames[name]
         }

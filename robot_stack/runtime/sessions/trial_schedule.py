@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from robot_stack.analysis.metrics.comparability import check_unchanged
 from robot_stack.analysis.metrics.trials import by_policy
 from robot_stack.core.errors import InputError, unknown
-from robot_stack.datasets.manifest import IMAGE_KEY, Conventions, Manifest
+from robot_stack.datasets.manifest import Conventions, Manifest
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
+from robot_stack.design.image_slots import slots_for_all
 from robot_stack.design.plan import Slot
 from robot_stack.design.suite import trial_slots
 from robot_stack.robot.config.rig import RigSpec
@@ -25,10 +26,15 @@ def remaining_trials(study: Study, names: Collection[str], secret: str = "") -> 
     return [turn for turn in turns if turn not in done]
 
 
-def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifest]) -> None:
-    """Refuses a policy that would move the arm wrongly, or whose trials would be counted wrongly."""
+def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifest]) -> list[str]:
+    """Refuses a policy that would move the arm wrongly, or whose trials would be counted wrongly.
+
+    It gives a caution for each policy that does not see all of the study's images.
+    """
+    spec = study.spec
+    slots = spec.images or spec.cameras_for(next(iter(spec.base_cells))) or slots_for_all(rig.cameras)
+    cautions = [check_interface(study, name, manifest, slots) for name, manifest in manifests.items()]
     for name, manifest in manifests.items():
-        check_interface(study, name, manifest)
         for entry in manifest.cells:
             if entry.factors.keys() != study.spec.factors.keys():
                 raise InputError(
@@ -44,10 +50,11 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
                 f"{study.root} holds trials of another checkpoint under the name {name!r}; "
                 "give this policy another name."
             )
+    return [f"Caution: {each}" for each in cautions if each]
 
 
-def check_interface(study: Study, name: str, manifest: Manifest) -> None:
-    """That its actions, its rate and its images are what this study's rig works with."""
+def check_interface(study: Study, name: str, manifest: Manifest, slots: Mapping[str, str]) -> str | None:
+    """Checks its actions, rate and images. It gives a caution if the policy leaves some of `slots` unused."""
     for key, expected in Conventions():
         if (found := getattr(manifest.conventions, key)) != expected:
             raise InputError(f"The policy {name!r} has {key}={found!r}; convert it to {expected!r}.")
@@ -56,11 +63,7 @@ def check_interface(study: Study, name: str, manifest: Manifest) -> None:
             f"The policy {name!r} acts at {manifest.rate_hz:g} Hz, and the study is at "
             f"{study.design.rate_hz:g}; correct rate_hz in its manifest, or in study.yaml."
         )
-    if manifest.images != (IMAGE_KEY,):
-        raise InputError(
-            f"The policy {name!r} needs the images {', '.join(manifest.images) or 'of no camera'}, and a "
-            f"trial gives only the tagged camera's, as {IMAGE_KEY}; train it on an export of this study."
-        )
+    return manifest.unseen_caution(slots, f"The policy {name!r}")
 
 
 def _check_spelling(study: Study, name: str, manifest: Manifest) -> None:

@@ -6,10 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
-
-from robot_stack.datasets.steps import build_observation
-from robot_stack.design.image_slots import MAIN_IMAGE
+from robot_stack.datasets.steps import blank_observation
 from robot_stack.policies.serving.client import NoManifestError, RemotePolicy
 from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.kinematics import HOME
@@ -43,9 +40,7 @@ def check_policy(url: str) -> Iterator[CheckResult]:
         return
     with closing(policy):
         manifest = policy.manifest
-        observation = build_observation(
-            {MAIN_IMAGE: np.zeros((8, 8, 3), np.uint8)}, HOME, "hold still", manifest.image_size
-        )
+        observation = blank_observation(manifest, HOME, "hold still")
         policy.infer(observation)  # The first call may include warming up.
         started = time.monotonic()
         chunk_s = len(policy.infer(observation)) / manifest.rate_hz
