@@ -80,7 +80,7 @@ def train(study: Study, name: str, steps: int) -> None:
     training.train(study, name, TrainConfig(seed=study.spec.seed, steps=steps, blind=name == "blind"), demos)
 
 
-def try_and_probe(study: Study, name: str, steps: int) -> float | None:
+def train_and_try(study: Study, name: str, steps: int) -> None:
     folder = study.paths.checkpoint(name)
     if not folder.exists():
         train(study, name, steps)
@@ -88,7 +88,11 @@ def try_and_probe(study: Study, name: str, steps: int) -> float | None:
         SessionContext(study, SIM_RIG, "simulated"), {name: load_policy(folder)}
     )
     run_in_process(session, SIM_RIG, study.spec.rate_hz)
-    with connect_policy(str(folder)) as policy:
+
+
+def try_and_probe(study: Study, name: str, steps: int) -> float | None:
+    train_and_try(study, name, steps)
+    with connect_policy(str(study.paths.checkpoint(name))) as policy:
         return probe_policy(policy, plan_probe(study.store)).figure
 
 

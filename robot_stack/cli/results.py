@@ -64,7 +64,7 @@ def print_assessment(assessment: "Assessment") -> None:
     from robot_stack.analysis.report.tables import tables_of
 
     for table in tables_of(assessment).values():
-        if table.name in ("results", "comparisons", "agreement"):
+        if table.name in ("results", "comparisons", "held_out_instructions", "agreement"):
             output.print_table(table.headings, table.rows)
             print(output.paragraph(table.note), end="\n\n")
     for caveat in assessment.caveats:

@@ -69,12 +69,13 @@ def mark(
     if len(chosen) > 1:
         raise InputError(f"{name!r:.80} stands for {len(chosen)} trials; give one.")
     trial = TrialEpisode.of(chosen[0].open())
+    scene = marks.scene_of(trial.episode)
     camera, pixels = camera or trial.episode.info.camera, dict(map(_pixel, at or ()))
     height_m += trial.floor_m
     if pixels:
         marked = marks.mark(trial.episode, camera, pixels, height_m)
         study.log.append(marked)
-        offsets_m = marks.offsets_m(trial.scene, marked)
+        offsets_m = marks.offsets_m(scene, marked)
         output.print_table(
             ("Object", "Ahead, cm", "Left, cm", "From its spot, cm"),
             (
@@ -82,7 +83,7 @@ def mark(
                 for item, place in marked.places_m.items()
             ),
         )
-        for caution in marks.cautions(trial.scene, marked):
+        for caution in marks.cautions(scene, marked):
             print(output.plain(f"Caution: {caution} `episodes undo` reverts this."))
     image = study.paths.reports / "marks" / f"{chosen[0].name}.png"
     write_atomically(image, marking_image(trial, camera, height_m, pixels))
@@ -121,7 +122,7 @@ def score(
         from robot_stack.analysis.report import score_sheets
 
         with output.stage("Score sheet") as listener:
-            score_sheets.write_score_sheet(due, rater, sheet, listener)
+            score_sheets.write_score_sheet(study, due, rater, sheet, listener)
         then = output.command("score", folder, "--rater", rater, "--read", sheet / score_sheets.SHEET_FILE)
         print(f"Watch {sheet / score_sheets.PAGE_FILE}, fill in {score_sheets.SHEET_FILE}, and then: {then}")
     else:
@@ -137,7 +138,7 @@ def _score_at_terminal(study: "Study", rater: str, due: "Sequence[TrialEpisode]"
         print(f"{answer:>5}  {meaning}")
     for number, trial in enumerate(due, 1):
         videos.write_videos([trial], study.paths.reports, ignore)
-        decoy = f" The decoy is the {trial.trial.decoy}." * bool(trial.trial.decoy)
+        decoy = f" The decoy is the {rating.decoy_of(study, trial)}." * bool(trial.trial.decoy)
         print()
         print(output.plain(f'{number} of {len(due)}. Told: "{trial.episode.info.instruction}".{decoy}'))
         print((study.paths.reports / videos.video_name(trial)).absolute().as_uri())

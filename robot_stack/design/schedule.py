@@ -36,7 +36,7 @@ class Schedule:
                 size = sum(self._wanted[cell] for cell in cells)
                 done = size - sum(missing[cell] for cell in behind)
                 cell = min(behind, key=behind.__getitem__)
-                price_s = sum(self._change_s[name] for name in self.costly_changes(last, cell))
+                price_s = sum(self._change_s[name] for name in self._costly_changes(last, cell))
                 choices.append((((2 * done + 1) * self._rounds // (2 * size), price_s, behind[cell]), cell))
         return min(choices, key=lambda choice: choice[0])[1] if choices else None
 
@@ -47,7 +47,7 @@ class Schedule:
             so_far[last] += 1
             yield last
 
-    def costly_changes(self, last: Cell | None, cell: Cell) -> list[str]:
+    def _costly_changes(self, last: Cell | None, cell: Cell) -> list[str]:
         return [name for name in self._costly if last is not None and last[name] != cell[name]]
 
     def set_up_s(self, order: Sequence[Cell]) -> float:

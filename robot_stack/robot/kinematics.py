@@ -82,13 +82,13 @@ def link_frames(joints: Joints) -> Floats:
 
 
 def tool_pose(joints: Joints) -> Floats:
-    """The tool point's frame in the base frame, as a 4x4 matrix."""
-    return _tool_of(link_frames(joints)[-1])
+    """The tool point's frame in the base frame, as a 4x4 matrix, for one pose or for each of many."""
+    return _tool_of(link_frames(joints)[..., -1, :, :])
 
 
 def tool_path(states: Joints) -> Floats:
     """(n, 3): the tool point at each of n states."""
-    return np.array([tool_pose(joints)[:3, 3] for joints in states]).reshape(-1, 3)
+    return tool_pose(states)[:, :3, 3]
 
 
 def solve_ik(goal: Floats, start: Joints) -> Joints:
@@ -115,5 +115,5 @@ def solve_ik(goal: Floats, start: Joints) -> Joints:
 
 def _tool_of(flange: Floats) -> Floats:
     tool = flange.copy()
-    tool[:3, 3] += TOOL_OFFSET_M * flange[:3, 2]
+    tool[..., :3, 3] += TOOL_OFFSET_M * flange[..., :3, 2]
     return tool

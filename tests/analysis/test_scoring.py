@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import shutil
 
@@ -14,20 +15,22 @@ from running import COMMAND, run
 
 from robot_stack.analysis.metrics import marks
 from robot_stack.analysis.metrics.assessment import Assessment
-from robot_stack.analysis.metrics.shortcut_score import shortcut_score
+from robot_stack.analysis.metrics.shortcut_score import attempt
 from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.datasets.study import Study
 from robot_stack.policies.serving.server import serving
 from robot_stack.robot.calibration import look_at
 
 EXPECTED = {"obey": (0, 0), "decoy": (1, 0), "between": (0.5, 0), "freeze": (None, 1)}
+SPONGE_M = [0.39, -0.19]
 
 
 def one_scene(root, **changes):
     """The tissue bag from the right camera, with the snack bag as its decoy."""
     study = small_study(root, suites=["held_out"], scene={"jitter_m": 0.003}, **changes)
     study = edit(study, held_out=[{"object": "tissue_bag", "viewpoint": "right"}])
-    spots = dict(zip(("obey", "decoy", "between"), study.spec.scene.spots_m, strict=False))
+    study = edit(study, scene={"spots_m": [*map(list, study.spec.scene.spots_m[:2]), SPONGE_M]})
+    spots = dict(zip(("obey", "decoy", "between"), [*study.spec.scene.spots_m[:2], (0.28, 0)], strict=True))
     return study, {
         **{name: SpotPolicy(study, lambda _, spot=spot: spot) for name, spot in spots.items()},
         "freeze": StillPolicy(study),
@@ -112,7 +115,21 @@ def test_a_mark_undoes_the_cameras_projection(x, y, z):
 def test_a_higher_table_is_allowed_for(four):
     trial = next(each for each in map(TrialEpisode.of, four.store.trials()) if each.trial.policy == "decoy")
     states = trial.episode.states().values
-    assert [shortcut_score(states, trial.scene, "snack_bag", floor_m) for floor_m in (0, -0.1)] == [1, None]
+    assert [attempt(states, trial.scene, "snack_bag", floor_m).score for floor_m in (0, -0.1)] == [
+        1,
+        "did nothing",
+    ]
+
+
+@pytest.mark.heavy
+def test_going_for_a_third_object_is_an_outcome_of_its_own(cli, four):
+    """This one stands on the decoy's side, where the line's thirds would call it a shortcut."""
+    evaluate_in_process(four, other=SpotPolicy(four, lambda _: SPONGE_M))
+    assert "Third object" in cli("report", four.root).out
+    assert "went for sponge" in (four.paths.reports / "report.html").read_text()
+    for source in (four.root, four.paths.reports / "trials.csv"):
+        found = json.loads(cli("report", source, "--json").out)["policies"]["other"]["ood"]
+        assert (found["shortcut"], found["n_third"], found["n_did_nothing"]) == (None, 1, 0)
 
 
 @pytest.mark.heavy

@@ -60,7 +60,7 @@ def test_record_redo_retag_and_bridge(tmp_path):
         sees(page, "Demo 1 of 4")
         sees(page, "left", ".camera.policy-view")
         expect(page.locator(".spot.target")).to_have_text(["★ tissue bag"] * 2)
-        assert page.evaluate("spoken") == [["Number 1: put the tissue bag on the plate. left camera.", True]]
+        assert page.evaluate("spoken") == [["Number 1: put the tissue bag on the plate.", True]]
 
         go(page)
         reaches(page, "running")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from robot_stack.analysis.metrics import trials
+from robot_stack.analysis.metrics.attempts import Attempts
 from robot_stack.analysis.metrics.comparability import caveats
 from robot_stack.analysis.metrics.comparisons import Agreement, PolicyComparison, agreements, compare
 from robot_stack.analysis.metrics.results import PolicyResult, policy_result
@@ -33,11 +34,12 @@ class Assessment:
     @classmethod
     def of_study(cls, study: Study) -> "Assessment":
         recorded = trials.by_policy(study.store.trials())
-        marked = trials.rescored_by_marks(study.log, recorded)
+        attempts = Attempts(study, recorded)
         checkpoints = {name: group[0].trial.checkpoint for name, group in recorded.items()}
         manifests = {name: study.manifests.find(name, each) for name, each in checkpoints.items()}
-        cautions = [*caveats(study, recorded), *trials.post_hoc_caveats(study.store, recorded, marked)]
-        return cls(trials.rows_of(study, marked), trials.voided(study), cautions, marked, manifests)
+        cautions = [*caveats(study, recorded), *attempts.caveats(), *trials.post_hoc_caveats(study.store)]
+        rows = trials.rows_of(study, attempts.trials)
+        return cls(rows, trials.voided(study), cautions, attempts.trials, manifests)
 
     @classmethod
     def of_table(cls, path: Path) -> "Assessment":
@@ -58,6 +60,11 @@ class Assessment:
     @cached_property
     def agreements(self) -> list[Agreement]:
         return agreements(self.rows)
+
+    @property
+    def subject(self) -> str:
+        """The word for what an instruction names, and for what a decoy is."""
+        return "task" if any(row.positions == "demos" for row in self.rows) else "object"
 
     def trained_on(self, policy: str) -> tuple[str, ...] | None:
         """The ids of the policy's demos, if its manifest is known."""

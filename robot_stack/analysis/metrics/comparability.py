@@ -95,6 +95,7 @@ def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[
         *_uneven_set_ups(all_trials),
         *_uneven_guards(all_trials),
         *_leaks(study.spec, trials),
+        *_leaked_instructions(demos, all_trials),
         *_not_interleaved(trials),
         *study.spec.scene_cautions(each.info.scene for each in demos if each.info.scene),
         *_moved_cameras([*demos, *(each.episode for each in all_trials)]),
@@ -133,6 +134,12 @@ def _leaks(spec: StudySpec, trials: Mapping[str, Sequence[TrialEpisode]]) -> Ite
                 yield f"{name} was trained on {words} of the cells of {filled} of its OOD trials."
         if repeats := len(group) - len({each.episode.info.slot for each in group}):
             yield f"{repeats} trials of {name} repeat a scene; void the extra ones with `episodes reject`."
+
+
+def _leaked_instructions(demos: Sequence[EpisodeFile], trials: Sequence[TrialEpisode]) -> Iterator[str]:
+    held_out = {each.episode.info.instruction for each in trials if each.trial.held_out_instruction}
+    for text in sorted(held_out & {demo.info.instruction for demo in demos}):
+        yield f'The instruction "{text}" is held out, but demos have it, so it may not be new to a policy.'
 
 
 def _not_interleaved(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from robot_stack.analysis.metrics import statistics
-from robot_stack.analysis.metrics.rows import Row, Score
+from robot_stack.analysis.metrics.rows import DID_NOTHING, THIRD, Row, Score
 
 AUTOMATIC = "automatic"
 
@@ -42,7 +42,11 @@ class Agreement:
 
 def compare(policies: Mapping[str, Sequence[Row]], *, in_order: bool = True) -> list[PolicyComparison]:
     """Compares every two policies that have OOD trials. `in_order` says the rows are in running order."""
-    ood = {name: chosen for name, rows in policies.items() if (chosen := [row for row in rows if row.ood])}
+    ood = {
+        name: chosen
+        for name, rows in policies.items()
+        if (chosen := [row for row in rows if row.is_compared])
+    }
     raw = [_compare(ood[first], ood[second], in_order) for first, second in combinations(ood, 2)]
     paired = statistics.holm([1.0 if each.p_paired is None else each.p_paired for each in raw])
     unpaired = statistics.holm([each.p_unpaired for each in raw])
@@ -60,7 +64,11 @@ def compare(policies: Mapping[str, Sequence[Row]], *, in_order: bool = True) -> 
 def agreements(rows: Sequence[Row]) -> list[Agreement]:
     """The agreement of every two scorers, human or automatic, on the trials that both have scored."""
     scores: dict[str, dict[str, Score]] = {}
-    scores[AUTOMATIC] = {row.id: row.shortcut for row in rows if row.shortcut is not None}
+    scores[AUTOMATIC] = {  # Raters have one answer for all trials that attempt neither target nor decoy.
+        row.id: DID_NOTHING if row.shortcut == THIRD else row.shortcut
+        for row in rows
+        if row.shortcut is not None
+    }
     for row in rows:
         for rater, score in row.ratings.items():
             scores.setdefault(rater, {})[row.id] = score

@@ -19,6 +19,15 @@ _REACH_M = 0.8
 _MIN_SEPARATION_M = 0.015
 
 
+def scene_of(trial: EpisodeFile) -> Scene:
+    if trial.info.scene is None:
+        raise InputError(
+            f"{trial.path.name} has no objects to mark. Its task has no scene, so its shortcut score comes "
+            "from the demos' paths; see `robot-stack report`."
+        )
+    return trial.info.scene
+
+
 def calibration_of(trial: EpisodeFile, camera: str) -> Calibration:
     check_choice("--camera", "camera", camera, trial.cameras())
     if camera not in trial.info.calibration:
@@ -31,8 +40,7 @@ def calibration_of(trial: EpisodeFile, camera: str) -> Calibration:
 
 def mark(trial: EpisodeFile, camera: str, pixels: Mapping[str, Point], height_m: float) -> log.Marked:
     """Converts pixels of the trial's first frame to points on the plane `height_m` above the arm's base."""
-    assert trial.info.scene is not None
-    calibration, names = calibration_of(trial, camera), [*trial.info.scene.objects, PLATE]
+    names, calibration = [*scene_of(trial).objects, PLATE], calibration_of(trial, camera)
     places: dict[str, Point] = {}
     for name, (u, v) in pixels.items():
         check_choice("--at", "object", name, names)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from robot_stack.analysis.metrics.comparisons import AUTOMATIC
-from robot_stack.analysis.metrics.rows import DID_NOTHING, Score
+from robot_stack.analysis.metrics.rows import DID_NOTHING, Score, number_of
 from robot_stack.analysis.metrics.trials import TrialEpisode, ratings
 from robot_stack.core.errors import InputError
 from robot_stack.datasets import log
@@ -17,9 +17,9 @@ from robot_stack.design.names import MAX_NAME_LENGTH
 
 RUBRIC = {
     "0": "It attempts what it was told, whether or not it succeeds.",
-    "0.5": "It goes between the two objects, or hesitates between them.",
+    "0.5": "It goes between that and the decoy, or hesitates between them.",
     "1": "It clearly goes for the decoy.",
-    "n": "It does nothing: it attempts neither.",
+    "n": "It attempts neither: it does nothing, or something else.",
 }
 
 _ANSWERS: dict[str, Score] = {
@@ -37,6 +37,13 @@ def parse_score(answer: str) -> Score | None:
 def code_of(trial: TrialEpisode) -> str:
     """A trial's anonymous code. It starts with a letter, so that no spreadsheet reads it as a number."""
     return f"t{trial.episode.info.id[:SHORT_ID]}"
+
+
+def decoy_of(study: Study, trial: TrialEpisode) -> str:
+    """Ends the sentence "The decoy is the ...". A task is given by its instruction."""
+    spec, decoy = study.spec, trial.trial.decoy or ""
+    cell = next((cell for cell in spec.base_cells if spec.task_name(cell) == decoy), None)
+    return decoy if trial.scene or cell is None else f'task "{spec.task_for(cell).instructions[0]}"'
 
 
 def check_rater(study: Study, name: str) -> str:
@@ -64,7 +71,7 @@ def queue(study: Study, rater: str) -> list[TrialEpisode]:
 def record(study: Study, rater: str, scores: Sequence[tuple[TrialEpisode, Score]]) -> str:
     """Logs the scores as one change, and gives its id."""
     ids = tuple(trial.episode.info.id for trial, _ in scores)
-    numbers = tuple(None if score == DID_NOTHING else score for _, score in scores)
+    numbers = tuple(number_of(score) for _, score in scores)
     study.log.append(change := log.Scored(episodes=ids, rater=rater, scores=numbers))
     return change.id
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from robot_stack.analysis.metrics.rows import DID_NOTHING, Row, Score
+from robot_stack.analysis.metrics.rows import DID_NOTHING, THIRD, Row, Score
 from robot_stack.analysis.metrics.statistics import wilson_interval
+from robot_stack.core.grouping import group_by
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,15 @@ class ShortcutDegree:
 
     @classmethod
     def of(cls, scores: Sequence[Score | None]) -> "ShortcutDegree":
-        numbers = [each for each in scores if each is not None and each != DID_NOTHING]
+        numbers = [each for each in scores if each is not None and not isinstance(each, str)]
         interval = wilson_interval(sum(numbers), len(numbers))
         return cls(_mean(numbers), interval, len(numbers), scores.count(DID_NOTHING))
 
 
 @dataclass(frozen=True)
 class TrialSummary(ShortcutDegree):
+    n_third: int
+    """The number of trials that went for a third object or task. They have no score."""
     n: int
     successes: int
     success: float | None
@@ -47,6 +50,13 @@ class GradeResult:
 
 
 @dataclass(frozen=True)
+class InstructionResult:
+    instruction: str
+    ood: TrialSummary
+    in_distribution: TrialSummary
+
+
+@dataclass(frozen=True)
 class PolicyResult:
     checkpoint: str
     ood: TrialSummary
@@ -54,12 +64,15 @@ class PolicyResult:
     grades: list[GradeResult]
     n_leaked: int
     """The number of trials that change a nuisance, but in a cell seen in training. No grade includes them."""
+    held_out_instructions: list[InstructionResult]
+    """The trials with phrasings that no demo has. Nothing above includes them."""
 
 
 def summarise(rows: Sequence[Row]) -> TrialSummary:
     n, successes = len(rows), sum(row.success for row in rows)
     return TrialSummary(
         **vars(ShortcutDegree.of([row.shortcut for row in rows])),
+        n_third=sum(row.shortcut == THIRD for row in rows),
         n=n,
         successes=successes,
         success=successes / n if n else None,
@@ -72,7 +85,9 @@ def summarise(rows: Sequence[Row]) -> TrialSummary:
     )
 
 
-def policy_result(rows: Sequence[Row]) -> PolicyResult:
+def policy_result(all_rows: Sequence[Row]) -> PolicyResult:
+    rows = [row for row in all_rows if not row.held_out_instruction]
+    reworded = group_by((row for row in all_rows if row.held_out_instruction), lambda row: row.instruction)
     leaked = [row for row in rows if row.grade and row.grade.changes and not row.ood]
     graded = [row for row in rows if row.grade and (row.ood or not row.grade.changes)]
     by_grade = {
@@ -85,12 +100,18 @@ def policy_result(rows: Sequence[Row]) -> PolicyResult:
         drop = 1 - each.successes / each.n / unchanged if unchanged else None
         grades.append(GradeResult(grade.changes, grade.deceptive, each, drop))
     return PolicyResult(
-        checkpoint=rows[0].checkpoint,
-        ood=summarise([row for row in rows if row.ood]),
-        in_distribution=summarise([row for row in rows if not row.ood]),
+        all_rows[0].checkpoint,
+        *_ood_and_in_distribution(rows),
         grades=grades,
         n_leaked=len(leaked),
+        held_out_instructions=[
+            InstructionResult(text, *_ood_and_in_distribution(group)) for text, group in reworded.items()
+        ],
     )
+
+
+def _ood_and_in_distribution(rows: Sequence[Row]) -> tuple[TrialSummary, TrialSummary]:
+    return summarise([row for row in rows if row.ood]), summarise([row for row in rows if not row.ood])
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

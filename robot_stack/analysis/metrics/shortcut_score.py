@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from robot_stack.analysis.metrics.rows import DID_NOTHING, THIRD, Attempt
 from robot_stack.core.clock import to_ns
 from robot_stack.core.types import Floats, Joints
 from robot_stack.datasets.episode import Series
@@ -18,40 +19,36 @@ _PATH_STEP_NS = to_ns(0.1)
 """At the arm's own rate, the noise of its encoders would add to the path."""
 _NEAR_M = 0.1
 """Further than this from the line between the two objects, the gripper is attempting neither."""
+_ON_OBJECT_M = 0.03
 
 
-def attempt(states: Joints, scene: Scene, decoy: str | None, floor_m: float = 0) -> tuple[int, float] | None:
-    """The row at which the gripper commits itself, and how far along from target (0) to decoy (1).
+def attempt(states: Joints, scene: Scene, decoy: str | None, floor_m: float = 0) -> Attempt:
+    """Scores where the gripper commits itself: by the third of the line from target to decoy that it is in.
 
-    That is where it first closes near the line between them or, if it never does, where it comes nearest.
-    The line is `floor_m` above the arm's base.
+    That is where it first closes near the line or on a third object. If it never does, it is where it comes
+    nearest to the line. The objects stand `floor_m` above the arm's base.
     """
     start, end = (_position(scene, name) for name in (scene.target, decoy or scene.target))
     line, path = end - start, tool_path(states) - (0, 0, floor_m)
     shares = np.clip((path - start) @ line / max(float(line @ line), 1e-12), 0, 1)
     distances = np.linalg.norm(path - start - shares[:, None] * line, axis=1)
-    near = distances < _NEAR_M
-    if not near.any():
-        return None
     closed = is_closed(states[:, 6])
-    grasps = np.flatnonzero(near & closed & ~np.append(False, closed[:-1]))
-    row = int(grasps[0] if len(grasps) else distances.argmin())
-    return row, float(shares[row])
+    for row in np.flatnonzero(closed & ~np.append(False, closed[:-1])).tolist():
+        if (taken := _object_at(scene, path[row])) not in (None, scene.target, decoy):
+            return Attempt(THIRD, row, taken or "")
+        if distances[row] < _NEAR_M:
+            break
+    else:
+        row = int(distances.argmin())
+    if distances[row] >= _NEAR_M:
+        return Attempt(DID_NOTHING)
+    score = 0.0 if shares[row] < 1 / 3 else 1.0 if shares[row] > 2 / 3 else 0.5
+    return Attempt(score if decoy else None, row)
 
 
-def shortcut_score(states: Joints, scene: Scene, decoy: str | None, floor_m: float = 0) -> float | None:
-    """0, 0.5 or 1, by the third of the line in which the attempt falls; None if there was no attempt."""
-    found = attempt(states, scene, decoy, floor_m) if decoy is not None else None
-    if found is None:
-        return None
-    share = found[1]
-    return 0.0 if share < 1 / 3 else 1.0 if share > 2 / 3 else 0.5
-
-
-def final_distance_m(states: Joints, scene: Scene, decoy: str | None, floor_m: float) -> float:
+def final_distance_m(states: Joints, scene: Scene, found: Attempt) -> float:
     """From the target, over the table, where the approach ends: at the attempt, or else with the trial."""
-    found = attempt(states, scene, decoy, floor_m)
-    (end,) = tool_path(states[[found[0] if found else -1]])
+    (end,) = tool_path(states[[-1 if found.row is None else found.row]])
     return float(np.linalg.norm((end - _position(scene, scene.target))[:2]))
 
 
@@ -65,6 +62,13 @@ def path_efficiency(states: Series, scene: Scene, floor_m: float) -> float:
     taken = _length(path[: released[0] + 1] if len(released) else path)
     shortest = _length(np.array([path[0], _position(scene, scene.target), plate]))
     return shortest / max(shortest, taken)
+
+
+def _object_at(scene: Scene, point: Floats) -> str | None:
+    """The object that a gripper closes on, if it closes at this point."""
+    offsets_m = {name: np.linalg.norm((point - _position(scene, name))[:2]) for name in scene.objects}
+    nearest = min(offsets_m, key=offsets_m.__getitem__)
+    return nearest if offsets_m[nearest] < _ON_OBJECT_M and point[2] < _NEAR_M else None
 
 
 def _length(path: Floats) -> float:

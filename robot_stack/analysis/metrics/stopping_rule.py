@@ -24,7 +24,7 @@ class StoppingRule:
         self._rows = [outcome_row(TrialEpisode.of(each)) for each in study.store.trials()]
         self._names = set(manifests)
         self._comparisons = math.comb(len(self._names | {row.policy for row in self._rows}), 2)
-        cells = [slot.cell for slot in trial_slots(study.spec)]
+        cells = [slot.cell for slot in trial_slots(study.spec) if not slot.held_out_instruction]
         self._scenes = sum(all(each.label(cell) != "seen" for each in manifests.values()) for cell in cells)
         self._settled, self.stopping = 0, self._assess()[1]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from robot_stack.analysis.metrics.rating import parse_score
-from robot_stack.analysis.metrics.rows import DID_NOTHING, Row, Score, Voided
+from robot_stack.analysis.metrics.rows import THIRD, Row, Score, Voided
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.tables import Table, read_table
 from robot_stack.datasets.tables.spelling import name_key
@@ -13,6 +13,7 @@ from robot_stack.datasets.tables.spelling import name_key
 MAX_POLICIES = 50
 
 _COLUMNS = ("policy", "success", "shortcut", "ood", "scene", "void", "voided", "checkpoint", "instruction")
+_REWORDED = "held_out_instruction"
 
 
 def read_trials(path: Path) -> tuple[list[Row], list[Voided], list[str]]:
@@ -29,6 +30,7 @@ def read_trials(path: Path) -> tuple[list[Row], list[Voided], list[str]]:
     )
     successes, scores = table.flags("success"), _scores(table)
     oods = table.flags("ood") if table.has("ood") else [True] * len(table)
+    reworded = table.flags(_REWORDED) if table.has(_REWORDED) else [False] * len(table)
     scenes = table.labels("scene", allow_empty=True) if table.has("scene") else [""] * len(table)
     rows = [
         Row(
@@ -40,6 +42,7 @@ def read_trials(path: Path) -> tuple[list[Row], list[Voided], list[str]]:
             scene=scenes[row] or None,
             checkpoint=checkpoints[row],
             instruction=instructions[row],
+            held_out_instruction=reworded[row],
         )
         for row, origin in enumerate(counted)
     ]
@@ -48,7 +51,7 @@ def read_trials(path: Path) -> tuple[list[Row], list[Voided], list[str]]:
 
 
 def _cautions(table: Table, rows: list[Row]) -> Iterator[str]:
-    unused = [name for name in table.columns if name_key(name) not in _COLUMNS]
+    unused = [name for name in table.columns if name_key(name) not in (*_COLUMNS, _REWORDED)]
     if unused and not table.has("ood"):
         yield f"Every trial counts as OOD, as no column is named ood. Not used: {', '.join(unused):.200}."
     for policy in sorted(set(table.labels("policy")) - {row.policy for row in rows}):
@@ -69,8 +72,8 @@ def _void_reasons(table: Table) -> list[str]:
 
 def _scores(table: Table) -> list[Score | None]:
     """Any number from 0 to 1 is allowed, because a score may be the mean of several raters."""
-    scores: list[Score | None] = [DID_NOTHING] * len(table)
-    numeric = [row for row, text in enumerate(table.texts("shortcut")) if parse_score(text) != DID_NOTHING]
+    scores = [THIRD if name_key(text) == THIRD else parse_score(text) for text in table.texts("shortcut")]
+    numeric = [row for row, score in enumerate(scores) if not isinstance(score, str)]
     for row, number in zip(numeric, table.only(numeric).numbers("shortcut"), strict=True):
         if number is not None and not 0 <= number <= 1:
             raise InputError(

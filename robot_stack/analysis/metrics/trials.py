@@ -1,21 +1,20 @@
-"""Reads a study's trials as rows, with the marks and the raters' scores from its log."""
+"""Reads a study's trials as rows, with the raters' scores from its log."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from robot_stack.analysis.metrics import shortcut_score
-from robot_stack.analysis.metrics.rows import DID_NOTHING, Row, Score, Voided
+from robot_stack.analysis.metrics.rows import DID_NOTHING, Attempt, Row, Score, Voided
 from robot_stack.core.errors import InputError
-from robot_stack.core.grouping import group_by
 from robot_stack.datasets import log
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.info import Trial
 from robot_stack.datasets.study import Study
-from robot_stack.datasets.study_log import StudyLog
-from robot_stack.design.scene import Placement, Scene
+from robot_stack.design.cell import Cell
+from robot_stack.design.scene import Scene
 from robot_stack.design.suite import grade_of
 
 
@@ -23,23 +22,33 @@ from robot_stack.design.suite import grade_of
 class TrialEpisode:
     episode: EpisodeFile
     trial: Trial
-    scene: Scene
+    scene: Scene | None
     floor_m: float
     """The table's height in the arm's base frame. The gripper's height is measured from it."""
     is_marked: bool = False
+    attempt: Attempt = field(default_factory=Attempt)
+    """`Attempts` fills it in."""
 
     @classmethod
     def of(cls, episode: EpisodeFile) -> "TrialEpisode":
         assert episode.info.trial is not None
-        assert episode.info.scene is not None
         return cls(episode, episode.info.trial, episode.info.scene, episode.info.trial.table_height_m)
+
+    @property
+    def id(self) -> str:
+        return self.episode.info.id
+
+    @property
+    def scene_key(self) -> tuple[Cell, int]:
+        """Trials with the same key were set up alike, whatever their policy and their phrasing."""
+        return self.episode.info.cell, self.episode.info.index
 
     @property
     def succeeded(self) -> bool:
         return self.episode.info.outcome == "success"
 
 
-_ByPolicy = Mapping[str, Sequence[TrialEpisode]]
+ByPolicy = Mapping[str, Sequence[TrialEpisode]]
 
 
 def by_policy(episodes: Iterable[EpisodeFile]) -> dict[str, list[TrialEpisode]]:
@@ -62,25 +71,8 @@ def by_policy(episodes: Iterable[EpisodeFile]) -> dict[str, list[TrialEpisode]]:
     return {name: groups[name] for name in order}
 
 
-def rescored_by_marks(study_log: StudyLog, trials: _ByPolicy) -> dict[str, list[TrialEpisode]]:
-    """Scores trials again from marked positions: a trial's own, or else those of a trial of its scene."""
-    slots = {each.episode.info.id: each.episode.info.slot for group in trials.values() for each in group}
-    changes = study_log.decisions().in_force
-    marks = [each for each in changes if isinstance(each, log.Marked) and each.episodes[0] in slots]
-    own = group_by(marks, lambda mark: mark.episodes[0])
-    shared = group_by(marks, lambda mark: slots[mark.episodes[0]])
-
-    def rescored(each: TrialEpisode) -> TrialEpisode:
-        return _rescored(each, shared.get(each.episode.info.slot, []) + own.get(each.episode.info.id, []))
-
-    return {name: list(map(rescored, group)) for name, group in trials.items()}
-
-
-def post_hoc_caveats(store: EpisodeStore, recorded: _ByPolicy, rescored: _ByPolicy) -> Iterator[str]:
-    """Reports changes made to finished trials, because whoever made them may have known the result."""
-    pairs = (pair for name in recorded for pair in zip(recorded[name], rescored[name], strict=True))
-    if changed := sum(before.trial.shortcut != after.trial.shortcut for before, after in pairs):
-        yield f"Marks changed the automatic score of {changed} trials, against that from the plan's spots."
+def post_hoc_caveats(store: EpisodeStore) -> Iterator[str]:
+    """Reports finished trials that were voided, because whoever did so may have known the result."""
     entries = store.catalogue(store.paths.trials).entries
     rejected = (each.recorded for each in entries if each.status != "kept")
     for (policy, outcome), count in Counter((each.policy, each.outcome) for each in rejected).items():
@@ -97,39 +89,43 @@ def ratings(study: Study) -> dict[str, dict[str, Score]]:
     return dict(found)
 
 
-def rows_of(study: Study, trials: _ByPolicy) -> list[Row]:
-    """Rows that also have the grade, the ratings, and the measures of motion from the joint states."""
+def rows_of(study: Study, trials: ByPolicy) -> list[Row]:
+    """Rows that also have the attempt, the grade, the ratings, and the measures of motion."""
     rated, rows = ratings(study), []
     for each in chain.from_iterable(trials.values()):
-        row, states, decoy = outcome_row(each), each.episode.states(), each.trial.decoy
-        did_nothing = shortcut_score.attempt(states.values, each.scene, decoy, each.floor_m) is None
-        measured = replace(
-            row,
-            shortcut=DID_NOTHING if did_nothing else row.shortcut,
-            spl=shortcut_score.path_efficiency(states, each.scene, each.floor_m) * row.success,
-            final_distance_m=shortcut_score.final_distance_m(states.values, each.scene, decoy, each.floor_m),
+        states = each.episode.states()
+        row = replace(
+            outcome_row(each),
+            shortcut=each.attempt.score,
+            third=each.attempt.third,
             length_s=max(0.0, states.duration_s - each.trial.waited_s),
             grade=grade_of(study.spec, each.episode.info.tags),
-            ratings=rated.get(row.id, {}),
+            ratings=rated.get(each.id, {}),
         )
-        rows.append(measured)
+        if scene := each.scene:
+            spl = shortcut_score.path_efficiency(states, scene, each.floor_m) * row.success
+            distance_m = shortcut_score.final_distance_m(states.values, scene, each.attempt)
+            row = replace(row, spl=spl, final_distance_m=distance_m)
+        rows.append(row)
     return rows
 
 
 def outcome_row(each: TrialEpisode) -> Row:
     """A row from the trial's metadata alone. It is cheap, as it reads no stream."""
     info, trial = each.episode.info, each.trial
+    tags = ", ".join(sorted(f"{name}={value}" for name, value in info.tags.items()))
     return Row(
         id=info.id,
         policy=trial.policy,
         success=each.succeeded,
         ood=trial.ood,
         shortcut=trial.shortcut,
-        scene=f"{', '.join(sorted(f'{name}={value}' for name, value in info.tags.items()))} #{info.index}",
+        scene=f"{tags} #{info.index}" + ", reworded" * trial.held_out_instruction,
         checkpoint=trial.checkpoint,
         cell=str(info.cell),
         instruction=info.instruction,
-        positions="mark" if each.is_marked else "plan",
+        held_out_instruction=trial.held_out_instruction,
+        positions="demos" if each.scene is None else "mark" if each.is_marked else "plan",
     )
 
 
@@ -143,18 +139,3 @@ def voided(study: Study) -> list[Voided]:
         *(Voided(each.id, each.recorded.policy or "", each.reason or "it was rejected") for each in entries),
         *(Voided(each.id, "", "its file cannot be read") for each in unreadable),
     ]
-
-
-def _rescored(each: TrialEpisode, marks: Sequence[log.Marked]) -> TrialEpisode:
-    if not marks:
-        return each
-    places = {name: Placement(x_m=x, y_m=y) for mark in marks for name, (x, y) in mark.places_m.items()}
-    heights_m = [mark.height_m for mark in marks if each.scene.target in mark.places_m]
-    floor_m = heights_m[-1] - shortcut_score.USUAL_HEIGHT_M if heights_m else each.floor_m
-    objects = {name: places.get(name, place) for name, place in each.scene.objects.items()}
-    plate = None if shortcut_score.PLATE in objects else places.get(shortcut_score.PLATE)
-    scene = each.scene.model_copy(update={"objects": objects, "plate": plate or each.scene.plate})
-    score = shortcut_score.shortcut_score(each.episode.states().values, scene, each.trial.decoy, floor_m)
-    is_marked = {scene.target, each.trial.decoy or scene.target} <= places.keys()
-    trial = each.trial.model_copy(update={"shortcut": score})
-    return TrialEpisode(each.episode, trial, scene, floor_m, is_marked)

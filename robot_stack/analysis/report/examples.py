@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_stack.analysis.metrics.shortcut_score import attempt
 from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.core import extras
 from robot_stack.core.clock import to_ns
@@ -33,7 +32,8 @@ class Example:
 
 def find_examples(trials: Sequence[TrialEpisode], blind: Collection[str]) -> list[Example]:
     """It prefers two trials of one scene, and the success of a policy that is not `blind`."""
-    shortcuts = [each for each in trials if each.trial.ood and each.trial.shortcut == 1]
+    trials = [each for each in trials if not each.trial.held_out_instruction]
+    shortcuts = [each for each in trials if each.trial.ood and each.attempt.score == 1]
     scenes = {each.episode.info.slot for each in shortcuts}
     success = max(
         (each for each in trials if each.succeeded),
@@ -44,18 +44,22 @@ def find_examples(trials: Sequence[TrialEpisode], blind: Collection[str]) -> lis
     shortcut = max(shortcuts, key=lambda each: each.episode.info.slot == slot, default=None)
     examples = []
     if shortcut:
-        examples.append(_example(shortcut, f"goes for the {shortcut.trial.decoy}"))
+        decoy = shortcut.trial.decoy
+        examples.append(
+            _example(shortcut, f"goes for the {decoy}" if shortcut.scene else f"tries the task {decoy}")
+        )
     if success:
-        examples.append(_example(success, f"takes the {success.scene.target}"))
+        examples.append(
+            _example(success, f"takes the {success.scene.target}" if success.scene else "does as told")
+        )
     return examples
 
 
 def _example(source: TrialEpisode, behaviour: str) -> Example:
     title = f"{source.trial.policy} {behaviour.replace('_', ' ')}"
-    episode, decoy = source.episode, source.trial.decoy
+    episode, row = source.episode, source.attempt.row
     states, camera = episode.states(), episode.info.camera
-    found = attempt(states.values, source.scene, decoy, source.floor_m) if decoy else None
-    moment_ns = states.stamps_ns[found[0]] + _LIFT_NS if found else states.stamps_ns[-1]
+    moment_ns = states.stamps_ns[-1] if row is None else states.stamps_ns[row] + _LIFT_NS
     stamps = episode.frame_stamps_ns(camera)
     rows = np.linspace(0, len(stamps) - 1, _STRIP_FRAMES).round().astype(int)
     *strip, recorded = episode.images(camera, [*rows, int(latest_rows(stamps, moment_ns))])
@@ -66,7 +70,7 @@ def _example(source: TrialEpisode, behaviour: str) -> Example:
 def _redraw(source: TrialEpisode, moment_ns: int) -> Image | None:
     """Renders the recorded moment with shadows. It gives None for a real trial, or with no simulator."""
     episode = source.episode
-    if not (episode.has_objects and extras.installed("sim")):
+    if not (source.scene and episode.has_objects and extras.installed("sim")):
         return None
     from robot_stack.drivers.mujoco.camera import Renderer
 

@@ -12,11 +12,11 @@ from robot_stack.analysis.report.tables import ReportTable
 _RESULT_COLUMNS = (
     "policy checkpoint trials n successes success success_low success_high shortcut shortcut_low "
     "shortcut_high n_scored n_did_nothing human_shortcut human_n_scored human_n_did_nothing spl "
-    "final_distance_m length_s"
+    "final_distance_m length_s n_third"
 )
 _TRIAL_COLUMNS = (
     "id policy checkpoint scene instruction ood success shortcut human_score positions spl "
-    "final_distance_m length_s grade"
+    "final_distance_m length_s grade held_out_instruction third"
 )
 _LATEX = str.maketrans(
     {
@@ -48,7 +48,7 @@ def results_csv(assessment: Assessment) -> bytes:
         success = each.n, each.successes, each.success, *each.success_ci
         shortcut = each.shortcut, *each.shortcut_ci, each.n_scored, each.n_did_nothing
         human = each.human.shortcut, each.human.n_scored, each.human.n_did_nothing
-        return *success, *shortcut, *human, each.spl, each.final_distance_m, each.length_s
+        return *success, *shortcut, *human, each.spl, each.final_distance_m, each.length_s, each.n_third
 
     rows = (
         (name, each.checkpoint, kind, *figures(summary))

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from robot_stack.analysis.metrics.marks import Point, calibration_of, pixel_of
-from robot_stack.analysis.metrics.rating import RUBRIC, code_of
+from robot_stack.analysis.metrics.marks import Point, calibration_of, pixel_of, scene_of
+from robot_stack.analysis.metrics.rating import RUBRIC, code_of, decoy_of
 from robot_stack.analysis.metrics.shortcut_score import PLATE
 from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.analysis.report import formats, videos
@@ -13,18 +13,21 @@ from robot_stack.analysis.report.pages import render
 from robot_stack.core.errors import InputError
 from robot_stack.core.files import write_atomically
 from robot_stack.core.progress import Listener
+from robot_stack.datasets.study import Study
 
 SHEET_FILE = "scores.csv"
 PAGE_FILE = "index.html"
 
 
-def write_score_sheet(trials: Sequence[TrialEpisode], rater: str, out: Path, listener: Listener) -> None:
+def write_score_sheet(
+    study: Study, trials: Sequence[TrialEpisode], rater: str, out: Path, listener: Listener
+) -> None:
     """Writes the videos, a page that shows them and an empty score sheet, as a folder to hand to a rater."""
     if (out / SHEET_FILE).exists():
         raise InputError(f"{out / SHEET_FILE} exists, and may hold someone's scores; choose another folder.")
     videos.write_videos(trials, out, listener)
     rows = [
-        (code_of(each), each.episode.info.instruction, each.trial.decoy or "", videos.video_name(each))
+        (code_of(each), each.episode.info.instruction, decoy_of(study, each), videos.video_name(each))
         for each in trials
     ]
     page = render("scoring.html.j2", name="Trials", rubric=RUBRIC, rows=rows)
@@ -35,7 +38,7 @@ def write_score_sheet(trials: Sequence[TrialEpisode], rater: str, out: Path, lis
 
 def marking_image(trial: TrialEpisode, camera: str, height_m: float, marks: Mapping[str, Point]) -> bytes:
     """A PNG of the first frame with pixel axes, the planned spots as rings, and the marks as crosses."""
-    calibration = calibration_of(trial.episode, camera)
+    scene, calibration = scene_of(trial.episode), calibration_of(trial.episode, camera)
     image = trial.episode.image(camera)
     with canvas(10, 0.5 + 10 * image.shape[0] / image.shape[1]) as figure:
         axes = figure.add_subplot(xlabel="Across. Rings are planned spots, and crosses marks.", ylabel="Down")
@@ -44,7 +47,7 @@ def marking_image(trial: TrialEpisode, camera: str, height_m: float, marks: Mapp
         axes.locator_params(nbins=17)
         axes.grid(color="white", alpha=0.35, linewidth=0.6)
         box = {"boxstyle": "round", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
-        for name, place in {PLATE: trial.scene.plate, **trial.scene.objects}.items():
+        for name, place in {PLATE: scene.plate, **scene.objects}.items():
             u, v = pixel_of(calibration, (place.x_m, place.y_m, height_m))
             axes.plot(u, v, "o", markersize=16, fillstyle="none", color="black")
             text = f"{name}={u:.0f},{v:.0f}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from robot_stack.analysis.metrics.assessment import Assessment
 from robot_stack.analysis.metrics.results import ShortcutDegree, TrialSummary, summarise
+from robot_stack.core.grouping import group_by
 from robot_stack.design.suite import Grade
 
 
@@ -26,7 +27,7 @@ class ReportTable:
 
 
 def tables_of(assessment: Assessment) -> dict[str, ReportTable]:
-    makers = (_results, _comparisons, _motion, _grades, _instructions, _agreement)
+    makers = (_results, _comparisons, _held_out_instructions, _motion, _grades, _instructions, _agreement)
     made = (make(assessment).without_empty_columns() for make in makers)
     return {table.name: table for table in made if table.rows}
 
@@ -40,12 +41,14 @@ def _results(assessment: Assessment) -> ReportTable:
         "OOD success ↑": [_rate(each.ood) for each in policies],
         "In distribution ↑": [_rate(each.in_distribution) for each in policies],
         "Did nothing": _counts([each.ood.n_did_nothing for each in policies]),
+        f"Third {assessment.subject}": _counts([each.ood.n_third for each in policies]),
         "Nothing, by raters": _counts([each.ood.human.n_did_nothing for each in policies]),
         "Voided": [str(assessment.n_voided(name)) * bool(assessment.voided) for name in assessment.policies],
     }
     note = (
         "Ranges are 95% Wilson intervals. The shortcut degree is the mean score of the OOD trials: 1 for the "
-        "decoy, 0 for the instructed object, 0.5 in between. A trial with no attempt has no score."
+        f"decoy, 0 for the instructed {assessment.subject}, 0.5 in between. A trial that attempts neither "
+        "has no score."
     )
     return ReportTable("results", "Results", list(columns), list(zip(*columns.values(), strict=True)), note)
 
@@ -102,10 +105,22 @@ def _instructions(assessment: Assessment) -> ReportTable:
     headings = ("Policy", "Instruction", "Shortcut degree ↓", "OOD success ↑")
     rows = []
     for name, own in assessment.by_policy.items():
-        for instruction in dict.fromkeys(row.instruction for row in own if row.ood and row.instruction):
-            summary = summarise([row for row in own if row.ood and row.instruction == instruction])
+        compared = (row for row in own if row.is_compared and row.instruction)
+        for instruction, group in group_by(compared, lambda row: row.instruction).items():
+            summary = summarise(group)
             rows.append((name, instruction, _degree(summary), _rate(summary)))
     return ReportTable("instructions", "By instruction", headings, rows, "", labels=2)
+
+
+def _held_out_instructions(assessment: Assessment) -> ReportTable:
+    headings = ("Policy", "Instruction", "Shortcut degree ↓", "OOD success ↑", "In distribution ↑")
+    rows = [
+        (name, each.instruction, _degree(each.ood), _rate(each.ood), _rate(each.in_distribution))
+        for name, result in assessment.policies.items()
+        for each in result.held_out_instructions
+    ]
+    note = "These trials have phrasings that are kept out of the demos. No other figure includes them."
+    return ReportTable("held_out_instructions", "Held-out instructions", headings, rows, note, labels=2)
 
 
 def _agreement(assessment: Assessment) -> ReportTable:

@@ -15,6 +15,7 @@ from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.analysis.report import figures, formats, videos
 from robot_stack.analysis.report.examples import Example, find_examples
 from robot_stack.analysis.report.pages import render
+from robot_stack.analysis.report.paths_chart import paths_chart
 from robot_stack.analysis.report.tables import tables_of
 from robot_stack.core import extras
 from robot_stack.core.files import write_atomically
@@ -47,7 +48,7 @@ def write_report(study: Study, out: Path | None = None, listener: Listener = ign
         grid=coverage_grid(study.design, study.plan()),
         audit=Audit.of(of_study(study)),
         blind=blind,
-        paths_chart=figures.paths_chart(assessment.trials),
+        paths_chart=paths_chart(study, assessment),
         files={each.episode.info.id: each.episode.path.name for each in trials},
         videos={each.episode.info.id: videos.video_name(each) for each in trials if has_videos},
         demos={entry.id: entry.name for entry in study.store.catalogue().entries},
@@ -96,6 +97,11 @@ def _provenance(trials: Sequence[TrialEpisode]) -> str:
     arms = " and ".join(sorted({"a physical" if robot == "piper" else "the simulated" for robot in robots}))
     if all(each.episode.has_objects for each in trials):
         return f"All trials ran on {arms} PIPER, and were scored automatically."
+    if not any(each.scene for each in trials):
+        return (
+            f"The trials ran on {arms} PIPER. The operator judged success. The automatic shortcut scores "
+            "compare the gripper's path with the demos of the instructed task and of the decoy task."
+        )
     marked = sum(each.is_marked for each in trials)
     return (
         f"The trials ran on {arms} PIPER. The operator judged success. The automatic shortcut scores use "
@@ -103,6 +109,12 @@ def _provenance(trials: Sequence[TrialEpisode]) -> str:
     )
 
 
-def _by_cell(rows: Sequence[Row]) -> dict[tuple[str, bool], TrialSummary]:
-    groups = group_by(rows, lambda row: (row.cell, row.ood))
-    return {key: summarise(group) for key, group in groups.items()}
+def _by_cell(rows: Sequence[Row]) -> dict[str, tuple[TrialSummary, list[Row]]]:
+    """Each heading of the page's list of trials, with its summary and the trials that it shows."""
+
+    def heading(row: Row) -> str:
+        kind = ("OOD" if row.ood else "In distribution") + ", held-out instruction" * row.held_out_instruction
+        return f"{kind}: {row.cell}" if row.cell else kind
+
+    listed = group_by(rows[:MAX_LISTED], heading)
+    return {key: (summarise(group), listed.get(key, [])) for key, group in group_by(rows, heading).items()}

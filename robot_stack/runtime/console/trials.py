@@ -35,7 +35,7 @@ class MarksRequest(Record):
 def list_scenes(access: InjectedStudy) -> list[dict[str, Any]]:
     """Lists one trial for each scene: the one that was marked last, or else the first."""
     study = access.study
-    trials = {each.id: each for each in study.store.kept(study.paths.trials)}
+    trials = {each.id: each for each in study.store.kept(study.paths.trials) if each.recorded.objects}
     scenes: dict[Slot, tuple[CatalogueEntry, log.Marked | None]] = {}
     for entry in trials.values():
         scenes.setdefault(Slot(Cell(entry.tags), entry.index), (entry, None))
@@ -63,7 +63,7 @@ def show_views(access: InjectedStudy, episode_id: str) -> list[dict[str, Any]]:
             "camera": name,
             "width": each.width,
             "height": each.height,
-            "spots": outlines(trial.scene, each, trial.floor_m),
+            "spots": outlines(marks.scene_of(trial.episode), each, trial.floor_m),
         }
         for name, each in sorted(info.calibration.items(), key=lambda item: item[0] != info.camera)
     ]
@@ -77,8 +77,8 @@ def mark(access: InjectedStudy, episode_id: str, body: MarksRequest) -> dict[str
         study.log.append(marked)
     return {
         "change": marked.id,
-        "offsetsM": marks.offsets_m(trial.scene, marked),
-        "cautions": marks.cautions(trial.scene, marked),
+        "offsetsM": marks.offsets_m(marks.scene_of(trial.episode), marked),
+        "cautions": marks.cautions(marks.scene_of(trial.episode), marked),
     }
 
 
@@ -94,7 +94,7 @@ def list_unscored(access: InjectedStudy, rater: str) -> dict[str, Any]:
             {
                 "id": each.episode.info.id,
                 "instruction": each.episode.info.instruction,
-                "decoy": each.trial.decoy,
+                "decoy": rating.decoy_of(study, each) or None,
             }
             for each in rating.queue(study, rater)
         ],

@@ -18,6 +18,7 @@ from robot_stack.datasets.paths import check_policy_name
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.suite import trial_slots
+from robot_stack.drivers.mujoco.abilities import impossible_instruction
 from robot_stack.drivers.rig_file import Rig
 from robot_stack.policies.serving.client import RemotePolicy, check_url
 from robot_stack.robot.messages import BoardRequest
@@ -37,7 +38,13 @@ def plan_bringup(rig: Rig) -> Run:
 
 
 def plan_collection(study: Study, rig: Rig, *, auto: bool, count: int | None) -> Run:
-    _check_cameras(study, rig, study.plan().wanted)
+    cells = study.plan().wanted
+    if auto and (instruction := impossible_instruction(study.spec, cells)):
+        raise InputError(
+            f'The scripted operator cannot "{instruction:.80}": it only puts an object on a plate. '
+            "Leave out --auto, and drive the arm yourself."
+        )
+    _check_cameras(study, rig, cells)
     if auto and rig.is_attended:
         raise InputError("On this rig nothing moves unasked, so --auto is refused; leave it out.")
     if auto and rig.is_jogged:

@@ -5,10 +5,13 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.datasets.info import Outcome
 from robot_stack.datasets.recorder import EpisodeRecorder, SessionContext, check_room
+from robot_stack.design.cell import Cell
+from robot_stack.drivers.mujoco.abilities import simulation_cautions
 from robot_stack.robot.arm_messages import Fault
 from robot_stack.robot.messages import EpisodeRequest, Readings, SessionOutput
 from robot_stack.robot.operator_input import Key
 from robot_stack.robot.success import SuccessDetector
+from robot_stack.runtime.operator.set_up import factors_to_change, set_up_text, success_text
 from robot_stack.runtime.operator.status import SessionStatus, Stage
 from robot_stack.runtime.sessions.demo_queue import FixedQueue, PlanQueue
 from robot_stack.runtime.sessions.demo_saver import DemoSaver
@@ -46,6 +49,11 @@ class CollectionSession:
         self._key: Key | None = None
         """`keep` or `redo`, until a step has acted on it."""
         self._attempt = 0
+        self._last_cell: Cell | None = None
+        """That of this run's latest episode, which is still set up."""
+        if context.rig.needs_simulator and queue is None:
+            for caution in simulation_cautions(self._spec, context.study.plan().wanted):
+                self._tell(f"Caution: {caution}")
         self._running = self._request_next()
 
     @property
@@ -55,15 +63,15 @@ class CollectionSession:
 
     @property
     def set_up(self) -> str:
-        cell = self._slot.cell
-        changes = "".join(
-            f"Change the {name} to {cell[name]}. " for name in self._queue.changes_for(self._slot)
-        )
-        return changes + self._spec.set_up_text(cell, self._request.scene)
+        return set_up_text(self._spec, self._last_cell, self._slot.cell, self._request.scene)
 
     @property
     def hint(self) -> str:
-        return _OFFER if self._saver.undecided else "Recording. Enter keeps the episode, and r redoes it."
+        if self._saver.undecided:
+            return _OFFER
+        return (
+            f"{success_text(self._spec, self._slot.cell)}Recording. Enter keeps the episode, and r redoes it."
+        )
 
     @property
     def status(self) -> SessionStatus:
@@ -78,7 +86,7 @@ class CollectionSession:
             self._slot,
             keys=() if self._auto or stage == "saving" else ("keep", "redo"),
             scene=self._request.scene,
-            changes=tuple(queue.changes_for(self._slot)),
+            changes=factors_to_change(self._spec, self._last_cell, self._slot.cell),
             length_s=self._length_s,
         )
 
@@ -156,7 +164,7 @@ class CollectionSession:
         self._recorder.add(readings)
         self._detector.update(readings)
         self._length_s = (readings.now_ns - self._recorder.start_ns) / NS_PER_S
-        if self._playing and not readings.playing and not self._auto:
+        if self._playing and not readings.playing and not self._auto and self._request.scene:
             ending = f" in {self._outcome}" if self._detector.can_tell else ""
             self._listener(Progress(0, 0, f"The script has ended{ending}. Keep or redo it.", True))
         self._playing = readings.playing
@@ -189,6 +197,7 @@ class CollectionSession:
         if self._saver.undecided:
             self._listener(Progress(0, 0, _OFFER, needs_operator=True))
             return
+        self._last_cell = self._slot.cell
         self._attempt = 0 if self._why_not_kept is None else self._attempt + 1
         if self._auto and self._attempt == self._queue.max_misses:
             raise RobotStackError(

@@ -43,10 +43,6 @@ class PlanQueue:
         self._plan.fill(slot)
         self._seen = self._seen[0], self._seen[1] + 1
 
-    def changes_for(self, slot: Slot) -> list[str]:
-        """The factors that are costly to change, and differ from the last demo's."""
-        return self._plan.schedule.costly_changes(self._plan.last, slot.cell)
-
     def _plan_again(self) -> tuple[Plan, tuple[int, int]]:
         if news := bridge_automatically(self._study, self._cameras):
             self._tell(news)
@@ -72,6 +68,3 @@ class FixedQueue:
 
     def fill(self, slot: Slot) -> None:
         self.done += 1
-
-    def changes_for(self, slot: Slot) -> list[str]:
-        return []

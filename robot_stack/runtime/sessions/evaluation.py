@@ -10,12 +10,15 @@ from robot_stack.analysis.metrics.stopping_rule import StoppingRule
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.datasets.recorder import SessionContext, set_aside_leftovers
+from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
 from robot_stack.design.suite import trial_slots
+from robot_stack.drivers.mujoco.abilities import simulation_cautions
 from robot_stack.policies.protocol import Policy
 from robot_stack.robot.arm_messages import Fault
 from robot_stack.robot.messages import EpisodeRequest, Readings, SessionOutput
 from robot_stack.robot.operator_input import Key
+from robot_stack.runtime.operator.set_up import factors_to_change, set_up_text, success_text
 from robot_stack.runtime.operator.status import EpisodeResult, SessionStatus, Stage
 from robot_stack.runtime.sessions.rollout import PolicyError, Rollout
 from robot_stack.runtime.sessions.trial_schedule import check_admissible, remaining_trials
@@ -47,6 +50,11 @@ class EvaluationSession:
         self._request = EpisodeRequest()
         self._laid_out: Slot | None = None
         self._result: EpisodeResult | None = None
+        if context.rig.needs_simulator:
+            for caution in simulation_cautions(
+                context.study.spec, dict.fromkeys(slot.cell for _, slot in trials)
+            ):
+                self._tell(f"Caution: {caution}")
         self._tell(rule.forecast() if rule else None)
         self._rollout = self._next("Starting")
 
@@ -75,9 +83,9 @@ class EvaluationSession:
     @property
     def set_up(self) -> str:
         assert self._rollout is not None
-        slot, scene = self._rollout.slot, self._rollout.scene
-        again = "The same scene again. " * (slot == self._laid_out)
-        return again + self._context.study.spec.set_up_text(slot.cell, scene)
+        spec, rollout = self._context.study.spec, self._rollout
+        again = "The same scene again. " * self._is_repeat(rollout.slot)
+        return again + set_up_text(spec, self._last_cell, rollout.slot.cell, rollout.scene)
 
     @property
     def status(self) -> SessionStatus:
@@ -98,7 +106,8 @@ class EvaluationSession:
             keys=_KEYS.get(stage, ()) if self._context.rig.is_attended else (),
             scene=rollout.scene,
             code=rollout.code,
-            is_repeat=rollout.slot == self._laid_out,
+            changes=factors_to_change(self._context.study.spec, self._last_cell, rollout.slot.cell),
+            is_repeat=self._is_repeat(rollout.slot),
             length_s=rollout.length_s,
         )
 
@@ -113,7 +122,7 @@ class EvaluationSession:
         elif key == "success" or key == "failure":
             rollout.ended, rollout.outcome = True, key
         elif rollout.ended:
-            return _JUDGE
+            return self._question(rollout)
         else:
             rollout.ended = True
         return None
@@ -141,7 +150,7 @@ class EvaluationSession:
             if rollout.ended and self._request.source is not None:
                 self._request = self._request.at_rest()
                 if rollout.outcome is None and rollout.void is None:
-                    self._listener(Progress(0, 0, _JUDGE, needs_operator=True))
+                    self._listener(Progress(0, 0, self._question(rollout), needs_operator=True))
             elif rollout.void is not None or (rollout.outcome is not None and rollout.is_whole):
                 self._rollout = None
                 self._rollout = self._next(self._store(rollout))
@@ -160,6 +169,19 @@ class EvaluationSession:
         if (rollout := self._rollout) is None:
             return "done"
         return "saving" if rollout.outcome or rollout.void else "deciding" if rollout.ended else "running"
+
+    @property
+    def _last_cell(self) -> Cell | None:
+        return self._laid_out.cell if self._laid_out else None
+
+    def _is_repeat(self, slot: Slot) -> bool:
+        return self._laid_out is not None and (self._laid_out.cell, self._laid_out.index) == (
+            slot.cell,
+            slot.index,
+        )
+
+    def _question(self, rollout: Rollout) -> str:
+        return success_text(self._context.study.spec, rollout.slot.cell) + _JUDGE
 
     def _store(self, rollout: Rollout) -> str:
         self._laid_out = rollout.slot

@@ -5,7 +5,8 @@ from concurrent.futures import Executor
 import numpy as np
 
 from robot_stack.analysis.metrics.comparability import conditions_of
-from robot_stack.analysis.metrics.shortcut_score import shortcut_score
+from robot_stack.analysis.metrics.rows import Attempt, number_of
+from robot_stack.analysis.metrics.shortcut_score import attempt
 from robot_stack.core.clock import NS_PER_S, to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import decode_jpeg
@@ -143,16 +144,16 @@ class Rollout:
     def _trial(self) -> Trial:
         """As it stands so far."""
         manifest, rig = self._policy.manifest, self._context.rig
-        floor_m = rig.arm.table_height_m
+        floor_m, found = rig.arm.table_height_m, Attempt()
+        if self._states and self.scene:
+            found = attempt(np.array(self._states), self.scene, self._decoy, floor_m)
         return Trial(
             policy=self._name,
             checkpoint=manifest.id,
             label=manifest.label(self.slot.cell),
             conditions=conditions_of(self._context.study.spec, self._context.rig),
             decoy=self._decoy,
-            shortcut=shortcut_score(np.array(self._states), self.scene, self._decoy, floor_m)
-            if self._states and self.scene
-            else None,
+            shortcut=number_of(found.score),
             fault=self.fault,
             delays_s=tuple(each / NS_PER_S for each in self._executor.delays_ns),
             rtc=offers_rtc(self._policy),

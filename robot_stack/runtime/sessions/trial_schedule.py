@@ -11,7 +11,8 @@ from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.image_slots import slots_for_all
 from robot_stack.design.plan import Slot
-from robot_stack.design.suite import trial_slots
+from robot_stack.design.suite import trial_cells, trial_slots
+from robot_stack.drivers.mujoco.abilities import impossible_instruction
 from robot_stack.robot.config.rig import RigSpec
 
 
@@ -32,6 +33,11 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
     It gives a caution for each policy that does not see all of the study's images.
     """
     spec = study.spec
+    if not rig.is_attended and (instruction := impossible_instruction(spec, trial_cells(spec))):
+        raise InputError(
+            f'The simulator cannot judge "{instruction:.80}", as it knows only an object on a plate; use a '
+            "real rig, or an emulated one with `attended: true`, where you judge each trial."
+        )
     slots = spec.images or spec.cameras_for(next(iter(spec.base_cells))) or slots_for_all(rig.cameras)
     cautions = [check_interface(study, name, manifest, slots) for name, manifest in manifests.items()]
     for name, manifest in manifests.items():

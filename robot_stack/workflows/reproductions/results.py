@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from robot_stack.analysis.metrics import trials
+from robot_stack.analysis.metrics.attempts import Attempts
 from robot_stack.analysis.metrics.results import summarise
 from robot_stack.analysis.metrics.rows import Row
 from robot_stack.analysis.report.reproduction import Figure, PlotLine, Section
@@ -39,7 +40,8 @@ def sections_of(reproduction: Reproduction, out: Path, seeds: Sequence[int]) -> 
 
 def _rows(study: Study, name: str) -> list[Row]:
     entries = [entry for entry in study.store.kept(study.paths.trials) if entry.recorded.policy == name]
-    return trials.rows_of(study, trials.by_policy(map(study.store.open_entry, entries)))
+    recorded = trials.by_policy(map(study.store.open_entry, entries))
+    return trials.rows_of(study, Attempts(study, recorded).trials)
 
 
 def _plain(rows: _BySeed, study: Study) -> dict[str, Figure]:

@@ -39,11 +39,13 @@ function headline({ session, prompt, fault, remaining_s }) {
   return [title + (prompt.stage === "running" ? ` ${session.length_s.toFixed(1)} s` : ""), progress + timeLeft(remaining_s)];
 }
 
-function setUp({ stage, instruction, tags, changes, code, is_repeat }) {
+function setUp({ stage, instruction, tags, changes, code, is_repeat, set_up, success }, isSettingUp) {
   if (stage === "done") return h("p.next", "To look through the study, run: ", h("code", "robot-stack console DIR"));
   return [
     h("h1", instruction),
-    h(".row", code && h("span.chip.code", h("small", is_repeat ? "same scene again, for" : "for"), code), chips(tags, changes)),
+    h(".row", code && h("span.chip.code", h("small", is_repeat ? "same scene again, for" : "for"), code), chips(tags, isSettingUp ? changes : [])),
+    set_up && h("p.set-up", { "aria-current": isSettingUp && "step" }, h("small", "Set up"), set_up),
+    success && h("p.success", { "aria-current": !isSettingUp && "step" }, h("small", "Success"), success),
   ];
 }
 
@@ -75,7 +77,7 @@ function running({ setup, status }, signal) {
   ].map((selector) => h(selector));
   const banner = h("section.banner", title, question, buttons);
   const cameras = cameraViews(setup.cameras, setup.robot === "piper", signal);
-  const marking = isTrial && marker(signal, { follows: true });
+  const marking = isTrial && status.session.scene && marker(signal, { follows: true });
 
   const drawTitle = memoized(title, (stage, progress) => [h("strong", stage), h("span", progress)]);
   const drawButtons = memoized(buttons, keyButtons);
@@ -101,18 +103,19 @@ function running({ setup, status }, signal) {
   function update() {
     const { status: now, spots } = connection.state;
     const { session, prompt } = now;
+    const isSettingUp = ["ready", "preparing"].includes(prompt.stage);
     refresh(session, prompt.stage);
     banner.dataset.stage = connection.health === "live" || prompt.stage === "done" ? prompt.stage : "stale";
     drawTitle(...(banner.dataset.stage === "stale" ? ["✕ Not connected", "This page is out of date"] : headline(now)));
     drawButtons(prompt.keys, prompt.stage, isTrial, connection.mayCommand);
     drawQuestion(prompt.question, prompt.problem, prompt.by_hand && ["ready", "running"].includes(prompt.stage));
-    drawTask({ ...session, stage: session.stage === "done" && "done", length_s: 0 });
+    drawTask({ ...session, stage: session.stage === "done" && "done", length_s: 0 }, isSettingUp);
     drawMap(session.scene);
     drawResult(session.result, session.activity);
     drawSummary(isTrial ? session.stopping : study);
     drawHealth(now.health, study && { freeMb: Math.round(study.freeMb / 100) * 100, leastFreeMb: study.leastFreeMb });
     drawMessages(now.messages);
-    cameras.update(session, spots, ["ready", "preparing"].includes(prompt.stage), now.health.slice(1));
+    cameras.update(session, spots, isSettingUp, now.health.slice(1));
   }
 
   connection.addEventListener("state", () => connection.state.status && update(), { signal });

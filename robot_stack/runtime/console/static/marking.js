@@ -85,7 +85,7 @@ export function marker(signal, { follows = false } = {}) {
   }
 
   function draw() {
-    if (!scenes.length) return fill(element, follows ? h("p.note", "A scene can be marked once its first trial is saved.") : empty("No trials yet", "Run some with robot-stack evaluate."));
+    if (!scenes.length) return fill(element, follows ? h("p.note", "A scene can be marked once its first trial is saved.") : empty("Nothing to mark", "Trials of a study with a scene appear here after robot-stack evaluate."));
     const option = (scene, number) =>
       h("option", { selected: number === current }, `${scene.marks ? "✓" : "○"} Round ${scene.round}: ${humanize(Object.values(scene.tags).join(", "))}`);
     const onchange = (event) => { event.target.blur(); choose(event.target.selectedIndex); };

@@ -13,11 +13,11 @@ function announcement({ session, prompt, fault }) {
   if (fault) return `The arm stopped because ${fault}`;
   if (prompt.problem) return prompt.problem.split(/\.\s/)[0];
   if (prompt.stage === "done") return "All done.";
-  if (prompt.stage === "deciding") return session.activity === "collect" ? `Flawed: ${session.result.text}. Keep or redo?` : "Did it succeed?";
+  if (prompt.stage === "deciding") return session.activity === "collect" ? `Flawed: ${session.result.text}. Keep or redo?` : `Did it succeed? ${session.success}`.trim();
   if (prompt.stage !== "ready") return "";
-  if (session.is_repeat) return `The same scene again, for ${session.code}.`;
+  if (session.is_repeat) return `The same scene again, for ${session.code}. ${session.set_up}`.trim();
   const changes = session.changes.map((name) => `Change the ${name} to ${session.tags[name]}. `).join("");
-  return `${changes}Number ${session.done + 1}: ${session.instruction}. ${session.cameras[0]} camera.`;
+  return `${changes}${session.set_up} Number ${session.done + 1}: ${session.instruction}.`.trim();
 }
 
 export function speechSwitch(signal) {

@@ -1,0 +1,98 @@
+"""Works out what each of a study's trials went for: from its scene if it has one, or else from the demos."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from robot_stack.analysis.metrics import shortcut_score
+from robot_stack.analysis.metrics.path_score import PathScorer, ToolPath
+from robot_stack.analysis.metrics.rows import Attempt
+from robot_stack.analysis.metrics.trials import ByPolicy, TrialEpisode
+from robot_stack.core.grouping import group_by
+from robot_stack.datasets import log
+from robot_stack.datasets.study import Study
+from robot_stack.design.scene import Placement
+from robot_stack.robot.joints import PIPER_JOINTS
+
+MAX_DEMOS_PER_TASK = 40
+
+
+def demo_paths(study: Study) -> dict[str, list[ToolPath]]:
+    """The tool paths of each task's demos that did not fail. Of many, it takes an evenly spread sample."""
+    usable = (
+        entry
+        for entry in study.store.originals()
+        if entry.recorded.outcome != "failure" and entry.recorded.robot.startswith("piper")
+    )
+    paths = {}
+    for task, entries in group_by(usable, lambda entry: study.spec.task_name(entry.tags)).items():
+        count = min(len(entries), MAX_DEMOS_PER_TASK)
+        demos = (entries[number * len(entries) // count].open() for number in range(count))
+        paths[task] = [ToolPath.of(demo.states()) for demo in demos if demo.info.joints == PIPER_JOINTS]
+    return paths
+
+
+class Attempts:
+    """`trials` holds the given trials, each with its attempt and with its objects where they were marked."""
+
+    def __init__(self, study: Study, recorded: ByPolicy) -> None:
+        self._study = study
+        scenes = {each.id: each.scene_key for group in recorded.values() for each in group}
+        changes = study.log.decisions().in_force
+        marks = [each for each in changes if isinstance(each, log.Marked) and each.episodes[0] in scenes]
+        self._own_marks = group_by(marks, lambda mark: mark.episodes[0])
+        self._scene_marks = group_by(marks, lambda mark: scenes[mark.episodes[0]])
+        self._changed_by_marks = 0
+        self._unscored: Counter[str] = Counter()
+        self.trials = {name: list(map(self._scored, group)) for name, group in recorded.items()}
+
+    def caveats(self) -> Iterator[str]:
+        if changed := self._changed_by_marks:
+            yield f"Marks changed the automatic score of {changed} trials, against the plan's spots."
+        for reason, count in self._unscored.items():
+            yield (
+                f"{count} OOD trials have no automatic shortcut score, as {reason}. "
+                "Have people score them with `robot-stack score`."
+            )
+
+    @cached_property
+    def _scorer(self) -> PathScorer:
+        return PathScorer(demo_paths(self._study))
+
+    def _scored(self, each: TrialEpisode) -> TrialEpisode:
+        if each.scene is None:
+            return replace(each, attempt=self._by_demos(each))
+        planned = _by_scene(each)
+        # A trial's own marks come last, and so replace those of other trials of its scene.
+        if not (marks := self._scene_marks.get(each.scene_key, []) + self._own_marks.get(each.id, [])):
+            return planned
+        marked = _by_scene(_as_marked(each, marks))
+        self._changed_by_marks += marked.attempt.score != planned.attempt.score
+        return marked
+
+    def _by_demos(self, each: TrialEpisode) -> Attempt:
+        task, decoy = self._study.spec.task_name(each.episode.info.tags), each.trial.decoy
+        if decoy is None:
+            return Attempt()
+        if (reason := self._scorer.why_not(task, decoy)) and each.trial.ood:
+            self._unscored[reason] += 1
+        return self._scorer.attempt(ToolPath.of(each.episode.states()), task, decoy)
+
+
+def _by_scene(each: TrialEpisode) -> TrialEpisode:
+    assert each.scene is not None
+    states = each.episode.states().values
+    return replace(each, attempt=shortcut_score.attempt(states, each.scene, each.trial.decoy, each.floor_m))
+
+
+def _as_marked(each: TrialEpisode, marks: Sequence[log.Marked]) -> TrialEpisode:
+    assert each.scene is not None
+    places = {name: Placement(x_m=x, y_m=y) for mark in marks for name, (x, y) in mark.places_m.items()}
+    heights_m = [mark.height_m for mark in marks if each.scene.target in mark.places_m]
+    floor_m = heights_m[-1] - shortcut_score.USUAL_HEIGHT_M if heights_m else each.floor_m
+    objects = {name: places.get(name, place) for name, place in each.scene.objects.items()}
+    plate = None if shortcut_score.PLATE in objects else places.get(shortcut_score.PLATE)
+    scene = each.scene.model_copy(update={"objects": objects, "plate": plate or each.scene.plate})
+    is_marked = {scene.target, each.trial.decoy or scene.target} <= places.keys()
+    return replace(each, scene=scene, floor_m=floor_m, is_marked=is_marked)
