@@ -27,10 +27,12 @@ class ModelKey:
     objects: tuple[str, ...] = ()
     background: str | None = None
     board: Board | None = None
+    has_plate: bool = False
+    """Without a scene the table is bare."""
 
     @classmethod
     def of(cls, scene: Scene | None, board: Board | None = None) -> "ModelKey":
-        return cls(tuple(scene.objects), scene.background, board) if scene else cls(board=board)
+        return cls(tuple(scene.objects), scene.background, board, True) if scene else cls(board=board)
 
 
 class SceneModel:
@@ -72,7 +74,8 @@ def _build_mjcf(key: ModelKey) -> tuple[str, dict[str, bytes]]:
     add(world, "camera", name="eye")
     add_piper(model, world)
     props.add_background(world, key.background)
-    props.add_plate(world)
+    if key.has_plate:
+        props.add_plate(world)
     for index, name in enumerate(key.objects):
         props.add_object(world, f"object{index}", name)
     files = add_board(model, key.board) if key.board else {}
