@@ -66,7 +66,9 @@ def evaluate(
     """Runs the trials that `name` has not had yet, and gives its entry in `report.json`."""
     opened = Study.open(Path(study))
     with serve(policy, manifest) as url:
-        sessions.evaluate(opened, load_rig(rig), [f"{name}={url}"], listener=_tell_operator)
+        sessions.evaluate(
+            opened, load_rig(rig, opened.design.camera_names), [f"{name}={url}"], listener=_tell_operator
+        )
     entry: dict[str, Any] = Assessment.of_study(opened).as_json()["policies"][name]
     return entry
 

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Measure a camera with a printed board.")
 
 CameraName = Annotated[str, typer.Argument(metavar="CAMERA", help="Its name in the rig.")]
+Position = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The tripod position at which the camera stands now.")
+]
 BoardSize = Annotated[
     str, typer.Option("--board", metavar="CxR", help="The board's squares, across by down.")
 ]
@@ -78,7 +81,7 @@ def intrinsics(
     from robot_stack.workflows.live_intrinsics import fit_camera, rig_around
 
     pattern = parse_board(size, dictionary, square_mm, marker_mm)
-    if rig_spec := load_rig(rig) if rig else rig_around(source):
+    if rig_spec := load_rig(rig, [source]) if rig else rig_around(source):
         with output.stage("Calibrate") as listener:
             fit = fit_camera(rig_spec, source if rig else "camera", pattern, listener)
     else:
@@ -104,6 +107,7 @@ def intrinsics(
 def hand_eye(
     camera: CameraName,
     rig: Rig,
+    position: Position = None,
     size: BoardSize = SIZE,
     dictionary: Dictionary = DICTIONARY,
     square_mm: SquareMm = SQUARE_MM,
@@ -114,7 +118,9 @@ def hand_eye(
     from robot_stack.robot.config.measured import HandEye
     from robot_stack.vision.calibration.boards import parse_board
 
-    found, path = _measure(HandEye, camera, rig, parse_board(size, dictionary, square_mm, marker_mm))
+    found, path = _measure(
+        HandEye, camera, position, rig, parse_board(size, dictionary, square_mm, marker_mm)
+    )
     x, y, z = (row[3] for row in found.calibration.frame[:3])
     summary = (
         f"{camera} stands at x {x:.4f}, y {y:.4f}, z {z:.4f} m from the arm's base.\nOver {found.views} "
@@ -127,6 +133,7 @@ def hand_eye(
 def latency(
     camera: CameraName,
     rig: Rig,
+    position: Position = None,
     size: BoardSize = SIZE,
     dictionary: Dictionary = DICTIONARY,
     square_mm: SquareMm = SQUARE_MM,
@@ -137,7 +144,9 @@ def latency(
     from robot_stack.robot.config.measured import Latency
     from robot_stack.vision.calibration.boards import parse_board
 
-    found, path = _measure(Latency, camera, rig, parse_board(size, dictionary, square_mm, marker_mm))
+    found, path = _measure(
+        Latency, camera, position, rig, parse_board(size, dictionary, square_mm, marker_mm)
+    )
     summary = (
         f"The stamps of {camera} are {abs(found.latency_s) * 1000:.0f} ms "
         f"{'later' if found.latency_s >= 0 else 'earlier'} than the arm's.\n"
@@ -146,19 +155,22 @@ def latency(
     _show(found, path, summary, as_json=as_json)
 
 
-def _measure(kind: "type[M]", camera: str, rig: str, pattern: "Board") -> "tuple[M, Path]":
+def _measure(
+    kind: "type[M]", camera: str, position: str | None, rig: str, pattern: "Board"
+) -> "tuple[M, Path]":
     from robot_stack.drivers.rig_file import load_rig
-    from robot_stack.robot.config.measured import Latency, read_measurement
+    from robot_stack.robot.config.measured import Latency, read_measurement, view_name
     from robot_stack.robot.messages import BoardRequest
     from robot_stack.workflows import sessions
 
-    rig_spec = load_rig(rig)
-    request = BoardRequest(board=pattern, camera=camera, waving=kind is Latency)
+    rig_spec = load_rig(rig, [camera])
+    request = BoardRequest(board=pattern, camera=camera, waving=kind is Latency, position=position)
     with output.stage("Calibrate") as listener:
         sessions.calibrate(rig_spec, request, listener)
-    found = read_measurement(kind, rig_spec.folder, camera)
+    view = view_name(camera, None if kind is Latency else position)
+    found = read_measurement(kind, rig_spec.folder, view)
     assert found is not None
-    return found, kind.path(rig_spec.folder, camera)
+    return found, kind.path(rig_spec.folder, view)
 
 
 def _show(found: "Measurement", path: Path, summary: str, *, as_json: bool) -> None:

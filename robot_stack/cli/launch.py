@@ -23,16 +23,15 @@ def graph(kind: str, arguments: str) -> None:
         )
         print(processes.Graph(processes=(server,), environment=dict(os.environ)).model_dump_json())
         return
-    rig = load_rig(given["rig"])
-    if kind == "collect":
-        study = open_study(Path(given["study"]))
+    study = None if kind == "bringup" else open_study(Path(given["study"]))
+    rig = load_rig(given["rig"], study.design.camera_names if study else ())
+    if study is None:
+        run = planning.plan_bringup(rig)
+    elif kind == "collect":
         auto, count = given["auto"] == "true", _number(given, "count")
         run = planning.plan_collection(study, rig, auto=auto, count=count)
-    elif kind == "evaluate":
-        study = open_study(Path(given["study"]))
-        run = planning.plan_evaluation(study, rig, _items(given["policy"]), _items(given["manifest"]))
     else:
-        run = planning.plan_bringup(rig)
+        run = planning.plan_evaluation(study, rig, _items(given["policy"]), _items(given["manifest"]))
     if kind != "bringup":
         console = planning.plan_console(
             given.get("host") or None, _number(given, "port"), wanted=given.get("console") != "false"

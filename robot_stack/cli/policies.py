@@ -197,7 +197,8 @@ def evaluate(
     from robot_stack.runtime.launch.planning import plan_console
     from robot_stack.workflows import sessions
 
-    study, rig_spec = open_study(folder), load_rig(rig)
+    study = open_study(folder)
+    rig_spec = load_rig(rig, study.design.camera_names)
     console = plan_console(host, port, wanted=not no_console)
     with output.stage("Evaluate", records=True) as listener:
         sessions.evaluate(study, rig_spec, policy, manifest or (), listener, console)

@@ -28,9 +28,11 @@ def doctor(
     urls = [
         check_url(each if each.startswith("ws") else each.partition("=")[2] or each) for each in policy or ()
     ]
-    rig_spec = load_rig(rig, check_devices=False) if rig else None
+    opened = open_study(study) if study else None
+    cameras = opened.design.camera_names if opened else ()
+    rig_spec = load_rig(rig, cameras, check_devices=False) if rig else None
     results = []
-    for result in run_checks(rig_spec, open_study(study) if study else None, urls):
+    for result in run_checks(rig_spec, opened, urls):
         results.append(result)
         if not as_json:
             output.print_finding(result.status, result.check, result.message)

@@ -93,7 +93,8 @@ def collect(
     from robot_stack.runtime.launch.planning import plan_console
     from robot_stack.workflows import sessions
 
-    study, rig_spec = Study.open(folder), load_rig(rig)
+    study = Study.open(folder)
+    rig_spec = load_rig(rig, study.design.camera_names)
     console = plan_console(host, port, wanted=not no_console)
     with output.stage("Collect", records=True) as listener:
         sessions.collect(study, rig_spec, auto=auto, count=count, listener=listener, console=console)

@@ -127,6 +127,8 @@ class EpisodeInfo(Record):
     calibration: dict[str, Calibration]
     """Of the fixed cameras, where they stood in this episode."""
     wrist_calibration: dict[str, WristCalibration] = Field(default_factory=dict)
+    camera_positions: dict[str, str] = Field(default_factory=dict)
+    """The tripod position of each camera that is moved between episodes."""
     clock: ClockDomain | Literal["nominal"]
     anchor_stamp_ns: int
     anchor_unix_ns: int

@@ -36,6 +36,7 @@ class StudyPaths:
         self.reports = root / "reports"
         self.node_logs = root / "logs"
         self.features = root / ".cache" / "features"
+        self.first_frame = root / ".cache" / "first-frame.jpg"
         self.locks = root / ".locks"
 
     def checkpoint(self, name: str) -> Path:

@@ -55,7 +55,8 @@ class EpisodeRecorder:
         self.trip: str | None = None
         """Why the guard stopped the arm."""
         self._context, self._scene = context, first.request.scene
-        outdated = study.views.outdated(rig)
+        positions = first.request.positions
+        calibration, outdated = rig.calibration_at(positions), study.views.outdated(rig, positions)
         self._info = EpisodeInfo(
             id=self.id,
             tags=dict(slot.cell),
@@ -69,14 +70,15 @@ class EpisodeRecorder:
             trial=trial,
             robot=rig.robot,
             columns=PIPER_JOINTS.names,
-            calibration={name: each for name, each in rig.calibration.items() if name not in outdated},
+            calibration={name: each for name, each in calibration.items() if name not in outdated},
+            camera_positions=positions,
             wrist_calibration=rig.wrist_calibration,
             clock=context.clock,
             anchor_stamp_ns=first.now_ns,
             anchor_unix_ns=time.time_ns(),
             firmware=context.equipment.firmware,
             devices=context.equipment.cameras,
-            views={} if rig.arm.is_simulated else study.views.numbers(rig.cameras),
+            views={} if rig.arm.is_simulated else study.views.numbers(rig.cameras, positions),
         ).with_image_slots(self.image_slots)
         self._kind: Kind = "trial" if trial else "demo"
         self._writer = EpisodeWriter(study.paths.drafts / f"{self._kind}-{self.id}.h5")

@@ -111,6 +111,15 @@ class Design(Settings):
             return {MAIN_IMAGE: self.camera_factor} if self.camera_factor else {}
         return {slot: name for slot, camera in self.images.items() if (name := factor_of(camera))}
 
+    @property
+    def camera_names(self) -> set[str]:
+        """Every camera that the study names."""
+        values = self.factors[self.camera_factor].values if self.camera_factor else ()
+        names = {*values, *self.camera_positions}
+        for camera in self.images.values():
+            names.update(self.factors[factor].values if (factor := factor_of(camera)) else [camera])
+        return names
+
     def positions_for(self, cell: Mapping[str, str]) -> dict[str, str]:
         """Where each of the cameras that are moved between episodes stands in this cell."""
         return {camera: cell[factor] for camera, factor in self.camera_positions.items()}

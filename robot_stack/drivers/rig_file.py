@@ -1,6 +1,7 @@
 """Reads the rig that `--rig` names, with the files that it points to, and defines the built-in rigs."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
@@ -11,10 +12,11 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.records import R
 from robot_stack.drivers import table
 from robot_stack.drivers.inputs.spec import KeyboardSpec
+from robot_stack.robot.calibration import WristCalibration
 from robot_stack.robot.config.arm import ArmSpec
 from robot_stack.robot.config.camera import CameraSpec, DeviceCameraSpec
 from robot_stack.robot.config.camera_info import read_camera_info
-from robot_stack.robot.config.measured import HandEye, Latency, M, Measured, read_measurement
+from robot_stack.robot.config.measured import HandEye, Latency, M, Measured, read_measurement, view_name
 from robot_stack.robot.config.rig import RigKeys, RigSpec
 from robot_stack.robot.config.teleop import TeleopSpec
 from robot_stack.robot.safety.workspace import Workspace
@@ -36,26 +38,54 @@ class Rig(RigFile, RigSpec):
     """A loaded rig that can be sent to another process as JSON."""
 
 
-_PLACES = {"left": (0.62, 0.42, 0.42), "right": (0.62, -0.42, 0.42)}
+_PLACES: dict[str, dict[str, object]] = {
+    "left": {"position_m": (0.62, 0.42, 0.42)},
+    "right": {"position_m": (0.62, -0.42, 0.42)},
+    "scene": {
+        "positions": {"near": {"position_m": (0.7, 0.36, 0.4)}, "far": {"position_m": (0.92, -0.36, 0.54)}}
+    },
+    "wrist": {},
+}
+"""The cameras that the built-in rigs can have."""
+_USUAL_CAMERAS = ("left", "right")
 
-SIM_RIG = Rig(
-    arm={"driver": "sim"},
-    cameras={name: {"driver": "sim", "position_m": place} for name, place in _PLACES.items()},
-)
-EMULATED_RIG = Rig(
-    arm={"driver": "piper"},
-    cameras={name: {"driver": "realsense", "serial": f"emulated-{name}", "rate_hz": 15} for name in _PLACES},
-    teleop={"driver": "leader"},
-    emulation={"cameras": {name: {"position_m": place} for name, place in _PLACES.items()}},
-)
-_BUILT_IN = {"sim": SIM_RIG, "emulated": EMULATED_RIG}
+
+def _mount_of(camera: str) -> str:
+    return "wrist" if camera == "wrist" else "fixed"
+
+
+def _sim_rig(cameras: Collection[str]) -> Rig:
+    return Rig(
+        arm={"driver": "sim"},
+        cameras={name: {"driver": "sim", "mount": _mount_of(name), **_PLACES[name]} for name in cameras},
+    )
+
+
+def _emulated_rig(cameras: Collection[str]) -> Rig:
+    device = {"driver": "realsense", "rate_hz": 15}
+    return Rig(
+        arm={"driver": "piper"},
+        cameras={name: device | {"serial": f"emulated-{name}", "mount": _mount_of(name)} for name in cameras},
+        teleop={"driver": "leader"},
+        emulation={"cameras": {name: _PLACES[name] for name in cameras}},
+    )
+
+
+SIM_RIG, EMULATED_RIG = _sim_rig(_USUAL_CAMERAS), _emulated_rig(_USUAL_CAMERAS)
+_BUILT_IN = {"sim": _sim_rig, "emulated": _emulated_rig}
 _PARTS = ("teleop", "pedal", "emulation")
 
 
-def load_rig(name: str, *, check_devices: bool = True) -> Rig:
-    """`sim`, `emulated`, or a rig file, whose paths become absolute."""
+def load_rig(name: str, needed: Collection[str] = (), *, check_devices: bool = True) -> Rig:
+    """`sim`, `emulated`, or a rig file, whose paths become absolute.
+
+    A built-in rig has the cameras `left` and `right`. If `scene` or `wrist` is among the `needed` cameras, it
+    has the needed ones instead, because each camera costs time and disk space.
+    """
     if name in _BUILT_IN:
-        return _BUILT_IN[name].model_copy(update={"folder": Path.cwd()})
+        chosen = [camera for camera in _PLACES if camera in needed]
+        rig = _BUILT_IN[name](_USUAL_CAMERAS if set(chosen) <= set(_USUAL_CAMERAS) else chosen)
+        return rig.model_copy(update={"folder": Path.cwd()})
     path = Path(name)
     if not path.is_file():
         raise InputError(f"There is no rig {name!r}; give sim, emulated, or the path of a rig file.")
@@ -87,8 +117,8 @@ def _with_absolute_paths(section: R, folder: Path) -> R:
 def _measured(name: str, camera: DeviceCameraSpec, folder: Path, *, emulated: bool) -> Measured:
     size = (camera.width, camera.height)
 
-    def current(kind: type[M]) -> M | None:
-        found = read_measurement(kind, folder, name)
+    def current(kind: type[M], position: str | None = None) -> M | None:
+        found = read_measurement(kind, folder, view_name(name, position))
         is_ours = found and (found.device, found.emulated) == (camera.device, emulated)
         return found if found and is_ours and (found.width, found.height) == size else None
 
@@ -98,4 +128,15 @@ def _measured(name: str, camera: DeviceCameraSpec, folder: Path, *, emulated: bo
             f"{camera.camera_info} is for {intrinsics.width}x{intrinsics.height}, and the camera {name!r} is "
             f"set to {camera.width}x{camera.height}; remove its camera_info, and calibrate it at that size."
         )
-    return Measured(intrinsics=intrinsics, hand_eye=current(HandEye), latency=current(Latency))
+
+    def hand_eye(position: str | None) -> HandEye | None:
+        """One from before the camera was moved onto the wrist, or off it, is void."""
+        found = current(HandEye, position)
+        return (
+            found if found and isinstance(found.calibration, WristCalibration) == camera.is_on_wrist else None
+        )
+
+    positions = {each: fit for each in HandEye.measured_positions(folder, name) if (fit := hand_eye(each))}
+    return Measured(
+        intrinsics=intrinsics, hand_eye=hand_eye(None), positions=positions, latency=current(Latency)
+    )

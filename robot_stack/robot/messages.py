@@ -63,6 +63,8 @@ class BoardRequest(Record):
     board: Board
     camera: str
     waving: bool
+    position: str | None = None
+    """The tripod position at which the camera stands."""
 
 
 class EpisodeRequest(Record):
@@ -75,6 +77,16 @@ class EpisodeRequest(Record):
     start: tuple[float, ...] | None = None
     """Where the arm is to start from, if not from home."""
     calibration: BoardRequest | None = None
+    positions: dict[str, str] = Field(default_factory=dict)
+    """The tripod position of each camera that is moved between episodes."""
+
+    @classmethod
+    def for_board(cls, job: BoardRequest) -> "EpisodeRequest":
+        positions = {} if job.position is None else {job.camera: job.position}
+        return cls(calibration=job, positions=positions).next(None, "teleop")
+
+    def with_positions(self, positions: Mapping[str, str]) -> "EpisodeRequest":
+        return self.model_copy(update={"positions": dict(positions)})
 
     def next(self, scene: Scene | None, source: Source | None) -> "EpisodeRequest":
         return self.model_copy(update={"serial": self.serial + 1, "scene": scene, "source": source})

@@ -89,6 +89,7 @@ class ArmPreparation:
         self._state, self._arm, self._prompt, self._timer = state, state.arm, state.prompt, state.timer
 
     def prepare(self, request: EpisodeRequest, session: Session) -> Steps:
+        self._state.cameras.expect(request.positions)
         yield from self._power_up()
         yield from self._wait_for_start(request, session)
         yield from self._engage(request)
@@ -136,7 +137,7 @@ class ArmPreparation:
         while True:
             if is_placed():
                 state.request = request.at_rest()
-                preface = f"{session.title}\n{session.set_up}\n"
+                preface = "\n".join([session.title, session.set_up, *state.cameras.guidance(), ""])
                 key = yield from prompt.ask(
                     "start", *moves, "accept_view", cancel=self._has_fault, preface=preface
                 )

@@ -82,6 +82,7 @@ class EpisodeSequencer:
             keys=prompt.choices,
             question=prompt.text or self._state.advice,
             problem=prompt.problem,
+            cameras_to_align=self._state.cameras.to_align,
             by_hand=by_hand,
         )
 

@@ -63,6 +63,17 @@ def check_views(references: Mapping[str, Image], images: Mapping[str, Image]) ->
     return {name: failure for name, failure in failures.items() if failure}
 
 
+def matching_view(references: Mapping[str, Image], image: Image) -> str | None:
+    """The name of the reference that was taken from where the camera stands now, if any was."""
+    field = edge_field(image)
+    stationary = {
+        name: _count_stationary(Landmarks(edge_field(reference)), field)
+        for name, reference in references.items()
+        if _same_aspect(reference, image)
+    }
+    return max(filter(stationary.get, stationary), key=stationary.__getitem__, default=None)
+
+
 def is_recognisable(image: Image) -> bool:
     """Whether an image has enough structure to serve as a reference."""
     field = edge_field(image, _NOISE_LEVELS)

@@ -48,9 +48,7 @@ def fit_camera(rig: RigSpec, name: str, board: Board, listener: Listener) -> Int
         )
     extras.require(*rig.cameras[name].extras)
     clock, collector = HostClock(unix_offset_ns()), BoardViews(board)
-    request = EpisodeRequest(calibration=BoardRequest(board=board, camera=name, waving=False)).next(
-        None, "teleop"
-    )
+    request = EpisodeRequest.for_board(BoardRequest(board=board, camera=name, waving=False))
     if sim := local_simulator(rig, clock):
         sim.request(request)
     with ExitStack() as stack:

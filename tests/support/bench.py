@@ -143,10 +143,13 @@ class SessionBench(Bench):
         self.said.append(progress.message)
         self.ever_said.append(progress.message)
 
-    def look(self):
+    def look(self, position=None):
+        """`position` is where a camera on a tripod stands, whatever the session asked for."""
         self._jpegs = {}
         for name, place in self.places.items():
-            with closing(Renderer(place.calibration_at(320, 240))) as renderer:
+            on_wrist = self.rig.cameras[name].is_on_wrist
+            camera = place.on_wrist(320, 240) if on_wrist else place.calibration_at(320, 240, position)
+            with closing(Renderer(camera)) as renderer:
                 self._jpegs[name] = encode_jpeg(renderer.draw(self.world.state().snapshot))
 
     def turn(self, operator=None):

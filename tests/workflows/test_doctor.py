@@ -174,5 +174,7 @@ def test_a_calibration_counts_only_for_the_camera_that_it_was_made_with(tmp_path
 def test_the_example_rig_files_load():
     assert {path.name: load_rig(str(path)).robot for path in (ROOT / "calibration").glob("*.yaml")} == {
         "rig.yaml": "piper",
+        "tripod-and-wrist.yaml": "piper",
+        "tripod-and-wrist-rehearsal.yaml": "piper-emulated",
         "rehearsal.yaml": "piper-emulated",
     }

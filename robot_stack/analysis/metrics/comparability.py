@@ -1,13 +1,13 @@
 """Whether a study's trials can be compared. `study.yaml` and the rig may have been edited between them."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 
 from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.core.errors import InputError
-from robot_stack.core.grouping import group_by
 from robot_stack.core.records import Record
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import Conditions
@@ -17,6 +17,7 @@ from robot_stack.design.scene import Scene
 from robot_stack.design.spec import StudySpec
 from robot_stack.design.suite import trial_slots
 from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.config.measured import view_name
 from robot_stack.robot.config.rig import RigSpec
 
 
@@ -67,14 +68,14 @@ def conditions_of(spec: StudySpec, rig: RigSpec) -> Conditions:
 
 def check_unchanged(spec: StudySpec, rig: RigSpec, trials: Iterable[TrialEpisode]) -> None:
     """Refuses to add trials that would be run otherwise than those on disk."""
-    conditions, calibration = conditions_of(spec, rig), rig.calibration if rig.arm.is_simulated else {}
+    conditions = conditions_of(spec, rig)
     for each in trials:
         slot = each.episode.info.slot
         now = _SetUp(
             robot=rig.robot,
             scene=spec.trial_scene(slot),
             instruction=spec.instruction_for(slot),
-            calibration=calibration,
+            calibration=rig.calibration_at(spec.positions_for(slot.cell)) if rig.arm.is_simulated else {},
             conditions=conditions,
         )
         if part := now.difference(_SetUp.of(each)):
@@ -164,10 +165,15 @@ def _uneven_set_ups(trials: Sequence[TrialEpisode]) -> Iterator[str]:
 
 
 def _moved_cameras(episodes: Iterable[EpisodeFile]) -> Iterator[str]:
-    checked = (episode.info for episode in episodes if episode.info.camera in episode.info.views)
-    for camera, infos in group_by(checked, lambda info: info.camera).items():
-        if (count := len({info.views[camera] for info in infos})) > 1:
+    """Each tripod position has reference images of its own, so a planned move is not among these."""
+    numbers: dict[tuple[str, str | None], set[int]] = defaultdict(set)
+    for info in (episode.info for episode in episodes):
+        for camera in filter(info.views.__contains__, info.image_slots.values()):
+            numbers[camera, info.camera_positions.get(camera)].add(info.views[camera])
+    for (camera, position), used in numbers.items():
+        if len(used) > 1:
+            how = "between demos or trials" if position is None else f"within its position {position}"
             yield (
-                f"The camera {camera} was moved between demos or trials, so its tag stands for {count} "
-                f"views; compare them in views/{camera}/."
+                f"The camera {camera} was moved {how}, so its tag stands for {len(used)} "
+                f"views; compare them in views/{view_name(camera, position)}/."
             )

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from robot_stack.core.types import Floats, Joints
 from robot_stack.design.scene import Placement, Scene
 from robot_stack.drivers.mujoco.board import showing_poses, waving_poses
 from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.config.emulation import EmulationSpec
 from robot_stack.robot.kinematics import GRIPPER_OPEN_M, HOME, UnreachableError, solve_ik
 from robot_stack.robot.messages import BoardRequest, EpisodeRequest
 
@@ -31,8 +31,8 @@ Segment = tuple[float, Joints]
 class ScriptedOperator:
     """Moves through waypoints that it works out from the scene when an episode begins."""
 
-    def __init__(self, cameras: Mapping[str, Calibration] | None = None) -> None:
-        self._cameras = cameras or {}
+    def __init__(self, emulation: EmulationSpec | None = None) -> None:
+        self._emulation = emulation or EmulationSpec()
         self.playing = False
         self._serial: int | None = None
 
@@ -57,7 +57,7 @@ class ScriptedOperator:
 
     def _plan(self, request: EpisodeRequest) -> list[Segment]:
         if job := request.calibration:
-            return _plan_board(job, self._cameras[job.camera])
+            return _plan_board(job, self._emulation.camera(job.camera).calibration_at(640, 480, job.position))
         return _plan_pick_and_place(request.scene) if request.scene else []
 
 

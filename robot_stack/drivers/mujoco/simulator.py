@@ -28,9 +28,7 @@ class Simulator:
         self.faults = list(rig.emulation.faults) if rig.emulation else []
         self._setpoint = rig.arm.home if rig.arm.is_simulated else _AT_REST
         self._physics = Physics(None, self._setpoint)
-        places = rig.emulation.cameras if rig.emulation else {}
-        cameras = {name: place.calibration_at(640, 480) for name, place in places.items() if place.position_m}
-        self._operator = ScriptedOperator(cameras)
+        self._operator = ScriptedOperator(rig.emulation)
         self._request, self._hand = EpisodeRequest(), HOME
         self._ready = self._played = -1
         self._starts_ns = [clock.now_ns()]
@@ -83,6 +81,7 @@ class Simulator:
             hand=self._hand.tolist(),
             ready=self._ready,
             played=self._played,
+            positions=self._request.positions,
             episode=len(self._starts_ns) - 1,
             faults=tuple((each.kind, each.camera) for each in self.faults if self._is_active(each, now_ns)),
         )

@@ -1,8 +1,10 @@
 """The results of `calibrate hand-eye` and `calibrate latency`, as docs/reference/formats.md specifies."""
 
+import re
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import ClassVar, TypeVar
+from urllib.parse import quote, unquote
 
 from pydantic import Field
 
@@ -13,6 +15,19 @@ from robot_stack.robot.calibration import AnyCalibration, Intrinsics
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 64 * 1024
+_UNSAFE_IN_FILE_NAMES = re.compile(r"[%/\\\x00-\x1f]")
+
+
+def view_name(camera: str, position: str | None = None) -> str:
+    """Names the files of a camera, or of a camera at one tripod position: `left`, or `scene@near`."""
+    if position is None:
+        return camera
+    return f"{camera}@{_UNSAFE_IN_FILE_NAMES.sub(lambda found: quote(found[0], safe=''), position)}"
+
+
+def position_of(view: str) -> str | None:
+    """The position in a `view_name`."""
+    return unquote(view.partition("@")[2]) or None
 
 
 class Measurement(Record):
@@ -29,11 +44,11 @@ class Measurement(Record):
     cautions: tuple[str, ...] = ()
 
     @classmethod
-    def path(cls, folder: Path, camera: str) -> Path:
-        return folder / f"{camera}.{cls.suffix}.json"
+    def path(cls, folder: Path, view: str) -> Path:
+        return folder / f"{view}.{cls.suffix}.json"
 
-    def save(self, folder: Path, camera: str) -> None:
-        path = self.path(folder, camera)
+    def save(self, folder: Path, view: str) -> None:
+        path = self.path(folder, view)
         if path.exists():
             write_atomically(path.with_suffix(".json.bak"), path.read_bytes())
         write_atomically(path, self.model_dump_json(indent=2).encode() + b"\n")
@@ -48,6 +63,16 @@ class HandEye(Measurement):
     residual_m: float
     views: int
 
+    @classmethod
+    def image_path(cls, folder: Path, view: str) -> Path:
+        """What the camera saw from a tripod position. It guides the camera back to where it was measured."""
+        return cls.path(folder, view).with_suffix(".jpg")
+
+    @classmethod
+    def measured_positions(cls, folder: Path, camera: str) -> list[str]:
+        files = sorted(folder.glob(cls.path(folder, f"{camera}@?*").name))
+        return [position_of(path.name.removesuffix(f".{cls.suffix}.json")) or "" for path in files]
+
 
 class Latency(Measurement):
     suffix = "latency"
@@ -59,8 +84,8 @@ class Latency(Measurement):
 M = TypeVar("M", bound=Measurement)
 
 
-def read_measurement(kind: type[M], folder: Path, camera: str) -> M | None:
-    path = kind.path(folder, camera)
+def read_measurement(kind: type[M], folder: Path, view: str) -> M | None:
+    path = kind.path(folder, view)
     if not path.is_file():
         return None
     if path.stat().st_size > _MAX_BYTES:

@@ -17,6 +17,7 @@ from robot_stack.datasets.study import Study
 from robot_stack.design.association import ContingencyTable
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import TagColumns
+from robot_stack.design.names import MAX_NAME_LENGTH
 from robot_stack.runtime.console.study_access import InjectedStudy, NotFoundError
 
 _MAX_BUDGET = 10_000
@@ -89,15 +90,25 @@ def accept_bridge(access: InjectedStudy, shown: AcceptBridgeRequest) -> dict[str
 
 
 @router.get("/reference")
-def show_reference(access: InjectedStudy, camera: Annotated[str, Query(pattern=r"^\w{1,40}$")]) -> Response:
-    """Returns the camera's reference image or, if it has none, the first frame of the first demo."""
+def show_reference(
+    access: InjectedStudy,
+    camera: Annotated[str, Query(pattern=r"^\w{1,40}$")],
+    position: Annotated[str | None, Query(min_length=1, max_length=MAX_NAME_LENGTH)] = None,
+    trial: str | None = None,
+) -> Response:
+    """Returns the image to lay over a camera's live view.
+
+    That is the first frame of `trial`, if one is given. Otherwise it is the camera's reference image at that
+    position or, if it has none, the first frame of the first demo there.
+    """
     study = access.study
-    if number := study.views.numbers([camera]).get(camera):
-        return Response(study.views.path(camera, number).read_bytes(), media_type="image/jpeg")
-    for entry in study.store.catalogue().kept[:1]:
-        if camera in (episode := entry.open()).cameras():
-            image = episode.image(camera)
-            return Response(encode_jpeg(image), media_type="image/jpeg")
+    if trial is None and (path := study.views.newest(camera, position)):
+        return Response(path.read_bytes(), media_type="image/jpeg")
+    factor = study.design.camera_positions.get(camera, "")
+    demos = (entry for entry in study.store.catalogue().kept if entry.tags.get(factor) == position)
+    entry = access.entry(trial) if trial else next(demos, None)
+    if entry and camera in (episode := entry.open()).cameras():
+        return Response(encode_jpeg(episode.image(camera)), media_type="image/jpeg")
     raise NotFoundError(f"The camera {camera} has no reference image before its first episode.")
 
 

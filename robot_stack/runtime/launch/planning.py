@@ -17,6 +17,7 @@ from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifes
 from robot_stack.datasets.paths import check_policy_name
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
+from robot_stack.design.names import MAX_NAME_LENGTH
 from robot_stack.design.suite import trial_slots
 from robot_stack.drivers.mujoco.abilities import impossible_instruction
 from robot_stack.drivers.rig_file import Rig
@@ -109,8 +110,14 @@ def plan_calibration(rig: Rig, job: BoardRequest) -> Run:
         raise InputError("This needs a PIPER to hold the board; give a rig file with one, or --rig emulated.")
     if name not in rig.cameras:
         raise InputError(f"The rig has an {unknown('camera', name, rig.cameras)}")
-    if job.waving and name not in rig.calibration:
-        raise InputError(f"The place of the camera {name!r} is not known; run `calibrate hand-eye` first.")
+    if job.position is not None:
+        _check_position(rig, name, job.position)
+    if job.waving and rig.calibration_of(name, job.position) is None:
+        measured = ", ".join(rig.measured_of(name).positions)
+        other_fix = f", or give one of its calibrated positions as --position: {measured}" * bool(measured)
+        raise InputError(
+            f"The place of the camera {name!r} is not known; run `calibrate hand-eye` first{other_fix}."
+        )
     if not rig.device_cameras[name].knows_intrinsics and rig.measured_of(name).intrinsics is None:
         raise InputError(f"The camera {name!r} has no camera_info; make one with `calibrate intrinsics`.")
     if not os.access(rig.folder, os.W_OK):
@@ -118,6 +125,18 @@ def plan_calibration(rig: Rig, job: BoardRequest) -> Run:
             f"The result could not be saved in {rig.folder}; move the rig file where you may write."
         )
     return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True, calibration=job)
+
+
+def _check_position(rig: Rig, camera: str, position: str) -> None:
+    if rig.cameras[camera].is_on_wrist:
+        raise InputError(
+            f"The camera {camera!r} is on the wrist, so it has no positions; leave out --position."
+        )
+    if not 0 < len(position) <= MAX_NAME_LENGTH:
+        raise InputError(
+            f"--position needs 1 to {MAX_NAME_LENGTH} characters; give a value of the factor that the "
+            "study's camera_positions names."
+        )
 
 
 def _run_on(rig: Rig, rate_hz: float, *, real_time: bool, **job: Any) -> Run:
@@ -149,6 +168,12 @@ def _check_cameras(study: Study, rig: Rig, cells: Iterable[Cell]) -> None:
                     f"The study needs a camera named {camera!r}, and the rig has {', '.join(rig.cameras)}; "
                     "add it to a rig file, or take it out of study.yaml and log.jsonl."
                 )
+    for camera in study.spec.camera_positions:
+        if camera in rig.cameras and rig.cameras[camera].is_on_wrist:
+            raise InputError(
+                f"The study moves the camera {camera!r} between positions, and the rig has it on the wrist; "
+                "take it out of camera_positions in study.yaml."
+            )
 
 
 def _by_name(arguments: Sequence[str], flag: str) -> dict[str, str | None]:

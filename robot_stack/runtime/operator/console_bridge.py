@@ -44,11 +44,14 @@ class ConsoleBridge:
         self._setup = RigSummary(
             robot=rig.robot,
             cameras=tuple(rig.cameras),
+            wrist_cameras=tuple(name for name, camera in rig.cameras.items() if camera.is_on_wrist),
             calibration=rig.calibration,
             table_height_m=rig.arm.table_height_m,
             is_automatic=auto,
             warning=UNGUARDED if rig.teleop.mode == "shared_bus" else "",
         )
+        self._rig = rig
+        self._positions: dict[str, str] = {}
         self._speed_m_s = rig.teleop.key_step_m * _STEPS_PER_S
         self._cameras, self._time_left = CameraHealth(rig.cameras), TimeLeft()
         self._messages: deque[str] = deque(maxlen=6)
@@ -95,6 +98,10 @@ class ConsoleBridge:
         now_ns = self._clock.now_ns()
         self._cameras.update(readings)
         self._time_left.update(session.done, now_ns)
+        if session.camera_positions != self._positions:
+            self._positions = session.camera_positions
+            calibration = self._rig.calibration_at(self._positions)
+            self._setup = self._setup.model_copy(update={"calibration": calibration})
         prompt_key = prompt.stage, prompt.keys, prompt.question, session.done, session.scene
         self._prompt_id += prompt_key != self._prompt_key
         self._prompt, self._prompt_key = prompt, prompt_key

@@ -41,6 +41,9 @@ class SessionStatus(Record):
     """The task's own sentence on what counts as a success."""
     cameras: tuple[str, ...] = ()
     """Those that the policy sees."""
+    camera_positions: dict[str, str] = Field(default_factory=dict)
+    first_trial: str | None = None
+    """The id of the trial whose first frames show how to restore this scene."""
     scene: Scene | None = None
     changes: tuple[str, ...] = ()
     """The factors whose values differ from the previous episode's."""
@@ -58,6 +61,7 @@ class SessionStatus(Record):
             "instruction": spec.instruction_for(slot),
             "set_up": task.set_up,
             "success": task.success,
+            "camera_positions": spec.positions_for(slot.cell),
             "cameras": tuple(context.image_slots(slot.cell).values()),
         }
         return self.model_copy(update=episode | details)
@@ -71,15 +75,18 @@ class Prompt(Record):
     question: str = ""
     problem: str = ""
     """Why the last answer had no effect."""
+    cameras_to_align: tuple[str, ...] = ()
+    """Those that the operator has to line up with their reference images."""
     by_hand: bool = False
     """Whether keys and sticks drive the arm in an episode."""
 
 
 class RigSummary(Record):
-    """The facts about the rig that stay the same throughout a run."""
+    """The facts about the rig. Only the calibration changes in a run, when a tripod is moved."""
 
     robot: str
     cameras: tuple[str, ...]
+    wrist_cameras: tuple[str, ...]
     calibration: dict[str, Calibration]
     table_height_m: float
     is_automatic: bool

@@ -6,10 +6,11 @@ from collections import deque
 import numpy as np
 
 from robot_stack.core.clock import to_ns
+from robot_stack.core.files import write_atomically
 from robot_stack.core.images import decode_jpeg
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.robot.arm_messages import Fault
-from robot_stack.robot.config.measured import HandEye, Latency, Measurement
+from robot_stack.robot.config.measured import HandEye, Latency, view_name
 from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.joints import PIPER_JOINTS
 from robot_stack.robot.messages import (
@@ -44,13 +45,15 @@ class _BoardSession(ABC):
     ) -> None:
         self._rig, self._name, self._listener, self._auto = rig, job.camera, listener, auto
         self._camera, self._detector = equipment.cameras[job.camera], BoardDetector(job.board)
-        self._request = EpisodeRequest(calibration=job).next(None, "teleop")
+        self._request = EpisodeRequest.for_board(job)
+        self._position = job.position
         self._enough = self._over = False
         self._start_afresh()
 
     @property
     def title(self) -> str:
-        return f"Calibration of the camera {self._name}"
+        at = "" if self._position is None else f", at its position {self._position}"
+        return f"Calibration of the camera {self._name}{at}"
 
     @property
     def set_up(self) -> str:
@@ -61,7 +64,7 @@ class _BoardSession(ABC):
             return None
         if self._request.source is None:
             self._over = True
-            self._fit().save(self._rig.folder, self._name)
+            self._fit_and_save()
             self._listener(Progress(1, 1))
             return None
         if readings.request.serial == self._request.serial:
@@ -84,7 +87,7 @@ class _BoardSession(ABC):
     def _watch(self, readings: Readings) -> None: ...
 
     @abstractmethod
-    def _fit(self) -> Measurement: ...
+    def _fit_and_save(self) -> None: ...
 
 
 class HandEyeSession(_BoardSession):
@@ -97,10 +100,11 @@ class HandEyeSession(_BoardSession):
         self._recent: deque[JointSample] = deque()
         self._look_ns = 0
         self._unseen = False
+        self._first_jpeg = b""
 
     def handle(self, key: Key) -> str | None:
         if key == "redo":
-            self._views.clear()
+            self._start_afresh()
             return "The poses are dropped; begin again."
         if advice := shortfall([joints for joints, _ in self._views]):
             return f"Not yet: {advice}."
@@ -114,6 +118,7 @@ class HandEyeSession(_BoardSession):
             recent.popleft()
         if not (frames and recent) or readings.now_ns < self._look_ns:
             return
+        self._first_jpeg = self._first_jpeg or frames[-1].jpeg
         poses = np.array([each.position for each in recent])
         if (
             recent[-1].stamp_ns - recent[0].stamp_ns < _STILL_NS
@@ -134,17 +139,21 @@ class HandEyeSession(_BoardSession):
     def _tell(self, message: str) -> None:
         self._listener(Progress(0, 0, message, needs_operator=not self._auto))
 
-    def _fit(self) -> HandEye:
+    def _fit_and_save(self) -> None:
         optics = self._camera.intrinsics
         assert optics is not None
         fit = fit_hand_eye(optics, self._views)
-        return HandEye(
+        folder, view = self._rig.folder, view_name(self._name, self._position)
+        if self._position is not None:
+            write_atomically(HandEye.image_path(folder, view), self._first_jpeg)
+        HandEye(
+            position=self._position,
             device=self._camera.device,
             emulated=self._rig.needs_simulator,
             width=optics.width,
             height=optics.height,
             **vars(fit),
-        )
+        ).save(folder, view)
 
 
 class LatencySession(_BoardSession):
@@ -169,8 +178,8 @@ class LatencySession(_BoardSession):
         self._frames += readings.frames[self._name]
         self._enough = bool(self._states) and readings.now_ns - self._states[0].stamp_ns >= to_ns(_WAVING_S)
 
-    def _fit(self) -> Latency:
-        calibration = self._rig.calibration[self._name]
+    def _fit_and_save(self) -> None:
+        calibration = self._rig.calibration_at(self._request.positions)[self._name]
         found = ((frame.stamp_ns, self._detector.find(decode_jpeg(frame.jpeg))) for frame in self._frames)
         fit = fit_latency(
             calibration,
@@ -178,7 +187,7 @@ class LatencySession(_BoardSession):
             np.array([each.position for each in self._states]),
             [(stamp_ns, sighting) for stamp_ns, sighting in found if sighting],
         )
-        return Latency(
+        Latency(
             device=self._camera.device,
             emulated=self._rig.needs_simulator,
             width=calibration.width,
@@ -186,4 +195,4 @@ class LatencySession(_BoardSession):
             residual_px=fit.residual_px,
             latency_s=self._camera.latency_s + fit.latency_s,  # The first is already off the stamps.
             frames=fit.frames,
-        )
+        ).save(self._rig.folder, self._name)

@@ -153,6 +153,7 @@ class CollectionSession:
         check_room(self._context.study)
         self._slot, self._length_s, self._playing = slot, 0.0, False
         self._request = self._request.next(self._spec.demo_scene(slot, self._attempt), "teleop")
+        self._request = self._request.with_positions(self._spec.positions_for(slot.cell))
         self._detector = SuccessDetector(self._request.scene)
         if self._auto:
             self._listener(Progress(queue.done, queue.goal, f"Recording demo {queue.done + 1}: {slot.cell}"))

@@ -20,6 +20,7 @@ from robot_stack.robot.messages import EpisodeRequest, Readings, SessionOutput
 from robot_stack.robot.operator_input import Key
 from robot_stack.runtime.operator.set_up import factors_to_change, set_up_text, success_text
 from robot_stack.runtime.operator.status import EpisodeResult, SessionStatus, Stage
+from robot_stack.runtime.sessions.first_frames import FirstFrames
 from robot_stack.runtime.sessions.rollout import PolicyError, Rollout
 from robot_stack.runtime.sessions.trial_schedule import check_admissible, remaining_trials
 
@@ -49,6 +50,7 @@ class EvaluationSession:
         self._worker = ThreadPoolExecutor(1)
         self._request = EpisodeRequest()
         self._laid_out: Slot | None = None
+        self._first_frames = FirstFrames(context.study)
         self._result: EpisodeResult | None = None
         if context.rig.needs_simulator:
             for caution in simulation_cautions(
@@ -85,7 +87,8 @@ class EvaluationSession:
         assert self._rollout is not None
         spec, rollout = self._context.study.spec, self._rollout
         again = "The same scene again. " * self._is_repeat(rollout.slot)
-        return again + set_up_text(spec, self._last_cell, rollout.slot.cell, rollout.scene)
+        text = set_up_text(spec, self._last_cell, rollout.slot.cell, rollout.scene)
+        return again + text + self._first_frames.guidance
 
     @property
     def status(self) -> SessionStatus:
@@ -105,6 +108,7 @@ class EvaluationSession:
             rollout.slot,
             keys=_KEYS.get(stage, ()) if self._context.rig.is_attended else (),
             scene=rollout.scene,
+            first_trial=self._first_frames.trial_id,
             code=rollout.code,
             changes=factors_to_change(self._context.study.spec, self._last_cell, rollout.slot.cell),
             is_repeat=self._is_repeat(rollout.slot),
@@ -190,6 +194,7 @@ class EvaluationSession:
             self._result = EpisodeResult(grade="not_kept", text=f"{rollout.void}, so it is run again")
             return f"Not counted, as {rollout.void}. This trial will be run again."
         trial = rollout.keep()
+        self._first_frames.add(rollout.slot, trial)
         self._remaining.popleft()
         self._result = EpisodeResult(grade="good", text=f"{rollout.code}: {rollout.outcome}")
         if self._rule:
@@ -220,7 +225,10 @@ class EvaluationSession:
         rollout = Rollout(
             self._context, name, self._code(name, slot), self._policies[name], slot, self._worker
         )
-        self._request = self._request.next(rollout.scene, "policy")
+        if attended and rollout.scene is None:
+            self._first_frames.show(slot)
+        positions = self._context.study.spec.positions_for(slot.cell)
+        self._request = self._request.next(rollout.scene, "policy").with_positions(positions)
         return rollout
 
     def _code(self, name: str, slot: Slot) -> str:

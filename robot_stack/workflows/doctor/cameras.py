@@ -1,8 +1,10 @@
 """Checks the cameras, all running at once, as they share the USB bus."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from robot_stack.core.clock import NS_PER_S, Clock, beats, to_ns
 from robot_stack.core.errors import RobotStackError
@@ -11,11 +13,11 @@ from robot_stack.core.types import Image
 from robot_stack.datasets.study import Study
 from robot_stack.robot.config.camera import DeviceCameraSpec
 from robot_stack.robot.config.device import DeviceContext
-from robot_stack.robot.config.measured import HandEye, Latency
+from robot_stack.robot.config.measured import HandEye, Latency, view_name
 from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.messages import Frame
 from robot_stack.robot.protocols import Camera
-from robot_stack.vision.viewpoint_check import check_views
+from robot_stack.vision.viewpoint_check import check_views, matching_view
 from robot_stack.workflows.doctor.results import CheckResult, catch_failure, failed, ok, warning
 
 _MEASURE_S = 2.0
@@ -43,14 +45,11 @@ def check_cameras(context: DeviceContext, study: Study | None) -> Iterator[Check
             yield _rate(name, frames[name], spec)
         if name in images:
             yield _exposure(name, images[name])
-        yield from _calibration(name, rig)
+        if spec.fixed or spec.is_on_wrist:
+            yield from _calibration(name, rig, study)
     if study is not None:
         fixed = {name: image for name, image in images.items() if specs[name].has_view_check}
         yield from catch_failure("views", _views(study, fixed))
-        for name in study.views.outdated(rig):
-            yield warning(
-                f"camera {name}: place", f"It has moved since; run `calibrate hand-eye {name}` again."
-            )
 
 
 def _record(cameras: dict[str, Camera], clock: Clock) -> dict[str, list[Frame]]:
@@ -109,39 +108,66 @@ def _exposure(name: str, image: Image) -> CheckResult:
     return ok(check, f"a mean brightness of {mean:.0f} of 255")
 
 
-def _calibration(name: str, rig: RigSpec) -> Iterator[CheckResult]:
-    measured, place, timing = rig.measured_of(name), f"camera {name}: hand-eye", f"camera {name}: latency"
-
-    def missing(check: str, kind: type[HandEye | Latency]) -> CheckResult:
-        path = kind.path(rig.folder, name)
-        cause = f"{path.name} is for another camera or size" if path.exists() else "It is not measured"
-        return warning(check, f"{cause}; run `calibrate {kind.suffix} {name}`. Recording works without it.")
-
-    if not rig.device_cameras[name].fixed:
-        return
-    if hand_eye := measured.hand_eye:
-        if measured.intrinsics and measured.intrinsics != hand_eye.calibration.optics:
-            yield warning(
-                place, f"It was measured with other intrinsics; run `calibrate hand-eye {name}` again."
-            )
-        else:
-            yield ok(place, f"{hand_eye.residual_m * 1000:.1f} mm residual, from {hand_eye.at:%Y-%m-%d}")
+def _calibration(name: str, rig: RigSpec, study: Study | None) -> Iterator[CheckResult]:
+    """A camera on a tripod needs a hand-eye calibration for each position, and only one latency."""
+    measured = rig.measured_of(name)
+    factor = study.design.camera_positions.get(name) if study else None
+    planned = study.store.known_values()[factor] if study and factor else [None]
+    for position in planned if study or not measured.positions else measured.positions:
+        yield from _hand_eye(name, position, rig, study)
+    check = f"camera {name}: latency"
+    if measured.latency:
+        yield ok(check, f"{measured.latency_s * 1000:.0f} ms")
     else:
-        yield ok(place, "known from the simulator") if rig.calibration_of(name) else missing(place, HandEye)
-    yield ok(timing, f"{measured.latency_s * 1000:.0f} ms") if measured.latency else missing(timing, Latency)
+        command = _command("latency", name, next(iter(planned), None))
+        yield _unmeasured(check, Latency.path(rig.folder, name), command)
+
+
+def _hand_eye(name: str, position: str | None, rig: RigSpec, study: Study | None) -> Iterator[CheckResult]:
+    measured, command = rig.measured_of(name), _command("hand-eye", name, position)
+    at, positions = ("", {}) if position is None else (f" at {position}", {name: position})
+    check, hand_eye = f"camera {name}: hand-eye{at}", measured.hand_eye_at(position)
+    if hand_eye and measured.intrinsics and measured.intrinsics != hand_eye.calibration.optics:
+        yield warning(check, f"It was measured with other intrinsics; run {command} again.")
+    elif hand_eye:
+        yield ok(check, f"{hand_eye.residual_m * 1000:.1f} mm residual, from {hand_eye.at:%Y-%m-%d}")
+    elif rig.calibration_of(name, position):
+        yield ok(check, "known from the simulator")
+    else:
+        yield _unmeasured(check, HandEye.path(rig.folder, view_name(name, position)), command)
+    if study and name in study.views.outdated(rig, positions):
+        yield warning(f"camera {name}: place{at}", f"It has moved since; run {command} again.")
+
+
+def _command(measure: str, name: str, position: str | None) -> str:
+    option = "" if position is None else f" --position {shlex.quote(position)}"
+    return f"`calibrate {measure} {name}{option}`"
+
+
+def _unmeasured(check: str, path: Path, command: str) -> CheckResult:
+    cause = f"{path.name} is for another camera or size" if path.exists() else "It is not measured"
+    return warning(check, f"{cause}; run {command}. Recording works without it.")
 
 
 def _views(study: Study, images: dict[str, Image]) -> Iterator[CheckResult]:
-    references = study.views.references(images)
+    on_tripods = study.design.camera_positions
+    references = study.views.references(images.keys() - on_tripods)
     problems = check_views(references, images)
-    for name in images:
+    for name, image in images.items():
         check = f"camera {name}: view"
-        if name in problems:
+        if name in on_tripods and (positions := study.views.by_position(name)):
+            yield _position(check, positions, image)
+        elif name in problems:
             yield failed(check, f"{problems[name]} Put it back, or accept the new view when `collect` asks.")
+        elif name in references:
+            yield ok(check, "matches its reference image")
         else:
-            yield ok(
-                check,
-                "matches its reference image"
-                if name in references
-                else "its first episode will be its reference",
-            )
+            yield ok(check, "its first episode will be its reference")
+
+
+def _position(check: str, references: dict[str, Image], image: Image) -> CheckResult:
+    """A tripod may stand anywhere between sessions, so this never fails."""
+    if position := matching_view(references, image):
+        return ok(check, f"it stands at its position {position}")
+    fix = "`collect` and `evaluate` guide you to the one that they need."
+    return warning(check, f"It is at none of its known positions ({', '.join(references)}); {fix}")

@@ -76,7 +76,7 @@ function running({ setup, status }, signal) {
     ".title", ".actions", ".question", "section.task", "figure.map", "section.card.result", "section.card.summary", "section.card", "ul.messages",
   ].map((selector) => h(selector));
   const banner = h("section.banner", title, question, buttons);
-  const cameras = cameraViews(setup.cameras, setup.robot === "piper", signal);
+  const cameras = cameraViews(setup, signal);
   const marking = isTrial && status.session.scene && marker(signal, { follows: true });
 
   const drawTitle = memoized(title, (stage, progress) => [h("strong", stage), h("span", progress)]);
@@ -115,7 +115,7 @@ function running({ setup, status }, signal) {
     drawSummary(isTrial ? session.stopping : study);
     drawHealth(now.health, study && { freeMb: Math.round(study.freeMb / 100) * 100, leastFreeMb: study.leastFreeMb });
     drawMessages(now.messages);
-    cameras.update(session, spots, isSettingUp, now.health.slice(1));
+    cameras.update(now, spots);
   }
 
   connection.addEventListener("state", () => connection.state.status && update(), { signal });
