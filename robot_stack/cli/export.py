@@ -1,7 +1,8 @@
 """The `export` command, which writes a study's demos for another trainer."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +11,10 @@ from robot_stack.cli.options import Jobs, Json, Ray, StudyFolder, open_study
 from robot_stack.core.errors import check_choice
 from robot_stack.datasets.formats import EXPORTERS, describe
 from robot_stack.design.cell import Cell
+
+if TYPE_CHECKING:
+    from robot_stack.datasets.exporters.pipeline import ExportResult
+    from robot_stack.datasets.study import Study
 
 _VIEWS = ("tagged", "all")
 
@@ -52,6 +57,8 @@ def export(
     trimmed = sum(origin.source_steps for origin in origins) - done.steps
     if done.held_out_skipped:
         output.say(f"Left out {done.held_out_skipped} views in held-out cells; --include-held-out adds them.")
+    for note in _camera_notes(study, done, all_views=selection.all_views):
+        output.say(note)
     if still:
         output.say(
             f"Caution: nearly constant in these demos: {', '.join(still)}. Normalising magnifies the noise "
@@ -67,6 +74,8 @@ def export(
                 "steps": done.steps,
                 "trimmed_steps": trimmed,
                 "held_out_skipped": done.held_out_skipped,
+                "images": list(done.sidecar.slot_sizes),
+                "cameras_left_out": list(done.cameras_left_out),
                 "nearly_constant": still,
                 "cells": [cell.model_dump() for cell in done.manifest.cells],
                 "files_written": done.files_written,
@@ -78,5 +87,24 @@ def export(
         ((*cell.factors.values(), cell.label.replace("_", " "), cell.count) for cell in done.manifest.cells),
     )
     print(f"\n{out} holds {len(origins)} episodes and {done.steps} steps; {trimmed} idle steps were trimmed.")
+    print(f"Its images are: {', '.join(done.sidecar.slot_sizes)}.")
     if (out / README_FILE).exists():
         print(f"The commands for the GPU machine are in {out / README_FILE}.")
+
+
+def _camera_notes(study: "Study", done: "ExportResult", *, all_views: bool) -> Iterator[str]:
+    """Names the recorded cameras that the export lacks, and the images that its π0 does not see."""
+    viewpoints = study.store.known_values().get(study.design.camera_factor or "", ())
+    for camera, demos in done.cameras_left_out.items():
+        if camera not in viewpoints:
+            fix = "To export it, name it under `images` in study.yaml; every exported demo must have it."
+        elif all_views:
+            fix = "Those views are in cells that are held out, or that --only does not select."
+        else:
+            fix = "--views all exports each such view as a further episode."
+        yield f"Not exported: the camera {camera}, in {output.count(demos, 'demo')}. {fix}"
+    if unseen := [slot for slot in done.sidecar.slot_sizes if slot not in done.manifest.image_slots]:
+        yield (
+            f"π0 takes three images, so its manifest and configs leave out {', '.join(unseen)}; "
+            "to choose others, list three under `images` in study.yaml."
+        )

@@ -36,7 +36,7 @@ def import_(
         typer.Option("--tags", metavar="TABLE", help="A column `episode`, and one for each factor."),
     ] = None,
     arm: Annotated[
-        str | None, typer.Option(metavar="left|right", help="Which of two arms. Default: the one that moves.")
+        str | None, typer.Option(metavar="left|right|both", help="Of two arms. Default: those that move.")
     ] = None,
     colour: Annotated[
         str | None, typer.Option(metavar="rgb|bgr", help="The cameras' channel order. Default: rgb.")
@@ -44,7 +44,9 @@ def import_(
     rate: Annotated[
         float | None, typer.Option(metavar="HZ", help="Steps a second, where the source does not say.")
     ] = None,
-    camera: Annotated[str | None, typer.Option(metavar="NAME", help="The camera that a policy sees.")] = None,
+    camera: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The camera for the image `main`.")
+    ] = None,
     robot: Annotated[
         str | None,
         typer.Option(metavar="piper", help="The data is a PIPER's, so it may be replayed and trained on."),

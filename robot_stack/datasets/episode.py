@@ -15,8 +15,8 @@ from robot_stack.core.errors import InputError, RobotStackError, one_line
 from robot_stack.core.images import decode_depth, decode_jpeg
 from robot_stack.core.records import check_version, parse_record
 from robot_stack.core.types import Floats, Image, Integers
-from robot_stack.datasets.info import EpisodeInfo
-from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.datasets.info import TWO_PIPERS, EpisodeInfo
+from robot_stack.robot.joints import PIPER_JOINTS, TWO_PIPER_JOINTS
 
 FORMAT = "robot-stack/episode"
 FORMAT_VERSION = 1
@@ -58,10 +58,16 @@ class EpisodeFile:
                 raise ValueError("its info fails its checksum")
             return cls(path, parse_record(EpisodeInfo, text, path))
 
-    def check_piper(self, use: str) -> None:
+    def check_piper(self, use: str, *, two_arms: bool = False) -> None:
         """Raises unless the episode is from a PIPER and has images. `use` is a word such as "exported"."""
         info = self.info
-        if not info.robot.startswith("piper") or info.columns != JOINT_NAMES:
+        if info.robot == TWO_PIPERS and not two_arms:
+            raise InputError(
+                f"{self.path} has two arms and robot-stack drives one, so it can be audited and exported "
+                f"but not {use}; to use one arm, import it to another study with --arm left or --arm right."
+            )
+        joints = TWO_PIPER_JOINTS if info.robot == TWO_PIPERS else PIPER_JOINTS
+        if not info.robot.startswith("piper") or info.joints != joints:
             raise InputError(
                 f"{self.path} is not known to be from a PIPER, so it can be audited but not {use}; "
                 "reject it or, if it is from one, undo its import and import it with --robot piper."

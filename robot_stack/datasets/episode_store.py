@@ -74,7 +74,18 @@ class EpisodeStore:
         info = episode.info
         if not (self.design.images and info.camera) or info.trial:
             return episode
-        return replace(episode, info=info.with_image_slots(self.design.cameras_for(info.tags)))
+        slots = self.design.cameras_for(info.tags)
+        if (
+            info.origin and slots != info.image_slots
+        ):  # Another lab's cameras have other names than the rig's.
+            recorded, own = episode.cameras(), info.image_slots
+            slots = {slot: name if name in recorded else own.get(slot, name) for slot, name in slots.items()}
+        return replace(episode, info=info.with_image_slots(slots))
+
+    def first_image_slots(self) -> dict[str, str]:
+        """Those of the first demo that has images. Later demos follow them, if the study names no cameras."""
+        filmed = (entry for entry in self.catalogue().kept if entry.camera)
+        return next((entry.open().info.image_slots for entry in filmed), {})
 
     def is_held_out(self, tags: Mapping[str, str], derivation: Derivation | None = None) -> bool:
         """Whether training must skip a demo: it or its source is held out, and it was not made to fill in."""

@@ -41,7 +41,7 @@ class Exporter(Protocol):
     """Whether frames are stored as video unless `--images` is given."""
 
     def plan(self, clips: "Sequence[ExportClip]", sidecar: "Sidecar", stats: "NormStats") -> "ExportPlan":
-        """Lists the files to write, without writing any. `sidecar` has the rate and the image size."""
+        """Lists the files to write, without writing any. `sidecar` has the rate and the image sizes."""
 
 
 @dataclass(frozen=True)

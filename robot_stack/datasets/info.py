@@ -21,13 +21,15 @@ from robot_stack.robot.messages import CameraDetails
 Outcome = Literal["success", "failure", "unknown"]
 
 OTHER_ROBOT = "other"
+TWO_PIPERS = "piper-bimanual"
 CUT_OFF = "its recording was cut off"
 """The `set_aside` reason that a draft holds until its recording ends normally."""
 
 
 def kind_of_arm(robot: str) -> str:
-    """A real PIPER, a simulated one or another robot. One plan cannot mix demos of different kinds."""
-    return {"piper": "a real PIPER", OTHER_ROBOT: "another robot"}.get(robot, "a simulated PIPER")
+    """What an episode's `robot` is, in words. One plan cannot mix demos of different kinds."""
+    kinds = {"piper": "a real PIPER", TWO_PIPERS: "two PIPERs", OTHER_ROBOT: "another robot"}
+    return kinds.get(robot, "a simulated PIPER")
 
 
 def view_fingerprint(episode_id: str, camera: str) -> str:

@@ -21,6 +21,11 @@ def factor_of(camera: str) -> str | None:
     return next((name for name in placeholders(camera) if camera == f"{{{name}}}"), None)
 
 
+def is_wrist_name(name: str) -> bool:
+    """Whether a camera's or a slot's name says that it is on the arm."""
+    return any(word in name.lower() for word in ("wrist", "hand", "gripper"))
+
+
 def slots_for_all(cameras: Iterable[str]) -> dict[str, str]:
     """A slot for every camera. One is `main`, by default the first, and the others keep their names."""
     main, *others = sorted(cameras, key=lambda name: name != MAIN_IMAGE)

@@ -39,3 +39,4 @@ class JointLayout:
 
 
 PIPER_JOINTS = JointLayout(JOINT_NAMES)
+TWO_PIPER_JOINTS = JointLayout(tuple(f"{side}_{name}" for side in ("left", "right") for name in JOINT_NAMES))

@@ -1,4 +1,3 @@
-import ast
 import json
 import shutil
 
@@ -7,6 +6,7 @@ import h5py
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from foreign import openpi_config
 from helpers import FIXTURE, edit
 
 from robot_stack.core import files
@@ -14,7 +14,6 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import encode_jpeg, fit_square_as_openpi
 from robot_stack.core.workers import Workers
 from robot_stack.datasets.exporters.clip import common_size, fit
-from robot_stack.datasets.exporters.lerobot import CONFIG_FILE
 from robot_stack.datasets.exporters.pipeline import export
 from robot_stack.datasets.exporters.selection import ViewFilter
 from robot_stack.datasets.manifest import read_manifest
@@ -83,9 +82,11 @@ def test_lerobot_holds_the_steps_the_statistics_and_the_manifest(run, demos, out
     manifest = read_manifest(out / "manifest.json")
     assert (manifest.id, manifest.kind, manifest.resize) == (summary["id"], "pi0", "openpi")
     assert manifest.recipe == {"stroke_m": 0.07, "horizon": 50}
-    script = ast.parse((out / CONFIG_FILE).read_text(encoding="utf-8"))
-    words = {node.value for node in ast.walk(script) if isinstance(node, ast.Constant)}
-    assert {wire.MANIFEST_KEY, wire.STATE_KEY, wire.PROMPT_KEY, *manifest.images, COLUMN} <= words
+    config = openpi_config(out)
+    assert config.MANIFEST_KEY == wire.MANIFEST_KEY
+    assert {wire.STATE_KEY, wire.PROMPT_KEY} <= config.COLUMNS.keys()
+    assert [config.COLUMNS[key] for key in manifest.images] == [COLUMN]
+    assert (summary["images"], summary["cameras_left_out"]) == (["main"], ["right", "left"])
 
 
 def test_aloha_is_trimmed_and_flags_a_still_joint(run, demos, out):

@@ -309,10 +309,11 @@ def test_bad_options_write_nothing(refused, source, options, expected):
     assert expected in refused(aloha(source / "episode_0.hdf5"), *options)
 
 
-def test_the_arm_is_asked_for_unless_only_one_ever_moves(run, refused, source, root):
+def test_both_arms_are_kept_unless_only_one_ever_moves(run, cli, source, root, tmp_path):
     aloha(source / "episode_0.hdf5", 0, moving=["left"])
     aloha(source / "episode_1.hdf5", 1, moving=["right"])
-    assert "both move" in refused(source, *SAY)
+    assert "Kept both arms" in cli("import", source, tmp_path / "both", *SAY).err
+    assert [steps_of(each).actions.shape for each in episodes(tmp_path / "both")] == [(STEPS, 14)] * 2
     assert "the left arm is still" in run(source, *SAY, "--arm", "left").err
     assert_holds(episodes(root)[0], 0)
 

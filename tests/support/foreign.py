@@ -2,6 +2,10 @@
 
 import io
 import json
+import runpy
+import sys
+from types import SimpleNamespace
+from unittest import mock
 
 import av
 import cv2
@@ -111,6 +115,14 @@ def lerobot_v3(root, *, video=True, episodes=3):
     }
     (root / "meta/info.json").write_text(json.dumps(info))
     return root
+
+
+def openpi_config(export):
+    """The names in an export's `openpi_piper.py`. Its own transforms run without openpi."""
+    openpi = mock.MagicMock()
+    openpi.config.DataConfigFactory = object
+    with mock.patch.dict(sys.modules, dict.fromkeys(("openpi", "openpi.models", "openpi.training"), openpi)):
+        return SimpleNamespace(**runpy.run_path(str(export / "openpi_piper.py")))
 
 
 def _parquet(path, columns):

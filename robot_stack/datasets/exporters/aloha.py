@@ -1,6 +1,6 @@
-"""Exports ALOHA's layout: one HDF5 file for each episode, with one arm, in radians and metres."""
+"""Exports ALOHA's layout: one HDF5 file for each episode, in radians and metres."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from robot_stack.datasets.exporters.clip import ExportClip, Size
 from robot_stack.datasets.exporters.folder import ExportPlan
-from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, Sidecar
+from robot_stack.datasets.exporters.sidecar import Sidecar
 from robot_stack.datasets.pi0_transforms import NormStats
 
 HAS_VIDEO = False
@@ -17,20 +17,21 @@ HAS_VIDEO = False
 
 def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> ExportPlan:
     episodes = {
-        f"episode_{index}.hdf5": partial(_write_episode, clip, sidecar.rate_hz, sidecar.image_size)
+        f"episode_{index}.hdf5": partial(_write_episode, clip, sidecar.rate_hz, sidecar.slot_sizes)
         for index, clip in enumerate(clips)
     }
     return ExportPlan(episodes, {}, entry_file="episode_0.hdf5")
 
 
-def _write_episode(clip: ExportClip, rate_hz: float, size: Size, path: Path) -> None:
+def _write_episode(clip: ExportClip, rate_hz: float, sizes: Mapping[str, Size], path: Path) -> None:
     with h5py.File(path, "w", locking=False) as file:
         file.attrs.update(sim=False, compress=False, rate_hz=rate_hz, instruction=clip.instruction)
         file["action"] = clip.actions
         file["observations/qpos"] = clip.states
         changes = np.diff(clip.states, axis=0, prepend=clip.states[:1])
         file["observations/qvel"] = changes * np.float32(rate_hz)
-        name, shape = f"observations/images/{IMAGE_NAME}", (len(clip), *size, 3)
-        frames = file.create_dataset(name, shape, np.uint8, chunks=(1, *size, 3), compression="lzf")
-        for row, image in enumerate(clip.images(size)):
-            frames[row] = image
+        for slot, size in sizes.items():
+            name, shape = f"observations/images/{slot}", (len(clip), *size, 3)
+            frames = file.create_dataset(name, shape, np.uint8, chunks=(1, *size, 3), compression="lzf")
+            for row, image in enumerate(clip.images(slot, size)):
+                frames[row] = image

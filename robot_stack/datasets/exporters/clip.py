@@ -1,6 +1,6 @@
-"""One exported episode: a camera's view of a demo, aligned to steps, trimmed and at a common image size."""
+"""One exported episode: a view of a demo, aligned to steps, trimmed and at a common image size."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import cv2
@@ -22,22 +22,24 @@ class ExportClip:
     view: CameraView
     states: NDArray[np.float32]
     actions: NDArray[np.float32]
-    frame_rows: Integers
+    frame_rows: Mapping[str, Integers]
     kept: range
     source_steps: int
 
     @classmethod
     def of(cls, view: CameraView, rate_hz: float, *, keep_idle: bool) -> "ExportClip":
-        steps = align(view.episode, rate_hz, {view.camera: view.camera})
+        steps = align(view.episode, rate_hz, view.image_slots)
         count = len(steps.states)
         if not count:
+            cameras = " or ".join(view.image_slots.values())
             raise InputError(
-                f"{view.episode.path} ends before camera {view.camera} begins; move it out of the study."
+                f"{view.episode.path} ends before camera {cameras} begins; move it out of the study."
             )
         joints = view.episode.info.joints
         kept = range(count) if keep_idle else active_steps(steps.states, steps.actions, rate_hz, joints)
         states, actions = (values[kept].astype(np.float32) for values in (steps.states, steps.actions))
-        return cls(view, states, actions, steps.frame_rows[view.camera][kept], kept, count)
+        frame_rows = {slot: rows[kept] for slot, rows in steps.frame_rows.items()}
+        return cls(view, states, actions, frame_rows, kept, count)
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -46,12 +48,14 @@ class ExportClip:
     def instruction(self) -> str:
         return self.view.episode.info.instruction
 
-    def camera_size(self) -> Size:
-        height, width, _ = self.view.episode.image(self.view.camera, self.frame_rows[0]).shape
+    def camera_size(self, slot: str) -> Size:
+        height, width, _ = self.view.episode.image(
+            self.view.image_slots[slot], self.frame_rows[slot][0]
+        ).shape
         return height, width
 
-    def images(self, size: Size, every: int = 1) -> Iterator[Image]:
-        for image in self.view.episode.images(self.view.camera, self.frame_rows[::every]):
+    def images(self, slot: str, size: Size, every: int = 1) -> Iterator[Image]:
+        for image in self.view.episode.images(self.view.image_slots[slot], self.frame_rows[slot][::every]):
             yield fit(image, size)
 
 

@@ -2,8 +2,9 @@
 
 import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import resources
 from itertools import accumulate, islice
 from pathlib import Path
@@ -20,12 +21,12 @@ from robot_stack.core.types import Image
 from robot_stack.core.video import write_h264
 from robot_stack.datasets.exporters.clip import ExportClip, Size
 from robot_stack.datasets.exporters.folder import README_FILE, Content, ExportPlan
-from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, Sidecar
+from robot_stack.datasets.exporters.sidecar import Sidecar
+from robot_stack.datasets.info import TWO_PIPERS
 from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats
 
 HAS_VIDEO = True
-IMAGE_COLUMN = f"observation.images.{IMAGE_NAME}"
 CONFIG_FILE = "openpi_piper.py"
 
 _INFO_FILE = "meta/info.json"
@@ -33,6 +34,7 @@ _DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet
 _VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 _EPISODES_A_FOLDER = 1000
 _PNGS_IN_MEMORY = 32
+_PNG_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 _IMAGES_FOR_STATS = 8
 _H264 = {"crf": "18", "g": "2", "bf": "0"}
 """Training reads frames in random order, so every other one is a keyframe."""
@@ -45,14 +47,17 @@ class _Episode:
     first_row: int
     task_index: int
     fps: int
-    size: Size
+    sizes: Mapping[str, Size]
     video: bool
 
     def export_files(self) -> dict[str, Content]:
         fields = {"episode_chunk": self.index // _EPISODES_A_FOLDER, "episode_index": self.index}
         table: dict[str, Content] = {_DATA_PATH.format(**fields): self.write_table}
-        video = {_VIDEO_PATH.format(video_key=IMAGE_COLUMN, **fields): self.write_video}
-        return table | video if self.video else table
+        videos = {
+            _VIDEO_PATH.format(video_key=_image_key(slot), **fields): partial(self.write_video, slot)
+            for slot in self.sizes
+        }
+        return table | videos if self.video else table
 
     def columns(self) -> dict[str, NDArray[Any]]:
         frames = np.arange(len(self.clip), dtype=np.int64)
@@ -74,31 +79,35 @@ class _Episode:
             return
         # Without this metadata, the `datasets` library does not decode the images.
         features = {name: _datasets_feature(values) for name, values in columns.items()}
-        hint = json.dumps({"info": {"features": features | {IMAGE_COLUMN: {"_type": "Image"}}}})
-        field = pa.field(IMAGE_COLUMN, pa.struct([("bytes", pa.binary()), ("path", pa.string())]))
-        images = self.clip.images(self.size)
-        schema = table.schema.append(field).with_metadata({"huggingface": hint})
+        features |= {_image_key(slot): {"_type": "Image"} for slot in self.sizes}
+        images = {_image_key(slot): self.clip.images(slot, size) for slot, size in self.sizes.items()}
+        hint = {"huggingface": json.dumps({"info": {"features": features}})}
+        schema = pa.schema([*table.schema, *((key, _PNG_TYPE) for key in images)], hint)
         with pq.ParquetWriter(path, schema) as writer:
             for start in range(0, len(table), _PNGS_IN_MEMORY):
-                pngs = [{"bytes": _png(image)} for image in islice(images, _PNGS_IN_MEMORY)]
-                rows = table.slice(start, len(pngs))
-                writer.write_table(rows.append_column(field, pa.array(pngs, field.type)))
+                rows = table.slice(start, _PNGS_IN_MEMORY)
+                for key, frames in images.items():
+                    pngs = [{"bytes": _png(image)} for image in islice(frames, len(rows))]
+                    rows = rows.append_column(key, pa.array(pngs, _PNG_TYPE))
+                writer.write_table(rows)
 
-    def write_video(self, path: Path) -> None:
+    def write_video(self, slot: str, path: Path) -> None:
         with path.open("wb") as file:
-            write_h264(file, self.clip.images(self.size), self.fps, **_H264)
+            write_h264(file, self.clip.images(slot, self.sizes[slot]), self.fps, **_H264)
 
     def stats(self) -> dict[str, Any]:
         count = len(self.clip)
         stats = {name: _stats(values.reshape(count, -1), count) for name, values in self.columns().items()}
-        sample = self.clip.images(self.size, every=max(1, count // _IMAGES_FOR_STATS))
-        stride = max(1, max(self.size) // 128)
-        pixels = np.stack([image[::stride, ::stride] / 255 for image in sample])
-        return stats | {IMAGE_COLUMN: _stats(pixels.reshape(-1, 3, 1, 1), len(pixels))}
+        for slot, size in self.sizes.items():
+            sample = self.clip.images(slot, size, every=max(1, count // _IMAGES_FOR_STATS))
+            stride = max(1, max(size) // 128)
+            pixels = np.stack([image[::stride, ::stride] / 255 for image in sample])
+            stats[_image_key(slot)] = _stats(pixels.reshape(-1, 3, 1, 1), len(pixels))
+        return stats
 
 
 def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> ExportPlan:
-    fps, size, video = round(sidecar.rate_hz), sidecar.image_size, sidecar.video
+    fps, sizes, video = round(sidecar.rate_hz), sidecar.slot_sizes, sidecar.video
     if fps != sidecar.rate_hz:
         raise InputError(
             f"LeRobot needs a whole number of steps a second, and rate_hz is {sidecar.rate_hz:g}; "
@@ -107,7 +116,7 @@ def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> Exp
     tasks = {text: index for index, text in enumerate(dict.fromkeys(clip.instruction for clip in clips))}
     first_rows = list(accumulate(map(len, clips), initial=0))
     episodes = [
-        _Episode(clip, index, first_rows[index], tasks[clip.instruction], fps, size, video)
+        _Episode(clip, index, first_rows[index], tasks[clip.instruction], fps, sizes, video)
         for index, clip in enumerate(clips)
     ]
 
@@ -120,12 +129,12 @@ def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> Exp
     )
     info = {
         "codebase_version": "v2.1",
-        "robot_type": "piper",
+        "robot_type": TWO_PIPERS if clips[0].view.episode.info.robot == TWO_PIPERS else "piper",
         "fps": fps,
         "total_episodes": len(clips),
         "total_frames": first_rows[-1],
         "total_tasks": len(tasks),
-        "total_videos": len(clips) if video else 0,
+        "total_videos": len(clips) * len(sizes) if video else 0,
         "total_chunks": (len(clips) - 1) // _EPISODES_A_FOLDER + 1,
         "chunks_size": _EPISODES_A_FOLDER,
         "splits": {"train": f"0:{len(clips)}"},
@@ -147,16 +156,20 @@ def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> Exp
     return ExportPlan(files, metadata, _INFO_FILE)
 
 
-def _features(episode: _Episode) -> dict[str, Any]:
+def _image_key(slot: str) -> str:
+    return f"observation.images.{slot}"
+
+
+def _image_feature(episode: _Episode, size: Size) -> dict[str, Any]:
     camera: dict[str, Any] = {
         "dtype": "video" if episode.video else "image",
-        "shape": [*episode.size, 3],
+        "shape": [*size, 3],
         "names": ["height", "width", "channels"],
     }
     if episode.video:
         camera["info"] = {
-            "video.height": episode.size[0],
-            "video.width": episode.size[1],
+            "video.height": size[0],
+            "video.width": size[1],
             "video.channels": 3,
             "video.codec": "h264",
             "video.pix_fmt": "yuv420p",
@@ -164,7 +177,11 @@ def _features(episode: _Episode) -> dict[str, Any]:
             "video.is_depth_map": False,
             "has_audio": False,
         }
-    return {IMAGE_COLUMN: camera} | {
+    return camera
+
+
+def _features(episode: _Episode) -> dict[str, Any]:
+    return {_image_key(slot): _image_feature(episode, size) for slot, size in episode.sizes.items()} | {
         name: {
             "dtype": values.dtype.name,
             "shape": values.shape[1:] or [1],

@@ -1,5 +1,6 @@
 """Exports a study: selects the demos, computes their statistics and manifest, and writes the files."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,11 +12,12 @@ from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets import pi0_transforms
 from robot_stack.datasets.exporters import folder
 from robot_stack.datasets.exporters.clip import ExportClip, common_size
-from robot_stack.datasets.exporters.selection import ViewFilter, select
+from robot_stack.datasets.exporters.selection import ViewFilter, cameras_left_out, select
 from robot_stack.datasets.exporters.sidecar import ExportedEpisode, Sidecar
 from robot_stack.datasets.formats import EXPORTERS
-from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest, label_cells
+from robot_stack.datasets.manifest import MANIFEST_FILE, Conventions, Manifest, label_cells, wire_key
 from robot_stack.datasets.study import Study
+from robot_stack.design.image_slots import MAIN_IMAGE, is_wrist_name
 
 _TAGGED_VIEWS = ViewFilter()
 
@@ -27,6 +29,8 @@ class ExportResult:
     steps: int
     held_out_skipped: int
     files_written: int
+    cameras_left_out: Mapping[str, int]
+    """The recorded cameras that are not exported, each with its number of demos."""
 
 
 def export(
@@ -48,15 +52,18 @@ def export(
     rate_hz, video = study.design.rate_hz, exporter.HAS_VIDEO and not images
     views, skipped = select(study.store, selection)
     clips = [ExportClip.of(view, rate_hz, keep_idle=keep_idle) for view in views]
-    joints = [(clip.states.astype(np.float64), clip.actions.astype(np.float64)) for clip in clips]
-    grippers = views[0].episode.info.joints.grippers
-    stroke_m = pi0_transforms.stroke_of(np.concatenate([states[:, grippers] for states, _ in joints]))
-    stats = pi0_transforms.NormStats.of(joints, pi0_transforms.HORIZON, stroke_m)
+    motions = [(clip.states.astype(np.float64), clip.actions.astype(np.float64)) for clip in clips]
+    joints, slots = views[0].episode.info.joints, list(views[0].image_slots)
+    stroke_m = pi0_transforms.stroke_of(np.concatenate([states[:, joints.grippers] for states, _ in motions]))
+    stats = pi0_transforms.NormStats.of(motions, pi0_transforms.HORIZON, stroke_m, joints)
+    sizes = {slot: common_size({clip.camera_size(slot) for clip in clips}, even=video) for slot in slots}
+    has_slots, image_keys = slots != [MAIN_IMAGE], pi0_transforms.pi0_image_keys(_slots_for_pi0(slots))
     sidecar = Sidecar(
         format=format_name,
         video=video,
         rate_hz=rate_hz,
-        image_size=common_size({clip.camera_size() for clip in clips}, even=video),
+        image_size=sizes[slots[0]],
+        image_sizes=sizes if has_slots else {},
         nearly_constant=tuple(stats.nearly_constant),
         factors={name: factor.kind for name, factor in study.design.factors.items()},
         camera_factor=study.design.camera_factor,
@@ -68,12 +75,22 @@ def export(
         rate_hz=rate_hz,
         image_size=pi0_transforms.IMAGE_SIZE,
         resize="openpi",
+        images=tuple(map(wire_key, image_keys)),
+        conventions=Conventions(columns=joints.names),
         replan_steps=pi0_transforms.replan_steps(rate_hz, pi0_transforms.HORIZON),
         cells=label_cells(study.design, ((view.cell, view.label) for view in views)),
         episodes=tuple(dict.fromkeys(view.episode.info.id for view in views)),
-        recipe={"stroke_m": stroke_m, "horizon": pi0_transforms.HORIZON},
+        recipe={"stroke_m": stroke_m, "horizon": pi0_transforms.HORIZON}
+        | ({"image_keys": image_keys} if has_slots else {}),
     )
     layout = exporter.plan(clips, sidecar, stats)
     layout = replace(layout, metadata={**layout.metadata, MANIFEST_FILE: manifest.to_json()})
     written = folder.write_export(out, sidecar, layout, workers, listener)
-    return ExportResult(sidecar, manifest, sum(map(len, clips)), skipped, written)
+    return ExportResult(sidecar, manifest, sum(map(len, clips)), skipped, written, cameras_left_out(views))
+
+
+def _slots_for_pi0(slots: Sequence[str]) -> list[str]:
+    """The first slot and up to two others, of which wrist cameras come first."""
+    first, *others = slots
+    chosen = sorted(others, key=lambda slot: not is_wrist_name(slot))[: len(pi0_transforms.IMAGE_KEYS) - 1]
+    return [first, *(slot for slot in others if slot in chosen)]

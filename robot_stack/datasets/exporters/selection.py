@@ -1,13 +1,16 @@
-"""Selects the views to export. A view is one episode as one of its cameras saw it."""
+"""Selects the views to export. A view is one episode, with a camera for each of its image slots."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from robot_stack.core.errors import InputError, check_choice
+from robot_stack.core.grouping import group_by
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.manifest import CellLabel
 from robot_stack.design.cell import Cell
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.design.spec import Design
 
 
@@ -23,7 +26,9 @@ class ViewFilter:
 class CameraView:
     episode: EpisodeFile
     camera: str
+    """The camera that tells this view from the episode's others."""
     cell: Cell
+    image_slots: Mapping[str, str]
 
     @property
     def cells(self) -> list[Mapping[str, str]]:
@@ -46,12 +51,12 @@ def select(store: EpisodeStore, selection: ViewFilter) -> tuple[list[CameraView]
     cameras = known.get(store.design.camera_factor or "", []) if selection.all_views else []
     episodes = store.demos()
     made = {  # Second views that `augment` has made episodes of.
-        (each.info.derivation.source, each.info.camera)
+        (each.info.derivation.source, each.info.cell)
         for each in episodes
         if each.info.derivation and each.info.label == "second_view"
     }
     views = [view for episode in episodes for view in _views(store.design, episode, cameras)]
-    views = [view for view in views if (view.episode.info.id, view.camera) not in made]
+    views = [view for view in views if (view.episode.info.id, view.cell) not in made]
     if not views:
         raise InputError(
             f"{store.paths.root} has no demos to export; record some with `robot-stack collect`."
@@ -66,15 +71,40 @@ def select(store: EpisodeStore, selection: ViewFilter) -> tuple[list[CameraView]
             "All that is selected is in held-out cells; select more, or give --include-held-out."
         )
     for view in chosen:
-        view.episode.check_piper("exported")
-    return chosen, len(matching) - len(chosen)
+        view.episode.check_piper("exported", two_arms=True)
+    return _with_shared_slots(chosen), len(matching) - len(chosen)
+
+
+def cameras_left_out(views: Sequence[CameraView]) -> Counter[str]:
+    """For each camera, how many of the exported demos have images from it that the export lacks."""
+    left_out: Counter[str] = Counter()
+    for of_demo in group_by(views, lambda view: view.episode.info.id).values():
+        exported = {camera for view in of_demo for camera in view.image_slots.values()}
+        left_out.update(camera for camera in of_demo[0].episode.cameras() if camera not in exported)
+    return left_out
 
 
 def _views(design: Design, episode: EpisodeFile, cameras: Sequence[str]) -> list[CameraView]:
     info, cell, factor = episode.info, design.cell(episode.info.tags), design.camera_factor or ""
-    recorded = episode.cameras()
-    others = [camera for camera in cameras if camera != info.camera and camera in recorded]
+    slots, recorded = info.image_slots, episode.cameras()
+    swapped = next((slot for slot, name in design.slot_factors.items() if name == factor), MAIN_IMAGE)
+    others = [camera for camera in cameras if camera not in slots.values() and camera in recorded]
     return [
-        CameraView(episode, info.camera, cell),
-        *(CameraView(episode, camera, cell.replacing(factor, camera)) for camera in others),
+        CameraView(episode, info.camera, cell, slots),
+        *(
+            CameraView(episode, each, cell.replacing(factor, each), slots | {swapped: each})
+            for each in others
+        ),
     ]
+
+
+def _with_shared_slots(views: Sequence[CameraView]) -> list[CameraView]:
+    """Keeps the image slots that every view has, as all episodes of a dataset have the same features."""
+    shared = list(views[0].image_slots)
+    for view in views:
+        if not (shared := [slot for slot in shared if slot in view.image_slots]):
+            raise InputError(
+                f"{view.episode.path} has the images {', '.join(view.image_slots)}, and earlier demos have "
+                "none of those; name the cameras to export under `images` in study.yaml."
+            )
+    return [replace(view, image_slots={slot: view.image_slots[slot] for slot in shared}) for view in views]

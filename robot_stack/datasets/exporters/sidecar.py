@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from robot_stack.core.records import Record, parse_record
-from robot_stack.datasets.exporters.clip import ExportClip
+from robot_stack.datasets.exporters.clip import ExportClip, Size
 from robot_stack.datasets.info import Derivation
+from robot_stack.design.image_slots import MAIN_IMAGE
 
 SIDECAR_FILE = "export.json"
 FORMAT_VERSION = 1
-IMAGE_NAME = "main"
-"""What every format calls the one exported camera."""
 
 _FOR_IMPORT: dict[str, Any] = {
     "factors": True,
@@ -23,13 +22,23 @@ _FOR_IMPORT: dict[str, Any] = {
     "episodes": {"__all__": {"robot", "actions_crc32", "derivation"}},
 }
 """Keys that are left out of the id, because older exports lack them and must keep their ids."""
+_SLOT_KEYS = ("images", "image_sizes")
 
 
-class ExportedEpisode(Record):
+class _WithSlots(Record):
+    @model_serializer(mode="wrap")
+    def _omit_empty_slots(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """An export of `main` alone keeps the keys, and so the id, that it had before there were slots."""
+        return {key: value for key, value in serialize(self).items() if value or key not in _SLOT_KEYS}
+
+
+class ExportedEpisode(_WithSlots):
     episode_index: int
     source: str
     """The id of the study's episode."""
     camera: str
+    images: dict[str, str] = Field(default_factory=dict)
+    """The camera of each image slot, unless `main` is the only slot. Read it through `image_slots`."""
     second_view: bool
     tags: dict[str, str]
     instruction: str
@@ -46,6 +55,7 @@ class ExportedEpisode(Record):
             episode_index=index,
             source=clip.view.episode.info.id,
             camera=clip.view.camera,
+            images={} if list(clip.view.image_slots) == [MAIN_IMAGE] else dict(clip.view.image_slots),
             second_view=clip.view.label == "second_view",
             tags=dict(clip.view.cell),
             instruction=clip.instruction,
@@ -56,18 +66,25 @@ class ExportedEpisode(Record):
             derivation=clip.view.episode.info.derivation,
         )
 
+    @property
+    def image_slots(self) -> dict[str, str]:
+        return self.images or {MAIN_IMAGE: self.camera}
+
     def describes(self, actions: NDArray[Any]) -> bool:
         """Whether these are the actions that were exported. False after an edit or a renumbering."""
         start, stop = self.trim
         return len(actions) == stop - start and self.actions_crc32 in (None, _checksum(actions))
 
 
-class Sidecar(Record):
+class Sidecar(_WithSlots):
     format_version: int = FORMAT_VERSION
     format: str
     video: bool
     rate_hz: float
-    image_size: tuple[int, int] = Field(alias="picture_size")
+    image_size: Size = Field(alias="picture_size")
+    """Of the first image slot."""
+    image_sizes: dict[str, Size] = Field(default_factory=dict)
+    """Of each image slot, unless `main` is the only one. Read it through `slot_sizes`."""
     nearly_constant: tuple[str, ...]
     factors: dict[str, Literal["task", "nuisance"]] = Field(default_factory=dict)
     camera_factor: str | None = None
@@ -76,6 +93,10 @@ class Sidecar(Record):
     @classmethod
     def read(cls, path: Path) -> "Sidecar":
         return parse_record(cls, path.read_bytes(), path, version=FORMAT_VERSION)
+
+    @property
+    def slot_sizes(self) -> dict[str, Size]:
+        return self.image_sizes or {MAIN_IMAGE: self.image_size}
 
     @property
     def id(self) -> str:

@@ -6,7 +6,7 @@ import h5py
 
 from robot_stack.datasets.importers import hdf5
 from robot_stack.datasets.importers import source_episode as source
-from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.robot.joints import TWO_PIPER_JOINTS
 
 SUFFIXES = hdf5.SUFFIXES
 
@@ -15,7 +15,7 @@ PADDED = source.SourceFormat("aloha-jpeg", "JPEG-padded ALOHA", 50, may_be_bgr=T
 COBOT_MAGIC = source.SourceFormat("cobot-magic", "Cobot Magic", 30, may_be_bgr=True)
 PIPER_AIO = source.SourceFormat("piper-aio", "piper-aio", 30, may_be_bgr=True)
 
-_COLUMNS = tuple(f"{side}_{joint}" for side in ("left", "right") for joint in JOINT_NAMES)
+_COLUMNS = TWO_PIPER_JOINTS.names
 _DEPTH_NOTE = "Depth is kept as it is stored: nothing says that it is in millimetres, or aligned with colour."
 
 

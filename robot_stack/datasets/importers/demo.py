@@ -10,7 +10,7 @@ from robot_stack.core.clock import to_ns
 from robot_stack.core.images import encode_depth
 from robot_stack.datasets.importers.arms import ArmTrajectory
 from robot_stack.datasets.importers.images import Colour, SourceCamera
-from robot_stack.datasets.importers.options import ImportOptions, Side
+from robot_stack.datasets.importers.options import Arms, ImportOptions
 from robot_stack.datasets.importers.source_episode import SourceEpisode, check_length, printable
 from robot_stack.datasets.info import OTHER_ROBOT, EpisodeInfo, Origin
 from robot_stack.datasets.writer import EpisodeWriter
@@ -20,18 +20,18 @@ from robot_stack.robot.messages import Frame, JointSample
 
 @dataclass(frozen=True)
 class ImportedDemo:
-    """resolution.py decides its arm, robot, rate, colour order and cameras. labels.py then adds the rest."""
+    """resolution.py decides its arm, robot, rate, colour order and cameras. The pipeline adds the rest."""
 
     recording: SourceEpisode
     arm: ArmTrajectory
-    side: Side | None
+    side: Arms | None
     robot: str
     rate_hz: float
     colour: Colour
     cameras: Mapping[str, SourceCamera]
     tags: Cell = field(default_factory=lambda: Cell({}))
     instruction: str = ""
-    camera: str = ""
+    image_slots: Mapping[str, str] = field(default_factory=dict)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def info(self, index: int, session: str, options: ImportOptions) -> EpisodeInfo:
@@ -41,7 +41,7 @@ class ImportedDemo:
             tags=dict(self.tags),
             index=index,
             instruction=self.instruction,
-            camera=self.camera,
+            camera="",
             outcome="unknown",
             scene=None,
             session=session,
@@ -69,7 +69,7 @@ class ImportedDemo:
                     "video": options.video,
                 },
             ),
-        )
+        ).with_image_slots(self.image_slots)
 
     def write(self, writer: EpisodeWriter) -> None:
         """Writes the states, actions and frames. Raises an InputError if the source's images are bad."""

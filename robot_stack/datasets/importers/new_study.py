@@ -1,4 +1,4 @@
-"""Creates the study for an import into a new folder. It has factors and a rate, but no plan."""
+"""Creates the study for an import into a new folder. It has factors, images and a rate, but no plan."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +7,7 @@ import yaml
 
 from robot_stack.core import files
 from robot_stack.core.errors import InputError
+from robot_stack.datasets.importers import slots
 from robot_stack.datasets.importers.demo import ImportedDemo
 from robot_stack.datasets.importers.tag_table import INSTRUCTION
 from robot_stack.datasets.paths import SPEC_FILE
@@ -18,9 +19,12 @@ _TASK_NAMES = ("object", "target", "task", INSTRUCTION)
 _SLOWEST_HZ, _FASTEST_HZ = 5, 200
 _MOST_FACTORS = 32
 _COMMENT = """\
-# Started by `robot-stack import`, and yours to edit. It plans no demos.
+# Started by `robot-stack import`, and yours to edit. It plans no demos, but `robot-stack bridge` can.
 # A `task` factor should change what the arm does, and a `nuisance` factor should not.
 # A factor that lists no `values` takes any. `rate_hz` is steps a second for training.
+# Give a factor `change_s`, the seconds that changing it takes, and bridges will save set-up time.
+# `images` names the camera for each of a policy's images. To collect, put in the names that your rig
+# file has: an imported episode that has no such camera keeps its own.
 """
 
 
@@ -47,6 +51,17 @@ def draft(root: Path, demos: Sequence[ImportedDemo]) -> Study:
         "camera_factor": next((each.camera_factor for each in sidecars if each.camera_factor in kinds), None),
     }
     return Study(root, Design.model_validate(content))
+
+
+def with_images(study: Study, demos: Sequence[ImportedDemo]) -> Study:
+    """The drafted study, with the image slots that its episodes share."""
+    factor = study.design.camera_factor
+    images = slots.shared_by(demos, factor)
+    if not images or (factor and f"{{{factor}}}" not in images.values()):
+        return study
+    return Study(
+        study.root, Design.model_validate(study.design.model_dump(exclude_unset=True) | {"images": images})
+    )
 
 
 def write(study: Study) -> str:

@@ -11,6 +11,7 @@ from robot_stack.datasets.importers.images import Colour
 from robot_stack.datasets.importers.source_episode import FASTEST_HZ, SLOWEST_HZ
 
 Side = Literal["left", "right"]
+Arms = Literal["left", "right", "both"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class ImportOptions:
     instruction: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
     table: Path | None = None
-    arm: Side | None = None
+    arm: Arms | None = None
     colour: Colour | None = None
     rate_hz: float | None = None
     camera: str | None = None
@@ -28,7 +29,7 @@ class ImportOptions:
     video: bool = True
 
     def __post_init__(self) -> None:
-        choices = {"arm": get_args(Side), "colour": get_args(Colour), "robot": ("piper",)}
+        choices = {"arm": get_args(Arms), "colour": get_args(Colour), "robot": ("piper",)}
         for name, valid in choices.items():
             if (given := getattr(self, name)) not in (None, *valid):
                 raise InputError(f"--{name}: {unknown(name, given, valid)}")

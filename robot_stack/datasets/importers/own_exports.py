@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from robot_stack.core.errors import InputError
-from robot_stack.datasets.exporters.sidecar import IMAGE_NAME, SIDECAR_FILE, ExportedEpisode, Sidecar
+from robot_stack.datasets.exporters.sidecar import SIDECAR_FILE, ExportedEpisode, Sidecar
 from robot_stack.datasets.importers.source_episode import ReadResult, SourceEpisode, try_read
 from robot_stack.datasets.info import view_fingerprint
 
@@ -40,6 +40,6 @@ def _restore(recording: SourceEpisode, read: Callable[[Path], _Listing]) -> Sour
             f"it is not the episode that {SIDECAR_FILE} lists under its number, so its tags would be wrong; "
             f"export it again, or move {SIDECAR_FILE} away and give --tags."
         )
-    cameras = {entry.camera if name == IMAGE_NAME else name: each for name, each in recording.cameras.items()}
+    cameras = {entry.image_slots.get(name, name): each for name, each in recording.cameras.items()}
     fingerprint = view_fingerprint(entry.source, entry.camera)  # The same in every export format.
     return replace(recording, cameras=cameras, fingerprint=fingerprint, exported=entry, sidecar=sidecar)

@@ -11,11 +11,11 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.datasets import log
 from robot_stack.datasets.episode_store import EpisodeStore
-from robot_stack.datasets.importers import discovery, labels, new_study, resolution, tag_table
+from robot_stack.datasets.importers import discovery, labels, new_study, resolution, slots, tag_table
 from robot_stack.datasets.importers.demo import ImportedDemo
 from robot_stack.datasets.importers.options import ImportOptions
 from robot_stack.datasets.importers.source_episode import Location, ReadFailure, printable, split_failures
-from robot_stack.datasets.info import EpisodeInfo, view_fingerprint
+from robot_stack.datasets.info import TWO_PIPERS, EpisodeInfo, view_fingerprint
 from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.writer import EpisodeWriter
@@ -67,12 +67,17 @@ def _prepare(
     ]
     if study:
         study.store.check_robots(each.robot for each in resolved)
-    study = study or new_study.draft(root, labelled)
+    is_new, study = study is None, study or new_study.draft(root, labelled)
     demos = []
     for demo in labels.match_study(labelled, study):
-        tagged = demo.tags.get(study.design.camera_factor or "")
-        demos.append(replace(demo, camera=resolution.policy_camera(demo, tagged, options, notes)))
-    return study, demos
+        named = None if is_new else next(iter(study.design.cameras_for(demo.tags).values()), None)
+        demos.append(replace(demo, image_slots=slots.for_all_cameras(demo, named, options, notes)))
+    study = new_study.with_images(study, demos) if is_new else study
+    so_far = study.store.first_image_slots()
+    return study, [
+        replace(demo, image_slots=slots.fitted(demo, study.design.cameras_for(demo.tags) or so_far, notes))
+        for demo in demos
+    ]
 
 
 def _not_yet_imported(
@@ -148,7 +153,7 @@ def _warnings(store: EpisodeStore, demos: Sequence[ImportedDemo]) -> Iterator[st
             f"{len(flawed)} episodes are flawed, as in {flawed[0].name}: {flawed[0].recorded.flaws[0]}. "
             "`robot-stack episodes list --flawed` shows them."
         )
-    for robot in sorted({demo.recording.robot for demo in demos if demo.robot == "piper"}):
+    for robot in sorted({demo.recording.robot for demo in demos if demo.robot in ("piper", TWO_PIPERS)}):
         if robot and "piper" not in robot.lower():
             yield f"The source calls its robot {robot!r:.40}, and you said that it is a PIPER; check that."
     for rate_hz in sorted({demo.rate_hz for demo in demos} - {store.design.rate_hz}):

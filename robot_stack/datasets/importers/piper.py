@@ -8,7 +8,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.types import Joints
 from robot_stack.datasets.importers.arms import ArmTrajectory
 from robot_stack.datasets.importers.source_episode import Trajectory
-from robot_stack.robot.joints import PIPER_JOINTS
+from robot_stack.robot.joints import PIPER_JOINTS, TWO_PIPER_JOINTS
 from robot_stack.robot.kinematics import JOINT_NAMES, LOWER_LIMITS, UPPER_LIMITS
 
 _SLACK_RAD = 0.1
@@ -41,6 +41,15 @@ def checked_as_piper(arm: ArmTrajectory, gripper_scale: float) -> ArmTrajectory:
         )
     _check_steps(actions)
     return ArmTrajectory(Trajectory(states, JOINT_NAMES), Trajectory(actions, JOINT_NAMES))
+
+
+def checked_as_two_pipers(left: ArmTrajectory, right: ArmTrajectory, gripper_scale: float) -> ArmTrajectory:
+    """Both arms side by side, with the left one first."""
+    arms = [checked_as_piper(arm, gripper_scale) for arm in (left, right)]
+    states, actions = np.concatenate([(arm.states.values, arm.actions.values) for arm in arms], axis=-1)
+    return ArmTrajectory(
+        Trajectory(states, TWO_PIPER_JOINTS.names), Trajectory(actions, TWO_PIPER_JOINTS.names)
+    )
 
 
 def _check_names(states: tuple[str, ...], actions: tuple[str, ...]) -> None:

@@ -3,17 +3,15 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from robot_stack.core.errors import InputError, check_choice
+from robot_stack.core.errors import InputError
 from robot_stack.datasets.importers import arms, piper
 from robot_stack.datasets.importers.arms import ArmTrajectory
 from robot_stack.datasets.importers.demo import ImportedDemo
-from robot_stack.datasets.importers.options import ImportOptions, Side
+from robot_stack.datasets.importers.options import Arms, ImportOptions
 from robot_stack.datasets.importers.source_episode import ReadFailure, SourceEpisode, try_read
-from robot_stack.datasets.info import OTHER_ROBOT
-from robot_stack.robot.joints import PIPER_JOINTS
+from robot_stack.datasets.info import OTHER_ROBOT, TWO_PIPERS
+from robot_stack.robot.joints import JointLayout
 
-_OVERVIEWS = ("high", "agentview", "top", "front")
-_ON_THE_ARM = ("wrist", "hand")
 _BARELY_OPEN_M = 0.01
 _AUDIT_ONLY = "can be audited, but not replayed, trained on or exported."
 
@@ -52,31 +50,9 @@ def assumptions(recording: SourceEpisode, options: ImportOptions) -> Iterator[st
         yield "Assumed that the cameras gave RGB; if --preview shows otherwise, give --colour bgr."
 
 
-def policy_camera(demo: ImportedDemo, tagged: str | None, options: ImportOptions, notes: list[str]) -> str:
-    """The camera that a policy sees. `tagged` is the episode's value of the study's camera factor."""
-    cameras = demo.cameras
-    if not cameras:
-        return ""
-    if tagged is not None and tagged in cameras:
-        if options.camera not in (None, tagged):
-            notes.append("Where the camera factor's tag names a camera, --camera is not used.")
-        return tagged
-    if options.camera is not None:
-        check_choice(f"--camera, in {demo.recording.location}", "camera", options.camera, cameras)
-        return options.camera
-    name = min(cameras, key=lambda name: (_has(name, _ON_THE_ARM), not _has(name, _OVERVIEWS)))
-    if len(cameras) > 1:
-        notes.append(f"Assumed that a policy sees {name}, of {', '.join(cameras)}; --camera gives another.")
-    return name
-
-
-def _has(name: str, words: Sequence[str]) -> bool:
-    return any(word in name for word in words)
-
-
 def _choose_side(
     recordings: Sequence[SourceEpisode], options: ImportOptions, notes: list[str]
-) -> Side | None:
+) -> Arms | None:
     if not any(map(arms.split_arms, recordings)):
         if options.arm:
             notes.append("The source has one arm, so --arm is not used.")
@@ -84,26 +60,29 @@ def _choose_side(
     if options.arm:
         return options.arm
     moving = arms.moving_sides(recordings)
-    if len(moving) != 1:
-        raise InputError(
-            f"The source has two arms, and {'both move' if moving else 'neither moves'}; choose with "
-            "--arm left or --arm right. --preview FILE.png draws them."
-        )
+    if len(moving) != 1 or any(each.exported for each in recordings):
+        notes.append("Kept both arms, for audits and exports; --arm left or --arm right keeps one.")
+        return "both"
     (side,) = moving
-    notes.append(f"Assumed the {side} arm, as only that one moves; --arm gives the other.")
+    notes.append(f"Assumed the {side} arm, as only that one moves; --arm gives the other, or both.")
     return side
 
 
-def _resolve_one(recording: SourceEpisode, side: Side | None, options: ImportOptions) -> ImportedDemo:
+def _resolve_one(recording: SourceEpisode, side: Arms | None, options: ImportOptions) -> ImportedDemo:
     both = arms.split_arms(recording)
-    arm = both[side] if side and both else ArmTrajectory(recording.states, recording.actions)
+    whole = ArmTrajectory(recording.states, recording.actions)
+    arm = both[side] if both and side is not None and side != "both" else whole
     exported_robot = recording.exported.robot if recording.exported else None
     robot = exported_robot or options.robot or OTHER_ROBOT
     if robot != OTHER_ROBOT:
         if not recording.may_be_joint_targets:
             mode = recording.control_mode.replace("_", " ")
             raise InputError(f"its actions are not joint targets ({mode}); leave out --robot piper.")
-        arm = piper.checked_as_piper(arm, 1 if recording.exported else options.gripper_scale or 1)
+        scale = 1 if recording.exported else options.gripper_scale or 1
+        if both and side == "both":
+            robot, arm = TWO_PIPERS, piper.checked_as_two_pipers(both["left"], both["right"], scale)
+        else:
+            robot, arm = "piper" if both else robot, piper.checked_as_piper(arm, scale)
     return ImportedDemo(
         recording=recording,
         arm=arm,
@@ -117,7 +96,7 @@ def _resolve_one(recording: SourceEpisode, side: Side | None, options: ImportOpt
 
 def _warnings(demo: ImportedDemo, options: ImportOptions) -> Iterator[str]:
     recording = demo.recording
-    if demo.side and not demo.arm.moves and arms.moving_sides([recording]):
+    if demo.side in arms.SIDES and not demo.arm.moves and arms.moving_sides([recording]):
         yield f"In some episodes the {demo.side} arm is still, and the other one moves; check --arm."
     if demo.robot == OTHER_ROBOT:
         yield f"Data that is not known to be a PIPER's {_AUDIT_ONLY}"
@@ -125,7 +104,8 @@ def _warnings(demo: ImportedDemo, options: ImportOptions) -> Iterator[str]:
             yield "If it is from a PIPER, say so with --robot piper."
     elif not demo.cameras:
         yield f"Episodes without images {_AUDIT_ONLY}"
-    if options.robot and demo.arm.states.values[:, PIPER_JOINTS.grippers].max() < _BARELY_OPEN_M:
+    widths_m = demo.arm.states.values[:, JointLayout(demo.arm.states.columns).grippers]
+    if options.robot and widths_m.max(initial=0) < _BARELY_OPEN_M:
         yield "In some episodes the gripper never opens by a centimetre; check --gripper-scale."
     if recording.exported and options.gripper_scale:
         yield "A robot-stack export is in metres, so --gripper-scale is not used there."

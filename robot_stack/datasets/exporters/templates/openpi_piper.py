@@ -31,32 +31,41 @@ HORIZON = MANIFEST["recipe"]["horizon"]
 LORA_CONFIG = "pi0_piper_lora"
 PYTORCH_CONFIG = "pi0_piper_pytorch"
 
-COLUMNS = {
-    "observation/image": "observation.images.main",
+PI0_IMAGES = ("base_0_rgb", "left_wrist_0_rgb", "right_wrist_0_rgb")
+SLOTS = MANIFEST["recipe"].get("image_keys", {"main": PI0_IMAGES[0]})
+"""Which of π0's images each of the study's image slots fills, in the order of the manifest's `images`."""
+REQUEST_KEYS = dict(zip(SLOTS, MANIFEST["images"], strict=True))
+
+COLUMNS = {key: f"observation.images.{slot}" for slot, key in REQUEST_KEYS.items()} | {
     "observation/state": "observation.state",
     "actions": "action",
     "prompt": "prompt",
 }
 """A request's keys, and where training finds each in the dataset."""
-DELTA_MASK = (True,) * 6 + (False,)
+DELTA_MASK = tuple("gripper" not in name for name in MANIFEST["conventions"]["columns"])
+GRIPPERS = [column for column, is_joint in enumerate(DELTA_MASK) if not is_joint]
 
 
 def scale_gripper(joints: Any) -> NDArray[np.float64]:
     """From a width in metres to π0's scale, which is 0 when open and 1 when closed."""
     scaled = np.asarray(joints).astype(np.float64)
-    scaled[..., 6] = 1 - scaled[..., 6] / STROKE_M
+    scaled[..., GRIPPERS] = 1 - scaled[..., GRIPPERS] / STROKE_M
     return scaled
+
+
+def as_pixels(image: Any) -> NDArray[np.uint8]:
+    """LeRobot gives channels first, from 0 to 1."""
+    pixels = np.asarray(image)
+    return np.rint(np.moveaxis(pixels, 0, -1) * 255).astype(np.uint8) if pixels.dtype.kind == "f" else pixels
 
 
 class PiperInputs:
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        image = np.asarray(data["observation/image"])
-        if image.dtype.kind == "f":  # LeRobot gives channels first, from 0 to 1.
-            image = np.rint(np.moveaxis(image, 0, -1) * 255).astype(np.uint8)
-        unused = ("left_wrist_0_rgb", "right_wrist_0_rgb")
+        images = {SLOTS[slot]: as_pixels(data[key]) for slot, key in REQUEST_KEYS.items()}
+        black = np.zeros_like(images[PI0_IMAGES[0]])
         inputs = {
-            "image": {"base_0_rgb": image} | {slot: np.zeros_like(image) for slot in unused},
-            "image_mask": {"base_0_rgb": np.True_} | dict.fromkeys(unused, np.False_),
+            "image": {name: images.get(name, black) for name in PI0_IMAGES},
+            "image_mask": {name: np.bool_(name in images) for name in PI0_IMAGES},
             "state": scale_gripper(data["observation/state"]),
             "prompt": data["prompt"],
         }
@@ -67,8 +76,8 @@ class PiperInputs:
 
 class PiperOutputs:
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        actions = np.array(data["actions"][:, :7])
-        actions[:, 6] = (1 - actions[:, 6]) * STROKE_M
+        actions = np.array(data["actions"][:, : len(DELTA_MASK)])
+        actions[:, GRIPPERS] = (1 - actions[:, GRIPPERS]) * STROKE_M
         return {"actions": actions}
 
 
