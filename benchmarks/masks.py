@@ -61,9 +61,11 @@ def record(folder, seed, count):
 def measure(name, demos, truths, models, folder):
     keyed, carried, worst, start_s = [], [], [], time.process_time()
     for demo, truth in zip(demos, truths, strict=True):
-        pixels = () if models.detector else (seen_at(demo, grasp_point_m(demo))[0],)
+        pixels = () if models.detector else (seen_at(demo, demo.info.camera, grasp_point_m(demo))[0],)
         try:
-            found = MaskRequest(demo, pixels, words_of(demo.info.scene.target), models, folder).masks()
+            found = MaskRequest(
+                demo, demo.info.camera, pixels, words_of(demo.info.scene.target), models, folder
+            ).masks()
         except ObjectNotFoundError:
             found = [np.zeros_like(each) for each in truth]
         scores = {row: iou(found[row], each) for row, each in enumerate(truth) if each.any()}

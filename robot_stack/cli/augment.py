@@ -27,7 +27,7 @@ Preview = Annotated[bool, typer.Option("--preview", help="Only draw a contact sh
 Factor = Annotated[str | None, typer.Option(metavar="NAME", help="The factor to swap, if it is ambiguous.")]
 Click = Annotated[
     list[str] | None,
-    typer.Option(metavar="[DEMOS@]U,V", help="A first-frame pixel of what is swapped. Repeatable."),
+    typer.Option(metavar="[DEMOS@][IMAGE:]U,V", help="A first-frame pixel of what is swapped. Repeatable."),
 ]
 Sam = Annotated[str | None, typer.Option(metavar="NAME", help="The SAM 2 model's name or folder.")]
 SamSize = Annotated[
@@ -47,6 +47,7 @@ def viewpoint(
     rig: Annotated[
         str | None, typer.Option(metavar="sim|FILE", help="Use this rig's table height and calibrations.")
     ] = None,
+    factor: Factor = None,
     only: Only = None,
     include_held_out: HeldOut = False,
     preview: Preview = False,
@@ -54,15 +55,17 @@ def viewpoint(
     ray: Ray = None,
     as_json: Json = False,
 ) -> None:
-    """Add each demo as the other cameras see it. Run it again to resume."""
+    """Add each demo from the other cameras or tripod positions. Run it again to resume."""
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.vision.augment.run import Scope
     from robot_stack.vision.augment.viewpoint import Viewpoints
 
     study = open_study(folder)
     spec = load_rig(rig, check_devices=False) if rig else None
-    calibration, table_m = (spec.calibration, spec.arm.table_height_m) if spec else (None, 0.0)
-    viewpoints = Viewpoints(study, method, model=model, calibration=calibration, table_m=table_m)
+    calibration, table_m = (spec.calibration_at, spec.arm.table_height_m) if spec else (None, 0.0)
+    viewpoints = Viewpoints(
+        study, method, factor=factor, model=model, calibration=calibration, table_m=table_m
+    )
     _run(study, viewpoints, Scope(only or (), include_held_out, preview), jobs, ray, as_json)
 
 

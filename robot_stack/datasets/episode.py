@@ -100,9 +100,10 @@ class EpisodeFile:
     def frame_stamps_ns(self, camera: str) -> Integers:
         with reading(self.path) as file:
             if camera not in (recorded := list(file.get("cameras", ()))):
+                fix = "run `augment` again" if self.info.derivation else "correct `images` in study.yaml"
                 raise InputError(
                     f"{self.path} has no camera {camera!r}, only {', '.join(recorded) or 'none'}; "
-                    "correct `images` in study.yaml, or reject the episode."
+                    f"{fix}, or reject the episode."
                 )
             return np.asarray(file[f"cameras/{camera}/stamp_ns"])
 

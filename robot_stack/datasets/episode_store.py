@@ -15,6 +15,7 @@ from robot_stack.datasets.paths import StudyPaths
 from robot_stack.datasets.study_log import StudyLog, tag_mismatch
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
+from robot_stack.design.image_slots import MAIN_IMAGE
 from robot_stack.design.spec import Design, StudySpec
 
 
@@ -86,6 +87,19 @@ class EpisodeStore:
         """Those of the first demo that has images. Later demos follow them, if the study names no cameras."""
         filmed = (entry for entry in self.catalogue().kept if entry.camera)
         return next((entry.open().info.image_slots for entry in filmed), {})
+
+    def image_slots(self, entry: CatalogueEntry) -> dict[str, str]:
+        """The camera of each of a demo's image slots, as `open_entry` gives it, without opening the file."""
+        if not entry.camera:
+            return {}
+        if self.design.images:
+            return self.design.cameras_for(entry.tags)
+        return entry.recorded.images or {MAIN_IMAGE: entry.camera}
+
+    def recorded_slots(self, entry: CatalogueEntry) -> dict[str, str]:
+        """The demo's `image_slots`, without those whose camera it is known to lack."""
+        slots, recorded = self.image_slots(entry), entry.recorded.cameras
+        return {slot: camera for slot, camera in slots.items() if camera in recorded or not recorded}
 
     def is_held_out(self, tags: Mapping[str, str], derivation: Derivation | None = None) -> bool:
         """Whether training must skip a demo: it or its source is held out, and it was not made to fill in."""

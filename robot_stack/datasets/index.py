@@ -28,6 +28,9 @@ class EpisodeSummary:
     index: int
     instruction: str
     camera: str
+    images: dict[str, str]
+    cameras: tuple[str, ...]
+    """All that were recorded. It is empty for an episode that was stored without measurements."""
     outcome: str
     robot: str
     operator: str
@@ -53,6 +56,8 @@ class EpisodeSummary:
             index=info.index,
             instruction=info.instruction,
             camera=info.camera,
+            images=info.images,
+            cameras=tuple(info.measurements.cameras) if info.measurements else (),
             outcome=info.outcome,
             robot=info.robot,
             operator=info.operator,

@@ -19,7 +19,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.records import parse_record
 from robot_stack.datasets.paths import StudyPaths
 from robot_stack.design.cell import Cell
-from robot_stack.design.image_slots import MAIN_IMAGE
+from robot_stack.design.image_slots import MAIN_IMAGE, factor_of
 from robot_stack.design.spec import Design
 from robot_stack.robot.joints import PIPER_JOINTS, JointLayout
 
@@ -44,7 +44,8 @@ def _slot_of(key: str) -> str:
 
 
 def _cameras(names: Collection[str]) -> str:
-    return f"the camera{'s' * (len(names) > 1)} {', '.join(names)}"
+    worded = (f"chosen by {factor}" if (factor := factor_of(name)) else name for name in names)
+    return f"the camera{'s' * (len(names) > 1)} {', '.join(worded)}"
 
 
 class Conventions(Settings):

@@ -120,6 +120,12 @@ class Design(Settings):
             names.update(self.factors[factor].values if (factor := factor_of(camera)) else [camera])
         return names
 
+    @property
+    def view_factors(self) -> list[str]:
+        """The factors that choose a camera or say where one stands, with the `camera_factor` first."""
+        named = (self.camera_factor, *self.slot_factors.values(), *self.camera_positions.values())
+        return list(dict.fromkeys(filter(None, named)))
+
     def positions_for(self, cell: Mapping[str, str]) -> dict[str, str]:
         """Where each of the cameras that are moved between episodes stands in this cell."""
         return {camera: cell[factor] for camera, factor in self.camera_positions.items()}

@@ -16,6 +16,13 @@ def project(calibration: Calibration, points_m: Floats) -> tuple[Floats, Floats]
     return to_pixels(calibration, in_camera), in_camera[:, 2]
 
 
+def at_height(calibration: Calibration, pixel: Floats, height_m: float) -> Floats:
+    """The point in the base frame where a pixel's viewing ray meets the level plane at this height."""
+    frame = np.array(calibration.camera_to_base)
+    origin, ray = frame[:3, 3], frame[:3, :3] @ rays(calibration, pixel)[0]
+    return np.asarray(origin + ray * (height_m - origin[2]) / ray[2])
+
+
 def to_pixels(optics: Intrinsics, points_m: Floats) -> Floats:
     """Projects (n, 3) points in the camera's frame to (n, 2) pixels, with OpenCV's lens distortion model.
 

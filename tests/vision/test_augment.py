@@ -150,7 +150,10 @@ def test_other_options_take_the_place_of_the_earlier_ones(cli, demos):
 def test_a_fixed_calibration_is_used_and_another_method_is_pointed_out(demos):
     first = add_views(demos, "plane", only=["0"])
     moved = {"right": SIM_RIG.cameras["right"].model_copy(update=DEEP | {"fov_deg": 50}).calibration}
-    assert (len(add_views(demos, "plane", only=["0"], calibration=moved).made), len(demos.store.kept())) == (
+    assert (
+        len(add_views(demos, "plane", only=["0"], calibration=lambda _: moved).made),
+        len(demos.store.kept()),
+    ) == (
         1,
         5,
     )

@@ -7,7 +7,7 @@ from contextlib import closing
 import cv2
 import numpy as np
 import pytest
-from helpers import ROOT, collect_in_process, small_study, write_rig
+from helpers import ROOT, collect_in_process, edit, small_study, write_rig
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -107,14 +107,14 @@ def test_a_swap_puts_the_other_object_in_the_gripper_and_names_it(swap, demos):
         covered.append(np.sum(np.abs(after[gripper].astype(int) - before[gripper]).max(axis=1) > 50))
     assert (len(offsets) > 10, np.median(offsets) < 3, np.mean(covered) < 3) == (True, True, True)
     distractor = masks.centre_of(is_green(next(beside.images("left"))))
-    other_spot, _ = seen_at(source, grasp_point_m(demos.store.demos()[1]))
+    other_spot, _ = seen_at(source, "left", grasp_point_m(demos.store.demos()[1]))
     assert distractor == pytest.approx(other_spot, abs=3)
 
 
 def test_a_demo_whose_object_is_not_found_is_skipped_until_it_is_clicked(swap, demos):
     done = swap("objects", "--click", "0@9000,5", "--swap-only", "--include-held-out", "--only", 0)
     assert (done.status, "outside its image" in done.err, len(demos.store.kept())) == (1, True, 2)
-    (u, v), _ = seen_at(demos.store.demos()[0], grasp_point_m(demos.store.demos()[0]))
+    (u, v), _ = seen_at(demos.store.demos()[0], "left", grasp_point_m(demos.store.demos()[0]))
     done = swap("objects", "--click", f"object=banana@{u + 2},{v}", "--only", 0)
     assert [json.loads(done.out)[key] for key in ("added", "held_out_skipped")] == [1, 1]
 
@@ -130,6 +130,36 @@ def test_a_new_background_covers_the_old_one_and_nothing_else(swap, demos):
         assert np.abs(after[background] - table).mean() < 6
         for thing in (true_masks(source)[row], before.min(axis=2) > 225):
             assert np.median(np.abs(after - before)[masks.grown(thing, -3)]) < 6
+
+
+@pytest.fixture
+def two_views(demos):
+    return edit(demos, images={"main": "left", "side": "right"}, camera_factor=None)
+
+
+def test_every_fixed_slot_shows_the_swapped_object_and_the_distractor_at_one_place(swap, two_views):
+    assert swap("objects", "--include-held-out", "--only", 0).status == 0
+    source, other, swapped, beside = two_views.store.demos()
+    for camera in ("left", "right"):
+        for made, owner in ((swapped, source), (beside, other)):
+            expected, _ = seen_at(source, camera, grasp_point_m(owner))
+            assert masks.centre_of(is_green(made.image(camera))) == pytest.approx(expected, abs=4)
+
+
+def test_every_fixed_slot_gets_the_new_background_or_none_does(swap, two_views):
+    missed = swap("background", "--only", 0, "--click", "0@side:9000,5")
+    assert (missed.status, "outside its image" in missed.err, len(two_views.store.kept())) == (1, True, 2)
+    assert "did you mean 'side'" in swap("background", "--click", "sid:1,1").err
+    assert swap("background", "--only", 0).status == 0
+    _, bare, made = two_views.store.demos()
+    for camera in ("left", "right"):
+        assert made.image(camera)[230, 160] == pytest.approx(bare.image(camera)[230, 160].astype(int), abs=12)
+
+
+@pytest.mark.parametrize("kind", ["objects", "background"])
+def test_a_swap_that_a_wrist_image_would_contradict_is_refused(swap, cli, with_wrist, tmp_path, kind):
+    done = cli("augment", kind, with_wrist.root, "--sam", tmp_path / "sam", "--factor", "object")
+    assert (done.status, "wrist camera hand" in done.err, len(with_wrist.store.kept())) == (2, True, 2)
 
 
 def test_a_study_with_every_object_on_the_table_is_refused(swap, trained, cli, tmp_path):
@@ -184,8 +214,10 @@ def test_someones_own_words_are_rewritten_or_refused(cli, demos):
 @pytest.mark.parametrize("detector", [None, "google/owlvit-base-patch32"])
 def test_sam_2_and_the_flow_agree_with_the_simulator(demos, detector):
     demo = demos.store.demos()[0]
-    pixels = () if detector else (seen_at(demo, grasp_point_m(demo))[0],)
-    found = MaskRequest(demo, pixels, "banana", Models.find(detector=detector), demos.root).masks()
+    pixels = () if detector else (seen_at(demo, demo.info.camera, grasp_point_m(demo))[0],)
+    found = MaskRequest(
+        demo, demo.info.camera, pixels, "banana", Models.find(detector=detector), demos.root
+    ).masks()
     scores = np.array([masks.iou(found[row], truth) for row, truth in enumerate(true_masks(demo))])
     keyframes = sorted(keyframes_of(len(scores), 4))
     assert min(np.median(scores[keyframes]), np.median(np.delete(scores, keyframes))) >= 0.8

@@ -21,7 +21,8 @@ def contact_sheet(samples: Sequence[tuple[EpisodeFile, EpisodeFile]]) -> bytes:
     """Takes (source, augmented) pairs and gives a PNG. The first frame has pixel axes for --click."""
     across = min(_ACROSS, len(samples))
     down = -(-len(samples) // across)
-    with canvas(8 * across, 3.1 * down) as figure:
+    slots = max(len(source.info.image_slots) for source, _ in samples)
+    with canvas(8 * across, (0.7 + 2.4 * slots) * down) as figure:
         parts = figure.subfigures(down, across, squeeze=False).flat
         for part, (source, augmented) in zip(parts, samples, strict=False):
             assert augmented.info.derivation is not None
@@ -30,15 +31,17 @@ def contact_sheet(samples: Sequence[tuple[EpisodeFile, EpisodeFile]]) -> bytes:
             part.suptitle(f'{textwrap.shorten(title, 110)}\n"{augmented.info.instruction:.100}"', fontsize=9)
             stamps = source.frame_stamps_ns(source.info.camera)
             instants = np.linspace(stamps[0], stamps[-1], _MOMENTS).astype(np.int64)
-            for row, episode in zip(part.subplots(2, _MOMENTS), (source, augmented), strict=True):
-                camera = episode.info.camera
+            strips = [(slot, each) for slot in source.info.image_slots for each in (source, augmented)]
+            for row, (slot, episode) in zip(part.subplots(len(strips), _MOMENTS), strips, strict=True):
+                camera = episode.info.image_slots.get(slot, episode.info.camera)
                 frames = latest_rows(episode.frame_stamps_ns(camera), instants)
                 for axes, image in zip(row, episode.images(camera, frames), strict=True):
                     axes.imshow(image)
                     axes.tick_params(labelsize=6, length=2, pad=1)
                     if axes is not row[0] or episode is augmented:
                         axes.set(xticks=[], yticks=[])
-                row[0].set_ylabel("source" if episode is source else "new", fontsize=9)
+                label = "source" if episode is source else "new"
+                row[0].set_ylabel(f"{label}\n{slot}" if slots > 1 else label, fontsize=9)
         return png(figure)
 
 
@@ -58,7 +61,7 @@ def episode_sheet(episode: EpisodeFile) -> bytes:
                 axes.imshow(image)
                 axes.set_title(f"{round((stamps[frame] - start_ns) / NS_PER_S, 1) + 0} s", fontsize=9)
                 if column == 0:
-                    axes.set_ylabel(camera + "\n(the policy's)" * (camera == info.camera))
+                    axes.set_ylabel(camera + "\n(the policy's)" * (camera in info.image_slots.values()))
         axes = figure.add_subplot(grid[-1, :], xlabel="Seconds. Dashed lines are commands.")
         axes.plot((states.stamps_ns - start_ns) / NS_PER_S, states.values)
         axes.legend(info.columns[:_MAX_LEGEND], loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import JsonValue
@@ -16,10 +17,17 @@ from robot_stack.core.workers import Workers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.vision.augment.compositing import backdrop, is_still
-from robot_stack.vision.augment.episode import AugmentedEpisode, Episodes, sources_of
+from robot_stack.vision.augment.episode import (
+    AugmentedEpisode,
+    Episodes,
+    Footage,
+    cameras_of,
+    refuse_wrist_slots,
+    sources_of,
+)
 from robot_stack.vision.augment.instructions import reworded, swapped_factor
 from robot_stack.vision.augment.masking import Models, prompt_at
-from robot_stack.vision.augment.prompts import Clicks, Pixel, grasp_point_m, seen_at
+from robot_stack.vision.augment.prompts import Clicks, Pixel, click_flag, grasp_point_m, seen_at
 from robot_stack.vision.augment.run import Job
 from robot_stack.vision.segmentation.surfaces import Surface, find_surface, points_around
 from robot_stack.vision.segmentation.tracking import ObjectNotFoundError
@@ -32,16 +40,20 @@ class _Background:
     """Locates a demo's background: at `pixels` or, if it `surrounds` them, around the object there."""
 
     demo: EpisodeFile
+    camera: str
     pixels: tuple[Pixel, ...]
     surrounds: bool
     models: Models
 
     def surface(self) -> Surface:
-        camera = self.demo.info.camera
+        camera = self.camera
         rows = np.linspace(0, self.demo.frame_count(camera) - 1, _SAMPLES).round().astype(int).tolist()
         first, *_ = samples = list(self.demo.images(camera, rows))
         if not is_still(samples, backdrop(samples)):
-            raise ObjectNotFoundError("its camera moves, and a background is swapped only under a fixed one")
+            raise ObjectNotFoundError(
+                f"its camera {camera} moves, and a background is swapped only under a fixed one; "
+                "keep only fixed cameras under `images` in study.yaml"
+            )
         prompt = points_around(first, self.pixels[0]) if self.surrounds else prompt_at(self.pixels, first)
         with self.models.segmenter() as segment:
             return Surface(first, find_surface(first, prompt, segment))
@@ -62,15 +74,17 @@ class Backgrounds:
 
     def plan(self, source: EpisodeFile) -> list[AugmentedEpisode]:
         info, planned = source.info, []
-        pixels: JsonValue = [list(each) for each in self._background(source).pixels]
+        first, *others = ([list(pixel) for pixel in each.pixels] for each in self._backgrounds(source))
+        pixels: dict[str, Any] = {"pixels": first} | ({"other_pixels": others} if others else {})
         for value in sorted(self._donors.keys() - {info.tags[self._factor]}):
             cell = self._design.cell(source.info.tags).replacing(self._factor, value)
             scene = info.scene and info.scene.model_copy(update={"background": value})
             instruction, options = reworded(self._design, source, cell, self._factor), self._models.options
-            swatch: JsonValue = [list(each) for each in self._clicks.on(self._donors[value])]
-            options |= {"pixels": pixels, "swatch_of": self._donors[value].info.id, "swatch_pixels": swatch}
+            donor = self._donors[value]
+            swatch: JsonValue = [list(each) for each in self._clicks.on(donor, donor.info.camera)]
+            options |= pixels | {"swatch_of": donor.info.id, "swatch_pixels": swatch}
             planned.append(
-                AugmentedEpisode(source, "background", cell, info.camera, instruction, scene, options)
+                AugmentedEpisode(source, "background", cell, info.image_slots, instruction, scene, options)
             )
         return planned
 
@@ -78,22 +92,28 @@ class Backgrounds:
         self, wanted: Sequence[Episodes], staging: Path, workers: Workers, listener: Listener
     ) -> list[Job]:
         values = sorted({each.cell[self._factor] for group in wanted for each in group})
-        found = workers.map(_swatch, [self._background(self._donors[value]) for value in values])
+        donors = [self._donors[value] for value in values]
+        found = workers.map(_swatch, [self._background(each, each.info.camera) for each in donors])
         swatches = dict(zip(values, found, strict=True))
         jobs: list[Job] = []
         for group in wanted:
             pairs = [(each, swatches[each.cell[self._factor]]) for each in group]
-            jobs.append(partial(_cover, self._background(group[0].source), pairs, staging))
+            jobs.append(partial(_cover, self._backgrounds(group[0].source), pairs, staging))
         return jobs
 
-    def _background(self, demo: EpisodeFile) -> _Background:
-        if pixels := self._clicks.on(demo):
-            return _Background(demo, pixels, False, self._models)
-        if grasp := seen_at(demo, grasp_point_m(demo)):
-            return _Background(demo, (grasp[0],), True, self._models)
+    def _backgrounds(self, demo: EpisodeFile) -> list[_Background]:
+        """One for each of the demo's cameras, as all must show the same background."""
+        refuse_wrist_slots(demo, "background")
+        return [self._background(demo, camera) for camera in cameras_of(demo)]
+
+    def _background(self, demo: EpisodeFile, camera: str) -> _Background:
+        if pixels := self._clicks.on(demo, camera):
+            return _Background(demo, camera, pixels, False, self._models)
+        if grasp := seen_at(demo, camera, grasp_point_m(demo)):
+            return _Background(demo, camera, (grasp[0],), True, self._models)
         raise InputError(
-            f"{demo.path.stem} has no calibrated view of a grasp to find its background by; "
-            "give --click DEMOS@U,V on the background in the first frame."
+            f"{demo.path.stem} has no calibrated view of a grasp from {camera} to find its background by; "
+            f"give {click_flag(demo, camera)} on the background in the first frame."
         )
 
 
@@ -107,13 +127,16 @@ def _swatch(background: _Background) -> Image:
 
 
 def _cover(
-    background: _Background, wanted: Sequence[tuple[AugmentedEpisode, Image]], staging: Path
+    backgrounds: Sequence[_Background], wanted: Sequence[tuple[AugmentedEpisode, Image]], staging: Path
 ) -> str | None:
     try:
-        surface, camera = background.surface(), background.demo.info.camera
+        surfaces = {each.camera: each.surface() for each in backgrounds}
     except ObjectNotFoundError as error:
         return str(error)
     for each, swatch in wanted:
-        images = (surface.covered(image, swatch) for image in background.demo.images(camera))
-        each.write(staging, map(encode_jpeg, images), camera)
+        edited = {}
+        for camera, surface in surfaces.items():
+            images = map(partial(surface.covered, swatch=swatch), each.source.images(camera))
+            edited[camera] = Footage(map(encode_jpeg, images), camera)
+        each.write(staging, edited)
     return None

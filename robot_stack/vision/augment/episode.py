@@ -3,13 +3,14 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from pydantic import JsonValue
 
+from robot_stack.core.errors import InputError
 from robot_stack.datasets.episode import EpisodeFile, reading
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.info import Derivation, EpisodeInfo
@@ -21,18 +22,27 @@ from robot_stack.robot.messages import Frame
 
 
 @dataclass(frozen=True)
+class Footage:
+    """One camera's images for a new episode."""
+
+    jpegs: Iterable[bytes]
+    timed_as: str
+    """The camera of the source episode whose timestamps they take."""
+
+
+@dataclass(frozen=True)
 class AugmentedEpisode:
     source: EpisodeFile
     method: str
     cell: Cell
-    camera: str
+    image_slots: dict[str, str]
     instruction: str
     scene: Scene | None
     options: dict[str, JsonValue] = field(default_factory=dict)
     """Every choice of the user's that changes the images. It is part of the id."""
     objects: tuple[str, ...] = ()
-    calibration: Calibration | None = None
-    """The calibration of `camera`, if the source episode does not hold it."""
+    synthesised: Mapping[str, Calibration | None] = field(default_factory=dict)
+    """The cameras whose views are synthesised. Their calibrations replace those in the source episode."""
     held_out: bool = False
 
     @cached_property
@@ -40,38 +50,50 @@ class AugmentedEpisode:
         """A digest of the request, so that a resumed run can tell which episodes exist already."""
         source = self.source.info
         request = [source.id, source.tags, source.instruction, source.camera, self.method, dict(self.cell)]
-        text = json.dumps([*request, self.instruction, self.options, self.held_out], sort_keys=True)
+        slots = [self.image_slots] if len(self.image_slots) > 1 else []  # One-image ids were released so.
+        text = json.dumps([*request, self.instruction, self.options, self.held_out, *slots], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     def staged(self, staging: Path) -> Path:
         return staging / f"{self.id}.h5"
 
-    def write(self, staging: Path, jpegs: Iterable[bytes], timed_as: str) -> None:
-        """Writes the file atomically. `jpegs` take the timestamps of the source's camera `timed_as`."""
+    def write(self, staging: Path, edited: Mapping[str, Footage]) -> None:
+        """Writes the file atomically. A slot whose camera is not in `edited` keeps its recorded images."""
+        footage = {
+            camera: edited.get(camera) or Footage(self.source.jpegs(camera), camera)
+            for camera in self.image_slots.values()
+        }
         with EpisodeWriter(staging / f"{uuid.uuid4().hex}.draft") as writer:
             with reading(self.source.path) as file:
                 has_objects = self.scene is not None and "objects" in file
                 for name in ("state", "command", "objects") if has_objects else ("state", "command"):
                     writer.copy(file[name])
-                group = file[f"cameras/{timed_as}"]
-                columns = [group[name][:] for name in ("stamp_ns", "arrival_ns", "number")]
-            for stamp_ns, arrival_ns, number, jpeg in zip(*columns, jpegs, strict=True):
-                writer.add_frame(self.camera, Frame(int(stamp_ns), int(number), jpeg), int(arrival_ns))
-            writer.commit(self._info(timed_as), self.staged(staging))
+            for camera, each in footage.items():
+                with reading(self.source.path) as file:
+                    group = file[f"cameras/{each.timed_as}"]
+                    columns = [group[name][:] for name in ("stamp_ns", "arrival_ns", "number")]
+                for stamp_ns, arrival_ns, number, jpeg in zip(*columns, each.jpegs, strict=True):
+                    writer.add_frame(camera, Frame(int(stamp_ns), int(number), jpeg), int(arrival_ns))
+            writer.commit(self._info(footage), self.staged(staging))
 
-    def _info(self, timed_as: str) -> EpisodeInfo:
-        info, found = self.source.info, self.source.info.measurements
-        calibration = self.calibration or info.calibration.get(self.camera)
-        measurements = found and found.model_copy(update={"cameras": {self.camera: found.cameras[timed_as]}})
+    def _info(self, footage: Mapping[str, Footage]) -> EpisodeInfo:
+        info, measurements = self.source.info, self.source.info.measurements
+        if measurements:
+            timings = {camera: measurements.cameras[each.timed_as] for camera, each in footage.items()}
+            measurements = measurements.model_copy(update={"cameras": timings})
+
+        def shown(by_camera: Mapping[str, object]) -> dict[str, object]:
+            return {name: each for name, each in by_camera.items() if name in footage and each is not None}
+
         changes = {
             "id": self.id,
             "tags": dict(self.cell),
             "instruction": self.instruction,
-            "camera": self.camera,
             "scene": self.scene,
-            "calibration": {self.camera: calibration} if calibration else {},
-            "devices": {name: each for name, each in info.devices.items() if name == self.camera},
-            "views": {name: each for name, each in info.views.items() if name == self.camera},
+            "calibration": shown({**info.calibration, **self.synthesised}),
+            "wrist_calibration": shown(info.wrist_calibration),
+            "devices": shown(info.devices),
+            "views": shown({**info.views, **dict.fromkeys(self.synthesised)}),
             "measurements": measurements,
             "origin": None,
             "set_aside": None,
@@ -85,7 +107,7 @@ class AugmentedEpisode:
                 options=self.options,
             ),
         }
-        return info.model_copy(update=changes)
+        return info.model_copy(update=changes).with_image_slots(self.image_slots)
 
 
 Episodes = Sequence[AugmentedEpisode]
@@ -95,6 +117,22 @@ def sources_of(store: EpisodeStore) -> list[EpisodeFile]:
     """The original demos that have images. Those of held-out cells are left out, as they would leak."""
     entries = (entry for entry in store.originals() if entry.camera and not store.is_held_out(entry.tags))
     return list(map(store.open_entry, entries))
+
+
+def cameras_of(demo: EpisodeFile) -> list[str]:
+    """The cameras that fill a demo's image slots, each once."""
+    return list(dict.fromkeys(demo.info.image_slots.values()))
+
+
+def refuse_wrist_slots(demo: EpisodeFile, swapped: str) -> None:
+    """For a swap that only works under a fixed camera, and would leave a wrist image contradicting it."""
+    for slot, camera in demo.info.image_slots.items():
+        if camera in demo.info.wrist_calibration:
+            raise InputError(
+                f"The image {slot} of {demo.path.stem} comes from the wrist camera {camera}, where the "
+                f"{swapped} cannot be swapped, so it would still show the old one. Record the missing cells "
+                "with `robot-stack bridge`, or keep only fixed cameras under `images` in study.yaml."
+            )
 
 
 def stable_random(*key: object) -> int:

@@ -20,7 +20,7 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Image, Mask
 from robot_stack.core.workers import Workers
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.vision.augment.prompts import Pixel
+from robot_stack.vision.augment.prompts import Pixel, click_flag
 from robot_stack.vision.encoders import Encoder
 from robot_stack.vision.segmentation import tracking
 from robot_stack.vision.segmentation.tracking import MaskPrompt, ObjectNotFoundError, Segmenter
@@ -90,6 +90,7 @@ class MaskRequest:
     """Asks for the masks of the object at `pixels` of the first frame, or else of the one in `words`."""
 
     demo: EpisodeFile
+    camera: str
     pixels: tuple[Pixel, ...]
     words: str
     models: Models
@@ -105,7 +106,7 @@ class MaskRequest:
 
     @property
     def path(self) -> Path:
-        request = [_CACHE_VERSION, self.demo.info.id, self.demo.info.camera, self.options]
+        request = [_CACHE_VERSION, self.demo.info.id, self.camera, self.options]
         return self.folder / f"{digest(json.dumps(request).encode())}.npz"
 
     def cached(self) -> Masks | None:
@@ -116,7 +117,7 @@ class MaskRequest:
     def masks(self) -> Masks:
         if (found := self.cached()) is not None:
             return found
-        camera = self.demo.info.camera
+        camera = self.camera
         first = self.demo.image(camera)
         keyframes = tracking.keyframes_of(self.demo.frame_count(camera), self.models.keyframes)
         with self.models.segmenter() as segment:
@@ -153,7 +154,7 @@ def _compute(request: MaskRequest) -> str | None:
     try:
         request.masks()
     except ObjectNotFoundError as error:
-        return f"{error}; give it a --click"
+        return f"{error}; give it a {click_flag(request.demo, request.camera)}"
     return None
 
 

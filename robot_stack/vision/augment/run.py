@@ -98,6 +98,9 @@ def _wanted(store: EpisodeStore, method: Method, scope: Scope) -> tuple[list[Aug
             f"{store.paths.root} has no {'such ' * bool(scope.only)}recorded demo with images outside the "
             "held-out cells; `robot-stack episodes list` shows what it has."
         )
+    for source in sources:
+        for camera in source.info.image_slots.values():
+            source.frame_count(camera)  # It raises if the study names a camera that was not recorded.
     possible = [
         replace(each, held_out=store.is_held_out(each.cell))
         for source in sources

@@ -27,7 +27,12 @@ class SwapClip:
     """
 
     def __init__(
-        self, images: Callable[[Iterable[int]], Iterator[Image]], track: Masks, grippers: Sequence[Masks] = ()
+        self,
+        images: Callable[[Iterable[int]], Iterator[Image]],
+        track: Masks,
+        grippers: Sequence[Masks] = (),
+        *,
+        on_wrist: bool = False,
     ) -> None:
         self._images, self._track, self._grippers = images, track, grippers
         rows = np.linspace(0, len(track) - 1, _SAMPLES).round().astype(int).tolist()
@@ -35,7 +40,7 @@ class SwapClip:
         self.first, self._size = samples[0], masks.size_of(track[0])
         self._rim = max(2, round(_RIM * self._size))
         still = backdrop(samples, [masks.grown(track[row], 2 * self._rim) for row in rows])
-        self._backdrop = still if is_still(samples, still) else None
+        self._backdrop = still if not on_wrist and is_still(samples, still) else None
 
     def free_place(self, likely: Sequence[Floats], seed: int) -> Floats:
         """The first of `likely`, or else of some random pixels, that is clear and looks like the table."""
