@@ -121,6 +121,8 @@ def _print_audit(found: "Audit") -> None:
 
     for note in found.source.notes:
         output.say(output.plain(note))
+    for caution in found.source.cautions:
+        print(output.paragraph(f"Caution: {caution}"), end="\n\n")
     if not found.associations:
         print("There is no nuisance factor, so there is nothing to measure.")
         return

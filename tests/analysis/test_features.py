@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import FIXTURE, collect_in_process, edit
+from helpers import FIXTURE, add_still_demo, collect_in_process, edit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -23,7 +23,7 @@ from robot_stack.analysis.audit.features.fragments import (
 )
 from robot_stack.analysis.audit.features.labels import DemoLabels, Overlap, task_overlap, tasks_of
 from robot_stack.analysis.audit.features.spread import measure_dispersion
-from robot_stack.analysis.audit.features.study import first_frame, frame_vectors
+from robot_stack.analysis.audit.features.study import FirstFrame, frame_vectors
 from robot_stack.analysis.report.features import feature_section
 from robot_stack.cli.feature_output import print_features
 from robot_stack.core.errors import InputError
@@ -274,6 +274,18 @@ def test_groups_follow_the_kept_demos(audited, models, no_map):
         audit_with(models, study, ["one"])
 
 
+def test_a_difference_in_the_wrist_image_alone_is_found_and_phrasings_are_one_task(tmp_path, models):
+    study = Study.create(tmp_path / "custom", "custom")
+    for cell, colour in zip(study.spec.base_cells, [(200, 0, 0), (0, 0, 200)], strict=True):
+        for instruction in study.spec.task_for(cell).instructions * 3:
+            add_still_demo(study, cell, instruction, {"scene": 90, "wrist": colour})
+    audit = audit_with(models, study)
+    assert (audit.alarm, audit.splits[0].alignment.nmi) == (True, pytest.approx(1))
+    assert audit.sub_datasets == {"open the top drawer": 6, "fold the towel": 6}
+    assert any("its images main, wrist together" in each for each in audit.notes)
+    assert not audit_with(models, edit(study, images={"main": "scene"})).alarm
+
+
 def test_a_study_without_images_or_without_demos(study, models):
     with pytest.raises(InputError, match="has no demos"):
         audit_with(models, study)
@@ -336,8 +348,9 @@ def test_each_encoder_has_half_of_a_vector_and_its_own_preprocessing(audited, mo
     path = changed / "preprocessor_config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"image_mean": [0, 1, 0]}))
     encoders = [Encoder.find(str(folder), "--x") for folder in (models[0], changed)]
-    usual, other = np.split(frame_vectors([entry], encoders, Vectoriser(tmp_path, ignore))[0], 2)
-    assert usual == pytest.approx(encoders[0].for_images()([first_frame(entry)])[0] / 2**0.5, abs=1e-6)
+    frame = FirstFrame(entry, entry.camera)
+    usual, other = np.split(frame_vectors([frame], encoders, Vectoriser(tmp_path, ignore))[0], 2)
+    assert usual == pytest.approx(encoders[0].for_images()([frame.image()])[0] / 2**0.5, abs=1e-6)
     assert other @ other == pytest.approx(0.5)
     assert other != pytest.approx(usual, abs=0.01)
 

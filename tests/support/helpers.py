@@ -7,13 +7,17 @@ import h5py
 import numpy as np
 import yaml
 
+from robot_stack.core.images import encode_jpeg
+from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import LabelledCell, Manifest
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
+from robot_stack.datasets.writer import EpisodeWriter
+from robot_stack.design.image_slots import slots_for_all
 from robot_stack.design.scene import Placement, Scene
 from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.kinematics import HOME
-from robot_stack.robot.messages import EpisodeRequest
+from robot_stack.robot.messages import EpisodeRequest, Frame, JointSample
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 
@@ -58,6 +62,23 @@ def evaluate_in_process(study, rig=SIM_RIG, **policies):
     _run_in_process(
         EvaluationSession.resume(SessionContext(study, rig, "simulated"), policies), rig, study.spec.rate_hz
     )
+
+
+def add_still_demo(study, cell, instruction, colours):
+    """Adds a demo of one instant, with a noisy image of the given colour from each camera."""
+    number = len(study.store.kept())
+    random, info = np.random.default_rng(number), EpisodeFile.open(min((FIXTURE / "episodes").iterdir())).info
+    changes = {"id": f"{number:08d}", "tags": dict(cell), "index": number, "instruction": instruction}
+    changes |= {"scene": None, "measurements": None}
+    with EpisodeWriter(study.paths.drafts / "draft.h5") as writer:
+        writer.add_state(JointSample(0, HOME), 0)
+        writer.add_command(JointSample(0, HOME), 0)
+        for camera, colour in colours.items():
+            image = (random.integers(40, size=(24, 32, 3)) + colour).astype(np.uint8)
+            writer.add_frame(camera, Frame(stamp_ns=0, number=0, jpeg=encode_jpeg(image)), 0)
+        study.store.add_recording(
+            writer, info.model_copy(update=changes).with_image_slots(slots_for_all(colours))
+        )
 
 
 def manifest_for(study=None, **changes):

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from robot_stack.analysis.audit import unplanned_factors
+from robot_stack.analysis.audit.observations import observation_cautions, unused_cameras
 from robot_stack.analysis.audit.unplanned_factors import UnplannedFactor
 from robot_stack.core.errors import InputError, check_choice
 from robot_stack.datasets import log
@@ -50,6 +51,8 @@ class Source:
     camera_factor: str | None = None
     notes: list[str] = field(default_factory=list)
     augmentation: Sequence[AugmentationEffect] = ()
+    cautions: Sequence[str] = ()
+    """The ways in which a policy's images or instructions give a factor away."""
 
 
 def is_table(path: Path) -> bool:
@@ -73,6 +76,8 @@ def of_study(
     entries = study.store.outside_held_out()
     held_out = len(study.store.kept()) - len(entries)
     notes = [f"Left out the {held_out} demos in held-out cells."] if held_out else []
+    notes += unused_cameras(study.store, entries)
+    cautions = observation_cautions(study.store, entries)
     if not entries:
         wanted = study.plan().wanted
         if not wanted:
@@ -80,7 +85,7 @@ def of_study(
         cells = [cell for cell, count in wanted.items() for _ in range(count)] if by else []
         groups = Column.of(_tag_groups(study.log, cells, by)) if by else None
         planned = TagColumns.counted(wanted, tasks, nuisances)
-        return Source(planned, "planned", (), groups, design.camera_factor, notes)
+        return Source(planned, "planned", (), groups, design.camera_factor, notes, cautions=cautions)
     demos = TagColumns.of([entry.tags for entry in entries], tasks, nuisances)
     found = unplanned_factors.of_entries(
         [entry.recorded for entry in entries], max(len(demos.columns[name].values) for name in tasks)
@@ -91,7 +96,7 @@ def of_study(
     if made := sum(entry.derivation is not None for entry in entries):
         notes.append(f"{made} of the {len(entries)} demos are augmented, and p counts each as new evidence.")
         notes += map(str, changes)
-    return Source(demos, "recorded", unplanned, groups, design.camera_factor, notes, changes)
+    return Source(demos, "recorded", unplanned, groups, design.camera_factor, notes, changes, cautions)
 
 
 def nmi_by_augmenting(study: Study) -> list[AugmentationEffect]:

@@ -66,6 +66,7 @@ class Audit:
             ],
             **(self.subsets or Subsets([], [])).as_json(),
             "augmentation": [vars(each) for each in self.source.augmentation],
+            "cautions": list(self.source.cautions),
             "notes": self.source.notes,
         }
 

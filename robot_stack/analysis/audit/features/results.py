@@ -37,6 +37,8 @@ class FeatureAudit:
     held_out: int = 0
     image_encoders: list[Encoder] = field(default_factory=list)
     text_encoder: Encoder | None = None
+    image_slots: list[str] = field(default_factory=list)
+    has_phrasings: bool = False
     thumbnails: dict[str, Image] = field(default_factory=dict)
 
     @property
@@ -75,6 +77,15 @@ class FeatureAudit:
     def notes(self) -> list[str]:
         """What the figures cover, and which of them come from a sample."""
         notes = [_GROUPINGS[self.grouping]] if self.grouping in _GROUPINGS else []
+        if self.has_phrasings:
+            notes.append(
+                "A task's phrasings count as one instruction, except in the instructions' diversity."
+            )
+        if len(self.image_slots) > 1:
+            notes.append(
+                f"A demo's first frame is its images {', '.join(self.image_slots)} together. The thumbnails "
+                f"show {self.image_slots[0]}."
+            )
         if self.held_out:
             notes.append(f"Demos in held-out cells are left out: {self.held_out}.")
         if self.frames and (without_images := self.demos - self.frames.demos):
@@ -132,8 +143,7 @@ class FeatureAudit:
 
 
 _GROUPINGS = {
-    "instruction": "Each instruction is a sub-dataset, so the instructions' diversity is 1 and no task can "
-    "overlap; name other sub-datasets with --by.",
+    "instruction": "Each instruction is a sub-dataset, so no task can overlap; name others with --by.",
     "none": "The demos have one instruction, or mostly one each, so they count as one sub-dataset, which has "
     "no disparity; name sub-datasets with --by.",
 }

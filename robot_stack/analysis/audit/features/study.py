@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import PIL.Image
@@ -18,10 +18,24 @@ from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.episode import EpisodeFile, checked_rows, reading
 from robot_stack.datasets.episode_store import EpisodeStore
+from robot_stack.design.spec import Design, StudySpec
 from robot_stack.vision.encoders import IMAGE_ENCODERS, TEXT_ENCODER, Encoder, Vectors
 from robot_stack.vision.vectors import Vectoriser, digest
 
 _THUMBNAIL_PX = 160
+
+
+@dataclass(frozen=True)
+class FirstFrame:
+    entry: CatalogueEntry
+    camera: str
+
+    def jpeg(self) -> bytes:
+        with reading(self.entry.path) as file:
+            return next(checked_rows(file[f"cameras/{self.camera}"], "jpeg", [0]))
+
+    def image(self) -> Image:
+        return EpisodeFile.open(self.entry.path).image(self.camera)
 
 
 def audit_features(
@@ -42,18 +56,21 @@ def audit_features(
     if not rows:
         raise InputError(f"{store.paths.root} has no demos to compute features from; collect or import some.")
     entries = [kept[row] for row in rows]
-    tasks = tasks_of(entry.instruction for entry in entries)
+    tasks = tasks_of(_first_phrasing(store.design, entry) for entry in entries)
+    wordings = tasks_of(entry.instruction for entry in entries)
     grouping, labels = choose_groups(tasks, None if groups is None else [groups[row] for row in rows])
     with_frames = np.flatnonzero([bool(entry.camera) for entry in entries])
     with_images = [entries[row] for row in with_frames]
+    slots = _first_frames(store, with_images)
 
     listener(Progress(0, 0, "finding the encoders, which are downloaded on first use"))
     names = dict.fromkeys(image_encoders or IMAGE_ENCODERS) if with_images else {}
     image_models = [Encoder.find(name, "--image-encoder") for name in names]
     text_model = Encoder.find(text_encoder or TEXT_ENCODER, "--text-encoder")
     vectoriser = Vectoriser(store.paths.features, listener, workers)
-    texts = vectoriser.texts(tasks.values, text_model)[tasks.codes]
-    frames = frame_vectors(with_images, image_models, vectoriser) if with_images else None
+    texts = vectoriser.texts(wordings.values, text_model)[wordings.codes]
+    by_slot = [frame_vectors(each, image_models, vectoriser) for each in slots.values()]
+    frames = concatenate_features(by_slot) if by_slot else None
 
     listener(Progress(0, 0, "comparing the features"))
     demos = DemoLabels([entry.name for entry in entries], tasks, labels)
@@ -64,37 +81,57 @@ def audit_features(
         held_out=len(kept) - len(entries),
         image_encoders=image_models,
         text_encoder=text_model,
-        thumbnails={entry.name: _thumbnail(entry) for entry in with_images if entry.name in shown},
+        image_slots=list(slots),
+        has_phrasings=len(wordings.values) > len(tasks.values),
+        thumbnails={
+            each.entry.name: _thumbnail(each)
+            for each in next(iter(slots.values()), [])
+            if each.entry.name in shown
+        },
     )
 
 
-def _thumbnail(entry: CatalogueEntry) -> Image:
-    image = PIL.Image.fromarray(first_frame(entry))
+def _first_phrasing(design: Design, entry: CatalogueEntry) -> str:
+    """A task's phrasings all count as its first, as a shortcut is to the task and not to its wording."""
+    task = design.find_task(entry.tags) if isinstance(design, StudySpec) else None
+    phrasings = task.filled_in(entry.tags).instructions if task else ()
+    return phrasings[0] if entry.instruction in phrasings else entry.instruction
+
+
+def _first_frames(store: EpisodeStore, entries: Sequence[CatalogueEntry]) -> dict[str, list[FirstFrame]]:
+    """Each demo's first frame, for each image slot that all the demos have."""
+    cameras = [store.recorded_slots(entry) for entry in entries]
+    slots = [slot for first in cameras[:1] for slot in first if all(slot in each for each in cameras)]
+    if entries and not slots:
+        raise InputError(
+            f"The demos of {store.paths.root} have no image in common; under `images` in study.yaml, name a "
+            "camera that all of them have."
+        )
+    pairs = list(zip(entries, cameras, strict=True))
+    return {slot: [FirstFrame(entry, each[slot]) for entry, each in pairs] for slot in slots}
+
+
+def _thumbnail(frame: FirstFrame) -> Image:
+    image = PIL.Image.fromarray(frame.image())
     image.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
     return np.asarray(image)
 
 
-def first_frame(entry: CatalogueEntry) -> Image:
-    return EpisodeFile.open(entry.path).image(entry.camera)
-
-
 def concatenate_features(parts: Sequence[Vectors]) -> Vectors:
-    """Joins the unit vectors of several encoders into one, with the same weight for each encoder."""
+    """Joins the unit vectors of several encoders or image slots into one, with the same weight for each."""
     joined = np.hstack(parts)
     joined /= math.sqrt(len(parts))
     return joined
 
 
 def frame_vectors(
-    entries: Sequence[CatalogueEntry], encoders: Sequence[Encoder], vectoriser: Vectoriser
+    frames: Sequence[FirstFrame], encoders: Sequence[Encoder], vectoriser: Vectoriser
 ) -> Vectors:
     keys = []
-    for entry in entries:
-        vectoriser.listener(Progress(0, 0, f"reading {entry.name}"))
-        with reading(entry.path) as file:
-            (jpeg,) = checked_rows(file[f"cameras/{entry.camera}"], "jpeg", [0])
-        keys.append(digest(jpeg))
-    by_key = dict(zip(keys, entries, strict=True))
+    for frame in frames:
+        vectoriser.listener(Progress(0, 0, f"reading {frame.entry.name}"))
+        keys.append(digest(frame.jpeg()))
+    by_key = dict(zip(keys, frames, strict=True))
     return concatenate_features(
-        [vectoriser.vectors(keys, lambda key: first_frame(by_key[key]), each, "frames") for each in encoders]
+        [vectoriser.vectors(keys, lambda key: by_key[key].image(), each, "frames") for each in encoders]
     )

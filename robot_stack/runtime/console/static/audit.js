@@ -6,11 +6,12 @@ import { button, chips, count, fill, h, toast, warning, humanize } from "./dom.j
 
 const SEVERITIES = { shortcut: "✕ Shortcut", leaning: "⚠ Leaning", unsure: "? Unsure" };
 
-function findings({ findings: found, scope, notes, pairs }) {
+function findings({ findings: found, cautions, scope, notes, pairs }) {
   const row = (pair) => h("tr", h("th", `${humanize(pair.task)} with ${humanize(pair.nuisance)}`), h("td", pair.nmi.toFixed(2)), h("td", pair.components), h("td", pair.weakest_link ?? "–"));
   return [
     found.map(({ severity, text }) => h(`.finding.${severity}`, h("strong", SEVERITIES[severity]), h("p", text))),
     !found.length && h(".finding", h("strong", "✓ Nothing found"), h("p", "None of the checked nuisance factors predicts the task.")),
+    cautions.map(warning),
     h("table.figures", h("tr.note", h("th", "Pair"), h("td", "NMI"), h("td", "Components"), h("td", "Weakest link")), pairs.map(row)),
     [scope, ...notes].map((text) => h("p.note", text)),
   ];
