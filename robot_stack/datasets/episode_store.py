@@ -75,13 +75,7 @@ class EpisodeStore:
         info = episode.info
         if not (self.design.images and info.camera) or info.trial:
             return episode
-        slots = self.design.cameras_for(info.tags)
-        if (
-            info.origin and slots != info.image_slots
-        ):  # Another lab's cameras have other names than the rig's.
-            recorded, own = episode.cameras(), info.image_slots
-            slots = {slot: name if name in recorded else own.get(slot, name) for slot, name in slots.items()}
-        return replace(episode, info=info.with_image_slots(slots))
+        return replace(episode, info=info.with_image_slots(self.image_slots(entry)))
 
     def first_image_slots(self) -> dict[str, str]:
         """Those of the first demo that has images. Later demos follow them, if the study names no cameras."""
@@ -89,12 +83,17 @@ class EpisodeStore:
         return next((entry.open().info.image_slots for entry in filmed), {})
 
     def image_slots(self, entry: CatalogueEntry) -> dict[str, str]:
-        """The camera of each of a demo's image slots, as `open_entry` gives it, without opening the file."""
+        """The camera of each of a demo's image slots, by the study's current `images` if it has any."""
         if not entry.camera:
             return {}
-        if self.design.images:
-            return self.design.cameras_for(entry.tags)
-        return entry.recorded.images or {MAIN_IMAGE: entry.camera}
+        own = entry.recorded.images or {MAIN_IMAGE: entry.camera}
+        if not self.design.images:
+            return own
+        slots, recorded = self.design.cameras_for(entry.tags), entry.recorded.cameras or own.values()
+        if not entry.recorded.is_imported:
+            return slots
+        # Another lab's cameras have other names than the rig's.
+        return {slot: name if name in recorded else own.get(slot, name) for slot, name in slots.items()}
 
     def recorded_slots(self, entry: CatalogueEntry) -> dict[str, str]:
         """The demo's `image_slots`, without those whose camera it is known to lack."""

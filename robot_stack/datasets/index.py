@@ -42,6 +42,8 @@ class EpisodeSummary:
     set_aside: str | None
     fingerprint: str
     source: str | None
+    is_imported: bool
+    """Whether it was imported, or augmented from an episode that was."""
     start: tuple[float, ...]
     objects: tuple[str, ...]
     derivation: Derivation | None = None
@@ -69,6 +71,7 @@ class EpisodeSummary:
             set_aside=info.set_aside,
             fingerprint=info.origin.fingerprint if info.origin else view_fingerprint(info.id, info.camera),
             source=info.origin.source if info.origin else None,
+            is_imported=info.origin is not None or info.clock == "nominal",
             start=info.measurements.start if info.measurements else (),
             objects=tuple(sorted(info.scene.objects if info.scene else shown)),
             derivation=info.derivation,

@@ -53,6 +53,7 @@ def test_another_tripod_position_looks_like_another_camera_that_stands_there(cli
     places = study.store.demos()[0].info.calibration
     source, made = add_view(study, calibration=lambda positions: {"left": places[positions["left"]]})
     assert (made.info.calibration, made.info.label) == ({"left": places["right"]}, "synthetic")
+    assert made.info.camera_positions == {"left": "right"}
     assert (list(made.jpegs("left")), is_copied(source, made, "hand")) == (
         list(expected.jpegs("right")),
         True,

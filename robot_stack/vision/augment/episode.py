@@ -43,6 +43,7 @@ class AugmentedEpisode:
     objects: tuple[str, ...] = ()
     synthesised: Mapping[str, Calibration | None] = field(default_factory=dict)
     """The cameras whose views are synthesised. Their calibrations replace those in the source episode."""
+    camera_positions: Mapping[str, str] = field(default_factory=dict)
     held_out: bool = False
 
     @cached_property
@@ -92,6 +93,7 @@ class AugmentedEpisode:
             "scene": self.scene,
             "calibration": shown({**info.calibration, **self.synthesised}),
             "wrist_calibration": shown(info.wrist_calibration),
+            "camera_positions": shown({**info.camera_positions, **self.camera_positions}),
             "devices": shown(info.devices),
             "views": shown({**info.views, **dict.fromkeys(self.synthesised)}),
             "measurements": measurements,

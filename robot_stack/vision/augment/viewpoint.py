@@ -82,7 +82,15 @@ class Viewpoints:
             cell = self._design.cell(info.tags).replacing(self._factor, view)
             changes = self._changes(source, cell)
             slots = info.image_slots | {each.slot: each.target for each in changes}
-            new_view = AugmentedEpisode(source, SECOND_VIEW, cell, slots, info.instruction, info.scene)
+            new_view = AugmentedEpisode(
+                source,
+                SECOND_VIEW,
+                cell,
+                slots,
+                info.instruction,
+                info.scene,
+                camera_positions=self._design.positions_for(cell),
+            )
             is_recorded = all(each.target in recorded and each.target != each.source for each in changes)
             if not changes or (is_recorded and self._method == "auto" and not self._model):
                 planned.append(new_view)
