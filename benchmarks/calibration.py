@@ -13,11 +13,12 @@ from robot_stack.core.images import decode_jpeg, encode_jpeg
 from robot_stack.drivers.mujoco.board import showing_poses, waving_poses
 from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.rig_file import SIM_RIG
-from robot_stack.robot.calibration import Calibration, look_at
+from robot_stack.robot.calibration import AnyCalibration, Calibration, WristCalibration, look_at
 from robot_stack.robot.config.camera_info import read_camera_info
+from robot_stack.robot.config.viewpoint import Viewpoint
 from robot_stack.robot.messages import Snapshot
 from robot_stack.vision.calibration.boards import DEFAULT_BOARD, BoardDetector, parse_board
-from robot_stack.vision.calibration.hand_eye import fit_hand_eye
+from robot_stack.vision.calibration.hand_eye import HandEyeFit, fit_hand_eye
 from robot_stack.vision.calibration.latency import fit_latency
 from robot_stack.vision.calibration.views import fit_source
 
@@ -40,29 +41,34 @@ def photos(folder: Path) -> None:
     )
 
 
-def sight(camera: Calibration, poses) -> list:
+def sight(camera: AnyCalibration, poses) -> list:
     detector = BoardDetector(DEFAULT_BOARD)
-    snapshots = (Snapshot(joints=pose, objects={}, scene=None, board=DEFAULT_BOARD) for pose in poses)
+    board = {"board": DEFAULT_BOARD, "board_on_table": isinstance(camera, WristCalibration)}
+    snapshots = (Snapshot(joints=pose, objects={}, scene=None, **board) for pose in poses)
     with closing(Renderer(camera)) as renderer:
         return [detector.find(decode_jpeg(encode_jpeg(renderer.draw(each)))) for each in snapshots]
 
 
-def views_of(camera: Calibration) -> list:
+def views_of(camera: AnyCalibration) -> list:
     poses = showing_poses(DEFAULT_BOARD, camera)
     return [(pose, seen) for pose, seen in zip(poses, sight(camera, poses), strict=True) if seen]
 
 
-def miss(found: Calibration, truth: Calibration) -> tuple[float, float]:
+def miss(found: AnyCalibration, truth: AnyCalibration) -> tuple[float, float]:
     """In millimetres and degrees."""
-    step = np.linalg.inv(truth.camera_to_base) @ found.camera_to_base
+    step = np.linalg.inv(truth.frame) @ found.frame
     return np.linalg.norm(step[:3, 3]) * 1000, np.degrees(Rotation.from_matrix(step[:3, :3]).magnitude())
+
+
+def fit_for(camera: AnyCalibration, views: list) -> HandEyeFit:
+    return fit_hand_eye(camera, views, on_wrist=isinstance(camera, WristCalibration))
 
 
 def summarise(title: str, truth_and_views: list) -> None:
     misses = []
     for camera, views in truth_and_views:
         try:
-            misses.append(miss(fit_hand_eye(camera, views).calibration, camera))
+            misses.append(miss(fit_for(camera, views).calibration, camera))
         except RobotStackError as error:
             print(f"  Refused: {error}")
     (mm, deg), (worst_mm, worst_deg) = np.median(misses, axis=0), np.max(misses, axis=0)
@@ -72,7 +78,9 @@ def summarise(title: str, truth_and_views: list) -> None:
     )
 
 
-def latency_miss_ms(camera: Calibration, fitted: Calibration, latency_s: float, seconds: float) -> float:
+def latency_miss_ms(
+    camera: AnyCalibration, fitted: AnyCalibration, latency_s: float, seconds: float
+) -> float:
     """The arm swings for this long, with the arm at 100 Hz and the camera at 15."""
     start, end = waving_poses(DEFAULT_BOARD, camera)
     arm_s, frames_s = np.arange(0, seconds, 0.01), np.arange(0.003, seconds, 1 / 15)
@@ -92,6 +100,29 @@ def placement(rng: np.random.Generator) -> Calibration:
     return look_at(aim + rng.uniform(0.55, 0.75) * away, aim, rng.uniform(36, 50), 640, 480)
 
 
+def wrist_mount(rng: np.random.Generator) -> WristCalibration:
+    """Within 2 cm of the simulator's usual mount, and aimed near the fingertips or beyond them."""
+    position_m = np.array([-0.07, 0.0, 0.03]) + rng.uniform(-0.02, 0.02, 3)
+    aim_m = (*rng.uniform(-0.02, 0.02, 2), rng.uniform(0.15, 0.3))
+    mount = Viewpoint(position_m=position_m.tolist(), aim_m=aim_m, fov_deg=rng.uniform(58, 80))
+    return mount.on_wrist(640, 480)
+
+
+def measure(name: str, camera: AnyCalibration, latency_s: float, swing_s: float) -> list:
+    """Prints the errors of both fits for one camera, and gives its views."""
+    views = views_of(camera)
+    fit = fit_for(camera, views)
+    mm, deg = miss(fit.calibration, camera)
+    print(f"Hand-eye, {name}: {mm:.2f} mm, {deg:.3f} deg; {fit.views} views, {fit.residual_px:.2f} px")
+    miss_ms = latency_miss_ms(camera, fit.calibration, latency_s, swing_s)
+    print(f"Latency, {name}: {miss_ms:+.2f} ms from the true {latency_s * 1000:.0f} ms")
+    return views
+
+
+def with_joint_noise(views: list, rng: np.random.Generator) -> list:
+    return [(pose + rng.normal(0, np.radians(JOINT_NOISE_DEG), 7), seen) for pose, seen in views]
+
+
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument(
@@ -107,20 +138,18 @@ def main() -> None:
     noisy = []
     for (name, spec), latency_s in zip(SIM_RIG.cameras.items(), latencies_s, strict=False):
         camera = spec.model_copy(update={"width": 640, "height": 480}).calibration
-        views = views_of(camera)
-        fit = fit_hand_eye(camera, views)
-        mm, deg = miss(fit.calibration, camera)
-        print(f"Hand-eye, {name}: {mm:.2f} mm, {deg:.3f} deg; {fit.views} views, {fit.residual_px:.2f} px")
-        miss_ms = latency_miss_ms(camera, fit.calibration, latency_s, swing_s)
-        print(f"Latency, {name}: {miss_ms:+.2f} ms from the true {latency_s * 1000:.0f} ms")
-        noise_rad = np.radians(JOINT_NOISE_DEG)
-        noisy += [
-            (camera, [(pose + rng.normal(0, noise_rad, 7), seen) for pose, seen in views])
-            for _ in range(trials)
-        ]
+        views = measure(name, camera, latency_s, swing_s)
+        noisy += [(camera, with_joint_noise(views, rng)) for _ in range(trials)]
     summarise(f"Hand-eye, joints out by {JOINT_NOISE_DEG} deg", noisy)
     cameras = [placement(rng) for _ in range(placements)]
     summarise("Hand-eye, random placements", [(camera, views_of(camera)) for camera in cameras])
+
+    wrist = Viewpoint().on_wrist(640, 480)
+    views = measure("wrist", wrist, latencies_s[0], swing_s)
+    noisy = [(wrist, with_joint_noise(views, rng)) for _ in range(2 * trials)]
+    summarise(f"Eye-in-hand, joints out by {JOINT_NOISE_DEG} deg", noisy)
+    mounts = [wrist_mount(rng) for _ in range(placements)]
+    summarise("Eye-in-hand, random mounts", [(camera, views_of(camera)) for camera in mounts])
 
 
 if __name__ == "__main__":

@@ -114,7 +114,8 @@ def hand_eye(
     marker_mm: MarkerMm = MARKER_MM,
     as_json: Json = False,
 ) -> None:
-    """Find a fixed camera's pose, with the board in the gripper."""
+    """Find a camera's pose, with the board in the gripper, or on the table for a wrist camera."""
+    from robot_stack.robot.calibration import WristCalibration
     from robot_stack.robot.config.measured import HandEye
     from robot_stack.vision.calibration.boards import parse_board
 
@@ -122,8 +123,9 @@ def hand_eye(
         HandEye, camera, position, rig, parse_board(size, dictionary, square_mm, marker_mm)
     )
     x, y, z = (row[3] for row in found.calibration.frame[:3])
+    origin = "the flange" if isinstance(found.calibration, WristCalibration) else "the arm's base"
     summary = (
-        f"{camera} stands at x {x:.4f}, y {y:.4f}, z {z:.4f} m from the arm's base.\nOver {found.views} "
+        f"{camera} stands at x {x:.4f}, y {y:.4f}, z {z:.4f} m from {origin}.\nOver {found.views} "
         f"poses, the residual is {found.residual_px:.2f} px, or {found.residual_m * 1000:.1f} mm."
     )
     _show(found, path, summary, as_json=as_json)

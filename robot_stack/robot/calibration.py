@@ -86,6 +86,15 @@ class WristCalibration(Intrinsics):
 AnyCalibration = Calibration | WristCalibration
 
 
+def holder_frames(flanges: Floats, *, on_wrist: bool) -> Floats:
+    """The frames of what holds a calibration board, in the frame of what holds the camera.
+
+    A fixed camera stands in the base frame and sees the board on the flange. For a camera on the wrist the
+    two swap, as the board lies on the table. One fit therefore serves eye-to-hand and eye-in-hand.
+    """
+    return np.asarray(np.linalg.inv(flanges)) if on_wrist else flanges
+
+
 def pinhole(fov_deg: float, width: int, height: int) -> Intrinsics:
     """A camera with no distortion and the given vertical field of view."""
     focal = height / 2 / math.tan(math.radians(fov_deg) / 2)

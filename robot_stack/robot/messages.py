@@ -58,7 +58,7 @@ class Equipment(Record):
 
 
 class BoardRequest(Record):
-    """Asks for a calibration board to be held in the gripper, and shown or waved to a camera."""
+    """Asks for a calibration board to be shown or waved to a camera."""
 
     board: Board
     camera: str
@@ -103,7 +103,9 @@ class Snapshot(Record):
     objects: dict[str, Pose]
     scene: Scene | None
     board: Board | None = None
-    """The calibration board in the gripper, if there is one."""
+    """The calibration board, if there is one."""
+    board_on_table: bool = False
+    """For a camera on the wrist. Otherwise the board is in the gripper."""
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def replay(episode: Path, rig: Rig, speed: float, listener: Listener = ignore) -
 
 
 def calibrate(rig: Rig, job: BoardRequest, listener: Listener = ignore) -> None:
-    """Runs a calibration with the board in the gripper, and saves the result in the rig's folder."""
+    """Runs a calibration with the board and the arm, and saves the result in the rig's folder."""
     _launch_without_study(plan_calibration(rig, job), listener)
 
 

@@ -15,6 +15,7 @@ from robot_stack.drivers.mujoco.board import board_to_flange, showing_poses, wav
 from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.config.camera_info import read_camera_info
+from robot_stack.robot.config.viewpoint import Viewpoint
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames, tool_pose
 from robot_stack.robot.messages import Snapshot
 from robot_stack.robot.projection import to_pixels
@@ -307,6 +308,21 @@ def test_the_scripted_motions_are_safe(shown, name):
         assert min(tool_pose(joints)[2, 3], *(link_frames(joints)[-1] @ card)[2]) > 0.05
 
 
+def test_a_wrist_camera_is_calibrated_from_a_board_on_the_table():
+    truth, detector = Viewpoint().on_wrist(640, 480), BoardDetector(DEFAULT_BOARD)
+    poses, board = showing_poses(DEFAULT_BOARD, truth), {"board": DEFAULT_BOARD, "board_on_table": True}
+    with closing(Renderer(truth)) as renderer:
+        images = [renderer.draw(Snapshot(joints=pose, objects={}, scene=None, **board)) for pose in poses]
+    views = [
+        (pose, seen) for pose, image in zip(poses, images, strict=True) if (seen := detector.find(image))
+    ]
+    fit = fit_hand_eye(truth.optics, views, on_wrist=True)
+    assert np.less(miss(fit.calibration.at(HOME), truth.at(HOME)), (0.001, 0.1)).all()
+    assert fit.cautions == ()
+    with pytest.raises(RobotStackError, match="`mount`"):
+        fit_hand_eye(truth.optics, views)
+
+
 def test_a_camera_that_looks_away_cannot_be_shown_the_board():
     with pytest.raises(InputError, match="cannot show"):
         showing_poses(
@@ -334,7 +350,7 @@ def test_hand_eye_bears_a_real_arms_errors_and_an_outlier_pose(poses, rng):
 def test_poor_poses_are_refused(poses, rng):
     for taken, reason, advice in (
         (poses[:5], "seen in 5 pose", "show 7 more poses"),
-        (poses[0] + rng.normal(0, 0.01, (12, 7)), "too little", "turn the board further"),
+        (poses[0] + rng.normal(0, 0.01, (12, 7)), "too little", "turn the gripper further"),
         (poses[0] + np.outer(np.linspace(-0.4, 0.4, 12), np.eye(7)[5]), "one axis", "another axis"),
     ):
         assert advice in shortfall(taken)

@@ -1,4 +1,7 @@
-"""The calibration board in the simulator's gripper, and the poses in which the scripted operator shows it."""
+"""The simulator's calibration board, and the poses in which the scripted operator shows it to a camera.
+
+For a fixed camera the board is in the gripper. For a camera on the wrist it lies on the table.
+"""
 
 import itertools
 import math
@@ -12,7 +15,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.types import Floats, Joints
 from robot_stack.drivers.mujoco.mjcf import add, visual
 from robot_stack.robot.board import Board
-from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.calibration import AnyCalibration, WristCalibration, holder_frames
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, TOOL_OFFSET_M, UPPER_LIMITS, link_frames
 
 THICKNESS_M = 0.003
@@ -23,6 +26,8 @@ _TAB_M = 0.03
 """The bare strip of card that the fingers hold."""
 _CARD = (0.62, 0.5, 0.36)
 _TEXTURE_SIDE_PX = 1024
+_ON_TABLE_M = (0.36, 0.0, THICKNESS_M)
+"""The middle of a board that lies on the table."""
 
 _SAMPLES = 60_000
 _LIMIT_MARGIN_RAD = math.radians(4)
@@ -50,10 +55,17 @@ def board_to_flange(board: Board) -> Floats:
     return frame
 
 
-def add_board(model: Element, board: Board) -> dict[str, bytes]:
-    """Adds the board to the model's gripper, with no contacts. Returns the asset files that it needs."""
-    flange = model.find(".//site[@name='tool']/..")
-    assert flange is not None
+def board_to_base(board: Board) -> Floats:
+    """The frame of a board that lies on the table, face up, with its rows across the arm's reach."""
+    frame = np.diag([1.0, -1.0, -1.0, 1.0])
+    frame[:3, 3] = _ON_TABLE_M - frame[:3, :2] @ (board.columns, board.rows) * board.square_m / 2
+    return frame
+
+
+def add_board(model: Element, board: Board, *, on_table: bool) -> dict[str, bytes]:
+    """Adds the board to the gripper or the table, with no contacts. Returns the asset files that it needs."""
+    holder = model.find("worldbody" if on_table else ".//site[@name='tool']/..")
+    assert holder is not None
     square_px = _TEXTURE_SIDE_PX // max(board.columns, board.rows)
     markers = cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, board.dictionary))
     marker_px = round(square_px * board.marker_m / board.square_m)
@@ -69,9 +81,9 @@ def add_board(model: Element, board: Board) -> dict[str, bytes]:
     add(assets, "material", name="board", texture="board", emission=0.25, specular=0)
 
     # The body is at the middle of the print, with y up and z out of the paper.
-    frame = board_to_flange(board)
+    frame = board_to_base(board) if on_table else board_to_flange(board)
     middle = frame @ (board.columns * board.square_m / 2, board.rows * board.square_m / 2, 0, 1)
-    card = add(flange, "body", pos=middle[:3], xyaxes=(*frame[:3, 0], *-frame[:3, 1]))
+    card = add(holder, "body", pos=middle[:3], xyaxes=(*frame[:3, 0], *-frame[:3, 1]))
     half_y, half_x = np.array(pixels.shape) * board.square_m / square_px / 2
     depth = THICKNESS_M / 4
     visual(card, "box", (1, 1, 1), material="board", size=(half_x, half_y, depth), pos=(0, 0, -depth))
@@ -79,12 +91,12 @@ def add_board(model: Element, board: Board) -> dict[str, bytes]:
     return {"board.png": cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR))[1].tobytes()}
 
 
-def showing_poses(board: Board, camera: Calibration) -> list[Joints]:
+def showing_poses(board: Board, camera: AnyCalibration) -> list[Joints]:
     """Returns poses that show the whole board at many angles, with clear paths between them and from home."""
     return _short_tour(_PoseSampler(board, camera).diverse_poses())
 
 
-def waving_poses(board: Board, camera: Calibration) -> list[Joints]:
+def waving_poses(board: Board, camera: AnyCalibration) -> list[Joints]:
     """Returns two poses to swing between, with the board in view throughout.
 
     The paths to them from home, and from each of `showing_poses`, are clear of the table.
@@ -107,17 +119,18 @@ def waving_poses(board: Board, camera: Calibration) -> list[Joints]:
 class _PoseSampler:
     """The poses, out of a fixed random sample, in which one camera sees the board well."""
 
-    def __init__(self, board: Board, camera: Calibration) -> None:
+    def __init__(self, board: Board, camera: AnyCalibration) -> None:
         self._board, self._camera = board, camera
-        self._camera_to_base = np.array(camera.camera_to_base)
-        self._grip = board_to_flange(board)
+        self._on_wrist = isinstance(camera, WristCalibration)
+        self._grip = board_to_base(board) if self._on_wrist else board_to_flange(board)
         across = (-_BORDER_M, board.columns * board.square_m + _BORDER_M)
         down = (-_BORDER_M, board.rows * board.square_m + _BORDER_M)
-        self._outline = self._grip @ np.transpose([(x, y, 0, 1) for x in across for y in down])
-        tab = [(x, down[1] + _TAB_M, 0, 1) for x in across]
-        self._extremes = np.column_stack(
-            [self._outline, self._grip @ np.transpose(tab), (0, 0, TOOL_OFFSET_M, 1)]
+        self._outline = np.transpose([(x, y, 0, 1) for x in across for y in down])
+        tab = np.transpose([(x, down[1] + _TAB_M, 0, 1) for x in across])
+        carried = (
+            np.array(camera.frame)[:, 3] if self._on_wrist else self._grip @ np.hstack([self._outline, tab])
         )
+        self._extremes = np.column_stack([carried, (0, 0, TOOL_OFFSET_M, 1)])
 
         rng = np.random.default_rng(0)
         poses = self._sample(rng, LOWER_LIMITS, UPPER_LIMITS)
@@ -147,11 +160,11 @@ class _PoseSampler:
         raise _cannot_show()
 
     def outline(self, frames: Floats) -> Floats:
-        """(n, 4, 3): the paper's corners in the base frame."""
-        return np.asarray(frames[:, -1, :3] @ self._outline).swapaxes(1, 2)
+        """(n, 4, 3): the paper's corners in the camera's frame."""
+        return np.asarray(self._boards(frames)[:, :3] @ self._outline).swapaxes(1, 2)
 
     def pixels(self, points: Floats) -> Floats:
-        rays = (points - self._camera_to_base[:3, 3]) @ self._camera_to_base[:3, :3] @ self._camera.matrix.T
+        rays = points @ self._camera.matrix.T
         return np.asarray(rays[..., :2] / np.maximum(rays[..., 2:], 1e-6))
 
     def is_clear(self, pose: Joints, others: list[Joints]) -> bool:
@@ -162,17 +175,23 @@ class _PoseSampler:
     def sees(self, poses: Joints) -> NDArray[np.bool_]:
         frames = link_frames(poses)
         outline = self.outline(frames)
-        sight = outline.mean(axis=1) - self._camera_to_base[:3, 3]
+        sight = outline.mean(axis=1)
         distance_m = np.linalg.norm(sight, axis=1)
-        facing = (frames[:, -1, :3, :3] @ self._grip[:3, 2] * sight).sum(axis=1) / distance_m
+        facing = (self._boards(frames)[:, :3, 2] * sight).sum(axis=1) / distance_m
         cells = cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, self._board.dictionary)).markerSize + 2
         cell_px = self._board.marker_m / cells * self._camera.fx / distance_m * facing
         pixels = self.pixels(outline)
         good = (facing > math.cos(_MAX_SLANT_RAD)) & (cell_px > _MIN_CELL_PX)
         good &= ((pixels > 0) & (pixels < (self._camera.width, self._camera.height))).all(axis=(1, 2))
         good &= self._heights_m(frames) >= _CLEARANCE_M
-        good[good] = ~self._is_occluded(frames[good])
+        if not self._on_wrist:  # The fingers hide the board in a few poses, and enough others remain.
+            good[good] = ~self._is_occluded(frames[good])
         return np.asarray(good)
+
+    def _boards(self, frames: Floats) -> Floats:
+        """The board's frame in the camera's, for each pose."""
+        holders = holder_frames(frames[:, -1], on_wrist=self._on_wrist)
+        return np.asarray(np.linalg.inv(self._camera.frame) @ holders @ self._grip)
 
     def _sample(self, rng: np.random.Generator, low: Joints, high: Joints) -> Joints:
         low = np.maximum(low, LOWER_LIMITS + _LIMIT_MARGIN_RAD)[:6]
@@ -181,7 +200,7 @@ class _PoseSampler:
         return np.concatenate([batch[self.sees(batch)] for batch in np.array_split(poses, 30)])
 
     def _heights_m(self, frames: Floats) -> Floats:
-        """Returns, for each pose, the lowest height of the board, tool point, elbow, wrist and flange."""
+        """Returns, for each pose, the lowest height of what the gripper carries, and of the arm."""
         return np.asarray(np.hstack([frames[:, -1, 2] @ self._extremes, frames[:, 2:, 2, 3]]).min(axis=1))
 
     def _is_occluded(self, frames: Floats) -> NDArray[np.bool_]:
@@ -189,7 +208,10 @@ class _PoseSampler:
         joints = frames[..., 3][:, [0, 2, 3, 5]]
         spheres = np.linspace(joints[:, :-1], joints[:, 1:], 6, axis=1).reshape(len(frames), 18, 4)
         to_board = np.linalg.inv(frames[:, -1] @ self._grip)
-        spheres, camera = spheres @ to_board.swapaxes(1, 2), (to_board @ self._camera_to_base[:, 3])[:, None]
+        spheres, camera = (
+            spheres @ to_board.swapaxes(1, 2),
+            (to_board @ np.array(self._camera.frame)[:, 3])[:, None],
+        )
         share = camera[..., 2:3] / np.minimum(camera[..., 2:3] - spheres[..., 2:3], -1e-6)
         half = np.array([self._board.columns, self._board.rows]) * self._board.square_m / 2
         shadows = (camera + share * (spheres - camera))[..., :2]

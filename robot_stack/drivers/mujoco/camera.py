@@ -57,7 +57,9 @@ class Renderer:
 
     def _read(self, snapshot: Snapshot, depth: NDArray[np.float32] | None) -> Image:
         self._gl.make_current()
-        world, scene, context = self._prepare(ModelKey.of(snapshot.scene, snapshot.board))
+        world, scene, context = self._prepare(
+            ModelKey.of(snapshot.scene, snapshot.board, snapshot.board_on_table)
+        )
         world.restore(snapshot)
         self._place_camera(world.model, snapshot)
         mujoco.mj_kinematics(world.model, world.data)

@@ -27,12 +27,14 @@ class ModelKey:
     objects: tuple[str, ...] = ()
     background: str | None = None
     board: Board | None = None
+    board_on_table: bool = False
     has_plate: bool = False
     """Without a scene the table is bare."""
 
     @classmethod
-    def of(cls, scene: Scene | None, board: Board | None = None) -> "ModelKey":
-        return cls(tuple(scene.objects), scene.background, board, True) if scene else cls(board=board)
+    def of(cls, scene: Scene | None, board: Board | None = None, board_on_table: bool = False) -> "ModelKey":
+        objects, background = (tuple(scene.objects), scene.background) if scene else ((), None)
+        return cls(objects, background, board, board_on_table, has_plate=scene is not None)
 
 
 class SceneModel:
@@ -78,7 +80,7 @@ def _build_mjcf(key: ModelKey) -> tuple[str, dict[str, bytes]]:
         props.add_plate(world)
     for index, name in enumerate(key.objects):
         props.add_object(world, f"object{index}", name)
-    files = add_board(model, key.board) if key.board else {}
+    files = add_board(model, key.board, on_table=key.board_on_table) if key.board else {}
     return tostring(model, encoding="unicode"), files
 
 

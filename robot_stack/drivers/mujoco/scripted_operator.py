@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,8 +11,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.types import Floats, Joints
 from robot_stack.design.scene import Placement, Scene
 from robot_stack.drivers.mujoco.board import showing_poses, waving_poses
-from robot_stack.robot.calibration import Calibration
-from robot_stack.robot.config.emulation import EmulationSpec
+from robot_stack.robot.calibration import AnyCalibration
 from robot_stack.robot.kinematics import GRIPPER_OPEN_M, HOME, UnreachableError, solve_ik
 from robot_stack.robot.messages import BoardRequest, EpisodeRequest
 
@@ -31,8 +31,9 @@ Segment = tuple[float, Joints]
 class ScriptedOperator:
     """Moves through waypoints that it works out from the scene when an episode begins."""
 
-    def __init__(self, emulation: EmulationSpec | None = None) -> None:
-        self._emulation = emulation or EmulationSpec()
+    def __init__(self, true_camera: Callable[[str, str | None], AnyCalibration] | None = None) -> None:
+        """`true_camera` gives a camera's calibration from its name and position, to show it a board."""
+        self._true_camera = true_camera
         self.playing = False
         self._serial: int | None = None
 
@@ -57,11 +58,12 @@ class ScriptedOperator:
 
     def _plan(self, request: EpisodeRequest) -> list[Segment]:
         if job := request.calibration:
-            return _plan_board(job, self._emulation.camera(job.camera).calibration_at(640, 480, job.position))
+            assert self._true_camera is not None
+            return _plan_board(job, self._true_camera(job.camera, job.position))
         return _plan_pick_and_place(request.scene) if request.scene else []
 
 
-def _plan_board(job: BoardRequest, camera: Calibration) -> list[Segment]:
+def _plan_board(job: BoardRequest, camera: AnyCalibration) -> list[Segment]:
     """Shows the calibration board to a camera, by pausing in many poses or swinging between two."""
     poses = waving_poses(job.board, camera) * _SWINGS if job.waving else showing_poses(job.board, camera)
     segments = []

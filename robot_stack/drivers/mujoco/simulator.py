@@ -24,11 +24,11 @@ class Simulator:
     """Its physics catches up with the clock whenever its state is read."""
 
     def __init__(self, rig: RigSpec, clock: Clock) -> None:
-        self._arm, self._clock, self._lock = rig.arm, clock, threading.Lock()
+        self._arm, self._cameras, self._clock, self._lock = rig.arm, rig.cameras, clock, threading.Lock()
         self.faults = list(rig.emulation.faults) if rig.emulation else []
         self._setpoint = rig.arm.home if rig.arm.is_simulated else _AT_REST
         self._physics = Physics(None, self._setpoint)
-        self._operator = ScriptedOperator(rig.emulation)
+        self._operator = ScriptedOperator(rig.emulated_calibration)
         self._request, self._hand = EpisodeRequest(), HOME
         self._ready = self._played = -1
         self._starts_ns = [clock.now_ns()]
@@ -74,10 +74,13 @@ class Simulator:
                 self._hand = self._hand + (HOME - self._hand) * (step / distance)
 
     def _describe(self, now_ns: int) -> SimState:
-        calibration = self._request.calibration
+        snapshot = self._physics.snapshot()
+        if job := self._request.calibration:
+            on_table = self._cameras[job.camera].is_on_wrist
+            snapshot = snapshot.model_copy(update={"board": job.board, "board_on_table": on_table})
         return SimState(
             stamp_ns=now_ns,
-            snapshot=self._physics.snapshot().model_copy(update={"board": calibration and calibration.board}),
+            snapshot=snapshot,
             hand=self._hand.tolist(),
             ready=self._ready,
             played=self._played,

@@ -1,4 +1,7 @@
-"""The sessions in which the operator shows a camera the board, held in the gripper."""
+"""The sessions in which the operator shows a camera the board.
+
+For a fixed camera the board is in the gripper. For a camera on the wrist it lies on the table.
+"""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -46,7 +49,7 @@ class _BoardSession(ABC):
         self._rig, self._name, self._listener, self._auto = rig, job.camera, listener, auto
         self._camera, self._detector = equipment.cameras[job.camera], BoardDetector(job.board)
         self._request = EpisodeRequest.for_board(job)
-        self._position = job.position
+        self._position, self._on_wrist = job.position, rig.cameras[job.camera].is_on_wrist
         self._enough = self._over = False
         self._start_afresh()
 
@@ -57,6 +60,8 @@ class _BoardSession(ABC):
 
     @property
     def set_up(self) -> str:
+        if self._on_wrist:
+            return f"Tape the board flat to the table in front of the arm, where {self._name} will see it."
         return f"Fix the board to the gripper so that it cannot slip or bend, where {self._name} will see it."
 
     def step(self, readings: Readings) -> SessionOutput | None:
@@ -93,7 +98,10 @@ class _BoardSession(ABC):
 class HandEyeSession(_BoardSession):
     """Takes an image whenever the arm rests in a new pose. They outlast a fault."""
 
-    hint = "Show the board in many poses, turned about every axis, and rest a second in each."
+    @property
+    def hint(self) -> str:
+        action = "Look at the board from" if self._on_wrist else "Show the board in"
+        return f"{action} many poses, turned about every axis, and rest a second in each."
 
     def _start_afresh(self) -> None:
         self._views: list[View] = []
@@ -142,7 +150,7 @@ class HandEyeSession(_BoardSession):
     def _fit_and_save(self) -> None:
         optics = self._camera.intrinsics
         assert optics is not None
-        fit = fit_hand_eye(optics, self._views)
+        fit = fit_hand_eye(optics, self._views, on_wrist=self._on_wrist)
         folder, view = self._rig.folder, view_name(self._name, self._position)
         if self._position is not None:
             write_atomically(HandEye.image_path(folder, view), self._first_jpeg)
@@ -159,7 +167,10 @@ class HandEyeSession(_BoardSession):
 class LatencySession(_BoardSession):
     """Only records while the arm moves. The board is looked for afterwards, as that is slow."""
 
-    hint = f"Swing the board across the image and back, about once in 2 s, for {_WAVING_S} s."
+    @property
+    def hint(self) -> str:
+        action = "Swing the camera so that the board goes" if self._on_wrist else "Swing the board"
+        return f"{action} across the image and back, about once in 2 s, for {_WAVING_S} s."
 
     def _start_afresh(self) -> None:
         self._states: list[JointSample] = []
@@ -179,7 +190,8 @@ class LatencySession(_BoardSession):
         self._enough = bool(self._states) and readings.now_ns - self._states[0].stamp_ns >= to_ns(_WAVING_S)
 
     def _fit_and_save(self) -> None:
-        calibration = self._rig.calibration_at(self._request.positions)[self._name]
+        calibration = self._rig.calibration_of(self._name, self._position)
+        assert calibration is not None
         found = ((frame.stamp_ns, self._detector.find(decode_jpeg(frame.jpeg))) for frame in self._frames)
         fit = fit_latency(
             calibration,

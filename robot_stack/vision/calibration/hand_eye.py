@@ -1,6 +1,8 @@
-"""Eye-to-hand calibration: finds a fixed camera's pose from a board that the gripper holds in any way.
+"""Hand-eye calibration: finds a camera's pose from a board that is fixed in any way.
 
-The limits leave room for a real PIPER, whose kinematics are good to 1 or 2 mm and 0.3 degrees.
+A fixed camera sees the board in the gripper (eye-to-hand), and one on the wrist sees it on the table
+(eye-in-hand). The limits leave room for a real PIPER, whose kinematics are good to 1 or 2 mm and 0.3
+degrees.
 """
 
 import math
@@ -13,7 +15,13 @@ from scipy.spatial.transform import Rotation
 
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Floats, Joints
-from robot_stack.robot.calibration import Calibration, Intrinsics
+from robot_stack.robot.calibration import (
+    AnyCalibration,
+    Calibration,
+    Intrinsics,
+    WristCalibration,
+    holder_frames,
+)
 from robot_stack.robot.kinematics import link_frames
 from robot_stack.robot.projection import to_pixels
 from robot_stack.vision.calibration.boards import BoardDetection
@@ -35,7 +43,7 @@ _ROBUST_PX = 3.0
 
 @dataclass(frozen=True)
 class HandEyeFit:
-    calibration: Calibration
+    calibration: AnyCalibration
     residual_px: float
     """The root mean square distance between the corners seen and those that the arm's joints predict."""
     residual_m: float
@@ -59,16 +67,16 @@ def shortfall(poses: Sequence[Joints]) -> str | None:
         return f"show {missing} more pose{'s' * (missing > 1)}"
     main_deg, other_deg = _rotation_spread_deg(poses)
     if main_deg < _GOOD_TURN_DEG:
-        return "turn the board further"
-    return "turn the board about another axis" if other_deg < _GOOD_TURN_DEG else None
+        return "turn the gripper further"
+    return "turn the gripper about another axis" if other_deg < _GOOD_TURN_DEG else None
 
 
-def fit_hand_eye(intrinsics: Intrinsics, views: Sequence[View]) -> HandEyeFit:
+def fit_hand_eye(intrinsics: Intrinsics, views: Sequence[View], *, on_wrist: bool = False) -> HandEyeFit:
     """`views` are in the order taken, each with the arm at rest. A few that disagree are left out."""
     kept = list(views)
     while True:
         _check_poses([joints for joints, _ in kept])
-        chain = _KinematicChain(intrinsics, kept)
+        chain = _KinematicChain(intrinsics, kept, on_wrist)
         errors_m = chain.corners.rms_by_view(chain.errors_m(chain.free))
         has_outlier = errors_m.max() > max(3 * float(np.median(errors_m)), _MAX_RESIDUAL_M)
         if not has_outlier or len(kept) <= max(MIN_POSES, math.ceil(0.8 * len(views))):
@@ -84,7 +92,7 @@ def fit_hand_eye(intrinsics: Intrinsics, views: Sequence[View]) -> HandEyeFit:
     if len(kept) < len(views):
         cautions.append(
             f"Left out {len(views) - len(kept)} of {len(views)} poses that disagree with the rest; "
-            "hold the board firmly, and the arm still for each."
+            "fix the board firmly, and hold the arm still for each."
         )
     if advice := shortfall([joints for joints, _ in kept]):
         cautions.append(f"The poses are too few or too alike; for a better fit, {advice}.")
@@ -96,9 +104,8 @@ def fit_hand_eye(intrinsics: Intrinsics, views: Sequence[View]) -> HandEyeFit:
         cautions.append(
             f"The camera's position is uncertain by {error_m * 1000:.0f} mm; use more poses, further apart."
         )
-    place = {"camera_to_base": chain.camera(fit.x).tolist()}
     return HandEyeFit(
-        calibration=Calibration.model_validate(intrinsics.model_dump() | place),
+        calibration=(WristCalibration if on_wrist else Calibration).of(intrinsics, chain.camera(fit.x)),
         residual_px=rms(fit.fun.reshape(-1, 2)),
         residual_m=residual_m,
         views=len(kept),
@@ -107,18 +114,18 @@ def fit_hand_eye(intrinsics: Intrinsics, views: Sequence[View]) -> HandEyeFit:
 
 
 class _KinematicChain:
-    """The chain from camera to base, flange and board, fitted with the board's scale left free.
+    """The chain from the camera through the arm to the board, fitted with the board's scale left free.
 
     The parameters are six that correct the camera's pose from the closed-form solution, six that correct the
-    board's pose in the gripper, and optionally the logarithm of the board's scale.
+    board's pose on what holds it, and optionally the logarithm of the board's scale.
     """
 
-    def __init__(self, optics: Intrinsics, views: Sequence[View]) -> None:
+    def __init__(self, optics: Intrinsics, views: Sequence[View], on_wrist: bool) -> None:
         self._optics, self._detections = optics, [detection for _, detection in views]
         self.corners = Corners(self._detections)
-        self.flanges = _flanges([joints for joints, _ in views])
+        self.holders = holder_frames(_flanges([joints for joints, _ in views]), on_wrist=on_wrist)
         seen = np.array([locate(optics, detection) for detection in self._detections])
-        self._camera, self._grip = _closed_form_solution(self.flanges, seen)
+        self._camera, self._grip = _closed_form_solution(self.holders, seen)
         fit = least_squares(
             self.errors_px, np.zeros(13), x_scale="jac", loss="soft_l1", f_scale=_ROBUST_PX, max_nfev=50
         )
@@ -134,7 +141,7 @@ class _KinematicChain:
         return np.ravel(to_pixels(self._optics, corners) - self.corners.pixels)
 
     def errors_m(self, parameters: Floats) -> Floats:
-        """(n, 3), in the base frame."""
+        """(n, 3), in the frame of what holds the camera."""
         boards, scale = self.boards(parameters), _scale_of(parameters)
         boards[:, :3, 3] /= scale
         seen = np.array([locate(self._optics, *pair) for pair in zip(self._detections, boards, strict=True)])
@@ -143,12 +150,12 @@ class _KinematicChain:
 
     def deviations(self, jacobian: Floats, errors: Floats) -> Floats:
         """Each parameter's standard deviation, by a jackknife over views, whose corners share an error."""
-        others = (np.repeat(self.corners.view, 2) != view for view in range(len(self.flanges)))
+        others = (np.repeat(self.corners.view, 2) != view for view in range(len(self.holders)))
         steps = [np.linalg.lstsq(jacobian[rows], errors[rows], rcond=None)[0] for rows in others]
         return np.asarray(np.std(steps, axis=0) * math.sqrt(len(steps) - 1))
 
     def boards(self, parameters: Floats) -> Floats:
-        return np.linalg.inv(self.camera(parameters)) @ self.flanges @ self._grip @ to_frame(parameters[6:12])
+        return np.linalg.inv(self.camera(parameters)) @ self.holders @ self._grip @ to_frame(parameters[6:12])
 
 
 def _scale_of(parameters: Floats) -> float:
@@ -159,16 +166,16 @@ def _flanges(poses: Sequence[Joints]) -> Floats:
     return np.array([link_frames(joints)[-1] for joints in poses])
 
 
-def _closed_form_solution(flanges: Floats, seen: Floats) -> tuple[Floats, Floats]:
-    """Solves `flange @ grip = camera @ seen` by Kronecker products: first rotations, then translations."""
-    turns = flanges[:, :3, :3]
+def _closed_form_solution(holders: Floats, seen: Floats) -> tuple[Floats, Floats]:
+    """Solves `holder @ grip = camera @ seen` by Kronecker products: first rotations, then translations."""
+    turns = holders[:, :3, :3]
     left, _, right = np.linalg.svd(sum(map(np.kron, turns, seen[:, :3, :3])))
     camera, grip = np.eye(4), np.eye(4)
     for frame, vector in ((camera, left[:, 0]), (grip, right[0])):
         matrix = vector.reshape(3, 3)
         frame[:3, :3] = nearest_rotation(matrix * np.sign(np.linalg.det(matrix)))
     terms = np.concatenate([np.broadcast_to(np.eye(3), turns.shape), -turns], axis=2).reshape(-1, 6)
-    gaps = flanges[:, :3, 3] - seen[:, :3, 3] @ camera[:3, :3].T
+    gaps = holders[:, :3, 3] - seen[:, :3, 3] @ camera[:3, :3].T
     camera[:3, 3], grip[:3, 3] = np.linalg.lstsq(terms, gaps.ravel(), rcond=None)[0].reshape(2, 3)
     return camera, grip
 
@@ -209,7 +216,7 @@ def _check_grip(chain: _KinematicChain) -> None:
 
 
 def _find_slip(chain: _KinematicChain, errors_m: Floats) -> float | None:
-    """The size of a lasting move of the board in the gripper, if one explains most of the errors."""
+    """The size of a lasting move of the board on what holds it, if one explains most of the errors."""
     view, camera = chain.corners.view, chain.camera(chain.free)
     points = chain.corners.placed(camera @ chain.boards(chain.free), chain.scale)
 
@@ -218,10 +225,10 @@ def _find_slip(chain: _KinematicChain, errors_m: Floats) -> float | None:
         return np.concatenate([axes, np.cross(axes, arms[:, :, None], axis=1)], axis=2)
 
     of_camera = motions(np.broadcast_to(np.eye(3), (len(view), 3, 3)), points)
-    of_grip = motions(chain.flanges[view, :3, :3], points - chain.flanges[view, :3, 3])
+    of_grip = motions(chain.holders[view, :3, :3], points - chain.holders[view, :3, 3])
     of_scale = (points - camera[:3, 3])[:, :, None]
     best_m, slip_m = rms(errors_m) / 2, 0.0
-    for first in range(2, len(chain.flanges) - 1):
+    for first in range(2, len(chain.holders) - 1):
         later = of_grip * (view >= first)[:, None, None]
         terms = np.concatenate([of_camera, of_grip, of_scale, later], axis=2)
         step = np.linalg.lstsq(terms.reshape(errors_m.size, -1), errors_m.ravel(), rcond=None)[0]
@@ -243,5 +250,6 @@ def _disagreement(residual_m: float) -> RobotStackError:
     return RobotStackError(
         f"The camera and the arm disagree by {residual_m * 1000:.1f} mm on where the board was, and the "
         f"limit is {_MAX_RESIDUAL_M * 1000:.0f}; check that the board cannot slip or bend, that the "
-        "intrinsics are this camera's, and that the arm's joints are zeroed."
+        "intrinsics are this camera's, that the rig file has its `mount` right, and that the arm's joints "
+        "are zeroed."
     )

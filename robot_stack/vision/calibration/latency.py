@@ -1,4 +1,4 @@
-"""Measures a camera's latency, from a board that the arm waves in front of it."""
+"""Measures a camera's latency, from a board that the arm waves in front of it, or waves it over."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from scipy.optimize import least_squares
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.types import Floats, Integers, Joints
-from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.calibration import AnyCalibration, WristCalibration, holder_frames
 from robot_stack.robot.kinematics import link_frames
 from robot_stack.robot.projection import to_pixels
 from robot_stack.vision.calibration.boards import BoardDetection
@@ -38,7 +38,7 @@ class LatencyFit:
 
 
 def fit_latency(
-    calibration: Calibration,
+    calibration: AnyCalibration,
     stamps_ns: Sequence[int] | Integers,
     states: Joints,
     detections: _TimedDetections,
@@ -65,7 +65,7 @@ def fit_latency(
     grip = motion.grip(start_s)
 
     def errors_px(parameters: Floats) -> Floats:
-        boards = motion.flanges(start_s + parameters[6]) @ grip @ to_frame(parameters[:6])
+        boards = motion.holders(start_s + parameters[6]) @ grip @ to_frame(parameters[:6])
         return np.ravel(to_pixels(calibration, motion.corners.placed(boards)) - motion.corners.pixels)
 
     fit = least_squares(
@@ -75,32 +75,33 @@ def fit_latency(
 
 
 class _BoardMotion:
-    """The board's motion as the camera saw it, and the flange's, both in the camera's frame."""
+    """The board's motion as the camera saw it, and that of what holds it, both in the camera's frame."""
 
     def __init__(
-        self, camera: Calibration, stamps: Integers, states: Joints, detections: _TimedDetections
+        self, camera: AnyCalibration, stamps: Integers, states: Joints, detections: _TimedDetections
     ) -> None:
         self._arm_s = (stamps - stamps[0]) / NS_PER_S
         self._frames_s = np.array([stamp - stamps[0] for stamp, _ in detections]) / NS_PER_S
-        flanges = np.linalg.inv(camera.camera_to_base) @ [link_frames(joints)[-1] for joints in states]
-        self._entries = flanges.reshape(-1, 16).T.copy()
+        flanges = np.array([link_frames(joints)[-1] for joints in states])
+        holders = holder_frames(flanges, on_wrist=isinstance(camera, WristCalibration))
+        self._entries = (np.linalg.inv(camera.frame) @ holders).reshape(-1, 16).T.copy()
         self._seen = np.array([locate(camera, detection) for _, detection in detections])
         self.corners = Corners([detection for _, detection in detections])
         self._seen_m = self.corners.placed(self._seen)
         still = np.broadcast_to(self._seen.mean(axis=0), self._seen.shape)
         self.travel_m = rms(self._seen_m - self.corners.placed(still))  # From the corners' mean places.
 
-    def flanges(self, latency_s: float) -> Floats:
-        """The flange's pose at each frame. It turns so little between states that matrices interpolate."""
+    def holders(self, latency_s: float) -> Floats:
+        """The holder's pose at each frame. It turns so little between states that matrices interpolate."""
         entries = [np.interp(self._frames_s - latency_s, self._arm_s, each) for each in self._entries]
         return np.transpose(entries).reshape(-1, 4, 4)
 
     def grip(self, latency_s: float) -> Floats:
-        """The board's frame in the flange's."""
-        return mean_frame(np.linalg.inv(self.flanges(latency_s)) @ self._seen)
+        """The board's frame in its holder's."""
+        return mean_frame(np.linalg.inv(self.holders(latency_s)) @ self._seen)
 
     def misfit_m(self, latency_s: float) -> float:
-        predicted = self.corners.placed(self.flanges(latency_s) @ self.grip(latency_s))
+        predicted = self.corners.placed(self.holders(latency_s) @ self.grip(latency_s))
         errors = self.corners.rms_by_view(predicted - self._seen_m)
         return float(np.minimum(errors, np.quantile(errors, 0.9)).mean())  # A few frames may be far out.
 
