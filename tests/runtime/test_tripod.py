@@ -19,6 +19,8 @@ from robot_stack.drivers.mujoco.physics import Physics
 from robot_stack.drivers.rig_file import load_rig
 from robot_stack.robot.config.measured import HandEye, position_of, view_name
 from robot_stack.robot.kinematics import HOME
+from robot_stack.runtime.console.overview import show_reference
+from robot_stack.runtime.console.study_access import NotFoundError, StudyAccess
 from robot_stack.runtime.launch.planning import plan_collection
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
@@ -179,6 +181,15 @@ def test_a_paired_trial_is_restored_from_the_first_frame_even_after_a_restart(st
         assert str(study.paths.first_frame) in bench.session.set_up
     shown = decode_jpeg(study.paths.first_frame.read_bytes())
     assert np.abs(shown - first.image("scene").astype(int)).mean() < 1
+
+    reference = study.views.add(view_name("scene", "far"), encode_jpeg(255 - shown))
+    access, position = StudyAccess(study.root), {"camera": "scene", "position": "far"}
+    assert show_reference(access, **position).body == reference.read_bytes()
+    assert (
+        show_reference(access, **position, trial=first.info.id).body == study.paths.first_frame.read_bytes()
+    )
+    with pytest.raises(NotFoundError):
+        show_reference(access, "scene", "near")
 
 
 @pytest.mark.parametrize("position", ["near", "../up", "50% höher", "a@b.c", "%2F"])

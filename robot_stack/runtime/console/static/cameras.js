@@ -62,6 +62,7 @@ function view(name, isOnWrist) {
     element.classList.toggle("policy-view", isPolicyView);
     element.classList.toggle("setting-up", isSettingUp);
     element.classList.toggle("aligning", Boolean(task));
+    element.classList.toggle("moving", isSettingUp && status.prompt.cameras_to_align.includes(name));
     drawCaption(isPolicyView);
     drawOverlay(isSettingUp ? spots : [], !health.ok && health.text, task && (reference.hidden ? task : `${task}: line up the two images`));
   }
