@@ -61,7 +61,7 @@ def viewpoint(
     from robot_stack.vision.augment.viewpoint import Viewpoints
 
     study = open_study(folder)
-    spec = load_rig(rig, check_devices=False) if rig else None
+    spec = load_rig(rig, study.design.camera_names, check_devices=False) if rig else None
     calibration, table_m = (spec.calibration_at, spec.arm.table_height_m) if spec else (None, 0.0)
     viewpoints = Viewpoints(
         study, method, factor=factor, model=model, calibration=calibration, table_m=table_m
