@@ -19,6 +19,7 @@ from robot_stack.datasets.study import Study
 from robot_stack.drivers.rig_file import load_rig
 from robot_stack.policies.serving import wire
 from robot_stack.policies.serving.server import serving
+from robot_stack.runtime.launch.planning import plan_console
 from robot_stack.workflows import sessions
 
 
@@ -65,10 +66,10 @@ def evaluate(
 ) -> dict[str, Any]:
     """Runs the trials that `name` has not had yet, and gives its entry in `report.json`."""
     opened = Study.open(Path(study))
+    rig_spec = load_rig(rig, opened.design.camera_names)
+    console = plan_console(None, None, wanted=rig_spec.is_attended)
     with serve(policy, manifest) as url:
-        sessions.evaluate(
-            opened, load_rig(rig, opened.design.camera_names), [f"{name}={url}"], listener=_tell_operator
-        )
+        sessions.evaluate(opened, rig_spec, [f"{name}={url}"], listener=_tell_operator, console=console)
     entry: dict[str, Any] = Assessment.of_study(opened).as_json()["policies"][name]
     return entry
 

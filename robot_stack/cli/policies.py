@@ -59,6 +59,7 @@ def train(
     ray: options.Ray = None,
 ) -> None:
     """Train a policy on the study's demos."""
+    from robot_stack.design.tasks.pick_and_place import PickAndPlace
     from robot_stack.policies.protocol import TrainOptions
     from robot_stack.policies.training_set import trainable
 
@@ -79,7 +80,8 @@ def train(
     augmented = sum(each.info.derivation is not None for each in episodes)
     share = f", {augmented} of them augmented" * bool(augmented)
     print(f"Wrote {study.paths.checkpoint(name)}, trained on {len(episodes)} demos{share}.")
-    print(f"Try it: {output.command('evaluate', folder, '--rig', 'sim', '--policy', name)}")
+    rig = "sim" if isinstance(study.design, PickAndPlace) else "RIG"  # The simulator judges no other task.
+    print(f"Try it: {output.command('evaluate', folder, '--rig', rig, '--policy', name)}")
 
 
 def serve(
