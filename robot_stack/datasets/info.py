@@ -128,6 +128,8 @@ class EpisodeInfo(Record):
     control_mode: str = "joint_position"
     calibration: dict[str, Calibration]
     """Of the fixed cameras, where they stood in this episode."""
+    wrist_cameras: tuple[str, ...] = ()
+    """Those that the rig mounts on the wrist, calibrated or not."""
     wrist_calibration: dict[str, WristCalibration] = Field(default_factory=dict)
     camera_positions: dict[str, str] = Field(default_factory=dict)
     """The tripod position of each camera that is moved between episodes."""

@@ -72,6 +72,7 @@ class EpisodeRecorder:
             columns=PIPER_JOINTS.names,
             calibration={name: each for name, each in calibration.items() if name not in outdated},
             camera_positions=positions,
+            wrist_cameras=tuple(name for name, camera in rig.cameras.items() if camera.is_on_wrist),
             wrist_calibration=rig.wrist_calibration,
             clock=context.clock,
             anchor_stamp_ns=first.now_ns,

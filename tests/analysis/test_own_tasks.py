@@ -103,6 +103,11 @@ def finished(tmp_path_factory):
     return study, told, evaluate(study, "biased", by_tripod)
 
 
+def test_an_uncalibrated_wrist_camera_is_recorded_as_one(finished):
+    info = finished[0].store.demos()[0].info
+    assert (info.wrist_cameras, info.wrist_calibration) == (("wrist",), {})
+
+
 def test_the_operator_is_told_the_set_up_and_what_success_means(finished):
     _, demos, trials = finished
     assert demos[0][1] == "Set the lighting to dim. Set the tripod to near. Close both drawers."

@@ -92,6 +92,7 @@ class AugmentedEpisode:
             "instruction": self.instruction,
             "scene": self.scene,
             "calibration": shown({**info.calibration, **self.synthesised}),
+            "wrist_cameras": tuple(name for name in info.wrist_cameras if name in footage),
             "wrist_calibration": shown(info.wrist_calibration),
             "camera_positions": shown({**info.camera_positions, **self.camera_positions}),
             "devices": shown(info.devices),
@@ -129,7 +130,7 @@ def cameras_of(demo: EpisodeFile) -> list[str]:
 def refuse_wrist_slots(demo: EpisodeFile, swapped: str) -> None:
     """For a swap that only works under a fixed camera, and would leave a wrist image contradicting it."""
     for slot, camera in demo.info.image_slots.items():
-        if camera in demo.info.wrist_calibration:
+        if camera in demo.info.wrist_cameras:
             raise InputError(
                 f"The image {slot} of {demo.path.stem} comes from the wrist camera {camera}, where the "
                 f"{swapped} cannot be swapped, so it would still show the old one. Record the missing cells "

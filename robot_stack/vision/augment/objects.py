@@ -71,7 +71,7 @@ class _View:
 
     def clip(self) -> SwapClip:
         demo, camera = self.target.demo, self.target.camera
-        grippers, on_wrist = [each.masks() for each in self.grippers], camera in demo.info.wrist_calibration
+        grippers, on_wrist = [each.masks() for each in self.grippers], camera in demo.info.wrist_cameras
         return SwapClip(partial(demo.images, camera), self.target.masks(), grippers, on_wrist=on_wrist)
 
     def cutout(self, target_mask: Mask) -> Cutout:

@@ -163,7 +163,7 @@ class Viewpoints:
     def _warp_method(self, source: EpisodeFile, view: str, changes: Sequence[_ViewChange]) -> str:
         name = source.path.stem
         for each in changes:
-            for camera in {each.source, each.target} & source.info.wrist_calibration.keys():
+            for camera in {each.source, each.target} & set(source.info.wrist_cameras):
                 raise InputError(
                     f"The camera {camera} is on the wrist, and views are synthesised only between fixed "
                     "cameras; leave out --method to use the recorded view, or give your own --model."
