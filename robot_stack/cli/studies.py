@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from robot_stack.cli import output
-from robot_stack.cli.options import MAX_SEED, ConsoleHost, ConsolePort, Json, NoConsole, Rig, StudyFolder
+from robot_stack.cli.options import (
+    MAX_SEED,
+    ConsoleHost,
+    ConsolePort,
+    Json,
+    NoConsole,
+    Rig,
+    StudyFolder,
+)
 
 
 def init(
@@ -86,20 +94,32 @@ def collect(
     host: ConsoleHost = None,
     port: ConsolePort = None,
     no_console: NoConsole = False,
+    rehearse: Annotated[
+        bool, typer.Option("--rehearse", help="Try it in the simulator, in a scratch copy of the study.")
+    ] = False,
 ) -> None:
     """Record the plan's demos. Run it again to resume."""
     from robot_stack.datasets.study import Study
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.runtime.launch.planning import plan_console
-    from robot_stack.workflows import sessions
+    from robot_stack.workflows import rehearsal, sessions
 
-    study = Study.open(folder)
-    rig_spec = load_rig(rig, study.design.camera_names)
-    console = plan_console(host, port, wanted=not no_console)
+    study, console = Study.open(folder), plan_console(host, port, wanted=not no_console)
+    if rehearse:
+        study, rig_spec = rehearsal.prepare(study, rig, auto=auto)
+        output.say(
+            f"This is a rehearsal in the simulator. Its demos go to {study.root}; delete that afterwards."
+        )
+    else:
+        rig_spec = load_rig(rig, study.design.camera_names)
     with output.stage("Collect", records=True) as listener:
         sessions.collect(study, rig_spec, auto=auto, count=count, listener=listener, console=console)
     progress = study.plan()
-    print(f"{progress.done} of {progress.total} demos are recorded.")
+    if rehearse:
+        rehearsed = output.count(len(study.store.originals()), "demo")
+        print(f"Rehearsed {rehearsed} in {study.root}. {folder} is unchanged.")
+    else:
+        print(f"{progress.done} of {progress.total} demos are recorded.")
     if count is not None and count > progress.total:
         output.say(f"The plan ends before --count {count}; raise the counts in study.yaml to record more.")
 

@@ -26,6 +26,7 @@ class StudyPaths:
         self.root = root
         self.spec = root / SPEC_FILE
         self.log = root / "log.jsonl"
+        self.rehearsal = root / "rehearsal.json"
         self.episodes = root / "episodes"
         self.trials = root / "trials"
         self.set_aside = root / "set-aside"

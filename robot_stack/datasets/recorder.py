@@ -38,7 +38,7 @@ class SessionContext:
 
     def image_slots(self, cell: Cell) -> dict[str, str]:
         """The camera of each of the policy's images. If the study names none, a policy sees them all."""
-        return self.study.design.cameras_for(cell) or slots_for_all(self.rig.cameras)
+        return self.study.spec.cameras_for(cell) or slots_for_all(self.rig.cameras)
 
 
 class EpisodeRecorder:

@@ -16,8 +16,10 @@ from robot_stack.datasets.log import Addition, BridgeAccepted
 from robot_stack.datasets.manifest import ManifestStore
 from robot_stack.datasets.paths import SPEC_FILE, StudyPaths
 from robot_stack.datasets.reference_images import ReferenceImages
+from robot_stack.datasets.rehearsal import Rehearsal
 from robot_stack.datasets.study_log import StudyLog
 from robot_stack.design.cell import Cell
+from robot_stack.design.inferred_spec import DemoLabels, infer_spec
 from robot_stack.design.plan import Plan, Slot
 from robot_stack.design.spec import Design, StudySpec
 from robot_stack.design.tasks import spec_class
@@ -60,17 +62,20 @@ class Study:
 
     @property
     def is_planned(self) -> bool:
+        """Whether `study.yaml` lists cells to record."""
         return isinstance(self.design, StudySpec)
 
-    @property
+    @cached_property
     def spec(self) -> StudySpec:
-        """The design, for callers that set up scenes. Raises if the study plans no demos."""
-        if not isinstance(self.design, StudySpec):
+        """The design, with its tasks and base cells. Where the file plans no demos, the demos supply them."""
+        if isinstance(self.design, StudySpec):
+            return self.design
+        if not (demos := self._demo_labels()):
             raise InputError(
-                f"{self.root / SPEC_FILE} plans no demos; add target_factor, camera_factor, instruction, "
-                "scene, cells and each factor's values to it, as `robot-stack init` writes them."
+                f"{self.root / SPEC_FILE} plans no demos, and the study has none; import some, or add "
+                "`cells` and each factor's `values`, as `robot-stack init --template custom` writes them."
             )
-        return self.design
+        return infer_spec(self.design, demos, self.log.bridges(), self._first_image_slots())
 
     @cached_property
     def paths(self) -> StudyPaths:
@@ -99,7 +104,7 @@ class Study:
             # A cell may have been excluded after it was planned.
             if not cell.matches_any([*self.design.held_out, *self.design.impossible]):
                 wanted[cell] += count
-        slots = [Slot(self.design.cell(entry.tags), entry.index) for entry in self.store.originals()]
+        slots = [Slot(self.design.cell(demo.tags), demo.index) for demo in self._demo_labels()]
         return Plan(wanted, slots, {name: factor.change_s for name, factor in self.design.factors.items()})
 
     def accept_bridge(self, demos: Mapping[Cell, int]) -> None:
@@ -111,3 +116,23 @@ class Study:
             for cell, count in demos.items()
         )
         self.log.append(BridgeAccepted(add=add))
+
+    def copy_for_rehearsal(self, root: Path) -> "Study":
+        """Makes a study in `root` that has this one's plan and progress, but none of its episodes."""
+        paths = StudyPaths(root)
+        progress = Rehearsal(demos=tuple(self._demo_labels()), images=self._first_image_slots())
+        files.write_atomically(paths.rehearsal, progress.model_dump_json().encode())
+        if self.paths.log.exists():
+            files.write_atomically(paths.log, self.paths.log.read_bytes())
+        files.write_atomically(paths.spec, self.paths.spec.read_bytes())
+        return Study.open(root)
+
+    def _demo_labels(self) -> list[DemoLabels]:
+        own = (
+            DemoLabels(entry.tags, entry.index, entry.instruction, entry.recorded.source is not None)
+            for entry in self.store.originals()
+        )
+        return [*Rehearsal.read(self.paths.rehearsal).demos, *own]
+
+    def _first_image_slots(self) -> dict[str, str]:
+        return Rehearsal.read(self.paths.rehearsal).images or self.store.first_image_slots()

@@ -81,6 +81,11 @@ class Design(Settings):
     impossible: tuple[dict[Name, Name], ...] = ()
     """Patterns of cells that cannot be demonstrated. They may leave factors out."""
     quality: QualityLimits = Field(default=QualityLimits(), validation_alias="takes")
+    tasks: tuple[Task, ...] = Field(default=(), max_length=1000)
+    suites: tuple[Suite, ...] = Field(default=("controls", "held_out"), min_length=1)
+    trials_per_cell: int = Field(default=10, ge=1, le=1000)
+    trials_per_held_out_instruction: int = Field(default=2, ge=1, le=1000)
+    trial_limit_s: float = Field(default=30, gt=0, le=3600)
 
     @property
     def base_cells(self) -> dict[Cell, int]:
@@ -168,6 +173,10 @@ class Design(Settings):
                 f'no image depends on the camera_factor; give one the camera "{{{self.camera_factor}}}".'
             )
             raise ConfigError(message, "images")
+        for number, task in enumerate(self.tasks):
+            if task.when:
+                self._check_values(task.when, ("tasks", number, "when"), whole=False)
+        check_tasks(self.tasks, self.factors, self.names("task"))
 
     def _check_factor_keys(self, *roles: str) -> None:
         """Each of these keys must name a factor, or be left out."""
@@ -193,12 +202,7 @@ class Design(Settings):
 class StudySpec(Design):
     """A design that plans demos and trials of a lab's own tasks. `design/tasks` has the other kinds."""
 
-    tasks: tuple[Task, ...] = Field(default=(), max_length=1000)
     cells: tuple[PlannedCell, ...] = Field(min_length=1)
-    suites: tuple[Suite, ...] = Field(default=("controls", "held_out"), min_length=1)
-    trials_per_cell: int = Field(default=10, ge=1, le=1000)
-    trials_per_held_out_instruction: int = Field(default=2, ge=1, le=1000)
-    trial_limit_s: float = Field(default=30, gt=0, le=3600)
     auto_bridge: AutoBridge | None = None
 
     @property
@@ -282,10 +286,6 @@ class StudySpec(Design):
         for name, factor in self.factors.items():
             if not factor.values:
                 raise ConfigError(f"the factor {name!r} has no 'values'; list them.", "factors", name)
-        for number, task in enumerate(self.tasks):
-            if task.when:
-                self._check_values(task.when, ("tasks", number, "when"), whole=False)
-        check_tasks(self.tasks, self.factors, self.names("task"))
 
     def _listed_cells(self) -> list[tuple[dict[str, str], _Location]]:
         planned = [(cell.factors, ("cells", index, "factors")) for index, cell in enumerate(self.cells)]

@@ -1,23 +1,19 @@
 """A study of a drawer and a towel, from its sessions to its report, with scripted motions for an arm."""
 
 import csv
-import itertools
 import json
 import re
 import shutil
-from contextlib import closing
 
 import numpy as np
 import pytest
 from helpers import edit, manifest_for, replace_text, small_study
-from motions import motion
+from motions import act_out
 
-from robot_stack.core.images import encode_jpeg
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.rig_file import SIM_RIG, Rig
 from robot_stack.robot.kinematics import HOME
-from robot_stack.robot.messages import Frame, JointSample, Readings
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 
@@ -45,41 +41,15 @@ class Unheeded:
         return np.tile(HOME, (400, 1))
 
 
-def act_out(session, choose, key):
-    """Runs each episode with the motion that `choose(status)` names, and gives what the operator was told."""
-    rng, ticks, told = np.random.default_rng(3), itertools.count(1), []
-    images = [encode_jpeg(rng.integers(60, 200, (24, 32, 3), np.uint8)) for _ in range(3)]
-
-    def step(joints, **request):
-        tick = next(ticks)
-        sample, frame = JointSample(tick * 10**8, joints), Frame(tick * 10**8, tick, images[tick % 3])
-        frames = {name: [frame] for name in RIG.cameras}
-        return session.step(Readings(tick * 10**8, [sample], [sample], frames, **request))
-
-    with closing(session):
-        while output := step(HOME):
-            told.append((session.status, session.set_up, session.hint))
-            for joints in motion(choose(session.status), rng):
-                step(joints, request=output.request)
-            while session.status.done == told[-1][0].done or session.status.stage != "running":
-                if session.status.stage == "done":
-                    break
-                session.handle(key(told[-1][0]))
-                step(joints, request=output.request)
-    return told
-
-
 def evaluate(study, name, choose):
     session = EvaluationSession.resume(SessionContext(study, RIG, "host"), {name: Unheeded(study)})
     return act_out(
-        session, choose, lambda each: "success" if choose(each) == each.tags["skill"] else "failure"
+        session, RIG, choose, lambda each: "success" if choose(each) == each.tags["skill"] else "failure"
     )
 
 
 def collect(study, choose=lambda status: status.tags["skill"]):
-    return act_out(
-        CollectionSession(SessionContext(study, RIG, "host"), auto=False), choose, lambda _: "keep"
-    )
+    return act_out(CollectionSession(SessionContext(study, RIG, "host"), auto=False), RIG, choose)
 
 
 def by_tripod(status):

@@ -4,19 +4,28 @@ import json
 import os
 import subprocess
 
+import foreign
 import numpy as np
 import pytest
 from helpers import FIXTURE
+from motions import act_out, lab_rig
 
 from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.datasets.exporters.pipeline import export
 from robot_stack.datasets.manifest import parse_manifest
 from robot_stack.datasets.pi0_transforms import HORIZON, NormStats, Pi0Transforms
+from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.steps import align, chunks_of
 from robot_stack.datasets.study import Study
 from robot_stack.policies.serving import wire
+from robot_stack.runtime.sessions.collection import CollectionSession
 
 pytestmark = pytest.mark.slow
+
+CONVERT = (
+    *("-m", "lerobot.scripts.convert_dataset_v21_to_v30"),
+    *("--repo-id", "lab/piper", "--push-to-hub", "false", "--root"),
+)
 
 READ_LEROBOT = """
 import sys
@@ -25,8 +34,28 @@ from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
 data = LeRobotDataset("lab/piper", root=sys.argv[1], video_backend="pyav")
 rows = [data[row] for row in range(len(data))]
-keys = ("action", "observation.state", "observation.images.main", "task")
+keys = ("action", "observation.state", "task", *data.meta.camera_keys)
 np.savez("found.npz", **{key: np.array([np.asarray(row[key]) for row in rows]) for key in keys})
+"""
+
+WRITE_TWO_CAMERAS = """
+import sys
+import numpy as np
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+given = np.load("given.npz")
+joints = {"dtype": "float32", "shape": (7,), "names": [f"joint{n}" for n in range(1, 7)] + ["gripper"]}
+features = {"observation.state": joints, "action": joints} | {
+    key: {"dtype": "video", "shape": given[key].shape[2:], "names": ["height", "width", "channels"]}
+    for key in given
+    if "images" in key
+}
+data = LeRobotDataset.create("colleague/piper", 10, root=sys.argv[1], robot_type="piper", features=features)
+for episode, task in enumerate(given["task"]):
+    for step in range(given["action"].shape[1]):
+        data.add_frame({key: given[key][episode, step] for key in features} | {"task": str(task)})
+    data.save_episode()
+data.finalize()
 """
 
 RUN_OPENPI = """
@@ -143,8 +172,7 @@ def test_lerobot_loads_it(tmp_path, variable, images):
     run, out = peer(variable, tmp_path), tmp_path / "out"
     export(Study.open(FIXTURE), out, "lerobot", images=images)
     if variable == "LEROBOT_CURRENT_PYTHON":
-        converter = "lerobot.scripts.convert_dataset_v21_to_v30"
-        run("-m", converter, "--repo-id", "lab/piper", "--root", out, "--push-to-hub", "false")
+        run(*CONVERT, out)
     run("-c", READ_LEROBOT, out)
     found, (states, chunks, expected, texts) = np.load(tmp_path / "found.npz"), recorded()
     assert gap("state", found["observation.state"], states) < 1e-6
@@ -154,6 +182,38 @@ def test_lerobot_loads_it(tmp_path, variable, images):
     error, if_swapped = (np.abs(each - expected).mean() for each in (shown, shown[..., ::-1]))
     print(f"mean pixel error: {error:.2f}, and with red and blue swapped: {if_swapped:.2f}")
     assert error < (1e-3 if images else min(5, if_swapped / 2))
+
+
+@pytest.mark.parametrize("options", [[], ["--images"]], ids=["video", "images"])
+def test_lerobots_two_cameras_are_imported_bridged_and_exported(cli, tmp_path, options):
+    run, root, out = peer("LEROBOT_CURRENT_PYTHON", tmp_path), tmp_path / "study", tmp_path / "out"
+    states, actions = map(np.array, zip(*map(foreign.motion, range(4)), strict=True))
+    top = np.array([foreign.images(seed) for seed in range(4)]).repeat(3, axis=2).repeat(2, axis=3)
+    wrist = top[:, :, 16:80, :64, ::-1]
+    tasks = ["open the drawer"] * 2 + ["fold the towel"] * 2
+    given = {"observation.images.top": top, "observation.images.wrist": wrist, "observation.state": states}
+    np.savez(tmp_path / "given.npz", **given, action=actions, task=tasks)
+    run("-c", WRITE_TWO_CAMERAS, tmp_path / "theirs")
+
+    (table := tmp_path / "tags.csv").write_text("episode,room\n0,lab\n1,lab\n2,hall\n3,hall\n")
+    assert cli("import", tmp_path / "theirs", root, "--robot", "piper", "--tags", table).status == 0
+    assert json.loads(cli("bridge", root, "--budget", 2, "--apply", "--json").out)["components_after"] == 1
+    study, rig = Study.open(root), lab_rig("wrist", "top")
+    assert study.design.images == {"main": "top", "wrist": "wrist"}
+    act_out(CollectionSession(SessionContext(study, rig, "host"), auto=False), rig, lambda _: "drawer")
+    assert cli("export", root, out, "--format", "lerobot", "--keep-idle", "--jobs", 1, *options).status == 0
+
+    run(*CONVERT, out)
+    run("-c", READ_LEROBOT, out)
+    found, theirs = np.load(tmp_path / "found.npz"), slice(4 * foreign.STEPS)
+    assert gap("action", found["action"][theirs], np.concatenate(actions)) < 1e-6
+    assert list(found["task"][theirs][:: foreign.STEPS]) == tasks
+    assert set(found["task"][theirs.stop :]) == set(tasks)
+    for slot, expected in (("main", top), ("wrist", wrist)):
+        shown = np.moveaxis(found[f"observation.images.{slot}"], 1, -1) * 255
+        error = np.abs(shown[theirs] - np.concatenate(expected)).mean()
+        print(f"mean pixel error of {slot}: {error:.2f}")
+        assert error < 5
 
 
 def test_openpi_agrees_with_our_boundary(tmp_path):

@@ -1,11 +1,16 @@
 """Scripted motions of tasks that are not pick-and-place, as a person's uneven hand would make them."""
 
+import itertools
 import math
+from contextlib import closing
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from robot_stack.core.images import encode_jpeg
+from robot_stack.drivers.rig_file import Rig
 from robot_stack.robot.kinematics import HOME, solve_ik, tool_pose
+from robot_stack.robot.messages import Frame, JointSample, Readings
 
 OPEN, SHUT = 0.07, 0.005
 
@@ -64,3 +69,33 @@ def motion(name, rng, *, jitter_m=0.012, share=1.0):
         rows += list(np.linspace(rows[-1], goal, rng.integers(5, 15)))
     rows += [rows[-1]] * rng.integers(2, 10)
     return rows + rng.normal(0, 0.0002, (len(rows), 7))
+
+
+def lab_rig(*cameras):
+    device = {"driver": "realsense", "width": 320, "height": 240, "rate_hz": 10}
+    arm = {"driver": "piper", "interface": "made_up0"}
+    return Rig(arm=arm, cameras={name: device | {"serial": name} for name in cameras})
+
+
+def act_out(session, rig, choose, key=lambda _: "keep"):
+    """Runs each episode with the motion that `choose(status)` names, and gives what the operator was told."""
+    rng, ticks, told = np.random.default_rng(3), itertools.count(1), []
+    images = [encode_jpeg(rng.integers(60, 200, (24, 32, 3), np.uint8)) for _ in range(3)]
+
+    def step(joints, **request):
+        tick = next(ticks)
+        sample, frame = JointSample(tick * 10**8, joints), Frame(tick * 10**8, tick, images[tick % 3])
+        frames = {name: [frame] for name in rig.cameras}
+        return session.step(Readings(tick * 10**8, [sample], [sample], frames, **request))
+
+    with closing(session):
+        while output := step(HOME):
+            told.append((session.status, session.set_up, session.hint))
+            for joints in motion(choose(session.status), rng):
+                step(joints, request=output.request)
+            while session.status.done == told[-1][0].done or session.status.stage != "running":
+                if session.status.stage == "done":
+                    break
+                session.handle(key(told[-1][0]))
+                step(joints, request=output.request)
+    return told

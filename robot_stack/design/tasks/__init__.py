@@ -13,7 +13,7 @@ TASKS = {
 def spec_class(content: object) -> type[Design]:
     """The class for a `study.yaml` with this content: the one whose fields match most of its keys.
 
-    A file with none of the keys of a plan is a plain `Design`, as after an import.
+    A file with neither `cells` nor the keys of a kind of task is a plain `Design`, as after an import.
     """
     keys = content.keys() if isinstance(content, dict) else set()
     tasks: list[type[StudySpec]] = [pkgutil.resolve_name(each) for each in TASKS.values()]

@@ -12,7 +12,7 @@ from robot_stack.core import extras
 from robot_stack.core.clock import unix_offset_ns
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.info import kind_of_arm
+from robot_stack.datasets.info import OTHER_ROBOT, TWO_PIPERS, kind_of_arm
 from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
 from robot_stack.datasets.paths import check_policy_name
 from robot_stack.datasets.study import Study
@@ -39,7 +39,8 @@ def plan_bringup(rig: Rig) -> Run:
 
 
 def plan_collection(study: Study, rig: Rig, *, auto: bool, count: int | None) -> Run:
-    cells = study.plan().wanted
+    cells = cells_to_collect(study)
+    _check_robot(study, rig)
     if auto and (instruction := impossible_instruction(study.spec, cells)):
         raise InputError(
             f'The scripted operator cannot "{instruction:.80}": it only puts an object on a plate. '
@@ -52,14 +53,23 @@ def plan_collection(study: Study, rig: Rig, *, auto: bool, count: int | None) ->
         raise InputError(
             "The scripted operator needs a leader arm to hold; set teleop to leader, or leave out --auto."
         )
-    for entry in study.store.originals():
-        if (theirs := kind_of_arm(entry.recorded.robot)) != (ours := kind_of_arm(rig.robot)):
-            raise InputError(
-                f"{entry.path} is from {theirs}, and its demos and those of {ours} must not fill one plan; "
-                "copy study.yaml to a new folder, and collect there."
-            )
     job = Collection(study=study.root.absolute(), auto=auto, count=count)
     return _run_on(rig, study.spec.rate_hz, real_time=not auto, collection=job)
+
+
+def cells_to_collect(study: Study) -> dict[Cell, int]:
+    """The cells of the study's plan. Raises if it has none, or if its demos have two arms."""
+    for entry in study.store.originals():
+        if entry.recorded.robot == TWO_PIPERS:
+            raise InputError(
+                f"{entry.path} has two arms, and robot-stack drives one; record the demos with your own "
+                "recorder and import them, or import one arm to another study with --arm left or --arm right."
+            )
+    if not (cells := study.plan().wanted):
+        raise InputError(
+            f"{study.paths.spec} plans no demos; run `robot-stack bridge --apply`, or add `cells` to it."
+        )
+    return cells
 
 
 def plan_evaluation(study: Study, rig: Rig, policies: Sequence[str], manifests: Sequence[str] = ()) -> Run:
@@ -160,13 +170,29 @@ def _run_on(rig: Rig, rate_hz: float, *, real_time: bool, **job: Any) -> Run:
     )
 
 
+def _check_robot(study: Study, rig: Rig) -> None:
+    for entry in study.store.originals():
+        if (theirs := kind_of_arm(entry.recorded.robot)) == (ours := kind_of_arm(rig.robot)):
+            continue
+        if rig.needs_simulator:
+            fix = "give --rehearse to try the collection in a scratch copy."
+        elif entry.recorded.robot == OTHER_ROBOT:
+            fix = "if it is from a PIPER, undo its import and import it with --robot piper."
+        else:
+            fix = "copy study.yaml to a new folder, and collect there."
+        raise InputError(
+            f"{entry.path} is from {theirs}, and its demos and those of {ours} must not fill one plan; {fix}"
+        )
+
+
 def _check_cameras(study: Study, rig: Rig, cells: Iterable[Cell]) -> None:
     for cell in cells:
         for camera in [*study.spec.cameras_for(cell).values(), *study.spec.camera_positions]:
             if camera not in rig.cameras:
                 raise InputError(
                     f"The study needs a camera named {camera!r}, and the rig has {', '.join(rig.cameras)}; "
-                    "add it to a rig file, or take it out of study.yaml and log.jsonl."
+                    "add it to a rig file, name another under `images`, "
+                    "or take it out of study.yaml and log.jsonl."
                 )
     for camera in study.spec.camera_positions:
         if camera in rig.cameras and rig.cameras[camera].is_on_wrist:
