@@ -64,7 +64,7 @@ def bridge(
     reached = None if target_nmi is None else proposal.reaches(target_nmi)
     proposal = control_for(proposal) if control else proposal
     applied = apply and reached is not False and proposal.size > 0
-    if study and (study.is_planned or apply):
+    if study:
         (bridge_problem.accept if applied else bridge_problem.check_layouts)(study, proposal)
     curve = [] if control else proposal.curve()
     if as_json:
@@ -73,7 +73,8 @@ def bridge(
         _print_proposal(proposal, curve, is_control=control)
         if budget is None and target_nmi is None and not control:
             _suggest_budget(proposal)
-        if study and study.is_planned and proposal.size and reached is not False:
+        if study and proposal.size and reached is not False:
+            _print_new_instructions(study, proposal)
             print("Added to the plan." if applied else "Run this again with --apply to add them to the plan.")
     if reached is False:
         tried = problem.search_limit if budget is None else budget
@@ -122,6 +123,7 @@ def _as_json(proposal: "BridgeProposal", curve: Sequence["PlanMetrics"]) -> dict
         "components_before": before.components,
         "components_after": after.components,
         "weakest_link_after": after.weakest_link,
+        "set_up_s": proposal.set_up_s,
         "cautions": proposal.cautions(),
         "curve": [asdict(each) for each in curve],
     }
@@ -136,6 +138,7 @@ def _print_proposal(proposal: "BridgeProposal", curve: Sequence["PlanMetrics"], 
         output.print_table((*proposal.problem.demos.columns, "Add"), rows)
         what = output.count(proposal.size, "repeat" if is_control else "demo")
         print(f"\nWith {what}, the worst NMI goes from {before.nmi:.3f} to {after.nmi:.3f}.")
+        _print_set_up(proposal)
     else:
         print(f"There is nothing to add: the worst NMI stays at {before.nmi:.3f}.")
     if after.components > 1:
@@ -148,6 +151,23 @@ def _print_proposal(proposal: "BridgeProposal", curve: Sequence["PlanMetrics"], 
         print("\nWhat the demos buy:" if proposal.size else "\nWhat a larger --budget would buy:")
         output.print_table(("Demos", "NMI", "Components", "Link", ""), _curve_rows(curve, proposal.size))
         print()
+
+
+def _print_set_up(proposal: "BridgeProposal") -> None:
+    if any(proposal.problem.set_up.change_s.values()):
+        print(f"They need {proposal.set_up_s / 60:.1f} min of changes to the set-up.")
+    if proposal.saved_s:
+        print(f"That is {proposal.saved_s / 60:.1f} min less than a bridge of nearly the same effect.")
+
+
+def _print_new_instructions(study: "Study", proposal: "BridgeProposal") -> None:
+    """Shows the instructions that are inferred for tasks that no demo has, so that they can be checked."""
+    if not study.is_planned:
+        spec = study.spec
+        known = set(map(spec.task_name, spec.base_cells))
+        for name, cell in {spec.task_name(cell): cell for cell in proposal.add}.items():
+            if name not in known:
+                print(f'The instruction for {name} is "{spec.task_for(cell).instructions[0]}".')
 
 
 def _curve_rows(curve: Sequence["PlanMetrics"], size: int) -> list[tuple[object, ...]]:

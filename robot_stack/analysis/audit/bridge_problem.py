@@ -8,7 +8,8 @@ from robot_stack.analysis.audit.bridge_proposal import BridgeProblem, BridgeProp
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.study import Study
-from robot_stack.datasets.tables.spelling import Spelling
+from robot_stack.datasets.tables.spelling import Spelling, name_key
+from robot_stack.design.bridge.set_up import SetUp
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import TagColumns
 from robot_stack.design.names import MAX_NAME_LENGTH
@@ -22,15 +23,15 @@ _LIKELY_TYPO = 0.8
 def of_table(demos: TagColumns, hold_out: Sequence[Cell], new_values: Sequence[Cell]) -> BridgeProblem:
     present = {name: column.values for name, column in demos.columns.items()}
     offered = _new_values(new_values, present, present)
-    return BridgeProblem(demos, offered, _patterns(hold_out, present, offered))
+    excluded, typos = _patterns(hold_out, present, offered), _likely_typos(offered, present)
+    return BridgeProblem(demos, offered, excluded, new_values=_items(offered), cautions=typos)
 
 
 def of_study(study: Study, hold_out: Sequence[Cell] = (), new_values: Sequence[Cell] = ()) -> BridgeProblem:
     """The problem once the study's plan is recorded. `new_values` replace its listed but unused values."""
     design, known = study.design, study.store.known_values()
-    counts = {
-        cell: count for cell, count in study.plan().when_complete.items() if cell not in design.held_out_cells
-    }
+    plan = study.plan()
+    counts = {cell: count for cell, count in plan.when_complete.items() if cell not in design.held_out_cells}
     if not counts:
         raise InputError(f"{study.root} has no demos and no plan; import some first.")
     if not design.names("task"):
@@ -45,7 +46,17 @@ def of_study(study: Study, hold_out: Sequence[Cell] = (), new_values: Sequence[C
     earlier_bridges = {
         cell: counts[cell] for cell in study.log.bridges() if cell in counts and cell not in design.base_cells
     }
-    return BridgeProblem(demos, offered or known, excluded, earlier_bridges, design.held_out_cells)
+    return BridgeProblem(
+        demos,
+        offered or known,
+        excluded,
+        earlier_bridges,
+        design.held_out_cells,
+        SetUp({name: factor.change_s for name, factor in design.factors.items()}, plan.last),
+        has_task=lambda cell: study.spec.find_task(cell) is not None,
+        new_values=_items(offered),
+        cautions=_likely_typos(offered, known),
+    )
 
 
 def accept(study: Study, proposal: BridgeProposal) -> None:
@@ -105,6 +116,27 @@ def _check_typos(factor: str, values: Sequence[str], listed: Sequence[str]) -> N
                     f"--new-value: {factor}={value} is very like {near!r}; if it is really another, "
                     f"list it in {SPEC_FILE}."
                 )
+
+
+def _items(offered: _Values) -> list[tuple[str, str]]:
+    return list(dict.fromkeys((factor, value) for factor, values in offered.items() for value in values))
+
+
+def _likely_typos(offered: _Values, known: _Values) -> list[str]:
+    return [
+        f"--new-value {factor}={value} looks like a typo of {near!r}, and is taken for another value."
+        for factor, value in _items(offered)
+        if value not in known[factor]
+        and (near := next((each for each in known[factor] if _is_typo_of(value, each)), None))
+    ]
+
+
+def _is_typo_of(value: str, known: str) -> bool:
+    """Compares only the words that differ, so that `lift the mug` is no typo of `lift the cup`."""
+    ours, theirs = (re.findall(r"[^\W\d_]+", name_key(each)) for each in (value, known))
+    one, other = ("".join(word for word in a if word not in b) for a, b in ((ours, theirs), (theirs, ours)))
+    is_close = difflib.SequenceMatcher(None, one, other).ratio() >= _LIKELY_TYPO
+    return bool(one and other) and (is_close or sorted(one) == sorted(other))
 
 
 def _patterns(hold_out: Sequence[Cell], known: _Values, offered: _Values) -> list[dict[str, str]]:

@@ -1,7 +1,8 @@
 """Chooses a bridge for a set of demos, and describes its effect."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from robot_stack.design.association import ContingencyTable
 from robot_stack.design.bridge import planner
 from robot_stack.design.bridge.greedy import NEGLIGIBLE
 from robot_stack.design.bridge.planner import PlanMetrics
+from robot_stack.design.bridge.set_up import SetUp, quickest_alike
 from robot_stack.design.bridge.space import SearchSpace, plan_cost
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import TagColumns, distinct_rows
@@ -30,6 +32,13 @@ class BridgeProblem:
     earlier_bridges: Mapping[Cell, int] = field(default_factory=dict)
     """The demos of earlier bridges, by cell."""
     held_out: Sequence[Cell] = ()
+    set_up: SetUp = field(default_factory=SetUp)
+    has_task: Callable[[Cell], bool] | None = None
+    """Whether a cell has an instruction. A table's cells need none."""
+    new_values: Sequence[tuple[str, str]] = ()
+    """The factor and the value of each `--new-value`."""
+    cautions: Sequence[str] = ()
+    """About the user's flags."""
 
     @property
     def search_limit(self) -> int:
@@ -43,6 +52,12 @@ class BridgeProposal:
     space: SearchSpace
     counts: Integers
     """The number of demos to add to each cell of `space`."""
+    saved_s: float = 0.0
+    """How much more set-up time the plan with the very best effect would need."""
+
+    @property
+    def set_up_s(self) -> float:
+        return self.problem.set_up.seconds(self.space, self.counts)
 
     @property
     def size(self) -> int:
@@ -72,10 +87,16 @@ class BridgeProposal:
             f"Taken jointly, the nuisances would still split the values of {task} into groups."
             for task in self._tasks_still_disconnected()
         ]
-        return disconnected + [
+        easier = [
             f"It pairs {pair}, as a held-out cell does, which makes the trials there easier. "
             f"To prevent that: --hold-out {','.join(map('='.join, pair.items()))}"
             for pair in self._held_out_pairs_used()
+        ]
+        return [
+            *self.problem.cautions,
+            *_unused_values(self.problem, self.space, self.counts),
+            *disconnected,
+            *easier,
         ]
 
     def _held_out_pairs_used(self) -> list[Cell]:
@@ -102,23 +123,74 @@ class BridgeProposal:
 
 def propose(problem: BridgeProblem, budget: int | None = None, target: float | None = None) -> BridgeProposal:
     if not problem.demos.nuisances:
-        raise InputError("There is no nuisance factor, so there is nothing to bridge.")
-    space = SearchSpace.of(problem.demos, problem.extra_values, problem.excluded)
-    if target is not None:
-        limit = problem.search_limit if budget is None else budget
-        return BridgeProposal(problem, space, planner.plan_for_target(space, target, limit))
-    fewest = planner.fewest_cells(space, _in_recorded_settings(space, problem.demos))
-    if not fewest.any() and plan_cost(space.tables).components > len(space.tables):
         raise InputError(
-            "No cell that is allowed can join the groups; name another value with "
-            f"--new-value {problem.demos.tasks[0]}=NAME, or hold out fewer cells."
+            "There is no nuisance factor, so there is nothing to bridge; "
+            "tag the demos with one, such as the room or the lighting."
         )
+    space = _with_tasks(SearchSpace.of(problem.demos, problem.extra_values, problem.excluded), problem)
+    if target is None and plan_cost(space.tables).components > len(space.tables):
+        _check_joinable(space, problem)
+    plan = partial(_best_plan, problem=problem, budget=budget, target=target)
+    best = plan(space)
+    counts = quickest_alike(
+        space, best, plan, problem.set_up, None if target is None else max(target, NEGLIGIBLE)
+    )
+    saved_s = problem.set_up.seconds(space, best) - problem.set_up.seconds(space, counts)
+    return BridgeProposal(problem, space, counts, saved_s)
+
+
+def _best_plan(
+    space: SearchSpace, problem: BridgeProblem, budget: int | None, target: float | None
+) -> Integers:
+    if target is not None:
+        return planner.plan_for_target(space, target, problem.search_limit if budget is None else budget)
     if budget is not None:
-        return BridgeProposal(problem, space, planner.best_within_budget(space, budget))
+        return planner.best_within_budget(space, budget)
+    fewest = planner.fewest_cells(space, _in_recorded_settings(space, problem.demos))
     lacking = {cell: planner.DEMOS_PER_CELL - count for cell, count in problem.earlier_bridges.items()}
     topped_up = np.maximum(fewest, space.counts_of(lacking))
-    best = min(fewest, topped_up, key=lambda counts: plan_cost(space.tables_with(counts)))
-    return BridgeProposal(problem, space, best)
+    return min(fewest, topped_up, key=lambda counts: plan_cost(space.tables_with(counts)))
+
+
+def _with_tasks(space: SearchSpace, problem: BridgeProblem) -> SearchSpace:
+    """Leaves out the cells that have no task, as nobody could say what to demonstrate there."""
+    if problem.has_task is None or not len(space):
+        return space
+    columns = dict(zip(space.values, space.codes.T, strict=True))
+    firsts, numbers = distinct_rows([columns[name] for name in problem.demos.tasks])
+    has_task = np.array([problem.has_task(space.cell(first)) for first in firsts])
+    return space.only(np.flatnonzero(has_task[numbers]))
+
+
+def _check_joinable(space: SearchSpace, problem: BridgeProblem) -> None:
+    counts = planner.fewest_cells(space, _in_recorded_settings(space, problem.demos))
+    if not counts.any():
+        unusable = "".join(f" {each}" for each in _unused_values(problem, space, counts))
+        raise InputError(
+            "No cell that is allowed can join the groups; name another value with "
+            f"--new-value {problem.demos.tasks[0]}=NAME, or hold out fewer cells.{unusable}"
+        )
+
+
+def _unused_values(problem: BridgeProblem, space: SearchSpace, counts: Integers) -> Iterator[str]:
+    """A sentence for each `--new-value` that the plan does not use, with the reason."""
+    for factor, value in problem.new_values:
+        offered = space.matches(space.codes, [{factor: value}])
+        if counts[offered].any():
+            continue
+        if offered.any():
+            reason = "the plan does at least as well without it"
+        elif problem.has_task and not problem.has_task(_first_cell(space).replacing(factor, value)):
+            reason = (
+                f"it has no instruction; add one to `tasks` in study.yaml, with `when: {{{factor}: {value}}}`"
+            )
+        else:
+            reason = "all its cells are held out or impossible"
+        yield f"--new-value {factor}={value} is not used, as {reason}."
+
+
+def _first_cell(space: SearchSpace) -> Cell:
+    return Cell({name: values[0] for name, values in space.values.items()})
 
 
 def _in_recorded_settings(space: SearchSpace, demos: TagColumns) -> connectivity.Booleans:
@@ -131,7 +203,7 @@ def _in_recorded_settings(space: SearchSpace, demos: TagColumns) -> connectivity
 
 def control_for(proposal: BridgeProposal) -> BridgeProposal:
     """A control for the bridge: as many demos, spread over the existing cells in their proportions."""
-    problem = proposal.problem
+    problem = replace(proposal.problem, new_values=())
     firsts, numbers = distinct_rows([column.codes for column in problem.demos.columns.values()])
     recorded = np.stack([column.codes[firsts] for column in problem.demos.columns.values()], axis=1)
     is_open = ~proposal.space.matches(recorded, problem.excluded)

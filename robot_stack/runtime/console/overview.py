@@ -65,15 +65,14 @@ def show_bridge(
 ) -> dict[str, Any]:
     study = access.study
     proposal = propose(bridge_problem.of_study(study), budget)
-    if study.is_planned:
-        bridge_problem.check_layouts(study, proposal)
+    bridge_problem.check_layouts(study, proposal)
     return {
         "add": _additions(proposal),
         "planned": study.plan().total,
         "before": proposal.before,
         "after": proposal.after,
         "cautions": proposal.cautions(),
-        "canAccept": study.is_planned,
+        "setUpS": proposal.set_up_s,
     }
 
 

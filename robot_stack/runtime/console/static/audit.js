@@ -23,7 +23,7 @@ export function auditScreen() {
   const limit = () => (budget.value ? budget.valueAsNumber : null);
   const show = (element, request, draw) => request.then(draw, (error) => warning(error.message)).then((content) => fill(element, content));
 
-  function proposal({ add, planned, before, after, cautions, canAccept }) {
+  function proposal({ add, planned, before, after, cautions, setUpS }) {
     const asked = limit();
     async function accept(event) {
       event.currentTarget.disabled = true;
@@ -37,8 +37,9 @@ export function auditScreen() {
       add.map((each) => h(".row.addition", h("strong", `+${each.count}`), chips(each.factors))),
       h("p.grade", `NMI ${before.nmi.toFixed(2)} → ${after.nmi.toFixed(2)}`),
       h("p", before.components > after.components && `It joins ${before.components} components into ${after.components}. `, `Only trials can show whether the lower NMI removes the shortcut.`),
+      setUpS > 0 && h("p.set-up", `It needs ${(setUpS / 60).toFixed(1)} min of changes to the set-up.`),
       cautions.map(warning),
-      canAccept ? button(`Accept: add ${count(after.demos, "demo")} to the plan`, null, accept, "primary") : h("p.note", "This study has no plan to add them to."),
+      button(`Accept: add ${count(after.demos, "demo")} to the plan`, null, accept, "primary"),
     ];
   }
 
