@@ -7,14 +7,17 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from common import COMMAND, parser_for
 
+from robot_stack.analysis.audit.bridge_proposal import BridgeProblem, propose
 from robot_stack.analysis.audit.source import Source
 from robot_stack.analysis.audit.summary import Audit
 from robot_stack.design.bridge import exhaustive, planner
+from robot_stack.design.bridge.set_up import SetUp
 from robot_stack.design.bridge.space import SearchSpace, plan_cost, worst_nmi
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import Column, TagColumns
@@ -133,6 +136,30 @@ def set_up_time():
     print(f"200 demos: {ours_s:.0f} s of set-up against {shuffled_s:.0f}, ratio {ours_s / shuffled_s:.2f}")
 
 
+def quicker_bridges(designs):
+    """Two objects in a light of their own, each from two or three of the tripod's positions."""
+    names, change_s = ("object", "light", "tripod"), {"light": 5, "tripod": 120}
+    for size in ({}, {"budget": 60}, {"target": 0.3}):
+        ratios, losses = [], []
+        for seed in range(designs):
+            draw = random.Random(seed)
+            counts = {
+                Cell(dict(zip(names, (each, each, place), strict=True))): draw.randint(5, 30)
+                for each in "ab"
+                for place in draw.sample("1234", draw.randint(2, 3))
+            }
+            free = BridgeProblem(TagColumns.counted(counts, names[:1], names[1:]))
+            set_up = SetUp(change_s, draw.choice(list(counts)))
+            blind, quick = propose(free, **size), propose(replace(free, set_up=set_up), **size)
+            ratios.append((quick.set_up_s, set_up.seconds(blind.space, blind.counts)))
+            losses.append(quick.after.nmi - blind.after.nmi)
+        quick_s, blind_s = np.sum(ratios, axis=0)
+        print(
+            f"Bridges with {size or 'no size'}: {quick_s / max(blind_s, 1):.2f} of the set-up time of those "
+            f"planned without it, for an NMI at most {max(losses):.3f} higher"
+        )
+
+
 if __name__ == "__main__":
     tiny = parser_for(__doc__).parse_args().tiny
     with tempfile.TemporaryDirectory() as name:
@@ -141,3 +168,4 @@ if __name__ == "__main__":
     search_against_the_optimum(designs=2 if tiny else 200)
     false_alarms(seeds=3 if tiny else 2000)
     set_up_time()
+    quicker_bridges(designs=1 if tiny else 40)
