@@ -67,9 +67,9 @@ def test_bad_input_gets_one_line_and_status_2(cli, study, monkeypatch, line, exp
 
 
 def test_a_viewpoint_with_no_camera_is_refused_before_any_node_starts(cli, study):
-    replace_text(study, "left", "wrist")
+    replace_text(study, "left", "above")
     result = cli("collect", study.root, "--rig", "sim", "--auto")
-    assert (result.status, "camera named 'wrist'" in result.err, study.paths.node_logs.exists()) == (
+    assert (result.status, "camera named 'above'" in result.err, study.paths.node_logs.exists()) == (
         2,
         True,
         False,
