@@ -39,9 +39,10 @@ def _simulated_rig(study: Study, rig: Rig) -> Rig:
     for cell in cells_to_collect(study):
         for slot, camera in study.spec.cameras_for(cell).items():
             needed.setdefault(camera, is_wrist_name(slot) or is_wrist_name(camera))
-    if rig.needs_simulator and needed.keys() <= on_wrist.keys():
-        return rig
-    return _with_cameras(needed if rig.needs_simulator else needed | on_wrist)
+    has_devices = not rig.needs_simulator or (rig.device_cameras and not rig.emulation)
+    if has_devices:
+        return _with_cameras(needed | on_wrist)
+    return rig if needed.keys() <= on_wrist.keys() else _with_cameras(needed)
 
 
 def _with_cameras(on_wrist: Mapping[str, bool]) -> Rig:

@@ -118,6 +118,18 @@ def test_a_rehearsal_goes_on_from_the_plan_and_leaves_the_study_alone(cli, impor
     assert (scratch.plan().done, study.plan().done, files_of(study)) == (5, 3, before)
 
 
+@pytest.mark.parametrize("arm", ["piper", "sim"])
+def test_a_rehearsal_replaces_every_real_device(tmp_path, monkeypatch, arm):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    cameras = (
+        "{scene: {driver: realsense, serial: '1'}, side: {driver: realsense, serial: '2', mount: wrist}}"
+    )
+    (path := tmp_path / "rig.yaml").write_text(f"arm: {{driver: {arm}}}\ncameras: {cameras}\n")
+    _, rig = rehearsal.prepare(Study.create(tmp_path / "study", "custom"), str(path), auto=False)
+    assert (rig.arm.is_simulated, rig.device_cameras) == (True, {})
+    assert [name for name, each in rig.cameras.items() if each.is_on_wrist] == ["wrist", "side"]
+
+
 def test_what_cannot_be_collected_is_refused_and_leaves_no_folder(cli, imported, tmp_path):
     study = imported("--robot", "piper", moving=("left", "right"))
     assert cli("bridge", study.root, "--apply").status == 0
