@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -68,12 +69,14 @@ def evaluate(
     opened = Study.open(Path(study))
     rig_spec = load_rig(rig, opened.design.camera_names)
     console = plan_console(None, None, wanted=rig_spec.is_attended)
+    listener = partial(_tell_operator, is_attended=rig_spec.is_attended)
     with serve(policy, manifest) as url:
-        sessions.evaluate(opened, rig_spec, [f"{name}={url}"], listener=_tell_operator, console=console)
+        sessions.evaluate(opened, rig_spec, [f"{name}={url}"], listener=listener, console=console)
     entry: dict[str, Any] = Assessment.of_study(opened).as_json()["policies"][name]
     return entry
 
 
-def _tell_operator(progress: Progress) -> None:
-    if progress.needs_operator:
+def _tell_operator(progress: Progress, *, is_attended: bool) -> None:
+    """An operator also gets the records, as the console's address is one."""
+    if progress.needs_operator or (is_attended and progress.is_record):
         print(progress.message, file=sys.stderr, flush=True)
