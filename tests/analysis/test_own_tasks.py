@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 
+import av
 import numpy as np
 import pytest
 from helpers import edit, manifest_for, replace_text, small_study
@@ -105,6 +106,9 @@ def test_the_report_scores_by_the_demos_and_shows_held_out_instructions_apart(cl
     )
     for name in ("report.html", "results.md", "results.tex", "trials.csv"):
         assert not SCENE_WORDS.findall(re.sub(r"base64,[^\"]*", "", (tmp_path / name).read_text())), name
+
+    with av.open(next((tmp_path / "videos").iterdir())) as video:
+        assert (video.streams.video[0].width, video.streams.video[0].height) == (2 * 32, 24)
 
     with (tmp_path / "trials.csv").open(encoding="utf-8-sig") as file:
         assert {row["positions"] for row in csv.DictReader(file)} == {"demos"}

@@ -1,9 +1,10 @@
-"""Writes a video of each trial, from the camera that the policy saw."""
+"""Writes a video of each trial, with the images of its slots side by side."""
 
 import io
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from robot_stack.analysis.metrics.rating import code_of
@@ -11,6 +12,7 @@ from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.core import extras, files
 from robot_stack.core.clock import to_ns
 from robot_stack.core.progress import Listener, Progress
+from robot_stack.core.types import Image
 from robot_stack.core.video import write_h264
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.measurements import latest_rows
@@ -38,7 +40,17 @@ def _encode(episode: EpisodeFile) -> bytes:
     stamps = episode.frame_stamps_ns(episode.info.camera)
     rate_hz = int(np.clip(round(1e9 * (len(stamps) - 1) / max(1, stamps[-1] - stamps[0])), 1, _MAX_HZ))
     period_ns = to_ns(1 / rate_hz)
-    rows = latest_rows(stamps, np.arange(stamps[0] + period_ns // 2, stamps[-1] + period_ns, period_ns))
+    instants = np.arange(stamps[0] + period_ns // 2, stamps[-1] + period_ns, period_ns)
+    streams = [
+        episode.images(camera, latest_rows(episode.frame_stamps_ns(camera), instants))
+        for camera in dict.fromkeys([episode.info.camera, *episode.info.image_slots.values()])
+    ]
     content = io.BytesIO()
-    write_h264(content, episode.images(episode.info.camera, rows), rate_hz, crf="23")
+    write_h264(content, map(_side_by_side, zip(*streams, strict=True)), rate_hz, crf="23")
     return content.getvalue()
+
+
+def _side_by_side(images: Sequence[Image]) -> Image:
+    """Each image is scaled to the height of the first."""
+    height = len(images[0])
+    return np.hstack([cv2.resize(each, (each.shape[1] * height // len(each), height)) for each in images])
