@@ -21,7 +21,8 @@ from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
 from robot_stack.core.clock import HostClock, beats
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import Observation, aligned_steps
+from robot_stack.datasets.observations import blank_observation
+from robot_stack.datasets.steps import aligned_steps
 from robot_stack.datasets.study import Study
 from robot_stack.policies.execution import ChunkExecutor
 from robot_stack.policies.loading import load_policy
@@ -73,7 +74,14 @@ class Delayed:
 
 
 class Instant:
-    manifest = Manifest(id="instant", rate_hz=RATE_HZ, image_size=224, replan_steps=15, cells=[])
+    manifest = Manifest(
+        id="instant",
+        rate_hz=RATE_HZ,
+        image_size=224,
+        images=("observation/image", "observation/wrist_image"),
+        replan_steps=15,
+        cells=[],
+    )
 
     def reset(self):
         pass
@@ -152,7 +160,8 @@ def broker(port, observation, run_s):
     policy = ActionChunkBroker(WebsocketClientPolicy("127.0.0.1", port), RATE_HZ // 2)
     state, ticks_ns = observation.state, []
     for _ in beats(HostClock(0), RATE_HZ):
-        state = policy.infer(wire.observation_to_request(replace(observation, state=state)))["actions"]
+        request = wire.observation_to_request(replace(observation, state=state), Instant.manifest)
+        state = policy.infer(request)["actions"]
         ticks_ns.append(time.monotonic_ns())
         if ticks_ns[-1] - ticks_ns[0] > run_s * 1e9:
             break
@@ -187,10 +196,8 @@ def compare_execution(study, size):
 
 
 def compare_wires(round_trips):
-    observation = Observation(
-        {"main": np.zeros((224, 224, 3), np.uint8)}, np.zeros(7), "put the cup on the plate"
-    )
-    request, times_s = wire.observation_to_request(observation), ([], [])
+    observation = blank_observation(Instant.manifest, np.zeros(7), "put the cup on the plate")
+    request, times_s = wire.observation_to_request(observation, Instant.manifest), ([], [])
     with server("ours") as our_port, server("stock") as stock_port:
         mine, stock = (
             RemotePolicy(f"ws://127.0.0.1:{our_port}"),

@@ -1,14 +1,14 @@
 """The public Python interface, as docs/api.md lists it. Every submodule is private.
 
-studies.py reads a study's demos, and policies.py serves and evaluates your own policy.
+studies.py reads a study's demos and trials, and policies.py serves and evaluates your own policy.
 """
 
 from robot_stack.api.policies import evaluate, serve
-from robot_stack.api.studies import Episode, Step, Study, open_study
+from robot_stack.api.studies import Episode, Step, Study, Trial, open_study
 from robot_stack.core import extras
 from robot_stack.core.errors import RobotStackError
 
-__all__ = ["Episode", "RobotStackError", "Step", "Study", "evaluate", "open_study", "serve"]
+__all__ = ["Episode", "RobotStackError", "Step", "Study", "Trial", "evaluate", "open_study", "serve"]
 
 
 def __getattr__(name: str) -> object:

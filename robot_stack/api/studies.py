@@ -1,4 +1,4 @@
-"""Reads a study's demos from Python."""
+"""Reads a study's demos and trials from Python."""
 
 import itertools
 import os
@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from robot_stack.analysis.metrics.assessment import Assessment
+from robot_stack.analysis.metrics.rows import DID_NOTHING, Row, number_of
 from robot_stack.core import extras
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError, check_choice, unknown
 from robot_stack.core.images import fit_square
 from robot_stack.core.types import Floats, Image
 from robot_stack.datasets import study as stored
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 _MAX_IMAGE_SIZE = 4096
 _MAX_RATE_HZ = 1000
 _MAX_HORIZON = 10_000
+_RESULT_COLUMNS = "id policy checkpoint scene instruction held_out_instruction ood success third spl length_s"
 
 
 @dataclass(frozen=True)
@@ -78,12 +81,39 @@ class Episode:
         return itertools.starmap(step, enumerate(aligned.images()))
 
 
-class Study:
-    """A study's demos, as they were when it was opened. Rejected ones are left out."""
+class Trial(Episode):
+    """A trial that counts, with the result that the report gives it."""
 
-    def __init__(self, store: EpisodeStore, entries: list[CatalogueEntry], rate_hz: float) -> None:
-        self._store, self._entries, self.rate_hz = store, entries, rate_hz
-        self.episodes = [Episode(store, entry, rate_hz) for entry in entries]
+    def __init__(self, store: EpisodeStore, entry: CatalogueEntry, rate_hz: float, row: Row) -> None:
+        super().__init__(store, entry, rate_hz)
+        self._row = row
+        self.policy, self.success, self.ood = row.policy, row.success, row.ood
+        self.shortcut = number_of(row.shortcut)
+
+
+class Study:
+    """A study's demos, as they were when it was opened, and its trials. Rejected ones are left out."""
+
+    def __init__(self, study: stored.Study, entries: list[CatalogueEntry], rate_hz: float) -> None:
+        self._study, self._store, self._entries, self.rate_hz = study, study.store, entries, rate_hz
+        self.episodes = [Episode(study.store, entry, rate_hz) for entry in entries]
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        """They are read and scored on first use."""
+        if not (entries := self._store.kept(self._study.paths.trials)):
+            return []
+        rows = {row.id: row for row in Assessment.of_study(self._study).rows}
+        return [Trial(self._store, each, self.rate_hz, rows[each.id]) for each in entries]
+
+    def table(self, of: Literal["trials", "demos"] = "trials") -> list[dict[str, Any]]:
+        """One dict for each trial or demo, as `pandas.DataFrame` takes them."""
+        check_choice("table", "kind", of, ("trials", "demos"))
+        if of == "demos":
+            return [
+                _with_tags({"id": each.id, "instruction": each.instruction}, each) for each in self.episodes
+            ]
+        return [_with_tags(_result_of(each._row), each) for each in self.trials]
 
     def __repr__(self) -> str:
         return f"<Study of {len(self.episodes)} demos at {self.rate_hz:g} Hz>"
@@ -110,7 +140,21 @@ def open_study(
         entries = study.store.kept()
     else:  # Unlike training, this also leaves out what was augmented to fill a held-out cell.
         entries = [each for each in study.store.outside_held_out() if not study.store.is_held_out(each.tags)]
-    return Study(study.store, entries, rate_hz or study.design.rate_hz)
+    return Study(study, entries, rate_hz or study.design.rate_hz)
+
+
+def _result_of(row: Row) -> dict[str, Any]:
+    """Each column has one type, so a trial without a score has None in `shortcut`."""
+    return {
+        **{name: getattr(row, name) for name in _RESULT_COLUMNS.split()},
+        "shortcut": number_of(row.shortcut),
+        "did_nothing": row.shortcut == DID_NOTHING,
+        "human_shortcut": number_of(row.human_score),
+    }
+
+
+def _with_tags(row: dict[str, Any], episode: Episode) -> dict[str, Any]:
+    return row | {f"tags.{factor}": value for factor, value in episode.tags.items()}
 
 
 def _check_range(name: str, value: float | None, limit: int) -> None:

@@ -1,5 +1,7 @@
 """Image encoding, decoding and resizing. OpenCV's BGR order stays inside this module."""
 
+from typing import Literal
+
 import cv2
 import numpy as np
 import PIL.Image
@@ -9,6 +11,8 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Depth, Image
 
 JPEG_QUALITY = 90
+
+Resize = Literal["area", "openpi", "stretch"]
 
 
 def from_bgr(pixels: cv2.typing.MatLike) -> Image:
@@ -61,16 +65,28 @@ def pad(image: Image, height: int, width: int) -> Image:
     return canvas
 
 
-def fit_square(image: Image, size: int) -> Image:
-    """Scales the image to fit `size` pixels a side, centred on black."""
-    scale = size / max(image.shape[:2])
+def fit_image(image: Image, shape: tuple[int, int], resize: Resize = "area") -> Image:
+    """Scales the image to fit a (height, width), centred on black unless it is to be stretched.
+
+    "openpi" has openpi's filter and rounding, which π0 was trained with.
+    """
+    if image.shape[:2] == shape:
+        return image
+    if resize == "stretch":
+        return np.asarray(cv2.resize(image, shape[::-1], interpolation=cv2.INTER_AREA), np.uint8)
+    if resize == "openpi":
+        ratio = max(side / limit for side, limit in zip(image.shape, shape, strict=False))
+        height, width = (max(1, int(side / ratio)) for side in image.shape[:2])
+        resized = PIL.Image.fromarray(image).resize((width, height), PIL.Image.Resampling.BILINEAR)
+        return pad(np.asarray(resized), *shape)
+    scale = min(limit / side for side, limit in zip(image.shape, shape, strict=False))
     height, width = (max(1, round(side * scale)) for side in image.shape[:2])
-    return pad(np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)), size, size)
+    return pad(np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)), *shape)
+
+
+def fit_square(image: Image, size: int) -> Image:
+    return fit_image(image, (size, size))
 
 
 def fit_square_as_openpi(image: Image, size: int) -> Image:
-    """Like `fit_square`, but with openpi's filter and rounding, which π0 was trained with."""
-    ratio = max(image.shape[:2]) / size
-    height, width = (max(1, int(side / ratio)) for side in image.shape[:2])
-    resized = PIL.Image.fromarray(image).resize((width, height), PIL.Image.Resampling.BILINEAR)
-    return pad(np.asarray(resized), size, size)
+    return fit_image(image, (size, size), "openpi")

@@ -4,32 +4,42 @@ People write manifests by hand for other servers, so an unknown key is an error.
 """
 
 import hashlib
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field, JsonValue, field_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from robot_stack.core import files
 from robot_stack.core.config import Settings
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.images import Resize
 from robot_stack.core.records import parse_record
+from robot_stack.datasets.conventions import Conventions, ManifestSection
 from robot_stack.datasets.paths import StudyPaths
 from robot_stack.design.cell import Cell
 from robot_stack.design.image_slots import MAIN_IMAGE, factor_of
 from robot_stack.design.spec import Design
-from robot_stack.robot.joints import PIPER_JOINTS, JointLayout
+from robot_stack.robot.joints import JointLayout
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
 MAX_BYTES = 16 * 2**20
 
 IMAGE_KEY = "observation/image"
+STATE_KEY = "observation/state"
+PROMPT_KEY = "prompt"
+ACTIONS_KEY = "actions"
 
-Resize = Literal["area", "openpi"]
+_Side = Annotated[int, Field(ge=16, le=2048)]
+ImageSize = _Side | tuple[_Side, _Side]
+"""The side of a square, or a height and a width."""
+_KeyName = Annotated[str, Field(min_length=1)]
+_KeyPath = Annotated[tuple[_KeyName, ...], Field(min_length=1)]
 CellLabel = Literal["seen", "second_view", "synthetic", "unseen"]
 
 
@@ -46,14 +56,6 @@ def _slot_of(key: str) -> str:
 def _cameras(names: Collection[str]) -> str:
     worded = (f"chosen by {factor}" if (factor := factor_of(name)) else name for name in names)
     return f"the camera{'s' * (len(names) > 1)} {', '.join(worded)}"
-
-
-class Conventions(Settings):
-    columns: tuple[str, ...] = PIPER_JOINTS.names
-    actions: str = "absolute"
-    joint_unit: str = "rad"
-    gripper_unit: str = "m"
-    colour: str = "rgb"
 
 
 class LabelledCell(Settings):
@@ -78,16 +80,23 @@ def label_cells(design: Design, views: Iterable[tuple[Cell, CellLabel]]) -> tupl
     )
 
 
-class Manifest(Settings):
+class Manifest(ManifestSection):
+    written_if_used = ("keys", "history")
+
     format_version: int = FORMAT_VERSION
     id: str = Field(min_length=1)
     """Changes whenever the weights do. For a checkpoint from `train` it is a SHA-256 digest."""
     kind: str = "external"
     rate_hz: float = Field(ge=1, le=200)
-    image_size: int = Field(ge=16, le=2048)
+    image_size: ImageSize | dict[str, ImageSize]
+    """For all images, or for each by its key."""
     resize: Resize = "area"
     images: tuple[str, ...] = (IMAGE_KEY,)
     """The keys of the images that each request must hold."""
+    keys: dict[str, _KeyName | _KeyPath] = Field(default_factory=dict)
+    """The policy's own name for each key that it calls otherwise. A list is a path into nested maps."""
+    history: int = Field(default=1, ge=1, le=16)
+    """How many consecutive steps' observations it takes, the present one included."""
     replan_steps: int = Field(ge=1)
     """How many steps pass between two requests."""
     conventions: Conventions = Conventions()
@@ -105,6 +114,16 @@ class Manifest(Settings):
     def image_slots(self) -> tuple[str, ...]:
         """The slots whose images the policy needs. The first shows the scene."""
         return tuple(sorted(map(_slot_of, self.images), key=lambda slot: slot != MAIN_IMAGE))
+
+    def image_shape(self, slot: str) -> tuple[int, int]:
+        """The height and width at which the policy takes this slot's image."""
+        size = self.image_size[wire_key(slot)] if isinstance(self.image_size, dict) else self.image_size
+        return (size, size) if isinstance(size, int) else size
+
+    def key_path(self, key: str) -> tuple[str, ...]:
+        """Where the policy's own messages hold what the protocol calls `key`."""
+        name = self.keys.get(key, key)
+        return (name,) if isinstance(name, str) else name
 
     def cameras_from(self, slots: Mapping[str, str], policy: str = "The policy") -> dict[str, str]:
         """The camera for each of the policy's slots, given a study's or an episode's `slots`.
@@ -136,6 +155,18 @@ class Manifest(Settings):
                 f"and as {wire_key('SLOT')} for any other slot of the study."
             )
         return keys
+
+    @model_validator(mode="after")
+    def _describes_its_own_keys(self) -> "Manifest":
+        if isinstance(self.image_size, dict) and self.image_size.keys() != set(self.images):
+            raise ValueError(f"give image_size one entry for each of {', '.join(self.images)}.")
+        requested = (*self.images, STATE_KEY, PROMPT_KEY)
+        for key in (key for key in self.keys if key not in (*requested, ACTIONS_KEY)):
+            raise ValueError(f"keys has an {unknown('key', key, (*requested, ACTIONS_KEY))}")
+        for one, other in itertools.permutations(requested, 2):
+            if self.key_path(other)[: len(self.key_path(one))] == self.key_path(one):
+                raise ValueError(f"keys puts {one} and {other} in one place; give each a name of its own.")
+        return self
 
     def to_json(self) -> bytes:
         return self.model_dump_json(indent=2).encode() + b"\n"

@@ -8,44 +8,16 @@ import numpy as np
 
 from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import InputError
-from robot_stack.core.images import fit_square, fit_square_as_openpi
+from robot_stack.core.images import Resize, fit_image
 from robot_stack.core.types import Image, Integers, Joints
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.manifest import Manifest, Resize
 from robot_stack.datasets.measurements import latest_rows
+from robot_stack.datasets.observations import Observation
 from robot_stack.robot.joints import JointLayout
 
 MARGIN_S = 0.3
 _IDLE_RAD, _IDLE_M = 0.005, 0.0005
 """How far a joint or a gripper may be from its first or last position, and still count as idle."""
-
-
-@dataclass(frozen=True)
-class Observation:
-    """A policy's whole input. It holds no tag and no camera's name, which could give a factor away."""
-
-    images: Mapping[str, Image]
-    """RGB images, by the name of their slot."""
-    state: Joints
-    instruction: str
-    tail: Joints | None = None
-    """For real-time chunking: the actions of the running chunk that have not been executed yet."""
-    delay_steps: int = 0
-    """How many steps of `tail` will have been executed by the time that the reply arrives."""
-
-
-def blank_observation(manifest: Manifest, state: Joints, instruction: str) -> Observation:
-    """Black images in all of a policy's slots, for warming it up or timing it."""
-    black = np.zeros((manifest.image_size, manifest.image_size, 3), np.uint8)
-    return Observation(dict.fromkeys(manifest.image_slots, black), state, instruction)
-
-
-def build_observation(
-    images: Mapping[str, Image], state: Joints, instruction: str, image_size: int, resize: Resize = "area"
-) -> Observation:
-    """Resizes each image to the policy's square. Training, export and inference all use this function."""
-    fit = fit_square_as_openpi if resize == "openpi" else fit_square
-    return Observation({slot: fit(image, image_size) for slot, image in images.items()}, state, instruction)
 
 
 @dataclass(frozen=True)
@@ -119,7 +91,8 @@ def aligned_steps(
     """Yields each step's observation, from the episode's image slots, together with its action."""
     steps = align(episode, rate_hz).select(slice(None, None, stride))
     for images, state, action in zip(steps.images(), steps.states, steps.actions, strict=True):
-        yield build_observation(images, state, episode.info.instruction, image_size, resize), action
+        fitted = {slot: fit_image(image, (image_size, image_size), resize) for slot, image in images.items()}
+        yield Observation(fitted, state, episode.info.instruction), action
 
 
 def active_steps(states: Joints, actions: Joints, rate_hz: float, joints: JointLayout) -> range:

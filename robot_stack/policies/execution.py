@@ -8,8 +8,8 @@ import numpy as np
 
 from robot_stack.core.clock import to_ns
 from robot_stack.core.types import Joints
-from robot_stack.datasets.steps import Observation
-from robot_stack.policies.protocol import Policy, offers_rtc
+from robot_stack.datasets.observations import Observation
+from robot_stack.policies.protocol import Policy, offers_rtc, predict
 
 _DELAY_WINDOW = 10
 """The next inference delay is expected to be the longest of this many recent ones."""
@@ -29,9 +29,9 @@ class ChunkExecutor:
     The running chunk continues until the new one arrives. The new chunk's steps that have passed by then are
     dropped. A policy that offers real-time chunking is also sent the rest of the running chunk.
 
-    Without a `worker`, inference blocks, and its chunk takes effect `delay_ns` after the observation. With
-    one, inference runs there, its chunk takes effect on return, and joint angles are interpolated between
-    steps.
+    Joint angles are interpolated between steps, so the policy may have any rate. Without a `worker`,
+    inference blocks, and its chunk takes effect `delay_ns` after the observation. With one, inference runs
+    there, and its chunk takes effect on return.
     """
 
     def __init__(self, policy: Policy, delay_ns: int, worker: Executor | None = None) -> None:
@@ -54,8 +54,6 @@ class ChunkExecutor:
         actions, step = self._running.actions.result(0), self._step(self._running, now_ns)
         if step >= len(actions):
             return None
-        if self._worker is None:
-            return np.asarray(actions[step])
         place = (now_ns - self._running.start_ns) / self._period_ns
         return self._joints.interpolate(place, np.arange(float(len(actions))), actions, step)
 
@@ -64,6 +62,7 @@ class ChunkExecutor:
             return observation
         tail = self._running.actions.result(0)[self._step(self._running, now_ns) :]
         delay_steps = -(-max(self.delays_ns[-_DELAY_WINDOW:]) // self._period_ns)
+        tail = self._policy.manifest.conventions.to_policy(tail)
         return replace(observation, tail=tail, delay_steps=delay_steps + 1) if len(tail) else observation
 
     def _infer(self, observation: Observation) -> Future[Joints]:
@@ -72,7 +71,7 @@ class ChunkExecutor:
         def infer() -> Joints:
             if is_first:  # On the worker, so that it follows any call that the last trial left running.
                 self._policy.reset()
-            return self._policy.infer(observation)
+            return predict(self._policy, observation)
 
         if self._worker is not None:
             return self._worker.submit(infer)

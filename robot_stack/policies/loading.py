@@ -8,7 +8,7 @@ import numpy as np
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
-from robot_stack.datasets.steps import blank_observation
+from robot_stack.datasets.observations import blank_observation
 from robot_stack.policies.kinds import find_kind
 from robot_stack.policies.protocol import Policy, offers_rtc
 

@@ -10,8 +10,11 @@ from robot_stack.core.progress import Listener
 from robot_stack.core.types import Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import Observation
+from robot_stack.datasets.observations import Observation
 from robot_stack.datasets.study import Study
+
+WARM_UP_TIMEOUT_S = 900.0
+"""For a server to load a checkpoint, or to compile its model in the first call."""
 
 
 class Policy(Protocol):
@@ -24,7 +27,15 @@ class Policy(Protocol):
         """Forgets all earlier observations. It is called before the first `infer` of each trial."""
 
     def infer(self, observation: Observation) -> Joints:
-        """(steps, columns): absolute targets at the manifest's rate, starting at the observation's time."""
+        """(steps, columns): absolute targets at the manifest's rate, starting at the observation's time.
+
+        The observation and the targets are in the manifest's conventions.
+        """
+
+
+def predict(policy: Policy, observation: Observation) -> Joints:
+    """The policy's chunk in radians and metres, for an observation from `observe`."""
+    return policy.manifest.conventions.from_policy(policy.infer(observation))
 
 
 def offers_rtc(policy: Policy) -> bool:

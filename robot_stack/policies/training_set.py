@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from robot_stack.core.errors import InputError
+from robot_stack.datasets.conventions import Conventions
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
-from robot_stack.datasets.manifest import Conventions, Manifest, label_cells, wire_key
+from robot_stack.datasets.manifest import Manifest, label_cells, wire_key
 from robot_stack.datasets.steps import common_slots
 from robot_stack.design.spec import Design
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from robot_stack.analysis.probe import ProbePlan, ProbeResult, plan_probe, probe_policy
 from robot_stack.analysis.report.probe import probe_chart
-from robot_stack.core.errors import InputError
 from robot_stack.core.files import write_atomically
 from robot_stack.core.progress import Listener
-from robot_stack.datasets.manifest import Conventions, read_checkpoint_manifest
+from robot_stack.datasets.manifest import read_checkpoint_manifest
 from robot_stack.datasets.study import Study
 from robot_stack.policies.protocol import Policy
 from robot_stack.runtime.launch.planning import policy_addresses
 from robot_stack.runtime.launch.run import PolicyAddress
+from robot_stack.runtime.sessions.trial_schedule import check_interface
 from robot_stack.workflows.serving_check import connect_policy
 
 
@@ -46,15 +46,10 @@ def _connect(address: PolicyAddress) -> AbstractContextManager[Policy]:
 
 
 def _check(address: PolicyAddress, plan: ProbePlan) -> None:
-    """Checks a policy's manifest without loading it. Unlike a trial, the probe accepts any rate."""
+    """Checks a policy's manifest without loading it."""
     if address.checkpoint:
         manifest = read_checkpoint_manifest(address.checkpoint)
     else:
         with _connect(address) as policy:
             manifest = policy.manifest
-    if manifest.conventions != Conventions():
-        raise InputError(
-            f"The policy {address.name!r} does not take RGB images and give a PIPER's absolute "
-            "joints in radians; correct its manifest, or train it on an export of this study."
-        )
-    manifest.cameras_from(plan.image_slots, f"The policy {address.name!r}")
+    check_interface(address.name, manifest, plan.image_slots)

@@ -12,25 +12,26 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.datasets.manifest import read_manifest
 from robot_stack.datasets.study import Study
 from robot_stack.policies.loading import load_policy
+from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
 from robot_stack.policies.serving.client import RemotePolicy
 from robot_stack.policies.serving.server import serving
 from robot_stack.runtime.sessions.trial_schedule import check_interface
-
-_REPLY_TIMEOUT_S = 300
-"""No arm is waiting, and a full-sized model may be on a CPU."""
 
 
 @contextmanager
 def connect_policy(
     source: str, manifest: Path | None = None, tokenizer: Path | None = None
 ) -> Iterator[RemotePolicy]:
-    """Yields a client. `source` is a server's URL, or a checkpoint's folder, which is served meanwhile."""
+    """Yields a client. `source` is a server's URL, or a checkpoint's folder, which is served meanwhile.
+
+    No arm is waiting, so each reply may take as long as a warm-up.
+    """
     with ExitStack() as stack:
         if "://" in source:
             url, given = source, read_manifest(manifest) if manifest else None
         else:
             url, given = stack.enter_context(serving(load_policy(Path(source), manifest, tokenizer))), None
-        yield stack.enter_context(closing(RemotePolicy(url, given, timeout_s=_REPLY_TIMEOUT_S)))
+        yield stack.enter_context(closing(RemotePolicy(url, given, timeout_s=WARM_UP_TIMEOUT_S)))
 
 
 def check_serving(
@@ -40,7 +41,7 @@ def check_serving(
     with connect_policy(source, manifest, tokenizer) as policy:
         demos = demos_to_check(policy.manifest, study.store.demos())
         slots = study.design.images or demos[0].info.image_slots
-        if caution := check_interface(study, source, policy.manifest, slots):
+        if caution := check_interface(source, policy.manifest, slots):
             listener(Progress(0, 0, f"Caution: {caution}", needs_operator=True))
         result = evaluate_open_loop(policy, demos, listener)
     name = re.sub(r"\W+", "-", Path(source).absolute().name)[:64]

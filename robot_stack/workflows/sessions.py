@@ -56,7 +56,7 @@ def evaluate(
     console: Console | None = None,
 ) -> None:
     """Runs the trials that these policies have not had yet."""
-    run = plan_evaluation(study, rig, policies, manifests)
+    run = plan_evaluation(study, rig, policies, manifests, listener)
     assert run.evaluation is not None
     if remaining_trials(study, [address.name for address in run.evaluation.policies]):
         _launch(run, study, "evaluate", listener, console)

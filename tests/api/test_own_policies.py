@@ -1,12 +1,16 @@
 """A user's own policy object, from Python, and `serve --check`."""
 
+import json
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
-from helpers import edit, manifest_for, obedient_and_contrary, small_study
+from helpers import edit, evaluate_in_process, manifest_for, obedient_and_contrary, small_study
 from openpi_client.base_policy import BasePolicy
 
 from robot_stack import api
-from robot_stack.datasets.steps import Observation, align
+from robot_stack.datasets.observations import Observation
+from robot_stack.datasets.steps import align
 
 
 class Theirs(BasePolicy):
@@ -28,23 +32,24 @@ def write_manifest(study, **changes):
 
 
 @pytest.mark.e2e
-def test_an_object_is_evaluated_from_python_and_its_delays_are_stored(tmp_path):
+def test_an_object_is_evaluated_from_python_and_reset_before_each_trial(tmp_path):
     study = small_study(tmp_path / "study", trial_limit_s=8, held_out=[])
     policy = Theirs(obedient_and_contrary(study)[0].infer)
+    policy.reset = Mock()
     result = api.evaluate(study.root, "mine", policy, write_manifest(study, replan_steps=1000))
     assert (result["in_distribution"]["n"], result["in_distribution"]["success"]) == (2, 1)
     assert study.store.trials()[0].info.trial.delays_s == (0.1,)
+    assert policy.reset.call_count == 2
 
 
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({"rate_hz": 30}, "acts at 30 Hz, and the study is at 10"),
         ({"images": ["observation/image", "observation/wrist_image"]}, "needs the images"),
         ({"conventions": {"gripper_unit": "share"}}, "gripper_unit='share'"),
     ],
 )
-def test_the_handshake_refuses_another_rate_other_cameras_and_other_actions(study, changes, expected):
+def test_the_handshake_refuses_other_cameras_and_other_actions(study, changes, expected):
     with pytest.raises(api.RobotStackError, match=expected):
         api.evaluate(study.root, "mine", Theirs(None), write_manifest(study, **changes))
     assert not study.paths.node_logs.exists()
@@ -70,7 +75,50 @@ def test_the_check_passes_a_faithful_policy_and_catches_a_wrong_gripper(cli, tra
     assert (plot.read_bytes()[1:4], str(plot) in result.out) == (b"PNG", True)
 
 
-def test_the_check_serves_a_checkpoint_itself_and_minds_its_rate(cli, trained):
-    assert "chunks of 4 demos" in cli("serve", trained.paths.checkpoint("tiny"), "--check", trained.root).out
+def test_the_check_serves_a_checkpoint_itself_at_its_own_rate(cli, trained):
+    check = ("serve", trained.paths.checkpoint("tiny"), "--check", trained.root)
+    before = cli(*check).out
     edit(trained, rate_hz=20)
-    assert "acts at 10 Hz" in cli("serve", trained.paths.checkpoint("tiny"), "--check", trained.root).err
+    assert "chunks of 4 demos" in before
+    assert cli(*check).out == before
+
+
+MANIFEST = {"id": "mine", "rate_hz": 10, "image_size": 32, "replan_steps": 4, "cells": []}
+
+
+def hold(request):
+    return np.tile(request["observation/state"], (8, 1))
+
+
+@pytest.mark.parametrize(
+    ("policy", "manifest", "expected"),
+    [
+        (hold, MANIFEST | {"rate": 10}, "did you mean 'rate_hz'"),
+        (hold, {"id": "mine"}, "not valid at 'rate_hz'"),
+        (hold, [MANIFEST], "give a dict, or the path"),
+        ("policy.pt", MANIFEST, "give a function of one request"),
+        (Theirs, MANIFEST, "give a function of one request"),
+        (lambda request: request["observation/state"], MANIFEST, r"shape \(7,\); return actions of shape"),
+        (lambda request: {"action": hold(request)}, MANIFEST, "a dict with them under 'actions'"),
+        (lambda request: None, MANIFEST, "The policy returned None"),
+        (lambda request: request["image"], MANIFEST, "KeyError: 'image'"),
+        (lambda: None, MANIFEST, "takes 0 positional arguments"),
+    ],
+)
+def test_a_mistake_in_the_policy_or_its_manifest_leaves_no_trace(study, policy, manifest, expected):
+    before = sorted(study.root.rglob("*.*"))
+    with pytest.raises(api.RobotStackError, match=expected):
+        api.evaluate(study.root, "mine", policy, manifest)
+    assert [each for each in sorted(study.root.rglob("*.*")) if ".cache" not in each.parts] == before
+
+
+def test_the_trials_and_their_table_are_those_of_the_report(cli, trained):
+    evaluate_in_process(edit(trained, trial_limit_s=3), contrary=obedient_and_contrary(trained)[1])
+    opened, ood = api.open_study(trained.root), json.loads(cli("report", trained.root, "--json").out)
+    ood = ood["policies"]["contrary"]["ood"]
+    assert [each.id for each in opened.trials if each.ood] == ood["trials"]
+    assert next(opened.trials[0].steps()).image.ndim == 3
+    rows = [row for row in opened.table() if row["ood"]]
+    assert np.mean([row["shortcut"] for row in rows]) == ood["shortcut"] == 1
+    assert {row["tags.viewpoint"] for row in rows} == {"left", "right"}
+    assert [row["id"] for row in opened.table("demos")] == [each.id for each in opened.episodes]

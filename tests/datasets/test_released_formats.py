@@ -19,7 +19,7 @@ from robot_stack.policies.small.checkpoint import load_checkpoint
 
 pytestmark = pytest.mark.heavy
 
-FORMATS = (ROOT / "docs/reference/formats.md").read_text()
+FORMATS = "".join((ROOT / "docs/reference" / name).read_text() for name in ("formats.md", "manifest.md"))
 
 
 @pytest.fixture

@@ -18,11 +18,12 @@ from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import fit_square
 from robot_stack.core.progress import ignore
 from robot_stack.datasets.manifest import parse_manifest
+from robot_stack.datasets.observations import blank_observation
 from robot_stack.datasets.pi0_transforms import pi0_image_keys
 from robot_stack.datasets.recorder import SessionContext
-from robot_stack.datasets.steps import aligned_steps, blank_observation
+from robot_stack.datasets.steps import aligned_steps
 from robot_stack.datasets.study import Study
-from robot_stack.drivers.rig_file import load_rig
+from robot_stack.drivers.rig_file import Rig, load_rig
 from robot_stack.policies.loading import load_policy
 from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.serving.client import RemotePolicy
@@ -75,10 +76,12 @@ def test_a_server_says_which_image_a_request_lacks():
             client.infer(blank_observation(manifest_for(), HOME, "stay"))
 
 
-def test_a_study_that_names_no_camera_offers_all_of_the_rigs(with_wrist, tmp_path):
+def test_a_study_that_names_no_camera_offers_all_of_the_rigs(tmp_path):
     study = edit(Study.create(tmp_path / "custom", "custom"), images={}, camera_positions={})
     manifest = manifest_for(images=(BOTH[0], "observation/hand_image"))
-    assert check_admissible(study, rig_of(with_wrist), {"mine": manifest}) == [
+    cameras = {name: {"driver": "realsense", "serial": name} for name in ("left", "right", "hand")}
+    rig = Rig.model_validate({"arm": {"driver": "piper"}, "cameras": cameras})
+    assert check_admissible(study, rig, {"mine": manifest}) == [
         "Caution: The policy 'mine' does not see the camera right, as it takes only the cameras left, hand."
     ]
 

@@ -251,7 +251,7 @@ def test_openpis_own_client_gets_actions_from_either_kind_of_policy(tuned, name)
     policy = load_policy(tuned.paths.checkpoint(name))
     with serving(policy, api_key="secret") as url:
         client = WebsocketClientPolicy("127.0.0.1", int(url.rpartition(":")[2]), api_key="secret")
-        reply = client.infer(wire.observation_to_request(OBSERVATION))
+        reply = client.infer(wire.observation_to_request(OBSERVATION, policy.manifest))
         assert client.get_server_metadata()[wire.RTC_KEY] == (name == "pi")
     assert reply["actions"] == pytest.approx(policy.infer(OBSERVATION), abs=1e-4)
 

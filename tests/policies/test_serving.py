@@ -15,7 +15,7 @@ from websockets.sync.server import serve
 
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.datasets.manifest import parse_manifest
-from robot_stack.datasets.steps import Observation
+from robot_stack.datasets.observations import Observation
 from robot_stack.policies.execution import ChunkExecutor
 from robot_stack.policies.serving import wire
 from robot_stack.policies.serving.client import RemotePolicy
@@ -23,7 +23,7 @@ from robot_stack.policies.serving.server import serving
 from robot_stack.robot.kinematics import HOME
 
 OBSERVATION = Observation({"main": np.zeros((32, 32, 3), np.uint8)}, HOME, "stay")
-REQUEST = wire.observation_to_request(OBSERVATION)
+REQUEST = wire.observation_to_request(OBSERVATION, manifest_for())
 
 
 @contextmanager
@@ -208,9 +208,10 @@ def test_bad_actions_never_leave_the_client(reply, expected):
 )
 def test_the_steps_that_pass_during_inference_are_dropped(delay_ms, horizon, expected):
     policy, calls = StillPolicy(), iter(range(0, 1000, 100))
-    policy.infer = lambda observation: next(calls) + np.arange(horizon)
+    policy.infer = lambda observation: next(calls) + np.arange(horizon)[:, None] * np.ones(7)
     executor = ChunkExecutor(policy, delay_ms * 10**6)
-    assert [executor.action(step * 10**8, lambda: OBSERVATION) for step in range(9)] == expected
+    targets = [executor.action(step * 10**8, lambda: OBSERVATION) for step in range(9)]
+    assert [None if each is None else each[0] for each in targets] == expected
 
 
 def test_in_real_time_a_hold_drops_no_step():
@@ -250,9 +251,7 @@ def test_a_server_that_stops_reading_does_not_block_the_client_for_ever():
 
 
 def test_the_documented_manifest_reads_and_a_misspelt_key_does_not():
-    text = re.search(r"```json\n(.*?)```", (ROOT / "docs/how-to/train-and-serve.md").read_text(), re.DOTALL)[
-        1
-    ]
-    assert parse_manifest(text, "m.json").image_size == 224
+    text = re.search(r"```json\n(.*?)```", (ROOT / "docs/reference/manifest.md").read_text(), re.DOTALL)[1]
+    assert parse_manifest(text, "m.json").image_shape("wrist") == (224, 224)
     with pytest.raises(InputError, match="did you mean 'actions'"):
-        parse_manifest(text.replace("{", '{"conventions": {"action": "delta"},', 1), "m.json")
+        parse_manifest(text.replace('"joint_unit"', '"action"'), "m.json")

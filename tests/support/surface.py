@@ -106,6 +106,7 @@ def rig_keys():
 def python_names():
     study = api.open_study(FIXTURES / "study-v1")
     instances = {api.Study: study, api.Episode: study.episodes[0], api.Step: next(study.episodes[0].steps())}
+    instances[api.Trial] = study.trials[0]
     if robot_stack.__version__:
         yield "python robot_stack.__version__"
     for name in (*api.__all__, "LanguageAugmentation"):

@@ -12,8 +12,9 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Floats, Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import align, build_observation
-from robot_stack.policies.protocol import Policy
+from robot_stack.datasets.observations import observe
+from robot_stack.datasets.steps import align
+from robot_stack.policies.protocol import Policy, predict
 from robot_stack.robot.joints import JointLayout
 
 _MAX_DEMOS = 10
@@ -81,12 +82,16 @@ def evaluate_open_loop(policy: Policy, episodes: Sequence[EpisodeFile], listener
         info = episode.info
         steps = align(episode, manifest.rate_hz, manifest.cameras_from(info.image_slots))
         rows, chunks = _evenly_spaced(len(steps.states), _MAX_CHUNKS), {}
-        for row, images in zip(rows, steps.select(rows).images(), strict=True):
-            state = steps.states[row]
-            observation = build_observation(
-                images, state, info.instruction, manifest.image_size, manifest.resize
+        policy.reset()
+        for row in rows:
+            recent, state = (
+                steps.select(slice(max(0, row + 1 - manifest.history), row + 1)),
+                steps.states[row],
             )
-            chunks[row] = chunk = policy.infer(observation)[: len(steps.actions) - row]
+            observation = observe(
+                manifest, list(zip(recent.images(), recent.states, strict=True)), info.instruction
+            )
+            chunks[row] = chunk = predict(policy, observation)[: len(steps.actions) - row]
             recorded = steps.actions[row : row + len(chunk)]
             errors.append(np.abs(chunk - recorded))
             still_errors.append(np.abs(state - recorded))

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_stack.analysis.probe.swaps import ProbeInput, Swaps
+from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import InputError
 from robot_stack.core.grouping import group_by
 from robot_stack.core.types import Image, Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import Observation, active_steps, align, build_observation, common_slots
+from robot_stack.datasets.observations import Observation, observe
+from robot_stack.datasets.steps import active_steps, align, common_slots
 from robot_stack.design.spec import Design, StudySpec
 from robot_stack.design.tasks.pick_and_place import PickAndPlace
 from robot_stack.robot.grasp import grasp_row
@@ -32,12 +34,17 @@ class Moment:
     approach_left_s: float
 
     def observation(self, inputs: ProbeInput, manifest: Manifest) -> Observation:
-        images = {slot: self._image(camera) for slot, camera in manifest.cameras_from(inputs.cameras).items()}
-        return build_observation(images, self.state, inputs.instruction, manifest.image_size, manifest.resize)
+        cameras, states = manifest.cameras_from(inputs.cameras), self.demo.states()
 
-    def _image(self, camera: str) -> Image:
-        nearest = np.abs(self.demo.frame_stamps_ns(camera) - self.frame_stamp_ns).argmin()
-        return self.demo.image(camera, int(nearest))
+        def step(age: int) -> tuple[dict[str, Image], Joints]:
+            stamp_ns = self.frame_stamp_ns - to_ns(age / manifest.rate_hz)
+            images = {slot: self._image(camera, stamp_ns) for slot, camera in cameras.items()}
+            return images, states.values[np.abs(states.stamps_ns - stamp_ns).argmin()] if age else self.state
+
+        return observe(manifest, list(map(step, reversed(range(manifest.history)))), inputs.instruction)
+
+    def _image(self, camera: str, stamp_ns: int) -> Image:
+        return self.demo.image(camera, int(np.abs(self.demo.frame_stamps_ns(camera) - stamp_ns).argmin()))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.core.types import Floats
 from robot_stack.design.spec import Design
 from robot_stack.design.tasks.pick_and_place import PickAndPlace
-from robot_stack.policies.protocol import Policy
+from robot_stack.policies.protocol import Policy, predict
 from robot_stack.robot.kinematics import tool_path
 
 _MIN_EFFECT_MM = 10.0
@@ -137,7 +137,8 @@ def _distances_mm(policy: Policy, moment: Moment, swaps: Sequence[ProbeInput]) -
 
 def _path(policy: Policy, moment: Moment, inputs: ProbeInput) -> Floats:
     """The predicted tool path up to the end of the demo's approach. After it, all tasks' paths may meet."""
-    chunk = policy.infer(moment.observation(inputs, policy.manifest))
+    policy.reset()
+    chunk = predict(policy, moment.observation(inputs, policy.manifest))
     return tool_path(chunk[: max(1, round(moment.approach_left_s * policy.manifest.rate_hz))])
 
 

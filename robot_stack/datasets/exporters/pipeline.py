@@ -10,12 +10,13 @@ from robot_stack.core.errors import InputError, check_choice
 from robot_stack.core.progress import Listener, ignore
 from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets import pi0_transforms
+from robot_stack.datasets.conventions import Conventions
 from robot_stack.datasets.exporters import folder
 from robot_stack.datasets.exporters.clip import ExportClip, common_size
 from robot_stack.datasets.exporters.selection import ViewFilter, cameras_left_out, select
 from robot_stack.datasets.exporters.sidecar import ExportedEpisode, Sidecar
 from robot_stack.datasets.formats import EXPORTERS
-from robot_stack.datasets.manifest import MANIFEST_FILE, Conventions, Manifest, label_cells, wire_key
+from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest, label_cells, wire_key
 from robot_stack.datasets.study import Study
 from robot_stack.design.image_slots import MAIN_IMAGE, is_wrist_name
 

@@ -13,8 +13,8 @@ from robot_stack.core.files import hash_files
 from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.core.types import Joints
 from robot_stack.datasets.manifest import Manifest
+from robot_stack.datasets.observations import Observation
 from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats, Pi0Transforms, pi0_image_keys
-from robot_stack.datasets.steps import Observation
 from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.pi0.prompt import TOKENIZER_FILE, PromptTokenizer
 from robot_stack.policies.pi0.sampling import sample
@@ -43,7 +43,7 @@ class Pi0Policy:
         if self._is_small:
             torch.set_num_threads(1)
         network, transforms, state = self._network, self._transforms, observation.state
-        size = self.manifest.image_size
+        size = networks.image_size_of(network)
         images = np.stack([fit_square_as_openpi(observation.images[slot], size) for slot in self._slots])
         prompt = self._tokenizer.tokens(observation.instruction)
         inputs = networks.inputs_for(network, images[None], transforms.state_in(state)[None], [prompt])

@@ -16,6 +16,7 @@ from websockets.http11 import Request, Response
 from websockets.sync.server import ServerConnection, serve
 
 from robot_stack.core.errors import RobotStackError
+from robot_stack.datasets.manifest import ACTIONS_KEY
 from robot_stack.policies.protocol import Policy, offers_rtc
 from robot_stack.policies.serving import wire
 
@@ -34,7 +35,11 @@ class _Handler:
         self._policy = policy
         self._inference_lock = threading.Lock()
         self._handshake = wire.pack(
-            {wire.MANIFEST_KEY: policy.manifest.model_dump(mode="json"), wire.RTC_KEY: offers_rtc(policy)}
+            {
+                wire.MANIFEST_KEY: policy.manifest.model_dump(mode="json"),
+                wire.RTC_KEY: offers_rtc(policy),
+                wire.RESET_KEY: True,
+            }
         )
         self.connections: set[ServerConnection] = set()
 
@@ -60,12 +65,16 @@ class _Handler:
             received = time.monotonic()
             if isinstance(payload, str):
                 raise wire.WireError("the request is a text frame; send binary msgpack")
-            observation = wire.request_to_observation(wire.unpack(payload), self._policy.manifest)
+            request, manifest = wire.unpack(payload), self._policy.manifest
+            observation = wire.request_to_observation(request, manifest)
             with self._inference_lock:
                 started = time.monotonic()
+                if request.get(wire.RESET_KEY) is True:
+                    self._policy.reset()
                 actions = self._policy.infer(observation)
             timing = {"infer_ms": (time.monotonic() - started) * 1000, **previous}
-            connection.send(wire.pack({wire.ACTIONS_KEY: actions.astype("<f4"), "server_timing": timing}))
+            reply = wire.nested({ACTIONS_KEY: actions.astype("<f4")}, manifest)
+            connection.send(wire.pack(reply | {"server_timing": timing}))
             previous = {"prev_total_ms": (time.monotonic() - received) * 1000}
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from robot_stack.core.images import fit_square
+from robot_stack.core.images import fit_image
 from robot_stack.core.types import Image, Joints
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import Observation
+from robot_stack.datasets.observations import Observation
 from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.vision.encoders import Vectors
@@ -129,8 +129,10 @@ class SmallPolicy:
 
     def infer(self, observation: Observation) -> Joints:
         torch.set_num_threads(1)  # So that results do not depend on the number of cores.
-        size = self.manifest.image_size
-        resized = [fit_square(observation.images[slot], size) for slot in self.manifest.image_slots]
+        manifest = self.manifest
+        resized = [
+            fit_image(observation.images[slot], manifest.image_shape(slot)) for slot in manifest.image_slots
+        ]
         images = torch.tensor(np.stack([self._encode(each) if self._encode else each for each in resized]))
         state = torch.tensor(observation.state, dtype=torch.float32)
         with torch.inference_mode():

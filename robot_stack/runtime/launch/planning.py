@@ -11,6 +11,7 @@ from typing import Any
 from robot_stack.core import extras
 from robot_stack.core.clock import unix_offset_ns
 from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.progress import Listener, ignore
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import OTHER_ROBOT, TWO_PIPERS, kind_of_arm
 from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
@@ -22,11 +23,12 @@ from robot_stack.design.suite import trial_slots
 from robot_stack.drivers.mujoco.abilities import impossible_instruction
 from robot_stack.drivers.rig_file import Rig
 from robot_stack.policies.serving.client import RemotePolicy, check_url
+from robot_stack.policies.serving.warm_up import warm_up
 from robot_stack.robot.messages import BoardRequest
 from robot_stack.runtime.console.listen import listen
 from robot_stack.runtime.launch.run import Collection, Console, Evaluation, PolicyAddress, Replay, Run
 from robot_stack.runtime.sessions.replay import check_replayable
-from robot_stack.runtime.sessions.trial_schedule import check_admissible
+from robot_stack.runtime.sessions.trial_schedule import check_admissible, remaining_trials
 
 _BRINGUP_RATE_HZ = 10.0
 _REPLAY_RATE_HZ = 25.0
@@ -72,18 +74,28 @@ def cells_to_collect(study: Study) -> dict[Cell, int]:
     return cells
 
 
-def plan_evaluation(study: Study, rig: Rig, policies: Sequence[str], manifests: Sequence[str] = ()) -> Run:
+def plan_evaluation(
+    study: Study,
+    rig: Rig,
+    policies: Sequence[str],
+    manifests: Sequence[str] = (),
+    listener: Listener = ignore,
+) -> Run:
     """Each policy is `NAME=URL`, or the bare name of one of the study's checkpoints."""
     _check_cameras(study, rig, (slot.cell for slot in trial_slots(study.spec)))
     addresses = policy_addresses(study, policies, manifests)
-    known = {}
-    for address in addresses:
-        manifest = read_manifest(address.manifest) if address.manifest else None
-        if address.checkpoint is None or manifest is None:
-            with closing(RemotePolicy(address.url, manifest)) as policy:
-                manifest = policy.manifest
-        known[address.name] = manifest
-    check_admissible(study, rig, known)
+    with ExitStack() as stack:
+        known, running = {}, {}
+        for address in addresses:
+            manifest = read_manifest(address.manifest) if address.manifest else None
+            if address.checkpoint is None or manifest is None:
+                running[address.name] = stack.enter_context(closing(RemotePolicy(address.url, manifest)))
+                manifest = running[address.name].manifest
+            known[address.name] = manifest
+        check_admissible(study, rig, known)
+        delay_s = rig.pacing(study.spec.rate_hz).inference_delay_s
+        for name, slot in dict(reversed(remaining_trials(study, running))).items():
+            warm_up(running[name], name, study.spec.instruction_for(slot), delay_s, listener)
     job = Evaluation(study=study.root.absolute(), policies=addresses)
     return _run_on(rig, study.spec.rate_hz, real_time=False, evaluation=job)
 

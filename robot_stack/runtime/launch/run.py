@@ -8,10 +8,13 @@ from pydantic import Field
 from robot_stack.core.clock import Clock, ClockDomain, HostClock, Pacing, SimulatedClock
 from robot_stack.core.records import Record
 from robot_stack.drivers.rig_file import Rig
+from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
 from robot_stack.robot.messages import BoardRequest, Source
 
 SIM = "sim"
 CAMERA_PREFIX = "camera_"
+
+_START_TIMEOUT_S = 180.0
 
 
 class Collection(Record):
@@ -65,6 +68,12 @@ class Run(Record):
     @property
     def pacing(self) -> Pacing:
         return self.rig.pacing(self.rate_hz)
+
+    @property
+    def start_timeout_s(self) -> float:
+        """How long a node waits for the others to start. The evaluator first waits for its own servers."""
+        loads_policies = self.evaluation and any(each.checkpoint for each in self.evaluation.policies)
+        return _START_TIMEOUT_S + WARM_UP_TIMEOUT_S * bool(loads_policies)
 
     @property
     def clock_domain(self) -> ClockDomain:

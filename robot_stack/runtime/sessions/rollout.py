@@ -1,6 +1,7 @@
 """One policy in one scene."""
 
 from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 
@@ -9,17 +10,16 @@ from robot_stack.analysis.metrics.rows import Attempt, number_of
 from robot_stack.analysis.metrics.shortcut_score import attempt
 from robot_stack.core.clock import NS_PER_S, to_ns
 from robot_stack.core.errors import RobotStackError
-from robot_stack.core.images import decode_jpeg
 from robot_stack.core.types import Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import Outcome, Trial
 from robot_stack.datasets.recorder import EpisodeRecorder, SessionContext
-from robot_stack.datasets.steps import Observation, build_observation
 from robot_stack.design.plan import Slot
 from robot_stack.policies.execution import ChunkExecutor
 from robot_stack.policies.protocol import Policy, offers_rtc
-from robot_stack.robot.messages import Frame, Readings
+from robot_stack.robot.messages import Readings
 from robot_stack.robot.success import SuccessDetector
+from robot_stack.runtime.sessions.recent_readings import RecentReadings
 
 _MOST_WAIT_S = 30
 _STREAMS_WITHIN_S = 1
@@ -58,7 +58,7 @@ class Rollout:
         self._detector = SuccessDetector(self.scene)
         self._recorder: EpisodeRecorder | None = None
         self._states: list[Joints] = []
-        self._frames: dict[str, Frame] = {}
+        self._recent = RecentReadings(policy.manifest, context.image_slots(slot.cell))
         self._waited_ns = self._last_ns = self._now_ns = 0
 
     @property
@@ -79,10 +79,7 @@ class Rollout:
         self._last_ns, self._now_ns = self._now_ns or readings.now_ns, readings.now_ns
         self._detector.update(readings)
         self._states += [sample.position for sample in readings.states]
-        slots = self._policy.manifest.cameras_from(recorder.image_slots)
-        self._frames |= {
-            slot: readings.frames[name][-1] for slot, name in slots.items() if readings.frames[name]
-        }
+        self._recent.add(readings)
 
         out_of_time = readings.now_ns - recorder.start_ns - self._waited_ns >= to_ns(
             self._context.study.spec.trial_limit_s
@@ -97,21 +94,12 @@ class Rollout:
             and readings.now_ns - recorder.start_ns > to_ns(_STREAMS_WITHIN_S)
         ):
             self.void = "it ended before the arm and every camera had been heard"
-        if self.ended or len(self._frames) < len(slots) or not self._states:
+        if self.ended or not self._recent.is_complete:
             return None
-
-        def observe() -> Observation:
-            manifest = self._policy.manifest
-            return build_observation(
-                {slot: decode_jpeg(self._frames[slot].jpeg) for slot in slots},
-                self._states[-1],
-                recorder.instruction,
-                manifest.image_size,
-                manifest.resize,
-            )
-
         try:
-            target = self._executor.action(readings.now_ns, observe)
+            target = self._executor.action(
+                readings.now_ns, partial(self._recent.observation, recorder.instruction)
+            )
         except RobotStackError as error:
             raise PolicyError(str(error)) from None
         if target is None and self._delay_s is None:

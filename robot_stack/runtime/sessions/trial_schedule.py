@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from robot_stack.analysis.metrics.comparability import check_unchanged
 from robot_stack.analysis.metrics.trials import by_policy
 from robot_stack.core.errors import InputError, unknown
-from robot_stack.datasets.manifest import Conventions, Manifest
+from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.image_slots import slots_for_all
@@ -39,7 +39,7 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
             "real rig, or an emulated one with `attended: true`, where you judge each trial."
         )
     slots = spec.images or spec.cameras_for(next(iter(spec.base_cells))) or slots_for_all(rig.cameras)
-    cautions = [check_interface(study, name, manifest, slots) for name, manifest in manifests.items()]
+    cautions = [check_interface(name, manifest, slots) for name, manifest in manifests.items()]
     for name, manifest in manifests.items():
         for entry in manifest.cells:
             if entry.factors.keys() != study.spec.factors.keys():
@@ -59,16 +59,9 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
     return [f"Caution: {each}" for each in cautions if each]
 
 
-def check_interface(study: Study, name: str, manifest: Manifest, slots: Mapping[str, str]) -> str | None:
-    """Checks its actions, rate and images. It gives a caution if the policy leaves some of `slots` unused."""
-    for key, expected in Conventions():
-        if (found := getattr(manifest.conventions, key)) != expected:
-            raise InputError(f"The policy {name!r} has {key}={found!r}; convert it to {expected!r}.")
-    if manifest.rate_hz != study.design.rate_hz:
-        raise InputError(
-            f"The policy {name!r} acts at {manifest.rate_hz:g} Hz, and the study is at "
-            f"{study.design.rate_hz:g}; correct rate_hz in its manifest, or in study.yaml."
-        )
+def check_interface(name: str, manifest: Manifest, slots: Mapping[str, str]) -> str | None:
+    """Checks its conventions and images. It gives a caution if the policy leaves some of `slots` unused."""
+    manifest.conventions.check(f"The policy {name!r}")
     return manifest.unseen_caution(slots, f"The policy {name!r}")
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from robot_stack.datasets.steps import blank_observation
+from robot_stack.datasets.observations import blank_observation
+from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
 from robot_stack.policies.serving.client import NoManifestError, RemotePolicy
 from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.kinematics import HOME
@@ -40,8 +41,9 @@ def check_policy(url: str) -> Iterator[CheckResult]:
         return
     with closing(policy):
         manifest = policy.manifest
+        manifest.conventions.check(f"The policy at {url}")
         observation = blank_observation(manifest, HOME, "hold still")
-        policy.infer(observation)  # The first call may include warming up.
+        policy.infer(observation, WARM_UP_TIMEOUT_S)
         started = time.monotonic()
         chunk_s = len(policy.infer(observation)) / manifest.rate_hz
         took_s = time.monotonic() - started

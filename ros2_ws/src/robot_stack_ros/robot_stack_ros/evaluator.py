@@ -6,11 +6,14 @@ from robot_stack.core.progress import Listener
 from robot_stack.datasets.manifest import read_manifest
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
+from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
 from robot_stack.policies.serving.client import RemotePolicy
+from robot_stack.policies.serving.warm_up import reporting_wait
 from robot_stack.robot.messages import Equipment
+from robot_stack.runtime.launch.events import report_progress
 from robot_stack.runtime.launch.run import PolicyAddress
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
-from robot_stack_ros.node import START_TIMEOUT_S, RosNode
+from robot_stack_ros.node import RosNode
 from robot_stack_ros.session import run_session
 
 
@@ -30,5 +33,6 @@ def run(node: RosNode) -> None:
 
 def _connect(address: PolicyAddress) -> RemotePolicy:
     manifest = read_manifest(address.manifest) if address.manifest else None
-    patience_s = START_TIMEOUT_S / 2 if address.checkpoint else 0  # A server of our own is still starting.
-    return RemotePolicy(address.url, manifest, patience_s=patience_s)
+    patience_s = WARM_UP_TIMEOUT_S if address.checkpoint else 0  # A server of our own is still starting.
+    with reporting_wait(f"Loading {address.name}", report_progress):
+        return RemotePolicy(address.url, manifest, patience_s=patience_s)

@@ -20,8 +20,6 @@ from robot_stack.runtime.launch.run import Run
 from robot_stack_ros.stopping import StopRequest
 from robot_stack_ros.topics import Topic
 
-START_TIMEOUT_S = 180.0
-
 _SPIN_S = 0.05
 _MOST_DRAINED = 200
 """Of one topic at one time, so that a flood of messages cannot hold up a node's own work."""
@@ -126,7 +124,7 @@ class RosNode:
         self.wait(
             lambda: all(matched() for matched in self._matched.values()),
             lambda: ", ".join(what for what, matched in self._matched.items() if not matched()),
-            START_TIMEOUT_S,
+            self.run.start_timeout_s,
         )
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from robot_stack.core.clock import beats
 from robot_stack.runtime.launch.run import SIM
 from robot_stack_ros import topics
-from robot_stack_ros.node import START_TIMEOUT_S, RosNode
+from robot_stack_ros.node import RosNode
 from robot_stack_ros.topics import Turn
 
 _TICK_TIMEOUT_S = 30.0
@@ -56,7 +56,7 @@ class _LockStep:
         return self._lead(tick_hz) if self._node.name == SIM else self._follow()
 
     def _lead(self, tick_hz: float) -> Iterator[int]:
-        sent = self._await_turns(_CONNECTED, START_TIMEOUT_S)
+        sent = self._await_turns(_CONNECTED, self._node.run.start_timeout_s)
         print("Every node is connected.", flush=True)
         for now_ns in beats(self._node.run.make_clock(), tick_hz):
             yield from self._take_turn(now_ns, sent)
@@ -64,7 +64,7 @@ class _LockStep:
 
     def _follow(self) -> Iterator[int]:
         self._publish(Turn(stamp_ns=_CONNECTED, sent=self._node.sent))
-        now_ns, timeout_s = _CONNECTED, START_TIMEOUT_S + _TICK_TIMEOUT_S
+        now_ns, timeout_s = _CONNECTED, self._node.run.start_timeout_s + _TICK_TIMEOUT_S
         while True:
             sent = self._await_turns(now_ns + 1, timeout_s)
             now_ns, timeout_s = self._heard[self._before[0]].stamp_ns, 2 * _TICK_TIMEOUT_S

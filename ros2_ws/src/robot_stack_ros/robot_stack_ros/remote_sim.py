@@ -4,7 +4,7 @@ from robot_stack.core.types import Joints
 from robot_stack.robot.messages import JointSample
 from robot_stack.robot.sim_state import SimState
 from robot_stack_ros import topics
-from robot_stack_ros.node import START_TIMEOUT_S, RosNode
+from robot_stack_ros.node import RosNode
 
 
 class RemoteSim:
@@ -13,7 +13,7 @@ class RemoteSim:
         self._setpoint: Joints | None = None
         node.listen(topics.SIM_STATE, self._hear)
         self._publish = node.publisher(topics.SERVOS, readers=1) if drives else None
-        node.wait(lambda: bool(self._states), lambda: "the simulator", START_TIMEOUT_S)
+        node.wait(lambda: bool(self._states), lambda: "the simulator", node.run.start_timeout_s)
 
     def state(self) -> SimState:
         return self._states[0]

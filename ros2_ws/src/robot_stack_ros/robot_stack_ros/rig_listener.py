@@ -9,7 +9,7 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.robot.arm_messages import ArmStatus
 from robot_stack.robot.messages import CameraDetails, Equipment, Frame, JointSample, Readings
 from robot_stack_ros import topics
-from robot_stack_ros.node import START_TIMEOUT_S, RosNode
+from robot_stack_ros.node import RosNode
 from robot_stack_ros.topics import EncodedImage, FrameInfo
 
 _ARM_TIMEOUT_S = 3
@@ -40,7 +40,9 @@ class RigListener:
             cameras = [f"the camera {name}" for name in devices if name not in self._details]
             return cameras if self._statuses else [*cameras, "the arm"]
 
-        self._node.wait(lambda: not missing(), lambda: " and ".join(missing()), START_TIMEOUT_S)
+        self._node.wait(
+            lambda: not missing(), lambda: " and ".join(missing()), self._node.run.start_timeout_s
+        )
         cameras = {name: self._details[name] for name in devices}
         return Equipment(firmware=self._statuses[0].firmware or None, cameras=cameras)
 

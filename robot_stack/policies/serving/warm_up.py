@@ -1,0 +1,71 @@
+"""Makes a server's first, slow call before the arm depends on it, and says what the answer shows."""
+
+import itertools
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from robot_stack.core.progress import Listener, Progress
+from robot_stack.core.types import Joints
+from robot_stack.datasets.manifest import Manifest
+from robot_stack.datasets.observations import blank_observation
+from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
+from robot_stack.policies.serving.client import RemotePolicy
+from robot_stack.robot.kinematics import HOME
+
+_REPORT_EVERY_S = 10.0
+
+
+def warm_up(
+    policy: RemotePolicy, name: str, instruction: str, delay_s: float | None, listener: Listener
+) -> None:
+    """Raises if the answer has the wrong form. `delay_s` is the simulator's inference delay."""
+    manifest = policy.manifest
+    with reporting_wait(f"Warming up {name}", listener):
+        actions = policy.infer(blank_observation(manifest, HOME, instruction), WARM_UP_TIMEOUT_S)
+    chunk = manifest.conventions.from_policy(actions)
+    for caution in _cautions(f"The policy {name!r}", manifest, chunk, delay_s):
+        listener(Progress(0, 0, f"Caution: {caution}", needs_operator=True))
+
+
+@contextmanager
+def reporting_wait(what: str, listener: Listener) -> Iterator[None]:
+    """Tells the listener how long `what` has been going on, for as long as the `with` block runs."""
+    over = threading.Event()
+
+    def report() -> None:
+        for count in itertools.count(1):
+            if over.wait(_REPORT_EVERY_S):
+                return
+            message = f"{what}: {count * _REPORT_EVERY_S:.0f} s so far, of at most {WARM_UP_TIMEOUT_S:.0f} s."
+            listener(Progress(0, 0, message, needs_operator=True))
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
+def _cautions(policy: str, manifest: Manifest, chunk: Joints, delay_s: float | None) -> Iterator[str]:
+    """Signs of a wrong manifest in a chunk, which is in radians and metres."""
+    joints = manifest.joints
+    if (angle := np.abs(chunk[:, joints.arm]).max()) > 2 * math.pi:
+        yield (
+            f"{policy} asks for a joint angle of {angle:.0f} rad. If it works in degrees, set "
+            'conventions.joint_unit to "deg" in its manifest.'
+        )
+    if (width := np.abs(chunk[:, joints.grippers]).max()) > 0.3:
+        yield (
+            f"{policy} asks for a gripper width of {width:.2g} m. If it has another scale, set "
+            "conventions.gripper_scale in its manifest."
+        )
+    if delay_s is not None and len(chunk) / manifest.rate_hz <= delay_s:
+        yield (
+            f"{policy} gives {len(chunk) / manifest.rate_hz:.2g} s of actions, which are over before they "
+            f"arrive, so the arm will not move; give longer chunks, or set the rig's inference_delay_s below "
+            f"{delay_s:g}."
+        )
