@@ -64,6 +64,12 @@ def export(
             f"Caution: nearly constant in these demos: {', '.join(still)}. Normalising magnifies the noise "
             "there; record demos that vary more, or raise those `std` values before training."
         )
+    if narrow := [name for name in done.narrow_quantiles if name not in still]:
+        output.say(
+            f"Caution: still in nearly all steps of these demos: {', '.join(narrow)}. The span from the "
+            "1% to the 99% quantile is tiny, so quantile normalisation, as in π0.5, magnifies the rest "
+            "enormously; record demos that vary more, or widen `q01` and `q99` before training."
+        )
     if as_json:
         output.print_json(
             {
@@ -77,6 +83,7 @@ def export(
                 "images": list(done.sidecar.slot_sizes),
                 "cameras_left_out": list(done.cameras_left_out),
                 "nearly_constant": still,
+                "narrow_quantiles": done.narrow_quantiles,
                 "cells": [cell.model_dump() for cell in done.manifest.cells],
                 "files_written": done.files_written,
             }

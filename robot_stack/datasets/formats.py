@@ -66,6 +66,7 @@ IMPORTERS: dict[str, DatasetFormat[Importer]] = {
 
 EXPORTERS: dict[str, DatasetFormat[Exporter]] = {
     "lerobot": DatasetFormat("robot_stack.datasets.exporters.lerobot", "LeRobot v2.1", extra="lerobot"),
+    "lerobot-v3": DatasetFormat("robot_stack.datasets.exporters.lerobot_v3", "LeRobot v3.0", extra="lerobot"),
     "aloha": DatasetFormat("robot_stack.datasets.exporters.aloha", "ALOHA HDF5"),
 }
 

@@ -25,6 +25,8 @@ _STROKES_M = (0.07, 0.1)
 _MAX_STATS_BYTES = 2**20
 _MIN_STD = 0.01
 """A column that varies less is nearly constant. In radians, or in shares of the gripper's stroke."""
+_MIN_QUANTILE_SPAN = 0.04
+"""From the 1% to the 99% quantile. A bell curve with a standard deviation of `_MIN_STD` spans 0.047."""
 
 
 def pi0_image_keys(slots: Iterable[str]) -> dict[str, str]:
@@ -128,6 +130,15 @@ class NormStats(Record):
         """The columns that vary so little that normalising them would amplify their noise."""
         columns = zip(self.joints.names, self.state.std, self.actions.std, strict=False)
         return [name for name, *stds in columns if min(stds) < _MIN_STD]
+
+    @property
+    def narrow_quantiles(self) -> list[str]:
+        """The columns whose rare values become huge when 1% to 99% is scaled to [-1, 1], as π0.5 does."""
+        spans = [
+            np.subtract(each.q99, each.q01) for each in (self.state, self.actions) if each.q01 and each.q99
+        ]
+        columns = zip(self.joints.names, *spans, strict=False)
+        return [name for name, *each in columns if min(each, default=np.inf) < _MIN_QUANTILE_SPAN]
 
 
 class _StatsFile(Record):

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import av
@@ -227,3 +228,32 @@ def test_trimming_finds_the_grippers_by_name():
     opening[50:, 0] = trembling[50:, 2] = 0.002
     assert active_steps(opening, opening, 10, joints) == range(47, 53)
     assert active_steps(trembling, trembling, 10, joints) == range(100)
+
+
+@pytest.mark.parametrize("options", [(), ("--images",)])
+def test_a_v3_export_has_tags_and_quantiles_and_is_imported_again(cli, run, demos, out, tmp_path, options):
+    assert run("lerobot-v3", *options).status == 0
+    listed = pq.read_table(out / "meta/episodes/chunk-000/file-000.parquet").to_pydict()
+    assert listed["tags/viewpoint"] == [each.info.tags["viewpoint"] for each in demos.store.demos()]
+    actions = np.vstack(pq.read_table(out / "data", partitioning=None)["action"].to_pylist())
+    stats = json.loads((out / "meta/stats.json").read_text())
+    assert stats["action"]["q99"] == pytest.approx(np.quantile(actions, 0.99, axis=0), abs=1e-6)
+    assert np.shape(stats[COLUMN]["q01"]) == (3, 1, 1)
+
+    assert cli("import", out, tmp_path / "back").status == 0
+    back = Study.open(tmp_path / "back").store.demos()
+    assert [each.info.tags for each in back] == [each.info.tags for each in demos.store.demos()]
+    assert np.vstack([each.commands().values for each in back]) == pytest.approx(actions)
+
+
+def test_a_joint_that_moves_in_only_a_few_steps_gets_a_caution(cli, tmp_path):
+    joints = np.linspace([0, 0.5, -0.6, 0, 0.3, 0, 0.01], [0.3, 0.9, -0.9, 0, 0.5, 0.3, 0.06], 400)
+    joints[200:203, 3] = 0.4
+    with h5py.File(tmp_path / "episode_0.hdf5", "w") as file:
+        file["observations/qpos"] = file["action"] = joints
+        file["observations/images/top"] = np.full((400, 16, 16, 3), 128, np.uint8)
+    study, options = tmp_path / "study", ("--instruction", "lift the cup", "--robot", "piper")
+    assert cli("import", tmp_path / "episode_0.hdf5", study, *options).status == 0
+    done = cli("export", study, tmp_path / "out", "--format", "lerobot-v3", "--jobs", 1, "--json")
+    assert "joint4" in json.loads(done.out)["narrow_quantiles"]
+    assert re.search(r"still in nearly all steps of these demos: [^.]*joint4", done.err)

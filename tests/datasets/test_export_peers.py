@@ -22,11 +22,6 @@ from robot_stack.runtime.sessions.collection import CollectionSession
 
 pytestmark = pytest.mark.slow
 
-CONVERT = (
-    *("-m", "lerobot.scripts.convert_dataset_v21_to_v30"),
-    *("--repo-id", "lab/piper", "--push-to-hub", "false", "--root"),
-)
-
 READ_LEROBOT = """
 import sys
 import numpy as np
@@ -35,6 +30,9 @@ from lerobot.datasets.lerobot_dataset import LeRobotDataset
 data = LeRobotDataset("lab/piper", root=sys.argv[1], video_backend="pyav")
 rows = [data[row] for row in range(len(data))]
 keys = ("action", "observation.state", "task", *data.meta.camera_keys)
+if data.meta.info["codebase_version"] == "v3.0":
+    assert any(key.startswith("tags/") for key in data.meta.episodes[0])
+    assert data.meta.stats["action"]["q01"].shape == (7,)
 np.savez("found.npz", **{key: np.array([np.asarray(row[key]) for row in rows]) for key in keys})
 """
 
@@ -167,12 +165,12 @@ def gap(name, found, expected):
 
 
 @pytest.mark.parametrize("images", [False, True], ids=["video", "images"])
-@pytest.mark.parametrize("variable", ["LEROBOT_033_PYTHON", "LEROBOT_CURRENT_PYTHON"])
-def test_lerobot_loads_it(tmp_path, variable, images):
+@pytest.mark.parametrize(
+    ("variable", "layout"), [("LEROBOT_033_PYTHON", "lerobot"), ("LEROBOT_CURRENT_PYTHON", "lerobot-v3")]
+)
+def test_lerobot_loads_it(tmp_path, variable, layout, images):
     run, out = peer(variable, tmp_path), tmp_path / "out"
-    export(Study.open(FIXTURE), out, "lerobot", images=images)
-    if variable == "LEROBOT_CURRENT_PYTHON":
-        run(*CONVERT, out)
+    export(Study.open(FIXTURE), out, layout, images=images)
     run("-c", READ_LEROBOT, out)
     found, (states, chunks, expected, texts) = np.load(tmp_path / "found.npz"), recorded()
     assert gap("state", found["observation.state"], states) < 1e-6
@@ -201,9 +199,10 @@ def test_lerobots_two_cameras_are_imported_bridged_and_exported(cli, tmp_path, o
     study, rig = Study.open(root), lab_rig("wrist", "top")
     assert study.design.images == {"main": "top", "wrist": "wrist"}
     act_out(CollectionSession(SessionContext(study, rig, "host"), auto=False), rig, lambda _: "drawer")
-    assert cli("export", root, out, "--format", "lerobot", "--keep-idle", "--jobs", 1, *options).status == 0
+    assert (
+        cli("export", root, out, "--format", "lerobot-v3", "--keep-idle", "--jobs", 1, *options).status == 0
+    )
 
-    run(*CONVERT, out)
     run("-c", READ_LEROBOT, out)
     found, theirs = np.load(tmp_path / "found.npz"), slice(4 * foreign.STEPS)
     assert gap("action", found["action"][theirs], np.concatenate(actions)) < 1e-6

@@ -32,6 +32,7 @@ class ExportResult:
     files_written: int
     cameras_left_out: Mapping[str, int]
     """The recorded cameras that are not exported, each with its number of demos."""
+    narrow_quantiles: Sequence[str]
 
 
 def export(
@@ -87,7 +88,8 @@ def export(
     layout = exporter.plan(clips, sidecar, stats)
     layout = replace(layout, metadata={**layout.metadata, MANIFEST_FILE: manifest.to_json()})
     written = folder.write_export(out, sidecar, layout, workers, listener)
-    return ExportResult(sidecar, manifest, sum(map(len, clips)), skipped, written, cameras_left_out(views))
+    steps, left_out = sum(map(len, clips)), cameras_left_out(views)
+    return ExportResult(sidecar, manifest, steps, skipped, written, left_out, stats.narrow_quantiles)
 
 
 def _slots_for_pi0(slots: Sequence[str]) -> list[str]:
