@@ -11,12 +11,17 @@ import pytest
 from helpers import edit, manifest_for, replace_text, small_study
 from motions import act_out
 
+from robot_stack.analysis.metrics import comparability
+from robot_stack.analysis.metrics.trials import by_policy
+from robot_stack.core.errors import InputError
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.rig_file import SIM_RIG, Rig
 from robot_stack.robot.kinematics import HOME
+from robot_stack.runtime.launch.planning import plan_collection
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
+from robot_stack.runtime.sessions.trial_schedule import check_admissible
 
 CAMERA = {"driver": "realsense", "width": 320, "height": 240, "rate_hz": 10}
 RIG = Rig.model_validate(
@@ -122,6 +127,44 @@ def test_raters_are_told_the_decoy_and_marks_are_refused(cli, finished, tmp_path
     assert "fold the towel" in (tmp_path / "sheet" / "scores.csv").read_text()
     refused = cli("mark", root, "0")
     assert (refused.status, "no objects to mark" in refused.err) == (2, True)
+
+
+def test_a_policys_trials_cannot_go_on_with_other_cameras(finished, tmp_path):
+    study = Study.open(shutil.copytree(finished[0].root, tmp_path / "study"))
+    manifest = manifest_for(study)
+    assert check_admissible(edit(study, images={"main": "scene"}), RIG, {"biased": manifest}) == []
+    swapped = edit(study, images={"main": "wrist"})
+    with pytest.raises(InputError, match="the camera scene as the image main, which is now wrist"):
+        check_admissible(swapped, RIG, {"biased": manifest})
+    assert check_admissible(swapped, RIG, {"another": manifest}) == []
+
+
+def test_a_phrasing_that_came_after_the_demos_is_named(finished, tmp_path):
+    def unseen(study):
+        caveats = comparability.caveats(study, by_policy(study.store.trials()))
+        return [each.split('"')[1] for each in caveats if each.startswith("No demo has")]
+
+    study = Study.open(shutil.copytree(finished[0].root, tmp_path / "study"))
+    assert unseen(study) == []
+    shutil.rmtree(study.paths.trials)
+    tasks = [
+        study.spec.tasks[0].model_dump(mode="json"),
+        {"when": {"skill": "towel"}, "instructions": ["fold"]},
+    ]
+    evaluate(study := edit(study, tasks=tasks, trials_per_cell=1), "any", by_tripod)
+    assert unseen(study) == ["fold"]
+
+
+def test_trials_that_test_for_no_shortcut_get_a_caution(tmp_path):
+    study = edit(custom_study(tmp_path / "study"), held_out=[])
+    assert "will not test for a shortcut" in check_admissible(study, RIG, {})[0]
+    assert check_admissible(edit(study, suites=["controls", "swapped"]), RIG, {}) == []
+
+
+def test_a_slots_name_in_camera_positions_is_explained(tmp_path):
+    study = edit(custom_study(tmp_path / "study"), camera_positions={"main": "tripod"})
+    with pytest.raises(InputError, match=r"camera_positions .* unknown camera 'main'"):
+        plan_collection(study, RIG, auto=False, count=None)
 
 
 def test_tasks_that_move_alike_are_left_to_people(cli, tmp_path):

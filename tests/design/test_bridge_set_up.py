@@ -86,7 +86,13 @@ def test_a_cell_without_a_task_is_never_proposed(cli, custom):
 
 @pytest.mark.parametrize(
     ("value", "is_typo"),
-    [("lift the cpu", True), ("lift the spong", True), ("lift the mug", False), ("lift the cup 2", False)],
+    [
+        ("lift the cpu", True),
+        ("lyft the cup", True),
+        ("lift the spong", True),
+        ("lift the mug", False),
+        ("lift the cup 2", False),
+    ],
 )
 def test_a_new_value_that_is_unused_or_like_a_typo_gets_a_sentence(cli, tmp_path, value, is_typo):
     (table := tmp_path / "demos.csv").write_text(

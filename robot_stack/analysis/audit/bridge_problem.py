@@ -18,6 +18,8 @@ from robot_stack.design.plan import Slot
 _Values = Mapping[str, Sequence[str]]
 
 _LIKELY_TYPO = 0.8
+_POSSIBLE_TYPO = 0.75
+"""Enough for a caution. One wrong letter in four reaches it."""
 
 
 def of_table(demos: TagColumns, hold_out: Sequence[Cell], new_values: Sequence[Cell]) -> BridgeProblem:
@@ -135,7 +137,7 @@ def _is_typo_of(value: str, known: str) -> bool:
     """Compares only the words that differ, so that `lift the mug` is no typo of `lift the cup`."""
     ours, theirs = (re.findall(r"[^\W\d_]+", name_key(each)) for each in (value, known))
     one, other = ("".join(word for word in a if word not in b) for a, b in ((ours, theirs), (theirs, ours)))
-    is_close = difflib.SequenceMatcher(None, one, other).ratio() >= _LIKELY_TYPO
+    is_close = difflib.SequenceMatcher(None, one, other).ratio() >= _POSSIBLE_TYPO
     return bool(one and other) and (is_close or sorted(one) == sorted(other))
 
 

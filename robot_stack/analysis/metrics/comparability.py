@@ -11,7 +11,9 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.records import Record
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import Conditions
+from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.study import Study
+from robot_stack.design.image_slots import slots_for_all
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Scene
 from robot_stack.design.spec import StudySpec
@@ -85,6 +87,22 @@ def check_unchanged(spec: StudySpec, rig: RigSpec, trials: Iterable[TrialEpisode
             )
 
 
+def check_same_cameras(
+    spec: StudySpec, rig: RigSpec, manifest: Manifest, trials: Iterable[TrialEpisode]
+) -> None:
+    """Refuses to show a policy other cameras than in its trials on disk. Slots that it ignores may change."""
+    for each in trials:
+        info = each.episode.info
+        now = manifest.cameras_from(spec.cameras_for(info.cell) or slots_for_all(rig.cameras))
+        for slot, camera in manifest.cameras_from(info.image_slots).items():
+            if camera != now[slot]:
+                raise InputError(
+                    f"{each.episode.path} was run with the camera {camera} as the image {slot}, which is now "
+                    f"{now[slot]}; put {camera} back under `images` in study.yaml, or give this policy "
+                    "another name."
+                )
+
+
 def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[str]:
     """What a reader must know before comparing these policies' figures."""
     if not trials:
@@ -97,6 +115,7 @@ def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[
         *_uneven_guards(all_trials),
         *_leaks(study.spec, trials),
         *_leaked_instructions(demos, all_trials),
+        *_unseen_instructions(demos, all_trials),
         *_not_interleaved(trials),
         *study.spec.scene_cautions(each.info.scene for each in demos if each.info.scene),
         *_moved_cameras([*demos, *(each.episode for each in all_trials)]),
@@ -141,6 +160,14 @@ def _leaked_instructions(demos: Sequence[EpisodeFile], trials: Sequence[TrialEpi
     held_out = {each.episode.info.instruction for each in trials if each.trial.held_out_instruction}
     for text in sorted(held_out & {demo.info.instruction for demo in demos}):
         yield f'The instruction "{text}" is held out, but demos have it, so it may not be new to a policy.'
+
+
+def _unseen_instructions(demos: Sequence[EpisodeFile], trials: Sequence[TrialEpisode]) -> Iterator[str]:
+    """A phrasing that was added or reworded after the demos makes a trial harder than its label says."""
+    cells, known = {demo.info.cell for demo in demos}, {demo.info.instruction for demo in demos}
+    ordinary = (each.episode.info for each in trials if not each.trial.held_out_instruction)
+    for text in sorted({info.instruction for info in ordinary if info.cell in cells} - known):
+        yield f'No demo has the instruction "{text}", but its trials are counted with the familiar ones.'
 
 
 def _not_interleaved(trials: Mapping[str, Sequence[TrialEpisode]]) -> Iterator[str]:

@@ -199,7 +199,7 @@ def _check_robot(study: Study, rig: Rig) -> None:
 
 def _check_cameras(study: Study, rig: Rig, cells: Iterable[Cell]) -> None:
     for cell in cells:
-        for camera in [*study.spec.cameras_for(cell).values(), *study.spec.camera_positions]:
+        for camera in study.spec.cameras_for(cell).values():
             if camera not in rig.cameras:
                 raise InputError(
                     f"The study needs a camera named {camera!r}, and the rig has {', '.join(rig.cameras)}; "
@@ -207,7 +207,12 @@ def _check_cameras(study: Study, rig: Rig, cells: Iterable[Cell]) -> None:
                     "or take it out of study.yaml and log.jsonl."
                 )
     for camera in study.spec.camera_positions:
-        if camera in rig.cameras and rig.cameras[camera].is_on_wrist:
+        if camera not in rig.cameras:
+            raise InputError(
+                f"camera_positions in study.yaml has an {unknown('camera', camera, rig.cameras)} "
+                "Its keys name cameras of the rig, not image slots."
+            )
+        if rig.cameras[camera].is_on_wrist:
             raise InputError(
                 f"The study moves the camera {camera!r} between positions, and the rig has it on the wrist; "
                 "take it out of camera_positions in study.yaml."

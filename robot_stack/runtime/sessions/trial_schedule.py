@@ -3,7 +3,7 @@
 import random
 from collections.abc import Collection, Mapping
 
-from robot_stack.analysis.metrics.comparability import check_unchanged
+from robot_stack.analysis.metrics.comparability import check_same_cameras, check_unchanged
 from robot_stack.analysis.metrics.trials import by_policy
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets.manifest import Manifest
@@ -30,7 +30,8 @@ def remaining_trials(study: Study, names: Collection[str], secret: str = "") -> 
 def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifest]) -> list[str]:
     """Refuses a policy that would move the arm wrongly, or whose trials would be counted wrongly.
 
-    It gives a caution for each policy that does not see all of the study's images.
+    It gives a caution for each policy that does not see all of the study's images, and one if no
+    trial leaves the base cells.
     """
     spec = study.spec
     if not rig.is_attended and (instruction := impossible_instruction(spec, trial_cells(spec))):
@@ -56,6 +57,13 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
                 f"{study.root} holds trials of another checkpoint under the name {name!r}; "
                 "give this policy another name."
             )
+        if name in manifests:
+            check_same_cameras(spec, rig, manifests[name], trials)
+    if spec.base_cells.keys() >= set(trial_cells(spec)):
+        cautions.append(
+            "Every trial is in a base cell, so these trials will not test for a shortcut; "
+            "list other cells under `held_out` in study.yaml, or add `swapped` to its `suites`."
+        )
     return [f"Caution: {each}" for each in cautions if each]
 
 
