@@ -38,11 +38,10 @@ class StepDataset(Dataset[dict[str, Any]]):
             "tags": dict(episode.info.tags),
             "episode": number,
         }
-        (frames,) = aligned.select([row]).images()
-        if images := {slot: self._tensor(frame) for slot, frame in frames.items()}:
+        if images := {slot: self._tensor(frame) for slot, frame in aligned.images_at(row).items()}:
             item |= {"image": next(iter(images.values())), "images": images}
         return item
 
     def _tensor(self, image: Image) -> torch.Tensor:
         fitted = fit_square(image, self._image_size) if self._image_size else image
-        return torch.from_numpy(fitted).permute(2, 0, 1).float() / 255
+        return torch.from_numpy(fitted).permute(2, 0, 1).float().div_(255)

@@ -135,15 +135,24 @@ class EpisodeFile:
         """The camera's decoded frames at `rows`, or all of them."""
         with reading(self.path) as file:
             rows = list(range(self.frame_count(camera)) if rows is None else rows)
-            for row, jpeg in zip(rows, checked_rows(file[f"cameras/{camera}"], "jpeg", rows), strict=True):
-                try:
-                    yield decode_jpeg(jpeg)
-                except RobotStackError:
-                    raise ValueError(f"frame {row} of camera {camera} is not a JPEG") from None
+            yield from _decoded(file, camera, rows)
+
+    def images_at(self, frames: Iterable[tuple[str, int]]) -> list[Image]:
+        """The decoded frame at each camera and row. The file is opened once, which costs as much as a frame."""
+        with reading(self.path) as file:
+            return [image for camera, row in frames for image in _decoded(file, camera, [row])]
 
     def _series(self, group: str, column: str) -> Series:
         with reading(self.path) as file:
             return Series(np.asarray(file[group]["stamp_ns"]), np.asarray(file[group][column]))
+
+
+def _decoded(file: h5py.File, camera: str, rows: Sequence[int]) -> Iterator[Image]:
+    for row, jpeg in zip(rows, checked_rows(file[f"cameras/{camera}"], "jpeg", rows), strict=True):
+        try:
+            yield decode_jpeg(jpeg)
+        except RobotStackError:
+            raise ValueError(f"frame {row} of camera {camera} is not a JPEG") from None
 
 
 def checksum(content: bytes) -> np.uint32:

@@ -42,6 +42,11 @@ class AlignedSteps:
         """One slot's image at each step."""
         return self.episode.images(self.image_slots[slot], self.frame_rows[slot])
 
+    def images_at(self, step: int) -> dict[str, Image]:
+        """One step's images, by slot."""
+        frames = [(camera, int(self.frame_rows[slot][step])) for slot, camera in self.image_slots.items()]
+        return dict(zip(self.image_slots, self.episode.images_at(frames), strict=True))
+
     def images(self) -> Iterator[dict[str, Image]]:
         """Each step's images, by slot."""
         for _, *images in zip(range(len(self)), *map(self.frames, self.image_slots), strict=True):
