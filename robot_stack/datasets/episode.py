@@ -138,7 +138,7 @@ class EpisodeFile:
             yield from _decoded(file, camera, rows)
 
     def images_at(self, frames: Iterable[tuple[str, int]]) -> list[Image]:
-        """The decoded frame at each camera and row. The file is opened once, which costs as much as a frame."""
+        """The decoded frame at each camera and row. It opens the file once, as opening is slow."""
         with reading(self.path) as file:
             return [image for camera, row in frames for image in _decoded(file, camera, [row])]
 

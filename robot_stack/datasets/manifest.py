@@ -81,7 +81,7 @@ def label_cells(design: Design, views: Iterable[tuple[Cell, CellLabel]]) -> tupl
 
 
 class Manifest(ManifestSection):
-    written_if_used = ("keys", "history")
+    written_if_used = ("keys", "history", "cameras")
 
     format_version: int = FORMAT_VERSION
     id: str = Field(min_length=1)
@@ -102,6 +102,8 @@ class Manifest(ManifestSection):
     conventions: Conventions = Conventions()
     cells: tuple[LabelledCell, ...]
     episodes: tuple[str, ...] = ()
+    cameras: dict[str, str] = Field(default_factory=dict)
+    """The study's `images` at the time of training."""
     recipe: dict[str, JsonValue] = Field(default_factory=dict)
     """The train config, under the name that it was released with."""
 
@@ -140,8 +142,18 @@ class Manifest(ManifestSection):
         return {slot: offered[slot] for slot in self.image_slots}
 
     def unseen_caution(self, slots: Mapping[str, str], policy: str) -> str | None:
-        """Names the cameras among `slots` that the policy does not take. It raises if it needs others."""
-        seen = self.cameras_from(slots, policy).values()
+        """Names the cameras among `slots` that the policy does not take, or was not trained on.
+
+        It raises if the policy needs other slots.
+        """
+        offered = self.cameras_from(slots, policy)
+        for slot, camera in offered.items():
+            if (trained := self.cameras.get(slot, camera)) != camera and not factor_of(trained):
+                return (
+                    f"{policy} was trained with the camera {trained} as its image {slot}, and would now get "
+                    f"{camera}. Unless that camera was only renamed, correct `images` in study.yaml."
+                )
+        seen = offered.values()
         if unseen := [camera for camera in slots.values() if camera not in seen]:
             return f"{policy} does not see {_cameras(unseen)}, as it takes only {_cameras(seen)}."
         return None

@@ -9,7 +9,7 @@ from robot_stack.core.config import ConfigError, FormatVersion, Settings
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.design.cell import Cell
 from robot_stack.design.image_slots import MAIN_IMAGE, ImageSlots, factor_of
-from robot_stack.design.names import Name
+from robot_stack.design.names import Name, placeholders
 from robot_stack.design.plan import Slot
 from robot_stack.design.scene import Scene
 from robot_stack.design.task import Task, check_tasks, pick_evenly
@@ -276,6 +276,14 @@ class StudySpec(Design):
                 wanted = str(self._task_values(values)).replace("=", ": ")
                 message = f"this cell has no task; add one to `tasks`, with `when: {{{wanted}}}`."
                 raise ConfigError(message, *location)
+        for number, task in enumerate(self.tasks):
+            names = {self.task_name(cell) for cell in self.base_cells if task.when.items() <= cell.items()}
+            if len(names) > 1 and not any(map(placeholders, task.instructions)):
+                message = (
+                    f"{' and '.join(sorted(names)[:2])} get the same instructions, so no policy could tell "
+                    "them apart; give each a task of its own, with `when`."
+                )
+                raise ConfigError(message, "tasks", number)
         return self
 
     def _task_values(self, cell: Mapping[str, str]) -> Cell:

@@ -12,6 +12,9 @@ from robot_stack.design.seeding import seeded
 
 MAX_TEXT_LENGTH = 1000
 
+_CONTINUATIONS = ("and ", "but ", "or ", "so ", "then ")
+"""In a list in brackets, YAML splits an instruction at its commas."""
+
 Instruction = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT_LENGTH)
 ]
@@ -53,6 +56,9 @@ class Task(Settings):
         for text, place in self.phrasings():
             if text.casefold() in seen:
                 raise ConfigError(f"the instruction {text!r:.80} is listed twice; keep one.", *place)
+            if place[1] and text.startswith(_CONTINUATIONS):
+                message = f"{text!r:.80} is half a sentence; put an instruction with a comma in quotes."
+                raise ConfigError(message, *place)
             seen.add(text.casefold())
         return self
 

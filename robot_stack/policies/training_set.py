@@ -35,5 +35,6 @@ def training_manifest(design: Design, episodes: Sequence[EpisodeFile], **fields:
         conventions=Conventions(columns=episodes[0].info.columns),
         cells=label_cells(design, views),
         episodes=tuple(each.info.id for each in episodes),
+        cameras=design.images,
         **fields,
     )

@@ -95,3 +95,12 @@ def test_a_cell_with_no_task_gets_the_entry_to_add(custom):
     replace_text(custom, "- {skill: towel, lighting: dim", "- {skill: cup, lighting: dim")
     with pytest.raises(InputError, match=r"add one to `tasks`, with `when: \{skill: cup\}`"):
         Study.open(custom.root)
+
+
+@pytest.mark.parametrize(
+    ("instructions", "expected"),
+    [(["do it"], "drawer and towel get the same"), (["do the {skill}", "then stop"], "half a sentence")],
+)
+def test_instructions_that_cannot_be_meant_are_refused(custom, instructions, expected):
+    with pytest.raises(InputError, match=expected):
+        edit(custom, tasks=[{"instructions": instructions}])

@@ -213,3 +213,11 @@ def test_a_one_image_openpi_server_is_sent_what_it_always_was(released):
             evaluate_in_process(released, theirs=client)
     assert keys == {("observation/image", "observation/state", "prompt")}
     assert sum(each.info.trial.policy == "theirs" for each in released.store.trials()) == 4
+
+
+def test_a_slot_whose_camera_changed_since_training_gets_a_caution():
+    manifest = manifest_for(cameras={"main": "scene"})
+    assert manifest.unseen_caution({"main": "scene"}, "It") is None
+    assert "trained with the camera scene as its image main" in manifest.unseen_caution(
+        {"main": "wrist"}, "It"
+    )

@@ -27,7 +27,7 @@ def test_the_policy_sees_the_tagged_camera_alone(tmp_path):
     evaluate_in_process(study, still=policy)
     assert len(policy.shown) == 4
     for seen, trial in zip(policy.shown, study.store.trials(), strict=True):
-        assert vars(seen).keys() == {"images", "state", "instruction", "tail", "delay_steps"}
+        assert vars(seen).keys() == {"images", "state", "instruction", "tail", "delay_steps", "history"}
         assert list(seen.images) == ["main"]
         assert np.array_equal(
             seen.images["main"], fit_square(next(trial.images(trial.info.tags["viewpoint"], [0])), 32)

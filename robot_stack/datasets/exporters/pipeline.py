@@ -82,6 +82,7 @@ def export(
         replan_steps=pi0_transforms.replan_steps(rate_hz, pi0_transforms.HORIZON),
         cells=label_cells(study.design, ((view.cell, view.label) for view in views)),
         episodes=tuple(dict.fromkeys(view.episode.info.id for view in views)),
+        cameras=study.design.images,
         recipe={"stroke_m": stroke_m, "horizon": pi0_transforms.HORIZON}
         | ({"image_keys": image_keys} if has_slots else {}),
     )
