@@ -87,14 +87,17 @@ def train(
 def serve(
     checkpoint: Annotated[
         str,
-        typer.Argument(metavar="CHECKPOINT", help="A folder from `train` or openpi, or a URL to --check."),
+        typer.Argument(
+            metavar="CHECKPOINT", help="A folder from `train`, LeRobot or openpi, or a URL to --check."
+        ),
     ],
     host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = DEFAULT_HOST,
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="P", help="0 picks a free one.")
     ] = DEFAULT_PORT,
     manifest: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The export's manifest, for an openpi checkpoint.")
+        Path | None,
+        typer.Option(metavar="FILE", help="For another trainer's checkpoint: its export's, or a draft."),
     ] = None,
     tokenizer: Tokenizer = None,
     api_key: Annotated[

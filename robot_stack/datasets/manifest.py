@@ -41,6 +41,8 @@ ImageSize = _Side | tuple[_Side, _Side]
 _KeyName = Annotated[str, Field(min_length=1)]
 _KeyPath = Annotated[tuple[_KeyName, ...], Field(min_length=1)]
 CellLabel = Literal["seen", "second_view", "synthetic", "unseen"]
+UNKNOWN_LABEL = "?"
+"""A draft has this for a cell that only its user can label. It is refused when the manifest is read."""
 
 
 def wire_key(slot: str) -> str:
@@ -64,9 +66,28 @@ class LabelledCell(Settings):
     count: int = Field(default=0, ge=0)
     """The number of training episodes in the cell. Each camera view of an episode counts once."""
 
+    @field_validator("label", mode="before")
+    @classmethod
+    def _is_filled_in(cls, label: object) -> object:
+        if label == UNKNOWN_LABEL:
+            raise ValueError(
+                f'a cell still has the label "{UNKNOWN_LABEL}"; write "seen" if the policy was trained on '
+                'that cell, and "unseen" if it was not.'
+            )
+        return label
+
 
 def label_cells(design: Design, views: Iterable[tuple[Cell, CellLabel]]) -> tuple[LabelledCell, ...]:
-    """Labels each cell by its least synthetic training data, in the order of `CellLabel`."""
+    return label_listed_cells(design.base_cells, views, design.held_out_cells)
+
+
+def label_listed_cells(
+    first: Iterable[Cell], views: Iterable[tuple[Cell, CellLabel]], last: Iterable[Cell] = ()
+) -> tuple[LabelledCell, ...]:
+    """Labels each cell by its least synthetic training data, in the order of `CellLabel`.
+
+    The cells in `first` and `last` are listed even if they have no data.
+    """
     found: defaultdict[Cell, Counter[CellLabel]] = defaultdict(Counter)
     for cell, label in views:
         found[cell][label] += 1
@@ -76,7 +97,7 @@ def label_cells(design: Design, views: Iterable[tuple[Cell, CellLabel]]) -> tupl
             label=min(found[cell], key=get_args(CellLabel).index, default="unseen"),
             count=found[cell].total(),
         )
-        for cell in dict.fromkeys([*design.base_cells, *found, *design.held_out_cells])
+        for cell in dict.fromkeys([*first, *found, *last])
     )
 
 
@@ -203,7 +224,7 @@ def read_checkpoint_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST_FILE).is_file():
         raise InputError(
             f"{folder} is not a checkpoint; give a folder that `robot-stack train` made, "
-            "or one of openpi's with --manifest."
+            "LeRobot's OUTPUT/checkpoints/last, or one of openpi's with --manifest."
         )
     return read_manifest(folder / MANIFEST_FILE)
 

@@ -74,6 +74,10 @@ class PolicyKind(Protocol):
     def trainer(self, options: TrainOptions, warn: Callable[[str], None]) -> Trainer:
         """Checks the options, and gives the function that trains with them."""
 
+    def recognise(self, folder: Path, manifest_file: Path | None) -> Manifest | None:
+        """The manifest, if `folder` is a checkpoint in the layout of this kind's own trainer."""
+        return None
+
     def load(
         self, folder: Path, manifest: Manifest, manifest_file: Path | None, tokenizer: Path | None
     ) -> Policy:

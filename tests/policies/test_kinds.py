@@ -9,10 +9,11 @@ from helpers import StillPolicy
 from robot_stack.core.files import write_atomically
 from robot_stack.datasets.manifest import MANIFEST_FILE
 from robot_stack.policies.kinds import KINDS
+from robot_stack.policies.protocol import PolicyKind
 from robot_stack.policies.training_set import training_manifest
 
 
-class StillKind:
+class StillKind(PolicyKind):
     extras = ()
     train_flags = ("base",)
 

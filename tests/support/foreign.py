@@ -14,6 +14,7 @@ import numpy as np
 import PIL.Image
 import pyarrow as pa
 import pyarrow.parquet as pq
+from safetensors.numpy import save_file
 
 from robot_stack.robot.kinematics import HOME
 
@@ -144,3 +145,26 @@ def _video(path, frames):
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
+
+
+def lerobot_checkpoint(output, stats, cameras, *, dataset=None, rename=None, **config):
+    """The files that `lerobot-train` leaves in `output`, with weights that are not for loading."""
+    folder = output / "checkpoints" / "000004" / "pretrained_model"
+    folder.mkdir(parents=True)
+    (output / "checkpoints" / "last").symlink_to("000004")
+    tensors = {f"{key}.{name}": np.float32(value) for key in stats for name, value in stats[key].items()}
+    save_file(tensors, folder / "stats.safetensors")
+    (folder / "model.safetensors").write_text(output.name)
+    renaming = {"registry_name": "rename_observations_processor", "config": {"rename_map": rename or {}}}
+    steps = [renaming, {"registry_name": "normalizer_processor", "state_file": "stats.safetensors"}]
+    inputs = {key: {"type": "VISUAL", "shape": [3, *size]} for key, size in cameras.items()}
+    outputs = {"action": {"type": "ACTION", "shape": [len(stats["observation.state"]["mean"])]}}
+    files = {
+        "config.json": {"type": "act", "input_features": inputs, "output_features": outputs} | config,
+        "train_config.json": {"dataset": {"repo_id": "lab/piper"} | (dataset or {})},
+        "policy_preprocessor.json": {"steps": steps},
+        "policy_postprocessor.json": {"steps": []},
+    }
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    return output / "checkpoints" / "last"
