@@ -72,6 +72,7 @@ def manifest_from_export(checkpoint: Checkpoint, export: Path) -> Manifest:
         image_size={wire_key(slot): sidecar.slot_sizes[slot] for slot in slots},
         replan_steps=checkpoint.config.replan_steps,
         conventions=exported.conventions,
+        cameras={slot: camera for slot, camera in exported.cameras.items() if slot in slots},
         cells=label_listed_cells(
             (Cell(each.factors) for each in exported.cells), ((Cell(e.tags), _label(e)) for e in episodes)
         ),
