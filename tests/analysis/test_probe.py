@@ -257,7 +257,7 @@ def test_only_the_slot_that_a_factor_chooses_is_swapped(study):
     assert probe_policy(both, plan).unseen is None
     reds = [[round(image[..., 0].mean(), -1) for image in seen.images.values()] for seen in both.shown[:4]]
     assert reds == [[RED["wrist"], RED["left"]]] * 3 + [[RED["wrist"], RED["right"]]]
-    assert "does not see the camera {viewpoint}" in probe_policy(Scripted(by_view), plan).unseen
+    assert "does not see the camera chosen by viewpoint" in probe_policy(Scripted(by_view), plan).unseen
 
 
 @pytest.mark.parametrize(("word", "rephrasing_mm"), [("drawer", 0), ("top", APART_MM / 2)])
