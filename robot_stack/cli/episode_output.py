@@ -55,6 +55,7 @@ def print_details(store: EpisodeStore, entry: CatalogueEntry, *, as_json: bool) 
         f"{found.duration_s:.1f} s, robot {info.robot}, operator {info.operator}",
         "Imported": info.origin and f"{info.origin.name} of {info.origin.source} ({info.origin.layout})",
         "Augmented": info.derivation and _augmented_from(info.derivation),
+        "Corrects": info.correction and f"{info.correction.policy} ({info.correction.checkpoint})",
         "Quality": "; ".join(broken) or "good",
     }
     for label, fact in facts.items():
@@ -78,6 +79,7 @@ def _describe(entry: CatalogueEntry) -> dict[str, Any]:
         "flaws": entry.recorded.flaws,
         "source": entry.derivation and entry.derivation.source,
         "method": entry.derivation and entry.derivation.method,
+        "corrects": entry.recorded.correction and entry.recorded.correction.policy,
     }
 
 
@@ -90,6 +92,7 @@ def _row(entry: CatalogueEntry, factors: Sequence[str]) -> list[str]:
     notes = [
         entry.reason,
         _augmented_from(entry.derivation) if entry.derivation else "",
+        f"corrects {recorded.correction.policy}" if recorded.correction else "",
         *recorded.flaws,
         "retagged" * (entry.tags != recorded.tags),
         "failed" * (recorded.outcome == "failure"),

@@ -13,6 +13,7 @@ from robot_stack.core.errors import InputError
 
 def graph(kind: str, arguments: str) -> None:
     """Print the processes of a launch file, given its arguments as a JSON object of text."""
+    from robot_stack.design.cell import Cell
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.runtime.launch import planning, processes
 
@@ -30,6 +31,10 @@ def graph(kind: str, arguments: str) -> None:
     elif kind == "collect":
         auto, count = given["auto"] == "true", _number(given, "count")
         run = planning.plan_collection(study, rig, auto=auto, count=count)
+    elif kind == "correct":
+        only = [Cell.parse(text) for text in given["only"].split(";") if text]
+        manifests, rollouts = _items(given["manifest"]), _number(given, "rollouts") or 0
+        run = planning.plan_corrections(study, rig, given["policy"], manifests, rollouts=rollouts, only=only)
     else:
         run = planning.plan_evaluation(study, rig, _items(given["policy"]), _items(given["manifest"]))
     if kind != "bringup":

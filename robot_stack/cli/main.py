@@ -51,6 +51,7 @@ for _command in (
     manifest.manifest,
     policies.probe,
     policies.evaluate,
+    studies.correct,
     scoring.power,
     scoring.mark,
     scoring.score,

@@ -1,4 +1,4 @@
-"""The commands that create a study, plan and collect its demos, and open its console."""
+"""The commands that create a study, plan and collect its demos and corrections, and open its console."""
 
 from contextlib import closing, suppress
 from typing import Annotated
@@ -11,6 +11,7 @@ from robot_stack.cli.options import (
     ConsoleHost,
     ConsolePort,
     Json,
+    Manifests,
     NoConsole,
     Rig,
     StudyFolder,
@@ -122,6 +123,47 @@ def collect(
         print(f"{progress.done} of {progress.total} demos are recorded.")
     if count is not None and count > progress.total:
         output.say(f"The plan ends before --count {count}; raise the counts in study.yaml to record more.")
+
+
+def correct(
+    folder: StudyFolder,
+    rig: Rig,
+    policy: Annotated[
+        str, typer.Option(metavar="NAME[=URL]", help="A checkpoint of the study, or a policy server.")
+    ],
+    manifest: Manifests = None,
+    rollouts: Annotated[int, typer.Option(min=1, metavar="N", help="How many rollouts to run.")] = 10,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="a=x,b=y", help="Only in cells that match. Repeatable.")
+    ] = None,
+    host: ConsoleHost = None,
+    port: ConsolePort = None,
+    no_console: NoConsole = False,
+) -> None:
+    """Take over from a policy, and keep what you drive as demos (DAgger)."""
+    from robot_stack.datasets.study import Study
+    from robot_stack.design.cell import Cell
+    from robot_stack.drivers.rig_file import load_rig
+    from robot_stack.runtime.launch.planning import plan_console
+    from robot_stack.workflows import sessions
+
+    study, console = Study.open(folder), plan_console(host, port, wanted=not no_console)
+    rig_spec, before = load_rig(rig, study.design.camera_names), study.plan().done
+    with output.stage("Correct", records=True) as listener:
+        sessions.correct(
+            study,
+            rig_spec,
+            policy,
+            manifest or (),
+            rollouts=rollouts,
+            only=list(map(Cell.parse, only or ())),
+            listener=listener,
+            console=console,
+        )
+    added = study.plan().done - before
+    print(f"Recorded {output.count(max(added, 0), 'correction')}.")
+    if added > 0:
+        print(f"Check them for shortcuts before you train again: {output.command('audit', folder)}")
 
 
 def console(folder: StudyFolder, host: ConsoleHost = None, port: ConsolePort = None) -> None:

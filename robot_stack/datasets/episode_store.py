@@ -66,6 +66,10 @@ class EpisodeStore:
         """The kept demos that were recorded or imported, and not made by `augment`."""
         return [entry for entry in self.kept() if entry.derivation is None]
 
+    def whole_demos(self) -> list[CatalogueEntry]:
+        """The `originals` that show their task from its start, which corrections do not."""
+        return [entry for entry in self.originals() if entry.recorded.correction is None]
+
     def trials(self) -> list[EpisodeFile]:
         return [self.open_entry(entry) for entry in self.kept(self.paths.trials)]
 

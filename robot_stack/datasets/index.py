@@ -12,7 +12,7 @@ from robot_stack.core import files
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.records import Record
 from robot_stack.datasets.episode import EpisodeFile, checksum
-from robot_stack.datasets.info import Derivation, EpisodeInfo, view_fingerprint
+from robot_stack.datasets.info import Correction, Derivation, EpisodeInfo, view_fingerprint
 from robot_stack.datasets.quality_check import flaws
 from robot_stack.design.spec import QualityLimits
 
@@ -48,6 +48,7 @@ class EpisodeSummary:
     objects: tuple[str, ...]
     derivation: Derivation | None = None
     held_out_instruction: bool = False
+    correction: Correction | None = None
 
     @classmethod
     def of(cls, info: EpisodeInfo, limits: QualityLimits) -> "EpisodeSummary":
@@ -76,6 +77,7 @@ class EpisodeSummary:
             objects=tuple(sorted(info.scene.objects if info.scene else shown)),
             derivation=info.derivation,
             held_out_instruction=info.slot.held_out_instruction,
+            correction=info.correction,
         )
 
 

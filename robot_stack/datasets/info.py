@@ -76,6 +76,16 @@ class Trial(Record):
         return self.label != "seen"
 
 
+class Correction(Record):
+    """Says of a demo that the operator took over from a policy, so it may begin and end mid-task."""
+
+    policy: str
+    checkpoint: str
+    """The id in the policy's manifest."""
+    rollout: str
+    """An id that the corrections of one rollout share."""
+
+
 class Origin(Record):
     """Where an imported episode came from."""
 
@@ -138,6 +148,7 @@ class EpisodeInfo(Record):
     anchor_unix_ns: int
     """The wall-clock time at which the streams' clock read `anchor_stamp_ns`."""
     trial: Trial | None = None
+    correction: Correction | None = None
     firmware: str | None = None
     devices: dict[str, CameraDetails] = Field(default_factory=dict)
     views: dict[str, int] = Field(default_factory=dict)

@@ -1,5 +1,6 @@
 """The quality check: compares an episode's measurements with the study's limits."""
 
+import math
 from collections.abc import Iterator
 
 from robot_stack.datasets.info import CUT_OFF, OTHER_ROBOT, EpisodeInfo
@@ -58,14 +59,15 @@ def _camera_flaws(camera: str, found: CameraTiming, limits: QualityLimits) -> It
 
 
 def _joint_flaws(found: Measurements, info: EpisodeInfo, limits: QualityLimits) -> Iterator[str]:
-    grippers = info.joints.grippers
-    least = [_CLEAR_MOTION_M if n in grippers else _CLEAR_MOTION_RAD for n in range(len(info.columns))]
+    """A correction may be one small nudge, and its gripper may be closed on an object throughout."""
+    grippers, clear_m = info.joints.grippers, math.inf if info.correction else _CLEAR_MOTION_M
+    least = [clear_m if n in grippers else _CLEAR_MOTION_RAD for n in range(len(info.columns))]
     columns = zip(info.columns, found.travel, found.commanded_travel, least, strict=False)
     commanded = [(name, went / asked) for name, went, asked, clear in columns if asked > clear]
     for name, share in commanded:
         if share < limits.min_travel_share:
             yield f"{name} did not follow its commands"
-    if not commanded and limits.min_travel_share and info.trial is None:
+    if not commanded and limits.min_travel_share and not (info.trial or info.correction):
         yield "the arm was hardly commanded to move"
 
 

@@ -11,7 +11,7 @@ from robot_stack.core.clock import ClockDomain, to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.datasets.catalogue import SHORT_ID
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.info import CUT_OFF, EpisodeInfo, Outcome, Trial
+from robot_stack.datasets.info import CUT_OFF, Correction, EpisodeInfo, Outcome, Trial
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
@@ -45,7 +45,12 @@ class EpisodeRecorder:
     """One recording in progress. It ends with `keep` or `set_aside`."""
 
     def __init__(
-        self, context: SessionContext, slot: Slot, first: Readings, trial: Trial | None = None
+        self,
+        context: SessionContext,
+        slot: Slot,
+        first: Readings,
+        trial: Trial | None = None,
+        correction: Correction | None = None,
     ) -> None:
         study, rig = context.study, context.rig
         self.id = uuid.uuid4().hex
@@ -68,6 +73,7 @@ class EpisodeRecorder:
             session=context.id,
             operator="policy" if trial else first.operator,
             trial=trial,
+            correction=correction,
             robot=rig.robot,
             columns=PIPER_JOINTS.names,
             calibration={name: each for name, each in calibration.items() if name not in outdated},

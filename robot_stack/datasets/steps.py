@@ -16,7 +16,7 @@ from robot_stack.datasets.observations import Observation
 from robot_stack.robot.joints import JointLayout
 
 MARGIN_S = 0.3
-_IDLE_RAD, _IDLE_M = 0.005, 0.0005
+IDLE_RAD, _IDLE_M = 0.005, 0.0005
 """How far a joint or a gripper may be from its first or last position, and still count as idle."""
 
 
@@ -106,7 +106,7 @@ def active_steps(states: Joints, actions: Joints, rate_hz: float, joints: JointL
     The idle steps around them are left out of training, because a policy that imitates them never starts.
     """
     steps = np.stack([states, actions], axis=1)
-    tolerances = [_IDLE_M if column in joints.grippers else _IDLE_RAD for column in range(len(joints))]
+    tolerances = [_IDLE_M if column in joints.grippers else IDLE_RAD for column in range(len(joints))]
     head, tail = _idle_steps(steps, tolerances), _idle_steps(steps[::-1], tolerances)
     if head + tail > len(steps):  # Nothing clearly moves, so keep everything.
         return range(len(steps))

@@ -51,6 +51,8 @@ class ArmCommand(Record):
     source: Source | None = None
     keep_grip: bool = False
     """For `follow`."""
+    relative: bool = False
+    """For `follow`: the joints copy the source's motion from where they are, and do not go to its pose."""
     fault: Fault = STOPPED
     """For `stop`."""
 

@@ -79,6 +79,8 @@ class EpisodeRequest(Record):
     calibration: BoardRequest | None = None
     positions: dict[str, str] = Field(default_factory=dict)
     """The tripod position of each camera that is moved between episodes."""
+    handovers: int | None = None
+    """How often the source has changed in this episode. None if it is one in which that cannot happen."""
 
     @classmethod
     def for_board(cls, job: BoardRequest) -> "EpisodeRequest":
@@ -90,6 +92,14 @@ class EpisodeRequest(Record):
 
     def next(self, scene: Scene | None, source: Source | None) -> "EpisodeRequest":
         return self.model_copy(update={"serial": self.serial + 1, "scene": scene, "source": source})
+
+    def with_handovers(self) -> "EpisodeRequest":
+        """The operator may take over in this episode."""
+        return self.model_copy(update={"handovers": 0})
+
+    def handed_to(self, source: Source) -> "EpisodeRequest":
+        """The episode goes on from where the arm is, with this source."""
+        return self.model_copy(update={"source": source, "handovers": (self.handovers or 0) + 1})
 
     def at_rest(self) -> "EpisodeRequest":
         """The episode is over. A session says so before it does anything slow, such as saving."""
@@ -125,6 +135,8 @@ class Readings:
     """The scripted operator or a video file has not reached its end."""
     operator: str = ""
     """What moves the arm in a demo."""
+    leader: JointSample | None = None
+    """The leader arm's latest pose. The rig reports it only where the operator may take over with it."""
 
 
 @dataclass(frozen=True)

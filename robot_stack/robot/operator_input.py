@@ -22,8 +22,11 @@ Key = Literal[
     "help",
     "by_hand",
     "by_script",
+    "take_over",
+    "hand_back",
+    "switch",
 ]
-"""`go` is `start` or `keep`, whichever is due."""
+"""`go` is `start` or `keep`, and `switch` is `take_over` or `hand_back`, whichever is due."""
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,10 @@ class RigState:
         """Whether a leader drives the arm directly, over their shared bus."""
         self.advice = ""
         """What the operator should do while no question is open."""
+        self.leader: Joints | None = None
+        """The leader arm's pose, while it is being heard."""
+        self.guidance = ""
+        """How the operator should move the leader, to take over with it."""
 
 
 class SimReset:
@@ -61,18 +65,18 @@ class SimReset:
         if not state.auto:
             state.request = request.at_rest()
             yield from state.arm.call(reset)
-            yield from self._wait_for_start(session)
+            yield from self._wait_for_start(request, session)
         state.arm.send(reset.model_copy(update={"source": request.source}))
         state.target = state.setpoint
 
-    def _wait_for_start(self, session: Session) -> Steps:
+    def _wait_for_start(self, request: EpisodeRequest, session: Session) -> Steps:
         """Meanwhile the operator may take the scripted operator's place, or hand it back."""
         state = self._state
         while True:
             switch: Key = "by_script" if state.by_hand else "by_hand"
             key = yield from state.prompt.ask(
                 "start",
-                switch,
+                *[switch] * (request.handovers is None),
                 cancel=lambda: state.arm.status.fault,
                 preface=f"{session.title}\n",
                 text="Press Enter to start.",

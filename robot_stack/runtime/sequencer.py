@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener
 from robot_stack.core.types import Joints
@@ -13,12 +14,13 @@ from robot_stack.drivers.inputs.keyboard import JOG_HELP
 from robot_stack.robot.arm_messages import STOPPED, ArmCommand, ArmStatus, Fault
 from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.jog import Jog
-from robot_stack.robot.messages import EpisodeRequest, Readings
+from robot_stack.robot.messages import EpisodeRequest, Readings, Source
 from robot_stack.robot.operator_input import Key, OperatorInput
 from robot_stack.robot.safety.bus_monitor import UNGUARDED
 from robot_stack.robot.sim_state import SimState
 from robot_stack.runtime.camera_monitor import CameraMonitor
 from robot_stack.runtime.coroutines import InterruptionError, Steps
+from robot_stack.runtime.handover import hand_over
 from robot_stack.runtime.operator.prompt import OperatorPrompt
 from robot_stack.runtime.operator.status import Prompt, Question
 from robot_stack.runtime.preparation import ArmPreparation, RigState, SimReset
@@ -35,6 +37,8 @@ class SequencerOutput:
     """For the simulator, if the rig has one."""
     target: Joints | None
     """The joint target from the policy, the replay, the script or the keys. A leader arm sends its own."""
+    source: Source | None
+    """Whose target it is."""
 
 
 class EpisodeSequencer:
@@ -54,6 +58,8 @@ class EpisodeSequencer:
         """What the session asked for in its last step. None once it has ended."""
         self._active = EpisodeRequest()
         """The latest request that was put into effect. The session records once it sees its own here."""
+        self._source: Source | None = None
+        """The source that commands the arm, or is about to."""
         self._jog: Jog | None = None
         self.is_done = self._in_episode = False
         self._early_key: Key | None = None
@@ -76,7 +82,9 @@ class EpisodeSequencer:
         # The console may move the arm only on a rig that is driven by keys.
         by_hand = self._state.by_hand and self._rig.teleop.key_step_m > 0
         if self._in_episode and (status := self._session.status):
-            return Prompt(stage=status.stage, keys=status.keys, by_hand=by_hand)
+            return Prompt(
+                stage=status.stage, keys=status.keys, guidance=self._state.guidance, by_hand=by_hand
+            )
         return Prompt(
             stage="done" if self.is_done else "ready" if prompt.question == "start" else "preparing",
             keys=prompt.choices,
@@ -88,6 +96,9 @@ class EpisodeSequencer:
 
     def press(self, key: Key) -> str | None:
         """Acts on a key, or says why not."""
+        offered = self.prompt().keys if key in ("take_over", "hand_back", "switch") else ()
+        if key == "switch":
+            key = "hand_back" if "hand_back" in offered else "take_over"
         if key == "stop":
             self._arm.send(ArmCommand(action="stop"))
             if (
@@ -95,7 +106,7 @@ class EpisodeSequencer:
             ):  # A reset in this very tick would clear the stop.
                 self._report(STOPPED)
         elif not (self._prompt.answer("start" if key == "go" else key) or self._buffer(key)):
-            if self._in_episode and key in ("go", "keep", "redo", "success", "failure"):
+            if self._in_episode and key in ("go", "keep", "redo", "success", "failure", *offered):
                 return self._session.handle("keep" if key == "go" else key)
             return (
                 self._hint if self._in_episode else self._prompt.text or "Wait for the arm. Space stops it."
@@ -110,6 +121,8 @@ class EpisodeSequencer:
         state.timer.now_ns, self._arm.status, state.sim = readings.now_ns, arm, sim
         state.cameras.update(readings)
         state.setpoint = readings.commands[-1].position if readings.commands else state.setpoint
+        leader, timeout_ns = readings.leader, to_ns(self._rig.arm.command_timeout_s)
+        state.leader = leader.position if leader and readings.now_ns - leader.stamp_ns <= timeout_ns else None
         early, self._early_key = self._early_key, None
         for key in [early, *operator.keys] if early else operator.keys:
             if refusal := self.press(key):
@@ -126,6 +139,7 @@ class EpisodeSequencer:
             state.target is not None
             and sim
             and self._active.source == "teleop"
+            and not state.by_hand
             and self._rig.arm.is_simulated
         ):
             state.target = np.array(sim.hand)  # The scripted operator needs no leader arm here.
@@ -135,7 +149,7 @@ class EpisodeSequencer:
             next(self._steps)
         except StopIteration:
             return None
-        return SequencerOutput(self._arm.pop_commands(), state.request, state.target)
+        return SequencerOutput(self._arm.pop_commands(), state.request, state.target, self._source)
 
     def _for_session(self, readings: Readings) -> Readings:
         """Adds what only the sequencer and the simulator know."""
@@ -168,6 +182,7 @@ class EpisodeSequencer:
     def _hint(self) -> str:
         stop = "Space ends the episode." if self._state.shares_bus else "Space stops the arm."
         by_keys = self._state.by_hand and self._rig.is_jogged and self._rig.teleop.key_step_m
+        by_keys = by_keys and self._source == "teleop"
         return f"{self._session.hint} {stop}" + f"\n{JOG_HELP}" * bool(by_keys)
 
     def _report(self, fault: Fault) -> None:
@@ -185,10 +200,13 @@ class EpisodeSequencer:
         state, rig = self._state, self._rig
         if self._wanted is not None and self._wanted.source == "teleop":
             state.by_hand, state.shares_bus = rig.is_jogged, rig.teleop.mode == "shared_bus"
+        elif self._wanted is not None and self._wanted.handovers is not None:
+            state.by_hand = rig.teleop.mode == "jog"
         if state.shares_bus:
             self._prompt.say(UNGUARDED)
         preparation = SimReset(state) if rig.arm.is_simulated else ArmPreparation(state)
         while (request := self._wanted) is not None:
+            self._source = request.source
             with suppress(InterruptionError):
                 yield from preparation.prepare(request, self._session)
                 yield from self._run_episode(request)
@@ -200,10 +218,36 @@ class EpisodeSequencer:
             yield from preparation.offer_to_park()
 
     def _run_episode(self, request: EpisodeRequest) -> Steps:
-        state, arm = self._state, self._arm
+        self._in_episode, self._state.advice = True, ""
+        yield from self._run_source(request)
+        while (wanted := self._wanted) is not None and wanted.serial == request.serial:
+            if wanted.source is not None and wanted.handovers != request.handovers:
+                request = wanted
+                yield from self._hand_over(request)
+            else:
+                yield  # To judge it, or to save.
+        self._in_episode = False
+        yield from self._state.timer.wait(lambda: self._arm.status.phase != "following", _STOP_TIMEOUT_S)
+
+    def _hand_over(self, request: EpisodeRequest) -> Steps:
+        """The session may change its mind at any turn, and then the arm just goes on holding."""
+        self._source = request.source
+        for _ in hand_over(self._state, request):
+            yield
+            if self._wanted != request:
+                break
+        self._state.guidance = ""
+        if self._wanted == request:
+            yield from self._run_source(request)
+        else:
+            self._rest(request)
+
+    def _run_source(self, request: EpisodeRequest) -> Steps:
+        """Lets the request's source, which is engaged, command the arm while the session wants it to."""
+        state, arm, stopping = self._state, self._arm, False
         self._active = state.request = request
-        self._jog = Jog(self._rig.arm, state.setpoint) if state.by_hand else None
-        self._in_episode, state.advice, stopping = True, "", False
+        is_jogged = state.by_hand and request.source == "teleop"
+        self._jog = Jog(self._rig.arm, state.setpoint) if is_jogged else None
         if not state.auto:
             self._prompt.say(self._hint)
         yield
@@ -213,11 +257,10 @@ class EpisodeSequencer:
                 stopping = True
                 arm.send(ArmCommand(action="stop", fault=Fault(cause=cause)))
             yield
-        arm.send(ArmCommand(action="rest"))
-        state.request, state.target, self._jog = request.at_rest(), None, None
+        self._rest(request)
         if not arm.status.fault:
             self._faults_in_a_row = 0
-        while self._wanted is not None and self._wanted.serial == request.serial:  # To judge it, or to save.
-            yield
-        self._in_episode = False
-        yield from state.timer.wait(lambda: arm.status.phase != "following", _STOP_TIMEOUT_S)
+
+    def _rest(self, request: EpisodeRequest) -> None:
+        self._arm.send(ArmCommand(action="rest"))
+        self._state.request, self._state.target, self._jog = request.at_rest(), None, None

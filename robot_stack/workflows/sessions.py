@@ -1,4 +1,4 @@
-"""Launches the ROS nodes for collection, evaluation, replay and calibration, and waits for them."""
+"""Launches the ROS nodes of each kind of session, and waits for them."""
 
 import shutil
 import tempfile
@@ -7,16 +7,18 @@ from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from robot_stack.analysis.audit.bridge_problem import bridge_automatically
-from robot_stack.core.errors import RobotStackError
+from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.datasets.recorder import check_room
 from robot_stack.datasets.study import Study
+from robot_stack.design.cell import Cell
 from robot_stack.drivers.inputs.keyboard import single_keys
 from robot_stack.drivers.rig_file import Rig
 from robot_stack.robot.messages import BoardRequest
 from robot_stack.runtime.launch.planning import (
     plan_calibration,
     plan_collection,
+    plan_corrections,
     plan_evaluation,
     plan_replay,
 )
@@ -60,6 +62,28 @@ def evaluate(
     assert run.evaluation is not None
     if remaining_trials(study, [address.name for address in run.evaluation.policies]):
         _launch(run, study, "evaluate", listener, console)
+
+
+def correct(
+    study: Study,
+    rig: Rig,
+    policy: str,
+    manifests: Sequence[str] = (),
+    *,
+    rollouts: int,
+    only: Sequence[Cell] = (),
+    listener: Listener = ignore,
+    console: Console | None = None,
+) -> None:
+    """Runs rollouts of a policy, and records as demos what the operator drives in them."""
+    if rig.arm.is_simulated and console is None:
+        raise InputError(
+            "The simulated arm is driven from the console; leave out --no-console, and install the extra "
+            "`console`."
+        )
+    run = plan_corrections(study, rig, policy, manifests, rollouts=rollouts, only=only, listener=listener)
+    check_room(study)
+    _launch(run, study, "collect", listener, console)
 
 
 def replay(episode: Path, rig: Rig, speed: float, listener: Listener = ignore) -> None:

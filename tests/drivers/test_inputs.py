@@ -119,6 +119,21 @@ def test_one_switch_starts_keeps_and_redoes(events):
     assert events.grabbed == [1]
 
 
+def test_a_pedal_a_gamepad_and_the_terminal_take_over_and_hand_back(events, terminal):
+    with closing(Pedal(PedalSpec(path=events.path, take_over="KEY_A"))) as pedal:
+        for value in (1, 2, 0):
+            events.key(ecodes.KEY_A, value)
+        assert pedal.read(0).keys == ["switch"]
+    with pytest.raises(InputError, match="key of go or stop"):
+        Pedal(PedalSpec(path=events.path, take_over="KEY_C"))
+    with closing(Gamepad(events.path, 0.1)) as pad:
+        events.key(ecodes.BTN_TR, 1)
+        assert pad.read(0).keys == ["switch"]
+    descriptor, type_in = terminal
+    with single_keys(descriptor):
+        assert type_in(Keyboard(descriptor, step_m=0.005), b"tb", 0).keys == ["take_over", "hand_back"]
+
+
 def test_sticks_count_only_past_the_dead_zone_and_with_the_bumper_held(events):
     with closing(Gamepad(events.path, 0.1)) as pad:
         events.send(ecodes.EV_ABS, ecodes.ABS_Y, -32768)

@@ -13,7 +13,7 @@ from running import background, is_alive, run
 
 pytestmark = pytest.mark.e2e
 
-KINDS = ("bringup", "collect", "evaluate", "serve")
+KINDS = ("bringup", "collect", "correct", "evaluate", "serve")
 
 # The repository's own launch/ folder would pass for the `launch` package.
 needs_launch = pytest.mark.skipif(

@@ -239,3 +239,34 @@ def test_an_attended_trial_is_run_by_the_pages_keys(tmp_path):
         page.keyboard.press("y")
         sees(page, "Trial 3 of 4")
     assert [each.info.outcome for each in study.store.trials()] == ["failure", "success"]
+
+
+def test_take_over_from_a_policy_and_hand_back_in_the_simulator(tmp_path):
+    study = small_study(tmp_path / "s")
+    with ExitStack() as stack:
+        url = stack.enter_context(serving(obedient_and_contrary(study)[1], "127.0.0.1", 0))
+        flags = "--rig", "sim", "--policy", f"it={url}", "--rollouts", 1, "--port", 0
+        job = stack.enter_context(
+            background(tmp_path, *COMMAND, "correct", study.root, *flags, stdin=subprocess.PIPE)
+        )
+        page = tab(stack.enter_context(chromium()), url_of(job))
+        sees(page, "Rollout 1 of 1")
+        go(page)
+        sees(page, "The policy drives", ".banner")
+        page.wait_for_timeout(600)
+        page.keyboard.press("t")
+        sees(page, "You drive", ".banner")
+        page.keyboard.down("e")
+        wait_for_length(page, 1.2)
+        page.keyboard.up("e")
+        click(page, "Hand back")
+        sees(page, "✓ Kept", ".result")
+        reaches(page, "policy_driving")
+        go(page)
+        assert job.wait() == 0
+    (demo,) = study.store.demos()
+    path = tool_path(demo.commands().values)
+    assert (demo.info.correction.policy, demo.info.operator, study.store.trials()) == ("it", "console", [])
+    assert (path[-1, 2] - path[0, 2] > 0.01, np.ptp(path[:, :2], axis=0).max() < 0.005) == (True, True)
+    assert np.abs(demo.states().values[0] - HOME).max() > 0.05  # The scene was not laid out again.
+    assert "Recorded 1 correction." in job.output

@@ -1,12 +1,12 @@
 """Sessions on the emulated rig, as an operator at a physical one would run them. Time is simulated."""
 
 import threading
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
 import numpy as np
 import pytest
-from bench import SessionBench, emulated
+from bench import AtOnce, SessionBench, emulated
 from helpers import FIXTURE, StillPolicy, edit, evaluate_in_process, obedient_and_contrary, small_study
 
 from robot_stack.analysis.report.writer import write_report
@@ -39,15 +39,6 @@ def collecting(study, rig=ATTENDED, *, auto=False, count=None):
         )
 
     return SessionBench(rig, begin, views=study.views, auto=auto)
-
-
-class AtOnce(Executor):
-    """A thread would race with the simulated clock."""
-
-    def submit(self, function, *arguments):
-        future = Future()
-        future.set_result(function(*arguments))
-        return future
 
 
 def evaluating(study, policy, rig=ATTENDED, worker=AtOnce):

@@ -5,9 +5,9 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from bench import SessionBench
+from bench import AtOnce, SessionBench
 from helpers import StillPolicy, edit, evaluate_in_process, small_study
-from test_sequencer import AtOnce, start_trial
+from test_sequencer import start_trial
 
 from robot_stack.analysis.metrics.comparability import _moved_cameras, check_unchanged
 from robot_stack.analysis.metrics.trials import by_policy

@@ -1,6 +1,7 @@
 """The emulated rig in one process and on a simulated clock: the real driver and SDK, with no race."""
 
 import struct
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -34,6 +35,15 @@ def emulated(arm=None, teleop=None, cameras=None, **emulation):
     for camera in content["cameras"].values():
         camera.update(cameras or {})
     return Rig.model_validate(content)
+
+
+class AtOnce(Executor):
+    """Stands in for a policy's worker, as a thread would race with the simulated clock."""
+
+    def submit(self, function, *arguments):
+        future = Future()
+        future.set_result(function(*arguments))
+        return future
 
 
 class Bench(ExitStack):
@@ -129,7 +139,7 @@ class SessionBench(Bench):
 
     def __init__(self, rig, begin, *, views=None, auto=False, source="teleop"):
         super().__init__(rig, watching=source == "teleop" and rig.teleop.driver == "shared_leader")
-        self.said, self._source, self._number = [], source, 0
+        self.said, self._number = [], 0
         self.ever_said = []
         self.session = self.enter_context(closing(begin(self.hear)))
         self.sequencer = EpisodeSequencer(self.session, rig, views, self.hear, auto=auto)
@@ -155,7 +165,8 @@ class SessionBench(Bench):
     def turn(self, operator=None):
         self.cycles.clear()
         for _ in range(2):
-            self.step(self.leader.target() if self.leader else None, "teleop")
+            pose = self.leader.target() if self.leader else None
+            self.step(pose, "teleop")
         world, self._number = self.world.state(), self._number + 1
         readings = Readings(
             self.now_ns,
@@ -165,6 +176,7 @@ class SessionBench(Bench):
                 name: [] if world.has("camera_stalled", name) else [Frame(self.now_ns, self._number, jpeg)]
                 for name, jpeg in self._jpegs.items()
             },
+            leader=None if pose is None else JointSample(self.now_ns, pose),
         )
         output = self.sequencer.step(readings, self.status, world, operator or OperatorInput())
         self.ended = output is None
@@ -173,7 +185,9 @@ class SessionBench(Bench):
                 self.controller.execute(command, self.now_ns)
             self.world.request(output.request)
             if output.target is not None:
-                self.controller.set_target(self._source, JointSample(self.now_ns, output.target), self.now_ns)
+                self.controller.set_target(
+                    output.source, JointSample(self.now_ns, output.target), self.now_ns
+                )
 
     def play(self, seconds):
         for _ in range(round(seconds / 0.02)):

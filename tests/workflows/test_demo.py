@@ -99,7 +99,7 @@ def test_an_installed_copy_runs_the_whole_demo_outside_the_checkout(tmp_path, so
         f"robot-stack[ros,sim,policy] @ {url}",
         **options,
     )
-    assert len(list((tmp_path / "env/share/robot_stack_ros/launch").glob("*.launch.py"))) == 4
+    assert len(list((tmp_path / "env/share/robot_stack_ros/launch").glob("*.launch.py"))) == 5
     run("env/bin/robot-stack", "demo", **options)
 
     found = policies(tmp_path / "demo-study")

@@ -62,7 +62,7 @@ def session_numbers(demos: Sequence[EpisodeSummary]) -> list[int]:
 def _start_poses(demos: Sequence[EpisodeSummary], most: int) -> dict[int, str]:
     """Clusters the start poses by splitting the widest cluster, until all are narrow or there are `most`."""
     width = max((len(demo.start) for demo in demos), default=0)
-    rows = [row for row, demo in enumerate(demos) if len(demo.start) == width > 0]
+    rows = [row for row, demo in enumerate(demos) if len(demo.start) == width > 0 and not demo.correction]
     if not rows:
         return {}
     poses = np.array([demos[row].start for row in rows])

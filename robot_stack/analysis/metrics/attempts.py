@@ -19,10 +19,10 @@ MAX_DEMOS_PER_TASK = 40
 
 
 def demo_paths(study: Study) -> dict[str, list[ToolPath]]:
-    """The tool paths of each task's demos that did not fail. Of many, it takes an evenly spread sample."""
+    """The tool paths of each task's whole demos that did not fail. Of many, it takes an even sample."""
     usable = (
         entry
-        for entry in study.store.originals()
+        for entry in study.store.whole_demos()
         if entry.recorded.outcome != "failure" and entry.recorded.robot.startswith("piper")
     )
     paths = {}

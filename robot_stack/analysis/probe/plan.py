@@ -123,7 +123,7 @@ def plan_probe(store: EpisodeStore) -> ProbePlan:
 
 def _demos_to_probe(store: EpisodeStore) -> list[EpisodeFile]:
     """The demos of the base cells, if there are any, because a swap in those leads to an OOD cell."""
-    demos, base_cells = list(map(store.open_entry, store.originals())), store.design.base_cells
+    demos, base_cells = list(map(store.open_entry, store.whole_demos())), store.design.base_cells
     demos = [demo for demo in demos if store.design.cell(demo.info.tags) in base_cells] or demos
     if not demos:
         raise InputError(f"{store.paths.root} has no demos to probe with; run `robot-stack collect`.")

@@ -68,6 +68,12 @@ class Pedal(_Device):
         }
         if len(self._keys) < 3:
             raise InputError("Two of the pedal's go, redo and stop have the same key; give each its own.")
+        if spec.take_over is not None:
+            if self._keys.get(_code(spec.take_over)) in ("go", "stop"):
+                raise InputError(
+                    "The pedal's take_over has the key of go or stop; give it another, or redo's."
+                )
+            self._keys[_code(spec.take_over)] = "switch"
         super().__init__("pedal", spec.path)
         self._down_ns: int | None = None
         self._debounce_until_ns = 0
@@ -99,7 +105,12 @@ def _code(name: str) -> int:
     return int(ecodes.ecodes[name])
 
 
-_BUTTONS: Mapping[int, Key] = {ecodes.BTN_START: "go", ecodes.BTN_SELECT: "redo", ecodes.BTN_EAST: "stop"}
+_BUTTONS: Mapping[int, Key] = {
+    ecodes.BTN_START: "go",
+    ecodes.BTN_SELECT: "redo",
+    ecodes.BTN_EAST: "stop",
+    ecodes.BTN_TR: "switch",
+}
 _AXES = (ecodes.ABS_Y, ecodes.ABS_X, ecodes.ABS_RY, ecodes.ABS_HAT0X, ecodes.ABS_HAT0Y, ecodes.ABS_RX)
 """The axes in the order of a twist: x, y, z, roll, pitch, yaw. On a stick, up and left are negative."""
 

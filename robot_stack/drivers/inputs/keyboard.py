@@ -30,6 +30,8 @@ _KEYS: dict[str, Key] = {
     "h": "home",
     "p": "park",
     "v": "accept_view",
+    "t": "take_over",
+    "b": "hand_back",
 }
 _JOG_KEYS = ("ws", "ad", "eq", "ou", "ki", "jl")
 """For each axis of the twist, its positive key and its negative key."""

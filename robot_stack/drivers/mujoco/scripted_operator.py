@@ -20,7 +20,7 @@ _TILT_RAD = math.radians(15)
 _GRASP_M = 0.018
 _RELEASE_M = 0.028
 _CARRY_M = 0.095
-_BOARD_SPEED_RAD_S = 0.9
+_REACH_SPEED_RAD_S = 0.9
 _REST_S = 1.2
 _SWINGS = 4
 
@@ -35,17 +35,22 @@ class ScriptedOperator:
         """`true_camera` gives a camera's calibration from its name and position, to show it a board."""
         self._true_camera = true_camera
         self.playing = False
-        self._serial: int | None = None
+        self._planned_for: tuple[int, int | None] | None = None
 
-    def target(self, now_ns: int, request: EpisodeRequest) -> Joints | None:
+    def target(
+        self, now_ns: int, request: EpisodeRequest, hand: Joints = HOME, arm: Joints = HOME
+    ) -> Joints | None:
+        """To take over, it first moves its `hand` to the pose of the `arm`, and holds it there."""
         if request.source != "teleop":
             self.playing = False
             return None
-        if request.serial != self._serial:
-            self._serial, self._start_ns = request.serial, now_ns
-            self._segments = self._plan(request)
-        remaining_ns = now_ns - self._start_ns
-        start = HOME
+        if (turn := (request.serial, request.handovers)) != self._planned_for:
+            self._planned_for, self._start_ns = turn, now_ns
+            self._start, approach = (
+                (hand, [_reach(hand, arm), (_REST_S, arm)]) if request.handovers else (HOME, [])
+            )
+            self._segments = approach + self._plan(request)
+        remaining_ns, start = now_ns - self._start_ns, self._start
         for duration_s, goal in self._segments:
             duration_ns = round(duration_s * NS_PER_S)
             if remaining_ns < duration_ns:
@@ -68,9 +73,13 @@ def _plan_board(job: BoardRequest, camera: AnyCalibration) -> list[Segment]:
     poses = waving_poses(job.board, camera) * _SWINGS if job.waving else showing_poses(job.board, camera)
     segments = []
     for before, pose in itertools.pairwise([HOME, *poses]):
-        segments.append((0.4 + float(np.abs(pose - before).max()) / _BOARD_SPEED_RAD_S, pose))
+        segments.append(_reach(before, pose))
         segments += [] if job.waving else [(_REST_S, pose)]
     return segments
+
+
+def _reach(start: Joints, goal: Joints) -> Segment:
+    return 0.4 + float(np.abs(goal - start).max()) / _REACH_SPEED_RAD_S, goal
 
 
 def _interpolate(start: Joints, goal: Joints, fraction: float) -> Joints:

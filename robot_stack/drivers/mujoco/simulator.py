@@ -38,7 +38,7 @@ class Simulator:
     def request(self, request: EpisodeRequest) -> None:
         """A new serial lays its scene out, and a source starts the episode."""
         with self._lock:
-            starts = request.source is not None and request != self._request
+            starts = request.source is not None and not request.handovers and request != self._request
             # A service may have moved the simulated arm since its scene was laid out.
             if request.serial != self._request.serial or (starts and self._arm.is_simulated):
                 pose = np.array(self._physics.snapshot().joints)
@@ -62,7 +62,7 @@ class Simulator:
             return self._state
 
     def _move_hand(self, now_ns: int, elapsed_ns: int) -> None:
-        target = self._operator.target(now_ns, self._request)
+        target = self._operator.target(now_ns, self._request, self._hand, self._setpoint)
         if target is not None:
             self._hand = target
             self._played = self._played if self._operator.playing else self._request.serial

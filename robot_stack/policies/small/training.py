@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from robot_stack.core.types import Image
 from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
-from robot_stack.datasets.steps import align, aligned_steps, chunks_of, common_slots
+from robot_stack.datasets.steps import active_steps, align, aligned_steps, chunks_of, common_slots
 from robot_stack.datasets.study import Study
 from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.small import checkpoint
@@ -53,7 +54,9 @@ class Examples:
         for episode in episodes:
             info, steps = episode.info, align(episode, rate_hz)
             rows = np.arange(0, len(steps.states), stride)
-            observed = aligned_steps(episode, rate_hz, config.image_size, stride=stride)
+            if info.correction:  # Its idle end is mid-task, where the policy must not learn to stop.
+                rows = rows[rows < active_steps(steps.states, steps.actions, rate_hz, joints).stop]
+            observed = islice(aligned_steps(episode, rate_hz, config.image_size, stride=stride), len(rows))
             images += [each.images[slot] for each, _ in observed for slot in slots]
             states.append(steps.states[rows])
             texts += [embed_instruction(info.instruction)] * len(rows)

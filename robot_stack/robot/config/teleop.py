@@ -36,3 +36,5 @@ class PedalSpec(Settings):
     go: str = "KEY_B"
     redo: str = "KEY_A"
     stop: str = "KEY_C"
+    take_over: str | None = None
+    """It also hands back. It may take the switch of `redo`."""

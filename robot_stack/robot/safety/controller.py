@@ -237,7 +237,12 @@ class ArmController:
             )
         if command.source is not None:
             self._motion = Follow(
-                self._guard, self._spec, command.source, now_ns, keep_grip=command.keep_grip
+                self._guard,
+                self._spec,
+                command.source,
+                now_ns,
+                keep_grip=command.keep_grip,
+                relative=command.relative,
             )
         else:
             try:

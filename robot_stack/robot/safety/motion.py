@@ -59,7 +59,17 @@ class Move:
 class Follow:
     """Interpolates one source's commands. It closes in gently, until it has caught up with them."""
 
-    def __init__(self, guard: Guard, spec: ArmSpec, source: Source, now_ns: int, *, keep_grip: bool) -> None:
+    def __init__(
+        self,
+        guard: Guard,
+        spec: ArmSpec,
+        source: Source,
+        now_ns: int,
+        *,
+        keep_grip: bool,
+        relative: bool = False,
+    ) -> None:
+        self._offset: Joints | None = None if relative else np.zeros_like(guard.setpoint)
         self._keep_grip = keep_grip
         self._guard, self._spec, self.source = guard, spec, source
         self._timeout_ns = to_ns(spec.command_timeout_s)
@@ -75,7 +85,7 @@ class Follow:
         previous_ns = self._last.stamp_ns if self._last else self._start_ns
         if command.stamp_ns <= previous_ns or abs(now_ns - command.stamp_ns) > self._timeout_ns:
             return
-        goal = self._guard.admit(command.position, self.source)
+        goal = self._guard.admit(self._shifted(command.position), self.source)
         if self._last is not None:
             self._from = self._goal(self._last, now_ns)
             self._gentle |= self.source == "teleop" and _distance(goal, self._last.position) > _JUMP_RAD
@@ -102,6 +112,14 @@ class Follow:
             self._ready_ns = now_ns + _GRIPPER_NS * bool(abs(setpoint - self._last.position)[6] > _GRIPPER_M)
         if not self._gentle and now_ns >= self._ready_ns:
             self.phase = "following"
+
+    def _shifted(self, target: Joints) -> Joints:
+        """When following relatively, the first target stands for the pose that the arm is in."""
+        if target.shape != self._from.shape:
+            return target  # The guard refuses it.
+        if self._offset is None:
+            self._offset = np.append((self._guard.setpoint - target)[:6], 0)
+        return target + self._offset
 
     def _goal(self, last: JointSample, now_ns: int) -> Joints:
         share = min(1.0, (now_ns - self._ramp_start_ns + 1 / self._spec.rate_hz * NS_PER_S) / self._ramp_ns)

@@ -40,7 +40,7 @@ def run_in_process(
                 return
             for command in output.commands:
                 controller.execute(command, now_ns)
-            if output.target is not None and output.request.source is not None:
-                controller.set_target(output.request.source, JointSample(now_ns, output.target), now_ns)
+            if output.target is not None and output.source is not None:
+                controller.set_target(output.source, JointSample(now_ns, output.target), now_ns)
             sent = [each] if (each := controller.step(now_ns).sent) else []
             simulator.request(output.request)

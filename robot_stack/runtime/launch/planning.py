@@ -11,10 +11,10 @@ from typing import Any
 from robot_stack.core import extras
 from robot_stack.core.clock import unix_offset_ns
 from robot_stack.core.errors import InputError, unknown
-from robot_stack.core.progress import Listener, ignore
+from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import OTHER_ROBOT, TWO_PIPERS, kind_of_arm
-from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifest, read_manifest
+from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest, read_checkpoint_manifest, read_manifest
 from robot_stack.datasets.paths import check_policy_name
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
@@ -26,9 +26,23 @@ from robot_stack.policies.serving.client import RemotePolicy, check_url
 from robot_stack.policies.serving.warm_up import warm_up
 from robot_stack.robot.messages import BoardRequest
 from robot_stack.runtime.console.listen import listen
-from robot_stack.runtime.launch.run import Collection, Console, Evaluation, PolicyAddress, Replay, Run
+from robot_stack.runtime.launch.run import (
+    Collection,
+    Console,
+    Corrections,
+    Evaluation,
+    PolicyAddress,
+    Replay,
+    Run,
+)
+from robot_stack.runtime.sessions.correction_queue import CorrectionQueue
 from robot_stack.runtime.sessions.replay import check_replayable
-from robot_stack.runtime.sessions.trial_schedule import check_admissible, remaining_trials
+from robot_stack.runtime.sessions.trial_schedule import (
+    check_admissible,
+    check_interface,
+    policy_slots,
+    remaining_trials,
+)
 
 _BRINGUP_RATE_HZ = 10.0
 _REPLAY_RATE_HZ = 25.0
@@ -42,7 +56,7 @@ def plan_bringup(rig: Rig) -> Run:
 
 def plan_collection(study: Study, rig: Rig, *, auto: bool, count: int | None) -> Run:
     cells = cells_to_collect(study)
-    _check_robot(study, rig)
+    _check_robot(study, rig, simulator_fix="give --rehearse to try the collection in a scratch copy.")
     if auto and (instruction := impossible_instruction(study.spec, cells)):
         raise InputError(
             f'The scripted operator cannot "{instruction:.80}": it only puts an object on a plate. '
@@ -85,19 +99,62 @@ def plan_evaluation(
     _check_cameras(study, rig, (slot.cell for slot in trial_slots(study.spec)))
     addresses = policy_addresses(study, policies, manifests)
     with ExitStack() as stack:
-        known, running = {}, {}
-        for address in addresses:
-            manifest = read_manifest(address.manifest) if address.manifest else None
-            if address.checkpoint is None or manifest is None:
-                running[address.name] = stack.enter_context(closing(RemotePolicy(address.url, manifest)))
-                manifest = running[address.name].manifest
-            known[address.name] = manifest
+        known, running = _connect(addresses, stack)
         check_admissible(study, rig, known)
         delay_s = rig.pacing(study.spec.rate_hz).inference_delay_s
         for name, slot in dict(reversed(remaining_trials(study, running))).items():
             warm_up(running[name], name, study.spec.instruction_for(slot), delay_s, listener)
     job = Evaluation(study=study.root.absolute(), policies=addresses)
     return _run_on(rig, study.spec.rate_hz, real_time=False, evaluation=job)
+
+
+def plan_corrections(
+    study: Study,
+    rig: Rig,
+    policy: str,
+    manifests: Sequence[str] = (),
+    *,
+    rollouts: int,
+    only: Sequence[Cell] = (),
+    listener: Listener = ignore,
+) -> Run:
+    """`policy` is `NAME=URL`, or the bare name of one of the study's checkpoints."""
+    if rig.teleop.mode == "shared_bus":
+        raise InputError(
+            "A leader on the arm's own bus drives it directly, so a policy cannot share the arm with it; "
+            "give the leader its own adapter (`teleop.driver: leader`), or unplug it and use `keyboard` or "
+            "`gamepad`."
+        )
+    if rollouts < 1:
+        raise InputError(f"{rollouts} rollouts are too few; ask for at least one.")
+    cells_to_collect(study)
+    _check_robot(study, rig, simulator_fix="practise in a study of the simulator's own, as `demo` makes one.")
+    (address,) = policy_addresses(study, [policy], manifests)
+    with ExitStack() as stack:
+        known, running = _connect([address], stack)
+        queue = CorrectionQueue(study, known[address.name].id, only)
+        _check_cameras(study, rig, queue.cells)
+        if caution := check_interface(address.name, known[address.name], policy_slots(study.spec, rig)):
+            listener(Progress(0, 0, f"Caution: {caution}", needs_operator=True))
+        delay_s = rig.pacing(study.spec.rate_hz).inference_delay_s
+        for name, remote in running.items():
+            warm_up(remote, name, study.spec.instruction_for(queue.next_slot()), delay_s, listener)
+    job = Corrections(study=study.root.absolute(), policy=address, rollouts=rollouts, only=map(dict, only))
+    return _run_on(rig, study.spec.rate_hz, real_time=True, corrections=job)
+
+
+def _connect(
+    addresses: Sequence[PolicyAddress], stack: ExitStack
+) -> tuple[dict[str, Manifest], dict[str, RemotePolicy]]:
+    """Every policy's manifest, and a connection to each server that the run does not start itself."""
+    known, running = {}, {}
+    for address in addresses:
+        manifest = read_manifest(address.manifest) if address.manifest else None
+        if address.checkpoint is None or manifest is None:
+            running[address.name] = stack.enter_context(closing(RemotePolicy(address.url, manifest)))
+            manifest = running[address.name].manifest
+        known[address.name] = manifest
+    return known, running
 
 
 def plan_console(host: str | None, port: int | None, *, wanted: bool = True) -> Console | None:
@@ -182,12 +239,12 @@ def _run_on(rig: Rig, rate_hz: float, *, real_time: bool, **job: Any) -> Run:
     )
 
 
-def _check_robot(study: Study, rig: Rig) -> None:
+def _check_robot(study: Study, rig: Rig, simulator_fix: str) -> None:
     for entry in study.store.originals():
         if (theirs := kind_of_arm(entry.recorded.robot)) == (ours := kind_of_arm(rig.robot)):
             continue
         if rig.needs_simulator:
-            fix = "give --rehearse to try the collection in a scratch copy."
+            fix = simulator_fix
         elif entry.recorded.robot == OTHER_ROBOT:
             fix = "if it is from a PIPER, undo its import and import it with --robot piper."
         else:

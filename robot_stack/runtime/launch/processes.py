@@ -35,7 +35,7 @@ class Graph(Record):
 def graph_of(run: Run) -> Graph:
     servers = [
         server_process(each.checkpoint, "127.0.0.1", urlsplit(each.url).port or 0, f"server_{number}")
-        for number, each in enumerate(run.evaluation.policies if run.evaluation else (), 1)
+        for number, each in enumerate(run.policies, 1)
         if each.checkpoint
     ]
     extras.require("ros", *run.rig.extras)
@@ -57,7 +57,7 @@ def graph_of(run: Run) -> Graph:
 
 
 def _consoles(run: Run) -> list[Process]:
-    if run.console is None or (job := run.collection or run.evaluation) is None:
+    if run.console is None or (job := run.collection or run.evaluation or run.corrections) is None:
         return []
     settings = {"study": str(job.study), "run_id": run.id, **dict(run.console)}
     command = (sys.executable, "-m", "robot_stack.runtime.console", json.dumps(settings))

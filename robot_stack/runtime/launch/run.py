@@ -36,6 +36,14 @@ class Evaluation(Record):
     policies: tuple[PolicyAddress, ...]
 
 
+class Corrections(Record):
+    study: Path
+    policy: PolicyAddress
+    rollouts: int
+    only: tuple[dict[str, str], ...] = ()
+    """Patterns, of which a rollout's cell must match one."""
+
+
 class Replay(Record):
     episode: Path
     speed: float
@@ -59,6 +67,7 @@ class Run(Record):
     """None in simulated time."""
     collection: Collection | None = None
     evaluation: Evaluation | None = None
+    corrections: Corrections | None = None
     replay: Replay | None = None
     calibration: BoardRequest | None = None
     console: Console | None = None
@@ -70,10 +79,16 @@ class Run(Record):
         return self.rig.pacing(self.rate_hz)
 
     @property
+    def policies(self) -> tuple[PolicyAddress, ...]:
+        if self.corrections:
+            return (self.corrections.policy,)
+        return self.evaluation.policies if self.evaluation else ()
+
+    @property
     def start_timeout_s(self) -> float:
-        """How long a node waits for the others to start. The evaluator first waits for its own servers."""
-        loads_policies = self.evaluation and any(each.checkpoint for each in self.evaluation.policies)
-        return _START_TIMEOUT_S + WARM_UP_TIMEOUT_S * bool(loads_policies)
+        """How long a node waits for the others to start. A session first waits for its own servers."""
+        loads_policies = any(each.checkpoint for each in self.policies)
+        return _START_TIMEOUT_S + WARM_UP_TIMEOUT_S * loads_policies
 
     @property
     def clock_domain(self) -> ClockDomain:
@@ -87,22 +102,25 @@ class Run(Record):
         jobs = {
             "collector": self.collection,
             "evaluator": self.evaluation,
+            "corrector": self.corrections,
             "replayer": self.replay,
             "calibrator": self.calibration,
         }
         return next((node for node, job in jobs.items() if job), None)
 
     @property
-    def source(self) -> Source:
-        """The only one that the arm listens to."""
-        return "policy" if self.evaluation else "replay" if self.replay else "teleop"
+    def sources(self) -> tuple[Source, ...]:
+        """The only ones that the arm listens to. It obeys one at a time."""
+        if self.corrections:
+            return "policy", "teleop"
+        return ("policy" if self.evaluation else "replay" if self.replay else "teleop",)
 
     @property
     def is_automatic(self) -> bool:
         """Whether the session goes on without an operator."""
         if self.collection:
             return self.collection.auto
-        return not (self.rig.is_attended or (self.calibration and self.rig.is_jogged))
+        return not (self.corrections or self.rig.is_attended or (self.calibration and self.rig.is_jogged))
 
     @property
     def hears_keys(self) -> bool:
@@ -111,12 +129,12 @@ class Run(Record):
     @property
     def only_watches(self) -> bool:
         """Whether a leader drives the arm over their shared bus."""
-        return self.source == "teleop" and self.rig.teleop.mode == "shared_bus"
+        return "teleop" in self.sources and self.rig.teleop.mode == "shared_bus"
 
     @property
     def is_led(self) -> bool:
-        """Whether a leader arm is the source. Any other source's commands come from the session's node."""
-        return self.source == "teleop" and self.rig.teleop.mode != "jog"
+        """Whether a leader arm is a source. Any other source's commands come from the session's node."""
+        return "teleop" in self.sources and self.rig.teleop.mode != "jog"
 
     @property
     def sessions(self) -> int:

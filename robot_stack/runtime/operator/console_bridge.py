@@ -32,8 +32,8 @@ _RELEASED = "The arm holds, because the page that drove it lost focus or closed.
 class ConsoleBridge:
     """Sends the session's status to the console, and turns its commands into operator input.
 
-    A command counts only if it answers a current status, except that a stop always counts. Motion arrives as
-    small increments and never as a velocity, so the arm stops when the commands stop.
+    A command counts only if it answers a current status, except that a stop or a takeover is never too late.
+    Motion arrives as small increments and never as a velocity, so the arm stops when the commands stop.
     """
 
     def __init__(
@@ -147,7 +147,8 @@ class ConsoleBridge:
     def _keys_of(self, command: ConsoleCommand, now_ns: int) -> list[Key]:
         if command.key is None:
             return []
-        if command.key == "stop" or (self._is_current(command, now_ns) and command.key in self._prompt.keys):
+        is_in_time = command.key == "take_over" or self._is_current(command, now_ns)
+        if command.key == "stop" or (is_in_time and command.key in self._prompt.keys):
             return [command.key]
         self._messages.append("A key was ignored, because it came late or does not answer this prompt.")
         return []

@@ -12,7 +12,8 @@ from robot_stack.design.scene import Scene
 from robot_stack.robot.calibration import Calibration
 from robot_stack.robot.operator_input import Key
 
-Stage = Literal["running", "deciding", "saving", "done"]
+Stage = Literal["running", "deciding", "saving", "done", "policy_driving", "taking_over", "handing_back"]
+"""The last three are of corrections, where `running` means that the operator drives."""
 Question = Literal["clear_fault", "enable", "move_to_start", "start", "park"]
 """What the sequencer may be waiting for the operator to allow."""
 
@@ -28,7 +29,7 @@ class EpisodeResult(Record):
 class SessionStatus(Record):
     """A session's progress, and the episode that is next or under way."""
 
-    activity: Literal["collect", "evaluate"]
+    activity: Literal["collect", "evaluate", "correct"]
     done: int
     total: int
     stage: Stage
@@ -73,6 +74,8 @@ class Prompt(Record):
     stage: Stage | Literal["preparing", "ready"]
     keys: tuple[Key, ...] = ()
     question: str = ""
+    guidance: str = ""
+    """How to move the leader for a takeover. Unlike the question, it changes all the time."""
     problem: str = ""
     """Why the last answer had no effect."""
     cameras_to_align: tuple[str, ...] = ()

@@ -40,7 +40,7 @@ class CollectionSession:
     ) -> None:
         self._context, self._spec, self._auto, self._listener = context, context.study.spec, auto, listener
         self._queue = queue or PlanQueue(context, count, self._tell)
-        self._saver = DemoSaver(context.study, self._tell, auto=auto)
+        self._saver = DemoSaver(context.study, self._tell, asks=not auto)
         self._request = EpisodeRequest()
         self._recorder: EpisodeRecorder | None = None
         self._ended = False

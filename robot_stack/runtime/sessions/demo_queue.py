@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 from robot_stack.analysis.audit.bridge_problem import bridge_automatically
 from robot_stack.datasets.index import episode_names
-from robot_stack.datasets.recorder import SessionContext, set_aside_leftovers
+from robot_stack.datasets.recorder import SessionContext
 from robot_stack.design.forecast import look_ahead
 from robot_stack.design.plan import Plan, Slot
+from robot_stack.runtime.sessions.demo_saver import report_leftovers
 
 
 class PlanQueue:
@@ -21,9 +22,7 @@ class PlanQueue:
         self._plan, self._seen = self._plan_again()
         for caution in look_ahead(self._plan, count).cautions:
             self._tell(f"Caution: {caution}")
-        if leftovers := set_aside_leftovers(self._study, "demo"):
-            folder = self._study.paths.set_aside
-            self._tell(f"Episodes that an earlier run left unfinished are now in {folder}: {leftovers}.")
+        report_leftovers(self._study, tell)
 
     @property
     def done(self) -> int:

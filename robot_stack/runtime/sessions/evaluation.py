@@ -21,7 +21,8 @@ from robot_stack.robot.operator_input import Key
 from robot_stack.runtime.operator.set_up import factors_to_change, set_up_text, success_text
 from robot_stack.runtime.operator.status import EpisodeResult, SessionStatus, Stage
 from robot_stack.runtime.sessions.first_frames import FirstFrames
-from robot_stack.runtime.sessions.rollout import PolicyError, Rollout
+from robot_stack.runtime.sessions.policy_runner import PolicyError
+from robot_stack.runtime.sessions.rollout import Rollout
 from robot_stack.runtime.sessions.trial_schedule import check_admissible, remaining_trials
 
 _JUDGE = "Did it succeed? Press y or n, or r to void the trial and run it again."

@@ -31,7 +31,7 @@ class Session(Protocol):
         """Processes one turn's readings. None ends the run."""
 
     def handle(self, key: Key) -> str | None:
-        """Acts on `keep`, `redo`, `success` or `failure` during an episode, or says why not."""
+        """Acts on `keep`, `redo`, `success`, `failure` or a key that its status offers, or says why not."""
 
     def interrupt(self, fault: Fault) -> None:
         """The arm has stopped in the middle of an episode."""

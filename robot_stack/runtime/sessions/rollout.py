@@ -1,7 +1,6 @@
 """One policy in one scene."""
 
 from concurrent.futures import Executor
-from functools import partial
 
 import numpy as np
 
@@ -9,24 +8,17 @@ from robot_stack.analysis.metrics.comparability import conditions_of
 from robot_stack.analysis.metrics.rows import Attempt, number_of
 from robot_stack.analysis.metrics.shortcut_score import attempt
 from robot_stack.core.clock import NS_PER_S, to_ns
-from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import Outcome, Trial
 from robot_stack.datasets.recorder import EpisodeRecorder, SessionContext
 from robot_stack.design.plan import Slot
-from robot_stack.policies.execution import ChunkExecutor
 from robot_stack.policies.protocol import Policy, offers_rtc
 from robot_stack.robot.messages import Readings
 from robot_stack.robot.success import SuccessDetector
-from robot_stack.runtime.sessions.recent_readings import RecentReadings
+from robot_stack.runtime.sessions.policy_runner import PolicyRunner
 
-_MOST_WAIT_S = 30
 _STREAMS_WITHIN_S = 1
-
-
-class PolicyError(RobotStackError):
-    """Its message may say which policy it is about."""
 
 
 class Rollout:
@@ -52,14 +44,11 @@ class Rollout:
         self.fault: str | None = None
         self.void: str | None = None
         """Why the trial does not count."""
-        self._delay_s = context.rig.pacing(spec.rate_hz).inference_delay_s
-        is_real_time = self._delay_s is None
-        self._executor = ChunkExecutor(policy, to_ns(self._delay_s or 0), worker if is_real_time else None)
+        self._runner = PolicyRunner(context, name, policy, slot, worker)
         self._detector = SuccessDetector(self.scene)
         self._recorder: EpisodeRecorder | None = None
         self._states: list[Joints] = []
-        self._recent = RecentReadings(policy.manifest, context.image_slots(slot.cell))
-        self._waited_ns = self._last_ns = self._now_ns = 0
+        self._now_ns = 0
 
     @property
     def is_whole(self) -> bool:
@@ -76,12 +65,12 @@ class Rollout:
             self._context, self.slot, readings, self._trial()
         )
         recorder.add(readings)
-        self._last_ns, self._now_ns = self._now_ns or readings.now_ns, readings.now_ns
+        self._now_ns = readings.now_ns
         self._detector.update(readings)
         self._states += [sample.position for sample in readings.states]
-        self._recent.add(readings)
 
-        out_of_time = readings.now_ns - recorder.start_ns - self._waited_ns >= to_ns(
+        # A slow server is not the policy's failure, so the trial's clock stands still for it.
+        out_of_time = readings.now_ns - recorder.start_ns - self._runner.waited_ns >= to_ns(
             self._context.study.spec.trial_limit_s
         )
         if not self.ended and (self._detector.succeeded or out_of_time) and self.is_whole:
@@ -94,27 +83,7 @@ class Rollout:
             and readings.now_ns - recorder.start_ns > to_ns(_STREAMS_WITHIN_S)
         ):
             self.void = "it ended before the arm and every camera had been heard"
-        if self.ended or not self._recent.is_complete:
-            return None
-        try:
-            target = self._executor.action(
-                readings.now_ns, partial(self._recent.observation, recorder.instruction)
-            )
-        except RobotStackError as error:
-            raise PolicyError(str(error)) from None
-        if target is None and self._delay_s is None:
-            self._wait(readings.now_ns - self._last_ns)
-        return target
-
-    def _wait(self, duration_ns: int) -> None:
-        """A slow server is not the policy's failure, so the trial's clock stands still for it."""
-        self._waited_ns += duration_ns
-        if self._waited_ns > to_ns(_MOST_WAIT_S):
-            raise PolicyError(
-                f"The policy {self._name!r} left the arm without actions for {_MOST_WAIT_S} s, "
-                "and this trial "
-                "is void; check its server with `robot-stack doctor --policy URL`."
-            )
+        return None if self.ended else self._runner.step(readings)
 
     def keep(self) -> EpisodeFile:
         recorder, self._recorder = self._recorder, None
@@ -143,9 +112,9 @@ class Rollout:
             decoy=self._decoy,
             shortcut=number_of(found.score),
             fault=self.fault,
-            delays_s=tuple(each / NS_PER_S for each in self._executor.delays_ns),
+            delays_s=tuple(each / NS_PER_S for each in self._runner.delays_ns),
             rtc=offers_rtc(self._policy),
-            waited_s=self._waited_ns / NS_PER_S,
+            waited_s=self._runner.waited_ns / NS_PER_S,
             table_height_m=floor_m,
             held_out_instruction=self.slot.held_out_instruction,
         )

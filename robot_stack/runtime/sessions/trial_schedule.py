@@ -11,6 +11,7 @@ from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.image_slots import slots_for_all
 from robot_stack.design.plan import Slot
+from robot_stack.design.spec import StudySpec
 from robot_stack.design.suite import trial_cells, trial_slots
 from robot_stack.drivers.mujoco.abilities import impossible_instruction
 from robot_stack.robot.config.rig import RigSpec
@@ -39,7 +40,7 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
             f'The simulator cannot judge "{instruction:.80}", as it knows only an object on a plate; use a '
             "real rig, or an emulated one with `attended: true`, where you judge each trial."
         )
-    slots = spec.images or spec.cameras_for(next(iter(spec.base_cells))) or slots_for_all(rig.cameras)
+    slots = policy_slots(spec, rig)
     cautions = [check_interface(name, manifest, slots) for name, manifest in manifests.items()]
     for name, manifest in manifests.items():
         for entry in manifest.cells:
@@ -65,6 +66,11 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
             "list other cells under `held_out` in study.yaml, or add `swapped` to its `suites`."
         )
     return [f"Caution: {each}" for each in cautions if each]
+
+
+def policy_slots(spec: StudySpec, rig: RigSpec) -> Mapping[str, str]:
+    """The image slots that a policy is offered on this rig."""
+    return spec.images or spec.cameras_for(next(iter(spec.base_cells))) or slots_for_all(rig.cameras)
 
 
 def check_interface(name: str, manifest: Manifest, slots: Mapping[str, str]) -> str | None:

@@ -94,7 +94,7 @@ class Objects:
     ) -> None:
         self._study, self._prompting, self._swap_only = study, prompting, swap_only
         self._factor = swapped_factor(study.design, factor, "task")
-        self._demos = sorted(sources_of(study.store), key=_key)
+        self._demos = sorted((each for each in sources_of(study.store) if not each.info.correction), key=_key)
         self._grasps_m = {demo.info.id: grasp_point_m(demo) for demo in self._demos}
         views = ((demo, camera) for demo in self._demos for camera in cameras_of(demo))
         requests = filter(None, starmap(self._mask_request, views))
@@ -103,7 +103,8 @@ class Objects:
             raise InputError(f"All demos have the same {self._factor}, so there is none to swap in; add one.")
 
     def plan(self, source: EpisodeFile) -> list[AugmentedEpisode]:
-        info = source.info
+        if (info := source.info).correction:  # It begins mid-task, so its object cannot be found at rest.
+            return []
         own, cell = info.tags[self._factor], self._study.design.cell(info.tags)
         differing = next(each for each in self._demos if each.info.tags[self._factor] != own)
         check_same_motion(self._study.design, cell, differing.info.cell, self._factor)

@@ -79,3 +79,6 @@ class Connection extends EventTarget {
 }
 
 export const connection = new Connection();
+
+/** The stages in which someone commands the arm. */
+export const MOVING = ["running", "policy_driving"];

@@ -3,7 +3,7 @@
 import { h, isTyping } from "./dom.js";
 import { connection } from "./connection.js";
 
-const LETTERS = { redo: "r", success: "y", failure: "n", home: "h", park: "p", accept_view: "v" };
+const LETTERS = { redo: "r", success: "y", failure: "n", home: "h", park: "p", accept_view: "v", take_over: "t", hand_back: "b" };
 const LABELS = {
   start: "Start",
   keep: "Keep",
@@ -15,33 +15,36 @@ const LABELS = {
   accept_view: "Accept view",
   by_hand: "Drive it myself",
   by_script: "Let the script drive",
+  take_over: "Take over",
+  hand_back: "Hand back",
 };
-const TRIAL_LABELS = { ...LABELS, keep: "End", redo: "Void" };
+const ACTIVITY_LABELS = { evaluate: { keep: "End", redo: "Void" }, correct: { keep: "End rollout", redo: "Discard" } };
+const MEANINGS = { go: ["start", "keep"], switch: ["take_over", "hand_back"] };
 const REPEAT_MS = 700;
 const LATE_MS = 500;
 
 let goPressedAt = -Infinity;
 let redoAskedAt = -Infinity;
 
-/** "go" is start or keep, whichever the session accepts. A pedal or a click that bounces or repeats counts once. */
+/** "go" and "switch" stand for whichever of their keys the session accepts. A "go" that bounces or repeats counts once. */
 export function press(wanted) {
   const keys = connection.state.status?.prompt.keys ?? [];
-  const key = wanted === "go" ? keys.find((each) => each === "start" || each === "keep") : wanted;
+  const key = keys.find((each) => (MEANINGS[wanted] ?? [wanted]).includes(each));
   if (["go", "start", "keep"].includes(wanted)) {
     const isRepeat = performance.now() - goPressedAt < REPEAT_MS;
     goPressedAt = performance.now();
     if (isRepeat) return;
   }
-  if (connection.mayCommand && keys.includes(key)) connection.command({ key });
+  if (connection.mayCommand && key) connection.command({ key });
 }
 
-export function keyButtons(keys, stage, isTrial, isEnabled) {
+export function keyButtons(keys, stage, activity, isEnabled) {
   return keys.map((key) => {
     const isGo = key === "start" || key === "keep";
-    const label = key === "start" && stage !== "ready" ? "Continue" : (isTrial ? TRIAL_LABELS : LABELS)[key];
+    const label = key === "start" && stage !== "ready" ? "Continue" : ACTIVITY_LABELS[activity]?.[key] ?? LABELS[key];
     const shortcut = isGo ? "Enter" : LETTERS[key];
     const attributes = { disabled: !isEnabled, "data-key": key, onclick: (event) => event.detail < 2 && press(key) };
-    return h(isGo ? "button.primary" : "button", attributes, label, shortcut && h("kbd", shortcut));
+    return h(key === keys[0] && (isGo || MEANINGS.switch.includes(key)) ? "button.primary" : "button", attributes, label, shortcut && h("kbd", shortcut));
   });
 }
 

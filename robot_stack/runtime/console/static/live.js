@@ -5,7 +5,7 @@ import { cameraViews } from "./cameras.js";
 import { coverageGrid, nmiGauge } from "./coverage.js";
 import { chips, empty, fill, h, sentence, memoized, warning } from "./dom.js";
 import { keyButtons, listenForKeys } from "./keys.js";
-import { connection } from "./connection.js";
+import { connection, MOVING } from "./connection.js";
 import { marker } from "./marking.js";
 import { speechSwitch } from "./speech.js";
 import { sceneMap } from "./scene_map.js";
@@ -19,7 +19,15 @@ const STAGES = {
   saving: "… Saving",
   done: "✓ Done",
 };
-const TRIAL_STAGES = { ...STAGES, running: "● Running", deciding: "◆ Did it succeed?" };
+const ACTIVITIES = {
+  collect: { episode: "Demo", saved: "demo", stages: STAGES },
+  evaluate: { episode: "Trial", saved: "trial", stages: { ...STAGES, running: "● Running", deciding: "◆ Did it succeed?" } },
+  correct: {
+    episode: "Rollout",
+    saved: "correction",
+    stages: { ...STAGES, policy_driving: "▶ The policy drives", taking_over: "❚❚ Taking over", running: "● You drive", handing_back: "… Handing back" },
+  },
+};
 const GRADES = { good: "✓ Kept", flawed: "⚠ Flawed", not_kept: "✕ Not kept" };
 const REFRESH_MS = 5000;
 
@@ -30,12 +38,12 @@ function timeLeft(seconds) {
 }
 
 function headline({ session, prompt, fault, remaining_s }) {
-  const isTrial = session.activity === "evaluate";
-  const title = fault && prompt.stage === "preparing" ? "■ Stopped" : (isTrial ? TRIAL_STAGES : STAGES)[prompt.stage];
+  const { episode, stages } = ACTIVITIES[session.activity];
+  const title = fault && prompt.stage === "preparing" ? "■ Stopped" : stages[prompt.stage];
   const progress =
     session.stage === "done"
-      ? `${session.done} of ${session.total} are recorded`
-      : `${isTrial ? "Trial" : "Demo"} ${session.done + (isTrial || session.stage !== "deciding")} of ${session.total}`;
+      ? `${session.done} of ${session.total} are ${session.activity === "correct" ? "done" : "recorded"}`
+      : `${episode} ${session.done + (session.activity !== "collect" || session.stage !== "deciding")} of ${session.total}`;
   return [title + (prompt.stage === "running" ? ` ${session.length_s.toFixed(1)} s` : ""), progress + timeLeft(remaining_s)];
 }
 
@@ -51,7 +59,7 @@ function setUp({ stage, instruction, tags, changes, code, is_repeat, set_up, suc
 
 function lastEpisode(result, activity) {
   return [
-    h("h2", activity === "collect" ? "Last demo" : "Last trial"),
+    h("h2", `Last ${ACTIVITIES[activity].saved}`),
     result
       ? [h(`p.grade.${result.grade}`, GRADES[result.grade]), h("p", sentence(result.text)), h("p.note", result.figures)]
       : h("p.note", "None yet in this run."),
@@ -93,7 +101,7 @@ function running({ setup, status }, signal) {
 
   let study, counted, askedAt, isAsking;
   async function refresh(session, stage) {
-    const isDue = counted !== `${session.done}/${session.total}` || (stage !== "running" && performance.now() - askedAt > REFRESH_MS);
+    const isDue = counted !== `${session.done}/${session.total}` || (!MOVING.includes(stage) && performance.now() - askedAt > REFRESH_MS);
     if (isAsking || !isDue || connection.health !== "live") return;
     [counted, askedAt, isAsking] = [`${session.done}/${session.total}`, performance.now(), true];
     [study] = await Promise.all([get("coverage").catch(() => study), marking && marking.refresh()]);
@@ -107,8 +115,8 @@ function running({ setup, status }, signal) {
     refresh(session, prompt.stage);
     banner.dataset.stage = connection.health === "live" || prompt.stage === "done" ? prompt.stage : "stale";
     drawTitle(...(banner.dataset.stage === "stale" ? ["✕ Not connected", "This page is out of date"] : headline(now)));
-    drawButtons(prompt.keys, prompt.stage, isTrial, connection.mayCommand);
-    drawQuestion(prompt.question, prompt.problem, prompt.by_hand && ["ready", "running"].includes(prompt.stage));
+    drawButtons(prompt.keys, prompt.stage, session.activity, connection.mayCommand);
+    drawQuestion(prompt.question || prompt.guidance, prompt.problem, prompt.by_hand && ["ready", "running"].includes(prompt.stage));
     drawTask({ ...session, stage: session.stage === "done" && "done", length_s: 0 }, isSettingUp);
     drawMap(session.scene);
     drawResult(session.result, session.activity);

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { auditScreen } from "./audit.js";
 import { button, fill, h, sentence, memoized } from "./dom.js";
-import { connection } from "./connection.js";
+import { connection, MOVING } from "./connection.js";
 import { liveScreen } from "./live.js";
 import { markScreen } from "./marking.js";
 import { reviewScreen } from "./review.js";
@@ -63,7 +63,7 @@ function update() {
   }
   const isOpen = connection.health !== "closed";
   drawNavigation(name, state.run && (state.status?.session.activity ?? "run"));
-  drawBadges(state.setup?.robot, isOpen && state.run && !state.inControl, isOpen && name !== "live" && state.status?.prompt.stage === "running");
+  drawBadges(state.setup?.robot, isOpen && state.run && !state.inControl, isOpen && name !== "live" && MOVING.includes(state.status?.prompt.stage));
   drawAlarms(alarms(state));
   holdButton.hidden = !state.run;
   holdButton.disabled = !isOpen;

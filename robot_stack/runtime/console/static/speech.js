@@ -14,6 +14,8 @@ function announcement({ session, prompt, fault }) {
   if (prompt.problem) return prompt.problem.split(/\.\s/)[0];
   if (prompt.stage === "done") return "All done.";
   if (prompt.stage === "deciding") return session.activity === "collect" ? `Flawed: ${session.result.text}. Keep or redo?` : `Did it succeed? ${session.success}`.trim();
+  if (session.activity === "correct" && prompt.stage === "running") return "You drive.";
+  if (prompt.stage === "policy_driving") return "The policy drives.";
   if (prompt.stage !== "ready") return "";
   if (session.is_repeat) return `The same scene again, for ${session.code}. ${session.set_up}`.trim();
   const changes = session.changes.map((name) => `Change the ${name} to ${session.tags[name]}. `).join("");

@@ -27,7 +27,7 @@ const MAX_STEP_MS = 100;
 const SLOW = 0.25;
 const DEAD_ZONE = 0.15;
 // Button indices in the Gamepad API's standard mapping.
-const [A, B, LB, BACK, START, UP, DOWN, LEFT, RIGHT] = [0, 1, 4, 8, 9, 12, 13, 14, 15];
+const [A, B, LB, RB, BACK, START, UP, DOWN, LEFT, RIGHT] = [0, 1, 4, 5, 8, 9, 12, 13, 14, 15];
 
 const deflection = (axis) => (Math.sign(axis) * Math.max(0, Math.abs(axis) - DEAD_ZONE)) / (1 - DEAD_ZONE);
 
@@ -65,6 +65,7 @@ export function listenForTeleop(signal) {
     const isNew = (number) => now[number] && padBefore && !padBefore[number];
     if (isNew(START)) press("go");
     if (isNew(BACK)) press("redo");
+    if (isNew(RB)) press("switch");
     if (isNew(A) && isPadArmed && now[LB]) grips = !grips;
     padBefore = now;
     isPadArmed ||= !now[LB];

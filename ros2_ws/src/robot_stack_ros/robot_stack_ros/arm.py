@@ -3,10 +3,12 @@
 from contextlib import ExitStack
 from functools import partial
 
-from robot_stack.core.clock import NS_PER_S, to_ns
+from robot_stack.core.clock import NS_PER_S, Clock, to_ns
 from robot_stack.robot.arm_messages import Action, ArmCommand
 from robot_stack.robot.config.device import DeviceContext
-from robot_stack.robot.messages import JointSample
+from robot_stack.robot.messages import JointSample, Source
+from robot_stack.robot.safety.bus_monitor import BusMonitor
+from robot_stack.robot.safety.controller import ArmController
 from robot_stack.runtime.launch.devices import open_controller
 from robot_stack_ros import topics
 from robot_stack_ros.node import RosNode
@@ -21,6 +23,12 @@ _SERVICES: dict[str, Action] = {
     "park": "park",
 }
 _STATUS_PERIOD_NS = to_ns(0.5)
+
+
+def _set_target(
+    controller: ArmController | BusMonitor, clock: Clock, source: Source, target: JointSample
+) -> None:
+    controller.set_target(source, target, clock.now_ns())
 
 
 def run(node: RosNode) -> None:
@@ -39,11 +47,10 @@ def run(node: RosNode) -> None:
         def execute(command: ArmCommand) -> str | None:
             return controller.execute(command, clock.now_ns())
 
-        def set_target(target: JointSample) -> None:
-            controller.set_target(run.source, target, clock.now_ns())
-
         node.listen(topics.ARM_COMMANDS, execute, writers=run.sessions)
-        node.listen(topics.commands(run.source), set_target, writers=run.sessions)
+        for source in run.sources:
+            set_target = partial(_set_target, controller, clock, source)
+            node.listen(topics.commands(source), set_target, writers=run.sessions)
         for name, action in _SERVICES.items():
             node.serve(f"arm/{name}", partial(execute, ArmCommand(action=action)))
 

@@ -22,7 +22,7 @@ def run(node: RosNode) -> None:
     assert job is not None
     study = Study.open(job.study)
     with study.paths.lock("evaluate"), ExitStack() as stack:
-        policies = {each.name: stack.enter_context(closing(_connect(each))) for each in job.policies}
+        policies = {each.name: stack.enter_context(closing(connect(each))) for each in job.policies}
 
         def begin(equipment: Equipment, listener: Listener) -> EvaluationSession:
             context = SessionContext(study, node.run.rig, node.run.clock_domain, equipment)
@@ -31,7 +31,7 @@ def run(node: RosNode) -> None:
         run_session(node, begin, ("start", "success", "failure", "redo", "accept_view"), study.views)
 
 
-def _connect(address: PolicyAddress) -> RemotePolicy:
+def connect(address: PolicyAddress) -> RemotePolicy:
     manifest = read_manifest(address.manifest) if address.manifest else None
     patience_s = WARM_UP_TIMEOUT_S if address.checkpoint else 0  # A server of our own is still starting.
     with reporting_wait(f"Loading {address.name}", report_progress):

@@ -29,6 +29,9 @@ class RigListener:
         node.listen(topics.JOINT_STATES, self._states.append)
         node.listen(topics.SENT_COMMANDS, self._sent.append)
         node.listen(topics.ARM_STATUS, self._statuses.append)
+        self._leader: deque[JointSample] = deque(maxlen=1)
+        if node.run.corrections and node.run.is_led:
+            node.listen(topics.commands("teleop"), self._leader.append)
         for name in rig.device_cameras:
             node.listen(topics.camera_details(name), partial(self._details.__setitem__, name))
 
@@ -56,7 +59,8 @@ class RigListener:
             )
         self.arm = self._statuses.pop() if self._statuses else self.arm
         frames = {name: camera.pop_frames() for name, camera in self._cameras.items()}
-        return Readings(now_ns, _pop_all(self._states), _pop_all(self._sent), frames)
+        leader = next(iter(self._leader), None)
+        return Readings(now_ns, _pop_all(self._states), _pop_all(self._sent), frames, leader=leader)
 
 
 def _pop_all(samples: deque[JointSample]) -> list[JointSample]:

@@ -1,4 +1,4 @@
-"""The loop of the collector, the evaluator, the replayer and the calibrator."""
+"""The loop of the collector, the evaluator, the corrector, the replayer and the calibrator."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -32,7 +32,8 @@ class _Publishers:
         run = node.run
         self.command = node.publisher(topics.ARM_COMMANDS, readers=1)
         self._request = node.publisher(topics.REQUEST, readers=int(run.rig.needs_simulator))
-        self._target = None if run.is_led else node.publisher(topics.commands(run.source), readers=1)
+        ours = (source for source in run.sources if not (source == "teleop" and run.is_led))
+        self._targets = {source: node.publisher(topics.commands(source), readers=1) for source in ours}
         self._requested = EpisodeRequest()
 
     def publish(self, output: SequencerOutput, now_ns: int) -> None:
@@ -41,8 +42,8 @@ class _Publishers:
         if output.request != self._requested:
             self._requested = output.request
             self._request(output.request)
-        if self._target is not None and output.target is not None:
-            self._target(JointSample(now_ns, output.target))
+        if output.source in self._targets and output.target is not None:
+            self._targets[output.source](JointSample(now_ns, output.target))
 
 
 def run_session(
@@ -62,7 +63,7 @@ def run_session(
                 ConsoleBridge(socket, run.rig, context.clock, report_progress, auto=run.is_automatic)
             )
         listener = console.tell if console else report_progress
-        inputs = open_inputs(context, console, keyboard=run.hears_keys, teleop=run.source == "teleop")
+        inputs = open_inputs(context, console, keyboard=run.hears_keys, teleop="teleop" in run.sources)
         node.connect()
         session = stack.enter_context(closing(begin(rig.await_equipment(), listener)))
         # This runs before the session closes, because saving an episode takes time.

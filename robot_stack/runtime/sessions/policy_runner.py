@@ -1,0 +1,61 @@
+"""Gets the arm's targets from a policy, for a trial or between two corrections."""
+
+from concurrent.futures import Executor
+from functools import partial
+
+from robot_stack.core.clock import to_ns
+from robot_stack.core.errors import RobotStackError
+from robot_stack.core.types import Joints
+from robot_stack.datasets.recorder import SessionContext
+from robot_stack.design.plan import Slot
+from robot_stack.policies.execution import ChunkExecutor
+from robot_stack.policies.protocol import Policy
+from robot_stack.robot.messages import Readings
+from robot_stack.runtime.sessions.recent_readings import RecentReadings
+
+_MOST_WAIT_S = 30
+
+
+class PolicyError(RobotStackError):
+    """Its message may say which policy it is about."""
+
+
+class PolicyRunner:
+    """A new one resets the policy, and knows no observation or chunk from before it was made."""
+
+    def __init__(
+        self, context: SessionContext, name: str, policy: Policy, slot: Slot, worker: Executor
+    ) -> None:
+        spec = context.study.spec
+        self._name, self._instruction = name, spec.instruction_for(slot)
+        delay_s = context.rig.pacing(spec.rate_hz).inference_delay_s
+        self._is_real_time = delay_s is None
+        self._executor = ChunkExecutor(policy, to_ns(delay_s or 0), worker if self._is_real_time else None)
+        self._recent = RecentReadings(policy.manifest, context.image_slots(slot.cell))
+        self._last_ns = 0
+        self.waited_ns = 0
+        """How long the arm has held in real time, because the policy had not answered."""
+
+    @property
+    def delays_ns(self) -> list[int]:
+        return self._executor.delays_ns
+
+    def step(self, readings: Readings) -> Joints | None:
+        """The target for this turn, or None if the arm should hold."""
+        elapsed_ns, self._last_ns = readings.now_ns - (self._last_ns or readings.now_ns), readings.now_ns
+        self._recent.add(readings)
+        if not self._recent.is_complete:
+            return None
+        try:
+            observe = partial(self._recent.observation, self._instruction)
+            target = self._executor.action(readings.now_ns, observe)
+        except RobotStackError as error:
+            raise PolicyError(str(error)) from None
+        if target is None and self._is_real_time:
+            self.waited_ns += elapsed_ns
+        if self.waited_ns > to_ns(_MOST_WAIT_S):
+            raise PolicyError(
+                f"The policy {self._name!r} left the arm without actions for {_MOST_WAIT_S} s, so this "
+                "rollout does not count; check its server with `robot-stack doctor --policy URL`."
+            )
+        return target
