@@ -40,16 +40,16 @@ class ScriptedOperator:
     def target(
         self, now_ns: int, request: EpisodeRequest, hand: Joints = HOME, arm: Joints = HOME
     ) -> Joints | None:
-        """To take over, it first moves its `hand` to the pose of the `arm`, and holds it there."""
+        """To take over, it first moves its `hand` to the pose of the `arm`, rests, and leads the arm home."""
         if request.source != "teleop":
             self.playing = False
             return None
         if (turn := (request.serial, request.handovers)) != self._planned_for:
             self._planned_for, self._start_ns = turn, now_ns
-            self._start, approach = (
-                (hand, [_reach(hand, arm), (_REST_S, arm)]) if request.handovers else (HOME, [])
-            )
-            self._segments = approach + self._plan(request)
+            self._start, self._segments = HOME, self._plan(request)
+            if request.handovers:
+                self._start = hand
+                self._segments[:0] = [_reach(hand, arm), (_REST_S, arm), _reach(arm, HOME)]
         remaining_ns, start = now_ns - self._start_ns, self._start
         for duration_s, goal in self._segments:
             duration_ns = round(duration_s * NS_PER_S)

@@ -101,9 +101,10 @@ function running({ setup, status }, signal) {
 
   let study, counted, askedAt, isAsking;
   async function refresh(session, stage) {
-    const isDue = counted !== `${session.done}/${session.total}` || (!MOVING.includes(stage) && performance.now() - askedAt > REFRESH_MS);
+    const count = `${session.done}/${session.total}/${session.result?.text}`;
+    const isDue = counted !== count || (!MOVING.includes(stage) && performance.now() - askedAt > REFRESH_MS);
     if (isAsking || !isDue || connection.health !== "live") return;
-    [counted, askedAt, isAsking] = [`${session.done}/${session.total}`, performance.now(), true];
+    [counted, askedAt, isAsking] = [count, performance.now(), true];
     [study] = await Promise.all([get("coverage").catch(() => study), marking && marking.refresh()]);
     isAsking = false;
   }
