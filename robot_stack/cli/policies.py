@@ -21,7 +21,7 @@ DEFAULT_PORT = 8000
 
 
 Tokenizer = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="PaliGemma's SentencePiece model, for pi0.")
+    Path | None, typer.Option(metavar="FILE", help="PaliGemma's SentencePiece model, for pi0 and pi05.")
 ]
 
 
@@ -43,9 +43,15 @@ def train(
     policy: Annotated[str, typer.Option(metavar="|".join(KINDS), help="Which kind of policy.")] = "small",
     base: Annotated[
         str | None,
-        typer.Option(metavar="NAME|DIR|tiny", help="The pi0 to start from: a hub name or a folder."),
+        typer.Option(metavar="NAME|DIR|tiny", help="The pi0 or pi05 to start from: a hub name or a folder."),
     ] = None,
     tokenizer: Tokenizer = None,
+    micro_batch: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="Accumulate gradients over N examples at a time, to save memory."
+        ),
+    ] = None,
     originals: Annotated[bool, typer.Option("--originals", help="Leave out augmented demos.")] = False,
     encoder: Annotated[
         str | None,
@@ -66,11 +72,11 @@ def train(
     kind, study = find_kind(policy, "--policy"), open_study(folder)
     seed = study.design.seed if seed is None else seed
     given = TrainOptions(
-        seed, steps, blind or None, base, tokenizer, encoder, describe or None, alpha, jobs, ray
+        seed, steps, blind or None, base, tokenizer, encoder, describe or None, alpha, jobs, ray, micro_batch
     )
     for flag, value in vars(given).items():
         if value is not None and flag not in ("seed", "steps", *kind.train_flags):
-            raise InputError(f"--{flag} does not apply to --policy {policy}; leave it out.")
+            raise InputError(f"--{flag.replace('_', '-')} does not apply to --policy {policy}; leave it out.")
     extras.require(*kind.extras)
     trainer = kind.trainer(given, output.say)
     entries = study.store.originals() if originals else study.store.kept()

@@ -1,4 +1,4 @@
-"""π0's input and output transforms: its image keys, gripper scale, delta actions and normalisation."""
+"""The transforms of π0 and π0.5: their image keys, gripper scale, delta actions and normalisation."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -83,13 +83,21 @@ class ColumnStats(Record):
         q01, q99 = np.quantile(rows, (0.01, 0.99), axis=0, method="inverted_cdf").tolist()
         return cls(mean=rows.mean(axis=0).tolist(), std=rows.std(axis=0).tolist(), q01=q01, q99=q99)
 
-    def normalise(self, values: Floats) -> Floats:
-        width = values.shape[-1]  # openpi pads its statistics to the model's width.
-        return np.asarray((values - self.mean[:width]) / np.add(self.std[:width], _EPSILON))
+    def normalise(self, values: Floats, quantiles: bool = False) -> Floats:
+        """To a mean of 0 and a deviation of 1, or with `quantiles` so that 1% to 99% spans [-1, 1]."""
+        origin, unit = self._scale(values.shape[-1], quantiles)
+        return (values - origin) / unit - (1 if quantiles else 0)
 
-    def unnormalise(self, values: Floats) -> Floats:
-        width = values.shape[-1]
-        return np.asarray(values * np.add(self.std[:width], _EPSILON) + self.mean[:width])
+    def unnormalise(self, values: Floats, quantiles: bool = False) -> Floats:
+        origin, unit = self._scale(values.shape[-1], quantiles)
+        return (values + (1 if quantiles else 0)) * unit + origin
+
+    def _scale(self, width: int, quantiles: bool) -> tuple[Floats, Floats]:
+        """Cut to `width`, because openpi may pad its statistics to the model's width."""
+        if not quantiles:
+            return np.array(self.mean[:width]), np.add(self.std[:width], _EPSILON)
+        low, high = (np.array(each)[:width] for each in (self.q01, self.q99))
+        return low, (high - low + _EPSILON) / 2
 
 
 class NormStats(Record):
@@ -126,6 +134,11 @@ class NormStats(Record):
         return json.dumps({"norm_stats": self.model_dump()}, indent=2).encode() + b"\n"
 
     @property
+    def has_quantiles(self) -> bool:
+        ends = (end for each in (self.state, self.actions) for end in (each.q01, each.q99))
+        return all(len(end or ()) >= len(self.joints) for end in ends)
+
+    @property
     def nearly_constant(self) -> list[str]:
         """The columns that vary so little that normalising them would amplify their noise."""
         columns = zip(self.joints.names, self.state.std, self.actions.std, strict=False)
@@ -151,15 +164,18 @@ class Pi0Transforms:
 
     stats: NormStats
     stroke_m: float
+    quantiles: bool = False
 
     def state_in(self, states: Joints) -> Floats:
-        return self.stats.state.normalise(scale_gripper(states, self.stats.joints, self.stroke_m))
+        scaled = scale_gripper(states, self.stats.joints, self.stroke_m)
+        return self.stats.state.normalise(scaled, self.quantiles)
 
     def actions_in(self, chunks: Joints, states: Joints) -> Floats:
-        return self.stats.actions.normalise(to_deltas(chunks, states, self.stats.joints, self.stroke_m))
+        deltas = to_deltas(chunks, states, self.stats.joints, self.stroke_m)
+        return self.stats.actions.normalise(deltas, self.quantiles)
 
     def actions_out(self, chunk: Floats, state: Joints) -> Joints:
-        actions, joints = self.stats.actions.unnormalise(chunk), self.stats.joints
+        actions, joints = self.stats.actions.unnormalise(chunk, self.quantiles), self.stats.joints
         actions[:, joints.arm] += state[joints.arm]
         actions[:, joints.grippers] = (1 - actions[:, joints.grippers]) * self.stroke_m
         return actions

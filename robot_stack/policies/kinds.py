@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 KINDS = {
     "small": "robot_stack.policies.small.kind:SmallKind",
     "pi0": "robot_stack.policies.pi0.kind:Pi0Kind",
+    "pi05": "robot_stack.policies.pi0.kind:Pi05Kind",
     "lerobot": "robot_stack.policies.lerobot.kind:LeRobotKind",
 }
 """By the name that `train --policy` takes and a manifest's `kind` holds. Each is imported on first use."""

@@ -57,6 +57,7 @@ class TrainOptions:
     alpha: float | None = None
     jobs: int | None = None
     ray: str | None = None
+    micro_batch: int | None = None
 
 
 Trainer = Callable[[Study, str, Sequence[EpisodeFile], Listener], Manifest]

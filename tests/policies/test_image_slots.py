@@ -100,7 +100,9 @@ def test_each_policy_gets_the_images_that_it_asks_for_and_the_user_is_told_once(
             assert np.array_equal(seen.images[slot], fit_square(trial.image(camera), 32))
 
 
-@pytest.mark.parametrize("kind", [("--policy", "small"), ("--policy", "pi0", "--base", "tiny")])
+@pytest.mark.parametrize(
+    "kind", [("--policy", "small"), *(("--policy", each, "--base", "tiny") for each in ("pi0", "pi05"))]
+)
 def test_a_policy_trains_on_both_images_and_blanking_either_changes_its_actions(cli, with_wrist, kind):
     study = edit(with_wrist, trial_limit_s=0.4, held_out=[])
     assert cli("train", study.root, "--name", "both", "--steps", 10, *kind).status == 0

@@ -47,6 +47,7 @@ def test_a_new_kind_is_trained_and_served_by_its_name(cli, trained, monkeypatch)
         (("--policy", "pi1"), "did you mean 'pi0'"),
         (("--policy", "pi0", "--blind"), "--blind does not apply"),
         (("--policy", "pi0", "--alpha", 0), "--alpha does not apply"),
+        (("--micro-batch", 2), "--micro-batch does not apply"),
         (("--base", "tiny"), "--base does not apply"),
     ],
 )

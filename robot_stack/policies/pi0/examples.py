@@ -1,4 +1,4 @@
-"""A study's demos as π0's training examples."""
+"""A study's demos as training examples for π0 or π0.5."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,32 +33,34 @@ class Pi0Examples:
     ) -> None:
         self._network, horizon, size = network, network.config.chunk_size, networks.image_size_of(network)
         steps = [_active(episode, rate_hz) for episode in episodes]
-        self._states = np.concatenate([each.states for each in steps])
+        # Rounded as requests are, or a joint that rests at its 1% quantile would be in another bin in trials.
+        motions = [(each.states.astype(np.float32).astype(np.float64), each.actions) for each in steps]
+        self._states = np.concatenate([states for states, _ in motions])
         self._chunks = np.concatenate([chunks_of(each.actions, horizon) for each in steps])
         joints = episodes[0].info.joints
         stroke_m = stroke_of(self._states[:, joints.grippers])
-        stats = NormStats.of([(each.states, each.actions) for each in steps], horizon, stroke_m, joints)
-        self.transforms = Pi0Transforms(stats, stroke_m)
+        stats = NormStats.of(motions, horizon, stroke_m, joints)
+        self.transforms = Pi0Transforms(stats, stroke_m, networks.variant_of(network).quantiles)
         self._prompts: list[list[int]] = []
         slots = pi0_image_keys(common_slots(episodes))
         self._images = np.memmap(cache, np.uint8, "w+", shape=(len(self._states), len(slots), size, size, 3))
         for episode, each in zip(episodes, steps, strict=True):
-            prompt = tokenizer.tokens(episode.info.instruction)
             for images in each.images():
-                self._images[len(self._prompts)] = [
-                    fit_square_as_openpi(images[slot], size) for slot in slots
-                ]
-                self._prompts.append(prompt)
+                row = len(self._prompts)
+                self._images[row] = [fit_square_as_openpi(images[slot], size) for slot in slots]
+                state = self.transforms.state_in(self._states[row])
+                self._prompts.append(tokenizer.tokens(episode.info.instruction, state))
 
     def __len__(self) -> int:
         return len(self._states)
 
     def batch(self, rows: Integers) -> dict[str, Tensor]:
-        """The model's inputs for these rows. torch's global generator shifts the base image at random.
+        """The model's inputs for these rows, with all that is random drawn from torch's global generator.
 
+        That is a shift of the base image, and the flow's time and noise.
         As in openpi, wrist images are not shifted, because the fingers always stand in the same pixels.
         """
-        network, states = self._network, self._states[rows]
+        network, config, states = self._network, self._network.config, self._states[rows]
         size = self._images.shape[2]
         margin = round(size * _SHIFT_SHARE)
         shifts = torch.randint(-margin, margin + 1, (2, len(rows), 1)).numpy()
@@ -68,8 +70,14 @@ class Pi0Examples:
         prompts = [self._prompts[row] for row in rows]
         inputs = networks.inputs_for(network, images, self.transforms.state_in(states), prompts)
         actions = self.transforms.actions_in(self._chunks[rows], states)
-        inputs["actions"] = networks.padded(actions, network.config.max_action_dim).to(network.device)
-        return inputs
+        targets = networks.padded(actions, config.max_action_dim)
+        times = torch.distributions.Beta(config.time_sampling_beta_alpha, config.time_sampling_beta_beta)
+        flow = {
+            "actions": targets,
+            "timestep": times.sample((len(rows),)) * config.time_sampling_scale + config.time_sampling_offset,
+            "noise": torch.randn_like(targets),
+        }
+        return inputs | {key: each.to(network.device) for key, each in flow.items()}
 
 
 def _active(episode: EpisodeFile, rate_hz: float) -> AlignedSteps:

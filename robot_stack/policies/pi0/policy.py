@@ -1,4 +1,4 @@
-"""Loads a π0 checkpoint, from `train` or from openpi, and runs it as a policy."""
+"""Loads a π0 or π0.5 checkpoint, from `train` or from openpi, and runs it as a policy."""
 
 import zlib
 from collections.abc import Sequence
@@ -45,8 +45,9 @@ class Pi0Policy:
         network, transforms, state = self._network, self._transforms, observation.state
         size = networks.image_size_of(network)
         images = np.stack([fit_square_as_openpi(observation.images[slot], size) for slot in self._slots])
-        prompt = self._tokenizer.tokens(observation.instruction)
-        inputs = networks.inputs_for(network, images[None], transforms.state_in(state)[None], [prompt])
+        normalised = transforms.state_in(state)
+        prompt = self._tokenizer.tokens(observation.instruction, normalised)
+        inputs = networks.inputs_for(network, images[None], normalised[None], [prompt])
         seed = zlib.crc32(images.tobytes() + state.astype(np.float32).tobytes())
         generator = torch.Generator().manual_seed(seed)
         noise = torch.randn(network.config.chunk_size, network.config.max_action_dim, generator=generator)
@@ -72,24 +73,35 @@ def checkpoint_id(
 def load_pi0(
     folder: Path, manifest: Manifest, manifest_file: Path | None, tokenizer_file: Path | None
 ) -> Pi0Policy:
-    """`manifest_file` is given for a checkpoint of openpi's, and is the manifest of its training export."""
+    """`manifest_file` is given for a checkpoint of openpi's, and is the manifest of its training export.
+
+    One export serves both variants, so it is the weights that say which this is.
+    """
     stroke_m, horizon = manifest.recipe.get("stroke_m"), manifest.recipe.get("horizon")
     has_stroke = isinstance(stroke_m, float) and 0 < stroke_m <= 0.2
     if not (has_stroke and isinstance(horizon, int) and 0 < horizon <= 1000):
         raise InputError("The manifest's `recipe` lacks a valid stroke_m or horizon; give the export's.")
     pi0_image_keys(manifest.image_slots)  # It fails before the weights are read.
-    stats = NormStats.read(_find_stats(folder), manifest.joints)
+    variant, stats_file = networks.variant_in(folder), _find_stats(folder)
+    stats = NormStats.read(stats_file, manifest.joints)
+    if variant.quantiles and not stats.has_quantiles:
+        raise InputError(
+            f"{stats_file} lacks q01 or q99, which {variant.title} needs; use this policy's own."
+        )
     if manifest_file:
         _check_same_export(folder, stats, manifest_file)
-    tokenizer = PromptTokenizer.read(tokenizer_file or folder / TOKENIZER_FILE)
+    tokenizer = PromptTokenizer.read(tokenizer_file or folder / TOKENIZER_FILE, variant)
     device, dtype = networks.best_device()
-    with networks.explaining_memory("over 8 GB"):
-        network = networks.load_network(folder, horizon, dtype).to(device)
-    transforms = Pi0Transforms(stats, cast(float, stroke_m))
+    with networks.explaining_memory(
+        f"a full-sized {variant.title} needs over 8 GB, so free it or use a larger one"
+    ):
+        network = networks.load_network(folder, variant, horizon, dtype).to(device)
+    transforms = Pi0Transforms(stats, cast(float, stroke_m), variant.quantiles)
     digest = checkpoint_id(folder, transforms, tokenizer, manifest.rate_hz, manifest.image_slots)
     if not manifest_file and digest != manifest.id:
         raise InputError(f"The weights or the settings in {folder} are not its manifest's; copy it again.")
-    changes = {"id": digest, "image_size": networks.image_size_of(network), "resize": "openpi"}
+    size = networks.image_size_of(network)
+    changes = {"id": digest, "kind": variant.kind, "image_size": size, "resize": "openpi"}
     return Pi0Policy(network, transforms, tokenizer, manifest.model_copy(update=changes))
 
 

@@ -1,4 +1,4 @@
-"""Samples an action chunk by integrating π0's flow from noise.
+"""Samples an action chunk by integrating the model's flow from noise.
 
 Given the tail of the previous chunk, it guides the flow towards it: real-time chunking (arXiv 2506.07339).
 """
@@ -22,13 +22,15 @@ def sample(
     network: Any, inputs: dict[str, Tensor], noise: Tensor, tail: Tensor | None, delay_steps: int
 ) -> Tensor:
     """Gives (horizon, model width), integrated in float32. `tail` is (steps, columns), and normalised."""
-    config, dtype = network.config, inputs["state"].dtype
+    config, dtype = network.config, inputs["pixel_values"].dtype
     cache_key = "cache" if "cache" in inspect.signature(network.forward).parameters else "past_key_values"
     chunk, steps = noise[None], int(config.num_inference_steps)
     target, weights = torch.zeros_like(chunk), torch.zeros_like(chunk)
     if tail is not None:
         target[0, : len(tail), : tail.shape[1]] = tail
         weights[0, :, : tail.shape[1]] = tail_weights(len(noise), len(tail), delay_steps)[:, None]
+    prefix_tokens = inputs["input_ids"].shape[1]
+    repeated = {key: inputs[key] for key in ("state", "attention_mask") if key in inputs}
     for step in range(steps):
         time = 1 - step / steps
         with torch.set_grad_enabled(tail is not None):
@@ -45,6 +47,6 @@ def sample(
         chunk = (chunk - velocity / steps).detach()
         # Keep the image and the prompt in the key-value cache, and drop the state and the chunk.
         cache = output[cache_key]
-        cache.crop(-1 - len(noise))
-        inputs = {"state": inputs["state"], "attention_mask": inputs["attention_mask"], cache_key: cache}
+        cache.crop(prefix_tokens - cache.get_seq_length())
+        inputs = repeated | {cache_key: cache}
     return chunk[0]

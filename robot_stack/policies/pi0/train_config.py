@@ -1,33 +1,36 @@
-"""How π0 is fine-tuned. The defaults are those of the shortcut paper."""
+"""How π0 and π0.5 are fine-tuned. The defaults are those of the shortcut paper."""
 
 import math
 
 from pydantic import Field
 
 from robot_stack.core.records import Record
+from robot_stack.policies.pi0.variants import PI0, Variant
 
 TINY = "tiny"
-"""A value of `base` for a small, randomly initialised π0, which tests the whole pipeline on a CPU."""
+"""A value of `base` for a small, randomly initialised model, which tests the whole pipeline on a CPU."""
 
 
 class Pi0TrainConfig(Record):
-    base: str = "lerobot/pi0_base"
+    variant: Variant = Field(default=PI0, exclude=True)
+    base: str = PI0.base
     seed: int = 0
     steps: int = Field(default=10_000, ge=1)
     batch_size: int = 32
     micro_batch: int = 4
-    """Gradients are accumulated over micro-batches of this size, to save memory."""
+    """Gradients are accumulated over micro-batches of this size, to save memory. Their sum is the same."""
     learning_rate: float = 2.5e-5
     warm_up_steps: int = 1000
     decay_steps: int = 30_000
     lora_rank: int = 16
 
     @classmethod
-    def of(cls, base: str | None, seed: int, steps: int | None) -> "Pi0TrainConfig":
+    def of(cls, base: str | None, seed: int, steps: int | None, variant: Variant = PI0) -> "Pi0TrainConfig":
         """The learning-rate schedule is stretched in proportion to `steps`."""
         if base == TINY:
             steps = steps or 3000
             return cls(
+                variant=variant,
                 base=TINY,
                 seed=seed,
                 steps=steps,
@@ -38,7 +41,12 @@ class Pi0TrainConfig(Record):
             )
         steps = steps or cls().steps
         return cls(
-            base=base or cls().base, seed=seed, steps=steps, warm_up_steps=steps // 10, decay_steps=3 * steps
+            variant=variant,
+            base=base or variant.base,
+            seed=seed,
+            steps=steps,
+            warm_up_steps=steps // 10,
+            decay_steps=3 * steps,
         )
 
     def rate_at(self, step: int) -> float:

@@ -1,4 +1,4 @@
-"""Fine-tunes π0 on a study's demos as openpi does: LoRA on the language model, and the rest in full."""
+"""Fine-tunes π0 or π0.5 on demos as openpi does: LoRA on the language model, and the rest in full."""
 
 import hashlib
 import shutil
@@ -10,9 +10,10 @@ from typing import Any
 import peft
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from robot_stack.core import files
-from robot_stack.core.errors import RobotStackError
+from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.datasets import pi0_transforms
 from robot_stack.datasets.episode import EpisodeFile
@@ -51,16 +52,25 @@ def train_pi0(
     episodes = trainable(study.store, name, study.store.demos() if episodes is None else episodes)
     slots = common_slots(episodes)
     pi0_transforms.pi0_image_keys(slots)  # It fails before a model is downloaded.
-    with study.paths.lock(f"train-{name}"), networks.explaining_memory("18 GB and room for activations"):
+    networks.classes_of(config.variant)  # So does this.
+    advice = (
+        "run the same command with a smaller --micro-batch"
+        if config.micro_batch > 1
+        else "free it, or use a larger one"
+    )
+    with study.paths.lock(f"train-{name}"), networks.explaining_memory(advice):
         torch.manual_seed(config.seed)
-        network, tokenizer = _load_base(config.base, tokenizer_file, episodes, rate_hz)
-        key = repr((config.model_dump(exclude={"base"}), rate_hz, [each.info.id for each in episodes]))
+        network, tokenizer = _load_base(config, tokenizer_file, episodes, rate_hz)
+        # The micro-batch changes no gradient, so a run that ran out of memory resumes with a smaller one.
+        usual = {"micro_batch": Pi0TrainConfig.of(config.base, config.seed, config.steps).micro_batch}
+        key = repr(
+            (config.model_dump(exclude={"base"}) | usual, rate_hz, [each.info.id for each in episodes])
+        )
         key += "".join(repr(each.info.images) for each in episodes if each.info.images)
         base_fingerprint = network.action_out_proj.weight.float().detach().cpu().numpy().tobytes()
         draft = _draft_for(study.paths, name, key.encode() + tokenizer.model + base_fingerprint, warn)
         examples = Pi0Examples(episodes, rate_hz, network, tokenizer, draft / "images")
-        for column in examples.transforms.stats.nearly_constant:
-            warn(f"Caution: {column} hardly moves in these demos, so normalising it amplifies its noise.")
+        _caution_about_columns(examples.transforms, warn)
         network = _fit(_with_lora(network, config), examples, config, draft / _PROGRESS_FILE, listener)
 
         folder, transforms, horizon = draft / "checkpoint", examples.transforms, network.config.chunk_size
@@ -69,7 +79,7 @@ def train_pi0(
             study.design,
             episodes,
             id=checkpoint_id(folder, transforms, tokenizer, rate_hz, slots),
-            kind=pi0_transforms.KIND,
+            kind=config.variant.kind,
             image_size=networks.image_size_of(network),
             resize="openpi",
             replan_steps=pi0_transforms.replan_steps(rate_hz, horizon),
@@ -84,6 +94,18 @@ def train_pi0(
     return manifest
 
 
+def _caution_about_columns(transforms: pi0_transforms.Pi0Transforms, warn: Callable[[str], None]) -> None:
+    narrow = transforms.stats.narrow_quantiles if transforms.quantiles else []
+    for column in narrow:
+        warn(
+            f"Caution: {column} spans very little from its 1% to its 99% quantile, so normalising it makes "
+            "its other values huge; add demos in which it moves, or train --policy pi0."
+        )
+    for column in transforms.stats.nearly_constant:
+        if column not in narrow:
+            warn(f"Caution: {column} hardly moves in these demos, so normalising it amplifies its noise.")
+
+
 def _draft_for(paths: StudyPaths, name: str, identity: bytes, warn: Callable[[str], None]) -> Path:
     draft = paths.drafts / f"train-{name}" / hashlib.sha256(identity).hexdigest()[:12]
     for saved in draft.parent.glob(f"*/{_PROGRESS_FILE}"):
@@ -96,18 +118,24 @@ def _draft_for(paths: StudyPaths, name: str, identity: bytes, warn: Callable[[st
 
 
 def _load_base(
-    base: str, tokenizer_file: Path | None, episodes: Sequence[EpisodeFile], rate_hz: float
+    config: Pi0TrainConfig, tokenizer_file: Path | None, episodes: Sequence[EpisodeFile], rate_hz: float
 ) -> tuple[Any, PromptTokenizer]:
+    base, variant = config.base, config.variant
     device, dtype = networks.best_device()
     if base == TINY:
         torch.set_num_threads(1)
         instructions = (episode.info.instruction for episode in episodes)
-        tokenizer = PromptTokenizer.of_words(instructions, networks.TINY_VOCABULARY)
-        return networks.tiny_network(round(_TINY_HORIZON_S * rate_hz)).to(device), tokenizer
+        tokenizer = PromptTokenizer.of_words(instructions, variant)
+        network = networks.tiny_network(round(_TINY_HORIZON_S * rate_hz), variant)
+        if variant.state_in_prompt:
+            networks.embed_numbers(network, tokenizer.bin_tokens())
+        return network.to(device), tokenizer
     tokenizer_file = tokenizer_file or find_model(base, "--base", [TOKENIZER_FILE]) / TOKENIZER_FILE
-    tokenizer = PromptTokenizer.read(tokenizer_file)  # It fails before gigabytes are downloaded.
+    tokenizer = PromptTokenizer.read(tokenizer_file, variant)  # It fails before gigabytes are downloaded.
     folder = find_model(base, "--base", [networks.WEIGHTS_FILE, networks.CONFIG_FILE])
-    network = networks.load_network(folder, pi0_transforms.HORIZON, dtype).to(device)
+    if (found := networks.variant_in(folder)) != variant:
+        raise InputError(f"--base {base} is a {found.title}; give --policy {found.kind}, or another base.")
+    network = networks.load_network(folder, variant, pi0_transforms.HORIZON, dtype).to(device)
     networks.check_vocabulary(network, tokenizer.vocabulary)
     return network, tokenizer
 
@@ -130,16 +158,11 @@ def _fit(network: Any, examples: Pi0Examples, config: Pi0TrainConfig, saved: Pat
     """Gives the network with its LoRA merged in. Each step has its own seed, so resuming changes nothing."""
     trained = {name: each for name, each in network.named_parameters() if each.requires_grad}
     optimiser = torch.optim.AdamW(trained.values(), betas=(0.9, 0.95), weight_decay=1e-10, fused=True)
-    device, dtype = networks.best_device()
     network.train()
     for step in range(_restore(saved, trained, optimiser), config.steps):
         torch.manual_seed(config.seed * 2**24 + step)
-        total = 0.0
-        for rows in torch.split(torch.randint(len(examples), (config.batch_size,)), config.micro_batch):
-            with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-                loss = network(**examples.batch(rows.numpy())).loss.mean() * len(rows) / config.batch_size
-            loss.backward()
-            total += loss.item()
+        batch = examples.batch(torch.randint(len(examples), (config.batch_size,)).numpy())
+        total = accumulate_gradients(network, batch, config.micro_batch)
         if not torch.nn.utils.clip_grad_norm_(trained.values(), 1.0).isfinite():
             raise RobotStackError(
                 f"Training diverged at step {step + 1}; check the demos for joints that never move."
@@ -152,6 +175,19 @@ def _fit(network: Any, examples: Pi0Examples, config: Pi0TrainConfig, saved: Pat
         if (step + 1) % _REPORT_EVERY == 0 or step + 1 == config.steps:
             listener(Progress(step + 1, config.steps, f"loss {total:.3f}"))
     return network.merge_and_unload()
+
+
+def accumulate_gradients(network: Any, batch: dict[str, Tensor], micro_batch: int) -> float:
+    """Gives the batch's mean loss and leaves its gradients, with one micro-batch in memory at a time."""
+    device, dtype = networks.best_device()
+    size, total = len(batch["actions"]), 0.0
+    for start in range(0, size, micro_batch):
+        part = {key: each[start : start + micro_batch] for key, each in batch.items()}
+        with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            loss = network(**part).loss.mean() * len(part["actions"]) / size
+        loss.backward()
+        total += loss.item()
+    return total
 
 
 def _save(path: Path, done: int, trained: dict[str, Any], optimiser: torch.optim.Optimizer) -> None:

@@ -1,4 +1,4 @@
-"""Fine-tunes and serves π0 on the robot-stack export in this folder, through openpi's own scripts.
+"""Fine-tunes and serves π0 or π0.5 on the robot-stack export in this folder, through openpi's own scripts.
 
 Run it in openpi's environment. README.md has the commands.
 """
@@ -28,8 +28,7 @@ MANIFEST_KEY = "robot_stack_manifest"
 STROKE_M = MANIFEST["recipe"]["stroke_m"]
 HORIZON = MANIFEST["recipe"]["horizon"]
 
-LORA_CONFIG = "pi0_piper_lora"
-PYTORCH_CONFIG = "pi0_piper_pytorch"
+POLICIES = ("pi0", "pi05")
 
 PI0_IMAGES = ("base_0_rgb", "left_wrist_0_rgb", "right_wrist_0_rgb")
 SLOTS = MANIFEST["recipe"].get("image_keys", {"main": PI0_IMAGES[0]})
@@ -97,35 +96,41 @@ class PiperData(config.DataConfigFactory):  # type: ignore[misc]
         )
 
 
-def register(manifest: dict[str, Any] = MANIFEST) -> None:
-    """Adds both configs to openpi's list, in this process only."""
+def register(policy: str, pytorch: bool, manifest: dict[str, Any] = MANIFEST) -> str:
+    """Adds a config to openpi's list, in this process only, and gives its name.
+
+    For π0.5, openpi itself normalises by quantiles and writes the state into the prompt.
+    """
     # lerobot joins the repo id to its home folder, so an absolute path stands for itself.
     source: dict[str, Any] = {"repo_id": str(EXPORT), "assets": config.AssetsConfig(str(EXPORT), ".")}
-    shared = {
-        "data": PiperData(**source),
-        "num_train_steps": 10_000,
-        "batch_size": 32,
-        "lr_schedule": optimizer.CosineDecaySchedule(
+    model = pi0_config.Pi0Config(
+        pi05=policy == "pi05",
+        action_horizon=HORIZON,
+        paligemma_variant="gemma_2b" if pytorch else "gemma_2b_lora",
+    )
+    if pytorch:  # With no weights, openpi would start from noise.
+        name, start = f"{policy}_piper_pytorch", {"pytorch_weight_path": f"checkpoints/{policy}_base_pytorch"}
+    else:
+        base = weight_loaders.CheckpointWeightLoader(f"gs://openpi-assets/checkpoints/{policy}_base/params")
+        name, start = (
+            f"{policy}_piper_lora",
+            {"weight_loader": base, "freeze_filter": model.get_freeze_filter()},
+        )
+    config._CONFIGS_DICT[name] = config.TrainConfig(
+        name=name,
+        model=model,
+        data=PiperData(**source),
+        num_train_steps=10_000,
+        batch_size=32,
+        lr_schedule=optimizer.CosineDecaySchedule(
             warmup_steps=1_000, peak_lr=2.5e-5, decay_steps=30_000, decay_lr=2.5e-6
         ),
-        "ema_decay": None,
-        "wandb_enabled": False,
-        "policy_metadata": {MANIFEST_KEY: manifest},
-    }
-    lora = pi0_config.Pi0Config(action_horizon=HORIZON, paligemma_variant="gemma_2b_lora")
-    config._CONFIGS_DICT[LORA_CONFIG] = config.TrainConfig(
-        name=LORA_CONFIG,
-        model=lora,
-        freeze_filter=lora.get_freeze_filter(),
-        weight_loader=weight_loaders.CheckpointWeightLoader("gs://openpi-assets/checkpoints/pi0_base/params"),
-        **shared,
+        ema_decay=None,
+        wandb_enabled=False,
+        policy_metadata={MANIFEST_KEY: manifest},
+        **start,
     )
-    config._CONFIGS_DICT[PYTORCH_CONFIG] = config.TrainConfig(
-        name=PYTORCH_CONFIG,
-        model=pi0_config.Pi0Config(action_horizon=HORIZON),
-        pytorch_weight_path="checkpoints/pi0_base_pytorch",  # With none, openpi would start from noise.
-        **shared,
-    )
+    return name
 
 
 def openpi_script(name: str) -> ModuleType:
@@ -151,17 +156,28 @@ def serve(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog=f"{Path(__file__).name} serve")
     parser.add_argument("checkpoint", type=Path, help="the folder of one step")
     parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--policy", choices=POLICIES, help="the default is read from the folder's path")
     options = parser.parse_args(arguments)
     checkpoint = options.checkpoint.resolve()
     pytorch = list(checkpoint.glob("model.safetensors"))
     weights = pytorch or sorted(path for path in checkpoint.glob("params/**/*") if path.is_file())
     if not weights:
         parser.error(f"{checkpoint} has no params/ or model.safetensors; give the folder of one step.")
-    register(MANIFEST | {"id": checkpoint_id(checkpoint, weights)})
+    policy = options.policy or ("pi05" if checkpoint.parent.parent.name.startswith("pi05_") else "pi0")
+    name = register(
+        policy, bool(pytorch), MANIFEST | {"id": checkpoint_id(checkpoint, weights), "kind": policy}
+    )
     script = openpi_script("serve_policy")
     logging.basicConfig(level=logging.INFO, force=True)
-    policy = script.Checkpoint(config=PYTORCH_CONFIG if pytorch else LORA_CONFIG, dir=str(checkpoint))
-    script.main(script.Args(port=options.port, policy=policy))
+    script.main(script.Args(port=options.port, policy=script.Checkpoint(config=name, dir=str(checkpoint))))
+
+
+def for_trainer(arguments: list[str], pytorch: bool) -> list[str]:
+    """Replaces --policy by the name of its config. The other arguments are openpi's."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--policy", choices=POLICIES, default="pi0")
+    options, others = parser.parse_known_args(arguments)
+    return [register(options.policy, pytorch), *others]
 
 
 def main() -> None:
@@ -169,12 +185,10 @@ def main() -> None:
     if command == "serve":
         serve(arguments)
     elif command == "train":
-        register()
-        sys.argv[1:] = [LORA_CONFIG, *arguments]
+        sys.argv[1:] = for_trainer(arguments, pytorch=False)
         openpi_script("train").main(config.cli())
     elif command == "train-pytorch":
-        register()
-        sys.argv[1:] = [PYTORCH_CONFIG, *arguments]
+        sys.argv[1:] = for_trainer(arguments, pytorch=True)
         openpi_script("train_pytorch").main()
     else:
         sys.exit("Give a command: train, train-pytorch or serve. README.md has examples.")
