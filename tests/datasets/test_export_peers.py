@@ -1,22 +1,27 @@
 """Exports, read by the real lerobot and openpi. Each has its own environment: docs/how-to/export.md."""
 
+import io
 import json
 import os
+import string
 import subprocess
+from dataclasses import replace
+from unittest import mock
 
 import foreign
 import numpy as np
 import pytest
-from helpers import FIXTURE
+from helpers import FIXTURE, ROOT
 from motions import act_out, lab_rig
 
-from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.datasets.exporters.pipeline import export
 from robot_stack.datasets.manifest import parse_manifest
-from robot_stack.datasets.pi0_transforms import HORIZON, NormStats, Pi0Transforms
+from robot_stack.datasets.pi0_transforms import HORIZON
 from robot_stack.datasets.recorder import SessionContext
-from robot_stack.datasets.steps import align, chunks_of
+from robot_stack.datasets.steps import align, aligned_steps, chunks_of
 from robot_stack.datasets.study import Study
+from robot_stack.policies.loading import load_policy
+from robot_stack.policies.pi0.variants import VARIANTS
 from robot_stack.policies.serving import wire
 from robot_stack.runtime.sessions.collection import CollectionSession
 
@@ -56,88 +61,25 @@ for episode, task in enumerate(given["task"]):
 data.finalize()
 """
 
-RUN_OPENPI = """
-import importlib.util, json, pathlib, sys
-from unittest import mock
-import numpy as np
-import lerobot
-
-if not importlib.util.find_spec("lerobot.common"):  # 0.3.3 in place of openpi's commit.
-    import lerobot.datasets.lerobot_dataset
-    for name in ("", ".datasets", ".datasets.lerobot_dataset"):
-        sys.modules["lerobot.common" + name] = sys.modules["lerobot" + name]
-    lerobot.common = lerobot
-sys.path.insert(0, sys.argv[1])
-import openpi_piper as piper
-from openpi import transforms
-from openpi.models import model, tokenizer
-from openpi.policies import policy_config
-from openpi.shared import normalize
-from openpi.training import data_loader
-
-class Letters:
-    def __init__(self, length):
-        self.length = length
-    def tokenize(self, prompt, state=None):
-        return np.array(list(prompt.encode().ljust(self.length))), np.ones(self.length, bool)
-tokenizer.PaligemmaTokenizer = Letters
-
-def command(*words):
-    sys.argv[1:] = words
-    piper.main()
-
-with mock.patch.object(piper.openpi_script("train"), "main") as train:
-    command("train", "--exp-name", "first")
-with mock.patch.object(piper.openpi_script("train_pytorch"), "train_loop") as loop:
-    command("train-pytorch", "--exp-name", "first")
-config = train.call_args.args[0]
-assert (config.model.paligemma_variant, config.num_train_steps) == ("gemma_2b_lora", 10_000)
-assert loop.call_args.args[0].model.paligemma_variant == "gemma_2b"
-
-data = config.data.create(config.assets_dirs, config.model)
-raw = data_loader.create_torch_dataset(data, config.model.action_horizon, config.model)
-ready = data_loader.transform_dataset(raw, data)
-rows = [ready[row] for row in range(len(raw))]
-found = {key: np.array([row[key] for row in rows]) for key in ("state", "actions", "tokenized_prompt")}
-found["image"] = np.array([row["image"]["base_0_rgb"] for row in rows])
-for slot in model.IMAGE_KEYS:
-    assert rows[0]["image_mask"][slot] == rows[0]["image"][slot].any() == (slot == "base_0_rgb")
-before_norm = transforms.compose([*data.repack_transforms.inputs, *data.data_transforms.inputs])
-for key in ("state", "actions"):
-    running = normalize.RunningStats()
-    values = np.array([before_norm(raw[row])[key] for row in range(len(raw))])
-    running.update(values)
-    found |= {f"{key}_{name}": value for name, value in vars(running.get_statistics()).items()}
-    found[f"{key}_bin"] = np.ptp(values.reshape(-1, 7), axis=0) / 5000
-
-class Noise:
-    def sample_actions(self, rng, observation):
-        return np.load("request.npz")["noise"][None]
-
-script, handshakes = piper.openpi_script("serve_policy"), []
-for step in ("1000", "2000"):
-    (pathlib.Path(step) / "params").mkdir(parents=True)
-    (pathlib.Path(step) / "params" / "weights").write_text(step)
-    normalize.save(pathlib.Path(step) / "assets" / data.asset_id, data.norm_stats)
-    with (
-        mock.patch.object(model, "restore_params"),
-        mock.patch.object(type(config.model), "load", return_value=Noise()),
-        mock.patch("openpi.shared.nnx_utils.module_jit", lambda method: method),
-        mock.patch.object(script, "socket"),
-        mock.patch.object(script.websocket_policy_server, "WebsocketPolicyServer") as server,
-    ):
-        command("serve", step)
-    handshakes.append(server.call_args.kwargs["metadata"])
-request = {key: value for key, value in np.load("request.npz").items() if key != "noise"}
-found["served"] = server.call_args.kwargs["policy"].infer(request | {"prompt": "pick"})["actions"]
-np.savez("found.npz", handshakes=json.dumps(handshakes), **found)
-"""
+OPENPI_PEER = ROOT / "tests" / "support" / "openpi_peer.py"
+SHRUNKEN = {
+    "gemma": {
+        "hidden_size": 64,
+        "intermediate_size": 128,
+        "num_hidden_layers": 4,
+        "head_dim": 16,
+        "vocab_size": 256,
+    },
+    "vision": {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2},
+}
+either_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANTS)
 
 
 def peer(variable, folder):
     if not os.environ.get(variable):
         pytest.skip(f"set {variable} to the Python of an environment that has it")
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(folder / "hub"), "JAX_PLATFORMS": "cpu"}
+    offline["TORCHDYNAMO_DISABLE"] = "1"  # openpi would compile its model for minutes.
 
     def run(*arguments):
         command = [os.environ[variable], *map(str, arguments)]
@@ -215,23 +157,64 @@ def test_lerobots_two_cameras_are_imported_bridged_and_exported(cli, tmp_path, o
         assert error < 5
 
 
-def test_openpi_agrees_with_our_boundary(tmp_path):
-    run, out = peer("OPENPI_PYTHON", tmp_path), tmp_path / "it's 100% out"
-    manifest = export(Study.open(FIXTURE), out, "lerobot", images=True).manifest
-    states, chunks, images, texts = recorded()
-    noise = np.random.default_rng(0).normal(size=(HORIZON, 32)).astype(np.float32)
-    request = {manifest.images[0]: images[9], wire.STATE_KEY: states[9].astype(np.float32)}
-    np.savez(tmp_path / "request.npz", noise=noise, **request)
-    run("-c", RUN_OPENPI, out)
+def prepare_openpi(study, out):
+    """Exports the study. Beside it go a request, and a tokenizer of characters that loses no white space."""
+    import sentencepiece
 
+    manifest, model = export(study, out, "lerobot", images=True).manifest, io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([string.ascii_letters + string.digits + string.punctuation + " "]),
+        model_writer=model,
+        model_type="char",
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        add_dummy_prefix=False,
+        user_defined_symbols=["\n"],
+        character_coverage=1.0,
+        minloglevel=2,
+    )
+    (out.parent / "tokenizer.model").write_bytes(model.getvalue())
+    seen, _ = list(aligned_steps(study.store.demos()[0], manifest.rate_hz, 224, "openpi"))[9]
+    noise = np.random.default_rng(0).normal(size=(HORIZON, 32)).astype(np.float32)
+    np.savez(out.parent / "request.npz", noise=noise, **wire.observation_to_request(seen, manifest))
+    return manifest, seen, noise
+
+
+@either_variant
+@pytest.mark.parametrize("has_wrist", [False, True], ids=["one image", "wrist"])
+def test_openpi_agrees_with_our_boundary(tmp_path, request, variant, has_wrist):
+    from robot_stack.policies.pi0.examples import Pi0Examples
+    from robot_stack.policies.pi0.network import tiny_network
+    from robot_stack.policies.pi0.prompt import PromptTokenizer
+
+    run, out = peer("OPENPI_PYTHON", tmp_path), tmp_path / "it's 100% out"
+    study = request.getfixturevalue("with_wrist") if has_wrist else Study.open(FIXTURE)
+    manifest, seen, noise = prepare_openpi(study, out)
+    run(OPENPI_PEER, "boundary", out, variant.kind)
     found = np.load(tmp_path / "found.npz")
-    ours = Pi0Transforms(NormStats.read(out / "norm_stats.json"), manifest.recipe["stroke_m"])
-    assert gap("state in", found["state"][:, :7], ours.state_in(states)) < 1e-4
-    assert gap("actions in", found["actions"][..., :7], ours.actions_in(chunks, states)) < 1e-4
-    assert gap("actions out", found["served"], ours.actions_out(noise[:, :7], states[9])) < 1e-4
-    assert gap("images", found["image"], [fit_square_as_openpi(each, 224) for each in images]) == 0
-    assert [bytes(row.tolist()).decode().strip() for row in found["tokenized_prompt"]] == list(texts)
-    for key, spread in ours.stats:
+
+    network = tiny_network(HORIZON, variant)
+    network.config.vlm_config.vision_config.image_size = 224  # Only its sizes are read.
+    tokenizer = PromptTokenizer.read(tmp_path / "tokenizer.model", variant)
+    examples = Pi0Examples(study.store.demos(), manifest.rate_hz, network, tokenizer, tmp_path / "images")
+    with mock.patch("robot_stack.policies.pi0.examples._SHIFT_SHARE", 0):
+        batch = {key: each.numpy() for key, each in examples.batch(np.arange(len(examples))).items()}
+    ours, slots = examples.transforms, 1 + has_wrist
+    if not variant.state_in_prompt:
+        assert gap("state in", found["state"][:, :8], batch["state"]) < 1e-4
+    assert gap("actions in", found["actions"][..., :8], batch["actions"]) < 1e-4
+    assert gap("actions out", found["served"], ours.actions_out(noise[:, :7], seen.state)) < 1e-4
+    pixels = np.rint((np.moveaxis(batch["pixel_values"], 2, -1) + 1) * 127.5)
+    assert gap("images", found["image"][:, :slots], pixels) == 0
+    assert (found["image_mask"] == (np.arange(3) < slots)).all()
+    assert not found["image"][:, slots:].any()
+    is_text = (batch["input_ids"] != variant.tiny_vocabulary) & (batch["attention_mask"] == 1)
+    assert found["tokenized_prompt"].shape[1] == variant.max_tokens
+    assert np.array_equal(found["tokenized_prompt_mask"].sum(axis=1), is_text.sum(axis=1))
+    assert np.array_equal(
+        found["tokenized_prompt"][found["tokenized_prompt_mask"]], batch["input_ids"][is_text]
+    )
+    for key, spread in (("state", ours.stats.state), ("actions", ours.stats.actions)):
         for name in ("mean", "std"):
             assert gap(f"{key} {name}", found[f"{key}_{name}"], getattr(spread, name)) < 1e-6
         for name in ("q01", "q99"):
@@ -245,4 +228,34 @@ def test_openpi_agrees_with_our_boundary(tmp_path):
         for each in json.loads(str(found["handshakes"]))
     )
     assert len({first.id, second.id, manifest.id}) == 3
-    assert first.model_copy(update={"id": manifest.id}) == manifest
+    assert first == manifest.model_copy(update={"id": first.id, "kind": variant.kind})
+
+
+@either_variant
+def test_a_shrunken_checkpoint_of_openpis_loads_and_gives_its_actions(tmp_path, with_wrist, variant):
+    import torch
+
+    from robot_stack.policies.pi0.network import classes_of
+
+    run, out = peer("OPENPI_PYTHON", tmp_path), tmp_path / "out"
+    _, seen, noise = prepare_openpi(with_wrist, out)
+    (tmp_path / "sizes.json").write_text(json.dumps(SHRUNKEN))
+    run(OPENPI_PEER, "checkpoint", out, variant.kind)
+    found = np.load(tmp_path / "found.npz")
+
+    # Without a config.json the loader assumes the full size. This one differs from that in its sizes alone.
+    folder = tmp_path / f"checkpoints/{variant.kind}_piper_pytorch/first/2"
+    config = classes_of(variant)[0]()
+    config.dit_config.update(SHRUNKEN["gemma"])
+    config.vlm_config.text_config.update(SHRUNKEN["gemma"])
+    config.vlm_config.vision_config.update(SHRUNKEN["vision"] | {"projection_dim": 64})
+    config.vlm_config.update({"projection_dim": 64, "hidden_size": 64})
+    config.save_pretrained(folder)
+    policy = load_policy(folder, out / "manifest.json", tmp_path / "tokenizer.model")
+    with mock.patch("torch.randn", return_value=torch.tensor(noise)):
+        actions = policy.infer(replace(seen, state=seen.state.astype(np.float32).astype(np.float64)))
+    assert policy.manifest.kind == variant.kind
+    assert gap("actions", found["served"], actions) < 1e-4
+    assert len(found["changed"]) == 4  # Each image, the state and the instruction.
+    for changed in found["changed"]:
+        assert gap("with one input changed", changed, actions) > 1e-3
