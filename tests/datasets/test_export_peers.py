@@ -83,7 +83,9 @@ def peer(variable, folder):
 
     def run(*arguments):
         command = [os.environ[variable], *map(str, arguments)]
-        done = subprocess.run(command, cwd=folder, env=os.environ | offline, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=folder, env=os.environ | offline, capture_output=True, text=True, timeout=1800
+        )
         assert done.returncode == 0, done.stderr[-4000:]
 
     return run

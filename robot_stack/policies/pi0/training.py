@@ -71,7 +71,7 @@ def train_pi0(
         draft = _draft_for(study.paths, name, key.encode() + tokenizer.model + base_fingerprint, warn)
         examples = Pi0Examples(episodes, rate_hz, network, tokenizer, draft / "images")
         _caution_about_columns(examples.transforms, warn)
-        network = _fit(_with_lora(network, config), examples, config, draft / _PROGRESS_FILE, listener)
+        network = _fit(with_lora(network, config), examples, config, draft / _PROGRESS_FILE, listener)
 
         folder, transforms, horizon = draft / "checkpoint", examples.transforms, network.config.chunk_size
         network.to(networks.best_device()[1]).save_pretrained(folder, max_shard_size="100GB")
@@ -140,7 +140,7 @@ def _load_base(
     return network, tokenizer
 
 
-def _with_lora(network: Any, config: Pi0TrainConfig) -> Any:
+def with_lora(network: Any, config: Pi0TrainConfig) -> Any:
     targets = r".*vlm\.language_model\..*\.(q|k|v|o|gate|up|down)_proj"
     lora = peft.LoraConfig(r=config.lora_rank, lora_alpha=config.lora_rank, target_modules=targets)
     with warnings.catch_warnings():
