@@ -5,13 +5,17 @@ from collections.abc import Mapping
 import h5py
 import numpy as np
 
-from robot_stack.core.clock import NS_PER_S
+from robot_stack.core.clock import NS_PER_S, to_ns
 from robot_stack.core.images import brightness
 from robot_stack.core.records import Record
 from robot_stack.core.types import Floats, Integers
 
 _BLOCK_ROWS = 4096
 _MOVING_RAD_S = 0.1
+_STILL = 0.001
+"""In radians or metres."""
+_ANSWER_WITHIN_S = 0.5
+_MAX_TRAVEL_SAMPLES = 2000
 _BRIGHTNESS_EVERY_S = 0.5
 _MAX_BRIGHTNESS_SAMPLES = 16
 """For each camera. It is kept low because the operator waits for the result."""
@@ -24,6 +28,8 @@ class Timing(Record):
     """The rate that the device was set to, or None if it has no steady rate."""
     gap_s: float
     """The longest time without a sample, including at the start and the end of the episode."""
+    backwards: int = 0
+    """How many samples have an earlier stamp than the sample before."""
 
 
 class CameraTiming(Timing):
@@ -44,6 +50,8 @@ class Measurements(Record):
     travel: tuple[float, ...]
     """The range of each measured column."""
     commanded_travel: tuple[float, ...]
+    unanswered: tuple[tuple[float, float], ...] = ()
+    """For each column, how far the commands fell and rose after its measured value last changed."""
     start: tuple[float, ...] = ()
     """The first state."""
     trip: str | None = None
@@ -70,6 +78,7 @@ def measure(file: h5py.File, nominal_hz: Mapping[str, float], trip: str | None =
             rate_hz=(len(stamps) - 1) / (length_ns / NS_PER_S) if length_ns > 0 else 0,
             nominal_hz=nominal_hz.get(group.name[1:]),
             gap_s=gap_ns / NS_PER_S,
+            backwards=(np.diff(stamps) < 0).sum(),
         )
 
     return Measurements(
@@ -79,6 +88,7 @@ def measure(file: h5py.File, nominal_hz: Mapping[str, float], trip: str | None =
         cameras={name: _camera_timing(camera, state, timing(camera)) for name, camera in cameras.items()},
         travel=_travel(state["position"]),
         commanded_travel=_travel(file["command/position"]),
+        unanswered=_unanswered(state, file["command"]),
         start=np.nan_to_num(state["position"][0]).tolist(),
         trip=trip,
     )
@@ -110,6 +120,22 @@ def _frozen_s(camera: h5py.Group, poses: Floats) -> float:
     changed, periods_s = np.diff(checksums) != 0, np.diff(camera["stamp_ns"][:]) / NS_PER_S
     moving = np.abs(np.diff(poses, axis=0)).max(axis=1, initial=0) > _MOVING_RAD_S * periods_s
     return float(np.bincount(np.cumsum(changed), periods_s * (moving & ~changed)).max(initial=0))
+
+
+def _unanswered(state: h5py.Group, command: h5py.Group) -> tuple[tuple[float, float], ...]:
+    """Commands in the last moments are left out, as a sound joint may not have answered them yet."""
+    state_stamps, command_stamps = state["stamp_ns"][:], command["stamp_ns"][:]
+    instants = state_stamps[:: max(1, len(state_stamps) // _MAX_TRAVEL_SAMPLES)]
+    states = _gather(state["position"], latest_rows(state_stamps, instants))
+    commands = _gather(command["position"], latest_rows(command_stamps, instants))
+    is_due, found = instants <= state_stamps[-1] - to_ns(_ANSWER_WITHIN_S), []
+    for measured, asked in zip(states.T, commands.T, strict=False):
+        is_still = np.logical_and.accumulate(np.abs(measured - measured[-1])[::-1] <= _STILL)[::-1]
+        since = np.nan_to_num(asked[is_still & is_due])
+        # A rise counts only beyond the measured value, as a gripper is sent past the object that it holds.
+        base = max(since[0], measured[-1]) if len(since) else 0
+        found.append((since[0] - since.min(), max(0, since.max() - base)) if len(since) else (0, 0))
+    return tuple(found)
 
 
 def _gather(dataset: h5py.Dataset, rows: Integers) -> Floats:

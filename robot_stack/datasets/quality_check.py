@@ -9,6 +9,8 @@ from robot_stack.design.spec import QualityLimits
 
 _CLEAR_MOTION_RAD, _CLEAR_MOTION_M = 0.05, 0.01
 """A joint or a gripper that was commanded further than this is expected to follow."""
+_DIED_MIDWAY = 2
+"""After its last motion, a column may be commanded by this many times that distance."""
 
 
 def flaws(info: EpisodeInfo, limits: QualityLimits) -> list[str]:
@@ -21,6 +23,10 @@ def flaws(info: EpisodeInfo, limits: QualityLimits) -> list[str]:
     phrases += _timing_flaws("the arm's state", found.state, limits)
     if found.command.nominal_hz:  # A leader on a shared bus sends only while it moves.
         phrases += _timing_flaws("the commands", found.command, limits)
+    streams = {"the arm's state": found.state, "the commands": found.command}
+    for name, stream in (streams | {f"camera {name}": each for name, each in found.cameras.items()}).items():
+        if stream.backwards:
+            phrases.append(f"the stamps of {name} ran backwards at {stream.backwards} of its samples")
     for name, camera in found.cameras.items():
         phrases += _camera_flaws(f"camera {name}", camera, limits)
     if info.robot != OTHER_ROBOT:
@@ -64,9 +70,12 @@ def _joint_flaws(found: Measurements, info: EpisodeInfo, limits: QualityLimits) 
     least = [clear_m if n in grippers else _CLEAR_MOTION_RAD for n in range(len(info.columns))]
     columns = zip(info.columns, found.travel, found.commanded_travel, least, strict=False)
     commanded = [(name, went / asked) for name, went, asked, clear in columns if asked > clear]
-    for name, share in commanded:
-        if share < limits.min_travel_share:
-            yield f"{name} did not follow its commands"
+    dead = [name for name, share in commanded if share < limits.min_travel_share]
+    yield from (f"{name} did not follow its commands" for name in dead)
+    for column, (name, (fell, rose)) in enumerate(zip(info.columns, found.unanswered, strict=False)):
+        ignored = rose if column in grippers else max(fell, rose)  # An object keeps a gripper from closing.
+        if ignored > _DIED_MIDWAY * least[column] and limits.min_travel_share and name not in dead:
+            yield f"{name} stopped following its commands partway"
     if not commanded and limits.min_travel_share and not (info.trial or info.correction):
         yield "the arm was hardly commanded to move"
 

@@ -119,3 +119,27 @@ def test_an_episode_of_one_sample_can_be_measured(tmp_path):
     assert "camera left had a gap of 4000 ms" in flaws(
         record(tmp_path, states=[0], frames=[0]), QualityLimits()
     )
+
+
+@pytest.mark.parametrize(("column", "name"), [(2, "joint3"), (6, "gripper")])
+def test_a_joint_that_dies_midway_is_a_flaw(tmp_path, column, name):
+    info = record(
+        tmp_path, measured=lambda ms: np.where(np.arange(7) == column, swing(min(ms, 2000)), swing(ms))
+    )
+    assert flaws(info, QualityLimits()) == [f"{name} stopped following its commands partway"]
+
+
+def test_a_gripper_that_holds_an_object_and_a_joint_that_lags_are_no_flaws(tmp_path):
+    def commanded(ms):
+        return np.append(swing(max(ms - 3600, 0) * 5)[:6], np.interp(ms, [500, 1500, 3000], [0.07, 0, 0.025]))
+
+    def measured(ms):
+        return np.append(commanded(ms - 200)[:6], max(0.03, commanded(ms)[6]))
+
+    assert flaws(record(tmp_path, measured=measured, commanded=commanded), QualityLimits()) == []
+
+
+def test_stamps_that_run_backwards_are_a_flaw(tmp_path):
+    frames = [*range(0, 2001, 40), 1990, *range(2040, 4001, 40)]
+    found = flaws(record(tmp_path, frames=frames), QualityLimits())
+    assert found == ["the stamps of camera left ran backwards at 1 of its samples"]
