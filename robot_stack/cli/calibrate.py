@@ -25,7 +25,9 @@ Position = Annotated[
 BoardSize = Annotated[
     str, typer.Option("--board", metavar="CxR", help="The board's squares, across by down.")
 ]
-Dictionary = Annotated[str, typer.Option(metavar="NAME", help="The ArUco dictionary of its markers.")]
+Dictionary = Annotated[
+    str, typer.Option(metavar="NAME", help="The ArUco dictionary of its markers, or none.")
+]
 SquareMm = Annotated[float, typer.Option(metavar="MM", help="The side of a square, as printed.")]
 MarkerMm = Annotated[float, typer.Option(metavar="MM", help="The side of a marker, as printed.")]
 
@@ -80,7 +82,7 @@ def intrinsics(
     from robot_stack.vision.calibration.views import fit_source
     from robot_stack.workflows.live_intrinsics import fit_camera, rig_around
 
-    pattern = parse_board(size, dictionary, square_mm, marker_mm)
+    pattern = parse_board(size, dictionary, square_mm, marker_mm, plain=True)
     if rig_spec := load_rig(rig, [source]) if rig else rig_around(source):
         with output.stage("Calibrate") as listener:
             fit = fit_camera(rig_spec, source if rig else "camera", pattern, listener)
@@ -97,7 +99,9 @@ def intrinsics(
         f"\n{optics.width}x{optics.height}: fx {optics.fx:.1f}, fy {optics.fy:.1f} "
         f"(to {fit.focal_error:.1%}), cx {optics.cx:.1f}, cy {optics.cy:.1f}"
     )
-    print(f"The residual is {fit.residual_px:.2f} px, and the board covered {fit.coverage:.0%} of the image.")
+    print(f"Distortion terms that these views support: {', '.join(fit.terms) or 'none'}.")
+    print(f"The residual is {fit.residual_px:.2f} px. The board covered {fit.coverage:.0%} of the image (#):")
+    print("", *(f"  {row}" for row in fit.coverage_map), "", sep="\n")
     for caution in fit.cautions:
         print(f"Caution: {caution}")
     print(f"Wrote {out}.")

@@ -7,6 +7,8 @@ from robot_stack.core.types import Floats
 from robot_stack.robot.calibration import Calibration, Intrinsics
 
 _MIN_DEPTH_M = 1e-3
+_CONVERGED = (cv2.TERM_CRITERIA_MAX_ITER | cv2.TERM_CRITERIA_EPS, 200, 1e-4)
+_RAY_ERROR_PX = 0.05
 
 
 def project(calibration: Calibration, points_m: Floats) -> tuple[Floats, Floats]:
@@ -40,5 +42,21 @@ def to_pixels(optics: Intrinsics, points_m: Floats) -> Floats:
 
 def rays(optics: Intrinsics, pixels: Floats) -> Floats:
     """(n, 3): each pixel's viewing ray in the camera's frame, scaled to a depth of 1."""
-    flat = cv2.undistortPoints(pixels.reshape(-1, 1, 2), optics.matrix, np.array(optics.distortion))
-    return np.column_stack([flat.reshape(-1, 2), np.ones(len(flat))])
+    flat = np.asarray(pixels, np.float64).reshape(-1, 1, 2)
+    if any(optics.distortion):  # OpenCV's default of five iterations leaves a wide lens's corners far out.
+        lens = np.array(optics.distortion)
+        flat = np.asarray(cv2.undistortImagePoints(flat, optics.matrix, lens, None, _CONVERGED), np.float64)
+    ideal = (flat.reshape(-1, 2) - (optics.cx, optics.cy)) / (optics.fx, optics.fy)
+    return np.column_stack([ideal, np.ones(len(ideal))])
+
+
+def folds_back(optics: Intrinsics) -> bool:
+    """Whether the lens model turns round inside the image, which leaves the pixels beyond without a ray."""
+    across, down = np.meshgrid(np.linspace(0, optics.width - 1, 17), np.linspace(0, optics.height - 1, 17))
+    pixels = np.column_stack([across.ravel(), down.ravel()])
+    found = rays(optics, pixels)
+    if not np.abs(to_pixels(optics, found) - pixels).max() < _RAY_ERROR_PX:
+        return True
+    outwards = (found * (share, share, 1) for share in np.linspace(0, 1, 65))
+    radii = [np.linalg.norm(to_pixels(optics, each) - (optics.cx, optics.cy), axis=1) for each in outwards]
+    return bool((np.diff(radii, axis=0) < 0).any())

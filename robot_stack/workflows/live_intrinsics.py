@@ -46,6 +46,8 @@ def fit_camera(rig: RigSpec, name: str, board: Board, listener: Listener) -> Int
         raise InputError(
             f"The camera {name!r} is no device; give a realsense or v4l2 camera, photos or a video."
         )
+    if rig.emulation and not board.has_markers:
+        raise InputError("The emulated rig has no plain chessboard to show; leave out --dictionary.")
     extras.require(*rig.cameras[name].extras)
     clock, collector = HostClock(unix_offset_ns()), BoardViews(board)
     request = EpisodeRequest.for_board(BoardRequest(board=board, camera=name, waving=False))

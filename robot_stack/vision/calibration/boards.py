@@ -11,7 +11,7 @@ import numpy as np
 from robot_stack.core.errors import InputError, check_choice
 from robot_stack.core.images import to_grey
 from robot_stack.core.types import Floats, Image, Integers
-from robot_stack.robot.board import Board
+from robot_stack.robot.board import NO_MARKERS, Board
 
 DEFAULT_BOARD = Board(columns=5, rows=7, square_m=0.03, marker_m=0.022, dictionary="DICT_4X4_50")
 MIN_CORNERS = 6
@@ -46,8 +46,10 @@ class BoardDetection:
     """The share of undetected corners, among those that lie well inside the image."""
 
 
-def parse_board(size: str, dictionary: str, square_mm: float, marker_mm: float) -> Board:
-    """`size` counts squares, as columns x rows."""
+def parse_board(
+    size: str, dictionary: str, square_mm: float, marker_mm: float, *, plain: bool = False
+) -> Board:
+    """`size` counts squares, as columns x rows. With `plain`, a board without markers is accepted too."""
     match = _SIZE.fullmatch(size)
     if not match:
         raise InputError(f"{size[:40]!r} is not a board size; count its squares, across by down, as in 5x7.")
@@ -55,12 +57,21 @@ def parse_board(size: str, dictionary: str, square_mm: float, marker_mm: float) 
     if min(columns, rows) < 3 or (columns - 1) * (rows - 1) < MIN_CORNERS:
         raise InputError(f"A {columns}x{rows} board has too few corners; use at least 3x4 squares.")
     name = dictionary.strip().upper().removeprefix("DICT_")
-    check_choice("--dictionary", "dictionary", name.lower(), [each.lower() for each in _DICTIONARIES])
+    check_choice("--dictionary", "dictionary", name.lower(), [*map(str.lower, _DICTIONARIES), NO_MARKERS])
     if not 2 <= square_mm <= _MAX_SIDE_MM / max(columns, rows):
         raise InputError(
             f"Squares of {square_mm:g} mm are out of range; give --square-mm in millimetres, "
             f"from 2 to {_MAX_SIDE_MM // max(columns, rows)}."
         )
+    if name.lower() == NO_MARKERS:
+        if not plain:
+            raise InputError(
+                "A plain chessboard looks the same when it is turned by half, so it serves only `calibrate "
+                "intrinsics`; leave out --dictionary, and use the board that `calibrate board` draws."
+            )
+        if min(columns, rows) < 4:
+            raise InputError(f"A plain {columns}x{rows} board cannot be found; use at least 4x4 squares.")
+        return Board(columns=columns, rows=rows, square_m=square_mm / 1000, marker_m=0, dictionary=NO_MARKERS)
     if not 0.3 * square_mm <= marker_mm <= 0.9 * square_mm:
         raise InputError(
             f"Markers of {marker_mm:g} mm do not suit squares of {square_mm:g} mm; "

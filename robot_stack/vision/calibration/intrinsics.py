@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Floats
 from robot_stack.robot.calibration import Intrinsics
 from robot_stack.vision.calibration.boards import BoardDetection
+from robot_stack.vision.calibration.coverage import Coverage
 from robot_stack.vision.calibration.geometry import locate
+from robot_stack.vision.calibration.lens_model import MAX_CORNER_ERROR, MAX_FOCAL_ERROR, fit_lens
 
 MIN_VIEWS, GOOD_VIEWS = 3, 15
 MIN_TILT_DEG, GOOD_TILT_DEG = 2, 30
@@ -20,11 +21,12 @@ GOOD_COVERAGE = 0.6
 _MAX_RESIDUAL_PX, _GOOD_RESIDUAL_PX = 1.5, 0.7
 """Limits for images up to `_USUAL_SIDE_PX` long. They grow in proportion for larger ones."""
 _USUAL_SIDE_PX = 1280
-_MAX_FOCAL_ERROR, _GOOD_FOCAL_ERROR = 0.05, 0.01
+_GOOD_FOCAL_ERROR = 0.01
 _SAME_VIEW_PX = 3
 _MAX_HIDDEN = 0.25
 _NEARLY_PARALLEL_DEG = 10
 _TILT_ADVICE = "tilt the board about 30 degrees up, down, left and right between images"
+_UNCERTAIN_CORNERS = "These views do not fix the distortion, so do not trust it near the image's corners."
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,11 @@ class IntrinsicsFit:
     """The residual of each image that was used, by name."""
     coverage: float
     """The share of the image in which corners were seen."""
+    coverage_map: tuple[str, ...]
     focal_error: float
     """One standard deviation, as a share of the focal length."""
+    terms: tuple[str, ...]
+    """The distortion coefficients that the views supported."""
     cautions: tuple[str, ...] = ()
 
 
@@ -66,27 +71,12 @@ def fit_intrinsics(detections: Mapping[str, BoardDetection], width: int, height:
         fit = _solve(views, width, height)
     tilt = tilt_deg(fit.intrinsics, list(views.values()))
     _check(fit, list(views.values()), tilt, slack)
-    cautions = list(_cautions(fit, tilt, slack))
+    cautions = list(_cautions(fit, tilt, slack, Coverage.of(list(views.values()), width, height).gaps))
     if covered:
         cautions.append(f"Left out, as part of the board is hidden: {', '.join(covered)}.")
     if poor:
         cautions.append(f"Left out for fitting badly, as blurred images do: {', '.join(poor)}.")
-    return replace(fit, cautions=tuple(cautions))
-
-
-def typical_optics(width: int, height: int) -> Intrinsics:
-    """An initial guess, which is also good enough to tell views apart."""
-    focal = max(width, height)
-    return Intrinsics(width=width, height=height, fx=focal, fy=focal, cx=(width - 1) / 2, cy=(height - 1) / 2)
-
-
-def coverage(detections: Sequence[BoardDetection], width: int, height: int) -> float:
-    """The share of the image that lies inside the corners of some detection."""
-    grid = np.zeros((48, 64), np.uint8)
-    for each in detections:
-        outline = cv2.convexHull((each.pixels * (64 / width, 48 / height)).astype(np.int32))
-        cv2.fillConvexPoly(grid, outline, (1,))
-    return float(grid.mean())
+    return replace(fit, cautions=(*cautions, *fit.cautions))
 
 
 def tilt_deg(optics: Intrinsics, detections: Sequence[BoardDetection]) -> float:
@@ -110,28 +100,18 @@ def _distinct(detections: Mapping[str, BoardDetection]) -> dict[str, BoardDetect
 
 
 def _solve(views: Mapping[str, BoardDetection], width: int, height: int) -> IntrinsicsFit:
-    try:
-        residual, matrix, distortion, _, _, deviations, _, residuals = cv2.calibrateCameraExtended(
-            [view.points_m.astype(np.float32) for view in views.values()],
-            [view.pixels.astype(np.float32) for view in views.values()],
-            (width, height),
-            typical_optics(width, height).matrix,
-            np.zeros(5),
-            flags=cv2.CALIB_USE_INTRINSIC_GUESS,
-            criteria=(cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_MAX_ITER, 60, 1e-9),
-        )
-        fx, _, cx, _, fy, cy = matrix.ravel().tolist()[:6]
-        optics = Intrinsics(
-            width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy, distortion=distortion.ravel().tolist()
-        )
-    except (cv2.error, ValueError):
-        raise RobotStackError(f"No camera fits these views; {_TILT_ADVICE}.") from None
+    if (lens := fit_lens(list(views.values()), width, height)) is None:
+        raise RobotStackError(f"No camera fits these views; {_TILT_ADVICE}.")
+    coverage = Coverage.of(list(views.values()), width, height)
     return IntrinsicsFit(
-        intrinsics=optics,
-        residual_px=float(residual),
-        residuals_px=dict(zip(views, residuals.ravel().tolist(), strict=True)),
-        coverage=coverage(list(views.values()), width, height),
-        focal_error=float(np.abs(deviations.ravel()[:2] / (fx, fy)).max()),
+        intrinsics=lens.optics,
+        residual_px=lens.residual_px,
+        residuals_px=dict(zip(views, lens.residuals_px, strict=True)),
+        coverage=coverage.share,
+        coverage_map=coverage.text_map,
+        focal_error=lens.focal_error,
+        terms=lens.terms,
+        cautions=(_UNCERTAIN_CORNERS,) * (lens.corner_error > MAX_CORNER_ERROR),
     )
 
 
@@ -139,7 +119,8 @@ def _check(fit: IntrinsicsFit, views: Sequence[BoardDetection], tilt: float, sla
     if not fit.residual_px <= _MAX_RESIDUAL_PX * slack:
         raise RobotStackError(
             f"The corners miss the fit by {fit.residual_px:.1f} px, and the limit is "
-            f"{_MAX_RESIDUAL_PX * slack:.1f}; keep the board flat and still, and the focus and zoom fixed."
+            f"{_MAX_RESIDUAL_PX * slack:.1f}; keep the board flat and still, and the focus and zoom fixed. "
+            "A wide lens also needs views in the image's corners."
         )
     # Face-on views fit any focal length, and their noise alone can make them look a few degrees apart.
     facing = min(abs(locate(fit.intrinsics, view)[2, 2]) for view in views)
@@ -149,19 +130,19 @@ def _check(fit: IntrinsicsFit, views: Sequence[BoardDetection], tilt: float, sla
         )
     optics = fit.intrinsics
     centred = 0 < optics.cx < optics.width and 0 < optics.cy < optics.height
-    if not (fit.focal_error <= _MAX_FOCAL_ERROR and centred and min(optics.fx, optics.fy) > 0):
+    if not (fit.focal_error <= MAX_FOCAL_ERROR and centred and min(optics.fx, optics.fy) > 0):
         raise RobotStackError(
             f"These views leave the focal length or the centre uncertain; come closer, and {_TILT_ADVICE}."
         )
 
 
-def _cautions(fit: IntrinsicsFit, tilt: float, slack: float) -> Iterator[str]:
+def _cautions(fit: IntrinsicsFit, tilt: float, slack: float, gaps: str) -> Iterator[str]:
     if len(fit.residuals_px) < GOOD_VIEWS:
         yield f"Only {len(fit.residuals_px)} views were used; {GOOD_VIEWS} or more are better."
     if fit.coverage < GOOD_COVERAGE:
         yield (
             f"The board covered {fit.coverage:.0%} of the image, and distortion elsewhere is a guess; "
-            "show it near the edges too."
+            f"show it at the edges too, first at the {gaps}."
         )
     if tilt < _NEARLY_PARALLEL_DEG:
         yield (

@@ -11,12 +11,15 @@ import numpy as np
 from robot_stack.core.errors import InputError, RobotStackError, and_more
 from robot_stack.core.images import from_bgr
 from robot_stack.core.types import Floats, Image
-from robot_stack.robot.board import Board
+from robot_stack.robot.board import NO_MARKERS, Board
 from robot_stack.robot.calibration import Intrinsics
 from robot_stack.vision.calibration import intrinsics
 from robot_stack.vision.calibration.boards import BoardDetection, BoardDetector, guess_board
+from robot_stack.vision.calibration.chessboard import ChessboardDetector, guess_chessboard
+from robot_stack.vision.calibration.coverage import Coverage
 from robot_stack.vision.calibration.geometry import locate
 from robot_stack.vision.calibration.intrinsics import GOOD_COVERAGE, GOOD_TILT_DEG, GOOD_VIEWS, IntrinsicsFit
+from robot_stack.vision.calibration.lens_model import typical_optics
 
 MAX_IMAGES = 300
 """The most images of a folder or a video that are examined. They are evenly spread."""
@@ -35,7 +38,8 @@ class BoardViews:
 
     def __init__(self, board: Board, *, novel_only: bool = True) -> None:
         self.detections: dict[str, BoardDetection] = {}
-        self._board, self._detector, self._novel_only = board, BoardDetector(board), novel_only
+        self._board, self._novel_only = board, novel_only
+        self._detector = BoardDetector(board) if board.has_markers else ChessboardDetector(board)
         self._descriptors: list[Floats] = []
         self._rough: Intrinsics | None = None
         self._images = self._found = 0
@@ -67,8 +71,8 @@ class BoardViews:
             return f"show {GOOD_VIEWS - len(views)} more view{'s' * (GOOD_VIEWS - len(views) > 1)}"
         if intrinsics.tilt_deg(self._rough, views) < GOOD_TILT_DEG:
             return "tilt the board further"
-        if intrinsics.coverage(views, self._rough.width, self._rough.height) < GOOD_COVERAGE:
-            return "show the board near the image's edges"
+        if (coverage := Coverage.of(views, self._rough.width, self._rough.height)).share < GOOD_COVERAGE:
+            return f"show the board near the image's edges: {coverage.gaps}"
         return None
 
     @property
@@ -89,7 +93,7 @@ class BoardViews:
     def _optics_for(self, image: Image, name: str) -> Intrinsics:
         height, width = image.shape[:2]
         if self._rough is None:
-            self._rough = intrinsics.typical_optics(width, height)
+            self._rough = typical_optics(width, height)
         if (width, height) != (self._rough.width, self._rough.height):
             raise InputError(
                 f"{name} is {width}x{height}, but {next(iter(self.detections))} is "
@@ -100,8 +104,14 @@ class BoardViews:
     def _why_not_found(self) -> str:
         board = self._board
         size = f"{board.columns}x{board.rows}"
-        cause = f"No {size} board of {board.dictionary} was found in {self._images} image(s)"
+        kind = f"board of {board.dictionary}" if board.has_markers else "plain chessboard"
+        cause = f"No {size} {kind} was found in {self._images} image(s)"
         guess = guess_board(self._missed[1]) if self._missed else None
+        if self._missed and not guess and (squares := guess_chessboard(self._missed[1])):
+            return (
+                f"{cause}. They show a chessboard with no markers; try --dictionary {NO_MARKERS} "
+                f"--board {squares}, which counts its squares and not its inner corners."
+            )
         if guess and guess[1] not in (None, size):
             return f"{cause}; try --board {guess[1]} --dictionary {guess[0]}, which matches what they show."
         if guess and guess[0].rpartition("_")[0] != board.dictionary.rpartition("_")[0]:

@@ -16,6 +16,7 @@ from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.measured import HandEye, Latency, view_name
 from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.messages import Frame
+from robot_stack.robot.projection import folds_back
 from robot_stack.robot.protocols import Camera
 from robot_stack.vision.viewpoint_check import check_views, matching_view
 from robot_stack.workflows.doctor.results import CheckResult, catch_failure, failed, ok, warning
@@ -127,6 +128,9 @@ def _hand_eye(name: str, position: str | None, rig: RigSpec, study: Study | None
     measured, command = rig.measured_of(name), _command("hand-eye", name, position)
     at, positions = ("", {}) if position is None else (f" at {position}", {name: position})
     check, hand_eye = f"camera {name}: hand-eye{at}", measured.hand_eye_at(position)
+    if measured.intrinsics and folds_back(measured.intrinsics):
+        problem = "Its camera_info has no ray for the pixels near the corners"
+        yield warning(check, f"{problem}; run `robot-stack calibrate intrinsics` again.")
     if hand_eye and measured.intrinsics and measured.intrinsics != hand_eye.calibration.optics:
         yield warning(check, f"It was measured with other intrinsics; run {command} again.")
     elif hand_eye:
