@@ -102,10 +102,10 @@ def test_a_moved_export_is_named_by_its_manifest_and_another_is_refused(train, e
 def test_fine_tuning_another_checkpoint_gives_a_caution(train, caplog):
     path = train() / "pretrained_model" / "train_config.json"
     parent = {"pretrained_path": "outputs/first/checkpoints/last/pretrained_model"}
-    for output, expected in (("outputs/first", False), ("outputs/second", True)):  # The first is a resume.
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"policy": parent, "output_dir": output}))
+    for resume in (True, False):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"policy": parent, "resume": resume}))
         manifest_of(path.parent)
-        assert ("counts as unseen" in caplog.text) == expected
+        assert ("counts as unseen" in caplog.text) != resume
 
 
 def test_a_camera_that_the_manifest_lacks_is_refused(train):

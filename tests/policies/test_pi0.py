@@ -281,6 +281,15 @@ def test_pi05_is_refused_without_quantiles(folder):
 
 
 @either_checkpoint
+def test_a_drafted_manifest_serves_such_a_checkpoint_alike(folder, cli):
+    expected, (_, tokenizer) = load_policy(folder).infer(OBSERVATION), as_openpis(folder)
+    assert cli("manifest", FIXTURE, folder, folder.parent / "draft.json", "--seen", "demos").status == 0
+    assert np.array_equal(
+        load_policy(folder, folder.parent / "draft.json", tokenizer).infer(OBSERVATION), expected
+    )
+
+
+@either_checkpoint
 def test_it_runs_in_bfloat16(folder, monkeypatch):
     exact = load_policy(folder).infer(OBSERVATION)
     monkeypatch.setattr(networks, "best_device", lambda: (torch.device("cpu"), torch.bfloat16))

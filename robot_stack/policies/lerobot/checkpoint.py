@@ -65,7 +65,7 @@ class _TrainedPolicy(Record):
 class TrainConfig(Record):
     dataset: DatasetConfig
     policy: _TrainedPolicy = _TrainedPolicy()
-    output_dir: str = ""
+    resume: bool = False
 
 
 class _Step(Record):

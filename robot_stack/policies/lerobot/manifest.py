@@ -59,7 +59,7 @@ def manifest_from_export(checkpoint: Checkpoint, export: Path) -> Manifest:
             f"{checkpoint.folder} takes none of the export's images; train it with at least one."
         )
     parent = train.policy.pretrained_path or ""
-    if "pretrained_model" in parent and not Path(parent).is_relative_to(train.output_dir):
+    if "pretrained_model" in parent and not train.resume:
         _LOG.warning(
             "Caution: training began from %s, and a cell that only that checkpoint saw counts as unseen. "
             "To correct the cells, %s.",
