@@ -367,10 +367,14 @@ def test_openpis_own_client_gets_actions_from_every_kind_of_policy(tuned, name):
     assert reply["actions"] == pytest.approx(policy.infer(OBSERVATION), abs=1e-4)
 
 
-def test_a_stored_checkpoint_still_gives_its_actions():
-    """Never regenerate it: add another beside it."""
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("pi0-v1", [-0.04649, 1.15703, -1.10321, 0.06424, 0.80902, -0.27491, 0.05974]),
+        ("pi05-v1", [-0.05834, 1.36592, -1.23739, 0.18999, 0.2175, -0.567, 0.10844]),
+    ],
+)
+def test_a_stored_checkpoint_still_gives_its_actions(name, expected):
+    """Never regenerate one: add another beside it."""
     observation, _ = next(aligned_steps(Study.open(FIXTURE).store.demos()[0], 5, 16, "openpi"))
-    first = load_policy(FIXTURE.parent / "pi0-v1").infer(observation)[0]
-    assert first == pytest.approx(
-        [-0.04649, 1.15703, -1.10321, 0.06424, 0.80902, -0.27491, 0.05974], abs=1e-3
-    )
+    assert load_policy(FIXTURE.parent / name).infer(observation)[0] == pytest.approx(expected, abs=1e-3)

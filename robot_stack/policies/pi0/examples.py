@@ -33,14 +33,16 @@ class Pi0Examples:
     ) -> None:
         self._network, horizon, size = network, network.config.chunk_size, networks.image_size_of(network)
         steps = [_active(episode, rate_hz) for episode in episodes]
-        # Rounded as requests are, or a joint that rests at its 1% quantile would be in another bin in trials.
-        motions = [(each.states.astype(np.float32).astype(np.float64), each.actions) for each in steps]
+        variant = networks.variant_of(network)
+        # Requests carry float32. Unrounded, a joint that rests at its 1% quantile would change its bin.
+        precision = np.float32 if variant.state_in_prompt else np.float64
+        motions = [(each.states.astype(precision).astype(np.float64), each.actions) for each in steps]
         self._states = np.concatenate([states for states, _ in motions])
         self._chunks = np.concatenate([chunks_of(each.actions, horizon) for each in steps])
         joints = episodes[0].info.joints
         stroke_m = stroke_of(self._states[:, joints.grippers])
         stats = NormStats.of(motions, horizon, stroke_m, joints)
-        self.transforms = Pi0Transforms(stats, stroke_m, networks.variant_of(network).quantiles)
+        self.transforms = Pi0Transforms(stats, stroke_m, variant.quantiles)
         self._prompts: list[list[int]] = []
         slots = pi0_image_keys(common_slots(episodes))
         self._images = np.memmap(cache, np.uint8, "w+", shape=(len(self._states), len(slots), size, size, 3))
