@@ -204,7 +204,7 @@ def test_an_earlier_export_keeps_its_id_and_gains_what_import_needs(run, source,
     content = json.loads(path.read_text())
     del content["factors"], content["camera_factor"]
     for origin in content["episodes"]:
-        del origin["robot"], origin["actions_crc32"], origin["derivation"]
+        del origin["robot"], origin["actions_crc32"], origin["derivation"], origin["correction"]
     path.write_text(json.dumps(content))
     assert sidecar.id == hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
     run(source)

@@ -3,7 +3,7 @@
 import json
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -13,8 +13,9 @@ from helpers import StillPolicy, collect_in_process, edit, evaluate_in_process, 
 from robot_stack.analysis.audit import unplanned_factors
 from robot_stack.analysis.metrics.attempts import demo_paths
 from robot_stack.analysis.probe.plan import plan_probe
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.datasets.recorder import SessionContext
+from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.suite import trial_slots
 from robot_stack.drivers.rig_file import SIM_RIG
@@ -203,6 +204,18 @@ def test_a_policy_that_trips_the_guard_loses_no_correction_and_a_stop_sets_one_a
     assert not study.paths.voided.exists()
 
 
+def test_a_server_that_fails_at_a_hand_back_loses_no_correction(study):
+    policy = Swinging(study)
+    with correcting(study, KEYS, policy) as bench:
+        take_over(bench)
+        drive(bench, 1.2)
+        policy.infer = Mock(side_effect=RobotStackError("The server is gone."))
+        bench.press("hand_back")
+        with pytest.raises(RobotStackError, match="is gone"):
+            bench.play(3)
+    assert len(study.store.kept()) == 1
+
+
 def test_a_correction_is_exported_and_trained_on_without_the_policys_actions_or_an_idle_end(
     study, cli, tmp_path
 ):
@@ -223,6 +236,8 @@ def test_a_correction_is_exported_and_trained_on_without_the_policys_actions_or_
     (exported,) = json.loads((tmp_path / "out/export.json").read_text())["episodes"]
     assert (exported["source"], exported["tags"]) == (demo.info.id, demo.info.tags)
     assert 10 <= np.diff(exported["trim"]) <= 19
+    assert cli("import", tmp_path / "out", tmp_path / "back").status == 0
+    assert Study.open(tmp_path / "back").store.demos()[0].info.correction == demo.info.correction
 
     assert demo_paths(study) == {}
     with pytest.raises(InputError, match="no demos to probe"):

@@ -10,7 +10,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from robot_stack.core.records import Record, parse_record
 from robot_stack.datasets.exporters.clip import ExportClip, Size
-from robot_stack.datasets.info import Derivation
+from robot_stack.datasets.info import Correction, Derivation
 from robot_stack.design.image_slots import MAIN_IMAGE
 
 SIDECAR_FILE = "export.json"
@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 _FOR_IMPORT: dict[str, Any] = {
     "factors": True,
     "camera_factor": True,
-    "episodes": {"__all__": {"robot", "actions_crc32", "derivation"}},
+    "episodes": {"__all__": {"robot", "actions_crc32", "derivation", "correction"}},
 }
 """Keys that are left out of the id, because older exports lack them and must keep their ids."""
 _SLOT_KEYS = ("images", "image_sizes")
@@ -48,6 +48,7 @@ class ExportedEpisode(_WithSlots):
     robot: str | None = None
     actions_crc32: int | None = None
     derivation: Derivation | None = None
+    correction: Correction | None = None
 
     @classmethod
     def of(cls, index: int, clip: ExportClip) -> "ExportedEpisode":
@@ -64,6 +65,7 @@ class ExportedEpisode(_WithSlots):
             robot=clip.view.episode.info.robot,
             actions_crc32=_checksum(clip.actions),
             derivation=clip.view.episode.info.derivation,
+            correction=clip.view.episode.info.correction,
         )
 
     @property

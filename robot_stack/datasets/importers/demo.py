@@ -55,6 +55,7 @@ class ImportedDemo:
             anchor_stamp_ns=0,
             anchor_unix_ns=time.time_ns(),
             derivation=recording.exported.derivation if recording.exported else None,
+            correction=recording.exported.correction if recording.exported else None,
             origin=Origin(
                 layout=recording.layout.name,
                 source=printable(recording.location.path.absolute()),
