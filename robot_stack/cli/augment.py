@@ -166,6 +166,9 @@ def _print(
     pairs = nmi_by_augmenting(study)
     if result.held_out_skipped:
         output.say(f"Left out {result.held_out_skipped} in held-out cells; --include-held-out adds them.")
+    if result.corrections_skipped:
+        skipped = output.count(result.corrections_skipped, "correction")
+        output.say(f"Left out {skipped}, as this method needs demos that begin where the task begins.")
     if result.overlapping:
         output.say(
             f"Caution: another method made {result.overlapping} episodes of these demos for the same cells. "

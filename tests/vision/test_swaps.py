@@ -12,7 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robot_stack.core.errors import InputError
+from robot_stack.datasets.episode import reading
+from robot_stack.datasets.info import Correction
 from robot_stack.datasets.study import Study
+from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.rig_file import load_rig
 from robot_stack.robot.calibration import look_at
@@ -117,6 +120,21 @@ def test_a_demo_whose_object_is_not_found_is_skipped_until_it_is_clicked(swap, d
     (u, v), _ = seen_at(demos.store.demos()[0], "left", grasp_point_m(demos.store.demos()[0]))
     done = swap("objects", "--click", f"object=banana@{u + 2},{v}", "--only", 0)
     assert [json.loads(done.out)[key] for key in ("added", "held_out_skipped")] == [1, 1]
+
+
+def test_a_swap_says_that_it_leaves_corrections_out(swap, demos):
+    source = demos.store.demos()[0]
+    correction = Correction(policy="it", checkpoint="made-up", rollout="first")
+    with EpisodeWriter(demos.paths.drafts / "draft.h5") as writer, reading(source.path) as file:
+        for name in ("state", "command", "cameras"):
+            writer.copy(file[name])
+        demos.store.add_recording(
+            writer, source.info.model_copy(update={"id": "c" * 32, "correction": correction})
+        )
+    alone = swap("objects", "--only", 2)
+    assert (alone.status, "are all corrections" in alone.err) == (2, True)
+    done = swap("objects", "--only", 0, "--only", 2)
+    assert (json.loads(done.out)["added"], "Left out 1 correction," in done.err) == (1, True)
 
 
 def test_a_new_background_covers_the_old_one_and_nothing_else(swap, demos):

@@ -61,6 +61,7 @@ class _Background:
 
 class Backgrounds:
     name = "background"
+    needs_start = False
 
     def __init__(
         self, store: EpisodeStore, models: Models, clicks: Clicks, *, factor: str | None = None

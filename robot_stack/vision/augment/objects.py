@@ -88,6 +88,7 @@ class _View:
 
 class Objects:
     name = "objects"
+    needs_start = True  # The object is found where it rests before the grasp.
 
     def __init__(
         self, study: Study, prompting: Prompting, *, factor: str | None = None, swap_only: bool = False
@@ -103,8 +104,7 @@ class Objects:
             raise InputError(f"All demos have the same {self._factor}, so there is none to swap in; add one.")
 
     def plan(self, source: EpisodeFile) -> list[AugmentedEpisode]:
-        if (info := source.info).correction:  # It begins mid-task, so its object cannot be found at rest.
-            return []
+        info = source.info
         own, cell = info.tags[self._factor], self._study.design.cell(info.tags)
         differing = next(each for each in self._demos if each.info.tags[self._factor] != own)
         check_same_motion(self._study.design, cell, differing.info.cell, self._factor)

@@ -28,6 +28,8 @@ Job = Callable[[], str | None]
 
 class Method(Protocol):
     name: str
+    needs_start: bool
+    """Whether a demo must begin where its task begins, which a correction does not."""
 
     def plan(self, source: EpisodeFile) -> list[AugmentedEpisode]:
         """Every episode that the method could make from this demo."""
@@ -51,6 +53,7 @@ class AugmentResult:
     made: list[AugmentedEpisode]
     already_there: int
     held_out_skipped: int
+    corrections_skipped: int
     problems: list[str]
     overlapping: int
     """How many episodes another method has made from the same demos, for the same cells."""
@@ -63,7 +66,8 @@ def augment(
 ) -> AugmentResult:
     """Adds the episodes that the study lacks. A preview only stages a few, which the next run reuses."""
     with study.paths.lock("augment"):
-        wanted, protected = _wanted(study.store, method, scope)
+        sources, skipped = _sources(study.store, method, scope)
+        wanted, protected = _wanted(study.store, method, sources, scope)
         wanted = _sample(wanted) if scope.preview else wanted
         entries = {entry.id: entry for entry in study.store.catalogue().entries}
         new = [each for each in wanted if each.id not in entries]
@@ -85,10 +89,12 @@ def augment(
         shown = _sample([each for each in wanted if each.id in paths])
         samples = [(each.source, EpisodeFile.open(paths[each.id])) for each in shown]
     there = len(wanted) - len(new) - len(restored)
-    return AugmentResult(made, there, protected, problems, _count_overlapping(study.store, wanted), samples)
+    overlapping = _count_overlapping(study.store, wanted)
+    return AugmentResult(made, there, protected, skipped, problems, overlapping, samples)
 
 
-def _wanted(store: EpisodeStore, method: Method, scope: Scope) -> tuple[list[AugmentedEpisode], int]:
+def _sources(store: EpisodeStore, method: Method, scope: Scope) -> tuple[list[EpisodeFile], int]:
+    """The demos to augment, and how many more are corrections that the method cannot use."""
     sources = sources_of(store)
     if scope.only:
         named = {each.id for each in lookup.choose(store.catalogue(), scope.only)}
@@ -98,6 +104,18 @@ def _wanted(store: EpisodeStore, method: Method, scope: Scope) -> tuple[list[Aug
             f"{store.paths.root} has no {'such ' * bool(scope.only)}recorded demo with images outside the "
             "held-out cells; `robot-stack episodes list` shows what it has."
         )
+    usable = [each for each in sources if not (method.needs_start and each.info.correction)]
+    if not usable:
+        raise InputError(
+            f"The selected demos are all corrections, which begin mid-task, so `augment {method.name}` "
+            "cannot use them; choose demos from `robot-stack collect`."
+        )
+    return usable, len(sources) - len(usable)
+
+
+def _wanted(
+    store: EpisodeStore, method: Method, sources: Sequence[EpisodeFile], scope: Scope
+) -> tuple[list[AugmentedEpisode], int]:
     for source in sources:
         for camera in source.info.image_slots.values():
             source.frame_count(camera)  # It raises if the study names a camera that was not recorded.

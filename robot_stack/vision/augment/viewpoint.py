@@ -45,6 +45,7 @@ class _ViewChange:
 
 class Viewpoints:
     name = "viewpoint"
+    needs_start = False
 
     def __init__(
         self,
