@@ -66,9 +66,9 @@ def export(
         )
     if narrow := [name for name in done.narrow_quantiles if name not in still]:
         output.say(
-            f"Caution: still in nearly all steps of these demos: {', '.join(narrow)}. The span from the "
-            "1% to the 99% quantile is tiny, so quantile normalisation, as in π0.5, magnifies the rest "
-            "enormously; record demos that vary more, or widen `q01` and `q99` before training."
+            f"Caution: still or very slow in nearly all steps of these demos: {', '.join(narrow)}. The span "
+            "from the 1% to the 99% quantile is tiny, so quantile normalisation, as in π0.5, magnifies any "
+            "larger motion enormously; record demos that vary more, or widen `q01` and `q99` before training."
         )
     if as_json:
         output.print_json(

@@ -256,4 +256,4 @@ def test_a_joint_that_moves_in_only_a_few_steps_gets_a_caution(cli, tmp_path):
     assert cli("import", tmp_path / "episode_0.hdf5", study, *options).status == 0
     done = cli("export", study, tmp_path / "out", "--format", "lerobot-v3", "--jobs", 1, "--json")
     assert "joint4" in json.loads(done.out)["narrow_quantiles"]
-    assert re.search(r"still in nearly all steps of these demos: [^.]*joint4", done.err)
+    assert re.search(r"still or very slow in nearly all steps of these demos: [^.]*joint4", done.err)
