@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, small_study
+from helpers import ROOT, StillPolicy, small_study
 from running import background, is_alive, run
+
+from robot_stack.policies.serving.server import serving
 
 pytestmark = pytest.mark.e2e
 
@@ -99,6 +101,20 @@ def test_evaluate_against_serve(ros2_launch, trained, tmp_path):
         assert job.wait() == 0
     assert "process has finished cleanly" in job.output
     assert sorted(each.info.trial.policy for each in trained.store.trials()) == ["far"] * 4 + ["tiny"] * 4
+
+
+@needs_launch
+def test_correct_waits_for_the_operator_and_ends_at_ctrl_c(ros2_launch, tmp_path):
+    study = small_study(tmp_path / "a study")
+    with serving(StillPolicy(study)) as url:
+        command = ros2_launch("correct", f"study:={study.root}", f"policy:=it={url}", "port:=0")
+        with background(tmp_path, *command) as job:
+            job.says("Rollout 1 of 10, for it")
+            nodes = job.children()
+            os.killpg(job.handle.pid, signal.SIGINT)
+            assert job.wait() == 0
+            assert not any(map(is_alive, nodes))
+    assert job.output.count("process has finished cleanly") == len(nodes), job.output
 
 
 @needs_launch

@@ -16,11 +16,20 @@ from robot_stack.runtime.launch.events import report_failure, report_progress
 
 _NICENESS = 5
 """Lowers the console's priority, so that recording comes first on a busy machine."""
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def _interrupt_once(*_: object) -> None:
+    """Under `ros2 launch`, one Ctrl-C can arrive twice: from the terminal, and from the launcher."""
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def main() -> int:
     settings = json.loads(sys.argv[1])
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in _SIGNALS:
+        signal.signal(number, _interrupt_once)
     os.nice(_NICENESS)
     try:
         with suppress(KeyboardInterrupt), closing(listen(settings["host"], settings["port"])) as listening:
