@@ -1,6 +1,7 @@
 """Serves or evaluates your own policy: a function, or an object with `openpi_client`'s interface."""
 
 import copy
+import inspect
 import json
 import os
 import sys
@@ -38,11 +39,12 @@ _UsersManifest = Mapping[str, Any] | str | os.PathLike[str]
 class _Adapter:
     def __init__(self, policy: _UsersPolicy, manifest: _UsersManifest) -> None:
         infer = getattr(policy, "infer", policy)
-        if isinstance(policy, type) or not callable(infer):
+        if _needs_instance(policy) or not callable(infer):
             raise InputError(
                 f"The policy is {policy!r:.80}; give a function of one request, or an object with infer()."
             )
-        self._infer, self._reset = infer, getattr(policy, "reset", None)
+        reset = getattr(policy, "reset", None)
+        self._infer, self._reset = infer, reset if callable(reset) else None
         self.manifest = _manifest_of(manifest)
 
     def reset(self) -> None:
@@ -92,6 +94,12 @@ def evaluate(
         sessions.evaluate(opened, rig_spec, [f"{name}={url}"], listener=listener, console=console)
     entry: dict[str, Any] = Assessment.of_study(opened).as_json()["policies"][name]
     return entry
+
+
+def _needs_instance(policy: object) -> bool:
+    """Whether it is a class, and one whose `infer` cannot be called without an object."""
+    infer = inspect.getattr_static(policy, "infer", None)
+    return isinstance(policy, type) and not isinstance(infer, staticmethod | classmethod)
 
 
 def _manifest_of(given: _UsersManifest) -> Manifest:

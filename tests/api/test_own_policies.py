@@ -1,16 +1,21 @@
 """A user's own policy object, from Python, and `serve --check`."""
 
 import json
+from contextlib import closing
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from helpers import edit, evaluate_in_process, manifest_for, obedient_and_contrary, small_study
+from helpers import StillPolicy, edit, evaluate_in_process, manifest_for, obedient_and_contrary, small_study
 from openpi_client.base_policy import BasePolicy
 
 from robot_stack import api
-from robot_stack.datasets.observations import Observation
+from robot_stack.datasets.observations import Observation, blank_observation
 from robot_stack.datasets.steps import align
+from robot_stack.drivers.rig_file import SIM_RIG
+from robot_stack.policies.serving.client import RemotePolicy
+from robot_stack.robot.kinematics import HOME
+from robot_stack.runtime.sessions.trial_schedule import check_admissible
 
 
 class Theirs(BasePolicy):
@@ -110,6 +115,25 @@ def test_a_mistake_in_the_policy_or_its_manifest_leaves_no_trace(study, policy, 
     with pytest.raises(api.RobotStackError, match=expected):
         api.evaluate(study.root, "mine", policy, manifest)
     assert [each for each in sorted(study.root.rglob("*.*")) if ".cache" not in each.parts] == before
+
+
+def test_a_class_with_a_static_infer_is_served_and_a_reset_that_is_no_method_is_ignored():
+    class Static:
+        reset, infer = True, staticmethod(hold)
+
+    with api.serve(Static, MANIFEST) as url, closing(RemotePolicy(url)) as remote:
+        remote.reset()
+        assert remote.infer(blank_observation(remote.manifest, HOME, "hold"))[0] == pytest.approx(HOME)
+
+
+@pytest.mark.heavy
+def test_correcting_a_manifest_after_trials_gets_a_caution(tmp_path):
+    study = small_study(tmp_path / "study", count=1, trial_limit_s=0.2)
+    first, corrected = StillPolicy(study), manifest_for(study, conventions={"joint_unit": "deg"})
+    evaluate_in_process(study, mine=first)
+    assert check_admissible(study, SIM_RIG, {"mine": first.manifest}) == []
+    (caution,) = check_admissible(study, SIM_RIG, {"mine": corrected})
+    assert "differs in conventions from" in caution
 
 
 def test_the_trials_and_their_table_are_those_of_the_report(cli, trained):

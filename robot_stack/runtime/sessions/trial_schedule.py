@@ -16,6 +16,8 @@ from robot_stack.design.suite import trial_cells, trial_slots
 from robot_stack.drivers.mujoco.abilities import impossible_instruction
 from robot_stack.robot.config.rig import RigSpec
 
+_AFFECT_TRIALS = sorted(Manifest.model_fields.keys() - {"kind", "episodes", "cameras", "recipe"})
+
 
 def remaining_trials(study: Study, names: Collection[str], secret: str = "") -> list[tuple[str, Slot]]:
     """The suite less the trials on disk. All policies run a scene, in an order that `secret` shuffles."""
@@ -60,6 +62,7 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
             )
         if name in manifests:
             check_same_cameras(spec, rig, manifests[name], trials)
+            cautions.append(_edit_caution(study, name, manifests[name]))
     if spec.base_cells.keys() >= set(trial_cells(spec)):
         cautions.append(
             "Every trial is in a base cell, so these trials will not test for a shortcut; "
@@ -77,6 +80,18 @@ def check_interface(name: str, manifest: Manifest, slots: Mapping[str, str]) -> 
     """Checks its conventions and images. It gives a caution if the policy leaves some of `slots` unused."""
     manifest.conventions.check(f"The policy {name!r}")
     return manifest.unseen_caution(slots, f"The policy {name!r}")
+
+
+def _edit_caution(study: Study, name: str, manifest: Manifest) -> str | None:
+    """For a policy that has trials already. They are not run again when its manifest is corrected."""
+    first = study.manifests.find(name, manifest.id) or manifest
+    if edited := [key for key in _AFFECT_TRIALS if getattr(first, key) != getattr(manifest, key)]:
+        return (
+            f"The manifest of {name!r} differs in {', '.join(edited)} from the first one with its id. The "
+            f"trials that {name!r} has had still count as they are; to start again, give the manifest a new "
+            "id and the policy a new name."
+        )
+    return None
 
 
 def _check_spelling(study: Study, name: str, manifest: Manifest) -> None:
