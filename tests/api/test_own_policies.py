@@ -12,10 +12,8 @@ from openpi_client.base_policy import BasePolicy
 from robot_stack import api
 from robot_stack.datasets.observations import Observation, blank_observation
 from robot_stack.datasets.steps import align
-from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.policies.serving.client import RemotePolicy
 from robot_stack.robot.kinematics import HOME
-from robot_stack.runtime.sessions.trial_schedule import check_admissible
 
 
 class Theirs(BasePolicy):
@@ -127,13 +125,13 @@ def test_a_class_with_a_static_infer_is_served_and_a_reset_that_is_no_method_is_
 
 
 @pytest.mark.heavy
-def test_correcting_a_manifest_after_trials_gets_a_caution(tmp_path):
+def test_correcting_a_manifest_after_trials_gets_a_caution(tmp_path, capsys):
     study = small_study(tmp_path / "study", count=1, trial_limit_s=0.2)
-    first, corrected = StillPolicy(study), manifest_for(study, conventions={"joint_unit": "deg"})
-    evaluate_in_process(study, mine=first)
-    assert check_admissible(study, SIM_RIG, {"mine": first.manifest}) == []
-    (caution,) = check_admissible(study, SIM_RIG, {"mine": corrected})
-    assert "differs in conventions from" in caution
+    evaluate_in_process(study, mine=StillPolicy(study))
+    api.evaluate(study.root, "mine", hold, write_manifest(study))
+    assert "Caution" not in capsys.readouterr().err
+    api.evaluate(study.root, "mine", hold, write_manifest(study, conventions={"joint_unit": "deg"}))
+    assert "differs in conventions from" in capsys.readouterr().err
 
 
 def test_the_trials_and_their_table_are_those_of_the_report(cli, trained):

@@ -100,7 +100,10 @@ def plan_evaluation(
     addresses = policy_addresses(study, policies, manifests)
     with ExitStack() as stack:
         known, running = _connect(addresses, stack)
-        check_admissible(study, rig, known)
+        cautions = check_admissible(study, rig, known)
+        if not remaining_trials(study, known):  # Otherwise the session gives them when it starts.
+            for caution in cautions:
+                listener(Progress(0, 0, caution, needs_operator=True))
         delay_s = rig.pacing(study.spec.rate_hz).inference_delay_s
         for name, slot in dict(reversed(remaining_trials(study, running))).items():
             warm_up(running[name], name, study.spec.instruction_for(slot), delay_s, listener)
