@@ -44,7 +44,7 @@ class _Adapter:
                 f"The policy is {policy!r:.80}; give a function of one request, or an object with infer()."
             )
         reset = getattr(policy, "reset", None)
-        self._infer, self._reset = infer, reset if callable(reset) else None
+        self._infer, self._reset = infer, reset if _takes_no_arguments(reset) else None
         self.manifest = _manifest_of(manifest)
 
     def reset(self) -> None:
@@ -100,6 +100,14 @@ def _needs_instance(policy: object) -> bool:
     """Whether it is a class, and one whose `infer` cannot be called without an object."""
     infer = inspect.getattr_static(policy, "infer", None)
     return isinstance(policy, type) and not isinstance(infer, staticmethod | classmethod)
+
+
+def _takes_no_arguments(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _manifest_of(given: _UsersManifest) -> Manifest:

@@ -103,6 +103,7 @@ def hold(request):
         (Theirs, MANIFEST, "give a function of one request"),
         (lambda request: request["observation/state"], MANIFEST, r"shape \(7,\); return actions of shape"),
         (lambda request: {"action": hold(request)}, MANIFEST, "a dict with them under 'actions'"),
+        (lambda request: np.degrees(hold(request)), MANIFEST, "fit the arm only as degrees"),
         (lambda request: None, MANIFEST, "The policy returned None"),
         (lambda request: request["image"], MANIFEST, "KeyError: 'image'"),
         (lambda: None, MANIFEST, "takes 0 positional arguments"),

@@ -152,13 +152,13 @@ def test_a_slow_first_call_is_a_warm_up_with_progress(monkeypatch):
 
     def compiling(request):
         time.sleep(1.2)
-        return {"actions": np.tile([0, 45, -40, 0, 60, 0, 1.0], (1, 1))}
+        return {"actions": np.tile([0, 450, -40, 0, 60, 0, 1.0], (1, 1))}
 
     with stock_server(compiling) as url, closing(RemotePolicy(url, manifest_for(), timeout_s=1)) as client:
         warm_up.warm_up(client, "slow", "stay", 0.1, lambda progress: said.append(progress.message))
     assert said[0].startswith("Warming up slow: ")
     cautions = " ".join(each for each in said if each.startswith("Caution"))
-    assert all(words in cautions for words in ('"deg"', "gripper_scale", "over before they arrive"))
+    assert all(words in cautions for words in ("450 rad", "gripper_scale", "over before they arrive"))
 
 
 def test_another_program_on_the_port_is_named_as_such():

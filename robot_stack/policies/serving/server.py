@@ -25,7 +25,7 @@ _STOP_TIMEOUT_S = 5
 
 
 class _Connection(ServerConnection):
-    recv_bufsize = 2**18  # A request with a 224-pixel image then takes one read.
+    recv_bufsize = 2**20  # A request with a few 224-pixel images then takes one read.
 
 
 class _Handler:
