@@ -11,6 +11,7 @@ from running import COMMAND, background, run
 pytestmark = pytest.mark.e2e
 
 
+@pytest.mark.realtime
 def test_piped_input_that_ends_with_the_last_keep_is_no_failure(study, tmp_path):
     command = (*COMMAND, "collect", study.root, "--rig", "sim", "--count", 1, "--no-console")
     with background(tmp_path, *command, stdin=subprocess.PIPE, bufsize=0) as job:
