@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from robot_stack.core.types import Floats, Joints
 from robot_stack.robot.config.arm import ArmSpec
-from robot_stack.robot.kinematics import UnreachableError, solve_ik, tool_pose
+from robot_stack.robot.kinematics import UnreachableError
 from robot_stack.robot.operator_input import OperatorInput
 from robot_stack.robot.safety.workspace import Workspace
 
@@ -22,13 +22,13 @@ class Jog:
     """A nudge that the arm cannot follow is not taken, so there is nothing to wind back afterwards."""
 
     def __init__(self, arm: ArmSpec, start: Joints) -> None:
-        self._arm, self._workspace = arm, Workspace.of(arm)
+        self._arm, self._chain, self._workspace = arm, arm.kinematics, Workspace.of(arm)
         self.target: Joints = start.copy()
-        self._pose = tool_pose(start)
+        self._pose = self._chain.tool_pose(start)
 
     def apply(self, operator: OperatorInput, setpoint: Joints) -> None:
         if operator.halt:
-            self.target, self._pose = np.append(setpoint[:6], self.target[6]), tool_pose(setpoint)
+            self.target, self._pose = np.append(setpoint[:6], self.target[6]), self._chain.tool_pose(setpoint)
         self._nudge(operator.twist_m, setpoint)
         if operator.grip:
             opening_m = self._arm.max_opening_m
@@ -42,14 +42,12 @@ class Jog:
         pose[:3, 3] += twist_m[:3]
         pose[:3, :3] = Rotation.from_rotvec(twist_m[3:] * TURN_RAD_PER_M).as_matrix() @ pose[:3, :3]
         try:
-            target = np.append(solve_ik(pose, self.target)[:6], self.target[6])
+            target = np.append(self._chain.solve_ik(pose, self.target)[:6], self.target[6])
         except UnreachableError:
             return
         allowed_m = max(self._workspace.depth_m(self.target), 0)
         if (
             np.abs(target - self.target).max() <= _MAX_STEP_RAD
             and self._workspace.depth_m(target) <= allowed_m
-            and (target[:6] >= np.minimum(self._arm.lower_rad, self.target[:6])).all()
-            and (target[:6] <= np.maximum(self._arm.upper_rad, self.target[:6])).all()
         ):
             self.target, self._pose = target, pose

@@ -1,7 +1,8 @@
-"""The PIPER's geometry, from its modified Denavit-Hartenberg table (firmware S-V1.6-3 and later)."""
+"""Forward and inverse kinematics, from a modified Denavit-Hartenberg table. `models.py` has the tables."""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,8 @@ GRIPPER_OPEN_M = 0.07
 LOWER_LIMITS: Joints = np.array([-2.6179, 0.0, -2.967, -1.745, -1.22, -2.0944, 0.0])
 UPPER_LIMITS: Joints = np.array([2.6179, 3.14, 0.0, 1.745, 1.22, 2.0944, GRIPPER_OPEN_M])
 HOME: Joints = np.array([0.0, 1.05, -0.95, 0.0, 1.1, 0.0, GRIPPER_OPEN_M])
+
+SixAngles = tuple[float, float, float, float, float, float]
 
 TOOL_OFFSET_M = 0.125
 """From the flange to the tool point, between the finger pads. The fingers slide along the tool's y axis."""
@@ -39,22 +42,6 @@ class DhLink:
         )
 
 
-LINKS = (
-    DhLink(0.0, 0, 0.123, 0),
-    DhLink(0.0, -90, 0.0, -172.22),
-    DhLink(0.28503, 0, 0.0, -102.78),
-    DhLink(-0.02198, 90, 0.25075, 0),
-    DhLink(0.0, -90, 0.0, 0),
-    DhLink(0.0, 90, 0.091, 0),
-)
-
-# A link's transform is linear in the cosine and sine of its angle, so all six are worked out at once.
-_AT_0, _AT_90, _AT_180 = (
-    np.array([link.transform(turn * math.pi) for link in LINKS]) for turn in (0, 0.5, 1)
-)
-_FIXED = (_AT_0 + _AT_180) / 2
-_WITH_COS, _WITH_SIN = _AT_0 - _FIXED, _AT_90 - _FIXED
-
 _DAMPING = 1e-4
 _TURN_WEIGHT_M = 0.1
 """In inverse kinematics, one radian of error weighs as much as this distance."""
@@ -68,52 +55,100 @@ class UnreachableError(RobotStackError):
     """No joint angles within the limits give the wanted pose."""
 
 
-def within_limits(joints: Joints) -> Joints:
-    return np.asarray(np.clip(joints, LOWER_LIMITS, UPPER_LIMITS))
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Chain:
+    """Six links and a gripper. Poses are 4x4 matrices in the base frame, in metres.
+
+    Forward kinematics takes one row of joint positions or many, and ignores the gripper's column.
+    """
+
+    links: tuple[DhLink, ...]
+    lower_rad: SixAngles
+    upper_rad: SixAngles
+    gripper_turn_deg: float = 0
+    """How the gripper is bolted to the flange, about its z axis."""
+
+    @property
+    def lower(self) -> Joints:
+        """The lower limits, with the gripper's."""
+        return np.array([*self.lower_rad, 0.0])
+
+    @property
+    def upper(self) -> Joints:
+        """The upper limits, with the gripper's."""
+        return np.array([*self.upper_rad, GRIPPER_OPEN_M])
+
+    @cached_property
+    def gripper_to_flange(self) -> Floats:
+        """The gripper's frame in the flange's. They share their origin and their z axis."""
+        return DhLink(0.0, 0, 0.0, self.gripper_turn_deg).transform(0.0)
+
+    def link_frames(self, joints: Joints) -> Floats:
+        """(..., 6, 4, 4): the pose of each link. The flange is last."""
+        fixed, with_cos, with_sin = self._terms
+        angles = np.asarray(joints)[..., : len(self.links), None, None]
+        frames = fixed + np.cos(angles) * with_cos + np.sin(angles) * with_sin
+        for index in range(1, len(self.links)):
+            frames[..., index, :, :] = frames[..., index - 1, :, :] @ frames[..., index, :, :]
+        return np.asarray(frames)
+
+    def flange_pose(self, joints: Joints) -> Floats:
+        """The pose of link 6, which is the one that the arm reports."""
+        return self.link_frames(joints)[..., -1, :, :]
+
+    def tool_pose(self, joints: Joints) -> Floats:
+        """The pose of the tool point, with the gripper's axes."""
+        return self._tool_of(self.flange_pose(joints))
+
+    def tool_path(self, states: Joints) -> Floats:
+        """(n, 3): the tool point at each of n states."""
+        return self.tool_pose(states)[:, :3, 3]
+
+    def solve_ik(self, goal: Floats, start: Joints) -> Joints:
+        """Joints near `start` and within the limits that put the tool at `goal`, by damped least squares."""
+        joints, lower, upper = start.copy(), self.lower, self.upper
+        for _ in range(_MAX_ITERATIONS):
+            frames = self.link_frames(joints)
+            tool = self._tool_of(frames[-1])
+            turn = np.cross(tool[:3, :3].T, goal[:3, :3].T).sum(axis=0) / 2
+            error = np.concatenate([goal[:3, 3] - tool[:3, 3], _TURN_WEIGHT_M * turn])
+            if np.linalg.norm(error) < _SOLVED_M:
+                break
+            axes = frames[:, :3, 2]
+            jacobian = np.hstack([np.cross(axes, tool[:3, 3] - frames[:, :3, 3]), _TURN_WEIGHT_M * axes]).T
+            step = jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + _DAMPING * np.eye(6), error)
+            joints[:6] += step * min(1.0, _MAX_STEP_RAD / max(np.abs(step).max(), _SOLVED_M))
+            joints = np.clip(joints, lower, upper)
+        facing_away = np.trace(tool[:3, :3].T @ goal[:3, :3]) < 1  # `turn` also vanishes at half a turn.
+        if np.linalg.norm(error) > _CLOSE_ENOUGH_M or facing_away:
+            x, y, z = goal[:3, 3]
+            raise UnreachableError(f"the arm cannot reach x={x:.2f}, y={y:.2f}, z={z:.2f} m")
+        return joints
+
+    @cached_property
+    def _terms(self) -> tuple[Floats, Floats, Floats]:
+        """A link's transform is linear in the cosine and sine of its angle, so all six are found at once."""
+        at_0, at_90, at_180 = (
+            np.array([link.transform(turn * math.pi) for link in self.links]) for turn in (0, 0.5, 1)
+        )
+        fixed = (at_0 + at_180) / 2
+        return fixed, at_0 - fixed, at_90 - fixed
+
+    def _tool_of(self, flange: Floats) -> Floats:
+        tool = flange @ self.gripper_to_flange
+        tool[..., :3, 3] += TOOL_OFFSET_M * flange[..., :3, 2]
+        return tool
 
 
-def link_frames(joints: Joints) -> Floats:
-    """(..., 6, 4, 4): each link's frame in the base frame, for one pose or many. The flange is last."""
-    angles = np.asarray(joints)[..., : len(LINKS), None, None]
-    frames = _FIXED + np.cos(angles) * _WITH_COS + np.sin(angles) * _WITH_SIN
-    for index in range(1, len(LINKS)):
-        frames[..., index, :, :] = frames[..., index - 1, :, :] @ frames[..., index, :, :]
-    return np.asarray(frames)
-
-
-def tool_pose(joints: Joints) -> Floats:
-    """The tool point's frame in the base frame, as a 4x4 matrix, for one pose or for each of many."""
-    return _tool_of(link_frames(joints)[..., -1, :, :])
-
-
-def tool_path(states: Joints) -> Floats:
-    """(n, 3): the tool point at each of n states."""
-    return tool_pose(states)[:, :3, 3]
-
-
-def solve_ik(goal: Floats, start: Joints) -> Joints:
-    """Joints near `start` that put the tool at the 4x4 pose `goal`, by damped least squares."""
-    joints = start.copy()
-    for _ in range(_MAX_ITERATIONS):
-        frames = link_frames(joints)
-        tool = _tool_of(frames[-1])
-        turn = np.cross(tool[:3, :3].T, goal[:3, :3].T).sum(axis=0) / 2
-        error = np.concatenate([goal[:3, 3] - tool[:3, 3], _TURN_WEIGHT_M * turn])
-        if np.linalg.norm(error) < _SOLVED_M:
-            break
-        axes = frames[:, :3, 2]
-        jacobian = np.hstack([np.cross(axes, tool[:3, 3] - frames[:, :3, 3]), _TURN_WEIGHT_M * axes]).T
-        step = jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + _DAMPING * np.eye(6), error)
-        joints[:6] += step * min(1.0, _MAX_STEP_RAD / max(np.abs(step).max(), _SOLVED_M))
-        joints = within_limits(joints)
-    facing_away = np.trace(tool[:3, :3].T @ goal[:3, :3]) < 1  # `turn` also vanishes at half a turn.
-    if np.linalg.norm(error) > _CLOSE_ENOUGH_M or facing_away:
-        x, y, z = goal[:3, 3]
-        raise UnreachableError(f"the arm cannot reach x={x:.2f}, y={y:.2f}, z={z:.2f} m")
-    return joints
-
-
-def _tool_of(flange: Floats) -> Floats:
-    tool = flange.copy()
-    tool[..., :3, 3] += TOOL_OFFSET_M * flange[..., :3, 2]
-    return tool
+# The standard arm, for the callers that are not yet given a model.
+LINKS = (
+    DhLink(0.0, 0, 0.123, 0),
+    DhLink(0.0, -90, 0.0, -172.22),
+    DhLink(0.28503, 0, 0.0, -102.78),
+    DhLink(-0.02198, 90, 0.25075, 0),
+    DhLink(0.0, -90, 0.0, 0),
+    DhLink(0.0, 90, 0.091, 0),
+)
+_STANDARD = Chain(links=LINKS, lower_rad=tuple(LOWER_LIMITS[:6]), upper_rad=tuple(UPPER_LIMITS[:6]))
+link_frames, tool_pose = _STANDARD.link_frames, _STANDARD.tool_pose
+tool_path, solve_ik = _STANDARD.tool_path, _STANDARD.solve_ik

@@ -1,6 +1,7 @@
 """What a rig file says of the arm and of its guard."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -10,14 +11,15 @@ from robot_stack.core.config import ConfigError
 from robot_stack.core.types import Joints
 from robot_stack.robot.calibration import Point
 from robot_stack.robot.config.device import DeviceContext, DeviceSpec
-from robot_stack.robot.kinematics import GRIPPER_OPEN_M, HOME, JOINT_NAMES, LOWER_LIMITS, UPPER_LIMITS
+from robot_stack.robot.kinematics import GRIPPER_OPEN_M, JOINT_NAMES
+from robot_stack.robot.models import MODELS, PIPER, ArmModel, ModelName
 from robot_stack.robot.protocols import Arm
 
 Angle = Annotated[float, Field(ge=-3.5, le=3.5)]
 Angles = tuple[Angle, Angle, Angle, Angle, Angle, Angle]
 
-PARK: Angles = (0.0, 0.0, 0.0, 0.0, 0.5, 0.0)
-"""Folded onto its own stops, where losing power does no harm."""
+PARK = PIPER.park_rad
+_FROM_MODEL = ("home_rad", "park_rad", "lower_rad", "upper_rad")
 
 
 class ArmSpec(DeviceSpec):
@@ -30,12 +32,13 @@ class ArmSpec(DeviceSpec):
     state_hz: ClassVar[float] = 200
     """How often it reports its joints."""
 
+    model: ModelName = "piper"
     rate_hz: float = Field(default=100, ge=50, le=200)
-    home_rad: Angles = tuple(HOME[:6].tolist())
-    park_rad: Angles = PARK
+    home_rad: Angles = PIPER.home_rad
+    park_rad: Angles = PIPER.park_rad
 
-    lower_rad: Angles = tuple(LOWER_LIMITS[:6].tolist())
-    upper_rad: Angles = tuple(UPPER_LIMITS[:6].tolist())
+    lower_rad: Angles = PIPER.lower_rad
+    upper_rad: Angles = PIPER.upper_rad
     max_opening_m: float = Field(default=0.1, gt=0, le=0.1)
     max_speed_rad_s: float = Field(default=1.5, gt=0, le=3.0)
     gentle_speed_rad_s: float = Field(default=0.5, ge=0.05, le=1.0)
@@ -57,9 +60,21 @@ class ArmSpec(DeviceSpec):
         """Raises if a run could not connect to the arm now."""
 
     @property
+    def kinematics(self) -> ArmModel:
+        """Its model, with this rig's joint limits."""
+        return replace(MODELS[self.model], lower_rad=self.lower_rad, upper_rad=self.upper_rad)
+
+    @property
     def home(self) -> Joints:
         """The home pose, with the gripper open."""
         return np.array([*self.home_rad, min(GRIPPER_OPEN_M, self.max_opening_m)])
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_models_defaults(cls, keys: object) -> object:
+        if isinstance(keys, dict) and (model := MODELS.get(str(keys.get("model")))):
+            return {key: getattr(model, key) for key in _FROM_MODEL} | keys
+        return keys
 
     @model_validator(mode="after")
     def _consistent(self) -> "ArmSpec":

@@ -8,13 +8,7 @@ import numpy as np
 
 from robot_stack.core.types import Floats, Joints
 from robot_stack.robot.config.arm import ArmSpec
-from robot_stack.robot.kinematics import (
-    TOOL_OFFSET_M,
-    UnreachableError,
-    link_frames,
-    solve_ik,
-    tool_pose,
-)
+from robot_stack.robot.kinematics import TOOL_OFFSET_M, Chain, UnreachableError
 
 _TIP_M = TOOL_OFFSET_M + 0.01
 _FINGER_M = 0.008
@@ -26,6 +20,7 @@ _INSET_M = 0.002
 
 @dataclass(frozen=True, eq=False)
 class Workspace:
+    chain: Chain
     lower_m: Floats
     upper_m: Floats
     table_m: float
@@ -37,7 +32,8 @@ class Workspace:
         """Until the gripper's own stroke is known, it counts as the widest that the rig allows."""
         reach_m = (opening_m or arm.max_opening_m) / 2 + _FINGER_M
         hand = np.array([(0, reach_m, _TIP_M, 1), (0, -reach_m, _TIP_M, 1), *_HOUSING]).T
-        return cls(np.array(arm.workspace_min_m), np.array(arm.workspace_max_m), arm.table_height_m, hand)
+        chain, lower_m, upper_m = arm.kinematics, np.array(arm.workspace_min_m), np.array(arm.workspace_max_m)
+        return cls(chain, lower_m, upper_m, arm.table_height_m, chain.gripper_to_flange @ hand)
 
     def depth_m(self, joints: Joints) -> float:
         """How far the arm is outside, which is negative while it is inside."""
@@ -58,20 +54,20 @@ class Workspace:
             return joints
         depths = np.maximum(self.depths_m(joints) + _INSET_M, 0)
         depths[2] = max(depths[2], depths[6])
-        goal = tool_pose(joints)
+        goal = self.chain.tool_pose(joints)
         goal[:3, 3] += depths[:3] - depths[3:6]
         try:
-            shifted = np.append(solve_ik(goal, joints)[:6], joints[6])
+            shifted = np.append(self.chain.solve_ik(goal, joints)[:6], joints[6])
         except UnreachableError:
             return None
         return shifted if self.depth_m(shifted) <= 0 else None
 
     def depths_m(self, joints: Joints) -> Floats:
         """Past the three lower faces, the three upper ones, and the table."""
-        frames = link_frames(joints)
+        frames = self.chain.link_frames(joints)
         hand = frames[-1, :3] @ self.hand
         low, high = hand.min(axis=1), hand.max(axis=1)
-        lowest = min(low[2], frames[2:4, 2, 3].min() - _JOINT_RADIUS_M)
+        lowest = min(low[2], frames[2:5, 2, 3].min() - _JOINT_RADIUS_M)
         return np.concatenate([self.lower_m - low, high - self.upper_m, [self.table_m - lowest]])
 
 
