@@ -26,17 +26,29 @@ class Fault(Record):
     cause: str
     """A clause that completes "The arm stopped because ...", with the fix if there is one."""
     blame: Blame = "rig"
+    forced: bool = False
+    """A collision, a stalled motor or a blocked joint came with this fault, or while it was latched.
+
+    A joint that was forced may report a false angle until the arm is switched off and on.
+    """
 
 
 STOPPED = Fault(cause="the operator stopped it", blame="operator")
 
 
+def latch(first: Fault | None, later: Fault) -> Fault:
+    """The fault to keep: the first one, marked as forced if a later one is."""
+    if first is None:
+        return later
+    return first.model_copy(update={"forced": True}) if later.forced and not first.forced else first
+
+
 class TripError(Exception):
     """Ends whatever the arm is doing in a hold."""
 
-    def __init__(self, cause: str, blame: Blame = "rig") -> None:
+    def __init__(self, cause: str, blame: Blame = "rig", *, forced: bool = False) -> None:
         super().__init__(cause)
-        self.fault = Fault(cause=cause, blame=blame)
+        self.fault = Fault(cause=cause, blame=blame, forced=forced or blame == "obstacle")
 
 
 class LinkError(RobotStackError):
@@ -66,6 +78,8 @@ class ArmStatus(Record):
     refusal: str | None = None
     """Why that command was not carried out."""
     firmware: str = ""
+    power_cycles: int = 0
+    """How often the enabled arm was seen to be switched off and on in this run."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +117,9 @@ class Feedback:
     """Targets that someone else sent on the bus."""
     overheard_ns: int | None = None
     link_error: str | None = None
+    forced: bool = False
+    """One of the `faults` is a collision or a stalled motor."""
+    power_cycles: int = 0
 
 
 @dataclass(frozen=True)

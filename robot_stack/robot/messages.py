@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from robot_stack.core.records import Record
-from robot_stack.core.types import Joints
+from robot_stack.core.types import Floats, Joints
 from robot_stack.design.scene import Scene
 from robot_stack.robot.board import Board
 from robot_stack.robot.calibration import Intrinsics
@@ -25,6 +25,8 @@ Pose = tuple[float, float, float, float, float, float, float]
 class JointSample:
     stamp_ns: int
     position: Joints
+    current_a: Floats | None = None
+    """The six motors' currents. Only the measured state of a real or emulated arm has them."""
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,11 @@ class Bench(ExitStack):
             InjectedFault(kind=kind, episode=0, after_s=self.now_ns / 1e9, for_s=for_s, camera=camera)
         )
 
+    def power_cycle(self):
+        """Switches the arm off for two seconds. It falls, and comes back in standby with its motors off."""
+        self.inject("power_off", for_s=2)
+        self.run(2.2)
+
     def execute(self, action, **details):
         return self.controller.execute(ArmCommand(action=action, **details), self.now_ns)
 

@@ -10,12 +10,12 @@ import can
 import numpy as np
 
 from robot_stack.core.clock import NS_PER_S, Clock
-from robot_stack.core.types import Floats
+from robot_stack.core.types import Floats, Joints
 from robot_stack.drivers.emulated.bus import CanDevice, CanFrame
 from robot_stack.drivers.emulated.leader import LeaderFrames, target_frames
 from robot_stack.drivers.piper import ids
 from robot_stack.robot.config.arm import PARK
-from robot_stack.robot.config.emulation import EmulationSpec
+from robot_stack.robot.config.emulation import EmulationSpec, InjectedFault
 from robot_stack.robot.firmware import zero_offset
 from robot_stack.robot.sim_state import SimHandle, SimState
 
@@ -26,6 +26,8 @@ _STOP = 0x150
 _STANDBY, _CAN, _TEACH = 0, 1, 2
 _OUT_OF_RANGE, _COLLISION = 4, 7
 _HOT, _ENABLED, _ZEROED = 1 << 1, 1 << 6, 1 << 7
+_AMPERES_PER_RAD, _MAX_CURRENT_A = 20.0, 8.0
+_DEFAULT_SLIP = InjectedFault(kind="joint_slipped")
 
 
 class EmulatedPiper(CanDevice):
@@ -45,6 +47,10 @@ class EmulatedPiper(CanDevice):
         self._mode, self._speed_fraction = _STANDBY, 0.0
         self._target, self._servo = np.zeros(7), np.array(sim.state().snapshot.joints)
         self._cycles = 0
+        self._slip, self._slips_in_force = np.zeros(7), 0
+        """The true angles minus those that the joints report."""
+        slips = (fault for fault in spec.faults if fault.kind == "joint_slipped")
+        self._slips_to_come = iter(sorted(slips, key=lambda fault: (fault.episode, fault.after_s)))
         self._log = can.CanutilsLogWriter(spec.can_log, channel=name) if spec.can_log else None
 
     def close(self) -> None:
@@ -56,7 +62,7 @@ class EmulatedPiper(CanDevice):
             raise can.CanOperationError("No such device")
 
     def on_host_frame(self, frame: can.Message) -> None:
-        if self._sim.state().has("cable_pulled"):
+        if _is_cut_off(self._sim.state()):
             raise can.CanOperationError("No buffer space available")
         frame.timestamp = self._clock.unix_ns() / NS_PER_S
         self.on_frame(frame)
@@ -74,8 +80,11 @@ class EmulatedPiper(CanDevice):
             leader += target_frames(np.array(state.hand) - self._zero)
         for frame in leader:
             self._apply_command(frame)
+        self._slip_joints(state)
+        if state.has("power_off"):
+            self._lose_power()
         self._move(state)
-        if not state.has("cable_pulled"):
+        if not _is_cut_off(state):
             yield from leader
             yield from self._feedback(state)
 
@@ -107,6 +116,32 @@ class EmulatedPiper(CanDevice):
         elif identifier == ids.SETTING_QUERY and data[0] == 4:
             yield ids.STROKE_REPLY, struct.pack(">BBB5x", 100, self._spec.stroke_mm, 1)
 
+    def _slip_joints(self, state: SimState) -> None:
+        """A joint slips when its fault begins, and stays so when that ends."""
+        in_force = sum(kind == "joint_slipped" for kind, _ in state.faults)
+        for _ in range(in_force - self._slips_in_force):
+            fault = next(self._slips_to_come, _DEFAULT_SLIP)
+            self._slip[fault.joint - 1] += np.radians(fault.by_deg)
+        self._slips_in_force = in_force
+
+    def _lose_power(self) -> None:
+        self._powered, self._mode = False, _STANDBY
+        self._enabling = self._cycles + _ENABLE_CYCLES if self._leader else 0  # A leader enables it again.
+        self._target[:], self._slip[:] = 0, 0
+
+    @property
+    def _goal(self) -> Floats:
+        """The true angles at which the joints report their targets."""
+        return (self._target + self._zero + self._slip)[:6]
+
+    def _currents_a(self, joints: Joints) -> Floats:
+        """A rough load from gravity on joints 2 and 3, and a push in proportion to each joint's error."""
+        if not self._powered:
+            return np.zeros(6)
+        gravity = np.array([0, 1.5 * np.cos(joints[1]), -1.2 * np.cos(joints[1] + joints[2]), 0, 0, 0])
+        error = (self._goal if self._mode == _CAN else self._servo[:6]) - joints[:6]
+        return np.asarray(np.clip(gravity + _AMPERES_PER_RAD * error, -_MAX_CURRENT_A, _MAX_CURRENT_A))
+
     def _move(self, state: SimState) -> None:
         if state.has("motors_off"):
             self._powered, self._enabling, self._mode = False, 0, _STANDBY
@@ -117,7 +152,7 @@ class EmulatedPiper(CanDevice):
         if not self._powered:
             self._approach(np.array(PARK), self.speed_rad_s)
         elif self._mode == _CAN and not (state.has("arm_blocked") or state.has("collision")):
-            self._approach((self._target + self._zero)[:6], self.speed_rad_s * self._speed_fraction)
+            self._approach(self._goal, self.speed_rad_s * self._speed_fraction)
         self._sim.drive(self._servo.copy())
 
     def _approach(self, goal: Floats, speed_rad_s: float) -> None:
@@ -125,7 +160,8 @@ class EmulatedPiper(CanDevice):
         self._servo[:6] += np.clip(goal - self._servo[:6], -step, step)
 
     def _feedback(self, state: SimState) -> Iterator[CanFrame]:
-        *angles, width = np.rint((state.snapshot.joints - self._zero) * ids.COUNTS).astype(int).tolist()
+        joints = np.array(state.snapshot.joints)
+        *angles, width = np.rint((joints - self._slip - self._zero) * ids.COUNTS).astype(int).tolist()
         targets_deg = np.degrees(self._target[:6])
         inside = all(
             low - 0.01 <= each <= high + 0.01
@@ -140,8 +176,13 @@ class EmulatedPiper(CanDevice):
             yield identifier, struct.pack(">ii", *angles[2 * index : 2 * index + 2])
         enabled = _ENABLED * self._powered
         yield ids.GRIPPER, struct.pack(">ihBx", width if self._spec.stroke_mm else 0, 0, enabled | _ZEROED)
-        yield from ((identifier, bytes(8)) for identifier in ids.MOTOR_SPEEDS)
+        for identifier, current_a in zip(ids.MOTOR_CURRENTS, self._currents_a(joints).tolist(), strict=True):
+            yield identifier, struct.pack(">2xh4x", round(1000 * current_a))
         if self._cycles % _SLOW_EVERY == 0:
             for identifier in ids.MOTORS:
                 hot = _HOT * (state.has("motor_hot") and identifier == ids.MOTORS[1])
                 yield identifier, struct.pack(">HhbBH", 240, 35, 35, enabled | hot, 0)
+
+
+def _is_cut_off(state: SimState) -> bool:
+    return state.has("cable_pulled") or state.has("power_off")

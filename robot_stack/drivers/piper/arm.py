@@ -13,6 +13,7 @@ from robot_stack.drivers.piper.can_link import CanLink
 from robot_stack.drivers.piper.decoder import FrameDecoder
 from robot_stack.drivers.piper.handshake import Handshake
 from robot_stack.drivers.piper.port import Port
+from robot_stack.drivers.piper.power_cycles import PowerCycleCounter
 from robot_stack.drivers.piper.spec import PiperArmSpec
 from robot_stack.robot.arm_messages import Feedback, Limits, LinkError
 from robot_stack.robot.firmware import zero_offset
@@ -46,6 +47,7 @@ class PiperArm:
             self.link = CanLink(port, clock)
             stack.callback(self.link.close)
             self._decoder = FrameDecoder(self.link)
+            self._power_cycles = PowerCycleCounter(self.link.sdk)
             handshake = Handshake(self.link, self._decoder, clock)
             handshake.wait_for_feedback()
             self.firmware = firmware if watching and firmware else handshake.firmware()
@@ -68,6 +70,7 @@ class PiperArm:
         sdk, stamps_ns = self.link.sdk, self._decoder.stamps_ns
         latest = self._decoder.latest
         assert latest is not None
+        self._power_cycles.update([state.stamp_ns for state in states], stamps_ns)
         return Feedback(
             states=list(map(self._with_zero_offset, states)),
             latest=self._with_zero_offset(latest),
@@ -78,6 +81,8 @@ class PiperArm:
             overheard=list(map(self._with_zero_offset, overheard)),
             overheard_ns=self._decoder.overheard_ns,
             link_error=self.link.error,
+            forced=health.is_forced(sdk),
+            power_cycles=self._power_cycles.count,
         )
 
     def enable(self) -> None:
@@ -104,7 +109,7 @@ class PiperArm:
         self.link.close()
 
     def _with_zero_offset(self, sample: JointSample) -> JointSample:
-        return JointSample(sample.stamp_ns, sample.position + self._offset)
+        return JointSample(sample.stamp_ns, sample.position + self._offset, sample.current_a)
 
     def _intersect(self, own: Limits) -> Limits:
         limits = self.limits & replace(own, lower=own.lower + self._offset, upper=own.upper + self._offset)

@@ -31,6 +31,8 @@ class CanLink:
         self.name, self._clock = port.name, clock
         self.counts: Counter[int] = Counter()
         """How many frames have come with each id."""
+        self.payloads: dict[int, bytearray] = {}
+        """The latest data of each id in `ids.SAMPLED`."""
         self.error: str | None = None
         """Why the latest read failed."""
         self._send_lock = threading.Lock()
@@ -63,7 +65,9 @@ class CanLink:
             if frame.is_error_frame or frame.is_remote_frame or frame.is_extended_id:
                 continue
             self.counts[frame.arbitration_id] += 1
-            if frame.arbitration_id in ids.READ and (
+            if frame.arbitration_id in ids.SAMPLED and len(frame.data) == 8:
+                self.payloads[frame.arbitration_id] = frame.data
+            elif frame.arbitration_id in ids.READ and (
                 len(frame.data) == 8 or frame.arbitration_id == ids.FIRMWARE
             ):
                 self.sdk.ParseCANFrame(frame)

@@ -1,13 +1,16 @@
 """Assembles CAN frames into complete joint samples."""
 
+import struct
 from typing import Any
 
 import numpy as np
 
-from robot_stack.core.types import Joints
+from robot_stack.core.types import Floats, Joints
 from robot_stack.drivers.piper import ids
 from robot_stack.drivers.piper.can_link import CanLink
 from robot_stack.robot.messages import JointSample
+
+_CURRENTS_MA = struct.Struct(">" + "2xh4x" * 6)
 
 
 class FrameDecoder:
@@ -31,7 +34,7 @@ class FrameDecoder:
             self.stamps_ns[identifier] = stamp_ns
             if self._completes(ids.JOINTS, identifier) and ids.GRIPPER in self.stamps_ns:
                 stamp_ns = max(stamp_ns, self.latest.stamp_ns + 1) if self.latest else stamp_ns
-                self.latest = JointSample(stamp_ns, self._state())
+                self.latest = JointSample(stamp_ns, self._state(), self._currents_a())
                 states.append(self.latest)
             elif (
                 is_complete := self._completes(ids.TARGETS, identifier)
@@ -62,6 +65,17 @@ class FrameDecoder:
     def _state(self) -> Joints:
         width = self._sdk.GetArmGripperMsgs().gripper_state.grippers_angle
         return np.asarray(np.divide([*_angles(self._sdk.GetArmJointMsgs().joint_state), width], ids.COUNTS))
+
+    def _currents_a(self) -> Floats | None:
+        data = self._joined(ids.MOTOR_CURRENTS)
+        return None if data is None else np.array(_CURRENTS_MA.unpack(data)) / 1000
+
+    def _joined(self, identifiers: tuple[int, ...]) -> bytes | None:
+        """The latest payloads of these ids, end to end. None until each has come."""
+        try:
+            return b"".join([self._link.payloads[each] for each in identifiers])
+        except KeyError:
+            return None
 
     def _target(self) -> Joints | None:
         if not self._target_angles:

@@ -39,6 +39,8 @@ _MOTOR_BITS = {
 }
 _GRIPPER_BITS = {bit: _MOTOR_BITS[bit] for bit in (0, 1, 2, 3, 5)}
 _ENABLED_BIT = 6
+_COLLISION = 7
+_COLLIDED_OR_STALLED = 1 << 4 | 1 << 7
 
 
 def mode_of(sdk: Any) -> str:
@@ -47,6 +49,16 @@ def mode_of(sdk: Any) -> str:
 
 def is_powered(sdk: Any) -> bool:
     return all(code >> _ENABLED_BIT & 1 for code in _motor_codes(sdk))
+
+
+def is_as_switched_on(sdk: Any) -> bool:
+    """Whether the arm is in standby with every motor off."""
+    return mode_of(sdk) == "standby" and not any(code >> _ENABLED_BIT & 1 for code in _motor_codes(sdk))
+
+
+def is_forced(sdk: Any) -> bool:
+    collided = int(sdk.GetArmStatus().arm_status.arm_status) == _COLLISION
+    return collided or any(code & _COLLIDED_OR_STALLED for code in _motor_codes(sdk))
 
 
 def faults_of(sdk: Any) -> Iterator[str]:

@@ -13,7 +13,7 @@ STATUS = 0x2A1
 END_POSE = (0x2A2, 0x2A3, 0x2A4)
 JOINTS = (0x2A5, 0x2A6, 0x2A7)
 GRIPPER = 0x2A8
-MOTOR_SPEEDS = tuple(range(0x251, 0x257))
+MOTOR_CURRENTS = tuple(range(0x251, 0x257))
 MOTORS = tuple(range(0x261, 0x267))
 ENABLE = 0x471
 LIMIT_QUERY = 0x472
@@ -30,6 +30,8 @@ SENT = COMMANDS | {ENABLE, LIMIT_QUERY, SETTING_QUERY, FIRMWARE}
 It leaves out stop and reset (0x150), the leader or follower role (0x470), and anything that writes to flash.
 """
 READ = COMMANDS | {STATUS, *JOINTS, GRIPPER, *MOTORS, RANGE_REPLY, ACCELERATION_REPLY, STROKE_REPLY, FIRMWARE}
+SAMPLED = frozenset({*END_POSE, *MOTOR_CURRENTS})
+"""Of these we keep only the latest payload. They are half of the traffic, and the SDK is slow to parse."""
 SHIFTED = frozenset(each + shift for each in (*JOINTS, *TARGETS) for shift in (0x10, 0x20))
 """The ids of an arm that was configured with an id offset. The SDK cannot decode them."""
 

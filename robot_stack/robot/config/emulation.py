@@ -17,7 +17,10 @@ FaultKind = Literal[
     "motors_off",
     "teach_mode",
     "arm_blocked",
+    "joint_slipped",
+    "power_off",
     "leader_appears",
+    "camera_busy",
     "camera_stalled",
     "camera_unplugged",
     "camera_bumped",
@@ -29,6 +32,9 @@ FaultKind = Literal[
 class InjectedFault(Settings):
     kind: FaultKind
     camera: str | None = None
+    joint: int = Field(default=2, ge=1, le=6)
+    by_deg: float = Field(default=5, ge=-90, le=90)
+    """For `joint_slipped`: the joint's true angle minus the one that it reports."""
     episode: int = Field(default=1, ge=0, validation_alias="take")
     """It counts from the start of this episode, or from the start of the run if 0."""
     after_s: float = Field(default=0, ge=0, le=1e6)

@@ -1,7 +1,7 @@
 """Stands in for the controller while a leader on the arm's own bus drives it. It transmits nothing."""
 
 from robot_stack.core.types import Joints
-from robot_stack.robot.arm_messages import ArmCommand, ArmStatus, ControlCycle, Fault, Phase
+from robot_stack.robot.arm_messages import ArmCommand, ArmStatus, ControlCycle, Fault, Phase, latch
 from robot_stack.robot.config.arm import ArmSpec
 from robot_stack.robot.messages import JointSample, Source
 from robot_stack.robot.protocols import Arm
@@ -30,7 +30,12 @@ class BusMonitor:
         )
         answered, refusal = self._answer
         return ArmStatus(
-            phase=phase, fault=self._fault, answered=answered, refusal=refusal, firmware=self._arm.firmware
+            phase=phase,
+            fault=self._fault,
+            answered=answered,
+            refusal=refusal,
+            firmware=self._arm.firmware,
+            power_cycles=self._feedback.power_cycles,
         )
 
     def execute(self, command: ArmCommand, now_ns: int) -> str | None:
@@ -57,11 +62,11 @@ class BusMonitor:
         if feedback.overheard:
             self._target = feedback.overheard[-1].position
         if cause := fault_cause(feedback, self._spec, now_ns):
-            self._trip(Fault(cause=cause))
+            self._trip(Fault(cause=cause, forced=feedback.forced))
         return ControlCycle(feedback, None if self._target is None else JointSample(now_ns, self._target))
 
     def close(self, now_ns: int) -> None:
         """The leader goes on driving."""
 
     def _trip(self, fault: Fault) -> None:
-        self._fault, self._following = self._fault or fault, False
+        self._fault, self._following = latch(self._fault, fault), False

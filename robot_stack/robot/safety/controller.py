@@ -17,6 +17,7 @@ from robot_stack.robot.arm_messages import (
     LinkError,
     Phase,
     TripError,
+    latch,
 )
 from robot_stack.robot.config.arm import ArmSpec
 from robot_stack.robot.kinematics import JOINT_NAMES
@@ -88,6 +89,7 @@ class ArmController:
             answered=answered,
             refusal=refusal,
             firmware=self._arm.firmware,
+            power_cycles=self._feedback.power_cycles,
         )
 
     def execute(self, command: ArmCommand, now_ns: int) -> str | None:
@@ -108,14 +110,11 @@ class ArmController:
 
     def step(self, now_ns: int) -> ControlCycle:
         self._feedback = self._arm.read()
-        try:
-            self._check(now_ns)
-            if self._enabling_since_ns is not None:
-                self._go_on_enabling(self._enabling_since_ns, now_ns)
-            elif self._engaged and self._fault is None:
-                self._advance(now_ns)
-        except TripError as trip:
-            self._trip(trip.fault, now_ns)
+        for stage in (self._check, self._advance):
+            try:
+                stage(now_ns)
+            except TripError as trip:
+                self._trip(trip.fault, now_ns)
         return ControlCycle(self._feedback, self._transmit(now_ns))
 
     def close(self, now_ns: int) -> None:
@@ -157,7 +156,7 @@ class ArmController:
         if self._hears_leader(now_ns) or not feedback.powered:
             self._grips = False
         if cause:
-            raise TripError(cause)
+            raise TripError(cause, forced=feedback.forced)
         if self._motion and self._session_ns is not None and now_ns - self._session_ns > _SESSION_TIMEOUT_NS:
             raise TripError("the session that hears the stop key has stopped answering")
 
@@ -181,12 +180,14 @@ class ArmController:
         return to_ns(self._spec.feedback_timeout_s)
 
     def _advance(self, now_ns: int) -> None:
-        if self._motion is None:
+        if self._enabling_since_ns is not None:
+            self._go_on_enabling(self._enabling_since_ns, now_ns)
+        elif self._engaged and self._motion is None:  # In a latched hold too, where a joint may be forced.
             self._guard.advance(now_ns, None, self._feedback.latest)
-            return
-        self._motion.advance(now_ns, self._feedback.latest)
-        if self._motion.phase == "holding":
-            self._motion = None
+        elif self._engaged and self._motion is not None:
+            self._motion.advance(now_ns, self._feedback.latest)
+            if self._motion.phase == "holding":
+                self._motion = None
 
     def _transmit(self, now_ns: int) -> JointSample | None:
         enabling = self._enabling_since_ns is not None
@@ -204,9 +205,9 @@ class ArmController:
 
     def _trip(self, fault: Fault, now_ns: int) -> None:
         if self._fault is None:
-            self._fault = fault
             state = self._feedback.latest
             self._guard.hold(state.position if now_ns - state.stamp_ns <= self._feedback_ns else None)
+        self._fault = latch(self._fault, fault)
         self._motion = self._enabling_since_ns = None
 
     def _start(self, command: ArmCommand, now_ns: int) -> str | None:
