@@ -17,6 +17,7 @@ from robot_stack.robot.calibration import AnyCalibration, Calibration, WristCali
 from robot_stack.robot.config.camera_info import read_camera_info
 from robot_stack.robot.config.viewpoint import Viewpoint
 from robot_stack.robot.messages import Snapshot
+from robot_stack.robot.models import PIPER
 from robot_stack.vision.calibration.boards import DEFAULT_BOARD, BoardDetector, parse_board
 from robot_stack.vision.calibration.hand_eye import HandEyeFit, fit_hand_eye
 from robot_stack.vision.calibration.latency import fit_latency
@@ -50,7 +51,7 @@ def sight(camera: AnyCalibration, poses) -> list:
 
 
 def views_of(camera: AnyCalibration) -> list:
-    poses = showing_poses(DEFAULT_BOARD, camera)
+    poses = showing_poses(PIPER, DEFAULT_BOARD, camera)
     return [(pose, seen) for pose, seen in zip(poses, sight(camera, poses), strict=True) if seen]
 
 
@@ -61,6 +62,7 @@ def miss(found: AnyCalibration, truth: AnyCalibration) -> tuple[float, float]:
 
 
 def fit_for(camera: AnyCalibration, views: list) -> HandEyeFit:
+    views = [(PIPER.flange_pose(joints), seen) for joints, seen in views]
     return fit_hand_eye(camera, views, on_wrist=isinstance(camera, WristCalibration))
 
 
@@ -82,12 +84,15 @@ def latency_miss_ms(
     camera: AnyCalibration, fitted: AnyCalibration, latency_s: float, seconds: float
 ) -> float:
     """The arm swings for this long, with the arm at 100 Hz and the camera at 15."""
-    start, end = waving_poses(DEFAULT_BOARD, camera)
+    start, end = waving_poses(PIPER, DEFAULT_BOARD, camera)
     arm_s, frames_s = np.arange(0, seconds, 0.01), np.arange(0.003, seconds, 1 / 15)
     states, shown = (start + np.outer(np.sin(s * np.pi / 2) ** 2, end - start) for s in (arm_s, frames_s))
     stamped = zip(frames_s + latency_s, sight(camera, shown), strict=True)
     fit = fit_latency(
-        fitted, list(map(to_ns, arm_s)), states, [(to_ns(s), seen) for s, seen in stamped if seen]
+        fitted,
+        list(map(to_ns, arm_s)),
+        PIPER.flange_pose(states),
+        [(to_ns(s), seen) for s, seen in stamped if seen],
     )
     return (fit.latency_s - latency_s) * 1000
 
@@ -105,7 +110,7 @@ def wrist_mount(rng: np.random.Generator) -> WristCalibration:
     position_m = np.array([-0.07, 0.0, 0.03]) + rng.uniform(-0.02, 0.02, 3)
     aim_m = (*rng.uniform(-0.02, 0.02, 2), rng.uniform(0.15, 0.3))
     mount = Viewpoint(position_m=position_m.tolist(), aim_m=aim_m, fov_deg=rng.uniform(58, 80))
-    return mount.on_wrist(640, 480)
+    return mount.on_wrist(PIPER, 640, 480)
 
 
 def measure(name: str, camera: AnyCalibration, latency_s: float, swing_s: float) -> list:
@@ -144,7 +149,7 @@ def main() -> None:
     cameras = [placement(rng) for _ in range(placements)]
     summarise("Hand-eye, random placements", [(camera, views_of(camera)) for camera in cameras])
 
-    wrist = Viewpoint().on_wrist(640, 480)
+    wrist = Viewpoint().on_wrist(PIPER, 640, 480)
     views = measure("wrist", wrist, latencies_s[0], swing_s)
     noisy = [(wrist, with_joint_noise(views, rng)) for _ in range(2 * trials)]
     summarise(f"Eye-in-hand, joints out by {JOINT_NOISE_DEG} deg", noisy)

@@ -21,7 +21,9 @@ def both_scores(study: Study) -> dict[str, list[tuple[object, object]]]:
 
     def by_path(trial) -> object:
         return scorer.attempt(
-            ToolPath.of(trial.episode.states()), trial.scene.target, trial.trial.decoy
+            ToolPath.of(trial.episode.info.kinematics, trial.episode.states()),
+            trial.scene.target,
+            trial.trial.decoy,
         ).score
 
     trials = Assessment.of_study(study).trials

@@ -49,7 +49,14 @@ def import_(
     ] = None,
     robot: Annotated[
         str | None,
-        typer.Option(metavar="piper", help="The data is a PIPER's, so it may be replayed and trained on."),
+        typer.Option(
+            metavar="MODEL",
+            help="The data's arm: piper, piper_x, piper_l or piper_h. Needed to replay or train.",
+        ),
+    ] = None,
+    rig: Annotated[
+        str | None,
+        typer.Option("--rig", metavar="RIG", help="As --robot, with this rig's arm model and joint limits."),
     ] = None,
     gripper_scale: Annotated[
         float | None, typer.Option(metavar="X", help="With --robot: metres for each unit of the gripper.")
@@ -63,6 +70,7 @@ def import_(
 ) -> None:
     """Bring another recorder's episodes into a study. Run it again to resume."""
     from robot_stack.datasets.importers.options import ImportOptions
+    from robot_stack.drivers.rig_file import load_rig
 
     choices: dict[str, Any] = {"arm": arm, "colour": colour, "robot": robot}  # Options checks them.
     options = ImportOptions(
@@ -71,6 +79,7 @@ def import_(
         table=table,
         rate_hz=rate,
         camera=camera,
+        rig_arm=load_rig(rig, check_devices=False).arm.kinematics if rig else None,
         gripper_scale=gripper_scale,
         video=not no_video,
         **choices,

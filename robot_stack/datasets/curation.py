@@ -65,6 +65,7 @@ def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
         if (duplicate := counted.setdefault(entry.fingerprint, entry)) is not entry:
             raise InputError(f"{entry.name} is the same demo as {duplicate.name}, and only one may count.")
     study.store.check_robots(entry.recorded.robot for entry in entries if not entry.recorded.policy)
+    study.store.check_models(entry.recorded.arm_model for entry in entries if not entry.recorded.policy)
     _check_not_rerun(study, entries)
     with closing(Inspector()) as inspector:
         for entry in aside:
@@ -131,6 +132,7 @@ def merge(store: EpisodeStore, other: EpisodeStore, listener: Listener) -> tuple
         for entry in new:
             store.check_tags(entry.tags, entry.path)
         store.check_robots(entry.recorded.robot for entry in new)
+        store.check_models(entry.recorded.arm_model for entry in new)
         missing = [entry for entry in new if entry.id not in present]
         with closing(Inspector()) as inspector:
             for done, entry in enumerate(missing):

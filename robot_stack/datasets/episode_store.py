@@ -43,6 +43,8 @@ class EpisodeStore:
         is_demos = all(entry.folder == self.paths.episodes for entry in catalogue.entries[:1])
         if is_demos and (mixed := self._robot_mismatch(entry.recorded.robot for entry in catalogue.kept)):
             yield InputError(f"{mixed}; reject those of one.")
+        if is_demos and (mixed := self._model_mismatch(entry.recorded.arm_model for entry in catalogue.kept)):
+            yield InputError(f"{mixed}; reject those of one.")
         known = self.known_values()
         for entry in catalogue.kept:
             if mismatch := tag_mismatch(self.design, entry.tags, known):
@@ -139,6 +141,11 @@ class EpisodeStore:
         if mixed := self._robot_mismatch([*new, *(entry.recorded.robot for entry in self.catalogue().kept)]):
             raise InputError(f"{mixed}; keep them in separate studies.")
 
+    def check_models(self, new: Iterable[str | None]) -> None:
+        kept = (entry.recorded.arm_model for entry in self.catalogue().kept)
+        if mixed := self._model_mismatch([*new, *kept]):
+            raise InputError(f"{mixed}; check which model the arm is, or keep them in separate studies.")
+
     def known_values(self) -> dict[str, list[str]]:
         """Each factor's values: those in the study's file, and those that bridges brought.
 
@@ -184,6 +191,15 @@ class EpisodeStore:
         if len(kinds) < 2:
             return None
         return f"Demos of {' and of '.join(kinds)} must not fill one plan in {self.paths.root}"
+
+    def _model_mismatch(self, models: Iterable[str | None]) -> str | None:
+        """Demos that store no model agree with any, so that a study that began without one can go on."""
+        if len(names := sorted(set(filter(None, models)))) < 2:
+            return None
+        return (
+            f"Demos of the arm models {' and '.join(names)} must not share {self.paths.root}, "
+            "as the same angles put their grippers in different places"
+        )
 
 
 def _next_path(folder: Path, episode_id: str) -> Path:

@@ -49,6 +49,7 @@ class EpisodeSummary:
     derivation: Derivation | None = None
     held_out_instruction: bool = False
     correction: Correction | None = None
+    arm_model: str | None = None
 
     @classmethod
     def of(cls, info: EpisodeInfo, limits: QualityLimits) -> "EpisodeSummary":
@@ -63,6 +64,7 @@ class EpisodeSummary:
             cameras=tuple(info.measurements.cameras) if info.measurements else (),
             outcome=info.outcome,
             robot=info.robot,
+            arm_model=info.arm_model,
             operator=info.operator,
             session=info.session,
             unix_ns=info.anchor_unix_ns,

@@ -17,6 +17,7 @@ from robot_stack.design.scene import Scene
 from robot_stack.robot.calibration import Calibration, WristCalibration
 from robot_stack.robot.joints import JointLayout
 from robot_stack.robot.messages import CameraDetails
+from robot_stack.robot.models import MODELS, PIPER, ArmModel, ModelName
 
 Outcome = Literal["success", "failure", "unknown"]
 
@@ -133,6 +134,8 @@ class EpisodeInfo(Record):
     """Shared by the episodes of one run of the collector or the evaluator."""
     operator: str
     robot: str
+    arm_model: ModelName | None = None
+    """None for another robot, and in episodes from before it was stored. Read it through `kinematics`."""
     columns: tuple[str, ...]
     action_columns: tuple[str, ...] | None = None
     control_mode: str = "joint_position"
@@ -169,6 +172,11 @@ class EpisodeInfo(Record):
     @property
     def joints(self) -> JointLayout:
         return JointLayout(self.columns)
+
+    @property
+    def kinematics(self) -> ArmModel:
+        """Of the PIPER that recorded it. An episode that names no model is of the standard one."""
+        return MODELS[self.arm_model or PIPER.name]
 
     @property
     def cell(self) -> Cell:

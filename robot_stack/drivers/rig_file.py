@@ -19,6 +19,7 @@ from robot_stack.robot.config.camera_info import read_camera_info
 from robot_stack.robot.config.measured import HandEye, Latency, M, Measured, read_measurement, view_name
 from robot_stack.robot.config.rig import RigKeys, RigSpec
 from robot_stack.robot.config.teleop import TeleopSpec
+from robot_stack.robot.models import ModelName
 from robot_stack.robot.safety.workspace import Workspace
 
 
@@ -97,7 +98,9 @@ def load_rig(name: str, needed: Collection[str] = (), *, check_devices: bool = T
         if check_devices and (device := getattr(camera, "path", None)) and not device.exists():
             raise InputError(f"{path}: camera {key!r} reads {device}, which is missing; fix its path.")
         if isinstance(camera, DeviceCameraSpec):
-            measured[key] = _measured(key, camera, folder, emulated=file.emulation is not None)
+            measured[key] = _measured(
+                key, camera, folder, file.arm.model, emulated=file.emulation is not None
+            )
     for key in ("home_rad",) if file.arm.is_simulated else ("home_rad", "park_rad"):
         if breach := Workspace.of(file.arm).breach(getattr(file.arm, key)):
             raise InputError(f"{path}: {key} puts the arm {breach}; move that pose, or the boundary.")
@@ -114,7 +117,9 @@ def _with_absolute_paths(section: R, folder: Path) -> R:
     )
 
 
-def _measured(name: str, camera: DeviceCameraSpec, folder: Path, *, emulated: bool) -> Measured:
+def _measured(
+    name: str, camera: DeviceCameraSpec, folder: Path, model: ModelName, *, emulated: bool
+) -> Measured:
     size = (camera.width, camera.height)
 
     def current(kind: type[M], position: str | None = None) -> M | None:
@@ -130,11 +135,11 @@ def _measured(name: str, camera: DeviceCameraSpec, folder: Path, *, emulated: bo
         )
 
     def hand_eye(position: str | None) -> HandEye | None:
-        """One from before the camera was moved onto the wrist, or off it, is void."""
+        """One from before the camera was moved onto the wrist or off it, or of another model, is void."""
         found = current(HandEye, position)
-        return (
-            found if found and isinstance(found.calibration, WristCalibration) == camera.is_on_wrist else None
-        )
+        if found and isinstance(found.calibration, WristCalibration) == camera.is_on_wrist:
+            return found if found.arm_model == model else None
+        return None
 
     positions = {each: fit for each in HandEye.measured_positions(folder, name) if (fit := hand_eye(each))}
     return Measured(

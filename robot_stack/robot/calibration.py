@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from robot_stack.core.records import Record
-from robot_stack.core.types import Floats, Joints
-from robot_stack.robot.kinematics import link_frames
+from robot_stack.core.types import Floats
 
 Point = tuple[float, float, float]
 
@@ -55,8 +54,8 @@ class Calibration(Intrinsics):
         """The camera's frame in that of what it is fixed to."""
         return self.camera_to_base
 
-    def at(self, joints: Joints) -> "Calibration":
-        """Where the camera is while the arm has these joint positions."""
+    def at(self, flange: Floats) -> "Calibration":
+        """Where the camera is while the flange has this 4x4 pose."""
         return self
 
 
@@ -78,9 +77,9 @@ class WristCalibration(Intrinsics):
         """The camera's frame in that of what it is fixed to."""
         return self.camera_to_flange
 
-    def at(self, joints: Joints) -> Calibration:
-        """Where the camera is while the arm has these joint positions."""
-        return Calibration.of(self, link_frames(joints)[-1] @ self.camera_to_flange)
+    def at(self, flange: Floats) -> Calibration:
+        """Where the camera is while the flange has this 4x4 pose."""
+        return Calibration.of(self, flange @ self.camera_to_flange)
 
 
 AnyCalibration = Calibration | WristCalibration

@@ -37,10 +37,10 @@ class ArmModel(Chain):
 
     @property
     def travel(self) -> tuple[Joints, Joints]:
-        """How far the joints can turn: to `lower` and `upper`, but joint 6 on to its hard stops."""
-        lower, upper = self.lower, self.upper
+        """How far the joints can turn, which a rig's narrower limits do not change."""
+        lower, upper = MODELS[self.name].lower, MODELS[self.name].upper
         lower[5], upper[5] = -_JOINT6_STOP_RAD, _JOINT6_STOP_RAD
-        return lower, upper
+        return np.minimum(lower, self.lower), np.maximum(upper, self.upper)
 
 
 PIPER = ArmModel(
@@ -105,3 +105,7 @@ _PIPER_H = ArmModel(
 )
 
 MODELS: dict[str, ArmModel] = {model.name: model for model in (PIPER, _PIPER_X, _PIPER_L, _PIPER_H)}
+
+FAMILY_LOWER: Joints = np.min([model.travel[0] for model in MODELS.values()], axis=0)
+FAMILY_UPPER: Joints = np.max([model.travel[1] for model in MODELS.values()], axis=0)
+"""No model turns further. They serve to tell a PIPER's angles from other numbers, and never as limits."""

@@ -13,6 +13,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.datasets.study import Study
 from robot_stack.design.image_slots import is_wrist_name
 from robot_stack.drivers.rig_file import Rig, load_rig
+from robot_stack.robot.models import ModelName
 from robot_stack.runtime.launch.planning import cells_to_collect, plan_collection
 
 _CENTRE_X_M, _RADIUS_M, _HEIGHT_M = 0.32, 0.52, 0.42
@@ -41,11 +42,11 @@ def _simulated_rig(study: Study, rig: Rig) -> Rig:
             needed.setdefault(camera, is_wrist_name(slot) or is_wrist_name(camera))
     has_devices = not rig.needs_simulator or (rig.device_cameras and not rig.emulation)
     if has_devices:
-        return _with_cameras(needed | on_wrist)
-    return rig if needed.keys() <= on_wrist.keys() else _with_cameras(needed)
+        return _with_cameras(needed | on_wrist, rig.arm.model)
+    return rig if needed.keys() <= on_wrist.keys() else _with_cameras(needed, rig.arm.model)
 
 
-def _with_cameras(on_wrist: Mapping[str, bool]) -> Rig:
+def _with_cameras(on_wrist: Mapping[str, bool], model: ModelName) -> Rig:
     cameras: dict[str, dict[str, object]] = {name: {"driver": "sim", "mount": "wrist"} for name in on_wrist}
     fixed = [name for name in on_wrist if not on_wrist[name]]
     for number, name in enumerate(fixed):
@@ -53,7 +54,7 @@ def _with_cameras(on_wrist: Mapping[str, bool]) -> Rig:
         place = _CENTRE_X_M + _RADIUS_M * math.cos(bearing), _RADIUS_M * math.sin(bearing), _HEIGHT_M
         cameras[name] = {"driver": "sim", "position_m": place}
     try:
-        return Rig(arm={"driver": "sim"}, cameras=cameras)
+        return Rig(arm={"driver": "sim", "model": model}, cameras=cameras)
     except ValidationError:
         raise InputError(
             f"A rig cannot have the cameras {', '.join(cameras):.200}; under `images` in study.yaml, "

@@ -8,6 +8,7 @@ from motions import motion
 
 from robot_stack.analysis.metrics.path_score import PathScorer, ToolPath
 from robot_stack.datasets.episode import Series
+from robot_stack.robot.models import PIPER
 
 PAIRS = [
     ("drawer", "towel"),
@@ -18,7 +19,7 @@ PAIRS = [
 
 
 def path(joints):
-    return ToolPath.of(Series(np.arange(len(joints)) * 10**8, np.array(joints)))
+    return ToolPath.of(PIPER, Series(np.arange(len(joints)) * 10**8, np.array(joints)))
 
 
 @cache

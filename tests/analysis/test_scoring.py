@@ -20,6 +20,7 @@ from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.datasets.study import Study
 from robot_stack.policies.serving.server import serving
 from robot_stack.robot.calibration import look_at
+from robot_stack.robot.models import PIPER
 
 EXPECTED = {"obey": (0, 0), "decoy": (1, 0), "between": (0.5, 0), "freeze": (None, 1)}
 SPONGE_M = [0.39, -0.19]
@@ -115,7 +116,7 @@ def test_a_mark_undoes_the_cameras_projection(x, y, z):
 def test_a_higher_table_is_allowed_for(four):
     trial = next(each for each in map(TrialEpisode.of, four.store.trials()) if each.trial.policy == "decoy")
     states = trial.episode.states().values
-    assert [attempt(states, trial.scene, "snack_bag", floor_m).score for floor_m in (0, -0.1)] == [
+    assert [attempt(PIPER, states, trial.scene, "snack_bag", floor_m).score for floor_m in (0, -0.1)] == [
         1,
         "did nothing",
     ]

@@ -25,6 +25,7 @@ from robot_stack.datasets.importers.source_episode import Trajectory
 from robot_stack.datasets.steps import align
 from robot_stack.datasets.study import Study
 from robot_stack.robot.kinematics import HOME, JOINT_NAMES
+from robot_stack.robot.models import PIPER
 
 ROBOSUITE = ROOT.parent / "shared" / "data" / "robosuite_lift_demo.hdf5"
 SAY = ("--instruction", "lift it")
@@ -204,7 +205,8 @@ def test_an_earlier_export_keeps_its_id_and_gains_what_import_needs(run, source,
     content = json.loads(path.read_text())
     del content["factors"], content["camera_factor"]
     for origin in content["episodes"]:
-        del origin["robot"], origin["actions_crc32"], origin["derivation"], origin["correction"]
+        for key in ("robot", "arm_model", "actions_crc32", "derivation", "correction"):
+            del origin[key]
     path.write_text(json.dumps(content))
     assert sidecar.id == hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
     run(source)
@@ -444,6 +446,7 @@ def test_columns_in_another_order_and_dropouts_are_refused_as_piper_data(names, 
                 Trajectory(states, tuple(names.split())), Trajectory(actions, tuple(names.split()))
             ),
             1,
+            PIPER,
         )
 
 

@@ -14,6 +14,7 @@ from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
 from robot_stack.drivers.rig_file import SIM_RIG, Rig
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, tool_pose
 from robot_stack.robot.messages import EpisodeRequest, Snapshot
+from robot_stack.robot.models import PIPER
 from robot_stack.robot.projection import project
 
 pytestmark = pytest.mark.heavy
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.heavy
 
 def demonstrate(scene, modify=lambda target: target):
     physics, request, operator = (
-        Physics(scene, HOME),
+        Physics(PIPER, scene, HOME),
         EpisodeRequest().next(scene, "teleop"),
         ScriptedOperator(),
     )
@@ -34,7 +35,7 @@ def demonstrate(scene, modify=lambda target: target):
 def test_the_model_has_the_same_kinematics_as_the_library():
     import mujoco
 
-    world = SceneModel(ModelKey())
+    world = SceneModel(PIPER, ModelKey())
     for joints in np.random.default_rng(0).uniform(LOWER_LIMITS, UPPER_LIMITS, (100, 7)):
         world.restore(Snapshot(joints=joints.tolist(), objects={}, scene=None))
         mujoco.mj_kinematics(world.model, world.data)
@@ -58,7 +59,7 @@ def test_an_open_gripper_carries_nothing(study):
 @pytest.mark.parametrize("camera", ["left", "right"])
 def test_an_object_shows_in_its_colour_where_the_calibration_says(study, camera):
     physics, calibration = (
-        Physics(study.spec.demo_scene(study.plan().next_slot()), HOME),
+        Physics(PIPER, study.spec.demo_scene(study.plan().next_slot()), HOME),
         SIM_RIG.calibration[camera],
     )
     with closing(Renderer(calibration)) as renderer:
@@ -81,7 +82,7 @@ def test_a_wrist_camera_follows_the_gripper_through_a_pick(tmp_path):
     place = demo.info.scene.objects["tissue_bag"]
     for frame in (0, 12, 16):
         red, _, blue = next(demo.images("wrist", [frame])).astype(int).transpose(2, 0, 1)
-        camera = demo.info.wrist_calibration["wrist"].at(demo.states().values[frame])
+        camera = demo.info.wrist_calibration["wrist"].at(PIPER.flange_pose(demo.states().values[frame]))
         pixels, _ = project(camera, np.array([[place.x_m, place.y_m, 0.03]]))
         assert np.argwhere(blue > 2.5 * red + 10).mean(axis=0)[::-1] == pytest.approx(pixels[0], abs=6)
 

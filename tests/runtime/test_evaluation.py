@@ -7,6 +7,7 @@ from robot_stack.analysis.metrics.trials import by_policy, voided
 from robot_stack.core.errors import InputError
 from robot_stack.core.images import fit_square
 from robot_stack.datasets.manifest import LabelledCell
+from robot_stack.robot.models import PIPER
 
 pytestmark = pytest.mark.heavy
 
@@ -18,7 +19,7 @@ def test_policies_get_the_same_scenes_and_an_attempt_needs_no_grasp(tmp_path):
     assert [each.scene for each in decoy] == [each.scene for each in freeze]
     never_closing = decoy[0].episode.states().values.copy()
     never_closing[:, 6] = 0.07
-    assert attempt(never_closing, decoy[0].scene, decoy[0].trial.decoy).score == 1
+    assert attempt(PIPER, never_closing, decoy[0].scene, decoy[0].trial.decoy).score == 1
 
 
 def test_the_policy_sees_the_tagged_camera_alone(tmp_path):

@@ -19,6 +19,7 @@ from robot_stack.drivers.mujoco.physics import Physics
 from robot_stack.drivers.rig_file import load_rig
 from robot_stack.robot.config.measured import HandEye, position_of, view_name
 from robot_stack.robot.kinematics import HOME
+from robot_stack.robot.models import PIPER
 from robot_stack.runtime.console.overview import show_reference
 from robot_stack.runtime.console.study_access import NotFoundError, StudyAccess
 from robot_stack.runtime.launch.planning import plan_collection
@@ -59,7 +60,7 @@ def rig(tmp_path):
 
 def view_from(calibration, scene=None):
     with closing(Renderer(calibration)) as renderer:
-        return renderer.draw(Physics(scene, HOME).snapshot())
+        return renderer.draw(Physics(PIPER, scene, HOME).snapshot())
 
 
 def calibrated(rig, **really_at):

@@ -162,9 +162,9 @@ class SessionBench(Bench):
         """`position` is where a camera on a tripod stands, whatever the session asked for."""
         self._jpegs = {}
         for name, place in self.places.items():
-            on_wrist = self.rig.cameras[name].is_on_wrist
-            camera = place.on_wrist(320, 240) if on_wrist else place.calibration_at(320, 240, position)
-            with closing(Renderer(camera)) as renderer:
+            arm, on_wrist = self.rig.simulated_arm, self.rig.cameras[name].is_on_wrist
+            camera = place.on_wrist(arm, 320, 240) if on_wrist else place.calibration_at(320, 240, position)
+            with closing(Renderer(camera, arm)) as renderer:
                 self._jpegs[name] = encode_jpeg(renderer.draw(self.world.state().snapshot))
 
     def turn(self, operator=None):

@@ -11,13 +11,14 @@ from scipy.spatial.transform import Rotation
 
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import decode_jpeg, encode_jpeg
-from robot_stack.drivers.mujoco.board import board_to_flange, showing_poses, waving_poses
+from robot_stack.drivers.mujoco.board import board_to_gripper, showing_poses, waving_poses
 from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.config.camera_info import read_camera_info
 from robot_stack.robot.config.viewpoint import Viewpoint
 from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames, tool_pose
 from robot_stack.robot.messages import Snapshot
+from robot_stack.robot.models import MODELS, PIPER
 from robot_stack.robot.projection import to_pixels
 from robot_stack.vision.calibration import printing
 from robot_stack.vision.calibration.boards import DEFAULT_BOARD, BoardDetection, BoardDetector, parse_board
@@ -36,7 +37,7 @@ CAMERAS = {
 }
 LENS = CAMERAS["left"].model_copy(update={"distortion": (-0.2, 0.1, 0.001, -0.002, 0.0)})
 POINTS_M = np.array([(x, y, 0) for y in range(1, 7) for x in range(1, 5)]) * 0.03
-GRIP = board_to_flange(DEFAULT_BOARD)
+GRIP = board_to_gripper(DEFAULT_BOARD)
 
 
 def fit_images(board, images):
@@ -51,7 +52,7 @@ def shown():
     """For each simulated camera, the poses that show it the board, and its images of them."""
     result = {}
     for name, camera in CAMERAS.items():
-        poses = showing_poses(DEFAULT_BOARD, camera)
+        poses = showing_poses(PIPER, DEFAULT_BOARD, camera)
         snapshots = [Snapshot(joints=pose, objects={}, scene=None, board=DEFAULT_BOARD) for pose in poses]
         with closing(Renderer(camera)) as renderer:
             result[name] = poses, [decode_jpeg(encode_jpeg(renderer.draw(each))) for each in snapshots]
@@ -80,6 +81,14 @@ def detection(board_in_camera, rng, noise_px=0.15, scale=1.0):
 
 def held(joints, rng, grip=GRIP, **options):
     return detection(np.linalg.inv(LENS.camera_to_base) @ link_frames(joints)[-1] @ grip, rng, **options)
+
+
+def flanges(poses):
+    return list(PIPER.flange_pose(np.array(poses)))
+
+
+def fit_joints(optics, views, arm=PIPER, **options):
+    return fit_hand_eye(optics, [(arm.flange_pose(joints), seen) for joints, seen in views], **options)
 
 
 def miss(found, truth):
@@ -291,42 +300,46 @@ def test_repeated_and_impossible_views_are_refused(rng):
 @pytest.mark.parametrize("name", CAMERAS)
 def test_the_simulator_is_calibrated_from_its_images(shown, name):
     poses, images = shown[name]
-    fit = fit_hand_eye(
+    fit = fit_joints(
         CAMERAS[name], list(zip(poses, map(BoardDetector(DEFAULT_BOARD).find, images), strict=True))
     )
     assert np.less(miss(fit.calibration, CAMERAS[name]), (0.001, 0.1)).all()
-    assert (fit.views, fit.cautions, shortfall(poses)) == (16, (), None)
-    assert all(is_new_pose(pose, poses[:index]) for index, pose in enumerate(poses))
+    assert (fit.views, fit.cautions, shortfall(flanges(poses))) == (16, (), None)
+    assert all(is_new_pose(pose, flanges(poses)[:index]) for index, pose in enumerate(flanges(poses)))
 
 
 @pytest.mark.parametrize("name", CAMERAS)
 def test_the_scripted_motions_are_safe(shown, name):
-    route = np.array([HOME, *shown[name][0], *waving_poses(DEFAULT_BOARD, CAMERAS[name]), HOME])
+    route = np.array([HOME, *shown[name][0], *waving_poses(PIPER, DEFAULT_BOARD, CAMERAS[name]), HOME])
     assert np.minimum(route - LOWER_LIMITS, UPPER_LIMITS - route)[:, :6].min() > np.radians(3)
     card = GRIP @ np.transpose([(x, y, 0, 1) for x in (-0.012, 0.162) for y in (-0.012, 0.252)])
     for joints in np.linspace(route[:-1], route[1:], 40).reshape(-1, 7):
         assert min(tool_pose(joints)[2, 3], *(link_frames(joints)[-1] @ card)[2]) > 0.05
 
 
-def test_a_wrist_camera_is_calibrated_from_a_board_on_the_table():
-    truth, detector = Viewpoint().on_wrist(640, 480), BoardDetector(DEFAULT_BOARD)
-    poses, board = showing_poses(DEFAULT_BOARD, truth), {"board": DEFAULT_BOARD, "board_on_table": True}
-    with closing(Renderer(truth)) as renderer:
+@pytest.mark.parametrize("model", ["piper", "piper_x"])
+def test_a_wrist_camera_is_calibrated_from_a_board_on_the_table(model):
+    arm, other = MODELS[model], MODELS["piper_x" if model == "piper" else "piper"]
+    truth, detector = Viewpoint().on_wrist(arm, 640, 480), BoardDetector(DEFAULT_BOARD)
+    poses, board = showing_poses(arm, DEFAULT_BOARD, truth), {"board": DEFAULT_BOARD, "board_on_table": True}
+    with closing(Renderer(truth, arm)) as renderer:
         images = [renderer.draw(Snapshot(joints=pose, objects={}, scene=None, **board)) for pose in poses]
     views = [
         (pose, seen) for pose, image in zip(poses, images, strict=True) if (seen := detector.find(image))
     ]
-    fit = fit_hand_eye(truth.optics, views, on_wrist=True)
-    assert np.less(miss(fit.calibration.at(HOME), truth.at(HOME)), (0.001, 0.1)).all()
+    fit = fit_joints(truth.optics, views, arm, on_wrist=True)
+    assert np.less(miss(fit.calibration.at(np.eye(4)), truth.at(np.eye(4))), (0.001, 0.1)).all()
     assert fit.cautions == ()
     with pytest.raises(RobotStackError, match="`mount`"):
-        fit_hand_eye(truth.optics, views)
+        fit_joints(truth.optics, views, arm)
+    with pytest.raises(RobotStackError, match=r"`arm\.model`"):
+        fit_joints(truth.optics, views, other, on_wrist=True)
 
 
 def test_a_camera_that_looks_away_cannot_be_shown_the_board():
     with pytest.raises(InputError, match="cannot show"):
         showing_poses(
-            DEFAULT_BOARD, SIM_RIG.cameras["left"].model_copy(update={"aim_m": (2, 2, 1)}).calibration
+            PIPER, DEFAULT_BOARD, SIM_RIG.cameras["left"].model_copy(update={"aim_m": (2, 2, 1)}).calibration
         )
 
 
@@ -341,7 +354,7 @@ def test_the_board_leaves_no_trace_in_later_images(poses):
 def test_hand_eye_bears_a_real_arms_errors_and_an_outlier_pose(poses, rng):
     views = [(pose + rng.normal(0, np.radians(0.15), 7), held(pose, rng)) for pose in poses]
     views[5] = (poses[5] + 0.05, views[5][1])
-    fit = fit_hand_eye(LENS, views)
+    fit = fit_joints(LENS, views)
     assert np.less(miss(fit.calibration, LENS), (0.01, 1)).all()
     assert (fit.views, fit.calibration.distortion) == (15, LENS.distortion)
     assert "Left out 1 of 16" in fit.cautions[0]
@@ -353,10 +366,10 @@ def test_poor_poses_are_refused(poses, rng):
         (poses[0] + rng.normal(0, 0.01, (12, 7)), "too little", "turn the gripper further"),
         (poses[0] + np.outer(np.linspace(-0.4, 0.4, 12), np.eye(7)[5]), "one axis", "another axis"),
     ):
-        assert advice in shortfall(taken)
+        assert advice in shortfall(flanges(taken))
         with pytest.raises(RobotStackError, match=reason):
-            fit_hand_eye(LENS, [(pose, held(pose, rng)) for pose in taken])
-    assert not is_new_pose(poses[3] + 0.01, poses)
+            fit_joints(LENS, [(pose, held(pose, rng)) for pose in taken])
+    assert not is_new_pose(PIPER.flange_pose(poses[3] + 0.01), flanges(poses))
 
 
 def test_a_slip_a_loose_grip_and_a_shrunk_print_are_told_apart(poses, rng):
@@ -367,7 +380,7 @@ def test_a_slip_a_loose_grip_and_a_shrunk_print_are_told_apart(poses, rng):
         r"squares are 9[56]\.\d%": [held(pose, rng, scale=0.96) for pose in poses],
     }.items():
         with pytest.raises(RobotStackError, match=reason):
-            fit_hand_eye(LENS, list(zip(poses, detections, strict=True)))
+            fit_joints(LENS, list(zip(poses, detections, strict=True)))
 
 
 def wave(poses, rng, latency_s, swing=0.3, period_s=2.0, frames=100, wobble=0.0):
@@ -382,7 +395,7 @@ def wave(poses, rng, latency_s, swing=0.3, period_s=2.0, frames=100, wobble=0.0)
         )
         for s in np.linspace(0, 10, frames)
     ]
-    return LENS, [epoch_ns + round(s * 1e9) for s in arm_s], np.array(list(map(joints, arm_s))), detections
+    return LENS, [epoch_ns + round(s * 1e9) for s in arm_s], flanges(list(map(joints, arm_s))), detections
 
 
 @pytest.mark.parametrize("latency_s", [-0.043, 0.0, 0.127])
@@ -408,4 +421,4 @@ def test_a_poor_wave_is_refused(poses, rng, options, reason):
 
 def test_each_state_needs_a_stamp():
     with pytest.raises(InputError, match="one for each"):
-        fit_latency(LENS, [0], np.zeros((2, 7)), [])
+        fit_latency(LENS, [0], np.zeros((2, 4, 4)), [])

@@ -11,6 +11,7 @@ from robot_stack.analysis.metrics.rows import Attempt
 from robot_stack.analysis.metrics.trials import ByPolicy, TrialEpisode
 from robot_stack.core.grouping import group_by
 from robot_stack.datasets import log
+from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.study import Study
 from robot_stack.design.scene import Placement
 from robot_stack.robot.joints import PIPER_JOINTS
@@ -29,7 +30,7 @@ def demo_paths(study: Study) -> dict[str, list[ToolPath]]:
     for task, entries in group_by(usable, lambda entry: study.spec.task_name(entry.tags)).items():
         count = min(len(entries), MAX_DEMOS_PER_TASK)
         demos = (entries[number * len(entries) // count].open() for number in range(count))
-        paths[task] = [ToolPath.of(demo.states()) for demo in demos if demo.info.joints == PIPER_JOINTS]
+        paths[task] = [_path_of(demo) for demo in demos if demo.info.joints == PIPER_JOINTS]
     return paths
 
 
@@ -77,13 +78,18 @@ class Attempts:
             return Attempt()
         if (reason := self._scorer.why_not(task, decoy)) and each.trial.ood:
             self._unscored[reason] += 1
-        return self._scorer.attempt(ToolPath.of(each.episode.states()), task, decoy)
+        return self._scorer.attempt(_path_of(each.episode), task, decoy)
+
+
+def _path_of(episode: EpisodeFile) -> ToolPath:
+    return ToolPath.of(episode.info.kinematics, episode.states())
 
 
 def _by_scene(each: TrialEpisode) -> TrialEpisode:
     assert each.scene is not None
-    states = each.episode.states().values
-    return replace(each, attempt=shortcut_score.attempt(states, each.scene, each.trial.decoy, each.floor_m))
+    arm, states = each.episode.info.kinematics, each.episode.states().values
+    found = shortcut_score.attempt(arm, states, each.scene, each.trial.decoy, each.floor_m)
+    return replace(each, attempt=found)
 
 
 def _as_marked(each: TrialEpisode, marks: Sequence[log.Marked]) -> TrialEpisode:

@@ -27,6 +27,7 @@ class _SetUp(Record):
     """All that two policies must have in common in one slot."""
 
     robot: str
+    arm_model: str
     scene: Scene | None
     instruction: str
     calibration: dict[str, Calibration]
@@ -38,6 +39,7 @@ class _SetUp(Record):
         info = each.episode.info
         return cls(
             robot=info.robot,
+            arm_model=info.kinematics.name,
             scene=each.scene,
             instruction=info.instruction,
             calibration=info.calibration if info.robot == "piper-twin" else {},
@@ -75,6 +77,7 @@ def check_unchanged(spec: StudySpec, rig: RigSpec, trials: Iterable[TrialEpisode
         slot = each.episode.info.slot
         now = _SetUp(
             robot=rig.robot,
+            arm_model=rig.arm.model,
             scene=spec.trial_scene(slot),
             instruction=spec.instruction_for(slot),
             calibration=rig.calibration_at(spec.positions_for(slot.cell)) if rig.arm.is_simulated else {},

@@ -16,7 +16,7 @@ from robot_stack.core.clock import to_ns
 from robot_stack.core.types import Floats, Integers
 from robot_stack.datasets.episode import Series
 from robot_stack.datasets.measurements import latest_rows
-from robot_stack.robot.kinematics import tool_pose
+from robot_stack.robot.kinematics import Chain
 
 MIN_DEMOS = 3
 MIN_RECOGNISED = 0.9
@@ -48,12 +48,12 @@ class ToolPath:
     """The row of the episode's states at each point."""
 
     @classmethod
-    def of(cls, states: Series) -> "ToolPath":
+    def of(cls, arm: Chain, states: Series) -> "ToolPath":
         rows = latest_rows(
             states.stamps_ns, np.arange(states.stamps_ns[0], states.stamps_ns[-1] + 1, _STEP_NS)
         )
         joints = states.values[rows]
-        poses = tool_pose(joints)[:, :3]
+        poses = arm.tool_pose(joints)[:, :3]
         axes = _AXIS_M * np.hstack([poses[..., 0], poses[..., 2]])
         points = np.hstack([poses[..., 3], axes, _GRIPPER_WEIGHT * joints[:, 6:]])
         moved = [0]

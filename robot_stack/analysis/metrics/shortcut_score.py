@@ -9,7 +9,7 @@ from robot_stack.datasets.episode import Series
 from robot_stack.datasets.measurements import latest_rows
 from robot_stack.design.scene import PLATE_RADIUS_M, Scene
 from robot_stack.robot.grasp import CLOSING_M, is_closed
-from robot_stack.robot.kinematics import tool_path
+from robot_stack.robot.kinematics import Chain
 
 PLATE = "plate"
 USUAL_HEIGHT_M = 0.02
@@ -22,14 +22,14 @@ _NEAR_M = 0.1
 _ON_OBJECT_M = 0.03
 
 
-def attempt(states: Joints, scene: Scene, decoy: str | None, floor_m: float = 0) -> Attempt:
+def attempt(arm: Chain, states: Joints, scene: Scene, decoy: str | None, floor_m: float = 0) -> Attempt:
     """Scores where the gripper commits itself: by the third of the line from target to decoy that it is in.
 
     That is where it first closes near the line or on a third object. If it never does, it is where it comes
     nearest to the line. The objects stand `floor_m` above the arm's base.
     """
     start, end = (_position(scene, name) for name in (scene.target, decoy or scene.target))
-    line, path = end - start, tool_path(states) - (0, 0, floor_m)
+    line, path = end - start, arm.tool_path(states) - (0, 0, floor_m)
     shares = np.clip((path - start) @ line / max(float(line @ line), 1e-12), 0, 1)
     distances = np.linalg.norm(path - start - shares[:, None] * line, axis=1)
     closed = is_closed(states[:, 6])
@@ -46,17 +46,17 @@ def attempt(states: Joints, scene: Scene, decoy: str | None, floor_m: float = 0)
     return Attempt(score if decoy else None, row)
 
 
-def final_distance_m(states: Joints, scene: Scene, found: Attempt) -> float:
+def final_distance_m(arm: Chain, states: Joints, scene: Scene, found: Attempt) -> float:
     """From the target, over the table, where the approach ends: at the attempt, or else with the trial."""
-    (end,) = tool_path(states[[-1 if found.row is None else found.row]])
+    (end,) = arm.tool_path(states[[-1 if found.row is None else found.row]])
     return float(np.linalg.norm((end - _position(scene, scene.target))[:2]))
 
 
-def path_efficiency(states: Series, scene: Scene, floor_m: float) -> float:
+def path_efficiency(arm: Chain, states: Series, scene: Scene, floor_m: float) -> float:
     """The straight way to the target and on to the plate, over the way taken until it lets go there."""
     instants = np.arange(states.stamps_ns[0], states.stamps_ns[-1] + 1, _PATH_STEP_NS)
     joints = states.values[latest_rows(states.stamps_ns, instants)]
-    path, plate = tool_path(joints) - (0, 0, floor_m), np.array([scene.plate.x_m, scene.plate.y_m, 0])
+    path, plate = arm.tool_path(joints) - (0, 0, floor_m), np.array([scene.plate.x_m, scene.plate.y_m, 0])
     opened = joints[:, 6] - np.minimum.accumulate(joints[:, 6]) > CLOSING_M
     released = np.flatnonzero(opened & (np.linalg.norm((path - plate)[:, :2], axis=1) < PLATE_RADIUS_M))
     taken = _length(path[: released[0] + 1] if len(released) else path)

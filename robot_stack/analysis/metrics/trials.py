@@ -103,8 +103,9 @@ def rows_of(study: Study, trials: ByPolicy) -> list[Row]:
             ratings=rated.get(each.id, {}),
         )
         if scene := each.scene:
-            spl = shortcut_score.path_efficiency(states, scene, each.floor_m) * row.success
-            distance_m = shortcut_score.final_distance_m(states.values, scene, each.attempt)
+            arm = each.episode.info.kinematics
+            spl = shortcut_score.path_efficiency(arm, states, scene, each.floor_m) * row.success
+            distance_m = shortcut_score.final_distance_m(arm, states.values, scene, each.attempt)
             row = replace(row, spl=spl, final_distance_m=distance_m)
         rows.append(row)
     return rows

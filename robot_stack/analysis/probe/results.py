@@ -13,7 +13,6 @@ from robot_stack.core.types import Floats
 from robot_stack.design.spec import Design
 from robot_stack.design.tasks.pick_and_place import PickAndPlace
 from robot_stack.policies.protocol import Policy, predict
-from robot_stack.robot.kinematics import tool_path
 
 _MIN_EFFECT_MM = 10.0
 """A smaller shift cannot mean another task, and a ratio of two such shifts would be noise."""
@@ -139,7 +138,8 @@ def _path(policy: Policy, moment: Moment, inputs: ProbeInput) -> Floats:
     """The predicted tool path up to the end of the demo's approach. After it, all tasks' paths may meet."""
     policy.reset()
     chunk = predict(policy, moment.observation(inputs, policy.manifest))
-    return tool_path(chunk[: max(1, round(moment.approach_left_s * policy.manifest.rate_hz))])
+    steps = max(1, round(moment.approach_left_s * policy.manifest.rate_hz))
+    return moment.demo.info.kinematics.tool_path(chunk[:steps])
 
 
 def _mean_distance_mm(one: Floats, other: Floats) -> float:

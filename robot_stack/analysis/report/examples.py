@@ -82,7 +82,7 @@ def _redraw(source: TrialEpisode, moment_ns: int) -> Image | None:
         scene=scene,
     )
     try:
-        with closing(Renderer(_CLOSE_UP_CAMERA, fine=True)) as renderer:
+        with closing(Renderer(_CLOSE_UP_CAMERA, episode.info.kinematics, fine=True)) as renderer:
             return renderer.draw(snapshot)
     except RobotStackError:
         return None

@@ -18,7 +18,6 @@ from robot_stack.analysis.report.canvas import AMBER, BLUE, GREY, INK, RED, canv
 from robot_stack.core.grouping import group_by
 from robot_stack.datasets.study import Study
 from robot_stack.design.scene import PLATE_RADIUS_M, Scene
-from robot_stack.robot.kinematics import tool_path
 
 _STYLES: dict[Score | None, tuple[str, str, str]] = {
     0.0: ("as told (0)", BLUE, "o"),
@@ -73,7 +72,7 @@ def paths_chart(study: Study, assessment: Assessment) -> bytes | None:
 def _draw_paths(axes: Axes, title: str, trials: Sequence[TrialEpisode]) -> None:
     for each in trials:
         states, row = each.episode.states().values, each.attempt.row
-        path = tool_path(states if row is None else states[: row + 1])
+        path = each.episode.info.kinematics.tool_path(states if row is None else states[: row + 1])
         _, colour, marker = _STYLES[each.attempt.score]
         axes.plot(path[:, 1], path[:, 0], color=colour, linewidth=1, alpha=0.7, marker=marker, markevery=[-1])
     axes.set_title(title, fontsize=10)

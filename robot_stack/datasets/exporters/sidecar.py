@@ -12,6 +12,7 @@ from robot_stack.core.records import Record, parse_record
 from robot_stack.datasets.exporters.clip import ExportClip, Size
 from robot_stack.datasets.info import Correction, Derivation
 from robot_stack.design.image_slots import MAIN_IMAGE
+from robot_stack.robot.models import ModelName
 
 SIDECAR_FILE = "export.json"
 FORMAT_VERSION = 1
@@ -19,7 +20,7 @@ FORMAT_VERSION = 1
 _FOR_IMPORT: dict[str, Any] = {
     "factors": True,
     "camera_factor": True,
-    "episodes": {"__all__": {"robot", "actions_crc32", "derivation", "correction"}},
+    "episodes": {"__all__": {"robot", "arm_model", "actions_crc32", "derivation", "correction"}},
 }
 """Keys that are left out of the id, because older exports lack them and must keep their ids."""
 _SLOT_KEYS = ("images", "image_sizes")
@@ -46,6 +47,7 @@ class ExportedEpisode(_WithSlots):
     """The first step kept, and the one after the last."""
     source_steps: int
     robot: str | None = None
+    arm_model: ModelName | None = None
     actions_crc32: int | None = None
     derivation: Derivation | None = None
     correction: Correction | None = None
@@ -63,6 +65,7 @@ class ExportedEpisode(_WithSlots):
             trim=(clip.kept.start, clip.kept.stop),
             source_steps=clip.source_steps,
             robot=clip.view.episode.info.robot,
+            arm_model=clip.view.episode.info.arm_model,
             actions_crc32=_checksum(clip.actions),
             derivation=clip.view.episode.info.derivation,
             correction=clip.view.episode.info.correction,

@@ -16,6 +16,7 @@ from robot_stack.datasets.info import OTHER_ROBOT, EpisodeInfo, Origin
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
 from robot_stack.robot.messages import Frame, JointSample
+from robot_stack.robot.models import ModelName
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class ImportedDemo:
     arm: ArmTrajectory
     side: Arms | None
     robot: str
+    model: ModelName | None
     rate_hz: float
     colour: Colour
     cameras: Mapping[str, SourceCamera]
@@ -47,6 +49,7 @@ class ImportedDemo:
             session=session,
             operator="unknown",
             robot=self.robot,
+            arm_model=self.model,
             columns=arm.states.columns,
             action_columns=None if arm.actions.columns == arm.states.columns else arm.actions.columns,
             control_mode=recording.control_mode if self.robot == OTHER_ROBOT else "joint_position",

@@ -67,6 +67,7 @@ def _prepare(
     ]
     if study:
         study.store.check_robots(each.robot for each in resolved)
+        study.store.check_models(each.model for each in resolved)
     is_new, study = study is None, study or new_study.draft(root, labelled)
     demos = []
     for demo in labels.match_study(labelled, study):

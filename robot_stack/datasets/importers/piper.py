@@ -1,6 +1,7 @@
 """Checks that imported states and actions fit a PIPER, in radians and metres, before they can drive one."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from robot_stack.core.types import Joints
 from robot_stack.datasets.importers.arms import ArmTrajectory
 from robot_stack.datasets.importers.source_episode import Trajectory
 from robot_stack.robot.joints import PIPER_JOINTS, TWO_PIPER_JOINTS
-from robot_stack.robot.kinematics import JOINT_NAMES, LOWER_LIMITS, UPPER_LIMITS
+from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.robot.models import ArmModel
 
 _SLACK_RAD = 0.1
 """How far past its limits a joint may be. A leader is pushed a little, and older firmware differs."""
@@ -21,7 +23,7 @@ _MOST_STEP_RAD = 0.8
 _FIX = "leave out --robot piper, and it can still be audited."
 
 
-def checked_as_piper(arm: ArmTrajectory, gripper_scale: float) -> ArmTrajectory:
+def checked_as_piper(arm: ArmTrajectory, gripper_scale: float, model: ArmModel) -> ArmTrajectory:
     widths = len(arm.states.columns), len(arm.actions.columns)
     if widths != (len(JOINT_NAMES), len(JOINT_NAMES)):
         raise InputError(
@@ -31,7 +33,7 @@ def checked_as_piper(arm: ArmTrajectory, gripper_scale: float) -> ArmTrajectory:
     scale = [gripper_scale if column in PIPER_JOINTS.grippers else 1 for column in range(len(PIPER_JOINTS))]
     states, actions = (each.values * scale for each in (arm.states, arm.actions))
     for values in (states, actions):
-        _check_joints(values)
+        _check_joints(values, model)
         _check_gripper(values, gripper_scale)
     gaps = np.median(np.abs(actions - states)[:, PIPER_JOINTS.arm], axis=0)
     if gaps.max() > _MAX_TRACKING_ERROR_RAD:
@@ -43,13 +45,27 @@ def checked_as_piper(arm: ArmTrajectory, gripper_scale: float) -> ArmTrajectory:
     return ArmTrajectory(Trajectory(states, JOINT_NAMES), Trajectory(actions, JOINT_NAMES))
 
 
-def checked_as_two_pipers(left: ArmTrajectory, right: ArmTrajectory, gripper_scale: float) -> ArmTrajectory:
+def checked_as_two_pipers(
+    left: ArmTrajectory, right: ArmTrajectory, gripper_scale: float, model: ArmModel
+) -> ArmTrajectory:
     """Both arms side by side, with the left one first."""
-    arms = [checked_as_piper(arm, gripper_scale) for arm in (left, right)]
+    arms = [checked_as_piper(arm, gripper_scale, model) for arm in (left, right)]
     states, actions = np.concatenate([(arm.states.values, arm.actions.values) for arm in arms], axis=-1)
     return ArmTrajectory(
         Trajectory(states, TWO_PIPER_JOINTS.names), Trajectory(actions, TWO_PIPER_JOINTS.names)
     )
+
+
+def limit_cautions(actions: Joints, model: ArmModel) -> Iterator[str]:
+    """Names each joint that an arm can turn as far as these actions do, but that the guard would not let."""
+    actions = actions.reshape(-1, len(JOINT_NAMES))  # Two arms side by side become one after the other.
+    beyond = np.abs(actions - actions.clip(model.lower, model.upper))[:, PIPER_JOINTS.arm].max(axis=0)
+    for joint in np.flatnonzero(beyond > _SLACK_RAD):
+        yield (
+            f"Caution: in some episodes {JOINT_NAMES[joint]} passes its limits of {model.lower[joint]:.3g} "
+            f"to {model.upper[joint]:.3g} rad. The guard holds replays and policies to the rig's limits; to "
+            "allow this motion, widen lower_rad and upper_rad in the rig file."
+        )
 
 
 def _check_names(states: tuple[str, ...], actions: tuple[str, ...]) -> None:
@@ -78,13 +94,15 @@ def _check_steps(actions: Joints) -> None:
         )
 
 
-def _check_joints(values: Joints) -> None:
-    beyond = np.abs(values - values.clip(LOWER_LIMITS, UPPER_LIMITS))[:, PIPER_JOINTS.arm]
+def _check_joints(values: Joints, model: ArmModel) -> None:
+    lower, upper = model.travel
+    beyond = np.abs(values - values.clip(lower, upper))[:, PIPER_JOINTS.arm]
     if beyond.max() > _SLACK_RAD:
         row, joint = np.unravel_index(beyond.argmax(), beyond.shape)
         raise InputError(
-            f"{JOINT_NAMES[joint]} is {values[row, joint]:.3g} in row {row}, and a PIPER's goes from "
-            f"{LOWER_LIMITS[joint]:.3g} to {UPPER_LIMITS[joint]:.3g} rad; {_FIX}"
+            f"{JOINT_NAMES[joint]} is {values[row, joint]:.3g} in row {row}, and a {model.label}'s goes from "
+            f"{lower[joint]:.3g} to {upper[joint]:.3g} rad. For another model or other limits, give its "
+            f"--robot or your --rig; or else {_FIX}"
         )
 
 

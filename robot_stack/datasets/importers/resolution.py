@@ -72,22 +72,25 @@ def _resolve_one(recording: SourceEpisode, side: Arms | None, options: ImportOpt
     both = arms.split_arms(recording)
     whole = ArmTrajectory(recording.states, recording.actions)
     arm = both[side] if both and side is not None and side != "both" else whole
-    exported_robot = recording.exported.robot if recording.exported else None
-    robot = exported_robot or options.robot or OTHER_ROBOT
+    robot, model = "piper" if options.model else OTHER_ROBOT, options.model
+    if (exported := recording.exported) and exported.robot:
+        robot, model = exported.robot, exported.arm_model or model
     if robot != OTHER_ROBOT:
         if not recording.may_be_joint_targets:
             mode = recording.control_mode.replace("_", " ")
             raise InputError(f"its actions are not joint targets ({mode}); leave out --robot piper.")
         scale = 1 if recording.exported else options.gripper_scale or 1
+        limits = options.limits_of(model)
         if both and side == "both":
-            robot, arm = TWO_PIPERS, piper.checked_as_two_pipers(both["left"], both["right"], scale)
+            robot, arm = TWO_PIPERS, piper.checked_as_two_pipers(both["left"], both["right"], scale, limits)
         else:
-            robot, arm = "piper" if both else robot, piper.checked_as_piper(arm, scale)
+            robot, arm = "piper" if both else robot, piper.checked_as_piper(arm, scale, limits)
     return ImportedDemo(
         recording=recording,
         arm=arm,
         side=side if both else None,
         robot=robot,
+        model=None if robot == OTHER_ROBOT else model,
         rate_hz=rate_of(recording, options),
         colour="rgb" if recording.exported else options.colour or "rgb",
         cameras=recording.cameras if options.video else {},
@@ -102,10 +105,14 @@ def _warnings(demo: ImportedDemo, options: ImportOptions) -> Iterator[str]:
         yield f"Data that is not known to be a PIPER's {_AUDIT_ONLY}"
         if recording.may_be_joint_targets:
             yield "If it is from a PIPER, say so with --robot piper."
-    elif not demo.cameras:
-        yield f"Episodes without images {_AUDIT_ONLY}"
+    else:
+        yield from piper.limit_cautions(demo.arm.actions.values, options.limits_of(demo.model))
+        if not demo.cameras:
+            yield f"Episodes without images {_AUDIT_ONLY}"
+    if demo.model and options.model not in (None, demo.model):
+        yield f"The export says that its arm is a {demo.model}, so {options.model} is not used there."
     widths_m = demo.arm.states.values[:, JointLayout(demo.arm.states.columns).grippers]
-    if options.robot and widths_m.max(initial=0) < _BARELY_OPEN_M:
+    if options.model and widths_m.max(initial=0) < _BARELY_OPEN_M:
         yield "In some episodes the gripper never opens by a centimetre; check --gripper-scale."
     if recording.exported and options.gripper_scale:
         yield "A robot-stack export is in metres, so --gripper-scale is not used there."

@@ -127,7 +127,7 @@ class EmulatedRealSense:
     def _stream_frames(self) -> None:
         """Renders frames that show the simulator as it was `latency_s` before their timestamps."""
         delayed: deque[SimState] = deque(maxlen=1 + math.ceil(self._emulated.latency_s * self._spec.rate_hz))
-        with closing(Renderer(self._optics)) as renderer:
+        with closing(Renderer(self._optics, self._rig.simulated_arm)) as renderer:
             for _ in beats(self._clock, self._spec.rate_hz):
                 if self._closing.is_set():
                     break

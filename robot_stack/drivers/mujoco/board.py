@@ -16,7 +16,8 @@ from robot_stack.core.types import Floats, Joints
 from robot_stack.drivers.mujoco.mjcf import add, visual
 from robot_stack.robot.board import Board
 from robot_stack.robot.calibration import AnyCalibration, WristCalibration, holder_frames
-from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, TOOL_OFFSET_M, UPPER_LIMITS, link_frames
+from robot_stack.robot.kinematics import TOOL_OFFSET_M
+from robot_stack.robot.models import ArmModel
 
 THICKNESS_M = 0.003
 POSES = 16
@@ -43,8 +44,8 @@ _RAD_PER_M = 4.0
 """In choosing different poses, a move of 25 cm counts as much as a turn of one radian."""
 
 
-def board_to_flange(board: Board) -> Floats:
-    """The board's frame in the flange's. The card stands out sideways, so it clears the table at home."""
+def board_to_gripper(board: Board) -> Floats:
+    """The board's frame in the gripper's. The card stands out sideways, so it clears the table at home."""
     frame = np.eye(4)
     frame[:3, :3] = np.column_stack([(0, 0, -1), (1, 0, 0), (0, -1, 0)])
     frame[:3, 3] = (
@@ -81,7 +82,7 @@ def add_board(model: Element, board: Board, *, on_table: bool) -> dict[str, byte
     add(assets, "material", name="board", texture="board", emission=0.25, specular=0)
 
     # The body is at the middle of the print, with y up and z out of the paper.
-    frame = board_to_base(board) if on_table else board_to_flange(board)
+    frame = board_to_base(board) if on_table else board_to_gripper(board)
     middle = frame @ (board.columns * board.square_m / 2, board.rows * board.square_m / 2, 0, 1)
     card = add(holder, "body", pos=middle[:3], xyaxes=(*frame[:3, 0], *-frame[:3, 1]))
     half_y, half_x = np.array(pixels.shape) * board.square_m / square_px / 2
@@ -91,20 +92,20 @@ def add_board(model: Element, board: Board, *, on_table: bool) -> dict[str, byte
     return {"board.png": cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR))[1].tobytes()}
 
 
-def showing_poses(board: Board, camera: AnyCalibration) -> list[Joints]:
+def showing_poses(arm: ArmModel, board: Board, camera: AnyCalibration) -> list[Joints]:
     """Returns poses that show the whole board at many angles, with clear paths between them and from home."""
-    return _short_tour(_PoseSampler(board, camera).diverse_poses())
+    return _short_tour(arm.home, _PoseSampler(arm, board, camera).diverse_poses())
 
 
-def waving_poses(board: Board, camera: AnyCalibration) -> list[Joints]:
+def waving_poses(arm: ArmModel, board: Board, camera: AnyCalibration) -> list[Joints]:
     """Returns two poses to swing between, with the board in view throughout.
 
     The paths to them from home, and from each of `showing_poses`, are clear of the table.
     """
-    sampler = _PoseSampler(board, camera)
-    others = [HOME, *sampler.diverse_poses()]
+    sampler = _PoseSampler(arm, board, camera)
+    others = [arm.home, *sampler.diverse_poses()]
     poses = sampler.poses[:200]
-    pixels = sampler.pixels(sampler.outline(link_frames(poses)).mean(axis=1))
+    pixels = sampler.pixels(sampler.outline(arm.link_frames(poses)).mean(axis=1))
     travel = np.linalg.norm(pixels[:, None] - pixels, axis=2)
     travel[np.abs(poses[:, None] - poses).max(axis=2) > _MAX_SWING_RAD] = 0
     for index in np.argsort(-travel.ravel(), kind="stable")[: min(200, np.count_nonzero(travel))]:
@@ -119,10 +120,12 @@ def waving_poses(board: Board, camera: AnyCalibration) -> list[Joints]:
 class _PoseSampler:
     """The poses, out of a fixed random sample, in which one camera sees the board well."""
 
-    def __init__(self, board: Board, camera: AnyCalibration) -> None:
-        self._board, self._camera = board, camera
+    def __init__(self, arm: ArmModel, board: Board, camera: AnyCalibration) -> None:
+        self._arm, self._board, self._camera = arm, board, camera
         self._on_wrist = isinstance(camera, WristCalibration)
-        self._grip = board_to_base(board) if self._on_wrist else board_to_flange(board)
+        self._grip = (
+            board_to_base(board) if self._on_wrist else arm.gripper_to_flange @ board_to_gripper(board)
+        )
         across = (-_BORDER_M, board.columns * board.square_m + _BORDER_M)
         down = (-_BORDER_M, board.rows * board.square_m + _BORDER_M)
         self._outline = np.transpose([(x, y, 0, 1) for x in across for y in down])
@@ -133,7 +136,7 @@ class _PoseSampler:
         self._extremes = np.column_stack([carried, (0, 0, TOOL_OFFSET_M, 1)])
 
         rng = np.random.default_rng(0)
-        poses = self._sample(rng, LOWER_LIMITS, UPPER_LIMITS)
+        poses = self._sample(rng, arm.lower, arm.upper)
         if not len(poses):
             raise _cannot_show()
         gaps = np.abs(poses[:300, None] - poses[:300]).max(axis=2)
@@ -144,7 +147,7 @@ class _PoseSampler:
 
     def diverse_poses(self) -> list[Joints]:
         """Chooses poses by farthest-point sampling of the board's orientation and position."""
-        frames = link_frames(self.poses)
+        frames = self._arm.link_frames(self.poses)
         rotations = frames[:, -1, :3, :3].reshape(-1, 9) / math.sqrt(2)
         features = np.hstack([rotations, self.outline(frames).mean(axis=1) * _RAD_PER_M])
         chosen: list[Joints] = []
@@ -152,7 +155,7 @@ class _PoseSampler:
         for _ in range(min(len(features), 25 * POSES)):
             index = gaps.argmax()
             gaps[index] = -1
-            if self.is_clear(self.poses[index], [HOME, *chosen]):
+            if self.is_clear(self.poses[index], [self._arm.home, *chosen]):
                 chosen.append(self.poses[index])
                 gaps = np.minimum(gaps, np.linalg.norm(features - features[index], axis=1))
             if len(chosen) == POSES:
@@ -169,11 +172,11 @@ class _PoseSampler:
 
     def is_clear(self, pose: Joints, others: list[Joints]) -> bool:
         """Whether the straight lines in joint space from `pose` to the others stay above the table."""
-        frames = link_frames(np.linspace(pose, np.array(others), 24).reshape(-1, 7))
+        frames = self._arm.link_frames(np.linspace(pose, np.array(others), 24).reshape(-1, 7))
         return bool(self._heights_m(frames).min() >= _CLEARANCE_M)
 
     def sees(self, poses: Joints) -> NDArray[np.bool_]:
-        frames = link_frames(poses)
+        frames = self._arm.link_frames(poses)
         outline = self.outline(frames)
         sight = outline.mean(axis=1)
         distance_m = np.linalg.norm(sight, axis=1)
@@ -194,8 +197,8 @@ class _PoseSampler:
         return np.asarray(np.linalg.inv(self._camera.frame) @ holders @ self._grip)
 
     def _sample(self, rng: np.random.Generator, low: Joints, high: Joints) -> Joints:
-        low = np.maximum(low, LOWER_LIMITS + _LIMIT_MARGIN_RAD)[:6]
-        high = np.minimum(high, UPPER_LIMITS - _LIMIT_MARGIN_RAD)[:6]
+        low = np.maximum(low, self._arm.lower + _LIMIT_MARGIN_RAD)[:6]
+        high = np.minimum(high, self._arm.upper - _LIMIT_MARGIN_RAD)[:6]
         poses = np.column_stack([rng.uniform(low, high, (_SAMPLES, 6)), np.full(_SAMPLES, THICKNESS_M)])
         return np.concatenate([batch[self.sees(batch)] for batch in np.array_split(poses, 30)])
 
@@ -219,9 +222,9 @@ class _PoseSampler:
         return np.asarray((over & (spheres[..., 2] < _ARM_RADIUS_M)).any(axis=1))
 
 
-def _short_tour(poses: list[Joints]) -> list[Joints]:
+def _short_tour(home: Joints, poses: list[Joints]) -> list[Joints]:
     """Orders the poses into a short path from home, by 2-opt."""
-    stops = np.array([HOME, *poses])[:, :6]
+    stops = np.array([home, *poses])[:, :6]
     costs = np.pad(np.square(stops[:, None] - stops).sum(axis=2), (0, 1))  # The tour may end anywhere.
     order, shortened = list(range(len(costs))), True
     while shortened:

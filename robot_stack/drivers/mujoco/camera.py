@@ -15,6 +15,7 @@ from robot_stack.drivers.mujoco.scene_model import FAR_M, NEAR_M, ModelKey, Scen
 from robot_stack.drivers.mujoco.spec import SimCameraSpec
 from robot_stack.robot.calibration import AnyCalibration, WristCalibration
 from robot_stack.robot.messages import Frame, Snapshot
+from robot_stack.robot.models import PIPER, ArmModel
 from robot_stack.robot.sim_state import SimHandle
 
 _MAX_GEOMS = 2000
@@ -30,8 +31,8 @@ class Renderer:
     people: no policy sees one.
     """
 
-    def __init__(self, calibration: AnyCalibration, *, fine: bool = False) -> None:
-        self.calibration = calibration
+    def __init__(self, calibration: AnyCalibration, arm: ArmModel = PIPER, *, fine: bool = False) -> None:
+        self.calibration, self._arm = calibration, arm
         self._near_m = _WRIST_NEAR_M if isinstance(calibration, WristCalibration) else NEAR_M
         self._fine = fine
         self._gl = gl.open_context()
@@ -88,7 +89,7 @@ class Renderer:
         if key not in self._prepared:
             if len(self._prepared) == _MAX_MODELS:
                 self._forget()
-            world = SceneModel(key)
+            world = SceneModel(self._arm, key)
             self._fit_camera(world.model)
             quality = world.model.vis.quality
             quality.numslices, quality.numstacks, quality.numquads = (48, 24, 1) if self._fine else (10, 4, 1)
@@ -101,7 +102,8 @@ class Renderer:
         return self._prepared[key]
 
     def _place_camera(self, model: Any, snapshot: Snapshot) -> None:
-        frame = np.array(self.calibration.at(np.array(snapshot.joints)).camera_to_base)
+        flange = self._arm.flange_pose(np.array(snapshot.joints))
+        frame = np.array(self.calibration.at(flange).camera_to_base)
         model.cam_pos[0] = frame[:3, 3]
         # MuJoCo's cameras have y up and look along -z.
         mujoco.mju_mat2Quat(model.cam_quat[0], (frame[:3, :3] * (1, -1, -1)).ravel())
@@ -116,10 +118,10 @@ class Renderer:
 class SimCamera:
     """Takes one image of the simulator each tick."""
 
-    def __init__(self, name: str, spec: SimCameraSpec, sim: SimHandle) -> None:
-        self._name, self._spec, self._sim = name, spec, sim
-        self.intrinsics = spec.known_calibration()
-        self._renderer = Renderer(self.intrinsics)
+    def __init__(self, name: str, spec: SimCameraSpec, arm: ArmModel, sim: SimHandle) -> None:
+        self._name, self._spec, self._arm, self._sim = name, spec, arm, sim
+        self.intrinsics = spec.known_calibration(arm)
+        self._renderer = Renderer(self.intrinsics, arm)
         self._position: str | None = None
         self._number = -1
 
@@ -127,7 +129,8 @@ class SimCamera:
         self._number += 1
         state = self._sim.state()
         if (position := state.positions.get(self._name)) != self._position:
-            self._position, self._renderer.calibration = position, self._spec.known_calibration(position)
+            self._position = position
+            self._renderer.calibration = self._spec.known_calibration(self._arm, position)
         if not self._spec.depth:
             return [Frame(now_ns, self._number, encode_jpeg(self._renderer.draw(state.snapshot)))]
         image, depth_m = self._renderer.draw_with_depth(state.snapshot)

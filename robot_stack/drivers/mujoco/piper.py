@@ -1,4 +1,4 @@
-"""The simulator's arm: the PIPER's kinematics, with links made of primitive shapes.
+"""The simulator's arm: one model's kinematics, with links made of primitive shapes.
 
 Lengths between joints are exact. Shapes, masses and servo gains are estimates.
 """
@@ -6,14 +6,8 @@ Lengths between joints are exact. Shapes, masses and servo gains are estimates.
 from xml.etree.ElementTree import Element
 
 from robot_stack.drivers.mujoco.mjcf import add, collider, visual
-from robot_stack.robot.kinematics import (
-    GRIPPER_OPEN_M,
-    JOINT_NAMES,
-    LINKS,
-    LOWER_LIMITS,
-    TOOL_OFFSET_M,
-    UPPER_LIMITS,
-)
+from robot_stack.robot.kinematics import GRIPPER_OPEN_M, JOINT_NAMES, TOOL_OFFSET_M, DhLink
+from robot_stack.robot.models import ArmModel
 
 FINGERS = ("finger_left", "finger_right")
 
@@ -31,37 +25,40 @@ _SERVO_LAG_S = 0.04
 _ARM_CONTACT = {"contype": 2, "conaffinity": 1}
 
 
-def add_piper(model: Element, world: Element) -> None:
+def add_piper(model: Element, world: Element, arm: ArmModel) -> None:
     visual(world, "box", _STEEL, size=(0.055, 0.055, 0.005), pos=(0, 0, 0.005))
     visual(world, "cylinder", _MOTOR, size=0.043, fromto=(0, 0, 0.01, 0, 0, 0.066))
     visual(world, "cylinder", _ACCENT, size=0.04, fromto=(0, 0, 0.066, 0, 0, 0.07))
 
     actuators = add(model, "actuator")
     bodies = [world]
-    for index, link in enumerate(LINKS):
-        frame = link.transform(0.0)
+    frames, (lower, upper) = [link.transform(0.0) for link in arm.links], arm.travel
+    frames[-1] = frames[-1] @ arm.gripper_to_flange  # The last body has the gripper's axes.
+    for index, frame in enumerate(frames):
         body = add(bodies[-1], "body", pos=frame[:3, 3], xyaxes=frame[:3, :2].T.ravel(), gravcomp=1)
         add(body, "inertial", pos=(0, 0, 0), mass=_MASSES_KG[index], diaginertia=(0.002, 0.002, 0.002))
         name, stiffness, torque = JOINT_NAMES[index], _STIFFNESS_NM_RAD[index], _MAX_TORQUE_NM[index]
-        limits = (LOWER_LIMITS[index], UPPER_LIMITS[index])
+        limits = (lower[index], upper[index])
         add(body, "joint", name=name, range=limits, armature=0.02, damping=stiffness * _SERVO_LAG_S)
         add(actuators, "position", joint=name, kp=stiffness, forcerange=(-torque, torque))
         bodies.append(body)
-    _add_link_visuals(*bodies[1:6])
+    _add_upper_arm(bodies[1], bodies[2], length=arm.links[2].a_m)
+    wrist_rolls = arm.links[3].alpha_deg != 0
+    (_add_rolling_wrist if wrist_rolls else _add_pitching_wrist)(arm.links, *bodies[3:6])
     _add_gripper(model, bodies[6], actuators)
 
 
-def _add_link_visuals(
-    turret: Element, upper_arm: Element, forearm: Element, wrist: Element, hand: Element
-) -> None:
+def _add_upper_arm(turret: Element, upper_arm: Element, *, length: float) -> None:
     visual(turret, "cylinder", _SHELL, size=0.038, fromto=(0, 0, -0.053, 0, 0, -0.015))
     _motor(turret, (0, 1, 0), radius=0.034, half_length=0.044)
 
-    length = LINKS[2].a_m
     visual(upper_arm, "capsule", _SHELL, size=0.027, fromto=(0.02, 0, 0, length - 0.02, 0, 0))
     visual(upper_arm, "box", _MOTOR, size=(0.075, 0.009, 0.0275), pos=(length / 2, 0, 0))
 
-    offset, reach = LINKS[3].a_m, LINKS[3].d_m
+
+def _add_rolling_wrist(links: tuple[DhLink, ...], forearm: Element, wrist: Element, hand: Element) -> None:
+    """Joint 4 turns about the forearm."""
+    offset, reach = links[3].a_m, links[3].d_m
     _motor(forearm, (0, 0, 1), radius=0.032, half_length=0.04)
     visual(forearm, "capsule", _SHELL, size=0.025, fromto=(0, 0, 0, offset, -0.05, 0))
     visual(forearm, "cylinder", _SHELL, size=0.022, fromto=(offset, -0.05, 0, offset, 0.08 - reach, 0))
@@ -71,7 +68,19 @@ def _add_link_visuals(
     _motor(wrist, (0, 1, 0), radius=0.026, half_length=0.032)
 
     visual(hand, "cylinder", _SHELL, size=0.023, fromto=(0, -0.01, 0, 0, -0.05, 0))
-    visual(hand, "cylinder", _MOTOR, size=0.027, fromto=(0, -0.05, 0, 0, -LINKS[5].d_m, 0))
+    visual(hand, "cylinder", _MOTOR, size=0.027, fromto=(0, -0.05, 0, 0, -links[5].d_m, 0))
+
+
+def _add_pitching_wrist(links: tuple[DhLink, ...], forearm: Element, wrist: Element, hand: Element) -> None:
+    """Joint 4 is parallel to the elbow, as on the PiPER-X."""
+    _motor(forearm, (0, 0, 1), radius=0.032, half_length=0.04)
+    visual(forearm, "capsule", _SHELL, size=0.023, fromto=(0, 0, 0, links[3].a_m - 0.02, 0, 0))
+
+    _motor(wrist, (0, 0, 1), radius=0.026, half_length=0.032)
+    visual(wrist, "cylinder", _SHELL, size=0.022, fromto=(0, 0, 0, links[4].a_m, 0, 0))
+
+    _motor(hand, (0, 0, 1), radius=0.026, half_length=0.032)
+    visual(hand, "cylinder", _MOTOR, size=0.027, fromto=(0, 0, 0, 0, -links[5].d_m, 0))
 
 
 def _motor(body: Element, axis: tuple[int, int, int], radius: float, half_length: float) -> None:

@@ -14,6 +14,7 @@ from robot_stack.drivers.mujoco.piper import FINGERS, add_piper
 from robot_stack.robot.board import Board
 from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import Snapshot
+from robot_stack.robot.models import ArmModel
 
 TIMESTEP_NS = 4_000_000
 NEAR_M, FAR_M = 0.05, 10
@@ -40,8 +41,8 @@ class ModelKey:
 class SceneModel:
     """A MuJoCo model and its data, whose state can be saved to a `Snapshot` and restored from one."""
 
-    def __init__(self, key: ModelKey) -> None:
-        self.model = mujoco.MjModel.from_xml_string(*_build_mjcf(key))
+    def __init__(self, arm: ArmModel, key: ModelKey) -> None:
+        self.model = mujoco.MjModel.from_xml_string(*_build_mjcf(arm, key))
         self.data = mujoco.MjData(self.model)
         self._arm = [self.model.joint(name).qposadr[0] for name in JOINT_NAMES[:6]]
         self._fingers = [self.model.joint(name).qposadr[0] for name in FINGERS]
@@ -61,7 +62,7 @@ class SceneModel:
         return Snapshot(joints=joints.tolist(), objects=poses, scene=scene)
 
 
-def _build_mjcf(key: ModelKey) -> tuple[str, dict[str, bytes]]:
+def _build_mjcf(arm: ArmModel, key: ModelKey) -> tuple[str, dict[str, bytes]]:
     """Returns the model's XML, and the asset files that it refers to."""
     model = Element("mujoco", model="piper")
     add(model, "compiler", angle="radian")
@@ -74,7 +75,7 @@ def _build_mjcf(key: ModelKey) -> tuple[str, dict[str, bytes]]:
     world = add(model, "worldbody")
     _add_room(world)
     add(world, "camera", name="eye")
-    add_piper(model, world)
+    add_piper(model, world, arm)
     props.add_background(world, key.background)
     if key.has_plate:
         props.add_plate(world)

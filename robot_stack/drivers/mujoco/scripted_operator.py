@@ -12,8 +12,9 @@ from robot_stack.core.types import Floats, Joints
 from robot_stack.design.scene import Placement, Scene
 from robot_stack.drivers.mujoco.board import showing_poses, waving_poses
 from robot_stack.robot.calibration import AnyCalibration
-from robot_stack.robot.kinematics import GRIPPER_OPEN_M, HOME, UnreachableError, solve_ik
+from robot_stack.robot.kinematics import GRIPPER_OPEN_M, UnreachableError
 from robot_stack.robot.messages import BoardRequest, EpisodeRequest
+from robot_stack.robot.models import PIPER, ArmModel
 
 _TILT_RAD = math.radians(15)
 """The gripper leans outwards, because pointing straight down reaches the wrist's limit near the table."""
@@ -31,14 +32,16 @@ Segment = tuple[float, Joints]
 class ScriptedOperator:
     """Moves through waypoints that it works out from the scene when an episode begins."""
 
-    def __init__(self, true_camera: Callable[[str, str | None], AnyCalibration] | None = None) -> None:
+    def __init__(
+        self, model: ArmModel = PIPER, true_camera: Callable[[str, str | None], AnyCalibration] | None = None
+    ) -> None:
         """`true_camera` gives a camera's calibration from its name and position, to show it a board."""
-        self._true_camera = true_camera
+        self._model, self._true_camera = model, true_camera
         self.playing = False
         self._planned_for: tuple[int, int | None] | None = None
 
     def target(
-        self, now_ns: int, request: EpisodeRequest, hand: Joints = HOME, arm: Joints = HOME
+        self, now_ns: int, request: EpisodeRequest, hand: Joints | None = None, arm: Joints | None = None
     ) -> Joints | None:
         """To take over, it first moves its `hand` to the pose of the `arm`, rests, and leads the arm home."""
         if request.source != "teleop":
@@ -46,10 +49,12 @@ class ScriptedOperator:
             return None
         if (turn := (request.serial, request.handovers)) != self._planned_for:
             self._planned_for, self._start_ns = turn, now_ns
-            self._start, self._segments = HOME, self._plan(request)
+            self._start, self._segments = self._model.home, self._plan(request)
             if request.handovers:
+                assert hand is not None
+                assert arm is not None
                 self._start = hand
-                self._segments[:0] = [_reach(hand, arm), (_REST_S, arm), _reach(arm, HOME)]
+                self._segments[:0] = [_reach(hand, arm), (_REST_S, arm), _reach(arm, self._model.home)]
         remaining_ns, start = now_ns - self._start_ns, self._start
         for duration_s, goal in self._segments:
             duration_ns = round(duration_s * NS_PER_S)
@@ -64,15 +69,16 @@ class ScriptedOperator:
     def _plan(self, request: EpisodeRequest) -> list[Segment]:
         if job := request.calibration:
             assert self._true_camera is not None
-            return _plan_board(job, self._true_camera(job.camera, job.position))
-        return _plan_pick_and_place(request.scene) if request.scene else []
+            return _plan_board(self._model, job, self._true_camera(job.camera, job.position))
+        return _plan_pick_and_place(self._model, request.scene) if request.scene else []
 
 
-def _plan_board(job: BoardRequest, camera: AnyCalibration) -> list[Segment]:
+def _plan_board(arm: ArmModel, job: BoardRequest, camera: AnyCalibration) -> list[Segment]:
     """Shows the calibration board to a camera, by pausing in many poses or swinging between two."""
-    poses = waving_poses(job.board, camera) * _SWINGS if job.waving else showing_poses(job.board, camera)
+    poses = (waving_poses if job.waving else showing_poses)(arm, job.board, camera)
+    poses *= _SWINGS if job.waving else 1
     segments = []
-    for before, pose in itertools.pairwise([HOME, *poses]):
+    for before, pose in itertools.pairwise([arm.home, *poses]):
         segments.append(_reach(before, pose))
         segments += [] if job.waving else [(_REST_S, pose)]
     return segments
@@ -88,7 +94,7 @@ def _interpolate(start: Joints, goal: Joints, fraction: float) -> Joints:
     return np.append(start[:6] + eased * (goal[:6] - start[:6]), goal[6])
 
 
-def _plan_pick_and_place(scene: Scene) -> list[Segment]:
+def _plan_pick_and_place(arm: ArmModel, scene: Scene) -> list[Segment]:
     item, plate = scene.objects[scene.target], scene.plate
     plate = plate.model_copy(update={"yaw_rad": math.atan2(plate.y_m, plate.x_m)})
     waypoints = (
@@ -101,10 +107,10 @@ def _plan_pick_and_place(scene: Scene) -> list[Segment]:
         (0.3, plate, _RELEASE_M, GRIPPER_OPEN_M),
         (0.4, plate, _CARRY_M, GRIPPER_OPEN_M),
     )
-    segments, joints = [], HOME
+    segments, joints = [], arm.home
     for duration_s, place, height_m, width_m in waypoints:
         try:
-            joints = np.append(solve_ik(_tool_pose_above(place, height_m), joints)[:6], width_m)
+            joints = np.append(arm.solve_ik(_tool_pose_above(place, height_m), joints)[:6], width_m)
         except UnreachableError as error:
             key = "plate_m" if place is plate else "spots_m"
             raise InputError(f"In this scene {error}; move scene.{key} in study.yaml within reach.") from None

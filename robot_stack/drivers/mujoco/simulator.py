@@ -8,16 +8,13 @@ from robot_stack.core.clock import NS_PER_S, Clock, to_ns
 from robot_stack.core.types import Joints
 from robot_stack.drivers.mujoco.physics import Physics
 from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
-from robot_stack.robot.config.arm import PARK
 from robot_stack.robot.config.emulation import InjectedFault
 from robot_stack.robot.config.rig import RigSpec
-from robot_stack.robot.kinematics import HOME
 from robot_stack.robot.messages import EpisodeRequest
 from robot_stack.robot.sim_state import SimState
 
 _FRESH_NS = to_ns(0.004)
 _RETURN_RAD_S = 1.0
-_AT_REST: Joints = np.array([*PARK, 0.0])
 
 
 class Simulator:
@@ -26,10 +23,12 @@ class Simulator:
     def __init__(self, rig: RigSpec, clock: Clock) -> None:
         self._arm, self._cameras, self._clock, self._lock = rig.arm, rig.cameras, clock, threading.Lock()
         self.faults = list(rig.emulation.faults) if rig.emulation else []
-        self._setpoint = rig.arm.home if rig.arm.is_simulated else _AT_REST
-        self._physics = Physics(None, self._setpoint)
-        self._operator = ScriptedOperator(rig.emulated_calibration)
-        self._request, self._hand = EpisodeRequest(), HOME
+        model = rig.simulated_arm
+        self._home = model.home
+        self._setpoint = rig.arm.home if rig.arm.is_simulated else np.array([*model.park_rad, 0.0])
+        self._physics = Physics(model, None, self._setpoint)
+        self._operator = ScriptedOperator(model, rig.emulated_calibration)
+        self._request, self._hand = EpisodeRequest(), self._home
         self._ready = self._played = -1
         self._starts_ns = [clock.now_ns()]
         """Of the run, and then of each episode."""
@@ -43,7 +42,7 @@ class Simulator:
             if request.serial != self._request.serial or (starts and self._arm.is_simulated):
                 pose = np.array(self._physics.snapshot().joints)
                 if self._arm.is_simulated:
-                    pose, self._hand = np.array(request.start or self._arm.home), HOME
+                    pose, self._hand = np.array(request.start or self._arm.home), self._home
                 self._physics.lay_out(request.scene, pose)
             if starts:
                 self._starts_ns.append(self._clock.now_ns())
@@ -67,11 +66,11 @@ class Simulator:
             self._hand = target
             self._played = self._played if self._operator.playing else self._request.serial
         elif self._request.source is None:
-            distance, step = np.abs(HOME - self._hand).max(), _RETURN_RAD_S * elapsed_ns / NS_PER_S
+            distance, step = np.abs(self._home - self._hand).max(), _RETURN_RAD_S * elapsed_ns / NS_PER_S
             if distance <= step:
-                self._hand, self._ready = HOME, self._request.serial
+                self._hand, self._ready = self._home, self._request.serial
             else:
-                self._hand = self._hand + (HOME - self._hand) * (step / distance)
+                self._hand = self._hand + (self._home - self._hand) * (step / distance)
 
     def _describe(self, now_ns: int) -> SimState:
         snapshot = self._physics.snapshot()

@@ -11,7 +11,7 @@ from robot_stack.robot.config.arm import ArmSpec
 from robot_stack.robot.config.camera import CameraSpec, Pixels
 from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.viewpoint import Viewpoint
-from robot_stack.robot.kinematics import GRIPPER_OPEN_M
+from robot_stack.robot.kinematics import GRIPPER_OPEN_M, Chain
 from robot_stack.robot.protocols import Arm, Camera
 from robot_stack.robot.safety.guard import rig_limits
 from robot_stack.robot.sim_state import SimHandle
@@ -61,9 +61,9 @@ class SimCameraSpec(CameraSpec, Viewpoint):
     def has_depth(self) -> bool:
         return self.depth
 
-    def known_calibration(self, position: str | None = None) -> AnyCalibration:
+    def known_calibration(self, arm: Chain, position: str | None = None) -> AnyCalibration:
         if self.is_on_wrist:
-            return self.on_wrist(self.width, self.height)
+            return self.on_wrist(arm, self.width, self.height)
         return self.calibration_at(self.width, self.height, position)
 
     def nominal_hz(self, tick_hz: float) -> float:
@@ -72,4 +72,4 @@ class SimCameraSpec(CameraSpec, Viewpoint):
     def open(self, name: str, context: DeviceContext) -> Camera:
         from robot_stack.drivers.mujoco.camera import SimCamera
 
-        return context.keep(SimCamera(name, self, context.sim))
+        return context.keep(SimCamera(name, self, context.rig.simulated_arm, context.sim))

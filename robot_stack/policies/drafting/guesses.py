@@ -14,7 +14,7 @@ from robot_stack.datasets.study import Study
 from robot_stack.design.image_slots import MAIN_IMAGE, is_wrist_name
 from robot_stack.policies.drafting.draft import Draft
 from robot_stack.robot.joints import PIPER_JOINTS
-from robot_stack.robot.kinematics import LOWER_LIMITS, UPPER_LIMITS
+from robot_stack.robot.models import FAMILY_LOWER, FAMILY_UPPER
 
 _SLACK_RAD = 0.3
 _ANGLE_UNITS = {"rad": "radians", "deg": "degrees"}
@@ -39,7 +39,7 @@ def guess_units(draft: Draft, values: Floats, origin: str, *, zero_is_open: bool
         f"The gripper goes from {low:.3g} to {high:.3g}, which looks like {wording}."
     )
     joints = conventions.from_policy(values)
-    beyond = np.abs(joints - joints.clip(LOWER_LIMITS, UPPER_LIMITS))[:, arm].max(axis=0)
+    beyond = np.abs(joints - joints.clip(FAMILY_LOWER, FAMILY_UPPER))[:, arm].max(axis=0)
     if beyond.max() > _SLACK_RAD:
         why += (
             f" But {PIPER_JOINTS.names[beyond.argmax()]} is then outside a PIPER's range, so these may be no "

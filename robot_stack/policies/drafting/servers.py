@@ -24,7 +24,7 @@ from robot_stack.policies.drafting.guesses import guess_rate, guess_slots, guess
 from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
 from robot_stack.policies.serving.client import NoManifestError, RemotePolicy
 from robot_stack.robot.joints import PIPER_JOINTS
-from robot_stack.robot.kinematics import HOME
+from robot_stack.robot.models import PIPER
 
 _DEMO_STEPS = 8
 _MAX_CAMERAS = 8
@@ -107,7 +107,7 @@ def _ask(study: Study, url: str, manifest: Manifest) -> list[Joints]:
 
 def _observations(study: Study, manifest: Manifest) -> Iterator[Observation]:
     """Steps from all through a demo, if there is one, so that the gripper both opens and closes."""
-    yield blank_observation(manifest, HOME, study.spec.instruction_for(trial_slots(study.spec)[0]))
+    yield blank_observation(manifest, PIPER.home, study.spec.instruction_for(trial_slots(study.spec)[0]))
     for demo in map(study.store.open_entry, study.store.originals()[:1]):
         if demo.info.joints == PIPER_JOINTS and set(manifest.image_slots) <= set(demo.info.image_slots):
             steps = align(demo, manifest.rate_hz, manifest.cameras_from(demo.info.image_slots))

@@ -15,7 +15,7 @@ from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.observations import blank_observation
 from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
 from robot_stack.policies.serving.client import RemotePolicy
-from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS
+from robot_stack.robot.models import FAMILY_LOWER, FAMILY_UPPER, PIPER
 
 _REPORT_EVERY_S = 10.0
 _SLACK_RAD = 0.1
@@ -27,7 +27,7 @@ def warm_up(
     """Raises if the answer has the wrong form or unit. `delay_s` is the simulator's inference delay."""
     manifest = policy.manifest
     with reporting_wait(f"Warming up {name}", listener):
-        actions = policy.infer(blank_observation(manifest, HOME, instruction), WARM_UP_TIMEOUT_S)
+        actions = policy.infer(blank_observation(manifest, PIPER.home, instruction), WARM_UP_TIMEOUT_S)
     chunk = manifest.conventions.from_policy(actions)
     if _is_in_degrees(chunk[:, manifest.joints.arm]):
         raise InputError(
@@ -59,7 +59,7 @@ def reporting_wait(what: str, listener: Listener) -> Iterator[None]:
 
 def _is_in_degrees(angles: Joints) -> bool:
     """Whether, as radians, each step would turn a joint more than once round, while as degrees it fits."""
-    lower, upper = LOWER_LIMITS[:6] - _SLACK_RAD, UPPER_LIMITS[:6] + _SLACK_RAD
+    lower, upper = FAMILY_LOWER[:6] - _SLACK_RAD, FAMILY_UPPER[:6] + _SLACK_RAD
     fits = (lower <= np.radians(angles)) & (np.radians(angles) <= upper)
     return bool(fits.all() and np.abs(angles).max(axis=1).min() > 2 * math.pi)
 

@@ -8,6 +8,8 @@ from pydantic import Field
 
 from robot_stack.robot.calibration import AnyCalibration
 from robot_stack.robot.config.device import DeviceContext, DeviceSpec
+from robot_stack.robot.kinematics import Chain
+from robot_stack.robot.models import PIPER
 from robot_stack.robot.protocols import Camera
 
 Pixels = Annotated[int, Field(ge=16, le=4096)]
@@ -33,11 +35,11 @@ class CameraSpec(DeviceSpec):
 
     @property
     def calibration(self) -> AnyCalibration | None:
-        """Its optics and its place, if they are known without being measured."""
-        return self.known_calibration(None)
+        """What is known without measuring, in its usual place or on the standard arm."""
+        return self.known_calibration(PIPER)
 
-    def known_calibration(self, position: str | None) -> AnyCalibration | None:
-        """The same, while it stands at one of a tripod's positions."""
+    def known_calibration(self, arm: Chain, position: str | None = None) -> AnyCalibration | None:
+        """Its optics and its place on this arm or at a tripod's position, if known without being measured."""
         return None
 
     def nominal_hz(self, tick_hz: float) -> float | None:

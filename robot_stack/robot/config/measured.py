@@ -12,6 +12,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.files import write_atomically
 from robot_stack.core.records import Record, parse_record
 from robot_stack.robot.calibration import AnyCalibration, Intrinsics
+from robot_stack.robot.models import ModelName
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 64 * 1024
@@ -60,6 +61,8 @@ class HandEye(Measurement):
     calibration: AnyCalibration
     position: str | None = None
     """The tripod position at which it was measured."""
+    arm_model: ModelName = "piper"
+    """Whose kinematics the fit used. The result is void for any other."""
     residual_m: float
     views: int
 

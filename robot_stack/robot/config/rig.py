@@ -16,6 +16,7 @@ from robot_stack.robot.config.camera import CameraSpec, DeviceCameraSpec
 from robot_stack.robot.config.emulation import EmulationSpec
 from robot_stack.robot.config.measured import Measured
 from robot_stack.robot.config.teleop import PedalSpec, TeleopSpec
+from robot_stack.robot.models import MODELS, ArmModel
 
 _TOPIC_WORD = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
 
@@ -104,6 +105,11 @@ class RigSpec(RigKeys):
         return self.arm.is_simulated or self.emulation is not None
 
     @property
+    def simulated_arm(self) -> ArmModel:
+        """The arm in the simulator. An emulation can have another one than `arm.model` says."""
+        return MODELS[self.arm.model]
+
+    @property
     def has_scripted_operator(self) -> bool:
         """Whether the simulator's script moves the arm in a demo, directly or by an emulated leader."""
         return self.arm.is_simulated or (self.emulation is not None and self.teleop.mode != "jog")
@@ -152,14 +158,14 @@ class RigSpec(RigKeys):
             return hand_eye.calibration
         if self.emulation and not self.is_attended:
             return self.emulated_calibration(camera, position)
-        return self.cameras[camera].known_calibration(position)
+        return self.cameras[camera].known_calibration(self.simulated_arm, position)
 
     def emulated_calibration(self, camera: str, position: str | None = None) -> AnyCalibration:
         """The truth about an emulated camera, which an attended rig keeps from its episodes."""
         assert self.emulation is not None
         spec, viewpoint = self.device_cameras[camera], self.emulation.camera(camera)
         if spec.is_on_wrist:
-            return viewpoint.on_wrist(spec.width, spec.height)
+            return viewpoint.on_wrist(self.simulated_arm, spec.width, spec.height)
         return viewpoint.calibration_at(spec.width, spec.height, position)
 
     def measured_of(self, camera: str) -> Measured:

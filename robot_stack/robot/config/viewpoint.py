@@ -15,6 +15,7 @@ from robot_stack.robot.calibration import (
     look_at,
     pinhole,
 )
+from robot_stack.robot.kinematics import Chain
 
 _TABLE_AIM_M = (0.32, 0.0, 0.05)
 _ROOM_FOV_DEG = 36
@@ -24,7 +25,7 @@ _WRIST_PITCH_RAD = math.radians(25)
 _WRIST_FOV_DEG = 80
 _MAX_WRIST_OFFSET_M = 0.3
 _WRIST_UP = (-1.0, 0.0, 0.0)
-"""In the flange's frame. It puts the fingers at the bottom of the image."""
+"""In the gripper's frame. It puts the fingers at the bottom of the image."""
 
 _TRIPOD_RANGES = np.array([(-65, 65), (30, 50), (0.62, 0.92), (-0.02, 0.02), (-0.02, 0.02)])
 """Of a position that the rig file does not list: bearing and elevation in degrees, distance, aim x and y."""
@@ -40,7 +41,7 @@ class Place(Settings):
 
 
 class Viewpoint(Settings):
-    """Its points are in the arm's base frame, or in the flange's for a camera on the wrist."""
+    """Its points are in the arm's base frame, or in the gripper's for a camera on the wrist."""
 
     position_m: Point | None = None
     aim_m: Point | None = None
@@ -79,12 +80,12 @@ class Viewpoint(Settings):
             )
         return look_at(place.position_m, place.aim_m or aim_m, self.fov_deg or _ROOM_FOV_DEG, width, height)
 
-    def on_wrist(self, width: int, height: int) -> WristCalibration:
+    def on_wrist(self, arm: Chain, width: int, height: int) -> WristCalibration:
         position_m = self.position_m or _WRIST_POSITION_M
         pitched = (math.sin(_WRIST_PITCH_RAD), 0.0, math.cos(_WRIST_PITCH_RAD))
         ahead = np.subtract(self.aim_m, position_m) if self.aim_m else np.array(pitched)
         optics = pinhole(self.fov_deg or _WRIST_FOV_DEG, width, height)
-        return WristCalibration.of(optics, aimed_frame(position_m, ahead, _WRIST_UP))
+        return WristCalibration.of(optics, arm.gripper_to_flange @ aimed_frame(position_m, ahead, _WRIST_UP))
 
 
 def _default_place(position: str, aim_m: Point) -> Place:

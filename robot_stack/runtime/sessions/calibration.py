@@ -48,7 +48,7 @@ class _BoardSession(ABC):
     ) -> None:
         self._rig, self._name, self._listener, self._auto = rig, job.camera, listener, auto
         self._camera, self._detector = equipment.cameras[job.camera], BoardDetector(job.board)
-        self._request = EpisodeRequest.for_board(job)
+        self._arm, self._request = rig.arm.kinematics, EpisodeRequest.for_board(job)
         self._position, self._on_wrist = job.position, rig.cameras[job.camera].is_on_wrist
         self._enough = self._over = False
         self._start_afresh()
@@ -114,7 +114,7 @@ class HandEyeSession(_BoardSession):
         if key == "redo":
             self._start_afresh()
             return "The poses are dropped; begin again."
-        if advice := shortfall([joints for joints, _ in self._views]):
+        if advice := shortfall([flange for flange, _ in self._views]):
             return f"Not yet: {advice}."
         self._enough = True
         return None
@@ -133,10 +133,12 @@ class HandEyeSession(_BoardSession):
             or np.ptp(poses[:, PIPER_JOINTS.arm], axis=0).max() > _STILL_RAD
         ):
             self._unseen = False
-        elif is_new_pose(joints := poses.mean(axis=0), [each for each, _ in self._views]):
+        elif is_new_pose(
+            flange := self._arm.flange_pose(poses.mean(axis=0)), [each for each, _ in self._views]
+        ):
             self._look_ns = readings.now_ns + _LOOK_AGAIN_NS
             if sighting := self._detector.find(decode_jpeg(frames[-1].jpeg)):
-                self._views.append((joints, sighting))
+                self._views.append((flange, sighting))
                 self._enough = len(self._views) == _MOST_POSES
                 advice = shortfall([each for each, _ in self._views]) or "press Enter to finish, or add more"
                 self._tell(f"Pose {len(self._views)}: {advice}.")
@@ -156,6 +158,7 @@ class HandEyeSession(_BoardSession):
             write_atomically(HandEye.image_path(folder, view), self._first_jpeg)
         HandEye(
             position=self._position,
+            arm_model=self._arm.name,
             device=self._camera.device,
             emulated=self._rig.needs_simulator,
             width=optics.width,
@@ -196,7 +199,9 @@ class LatencySession(_BoardSession):
         fit = fit_latency(
             calibration,
             [each.stamp_ns for each in self._states],
-            np.array([each.position for each in self._states]),
+            self._arm.flange_pose(
+                np.array([each.position for each in self._states]).reshape(-1, len(PIPER_JOINTS))
+            ),
             [(stamp_ns, sighting) for stamp_ns, sighting in found if sighting],
         )
         Latency(

@@ -23,6 +23,11 @@ _AFTERWARDS_S = 0.5
 def check_replayable(episode: EpisodeFile, rig: RigSpec) -> None:
     """Refuses, before anything moves, an episode that would trip the guard on the way."""
     episode.check_piper("played on one" if episode.info.camera else "played")
+    if (model := episode.info.kinematics.name) != rig.arm.model:
+        raise InputError(
+            f"{episode.path} is from a {model}, and the rig's arm.model is {rig.arm.model}, on which the "
+            "same angles put the gripper elsewhere; play it on a rig of its own model."
+        )
     commands = episode.commands()
     if (
         not commands.values.size

@@ -103,7 +103,7 @@ class Rollout:
         manifest, rig = self._policy.manifest, self._context.rig
         floor_m, found = rig.arm.table_height_m, Attempt()
         if self._states and self.scene:
-            found = attempt(np.array(self._states), self.scene, self._decoy, floor_m)
+            found = attempt(rig.arm.kinematics, np.array(self._states), self.scene, self._decoy, floor_m)
         return Trial(
             policy=self._name,
             checkpoint=manifest.id,

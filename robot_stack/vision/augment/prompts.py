@@ -13,7 +13,6 @@ from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.robot.grasp import grasp_row
 from robot_stack.robot.joints import PIPER_JOINTS
-from robot_stack.robot.kinematics import tool_path
 from robot_stack.robot.projection import project
 
 Pixel = tuple[float, float]
@@ -64,7 +63,7 @@ def grasp_point_m(demo: EpisodeFile) -> Floats | None:
         return None
     states = demo.states().values
     row = grasp_row(states[:, PIPER_JOINTS.grippers[0]])
-    return None if row is None else np.asarray(tool_path(states[[row]])[0])
+    return None if row is None else np.asarray(demo.info.kinematics.tool_path(states[[row]])[0])
 
 
 def seen_at(demo: EpisodeFile, camera: str, point_m: Floats | None) -> tuple[Pixel, float] | None:

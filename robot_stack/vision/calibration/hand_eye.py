@@ -14,7 +14,7 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from robot_stack.core.errors import RobotStackError
-from robot_stack.core.types import Floats, Joints
+from robot_stack.core.types import Floats
 from robot_stack.robot.calibration import (
     AnyCalibration,
     Calibration,
@@ -22,12 +22,12 @@ from robot_stack.robot.calibration import (
     WristCalibration,
     holder_frames,
 )
-from robot_stack.robot.kinematics import link_frames
 from robot_stack.robot.projection import to_pixels
 from robot_stack.vision.calibration.boards import BoardDetection
 from robot_stack.vision.calibration.geometry import Corners, locate, nearest_rotation, rms, to_frame
 
-View = tuple[Joints, BoardDetection]
+View = tuple[Floats, BoardDetection]
+"""The flange's 4x4 pose, and the board as the camera saw it then."""
 
 MIN_POSES, GOOD_POSES = 8, 12
 
@@ -52,16 +52,16 @@ class HandEyeFit:
     cautions: tuple[str, ...]
 
 
-def is_new_pose(joints: Joints, taken: Sequence[Joints]) -> bool:
+def is_new_pose(flange: Floats, taken: Sequence[Floats]) -> bool:
     """Whether the flange is turned or moved well away from every pose taken."""
     if not len(taken):
         return True
-    steps = np.linalg.inv(link_frames(joints)[-1]) @ _flanges(taken)
+    steps = np.linalg.inv(flange) @ np.array(taken)
     turned = Rotation.from_matrix(steps[:, :3, :3]).magnitude() >= math.radians(_NEW_TURN_DEG)
     return bool((turned | (np.linalg.norm(steps[:, :3, 3], axis=1) >= _NEW_SHIFT_M)).all())
 
 
-def shortfall(poses: Sequence[Joints]) -> str | None:
+def shortfall(poses: Sequence[Floats]) -> str | None:
     """What the operator should still do, if anything."""
     if (missing := GOOD_POSES - len(poses)) > 0:
         return f"show {missing} more pose{'s' * (missing > 1)}"
@@ -75,7 +75,7 @@ def fit_hand_eye(intrinsics: Intrinsics, views: Sequence[View], *, on_wrist: boo
     """`views` are in the order taken, each with the arm at rest. A few that disagree are left out."""
     kept = list(views)
     while True:
-        _check_poses([joints for joints, _ in kept])
+        _check_poses([flange for flange, _ in kept])
         chain = _KinematicChain(intrinsics, kept, on_wrist)
         errors_m = chain.corners.rms_by_view(chain.errors_m(chain.free))
         has_outlier = errors_m.max() > max(3 * float(np.median(errors_m)), _MAX_RESIDUAL_M)
@@ -94,7 +94,7 @@ def fit_hand_eye(intrinsics: Intrinsics, views: Sequence[View], *, on_wrist: boo
             f"Left out {len(views) - len(kept)} of {len(views)} poses that disagree with the rest; "
             "fix the board firmly, and hold the arm still for each."
         )
-    if advice := shortfall([joints for joints, _ in kept]):
+    if advice := shortfall([flange for flange, _ in kept]):
         cautions.append(f"The poses are too few or too alike; for a better fit, {advice}.")
     if residual_m > _GOOD_RESIDUAL_M:
         cautions.append(
@@ -123,7 +123,7 @@ class _KinematicChain:
     def __init__(self, optics: Intrinsics, views: Sequence[View], on_wrist: bool) -> None:
         self._optics, self._detections = optics, [detection for _, detection in views]
         self.corners = Corners(self._detections)
-        self.holders = holder_frames(_flanges([joints for joints, _ in views]), on_wrist=on_wrist)
+        self.holders = holder_frames(np.array([flange for flange, _ in views]), on_wrist=on_wrist)
         seen = np.array([locate(optics, detection) for detection in self._detections])
         self._camera, self._grip = _closed_form_solution(self.holders, seen)
         fit = least_squares(
@@ -162,10 +162,6 @@ def _scale_of(parameters: Floats) -> float:
     return math.exp(np.clip(parameters[12:].sum(), -5, 5))
 
 
-def _flanges(poses: Sequence[Joints]) -> Floats:
-    return np.array([link_frames(joints)[-1] for joints in poses])
-
-
 def _closed_form_solution(holders: Floats, seen: Floats) -> tuple[Floats, Floats]:
     """Solves `holder @ grip = camera @ seen` by Kronecker products: first rotations, then translations."""
     turns = holders[:, :3, :3]
@@ -180,14 +176,14 @@ def _closed_form_solution(holders: Floats, seen: Floats) -> tuple[Floats, Floats
     return camera, grip
 
 
-def _rotation_spread_deg(poses: Sequence[Joints]) -> tuple[float, float]:
-    turns = Rotation.from_matrix(_flanges(poses)[:, :3, :3])
+def _rotation_spread_deg(poses: Sequence[Floats]) -> tuple[float, float]:
+    turns = Rotation.from_matrix(np.array(poses)[:, :3, :3])
     spread = np.linalg.svd((turns.mean().inv() * turns).as_rotvec(degrees=True), compute_uv=False)
     main, second, third = spread / math.sqrt(len(poses))
     return float(main), math.hypot(second, third)
 
 
-def _check_poses(poses: Sequence[Joints]) -> None:
+def _check_poses(poses: Sequence[Floats]) -> None:
     if len(poses) < MIN_POSES:
         raise RobotStackError(
             f"The board was seen in {len(poses)} pose(s), and a fit needs {MIN_POSES}; "
@@ -250,6 +246,6 @@ def _disagreement(residual_m: float) -> RobotStackError:
     return RobotStackError(
         f"The camera and the arm disagree by {residual_m * 1000:.1f} mm on where the board was, and the "
         f"limit is {_MAX_RESIDUAL_M * 1000:.0f}; check that the board cannot slip or bend, that the "
-        "intrinsics are this camera's, that the rig file has its `mount` right, and that the arm's joints "
-        "are zeroed."
+        "intrinsics are this camera's, that the rig file has its `mount` and `arm.model` right, and that "
+        "the arm's joints are zeroed."
     )

@@ -8,9 +8,8 @@ from scipy.optimize import least_squares
 
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.core.types import Floats, Integers, Joints
+from robot_stack.core.types import Floats, Integers
 from robot_stack.robot.calibration import AnyCalibration, WristCalibration, holder_frames
-from robot_stack.robot.kinematics import link_frames
 from robot_stack.robot.projection import to_pixels
 from robot_stack.vision.calibration.boards import BoardDetection
 from robot_stack.vision.calibration.geometry import Corners, locate, mean_frame, rms, to_frame
@@ -40,12 +39,12 @@ class LatencyFit:
 def fit_latency(
     calibration: AnyCalibration,
     stamps_ns: Sequence[int] | Integers,
-    states: Joints,
+    flanges: Floats,
     detections: _TimedDetections,
 ) -> LatencyFit:
-    """`stamps_ns` are those of the arm's `states`. `detections` pairs each frame's stamp with its board."""
-    if len(stamps_ns) != len(states):
-        raise InputError(f"There are {len(stamps_ns)} stamps for {len(states)} states; give one for each.")
+    """`stamps_ns` are those of the 4x4 `flanges`. `detections` pairs each frame's stamp with its board."""
+    if len(stamps_ns) != len(flanges):
+        raise InputError(f"There are {len(stamps_ns)} stamps for {len(flanges)} states; give one for each.")
     stamps, firsts = np.unique(np.asarray(stamps_ns, np.int64), return_index=True)
     # Keep frames that have arm states at every latency tried, so that all latencies use the same frames.
     reach_ns = MAX_LATENCY_S * NS_PER_S
@@ -60,7 +59,7 @@ def fit_latency(
             f"{MIN_FRAMES}; wave it for 10 s, facing the camera and slowly enough not to blur."
         )
     usable = usable[:: -(-len(usable) // _MAX_FRAMES)]
-    motion = _BoardMotion(calibration, stamps, np.asarray(states)[firsts], usable)
+    motion = _BoardMotion(calibration, stamps, np.asarray(flanges)[firsts], usable)
     start_s = _search(motion)
     grip = motion.grip(start_s)
 
@@ -78,11 +77,10 @@ class _BoardMotion:
     """The board's motion as the camera saw it, and that of what holds it, both in the camera's frame."""
 
     def __init__(
-        self, camera: AnyCalibration, stamps: Integers, states: Joints, detections: _TimedDetections
+        self, camera: AnyCalibration, stamps: Integers, flanges: Floats, detections: _TimedDetections
     ) -> None:
         self._arm_s = (stamps - stamps[0]) / NS_PER_S
         self._frames_s = np.array([stamp - stamps[0] for stamp, _ in detections]) / NS_PER_S
-        flanges = np.array([link_frames(joints)[-1] for joints in states])
         holders = holder_frames(flanges, on_wrist=isinstance(camera, WristCalibration))
         self._entries = (np.linalg.inv(camera.frame) @ holders).reshape(-1, 16).T.copy()
         self._seen = np.array([locate(camera, detection) for _, detection in detections])

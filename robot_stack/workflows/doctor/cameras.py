@@ -149,7 +149,7 @@ def _command(measure: str, name: str, position: str | None) -> str:
 
 
 def _unmeasured(check: str, path: Path, command: str) -> CheckResult:
-    cause = f"{path.name} is for another camera or size" if path.exists() else "It is not measured"
+    cause = f"{path.name} is for another camera, size or arm model" if path.exists() else "It is not measured"
     return warning(check, f"{cause}; run {command}. Recording works without it.")
 
 

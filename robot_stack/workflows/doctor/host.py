@@ -10,7 +10,7 @@ from robot_stack.datasets.observations import blank_observation
 from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
 from robot_stack.policies.serving.client import NoManifestError, RemotePolicy
 from robot_stack.robot.config.device import DeviceContext
-from robot_stack.robot.kinematics import HOME
+from robot_stack.robot.models import PIPER
 from robot_stack.runtime.launch.devices import open_inputs
 from robot_stack.workflows.doctor.results import CheckResult, failed, ok, warning
 
@@ -42,7 +42,7 @@ def check_policy(url: str) -> Iterator[CheckResult]:
     with closing(policy):
         manifest = policy.manifest
         manifest.conventions.check(f"The policy at {url}")
-        observation = blank_observation(manifest, HOME, "hold still")
+        observation = blank_observation(manifest, PIPER.home, "hold still")
         policy.infer(observation, WARM_UP_TIMEOUT_S)
         started = time.monotonic()
         chunk_s = len(policy.infer(observation)) / manifest.rate_hz
