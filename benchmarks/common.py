@@ -32,6 +32,26 @@ def environment_for(root: Path) -> dict[str, str]:
     return os.environ | {"PYTHONPATH": os.pathsep.join(str(path) for path in paths if path)}
 
 
+def write_emulated_rig(folder: Path, tiny: bool) -> Path:
+    """The built-in `emulated` rig, with its CAN frames logged, in keys that every release reads.
+
+    The tiny one has small images and a patient guard, so that it runs on a slow machine.
+    """
+    import yaml
+
+    camera = {"driver": "realsense", "rate_hz": 15} | ({"width": 320, "height": 240} if tiny else {})
+    patience = {"command_timeout_s": 1, "feedback_timeout_s": 1, "camera_timeout_s": 2} if tiny else {}
+    places = {"left": {"position_m": [0.62, 0.42, 0.42]}, "right": {"position_m": [0.62, -0.42, 0.42]}}
+    content = {
+        "arm": {"driver": "piper", **patience},
+        "cameras": {name: camera | {"serial": f"emulated-{name}"} for name in places},
+        "teleop": {"driver": "leader"},
+        "emulation": {"cameras": places, "can_log": "bus.log"},
+    }
+    (folder / "rig.yaml").write_text(yaml.safe_dump(content))
+    return folder / "rig.yaml"
+
+
 def create_tiny_study(root: Path, template: str = "viewpoint", seed: int = 0, count: int = 1):
     """The template at 5 Hz, with `count` demos and one short trial in each cell."""
     import yaml

@@ -1,7 +1,6 @@
 """The console's process during a session. It loads the web server only when a browser first connects."""
 
 import json
-import os
 import select
 import signal
 import sys
@@ -10,12 +9,11 @@ from pathlib import Path
 
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.parent_process import stop_with_parent
+from robot_stack.core.priority import lower_to_background
 from robot_stack.core.progress import Progress
 from robot_stack.runtime.console.listen import listen
 from robot_stack.runtime.launch.events import report_failure, report_progress
 
-_NICENESS = 5
-"""Lowers the console's priority, so that recording comes first on a busy machine."""
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -30,7 +28,7 @@ def main() -> int:
     settings = json.loads(sys.argv[1])
     for number in _SIGNALS:
         signal.signal(number, _interrupt_once)
-    os.nice(_NICENESS)
+    lower_to_background()
     try:
         with suppress(KeyboardInterrupt), closing(listen(settings["host"], settings["port"])) as listening:
             stop_with_parent()

@@ -18,6 +18,10 @@ class Failure(Record):
     message: str
     is_bad_input: bool
 
+    @classmethod
+    def of(cls, error: RobotStackError | OSError) -> "Failure":
+        return cls(message=describe(error), is_bad_input=isinstance(error, InputError))
+
 
 class ProcessEvent(Record):
     """One line of JSON on that pipe."""
@@ -35,7 +39,7 @@ def report_progress(progress: Progress) -> None:
 
 def report_failure(error: RobotStackError | OSError) -> int:
     """Says why this process gives up, to the supervisor and on standard error, and gives its exit status."""
-    _send(ProcessEvent(failure=Failure(message=describe(error), is_bad_input=isinstance(error, InputError))))
+    _send(ProcessEvent(failure=Failure.of(error)))
     print(f"Error: {describe(error)}", file=sys.stderr, flush=True)
     return error.exit_status if isinstance(error, RobotStackError) else 1
 

@@ -1,11 +1,13 @@
-"""Checks the operator's input devices, the free disk space and a policy server."""
+"""Checks the operator's input devices, the control loop's priority, the disk and a policy server."""
 
+import getpass
 import shutil
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from robot_stack.core.priority import REAL_TIME_PRIORITY, allows_real_time
 from robot_stack.datasets.observations import blank_observation
 from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
 from robot_stack.policies.serving.client import NoManifestError, RemotePolicy
@@ -20,6 +22,20 @@ _FAIL_BELOW_GB, _WARN_BELOW_GB = 1, 10
 def check_inputs(context: DeviceContext) -> Iterator[CheckResult]:
     for device in open_inputs(context, None, keyboard=False, teleop=True):
         yield ok(type(device).__name__.lower(), getattr(device, "name", ""))
+
+
+def check_priority() -> Iterator[CheckResult]:
+    if allows_real_time():
+        yield ok("priority", "the arm's control loop runs at real-time priority")
+        return
+    user = getpass.getuser()
+    limits = f"{user} - rtprio {REAL_TIME_PRIORITY}\\n{user} - memlock unlimited\\n"
+    yield warning(
+        "priority",
+        "The arm's control loop may not run at real-time priority, so a busy machine can delay it; run "
+        f"`printf '{limits}' | sudo tee /etc/security/limits.d/robot-stack.conf`, and log in again. "
+        f"In Docker, add `--ulimit rtprio={REAL_TIME_PRIORITY} --ulimit memlock=-1`.",
+    )
 
 
 def check_disk(folder: Path) -> Iterator[CheckResult]:

@@ -14,7 +14,7 @@ from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.rig import RigSpec
 from robot_stack.runtime.launch.devices import local_simulator
 from robot_stack.workflows.doctor.cameras import check_cameras
-from robot_stack.workflows.doctor.host import check_disk, check_inputs, check_policy
+from robot_stack.workflows.doctor.host import check_disk, check_inputs, check_policy, check_priority
 from robot_stack.workflows.doctor.results import CheckResult, catch_failure, ok, warning
 
 
@@ -40,6 +40,7 @@ def _rig(rig: RigSpec, study: Study | None) -> Iterator[CheckResult]:
             from robot_stack.workflows.doctor.arm import check_arm
 
             yield from check_arm(rig.arm, context)
+            yield from check_priority()
         yield from catch_failure("controls", check_inputs(context))
         yield from check_cameras(context, study)
 
