@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -30,6 +31,17 @@ def environment_for(root: Path) -> dict[str, str]:
     """Makes a process, and the nodes that it starts, import robot-stack from this checkout."""
     paths = (root, root / "ros2_ws" / "src" / "robot_stack_ros", os.environ.get("PYTHONPATH"))
     return os.environ | {"PYTHONPATH": os.pathsep.join(str(path) for path in paths if path)}
+
+
+def emulating_environment(root: Path, folder: Path) -> dict[str, str]:
+    """`environment_for`, in which python-can finds this checkout's emulated bus, by way of `folder`."""
+    entry = re.search(r'^(robot_stack_emulated = )"(.+)"$', (root / "pyproject.toml").read_text(), re.M)
+    metadata = folder / "robot_stack-0.dist-info"
+    metadata.mkdir(exist_ok=True)
+    (metadata / "METADATA").write_text("Name: robot-stack\nVersion: 0\n")
+    (metadata / "entry_points.txt").write_text(f"[can.interface]\n{entry[1]}{entry[2]}\n")
+    environment = environment_for(root)
+    return environment | {"PYTHONPATH": f"{folder}{os.pathsep}{environment['PYTHONPATH']}"}
 
 
 def write_emulated_rig(folder: Path, tiny: bool) -> Path:

@@ -41,7 +41,7 @@ class Swing:
         self._bad, self._start_s, self.onset_s = bad, None, None
 
     def reset(self):
-        pass
+        self._start_s = None
 
     def infer(self, observation):
         self._start_s = self._start_s or time.time()

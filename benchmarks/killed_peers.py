@@ -22,7 +22,7 @@ import can
 import numpy as np
 import psutil
 import rclpy
-from common import CHECKOUT, COMMAND, checkout, environment_for, parser_for, write_emulated_rig
+from common import CHECKOUT, COMMAND, checkout, emulating_environment, parser_for, write_emulated_rig
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
@@ -40,7 +40,9 @@ def brought_up(root, folder, tiny):
     """Starts the processes of bringup.launch.py. Gives the run's settings and environment."""
     arguments = json.dumps({"rig": str(write_emulated_rig(folder, tiny))})
     ask = [*COMMAND, "_graph", "bringup", arguments]
-    graph = json.loads(subprocess.check_output(ask, env=environment_for(root), cwd=folder, timeout=TIMEOUT_S))
+    graph = json.loads(
+        subprocess.check_output(ask, env=emulating_environment(root, folder), cwd=folder, timeout=TIMEOUT_S)
+    )
     with (folder / "nodes.log").open("w") as log:
         options = {"env": graph["environment"], "cwd": folder, "stdout": log, "start_new_session": True}
         nodes = [subprocess.Popen(each["command"], **options) for each in graph["processes"]]

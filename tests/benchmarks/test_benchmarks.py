@@ -12,7 +12,10 @@ pytestmark = pytest.mark.e2e
 FOLDER = ROOT / "benchmarks"
 MARKS = {
     "console": [pytest.mark.realtime, pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")],
-    "busy_machine": [pytest.mark.realtime, pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")],
+    "busy_machine": [
+        pytest.mark.realtime,
+        pytest.mark.skipif(not BROWSER, reason="Chromium is not installed"),
+    ],
     "killed_peers": pytest.mark.realtime,
     "execution": pytest.mark.realtime,
     "holds": pytest.mark.realtime,

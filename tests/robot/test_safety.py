@@ -73,7 +73,6 @@ def test_home_and_park_are_slow_and_never_switch_the_motors_off(bench):
     [
         ("collision", FAR, "it reports a collision", "rig"),
         ("motor_hot", FAR, "joint2's motor is too hot", "rig"),
-        (None, None, "the policy sent no command", "rig"),
         (None, [*FAR[:3], math.nan, *FAR[4:]], "not seven finite numbers", "command"),
         (None, FAR[:6], "not seven finite numbers", "command"),
         (None, [math.radians(900), *FAR[1:]], "joint1 to 900 degrees, past its limit of 150", "command"),
@@ -91,6 +90,30 @@ def test_a_fault_ends_in_a_latched_hold_within_200_ms(bench, fault, command, cau
     assert cause in bench.execute("home")
     assert bench.execute("clear") is None
     assert_holds(bench, FAR)
+
+
+@pytest.mark.parametrize(("source", "latched_s"), [("teleop", 0.2), ("replay", 0.2), ("policy", 1.02)])
+def test_a_silent_source_is_held_within_200_ms_and_latches(bench, source, latched_s):
+    bench.following(source).run(0.1, [*HOME[:6], FAR[6]], source)
+    bench.run(0.5, FAR, source)
+    since = len(bench.frames)
+    assert bench.until(lambda: bench.status.fault) <= latched_s
+    assert (f"the {source} sent no command" in bench.status.fault.cause, bench.status.fault.blame) == (
+        True,
+        "rig",
+    )
+    assert np.abs(bench.targets(since)[round(0.2 / PERIOD_S) :] - bench.joints)[:, :6].max(initial=0) < 0.01
+    assert_holds(bench, FAR)
+
+
+def test_a_policy_that_is_late_for_less_than_a_second_goes_on_from_the_hold(bench):
+    swinging(bench).run(0.2)
+    since = len(bench.frames)
+    bench.run(0.6)
+    assert np.ptp(bench.targets(since), axis=0).max() == 0
+    bench.run(2, FAR)
+    assert (bench.status.fault, bench.joints[0]) == (None, pytest.approx(FAR[0], abs=0.01))
+    assert np.abs(np.diff(bench.targets(since)[:, 0], 2)).max() <= 5 * PERIOD_S**2 + 4 * COUNT_RAD
 
 
 def test_the_stop_key_holds_at_the_next_frame(bench):
@@ -219,7 +242,7 @@ def test_a_session_that_stops_answering_takes_the_stop_key_with_it(bench):
 
 def test_only_fresh_commands_of_the_ordered_source_count(bench):
     bench.following()
-    for _ in range(30):
+    for _ in range(110):
         bench.controller.set_target("teleop", JointSample(bench.now_ns + 1, FAR), bench.now_ns)
         for offset_ns in (-(10**9), 10**9):
             bench.controller.set_target("policy", JointSample(bench.now_ns + offset_ns, FAR), bench.now_ns)

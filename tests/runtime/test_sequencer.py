@@ -300,6 +300,19 @@ def test_a_slow_policy_leaves_the_arm_holding_and_the_stop_key_working(study):
         answer.set()
 
 
+def test_a_late_evaluator_pauses_the_trial_and_its_clock(study):
+    study = edit(study, trial_limit_s=8)
+    with evaluating(study, obedient_and_contrary(study)[0], emulated()) as bench:
+        bench.reaches("running")
+        for _ in range(3):
+            bench.play(0.8)
+            bench.run(0.5)  # The arm goes on, and the evaluator takes no turn.
+        bench.play_until(study.store.trials)
+    info = study.store.trials()[0].info
+    assert (info.outcome, info.trial.fault, info.trial.waited_s) == ("success", None, pytest.approx(1.56))
+    assert not [each for each in bench.ever_said if "stopped" in each]
+
+
 def test_a_fault_that_stays_ends_an_automatic_run_with_its_cause(study):
     with (
         collecting(study, emulated(faults=[{"kind": "cable_pulled", "after_s": 1}]), auto=True) as bench,

@@ -1,10 +1,13 @@
 """`doctor`, the CAN bring-up script, and mistakes in the rig file of a PIPER."""
 
 import json
+import os
+import re
 import shutil
 import socket
 import subprocess
 from collections import namedtuple
+from unittest.mock import Mock
 
 import pytest
 from helpers import ROOT, StillPolicy, write_piper_rig
@@ -17,7 +20,7 @@ from robot_stack.drivers.rig_file import EMULATED_RIG, load_rig
 from robot_stack.policies.serving.server import serving
 from robot_stack.robot.config.measured import HandEye
 from robot_stack.robot.messages import Snapshot
-from robot_stack.workflows.doctor import arm, cameras
+from robot_stack.workflows.doctor import arm, cameras, host
 
 pytestmark = pytest.mark.heavy
 
@@ -29,6 +32,7 @@ def doctor(cli, monkeypatch):
     monkeypatch.setattr(arm, "_LISTEN_S", 0.2)
     monkeypatch.setattr(arm, "_MIN_STATES_HZ", 1)
     monkeypatch.setattr(cameras, "_MIN_RATE_FRACTION", 0)
+    monkeypatch.setattr(os, "sched_setscheduler", lambda *arguments: None)
 
     def doctor(*arguments):
         result = cli("doctor", *arguments, "--json")
@@ -112,6 +116,14 @@ def test_a_link_that_is_not_ready_is_named(links, present, expected):
     links(*present)
     with pytest.raises(RobotStackError, match=expected):
         Port("can0").check()
+
+
+def test_a_user_without_real_time_priority_is_told_how_to_get_it(monkeypatch):
+    monkeypatch.setattr(os, "sched_setscheduler", Mock(side_effect=PermissionError))
+    (result,) = host.check_priority()
+    printed = subprocess.check_output(re.search(r"`(printf .*) \| sudo tee", result.message)[1], shell=True)
+    rules = [line.split()[1:] for line in printed.decode().splitlines()]
+    assert (result.status, rules) == ("warning", [["-", "rtprio", "40"], ["-", "memlock", "unlimited"]])
 
 
 def can_up(*arguments):

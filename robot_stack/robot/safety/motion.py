@@ -24,6 +24,8 @@ _GRIPPER_M, _GRIPPER_NS = 0.01, to_ns(0.5)
 _LONGEST_RAMP_NS = to_ns(0.1)
 _SPARE_NS = to_ns(3)
 _ENGAGE_TIMEOUT_S = 30
+_LONGEST_PAUSE_NS: dict[Source, int] = {"policy": to_ns(1)}
+"""A trial survives a pause, as its clock stands still. A demo or a replay would be spoilt by one."""
 
 
 def _distance(first: Joints, second: Joints) -> float:
@@ -57,7 +59,11 @@ class Move:
 
 
 class Follow:
-    """Interpolates one source's commands. It closes in gently, until it has caught up with them."""
+    """Interpolates one source's commands. It closes in gently, until it has caught up with them.
+
+    The arm holds as soon as a command is overdue. That is a fault, unless the source may pause and is back
+    in time.
+    """
 
     def __init__(
         self,
@@ -77,7 +83,7 @@ class Follow:
         self._ramp_ns = 1
         self._from = guard.setpoint
         self._last: JointSample | None = None
-        self._gentle = True
+        self._gentle, self._paused = True, False
         self.phase: Phase = "engaging"
 
     def set_target(self, command: JointSample, now_ns: int) -> None:
@@ -87,10 +93,10 @@ class Follow:
             return
         goal = self._guard.admit(self._shifted(command.position), self.source)
         if self._last is not None:
-            self._from = self._goal(self._last, now_ns)
+            self._from = self._guard.setpoint if self._paused else self._goal(self._last, now_ns)
             self._gentle |= self.source == "teleop" and _distance(goal, self._last.position) > _JUMP_RAD
         self._ramp_start_ns, self._ramp_ns = now_ns, min(command.stamp_ns - previous_ns, _LONGEST_RAMP_NS)
-        self._last = JointSample(command.stamp_ns, goal)
+        self._last, self._paused = JointSample(command.stamp_ns, goal), False
 
     def advance(self, now_ns: int, state: JointSample) -> None:
         if self.phase == "engaging" and now_ns - self._start_ns > to_ns(_ENGAGE_TIMEOUT_S):
@@ -100,7 +106,8 @@ class Follow:
             self._guard.advance(now_ns, None, state)
             return
         if (age_ns := now_ns - min(self._last.stamp_ns, self._ramp_start_ns)) > self._timeout_ns:
-            raise TripError(f"the {self.source} sent no command for {age_ns / NS_PER_S:.2f} s")
+            self._pause(age_ns, now_ns, state)
+            return
         goal = self._goal(self._last, now_ns)
         if self._keep_grip or self._gentle:
             goal[6] = self._guard.setpoint[6]
@@ -112,6 +119,14 @@ class Follow:
             self._ready_ns = now_ns + _GRIPPER_NS * bool(abs(setpoint - self._last.position)[6] > _GRIPPER_M)
         if not self._gentle and now_ns >= self._ready_ns:
             self.phase = "following"
+
+    def _pause(self, age_ns: int, now_ns: int, state: JointSample) -> None:
+        if age_ns > _LONGEST_PAUSE_NS.get(self.source, 0):
+            raise TripError(f"the {self.source} sent no command for {age_ns / NS_PER_S:.2f} s")
+        if not self._paused:
+            self._paused = True
+            self._guard.hold(state.position)
+        self._guard.advance(now_ns, None, state)
 
     def _shifted(self, target: Joints) -> Joints:
         """When following relatively, the first target stands for the pose that the arm is in."""

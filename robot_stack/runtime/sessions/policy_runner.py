@@ -32,9 +32,13 @@ class PolicyRunner:
         self._is_real_time = delay_s is None
         self._executor = ChunkExecutor(policy, to_ns(delay_s or 0), worker if self._is_real_time else None)
         self._recent = RecentReadings(policy.manifest, context.image_slots(slot.cell))
-        self._last_ns = 0
-        self.waited_ns = 0
-        """How long the arm has held in real time, because the policy had not answered."""
+        self._timeout_ns = to_ns(context.rig.arm.command_timeout_s)
+        self._last_ns = self._heard_ns = self._unanswered_ns = self._late_ns = 0
+
+    @property
+    def waited_ns(self) -> int:
+        """How long the arm has held in real time, because the policy or one of our nodes was late."""
+        return self._unanswered_ns + self._late_ns
 
     @property
     def delays_ns(self) -> list[int]:
@@ -43,17 +47,21 @@ class PolicyRunner:
     def step(self, readings: Readings) -> Joints | None:
         """The target for this turn, or None if the arm should hold."""
         elapsed_ns, self._last_ns = readings.now_ns - (self._last_ns or readings.now_ns), readings.now_ns
+        self._heard_ns = readings.now_ns if readings.states else self._heard_ns or readings.now_ns
+        if self._is_real_time and max(elapsed_ns, readings.now_ns - self._heard_ns) > self._timeout_ns:
+            # This node or the arm's was held up, so the arm paused. The chunk resumes from where it was.
+            self._late_ns, elapsed_ns = self._late_ns + elapsed_ns, 0
         self._recent.add(readings)
         if not self._recent.is_complete:
             return None
         try:
             observe = partial(self._recent.observation, self._instruction)
-            target = self._executor.action(readings.now_ns, observe)
+            target = self._executor.action(readings.now_ns - self._late_ns, observe)
         except RobotStackError as error:
             raise PolicyError(str(error)) from None
         if target is None and self._is_real_time:
-            self.waited_ns += elapsed_ns
-        if self.waited_ns > to_ns(_MOST_WAIT_S):
+            self._unanswered_ns += elapsed_ns
+        if self._unanswered_ns > to_ns(_MOST_WAIT_S):
             raise PolicyError(
                 f"The policy {self._name!r} left the arm without actions for {_MOST_WAIT_S} s, so this "
                 "rollout does not count; check its server with `robot-stack doctor --policy URL`."

@@ -1,6 +1,7 @@
 """Every topic: its name under the run's namespace, its quality of service, and its conversions."""
 
 import array
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -80,12 +81,18 @@ def _stamp_of(message: Any) -> int:
 
 
 def _joints(name: str, qos: Any) -> Topic[JointSample]:
-    def encode(sample: JointSample) -> Any:
-        return _stamped(JointState(name=JOINT_NAMES, position=sample.position.tolist()), sample.stamp_ns)
+    """The motors' currents travel as `effort`, in amperes. The gripper reports none."""
 
-    return Topic(
-        name, JointState, qos, encode, lambda sent: JointSample(_stamp_of(sent), np.array(sent.position))
-    )
+    def encode(sample: JointSample) -> Any:
+        effort = [] if sample.current_a is None else [*sample.current_a.tolist(), math.nan]
+        message = JointState(name=JOINT_NAMES, position=sample.position.tolist(), effort=effort)
+        return _stamped(message, sample.stamp_ns)
+
+    def decode(message: Any) -> JointSample:
+        current_a = np.array(message.effort[:-1]) if message.effort else None
+        return JointSample(_stamp_of(message), np.array(message.position), current_a)
+
+    return Topic(name, JointState, qos, encode, decode)
 
 
 def _internal(name: str, kind: type[R], qos: Any = _LATCHED) -> Topic[R]:
