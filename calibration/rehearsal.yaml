@@ -6,8 +6,8 @@ arm: {driver: piper}
 teleop: {driver: leader}  # The scripted operator holds it.
 
 cameras:
-  left: {driver: realsense, serial: "1", rate_hz: 15}
-  right: {driver: realsense, serial: "2", rate_hz: 15}
+  left: {driver: realsense, serial: "1", rate_hz: 15, mains_hz: 50}
+  right: {driver: realsense, serial: "2", rate_hz: 15, mains_hz: 50}
 
 emulation:
   attended: true

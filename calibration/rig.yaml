@@ -4,6 +4,7 @@ format_version: 1
 
 arm:
   driver: piper
+  model: piper            # Or piper_x, piper_l or piper_h.
   interface: can_arm      # As named by scripts/can-up.
   max_speed_rad_s: 0.5    # For the first motion. The default is 1.5.
   # In metres from the middle of the base's underside: x ahead, y to its left, z up.
@@ -12,8 +13,9 @@ arm:
   workspace_max_m: [0.75, 0.6, 0.8]
 
 cameras:
-  left: {driver: realsense, serial: "000000000001", exposure_ms: 15, white_balance_k: 4600}
-  right: {driver: realsense, serial: "000000000002", exposure_ms: 15, white_balance_k: 4600}
+  # mains_hz picks an exposure that does not flicker under your lamps. It is 60 in North America.
+  left: {driver: realsense, serial: "000000000001", mains_hz: 50, white_balance_k: 4600}
+  right: {driver: realsense, serial: "000000000002", mains_hz: 50, white_balance_k: 4600}
 
 teleop: {driver: keyboard}
 # teleop: {driver: leader, interface: can_leader}

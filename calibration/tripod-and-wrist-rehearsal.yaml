@@ -6,8 +6,8 @@ arm: {driver: piper}
 teleop: {driver: leader}  # The scripted operator holds it.
 
 cameras:
-  scene: {driver: realsense, serial: "1", rate_hz: 15}
-  wrist: {driver: realsense, serial: "2", rate_hz: 15, mount: wrist}
+  scene: {driver: realsense, serial: "1", rate_hz: 15, mains_hz: 50}
+  wrist: {driver: realsense, serial: "2", rate_hz: 15, mains_hz: 50, mount: wrist}
 
 emulation:
   attended: true

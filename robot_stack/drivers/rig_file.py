@@ -63,7 +63,7 @@ def _sim_rig(cameras: Collection[str]) -> Rig:
 
 
 def _emulated_rig(cameras: Collection[str]) -> Rig:
-    device = {"driver": "realsense", "rate_hz": 15}
+    device = {"driver": "realsense", "rate_hz": 15, "mains_hz": 50}
     return Rig(
         arm={"driver": "piper"},
         cameras={name: device | {"serial": f"emulated-{name}", "mount": _mount_of(name)} for name in cameras},

@@ -142,7 +142,7 @@ def test_every_key_is_documented_with_its_default(page, models):
     )
     for model in models:
         for key, field in model.model_fields.items():
-            default = field.get_default(call_default_factory=True)
+            default = field.get_default(call_default_factory=True, validated_data={})
             default = list(default) if isinstance(default, tuple) else default
             default = (
                 str(default).lower() if isinstance(default, bool) else getattr(default, "driver", default)

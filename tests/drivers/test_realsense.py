@@ -33,7 +33,7 @@ class CameraBench(ExitStack):
     def __init__(self, place=None, **spec):
         super().__init__()
         self.place = {"position_m": [0.62, 0.42, 0.42], **(place or {})}
-        rig = emulated(cameras={"width": 160, "height": 120, "rate_hz": 30, **spec})
+        rig = emulated(cameras={"width": 160, "height": 120, "rate_hz": 30, "mains_hz": None, **spec})
         self.place = rig.emulation.cameras["left"].model_validate(self.place)
         emulation = rig.emulation.model_copy(update={"cameras": rig.emulation.cameras | {"left": self.place}})
         rig = rig.model_copy(update={"emulation": emulation})
@@ -64,6 +64,8 @@ class CameraBench(ExitStack):
         self.world.faults.append(
             InjectedFault(kind=kind, camera="left", take=0, after_s=after_s, for_s=for_s)
         )
+        if kind == "camera_busy":  # The simulator's state is a few milliseconds old.
+            wait_for(lambda: self.world.state().has(kind), 5)
 
     def option(self, name):
         return self.emulator.device.colour_sensor.get_option(getattr(rs.option, name))
@@ -224,3 +226,37 @@ def test_stamps_never_go_back_nor_run_ahead_whatever_the_camera_says(readings):
         stamp_ns = timestamps.stamp(device_ms, domain)
         assert max(last_ns, clock.now_ns() - 6 * 10**8) < stamp_ns <= clock.now_ns()
         last_ns = stamp_ns
+
+
+def test_a_busy_camera_is_tried_again():
+    with CameraBench() as bench:
+        bench.inject("camera_busy")
+        attempts = []
+
+        def connect():
+            attempts.append(bench.emulator.connect())
+            if len(attempts) == 3:
+                bench.world.faults.clear()
+                wait_for(lambda: not bench.world.state().faults, 5)
+            return attempts[-1]
+
+        bench.camera = bench.enter_context(closing(driver.RealSenseCamera(bench.spec, connect, bench.clock)))
+        assert len(attempts) == 4
+        assert bench.frames(1)
+
+
+def test_a_camera_that_stays_busy_is_reported_in_the_sdks_words():
+    with CameraBench() as bench:
+        bench.inject("camera_busy")
+        with pytest.raises(
+            RobotStackError, match=r"emulated-left .*failed to set power state.*; close other"
+        ):
+            bench.open()
+
+
+@pytest.mark.parametrize(("exposure_ms", "wavers"), [(15, True), (10, False)])
+def test_brightness_wavers_unless_the_exposure_suits_the_lamps(exposure_ms, wavers):
+    with CameraBench(mains_hz=50, exposure_ms=exposure_ms) as bench:
+        means = [decode_jpeg(frame.jpeg).mean() for frame in bench.open().frames(10)]
+        assert bench.option("power_line_frequency") == 1
+    assert np.ptp(means) > 10 if wavers else np.ptp(means) < 1

@@ -180,7 +180,14 @@ def write_piper_rig(path, *, arm=None, camera=None, emulation=None, **rest):
     """
     places = {"left": [0.62, 0.42, 0.42], "right": [0.62, -0.42, 0.42]}
     patient = {"command_timeout_s": 1, "feedback_timeout_s": 1, "camera_timeout_s": 2}
-    small = {"driver": "realsense", "width": 320, "height": 240, "rate_hz": 10, **(camera or {})}
+    small = {
+        "driver": "realsense",
+        "width": 320,
+        "height": 240,
+        "rate_hz": 10,
+        "mains_hz": 50,
+        **(camera or {}),
+    }
     content = {
         "arm": {"driver": "piper", "interface": "made_up0", **patient, **(arm or {})},
         "cameras": {name: small | {"serial": f"made-up-{name}"} for name in places},

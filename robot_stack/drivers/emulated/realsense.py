@@ -14,6 +14,7 @@ import pyrealsense2 as rs
 from robot_stack.core.clock import NS_PER_S, Clock, beats
 from robot_stack.core.types import Depth, Image
 from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.realsense.flicker import flickers, ripple
 from robot_stack.drivers.realsense.spec import RealSenseSpec
 from robot_stack.robot.calibration import AnyCalibration, Calibration, Intrinsics, WristCalibration
 from robot_stack.robot.config.emulation import EmulatedCamera
@@ -27,6 +28,8 @@ _BUMP_RAD = (0.02, 0.035, 0.0)
 _COUNTER_WRAP_MS = 2**32 / 1000
 _USB_2_RATE_HZ = 15
 _CLOSE_TIMEOUT_S = 5.0
+_LAMP_PULSE = 0.5
+"""The room's light swings by this share of its mean."""
 _COMMON_OPTIONS = {
     "enable_auto_exposure": (0, 1, 1),
     "enable_auto_white_balance": (0, 1, 1),
@@ -38,9 +41,23 @@ _OPTIONS = {  # Each as its minimum, maximum and default.
         "exposure": (1, 10000, 156),
         "gain": (0, 128, 64),
         "auto_exposure_priority": (0, 1, 1),
+        "power_line_frequency": (0, 3, 3),
     },
     "D405": {**_COMMON_OPTIONS, "exposure": (1, 165000, 33000), "gain": (16, 248, 16)},
 }
+
+
+class _BusyContext(rs.context):  # type: ignore[misc]
+    """It lists one camera, which fails as one does while another process has its USB interface."""
+
+    def query_devices(self) -> "_BusyContext":
+        return self
+
+    def size(self) -> int:
+        return 1
+
+    def __getitem__(self, index: int) -> Any:
+        raise RuntimeError("failed to set power state")
 
 
 class _SoftwareDevice:
@@ -117,6 +134,8 @@ class EmulatedRealSense:
         """Returns a new `rs.context`. Frame numbers restart, as they do when a camera is plugged in."""
         if self._sim.state().has("camera_unplugged", self._name):
             return rs.context(_SOFTWARE_ONLY)
+        if self._sim.state().has("camera_busy", self._name):
+            return _BusyContext(_SOFTWARE_ONLY)
         self.device, self._number = _SoftwareDevice(self._spec, self._emulated, self._optics), 0
         return self.device.context
 
@@ -152,7 +171,16 @@ class EmulatedRealSense:
         else:
             image = renderer.draw(delayed_state.snapshot)
         self._number += 1
-        device.push(image, depth, self._number, stamp_ms, clock)
+        device.push(self._under_lamps(image, delayed_state), depth, self._number, stamp_ms, clock)
+
+    def _under_lamps(self, image: Image, state: SimState) -> Image:
+        """The room has lamps on the camera's `mains_hz`. Without that key, its light is steady."""
+        mains_hz, exposure_ms = self._spec.mains_hz, self._spec.exposure_ms
+        if not mains_hz or self._spec.auto_exposure or not flickers(exposure_ms, mains_hz):
+            return image
+        pulse = math.cos(math.tau * 2 * mains_hz * state.stamp_ns / NS_PER_S)
+        gain = 1 + _LAMP_PULSE * ripple(exposure_ms, mains_hz) * pulse
+        return np.asarray(cv2.convertScaleAbs(image, alpha=gain))
 
     def _viewpoint(self, state: SimState) -> AnyCalibration:
         names, name = list(self._rig.cameras), self._name

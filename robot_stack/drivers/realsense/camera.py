@@ -1,6 +1,7 @@
 """A RealSense camera that is read on a thread, and reconnects by its serial number after a stall."""
 
 import queue
+import random
 import threading
 import time
 from contextlib import suppress
@@ -8,7 +9,7 @@ from contextlib import suppress
 from robot_stack.core.clock import Clock
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import encode_depth, encode_jpeg
-from robot_stack.drivers.realsense.devices import Connect, find_device
+from robot_stack.drivers.realsense.devices import CameraBusyError, Connect, find_device
 from robot_stack.drivers.realsense.spec import RealSenseSpec
 from robot_stack.drivers.realsense.stamps import TimestampMapper
 from robot_stack.drivers.realsense.stream import RawFrame, Stream
@@ -18,6 +19,7 @@ STALL_S = 1.5
 _FIRST_FRAME_S = 5.0
 _READ_S = 0.1
 _RETRY_S = 0.5
+_OPEN_ATTEMPTS = 6
 _SETTLING_FRAMES = 5
 """The first frames of a connection are dropped, as they were exposed with the previous settings."""
 _BACKLOG_FRAMES = 300
@@ -27,7 +29,7 @@ _CLOSE_TIMEOUT_S = 3.0
 class RealSenseCamera:
     def __init__(self, spec: RealSenseSpec, connect: Connect, clock: Clock) -> None:
         self._spec, self._connect, self._timestamps = spec, connect, TimestampMapper(clock)
-        self._stream = Stream(connect(), spec, self._timestamps)
+        self._stream = self._open()
         self.intrinsics, self.device = self._stream.intrinsics, self._stream.device
         self._frames: queue.Queue[Frame] = queue.Queue(_BACKLOG_FRAMES)
         self._closing = threading.Event()
@@ -55,6 +57,14 @@ class RealSenseCamera:
         if self._reader.is_alive():
             self._reader.join(_CLOSE_TIMEOUT_S)
         self._stream.stop()
+
+    def _open(self) -> Stream:
+        """Tries a busy camera again. The pauses are random, so that two processes fall out of step."""
+        for _ in range(_OPEN_ATTEMPTS - 1):
+            with suppress(CameraBusyError):
+                return Stream(self._connect(), self._spec, self._timestamps)
+            time.sleep(_RETRY_S * random.SystemRandom().uniform(0.5, 1.5))
+        return Stream(self._connect(), self._spec, self._timestamps)
 
     def _read(self) -> None:
         failures = 0
@@ -95,7 +105,7 @@ class RealSenseCamera:
             try:
                 self._stream = Stream(self._connect(), self._spec, self._timestamps)
             except (RuntimeError, RobotStackError) as error:
-                self._last_problem = str(error).partition(";")[0]
+                self._last_problem = str(error).rsplit(";", 1)[0]
             else:
                 self._last_problem = "it sends no frames"
                 return

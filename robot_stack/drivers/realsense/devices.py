@@ -1,7 +1,6 @@
 """Finds RealSense cameras, chooses their stream modes and sets their exposure."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +22,11 @@ _LEFT_AT_DEFAULT = (
     "sharpness",
     "backlight_compensation",
 )
+_POWER_LINE_CODES = {50: 1, 60: 2}
+
+
+class CameraBusyError(RobotStackError):
+    """librealsense failed in a way that can pass, as when two processes open cameras at the same instant."""
 
 
 def usb_context() -> Any:
@@ -62,9 +66,33 @@ class RealSenseDevice:
 
 
 def list_devices(context: Any) -> list[RealSenseDevice]:
-    found, handles = [], context.query_devices()
+    """Leaves out a camera that another process is opening or resetting."""
+    return _query(context)[0]
+
+
+def find_device(context: Any, serial: str) -> RealSenseDevice:
+    """Returns the camera with this serial, or raises at once. librealsense would wait 15 s for it."""
+    devices, errors = _query(context)
+    for device in devices:
+        if device.serial == serial:
+            return device
+    if errors:
+        raise CameraBusyError(
+            f"The camera {serial} is not among those that answer (librealsense says of one: {errors[0]}); "
+            "close other programs that use it, check its serial and the udev rules, or plug it in again."
+        )
+    present = ", ".join(f"{each.serial} ({each.model})" for each in devices)
+    raise RobotStackError(
+        f"No RealSense has the serial {serial}; "
+        + (f"plug it in, or use one of {present}." if devices else "plug it in, and install its udev rules.")
+    )
+
+
+def _query(context: Any) -> tuple[list[RealSenseDevice], list[RuntimeError]]:
+    """The cameras that answer, and the error of each that does not."""
+    found, errors, handles = [], [], context.query_devices()
     for index in range(handles.size()):
-        with suppress(RuntimeError):  # Skips a camera that another process is resetting.
+        try:
             handle = handles[index]
             serial, model, usb = (
                 handle.get_info(key) if handle.supports(key) else "unknown"
@@ -75,20 +103,9 @@ def list_devices(context: Any) -> list[RealSenseDevice]:
                 )
             )
             found.append(RealSenseDevice(handle, serial, model, usb))
-    return found
-
-
-def find_device(context: Any, serial: str) -> RealSenseDevice:
-    """Returns the camera with this serial, or raises at once. librealsense would wait 15 s for it."""
-    devices = list_devices(context)
-    for device in devices:
-        if device.serial == serial:
-            return device
-    present = ", ".join(f"{each.serial} ({each.model})" for each in devices)
-    raise RobotStackError(
-        f"No RealSense has the serial {serial}; "
-        + (f"plug it in, or use one of {present}." if devices else "plug it in, and install its udev rules.")
-    )
+        except RuntimeError as error:
+            errors.append(error)
+    return found, errors
 
 
 def choose_modes(device: RealSenseDevice, spec: RealSenseSpec) -> Any:
@@ -140,6 +157,8 @@ def apply_settings(device: RealSenseDevice, spec: RealSenseSpec) -> None:
         rs.option.white_balance: ("white_balance_k", spec.white_balance_k),
     }
     settings |= {getattr(rs.option, name): (name, None) for name in _LEFT_AT_DEFAULT}
+    if spec.mains_hz:  # Automatic exposure then chooses times that do not flicker.
+        settings[rs.option.power_line_frequency] = ("mains_hz", _POWER_LINE_CODES[spec.mains_hz])
     if not spec.auto_exposure:
         settings |= {rs.option.exposure: ("exposure_ms", exposure), rs.option.gain: ("gain", spec.gain)}
     for option, (key, value) in settings.items():

@@ -1,11 +1,27 @@
 """The rig file's keys for a RealSense camera."""
 
-from pydantic import Field, model_validator
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, model_validator
 
 from robot_stack.core.config import ConfigError
+from robot_stack.drivers.realsense.flicker import MAINS_HZ, steady_exposure_ms
 from robot_stack.robot.config.camera import DeviceCameraSpec
 from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.protocols import Camera
+
+
+def _known_mains(mains_hz: int) -> int:
+    if mains_hz not in MAINS_HZ:
+        raise ValueError(f"mains_hz is {mains_hz}; give 50 or 60, the frequency of your mains power.")
+    return mains_hz
+
+
+def _default_exposure_ms(keys: dict[str, Any]) -> float:
+    """15 ms flickers. A rig with no `mains_hz` keeps it, so that its images keep their brightness."""
+    if (mains_hz := keys.get("mains_hz")) and (rate_hz := keys.get("rate_hz")):
+        return steady_exposure_ms(mains_hz, rate_hz)
+    return 15
 
 
 class RealSenseSpec(DeviceCameraSpec):
@@ -16,7 +32,8 @@ class RealSenseSpec(DeviceCameraSpec):
     rate_hz: int = Field(default=30, ge=5, le=120)
     depth: bool = False
     auto_exposure: bool = False
-    exposure_ms: float = Field(default=15, ge=0.1, le=200)
+    mains_hz: Annotated[int, AfterValidator(_known_mains)] | None = None
+    exposure_ms: float = Field(default_factory=_default_exposure_ms, ge=0.1, le=200)
     gain: float | None = Field(default=None, ge=0)
     white_balance_k: int = Field(default=4600, ge=2800, le=6500)
     reconnect_s: float = Field(default=20, ge=0, le=600)

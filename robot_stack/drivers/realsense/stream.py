@@ -8,9 +8,8 @@ from typing import Any, cast
 import numpy as np
 import pyrealsense2 as rs
 
-from robot_stack.core.errors import RobotStackError
 from robot_stack.core.types import Depth, Image
-from robot_stack.drivers.realsense.devices import apply_settings, choose_modes, find_device
+from robot_stack.drivers.realsense.devices import CameraBusyError, apply_settings, choose_modes, find_device
 from robot_stack.drivers.realsense.spec import RealSenseSpec
 from robot_stack.drivers.realsense.stamps import TimestampMapper
 from robot_stack.robot.calibration import Intrinsics
@@ -45,7 +44,7 @@ class Stream:
         except BaseException as error:
             self.stop()
             if isinstance(error, RuntimeError):
-                raise RobotStackError(
+                raise CameraBusyError(
                     f"The camera {spec.serial} does not start ({error}); close other programs that use it, "
                     "or plug it in again."
                 ) from None

@@ -11,6 +11,8 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import decode_jpeg
 from robot_stack.core.types import Image
 from robot_stack.datasets.study import Study
+from robot_stack.drivers.realsense.flicker import MAINS_HZ, flickers, steady_exposure_ms
+from robot_stack.drivers.realsense.spec import RealSenseSpec
 from robot_stack.robot.config.camera import DeviceCameraSpec
 from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.measured import HandEye, Latency, view_name
@@ -46,6 +48,8 @@ def check_cameras(context: DeviceContext, study: Study | None) -> Iterator[Check
             yield _rate(name, frames[name], spec)
         if name in images:
             yield _exposure(name, images[name])
+        if isinstance(spec, RealSenseSpec) and not spec.auto_exposure:
+            yield _flicker(name, spec)
         if spec.fixed or spec.is_on_wrist:
             yield from _calibration(name, rig, study)
     if study is not None:
@@ -107,6 +111,23 @@ def _exposure(name: str, image: Image) -> CheckResult:
     if mean > _BRIGHT:
         return warning(check, f"It is washed out ({mean:.0f} of 255); lower exposure_ms or gain.")
     return ok(check, f"a mean brightness of {mean:.0f} of 255")
+
+
+def _flicker(name: str, spec: RealSenseSpec) -> CheckResult:
+    """It judges the settings. At 30 frames a second, 60 Hz lamps leave bands that hardly move."""
+    check, exposure = f"camera {name}: flicker", f"{spec.exposure_ms:g} ms"
+    mains = (spec.mains_hz,) if spec.mains_hz else MAINS_HZ
+    if steady := [each for each in mains if not flickers(spec.exposure_ms, each)]:
+        return ok(check, f"{exposure} is steady if the lamps run on {' or '.join(map(str, steady))} Hz mains")
+    fix = "give mains_hz: 50 or 60, and no exposure_ms"
+    if spec.mains_hz:
+        steady_ms = steady_exposure_ms(spec.mains_hz, spec.rate_hz)
+        fix = f"set exposure_ms to {steady_ms:g}" if steady_ms * spec.rate_hz <= 1000 else "lower rate_hz"
+    return warning(
+        check,
+        f"An exposure of {exposure} flickers under lamps on {' or '.join(map(str, mains))} Hz mains; {fix}. "
+        "That changes the images' brightness, so do it between studies.",
+    )
 
 
 def _calibration(name: str, rig: RigSpec, study: Study | None) -> Iterator[CheckResult]:
