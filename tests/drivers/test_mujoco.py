@@ -12,34 +12,32 @@ from robot_stack.drivers.mujoco.physics import Physics
 from robot_stack.drivers.mujoco.scene_model import ModelKey, SceneModel
 from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
 from robot_stack.drivers.rig_file import SIM_RIG, Rig
-from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, tool_pose
+from robot_stack.robot.kinematics import HOME
 from robot_stack.robot.messages import EpisodeRequest, Snapshot
-from robot_stack.robot.models import PIPER
+from robot_stack.robot.models import MODELS, PIPER
 from robot_stack.robot.projection import project
 
 pytestmark = pytest.mark.heavy
 
 
-def demonstrate(scene, modify=lambda target: target):
-    physics, request, operator = (
-        Physics(PIPER, scene, HOME),
-        EpisodeRequest().next(scene, "teleop"),
-        ScriptedOperator(),
-    )
+def demonstrate(scene, modify=lambda target: target, arm=PIPER):
+    physics, request = Physics(arm, scene, arm.home), EpisodeRequest().next(scene, "teleop")
+    operator = ScriptedOperator(arm)
     for step in range(50):
         physics.advance(modify(operator.target(step * 10**8, request)), 10**8)
     x, y, *_ = physics.snapshot().objects[scene.target]
     return np.hypot(x - scene.plate.x_m, y - scene.plate.y_m)
 
 
-def test_the_model_has_the_same_kinematics_as_the_library():
+@pytest.mark.parametrize("arm", MODELS.values(), ids=MODELS)
+def test_the_model_has_the_same_kinematics_as_the_library(arm):
     import mujoco
 
-    world = SceneModel(PIPER, ModelKey())
-    for joints in np.random.default_rng(0).uniform(LOWER_LIMITS, UPPER_LIMITS, (100, 7)):
+    world = SceneModel(arm, ModelKey())
+    for joints in np.random.default_rng(0).uniform(arm.lower, arm.upper, (100, 7)):
         world.restore(Snapshot(joints=joints.tolist(), objects={}, scene=None))
         mujoco.mj_kinematics(world.model, world.data)
-        site, pose = world.data.site("tool"), tool_pose(joints)
+        site, pose = world.data.site("tool"), arm.tool_pose(joints)
         assert np.append(site.xpos, site.xmat) == pytest.approx(
             np.append(pose[:3, 3], pose[:3, :3]), abs=1e-9
         )

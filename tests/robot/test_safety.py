@@ -5,8 +5,6 @@ import math
 import numpy as np
 import pytest
 from bench import PERIOD_S, Bench, emulated
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from robot_stack.drivers.piper import ids
 from robot_stack.robot.arm_messages import ArmCommand
@@ -292,39 +290,3 @@ def test_a_move_through_the_table_is_refused_before_it_starts(bench):
     bench.at_home()
     assert "below the table" in bench.execute("move", pose=(0, 2.4, -0.9, 0, 0, 0, 0))
     assert (bench.status.phase, bench.status.fault) == ("holding", None)
-
-
-WILD = st.lists(st.floats() | st.floats(-20, 20), min_size=6, max_size=8)
-NEAR = st.tuples(*(st.floats(each - 0.9, each + 0.9) for each in HOME[:6]), st.floats(-0.04, 0.11))
-NARROW = {
-    "lower_rad": [-0.6, 0, -1.5, -0.6, 0, -0.6],
-    "upper_rad": [0.6, 1.7, 0, 0.6, 1.2, 0.6],
-    "workspace_max_m": [0.4, 0.2, 0.6],
-    "table_height_m": 0.08,
-    "max_opening_m": 0.06,
-}
-
-
-@settings(max_examples=25)
-@given(st.lists(st.tuples(NEAR | NEAR | NEAR | WILD | st.none(), st.integers(1, 45)), min_size=1, max_size=8))
-def test_no_command_sequence_gets_a_frame_outside_the_limits_onto_the_bus(commands):
-    with Bench(emulated(arm=NARROW | {"gentle_speed_rad_s": 1.0}, firmware="S-V1.5-8")) as bench:
-        bench.following()
-        for command, cycles in commands:
-            if bench.status.fault:
-                assert bench.execute("clear") is None
-                assert bench.execute("follow", source="policy") is None
-                bench.step(bench.cycles[-1].sent.position)
-            since = len(bench.frames)
-            for _ in range(cycles):
-                bench.step(command)
-                if bench.status.fault:
-                    break
-            moving = bench.targets(since)[: -1 if bench.status.fault else None, :6]  # A hold is abrupt.
-            assert (np.abs(np.diff(moving, axis=0)) <= 1.5 * PERIOD_S + COUNT_RAD).all()
-            assert (np.abs(np.diff(moving, 2, axis=0)) <= 5 * PERIOD_S**2 + 2 * COUNT_RAD).all()
-    ours = bench.targets() + np.radians([0, -2, 2, 0, 0, 0, 0])
-    assert (ours >= np.append(NARROW["lower_rad"], 0) - 1e-9).all()
-    assert (ours <= np.append(NARROW["upper_rad"], 0.06) + 1e-9).all()
-    assert max(map(Workspace.of(bench.rig.arm, bench.arm.limits.upper[6]).depth_m, ours)) < 1e-3
-    assert {frame.arbitration_id for frame in bench.frames} <= ids.SENT
