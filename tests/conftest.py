@@ -149,3 +149,9 @@ def links(tmp_path, monkeypatch):
 def models(tmp_path_factory):
     """Folders with a tiny DINOv2 and a tiny CLIP, of random weights."""
     return write_tiny_encoders(tmp_path_factory.mktemp("encoders"))
+
+
+@pytest.fixture(autouse=True)
+def _own_state_folder(tmp_path_factory, monkeypatch):
+    """No test reads or writes what is kept about a real arm of this machine."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))

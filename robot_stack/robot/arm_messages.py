@@ -14,8 +14,13 @@ from robot_stack.robot.messages import JointSample, Source
 Phase = Literal["off", "enabling", "holding", "moving", "engaging", "following"]
 """In `off` nothing is transmitted. The arm may still be powered, and then keeps its last target."""
 
-Action = Literal["enable", "clear", "home", "park", "move", "follow", "rest", "stop", "reset", "heartbeat"]
-"""`rest` ends a motion, and `stop` also latches a fault. Only a simulated arm can be `reset`."""
+Action = Literal[
+    "enable", "clear", "home", "park", "move", "follow", "rest", "stop", "release", "reset", "heartbeat"
+]
+"""`rest` ends a motion, and `stop` also latches a fault. Only a simulated arm can be `reset`.
+
+After `release` nothing is transmitted, as before `enable`. The motors stay on.
+"""
 
 
 Blame = Literal["rig", "command", "operator", "obstacle"]

@@ -78,6 +78,8 @@ class EpisodeRequest(Record):
     """Who commands the arm. With nobody, it holds."""
     start: tuple[float, ...] | None = None
     """Where the arm is to start from, if not from home."""
+    from_here: bool = False
+    """The arm starts from the pose that it is in, and is not moved first."""
     calibration: BoardRequest | None = None
     positions: dict[str, str] = Field(default_factory=dict)
     """The tripod position of each camera that is moved between episodes."""
@@ -148,3 +150,5 @@ class SessionOutput:
     request: EpisodeRequest
     target: Joints | None = None
     """The policy's command for this instant, if it has one."""
+    halt: Literal["stop", "release"] | None = None
+    """An action that ends the arm's motion at once, with no braking."""

@@ -215,6 +215,8 @@ class ArmController:
             self._trip(command.fault, now_ns)
         elif command.action == "rest":
             self._motion = None
+        elif command.action == "release":
+            self._motion, self._engaged = None, False
         elif command.action == "clear":
             if cause := self._fault_cause(now_ns):
                 return f"The fault cannot be cleared, as {cause}."
