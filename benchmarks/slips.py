@@ -35,14 +35,15 @@ SLIPS_DEG = (0.5, 1, 2, 3, 5, 20)
 
 _BACKGROUNDS = (None, "yellow_cloth", "blue_cloth", "red_cloth", "white_cloth", "black_cloth")
 _PLAY_DEG, _CALIBRATION_M = 0.03, 0.004
-"""Standard deviations: of each joint's true angle about the reported one, and of a camera's measured place."""
+"""Standard deviations: of each joint's true angle about the reported one, and of a camera's place."""
 
 
 class Cases(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._renderers = {
-            name: self.enter_context(closing(Renderer(RIG.emulated_calibration(name)))) for name in RIG.cameras
+            name: self.enter_context(closing(Renderer(RIG.emulated_calibration(name))))
+            for name in RIG.cameras
         }
         with tempfile.TemporaryDirectory() as folder:
             self._spec = Study.create(Path(folder) / "study", "object-background").spec
@@ -51,15 +52,16 @@ class Cases(ExitStack):
         """(slips, sets of cameras): whether the arm passes for sound, in one random case."""
         before, home = self._scene(rng), RIG.arm.home
         after = (self._scene(rng) if "objects" in nuisances else before).model_copy(
-            update={"background": _pick(rng, _BACKGROUNDS) if "background" in nuisances else before.background}
+            update={
+                "background": _pick(rng, _BACKGROUNDS) if "background" in nuisances else before.background
+            }
         )
         play = np.append(rng.normal(0, math.radians(_PLAY_DEG), 6), 0) * ("play" in nuisances)
         in_place = {}
         for name in RIG.cameras:
             clutter = _blotches(rng) if "clutter" in nuisances and name != "wrist" else None
             elsewhere, reference = (
-                _exposed(rng, self._draw(name, before, pose, clutter), 0)
-                for pose in (_on_the_way(rng), home)
+                _exposed(rng, self._draw(name, before, pose, clutter), 0) for pose in (_on_the_way(rng), home)
             )
             camera = RIG.emulated_calibration(name)
             if "calibration" in nuisances and isinstance(camera, Calibration):
@@ -84,7 +86,9 @@ class Cases(ExitStack):
             for key, at in scene.objects.items()
         }
         renderer = self._renderers[name]
-        image, depth_m = renderer.draw_with_depth(Snapshot(joints=joints.tolist(), objects=poses, scene=scene))
+        image, depth_m = renderer.draw_with_depth(
+            Snapshot(joints=joints.tolist(), objects=poses, scene=scene)
+        )
         if clutter is None:
             return image
         camera, (down, across) = renderer.calibration, np.indices(depth_m.shape)
@@ -102,7 +106,9 @@ def _on_the_way(rng: Generator) -> Joints:
     model, home = RIG.arm.kinematics, RIG.arm.home
     start = _pick(rng, (RIG.arm.park_rad, (rng.uniform(-0.6, 0.6), 1.7, -1.2, 0, 1.1, 0)))
     path = np.linspace(home, [*start, home[6]], 100)
-    return path[np.argmax(np.linalg.norm(model.tool_path(path) - model.tool_path(path[:1]), axis=1) > ELSEWHERE_M)]
+    return path[
+        np.argmax(np.linalg.norm(model.tool_path(path) - model.tool_path(path[:1]), axis=1) > ELSEWHERE_M)
+    ]
 
 
 def _blotches(rng: Generator) -> Image:

@@ -1,7 +1,7 @@
 """How the `episodes` commands show episodes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +12,7 @@ from robot_stack.datasets.episode import reading
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.info import Derivation
 from robot_stack.datasets.measurements import Measurements, Timing, measure
-from robot_stack.datasets.quality_check import flaws
+from robot_stack.datasets.quality_check import doubt_flaws, flaws
 from robot_stack.design.cell import Cell
 
 
@@ -39,7 +39,7 @@ def print_details(store: EpisodeStore, entry: CatalogueEntry, *, as_json: bool) 
         with reading(entry.path) as file:
             found = measure(file, {})
         info = info.model_copy(update={"measurements": found})
-    broken = flaws(info, store.design.quality)
+    broken = flaws(info, store.design.quality) + doubt_flaws(entry.doubt)
     if as_json:
         output.print_json(_describe(entry) | {"flaws": broken, "info": info.model_dump(mode="json")})
         return
@@ -65,6 +65,16 @@ def print_details(store: EpisodeStore, entry: CatalogueEntry, *, as_json: bool) 
     _print_streams(found)
 
 
+def caution_about_doubts(store: EpisodeStore, used: Collection[str]) -> None:
+    """Says if the arm's angles may be false in any of the demos with these ids."""
+    if doubted := store.in_doubt(set(used)):
+        output.say(
+            f"Caution: the arm's angles may be false in {output.count(len(doubted), 'demo')}, such as "
+            f"{doubted[0].name}, as {doubted[0].doubt}. `episodes list --flawed` shows them, and "
+            "`episodes reject` leaves them out."
+        )
+
+
 def _describe(entry: CatalogueEntry) -> dict[str, Any]:
     return {
         "id": entry.id,
@@ -76,7 +86,7 @@ def _describe(entry: CatalogueEntry) -> dict[str, Any]:
         "camera": entry.camera,
         "outcome": entry.recorded.outcome,
         "duration_s": entry.recorded.duration_s,
-        "flaws": entry.recorded.flaws,
+        "flaws": entry.flaws,
         "source": entry.derivation and entry.derivation.source,
         "method": entry.derivation and entry.derivation.method,
         "corrects": entry.recorded.correction and entry.recorded.correction.policy,
@@ -93,7 +103,7 @@ def _row(entry: CatalogueEntry, factors: Sequence[str]) -> list[str]:
         entry.reason,
         _augmented_from(entry.derivation) if entry.derivation else "",
         f"corrects {recorded.correction.policy}" if recorded.correction else "",
-        *recorded.flaws,
+        *entry.flaws,
         "retagged" * (entry.tags != recorded.tags),
         "failed" * (recorded.outcome == "failure"),
     ]

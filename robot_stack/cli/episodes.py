@@ -64,7 +64,7 @@ def list_(
     study = open_study(folder)
     catalogue = lookup.demos_and_set_aside(study)
     entries = lookup.matching(catalogue, [Cell.parse(text) for text in only or ()])
-    entries = [entry for entry in entries if entry.recorded.flaws or not flawed]
+    entries = [entry for entry in entries if entry.flaws or not flawed]
     episode_output.print_list(
         list(study.design.factors), replace(catalogue, entries=entries), as_json=as_json
     )

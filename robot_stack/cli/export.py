@@ -41,6 +41,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the demos in another trainer's dataset format. Run it again to resume."""
+    from robot_stack.cli.episode_output import caution_about_doubts
     from robot_stack.core.workers import Workers
     from robot_stack.datasets.exporters import pipeline
     from robot_stack.datasets.exporters.folder import README_FILE
@@ -59,6 +60,7 @@ def export(
         output.say(f"Left out {done.held_out_skipped} views in held-out cells; --include-held-out adds them.")
     for note in _camera_notes(study, done, all_views=selection.all_views):
         output.say(note)
+    caution_about_doubts(study.store, done.manifest.episodes or ())
     if still:
         output.say(
             f"Caution: nearly constant in these demos: {', '.join(still)}. Normalising magnifies the noise "

@@ -65,6 +65,7 @@ def train(
     ray: options.Ray = None,
 ) -> None:
     """Train a policy on the study's demos."""
+    from robot_stack.cli.episode_output import caution_about_doubts
     from robot_stack.design.tasks.pick_and_place import PickAndPlace
     from robot_stack.policies.protocol import TrainOptions
     from robot_stack.policies.training_set import trainable
@@ -81,6 +82,7 @@ def train(
     trainer = kind.trainer(given, output.say)
     entries = study.store.originals() if originals else study.store.kept()
     episodes = trainable(study.store, name, list(map(study.store.open_entry, entries)))
+    caution_about_doubts(study.store, [each.info.id for each in episodes])
     with output.stage(f"Train {name}") as listener:
         trainer(study, name, episodes, listener)
     augmented = sum(each.info.derivation is not None for each in episodes)

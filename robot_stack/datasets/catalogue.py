@@ -10,7 +10,8 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.datasets import log
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.index import EpisodeSummary, summaries
-from robot_stack.datasets.info import Derivation
+from robot_stack.datasets.info import Derivation, EpisodeInfo
+from robot_stack.datasets.quality_check import doubt_flaws
 from robot_stack.design.spec import QualityLimits
 
 Status = Literal["kept", "rejected", "undone", "set_aside"]
@@ -28,6 +29,9 @@ class Decisions:
         self.taggings: dict[str, log.Tagging] = {}
         self.added_order: dict[str, int] = {}
         """By episode id. The number is higher for an episode that was added later."""
+        doubted = (event for event in events if isinstance(event, log.Doubted))
+        self.doubts = {episode: event.cause for event in doubted for episode in event.episodes}
+        """By episode id, why the arm's angles may be false in it."""
         self._statuses: dict[str, tuple[int, Status, str]] = {}
         self._sequence = itertools.count()
         for change in (event for event in events if isinstance(event, log.Change)):
@@ -50,6 +54,10 @@ class Decisions:
         by_name = self._statuses.get(episode_id[:SHORT_ID], (-1, "kept", ""))
         return max(self._statuses.get(episode_id, by_name), by_name)[1:]
 
+    def doubt_of(self, episode: EpisodeSummary | EpisodeInfo) -> str | None:
+        """An augmented episode has the angles of its source."""
+        return self.doubts.get(episode.derivation.source if episode.derivation else episode.id)
+
     def id_of(self, path: Path) -> str:
         """The id of an unreadable file's episode, from the short id in its name."""
         short_id = path.stem[-SHORT_ID:]
@@ -67,6 +75,13 @@ class CatalogueEntry:
     status: Status
     reason: str
     tagging: log.Tagging | None
+    doubt: str | None = None
+    """Why the arm's angles may be false in it."""
+
+    @property
+    def flaws(self) -> tuple[str, ...]:
+        """What its quality check found, and what has been found since."""
+        return (*self.recorded.flaws, *doubt_flaws(self.doubt))
 
     @property
     def path(self) -> Path:
@@ -145,8 +160,8 @@ class Catalogue:
                 reason = found.set_aside or "its run ended while it was being saved"
                 entries.append(CatalogueEntry(folder, file, found, "set_aside", reason, None))
             else:
-                tagging = decisions.taggings.get(found.id)
-                entries.append(CatalogueEntry(folder, file, found, *decisions.status_of(found.id), tagging))
+                since = decisions.taggings.get(found.id), decisions.doubt_of(found)
+                entries.append(CatalogueEntry(folder, file, found, *decisions.status_of(found.id), *since))
         return cls(_with_outdated(entries, decisions) if decisions else entries, unreadable)
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.grouping import group_by
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.datasets import log
 from robot_stack.datasets.catalogue import CatalogueEntry, Unreadable
@@ -142,6 +143,8 @@ def merge(store: EpisodeStore, other: EpisodeStore, listener: Listener) -> tuple
             taggings = {entry.id: entry.tagging for entry in new if entry.tagging}
             ids, source = tuple(entry.id for entry in new), str(other.paths.root.resolve())
             store.log.append(log.Added(how="merge", source=source, episodes=ids, taggings=taggings))
+        for doubt, doubted in group_by((each for each in new if each.doubt), lambda each: each.doubt).items():
+            store.log.append(log.Doubted(episodes=tuple(each.id for each in doubted), cause=doubt))
         draft = store.paths.drafts / "merge.h5"
         for done, entry in enumerate(missing, len(missing)):
             listener(Progress(done, 2 * len(missing), f"Copying {entry.name}"))

@@ -84,6 +84,12 @@ class EpisodeFile:
     def commands(self) -> Series:
         return self._series("command", "position")
 
+    def currents(self) -> Series | None:
+        """The six motors' currents in amperes, if they were recorded."""
+        with reading(self.path) as file:
+            is_recorded = "motors" in file
+        return self._series("motors", "current_a") if is_recorded else None
+
     @property
     def has_objects(self) -> bool:
         with reading(self.path) as file:

@@ -11,6 +11,7 @@ from robot_stack.datasets import index
 from robot_stack.datasets.catalogue import SHORT_ID, Catalogue, CatalogueEntry
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import OTHER_ROBOT, Derivation, EpisodeInfo, kind_of_arm
+from robot_stack.datasets.log import Doubted
 from robot_stack.datasets.paths import StudyPaths
 from robot_stack.datasets.study_log import StudyLog, tag_mismatch
 from robot_stack.datasets.writer import EpisodeWriter
@@ -136,6 +137,21 @@ class EpisodeStore:
         """Moves a finished episode file into the study, as its next demo."""
         with self._numbering():
             files.commit(file, _next_path(self.paths.episodes, episode_id))
+
+    def set_doubt(self, doubt: str | None, robot: str, since_unix_ns: int) -> None:
+        """Logs why the angles may be false in what `robot` has recorded since then. None lifts the doubt."""
+        known, folders = (
+            self.log.decisions().doubts,
+            (self.paths.episodes, self.paths.trials, self.paths.set_aside),
+        )
+        recorded = (entry.recorded for folder in folders for entry in self.catalogue(folder).entries)
+        own = (each for each in recorded if each.robot == robot and not (each.is_imported or each.derivation))
+        if ids := [each.id for each in own if each.unix_ns >= since_unix_ns and known.get(each.id) != doubt]:
+            self.log.append(Doubted(episodes=tuple(ids), cause=doubt))
+
+    def in_doubt(self, ids: Container[str]) -> list[CatalogueEntry]:
+        """Those of these demos in which the arm's angles may be false."""
+        return [entry for entry in self.catalogue().kept if entry.doubt and entry.id in ids]
 
     def check_robots(self, new: Iterable[str]) -> None:
         if mixed := self._robot_mismatch([*new, *(entry.recorded.robot for entry in self.catalogue().kept)]):

@@ -63,6 +63,8 @@ def _check_streams(file: h5py.File, info: EpisodeInfo) -> None:
         positions = file[name]["position"][:]
         _require(positions.shape[1:] == (len(columns),), f"{name} does not have {len(columns)} columns")
         _require(np.isfinite(positions).all(), f"{name} has numbers that are not finite")
+    if "motors" in file:
+        _check_group(file, "motors", *_TIMES, "current_a")
     if "objects" in file:
         _check_group(file, "objects", "stamp_ns", "pose")
     for name, camera in file.get("cameras", {}).items():

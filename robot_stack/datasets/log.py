@@ -105,12 +105,21 @@ class Scored(Change):
         return self
 
 
+class Doubted(_Line):
+    """The arm's angles may be false in these episodes. It is a finding, and cannot be undone."""
+
+    event: Literal["doubt"] = "doubt"
+    episodes: tuple[str, ...]
+    cause: str | None
+    """None lifts the doubt."""
+
+
 class Undone(_Line):
     event: Literal["undo"] = "undo"
     of: str
 
 
-Event = BridgeAccepted | Retagged | Rejected | Restored | Added | Marked | Scored | Undone
+Event = BridgeAccepted | Retagged | Rejected | Restored | Added | Marked | Scored | Doubted | Undone
 
 _KINDS: dict[str, type[Event]] = {kind.model_fields["event"].default: kind for kind in get_args(Event)}
 

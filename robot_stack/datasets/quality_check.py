@@ -34,6 +34,11 @@ def flaws(info: EpisodeInfo, limits: QualityLimits) -> list[str]:
     return phrases
 
 
+def doubt_flaws(doubt: str | None) -> list[str]:
+    """The phrase for an episode that the study's log has put in doubt, if it has."""
+    return [f"its angles are in doubt, as {doubt}"] if doubt else []
+
+
 def figures(found: Measurements) -> str:
     """The measurements in one line."""
     streams = {"arm": found.state, **found.cameras}

@@ -11,7 +11,7 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.datasets.catalogue import Decisions
 from robot_stack.datasets.index import episode_names, episode_numbers
 from robot_stack.datasets.inspection import Inspector
-from robot_stack.datasets.quality_check import flaws
+from robot_stack.datasets.quality_check import doubt_flaws, flaws
 from robot_stack.datasets.study import Study
 
 
@@ -52,7 +52,8 @@ def verify(study: Study, listener: Listener) -> Verification:
             else:
                 found.episodes += 1
                 found.rejected += not counts
-            if counts and (broken := flaws(info, study.design.quality)):
+            broken = flaws(info, study.design.quality) + doubt_flaws(decisions.doubt_of(info))
+            if counts and broken:
                 found.warnings.append(f"{path}: {'; '.join(broken)}.")
     found.problems = list(dict.fromkeys([*found.problems, *map(str, _inconsistencies(study))]))
     found.warnings += (gap for folder in folders for gap in _missing(folder))

@@ -90,6 +90,9 @@ class EpisodeWriter:
 
     def add_state(self, sample: JointSample, arrival_ns: int) -> None:
         self._add("state", stamp_ns=sample.stamp_ns, arrival_ns=arrival_ns, position=sample.position)
+        if sample.current_a is not None:
+            current_a = sample.current_a.astype(np.float32)
+            self._add("motors", stamp_ns=sample.stamp_ns, arrival_ns=arrival_ns, current_a=current_a)
 
     def add_command(self, sample: JointSample, arrival_ns: int) -> None:
         self._add("command", stamp_ns=sample.stamp_ns, arrival_ns=arrival_ns, position=sample.position)

@@ -1,15 +1,26 @@
 """Watches the cameras: that they deliver, and that each still has the view that its tag stands for."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 from robot_stack.core.clock import NS_PER_S, to_ns
 from robot_stack.core.images import decode_jpeg
 from robot_stack.core.types import Image
 from robot_stack.datasets.reference_images import ReferenceImages, read_reference
+from robot_stack.robot.calibration import AnyCalibration
 from robot_stack.robot.config.measured import HandEye, view_name
 from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.messages import Frame, Readings
 from robot_stack.vision.viewpoint_check import check_views, is_recognisable, matching_view
+
+
+@dataclass(frozen=True)
+class CalibratedView:
+    """A camera whose place is known, at the tripod position that the next episode wants."""
+
+    camera: str
+    name: str
+    calibration: AnyCalibration
 
 
 class CameraMonitor:
@@ -45,6 +56,34 @@ class CameraMonitor:
             if (age_ns := self._now_ns - self._latest[name][0]) > patience_ns:
                 return f"the camera {name} sent no image for {age_ns / NS_PER_S:.2f} s; check its cable"
         return None
+
+    def jpeg(self, camera: str) -> bytes:
+        """The camera's latest image, which is empty until it has sent one."""
+        return self._latest[camera][1].jpeg if camera in self._latest else b""
+
+    def image(self, camera: str) -> Image:
+        return decode_jpeg(self.jpeg(camera))
+
+    def have_images_from(self, stamp_ns: int) -> bool:
+        """Whether every camera has sent an image that was taken at this time or later."""
+        fresh = {name for name, (_, frame) in self._latest.items() if frame.stamp_ns >= stamp_ns}
+        return fresh >= self._patience_ns.keys()
+
+    def calibrated(self) -> list[CalibratedView]:
+        rig, positions = self._rig, self._positions
+        outdated = self._views.outdated(rig, positions) if self._views else ()
+        return [
+            CalibratedView(name, view_name(name, positions.get(name)), calibration)
+            for name in self._patience_ns
+            if (name in self._fixed or rig.cameras[name].is_on_wrist)
+            and name not in outdated
+            and (calibration := rig.calibration_of(name, positions.get(name)))
+        ]
+
+    def moved(self) -> Collection[str]:
+        """The cameras that do not have the view of their reference image."""
+        references = self._views.references(self._fixed, self._positions) if self._views else {}
+        return check_views(references, self._images()).keys()
 
     def expect(self, positions: Mapping[str, str]) -> None:
         """Sets the tripod positions that the next checks require."""
@@ -119,7 +158,7 @@ class CameraMonitor:
         }
 
     def _take_reference(self, views: ReferenceImages, name: str) -> None:
-        views.add(view_name(name, self._positions.get(name)), self._latest[name][1].jpeg)
+        views.add(view_name(name, self._positions.get(name)), self.jpeg(name))
 
     def _adopt_calibration_images(self, name: str) -> None:
         """Makes the place where a position was calibrated the place to which the camera must return.
@@ -138,7 +177,7 @@ class CameraMonitor:
                 self._views.add(view, path.read_bytes(), hand_eye.at)
 
     def _images(self) -> dict[str, Image]:
-        return {name: decode_jpeg(self._latest[name][1].jpeg) for name in self._fixed}
+        return {name: self.image(name) for name in self._fixed}
 
 
 def _too_bare(name: str) -> str:

@@ -17,13 +17,18 @@ from robot_stack.runtime.arm_client import ArmClient
 from robot_stack.runtime.camera_monitor import CameraMonitor
 from robot_stack.runtime.coroutines import InterruptionError, Steps, Timer
 from robot_stack.runtime.operator.prompt import OperatorPrompt
+from robot_stack.runtime.operator.status import Question
 from robot_stack.runtime.sessions.protocol import Session
+from robot_stack.runtime.slip_monitor import SlipMonitor
 
 _AT_START = 0.02
 """In radians and metres alike."""
 _SETTLE_S = 0.3
+_CAMERA_LATENCY_S = 0.4
+"""Allowed for, as it may not have been measured."""
 _IMAGE_TIMEOUT_S = 3
 _AUTO_PATIENCE_S = 5
+_SHOW_HOME = "Press h once to home the arm, so that the cameras can check its joints after a collision."
 
 
 class RigState:
@@ -87,18 +92,24 @@ class SimReset:
 
 
 class ArmPreparation:
-    """Clears faults, enables the arm, moves it to its start, checks the cameras and engages the source."""
+    """Clears faults, enables the arm, checks its angles and the cameras, and engages the source."""
 
-    def __init__(self, state: RigState) -> None:
+    def __init__(self, state: RigState, slips: SlipMonitor) -> None:
         self._state, self._arm, self._prompt, self._timer = state, state.arm, state.prompt, state.timer
+        self._slips = slips
 
     def prepare(self, request: EpisodeRequest, session: Session) -> Steps:
-        self._state.cameras.expect(request.positions)
+        state = self._state
+        state.cameras.expect(request.positions)
+        state.request = state.request.with_positions(request.positions)  # Moves an emulated tripod.
+        self._slips.review()
         yield from self._power_up()
-        yield from self._wait_for_start(request, session)
+        is_home = yield from self._end_doubt()
+        yield from self._wait_for_start(request, session, is_home=is_home)
         yield from self._engage(request)
 
     def offer_to_park(self) -> Steps:
+        self._slips.review()
         while not (self._state.auto or self._state.shares_bus):
             with suppress(InterruptionError):
                 if (yield from self._prompt.ask("park", "park")) == "park":
@@ -122,16 +133,63 @@ class ArmPreparation:
             )
             yield from self._execute(ArmCommand(action="enable"))
 
-    def _wait_for_start(self, request: EpisodeRequest, session: Session) -> Steps:
+    def _end_doubt(self) -> Generator[None, None, bool]:
+        """Waits until the angles can be trusted. Gives whether the arm went home for that."""
+        state, slips, is_home = self._state, self._slips, False
+        slips.review()
+        while doubt := slips.doubt:
+            preface = f"The arm's angles may be false, as {doubt}. "
+            blind = "the leader drives the arm" if state.shares_bus else slips.why_no_camera_can_tell()
+            preface += f"No camera can check them, as {blind}. " if blind else ""
+            if blind and state.auto:
+                raise RobotStackError(preface + "Switch the arm off and on.")
+            moves: tuple[Key, ...] = () if state.shares_bus else ("park",)
+            question: Question = "power_cycle" if blind else "check_angles"
+            key = yield from self._prompt.ask(question, *moves, cancel=self._has_fault, preface=preface)
+            is_home = key == "start" and not blind
+            if is_home:
+                yield from self._go_home()
+            elif key == "park":
+                yield from self._execute(ArmCommand(action="park"))
+            else:
+                self._prompt.report_problem(f"The arm has not been switched off. {slips.last_resort}")
+        return is_home
+
+    def _go_home(self) -> Steps:
+        """Moves the arm home, and has the calibrated cameras check its angles there."""
+        cameras, timer = self._state.cameras, self._timer
+        for _ in self._execute(ArmCommand(action="home")):
+            self._slips.watch_homing()
+            yield
+        yield from timer.pause(_SETTLE_S)
+        if not cameras.calibrated():
+            return
+        still_ns = timer.now_ns + to_ns(_CAMERA_LATENCY_S)
+        if (yield from timer.wait(lambda: cameras.have_images_from(still_ns), _IMAGE_TIMEOUT_S)):
+            problem = self._slips.check_at_home()
+        else:
+            problem = self._slips.doubt and "The angles cannot be checked, as a camera sends no image."
+        if problem:
+            self._prompt.report_problem(problem + " Switch the arm off and on." * self._state.auto)
+
+    def _go_to_start(self, request: EpisodeRequest) -> Steps:
+        if request.start or request.calibration:  # A board would hide the gripper from the cameras.
+            yield from self._execute(
+                ArmCommand(action="move" if request.start else "home", pose=request.start)
+            )
+            yield from self._timer.pause(_SETTLE_S)
+        else:
+            yield from self._go_home()
+        if self._slips.doubt:
+            raise InterruptionError
+
+    def _wait_for_start(self, request: EpisodeRequest, session: Session, *, is_home: bool) -> Steps:
         state, prompt = self._state, self._prompt
-        to_start = (
-            ArmCommand(action="move", pose=request.start) if request.start else ArmCommand(action="home")
-        )
         # A leader's start is wherever the leader is, and homing would drop a calibration board.
         anywhere = (
             request.source == "teleop" and not state.auto and (request.calibration or not state.by_hand)
         )
-        start: Joints | None = None
+        start = state.setpoint if is_home and not request.start else None
         moves: tuple[Key, ...] = () if state.shares_bus else ("home", "park")
 
         def is_placed() -> bool:
@@ -141,7 +199,10 @@ class ArmPreparation:
         while True:
             if is_placed():
                 state.request = request.at_rest()
-                preface = "\n".join([session.title, session.set_up, *state.cameras.guidance(), ""])
+                hints = state.cameras.guidance()
+                if moves and start is None and not request.calibration and self._slips.lacks_references():
+                    hints.append(_SHOW_HOME)
+                preface = "\n".join([session.title, session.set_up, *hints, ""])
                 key = yield from prompt.ask(
                     "start", *moves, "accept_view", cancel=self._has_fault, preface=preface
                 )
@@ -149,8 +210,7 @@ class ArmPreparation:
                 key = yield from prompt.ask("move_to_start", *moves, cancel=self._has_fault)
                 key = "home" if key == "start" else key
             if key == "home":
-                yield from self._execute(to_start)
-                yield from self._timer.pause(_SETTLE_S)
+                yield from self._go_to_start(request)
                 start = state.setpoint
             elif key == "park":
                 yield from self._execute(ArmCommand(action="park"))

@@ -1,5 +1,6 @@
 """Runs a session's episodes on any rig: prepare, wait for the operator, run, stop, and again."""
 
+import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener
 from robot_stack.core.types import Joints
+from robot_stack.datasets.arm_history import ArmHistory
 from robot_stack.datasets.reference_images import ReferenceImages
 from robot_stack.drivers.inputs.keyboard import JOG_HELP
 from robot_stack.robot.arm_messages import STOPPED, ArmCommand, ArmStatus, Fault
@@ -25,6 +27,7 @@ from robot_stack.runtime.operator.prompt import OperatorPrompt
 from robot_stack.runtime.operator.status import Prompt, Question
 from robot_stack.runtime.preparation import ArmPreparation, RigState, SimReset
 from robot_stack.runtime.sessions.protocol import Session
+from robot_stack.runtime.slip_monitor import SlipMonitor
 
 _MAX_AUTO_FAULTS = 3
 _STOP_TIMEOUT_S = 5
@@ -54,6 +57,7 @@ class EpisodeSequencer:
         self._prompt = OperatorPrompt(listener, auto=auto)
         self._state = RigState(rig, self._prompt, CameraMonitor(rig, views), auto=auto)
         self._arm = self._state.arm
+        self._slips = SlipMonitor(rig, self._state.cameras, ArmHistory.of(rig), session.store)
         self._wanted: EpisodeRequest | None = None
         """What the session asked for in its last step. None once it has ended."""
         self._active = EpisodeRequest()
@@ -62,6 +66,7 @@ class EpisodeSequencer:
         """The source that commands the arm, or is about to."""
         self._jog: Jog | None = None
         self.is_done = self._in_episode = False
+        self._episode_unix_ns = 0
         self._early_key: Key | None = None
         self._faults_in_a_row = 0
         self._steps = self._run()
@@ -120,6 +125,7 @@ class EpisodeSequencer:
         state, known_fault = self._state, self._arm.status.fault
         state.timer.now_ns, self._arm.status, state.sim = readings.now_ns, arm, sim
         state.cameras.update(readings)
+        self._slips.update(readings, arm, self._episode_unix_ns if self._in_episode else None)
         state.setpoint = readings.commands[-1].position if readings.commands else state.setpoint
         leader, timeout_ns = readings.leader, to_ns(self._rig.arm.command_timeout_s)
         state.leader = leader.position if leader and readings.now_ns - leader.stamp_ns <= timeout_ns else None
@@ -127,7 +133,7 @@ class EpisodeSequencer:
         for key in [early, *operator.keys] if early else operator.keys:
             if refusal := self.press(key):
                 self._prompt.say(refusal, is_record=self._in_episode)
-        if arm.fault and arm.fault != known_fault:
+        if arm.fault and not (known_fault and known_fault.cause == arm.fault.cause):
             self._report(arm.fault)
 
         output = self._session.step(self._for_session(readings))
@@ -204,7 +210,7 @@ class EpisodeSequencer:
             state.by_hand = rig.teleop.mode == "jog"
         if state.shares_bus:
             self._prompt.say(UNGUARDED)
-        preparation = SimReset(state) if rig.arm.is_simulated else ArmPreparation(state)
+        preparation = SimReset(state) if rig.arm.is_simulated else ArmPreparation(state, self._slips)
         while (request := self._wanted) is not None:
             self._source = request.source
             with suppress(InterruptionError):
@@ -218,7 +224,7 @@ class EpisodeSequencer:
             yield from preparation.offer_to_park()
 
     def _run_episode(self, request: EpisodeRequest) -> Steps:
-        self._in_episode, self._state.advice = True, ""
+        self._in_episode, self._episode_unix_ns, self._state.advice = True, time.time_ns(), ""
         yield from self._run_source(request)
         while (wanted := self._wanted) is not None and wanted.serial == request.serial:
             if wanted.source is not None and wanted.handovers != request.handovers:

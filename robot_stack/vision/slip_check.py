@@ -60,7 +60,7 @@ class SlipCheck:
         if self._on_wrist:
             depths_m = np.where(depths_m > 0, 0, self._table_depths_m(sight, table_m))
         chosen = np.setdiff1d(chosen[depths_m > 0], self._stationary(edge_field(elsewhere), chosen))
-        self._chosen = chosen = np.array([each for each in chosen if landmarks.is_unique(each)], np.int64)
+        self._chosen = chosen = np.array([each for each in chosen.tolist() if landmarks.is_unique(each)], np.int64)
         self._points_m = sight[chosen] * depths_m[chosen, None]
 
         slipped = joints + SLIP_RAD * np.eye(6, len(joints))
@@ -74,7 +74,7 @@ class SlipCheck:
         return self._is_enough(self._telling)
 
     def in_place(self, image: Image, joints: Joints) -> Mask:
-        """For each joint, whether `image` rules out its slip. The arm reports `joints`, near the reference's."""
+        """For each joint, whether `image` rules out its slip. `joints` are near the reference's."""
         stationary = self._stationary(edge_field(image), self._chosen, self._shifts_px(joints))
         return self._is_enough(self._telling & np.isin(self._chosen, stationary))
 
@@ -93,7 +93,8 @@ class SlipCheck:
         """(n, 2): how the chosen landmarks move when the arm goes from the reference's pose to `joints`."""
         motion = self._to_camera(joints) @ np.linalg.inv(self._to_camera(self._joints))
         moved_m = self._points_m @ motion[:3, :3].T + motion[:3, 3]
-        return self._scale * (to_pixels(self._camera, moved_m) - to_pixels(self._camera, self._points_m))
+        shifts_px = to_pixels(self._camera, moved_m) - to_pixels(self._camera, self._points_m)
+        return np.asarray(self._scale * shifts_px)
 
     def _to_camera(self, joints: Joints) -> Floats:
         """From the frame of what the landmarks are on, the flange or the base, to the camera's."""

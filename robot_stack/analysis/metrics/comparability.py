@@ -122,6 +122,7 @@ def caveats(study: Study, trials: Mapping[str, Sequence[TrialEpisode]]) -> list[
         *_not_interleaved(trials),
         *study.spec.scene_cautions(each.info.scene for each in demos if each.info.scene),
         *_moved_cameras([*demos, *(each.episode for each in all_trials)]),
+        *_doubted_angles(study, demos, trials),
     ]
 
 
@@ -206,4 +207,17 @@ def _moved_cameras(episodes: Iterable[EpisodeFile]) -> Iterator[str]:
             yield (
                 f"The camera {camera} was moved {how}, so its tag stands for {len(used)} "
                 f"views; compare them in views/{view_name(camera, position)}/."
+            )
+
+
+def _doubted_angles(
+    study: Study, demos: Sequence[EpisodeFile], trials: Mapping[str, Sequence[TrialEpisode]]
+) -> Iterator[str]:
+    doubts = study.log.decisions().doubts
+    groups = {f"trials of {name}": [each.episode for each in group] for name, group in trials.items()}
+    for label, episodes in (groups | {"demos": list(demos)}).items():
+        if doubted := [each for each in episodes if doubts.get(each.info.id)]:
+            yield (
+                f"The arm's angles may be false in {len(doubted)} of the {len(episodes)} {label}, such as "
+                f"{doubted[0].path.stem}, as {doubts[doubted[0].info.id]}."
             )

@@ -11,6 +11,11 @@ from robot_stack.runtime.operator.status import Question
 WORDING: dict[Question, str] = {
     "clear_fault": "Fix the cause, then press Enter to clear the fault.",
     "enable": "Press Enter to enable the arm. It will hold the pose that it is in.",
+    "check_angles": (
+        "Stand clear, and be ready to stop the arm. Enter opens the gripper and moves the arm home, where "
+        "the cameras check it. Or park or support the arm, and switch it off and on."
+    ),
+    "power_cycle": "Park or support the arm, as it falls without power. Then switch it off and on.",
     "move_to_start": "Stand clear. Enter opens the gripper and moves the arm to its start.",
     "start": "Stand clear, then press Enter to start.",
     "park": "Done. The arm falls when it is switched off, so p parks it. Enter leaves it as it is.",

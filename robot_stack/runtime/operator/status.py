@@ -14,7 +14,7 @@ from robot_stack.robot.operator_input import Key
 
 Stage = Literal["running", "deciding", "saving", "done", "policy_driving", "taking_over", "handing_back"]
 """The last three are of corrections, where `running` means that the operator drives."""
-Question = Literal["clear_fault", "enable", "move_to_start", "start", "park"]
+Question = Literal["clear_fault", "enable", "check_angles", "power_cycle", "move_to_start", "start", "park"]
 """What the sequencer may be waiting for the operator to allow."""
 
 

@@ -41,7 +41,7 @@ _WAVING_S = 12
 class _BoardSession(ABC):
     """Watches until it has enough, lets the arm rest, and then fits and saves."""
 
-    status = None
+    status = store = None
 
     def __init__(
         self, rig: RigSpec, job: BoardRequest, equipment: Equipment, listener: Listener, auto: bool

@@ -39,6 +39,7 @@ class CollectionSession:
         queue: FixedQueue | None = None,
     ) -> None:
         self._context, self._spec, self._auto, self._listener = context, context.study.spec, auto, listener
+        self.store = context.study.store
         self._queue = queue or PlanQueue(context, count, self._tell)
         self._saver = DemoSaver(context.study, self._tell, asks=not auto)
         self._request = EpisodeRequest()

@@ -53,6 +53,7 @@ class CorrectionSession:
     ) -> None:
         self._context, self._spec, self._listener = context, context.study.spec, listener
         self._name, self._policy, self._queue, self._total = name, policy, queue, rollouts
+        self.store = context.study.store
         self._worker = ThreadPoolExecutor(1)
         self._saver = DemoSaver(context.study, self._tell, asks=False)
         self._request = self._active = EpisodeRequest()

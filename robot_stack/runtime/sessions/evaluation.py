@@ -48,6 +48,7 @@ class EvaluationSession:
     ) -> None:
         self._context, self._policies, self._listener = context, policies, listener
         self._remaining, self._total, self._rule = deque(trials), total, rule
+        self.store = context.study.store
         self._worker = ThreadPoolExecutor(1)
         self._request = EpisodeRequest()
         self._laid_out: Slot | None = None

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.robot.arm_messages import Fault
 from robot_stack.robot.messages import Readings, SessionOutput
 from robot_stack.robot.operator_input import Key
@@ -26,6 +27,10 @@ class Session(Protocol):
     @property
     def status(self) -> SessionStatus | None:
         """What the console shows. None for a session that has no console."""
+
+    @property
+    def store(self) -> EpisodeStore | None:
+        """Where its episodes go. None for a session that records none."""
 
     def step(self, readings: Readings) -> SessionOutput | None:
         """Processes one turn's readings. None ends the run."""

@@ -48,7 +48,7 @@ def check_replayable(episode: EpisodeFile, rig: RigSpec) -> None:
 
 class ReplaySession:
     hint = "Playing."
-    status = None
+    status = store = None
 
     def __init__(self, episode: EpisodeFile, speed: float, listener: Listener) -> None:
         self._info, self._speed, self._listener = episode.info, speed, listener
