@@ -42,7 +42,7 @@ class Cases(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._renderers = {
-            name: self.enter_context(closing(Renderer(RIG.emulated_calibration(name))))
+            name: self.enter_context(closing(Renderer(RIG.emulated_calibration(name), RIG.simulated_arm)))
             for name in RIG.cameras
         }
         with tempfile.TemporaryDirectory() as folder:

@@ -60,7 +60,9 @@ class SlipCheck:
         if self._on_wrist:
             depths_m = np.where(depths_m > 0, 0, self._table_depths_m(sight, table_m))
         chosen = np.setdiff1d(chosen[depths_m > 0], self._stationary(edge_field(elsewhere), chosen))
-        self._chosen = chosen = np.array([each for each in chosen.tolist() if landmarks.is_unique(each)], np.int64)
+        self._chosen = chosen = np.array(
+            [each for each in chosen.tolist() if landmarks.is_unique(each)], np.int64
+        )
         self._points_m = sight[chosen] * depths_m[chosen, None]
 
         slipped = joints + SLIP_RAD * np.eye(6, len(joints))

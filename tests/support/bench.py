@@ -140,7 +140,10 @@ class Bench(ExitStack):
 
 
 class SessionBench(Bench):
-    """A bench with a session under its sequencer, a leader, and cameras that draw only when asked to look."""
+    """A bench with a session under its sequencer, a leader, and cameras that draw only when asked to look.
+
+    Calibrated cameras also look when the arm has come to rest after a move, as its angles are checked then.
+    """
 
     def __init__(self, rig, begin, *, views=None, auto=False, source="teleop"):
         super().__init__(rig, watching=source == "teleop" and rig.teleop.driver == "shared_leader")
@@ -151,7 +154,7 @@ class SessionBench(Bench):
         context = DeviceContext(rig, self.clock, self, self.world)
         self.leader = rig.teleop.open_leader(context) if source == "teleop" else None
         self.places = dict(rig.emulation.cameras)
-        self.ended = False
+        self.ended, self._moved_ns = False, None
         self.look()
 
     def hear(self, progress):
@@ -160,7 +163,7 @@ class SessionBench(Bench):
 
     def look(self, position=None):
         """`position` is where a camera on a tripod stands, whatever the session asked for."""
-        self._jpegs = {}
+        self._jpegs, self._position = {}, position
         for name, place in self.places.items():
             arm, on_wrist = self.rig.simulated_arm, self.rig.cameras[name].is_on_wrist
             camera = place.on_wrist(arm, 320, 240) if on_wrist else place.calibration_at(320, 240, position)
@@ -172,6 +175,11 @@ class SessionBench(Bench):
         for _ in range(2):
             pose = self.leader.target() if self.leader else None
             self.step(pose, "teleop")
+        if self.status.phase == "moving" and self.rig.calibration:
+            self._moved_ns = self.now_ns
+        elif self._moved_ns and self.now_ns - self._moved_ns > to_ns(0.4):
+            self._moved_ns = None
+            self.look(self._position)
         world, self._number = self.world.state(), self._number + 1
         readings = Readings(
             self.now_ns,
