@@ -60,6 +60,10 @@ class LinkError(RobotStackError):
     """A frame could not be put on the bus."""
 
 
+class SendError(LinkError):
+    """The adapter did not take a frame. The next one may well go through."""
+
+
 class ArmCommand(Record):
     action: Action
     id: int = 0
@@ -121,7 +125,13 @@ class Feedback:
     overheard: Sequence[JointSample] = ()
     """Targets that someone else sent on the bus."""
     overheard_ns: int | None = None
+    other_sender_ns: int | None = None
+    """When another program on this PC last sent on the bus. We cannot hear what it sent."""
     link_error: str | None = None
+    silence_fix: str = "check its power and its CAN cable"
+    """What to do if the feedback has stopped."""
+    gripper_faults: Sequence[str] = ()
+    """Those of the `faults` that resetting the gripper may clear."""
     forced: bool = False
     """One of the `faults` is a collision or a stalled motor."""
     power_cycles: int = 0

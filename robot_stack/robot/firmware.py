@@ -1,6 +1,5 @@
 """The PIPER's firmware versions, and what they mean for its joint angles."""
 
-import math
 import re
 from typing import Annotated
 
@@ -13,7 +12,17 @@ Version = tuple[int, int, int]
 
 OLDEST_SUPPORTED: Version = (1, 5, 2)
 _NEW_ZEROS: Version = (1, 6, 3)
-_SHIFT_RAD = math.radians(2)
+OLD_ZEROS_OFFSET: Joints = np.radians([0, -2, 2, 0, 0, 0, 0])
+_IN_REPLY = re.compile(rb"S-V\d{1,2}\.\d{1,2}-(\d{1,2}?(?=(\d{6})?(\D|$))|\d)")
+
+
+def find_firmware(reply: bytes) -> str | None:
+    """The version in an arm's whole reply to the query.
+
+    The production date follows it with no separator, so `S-V1.8-10250925` is S-V1.8-10, made on 2025-09-25.
+    """
+    found = _IN_REPLY.search(reply)
+    return found[0].decode() if found else None
 
 
 def parse_firmware(text: str) -> Version | None:
@@ -27,8 +36,7 @@ def zero_offset(firmware: str) -> Joints:
     The driver does so, and thus one pose has the same angles on every arm and in every episode.
     """
     version = parse_firmware(firmware)
-    shift = _SHIFT_RAD if version is not None and version < _NEW_ZEROS else 0.0
-    return np.array([0, -shift, shift, 0, 0, 0, 0])
+    return OLD_ZEROS_OFFSET.copy() if version is not None and version < _NEW_ZEROS else np.zeros(7)
 
 
 def _known_firmware(text: str) -> str:

@@ -25,6 +25,9 @@ class Arm(Protocol):
     def send(self, setpoint: Joints) -> Joints:
         """Gives back the setpoint as it went onto the bus, or raises `LinkError`."""
 
+    def reset_gripper(self) -> None:
+        """Clears the gripper's errors, or raises `LinkError`. The gripper lets go of what it holds."""
+
 
 class Camera(Protocol):
     @property
@@ -39,4 +42,7 @@ class Camera(Protocol):
 
 class LeaderArm(Protocol):
     def target(self) -> Joints | None:
-        """The pose in which the operator holds it. None until that is known."""
+        """The pose in which the operator holds it. None until that is known.
+
+        The gripper's width is NaN until the leader has reported its trigger.
+        """

@@ -67,5 +67,7 @@ def _gaps(leader: Joints, arm: Joints) -> Iterator[str]:
     for name, angle in zip(JOINT_NAMES, angles, strict=False):
         if abs(angle) > NEAR_RAD:
             yield f"{name} {math.degrees(angle):+.0f}°"
-    if abs(width_m) > CLOSING_M:
+    if math.isnan(width_m):
+        yield "move the trigger a little"
+    elif abs(width_m) > CLOSING_M:
         yield f"{'open' if width_m > 0 else 'close'} the trigger by {1000 * abs(width_m):.0f} mm"

@@ -18,18 +18,22 @@ from robot_stack.robot.arm_messages import ArmCommand
 from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.emulation import InjectedFault
 from robot_stack.robot.messages import Frame, JointSample, Readings
+from robot_stack.robot.models import MODELS
 from robot_stack.robot.operator_input import OperatorInput
 from robot_stack.robot.safety.bus_monitor import BusMonitor
 from robot_stack.robot.safety.controller import ArmController
 from robot_stack.runtime.sequencer import EpisodeSequencer
 
 PERIOD_S = 0.01
+FROM_MODEL = ("home_rad", "park_rad", "lower_rad", "upper_rad")
 
 
 def emulated(arm=None, teleop=None, cameras=None, **emulation):
     """The built-in rig, with changes."""
     content = EMULATED_RIG.model_dump()
-    content["arm"] |= arm or {}
+    content["arm"] = {key: each for key, each in content["arm"].items() if key not in FROM_MODEL} | (
+        arm or {}
+    )
     content["teleop"] = teleop or content["teleop"]
     content["emulation"] |= emulation
     for camera in content["cameras"].values():
@@ -51,7 +55,10 @@ class Bench(ExitStack):
         super().__init__()
         self.rig, self.clock, self._watching = rig, SimulatedClock(), watching
         self.world = Simulator(rig, self.clock)
-        self.emulator = EmulatedPiper("can0", rig.emulation, self.world, self.clock, with_leader=watching)
+        model = MODELS[rig.emulation.model or rig.arm.model]
+        self.emulator = EmulatedPiper(
+            "can0", rig.emulation, self.world, self.clock, model=model, with_leader=watching
+        )
         self.frames = []
         """Every frame that the host has put on the bus."""
         self.emulator.on_frame = self.frames.append
@@ -133,7 +140,7 @@ class Bench(ExitStack):
         for frame in self.frames[since:]:
             if frame.arbitration_id in ids.TARGETS:
                 row += struct.unpack(">ii", frame.data)
-            elif frame.arbitration_id == ids.GRIPPER_TARGET:
+            elif frame.arbitration_id == ids.GRIPPER_TARGET and row:  # A gripper reset has no angles.
                 rows.append([*np.radians(np.array(row) / 1000), struct.unpack(">i", frame.data[:4])[0] / 1e6])
                 row = []
         return np.array(rows).reshape(-1, 7)

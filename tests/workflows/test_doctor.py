@@ -10,6 +10,7 @@ from collections import namedtuple
 from unittest.mock import Mock
 
 import pytest
+from bench import Bench, emulated
 from helpers import ROOT, StillPolicy, write_piper_rig
 
 from robot_stack.core.errors import InputError, RobotStackError
@@ -18,6 +19,7 @@ from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.piper.port import Port
 from robot_stack.drivers.rig_file import EMULATED_RIG, load_rig
 from robot_stack.policies.serving.server import serving
+from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.measured import HandEye
 from robot_stack.robot.messages import Snapshot
 from robot_stack.workflows.doctor import arm, cameras, host
@@ -52,6 +54,7 @@ def test_a_healthy_rig_passes_and_is_only_queried(doctor, study, tmp_path):
     said = {each["check"]: each["message"] for each in doctor.checks}
     assert "251-256, 261-266, 2A1-2A8" in said["arm: feedback"]
     assert ("70 mm" in said["arm: gripper"], "made-up-left" in said["camera left"]) == (True, True)
+    assert "a PIPER, whose reported pose is" in said["arm: model"]
     assert "1.6 s of actions" in said["policy server"]
     assert {line.split()[2][:3] for line in (tmp_path / "bus.log").open()} == {"472", "477", "4AF"}
 
@@ -100,6 +103,23 @@ def test_a_slow_camera_an_unset_gripper_and_a_shared_bus(doctor, tmp_path, monke
     assert "no stroke configured" in found["arm"]
     assert "cannot stop it" in found["leader"]
     assert "in place of 10; give it a USB controller" in found["camera left: rate"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "check", "expected"),
+    [
+        ({"model": "piper_h"}, "arm", "write `model: piper_h` under `arm`"),
+        ({"faults": [{"kind": "other_sender", "take": 0}]}, "arm", "piper_ros"),
+        ({"faults": [{"kind": "bus_errors", "take": 0}]}, "arm: bus errors", "CAN error frames: corrupted"),
+        ({"arm": {"check_model": False}}, "arm: model", "It is taken to be a PIPER"),
+    ],
+)
+def test_another_model_and_trouble_on_the_bus_are_shown(changes, check, expected, monkeypatch):
+    monkeypatch.setattr(arm, "_LISTEN_S", 0.1)
+    with Bench(emulated(teleop={"driver": "keyboard"}, **changes), connect=False) as bench:
+        results = arm.check_arm(bench.rig.arm, DeviceContext(bench.rig, bench.clock, bench, bench.world))
+        found = {each.check: each.message for each in results if each.status != "ok"}
+    assert (list(found), expected in found[check]) == ([check], True)
 
 
 @pytest.mark.parametrize(

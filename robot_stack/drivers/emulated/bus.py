@@ -20,6 +20,19 @@ _BACKLOG_NS = to_ns(0.1)
 _IDLE_S = 0.001
 
 
+class EmulatedCounter:
+    """The interface's `tx_packets`."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def read(self) -> int:
+        return self.count
+
+    def close(self) -> None:
+        """It holds no file."""
+
+
 class CanDevice(ABC):
     """An emulated device on a CAN bus.
 
@@ -29,7 +42,10 @@ class CanDevice(ABC):
     attached: ClassVar["WeakValueDictionary[str, CanDevice]"] = WeakValueDictionary()
 
     def __init__(self, name: str, clock: Clock, rate_hz: float) -> None:
-        self.port = Port(name, emulator=f"emulator_{uuid.uuid4().hex}")
+        self.tx_packets = EmulatedCounter()
+        self.port = Port(name, f"emulator_{uuid.uuid4().hex}", self.tx_packets)
+        self.queued = 0
+        """The host's frames that `tx_packets` has yet to count, as if they were in the transmit queue."""
         self.attached[self.port.channel] = self
         self._clock, self._period_ns = clock, to_ns(1 / rate_hz)
         self._due_ns = clock.now_ns()
@@ -54,12 +70,17 @@ class CanDevice(ABC):
                 for frame in self.cycle():
                     self.emit(frame, unix_ns - (now_ns - self._due_ns))
                 self._due_ns += self._period_ns
+                self.tx_packets.count, self.queued = self.tx_packets.count + self.queued, 0
         return self._outgoing.popleft() if self._outgoing else None
 
     def emit(self, frame: CanFrame, unix_ns: int | None = None) -> None:
         identifier, data = frame
         unix_s = (self._clock.unix_ns() if unix_ns is None else unix_ns) / NS_PER_S
         self._outgoing.append(can.Message(unix_s, identifier, is_extended_id=False, data=data))
+
+    def emit_error(self, error_class: int) -> None:
+        self.emit((error_class, bytes(8)))
+        self._outgoing[-1].is_error_frame = True
 
 
 class EmulatedBus(can.BusABC):
@@ -76,6 +97,7 @@ class EmulatedBus(can.BusABC):
     def send(self, msg: can.Message, timeout: float | None = None) -> None:
         self._device.check_adapter()
         self._device.on_host_frame(msg)
+        self._device.queued += 1
 
     def _recv_internal(self, timeout: float | None) -> tuple[can.Message | None, bool]:
         frame = self._device.receive()

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from robot_stack.core.clock import Clock
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.types import Joints
 from robot_stack.drivers.piper import health, ids
 from robot_stack.drivers.piper.can_link import CanLink
 from robot_stack.drivers.piper.decoder import FrameDecoder
-from robot_stack.drivers.piper.handshake import Handshake
+from robot_stack.drivers.piper.gripper import Gripper
+from robot_stack.drivers.piper.handshake import FEEDBACK_MOVED_FIX, Handshake
+from robot_stack.drivers.piper.model_check import NO_POSE, WINDOW, ModelCheck
 from robot_stack.drivers.piper.port import Port
 from robot_stack.drivers.piper.power_cycles import PowerCycleCounter
 from robot_stack.drivers.piper.spec import PiperArmSpec
@@ -23,7 +25,6 @@ from robot_stack.robot.safety.guard import rig_limits
 
 _CAN_CONTROL, _JOINT_MOVES, _FULL_SPEED = 1, 1, 100
 _POSITION_SPEED, _HIGH_FOLLOW = 0x00, 0xAD
-_GRIPPER_ON = 1
 
 
 class PiperArm:
@@ -42,7 +43,7 @@ class PiperArm:
         *,
         watching: bool = False,
     ) -> None:
-        self._spec = spec
+        self._spec, self._clock = spec, clock
         with ExitStack() as stack:
             self.link = CanLink(port, clock)
             stack.callback(self.link.close)
@@ -59,6 +60,9 @@ class PiperArm:
                     f"{firmware}; correct teleop.firmware in the rig file. "
                     "Demos recorded with it are off by that."
                 )
+            self.model_check = ModelCheck(spec.model, self._offset, firmware_is_assumed=watching)
+            self._refuse_another_model()
+            self._gripper = Gripper(self.link.sdk, spec.grip_nm, clock.now_ns())
             self.stroke_m = None if watching else handshake.stroke_m()
             self.limits = rig_limits(spec)
             if self.stroke_m is not None:
@@ -71,16 +75,22 @@ class PiperArm:
         latest = self._decoder.latest
         assert latest is not None
         self._power_cycles.update([state.stamp_ns for state in states], stamps_ns)
+        self._compare_models()
+        powered = health.is_powered(sdk)
+        gripper_faults = self._gripper.faults(self._clock.now_ns(), arm_is_powered=powered)
         return Feedback(
             states=list(map(self._with_zero_offset, states)),
             latest=self._with_zero_offset(latest),
             heard_ns=min(latest.stamp_ns, stamps_ns[ids.STATUS], stamps_ns[ids.GRIPPER]),
-            powered=health.is_powered(sdk),
+            powered=powered,
             mode=health.mode_of(sdk),
-            faults=list(health.faults_of(sdk)),
+            faults=[*filter(None, [self.model_check.mismatch]), *health.faults_of(sdk), *gripper_faults],
+            gripper_faults=gripper_faults,
             overheard=list(map(self._with_zero_offset, overheard)),
             overheard_ns=self._decoder.overheard_ns,
-            link_error=self.link.error,
+            other_sender_ns=self.link.other_sender.seen_ns,
+            link_error=self.link.trouble,
+            silence_fix=self._silence_fix(latest),
             forced=health.is_forced(sdk),
             power_cycles=self._power_cycles.count,
         )
@@ -101,12 +111,42 @@ class PiperArm:
         with self.link.sending() as sdk:
             sdk.MotionCtrl_2(_CAN_CONTROL, _JOINT_MOVES, _FULL_SPEED, following)
             sdk.JointCtrl(*angles)
-            sdk.GripperCtrl(width, round(self._spec.grip_nm * 1000), _GRIPPER_ON, 0)
+            self._gripper.send(width, self._clock.now_ns())
         return np.asarray(counts / ids.COUNTS + self._offset)
+
+    def reset_gripper(self) -> None:
+        assert self._decoder.latest is not None
+        width = round(self.limits.clamp(self._decoder.latest.position)[6] * ids.COUNTS[6])
+        with self.link.sending():
+            self._gripper.reset(width, self._clock.now_ns())
 
     def close(self) -> None:
         """Closes the CAN link. The arm stays powered and holds its last target."""
         self.link.close()
+
+    def _refuse_another_model(self) -> None:
+        if not self._spec.check_model:
+            self._decoder.flange_samples = None
+            return
+        if self._decoder.flange_samples:
+            self.model_check.compare(self._decoder.flange_samples)
+        if self.model_check.error_m is None:
+            raise RobotStackError(NO_POSE)
+        if self.model_check.mismatch:
+            raise InputError(f"The arm on {self.link.name} cannot be used, as {self.model_check.mismatch}.")
+
+    def _compare_models(self) -> None:
+        samples = self._decoder.flange_samples
+        if self.model_check.is_settled:
+            self._decoder.flange_samples = None
+        elif samples is not None and len(samples) == WINDOW:
+            self.model_check.compare(samples)
+            samples.clear()
+
+    def _silence_fix(self, latest: JointSample) -> str:
+        if self.link.moved_ns is not None and self.link.moved_ns > latest.stamp_ns:
+            return FEEDBACK_MOVED_FIX
+        return self.link.replug_advice if self.link.error else Feedback.silence_fix
 
     def _with_zero_offset(self, sample: JointSample) -> JointSample:
         return JointSample(sample.stamp_ns, sample.position + self._offset, sample.current_a)

@@ -1,6 +1,8 @@
 """Assembles CAN frames into complete joint samples."""
 
+import math
 import struct
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -8,9 +10,11 @@ import numpy as np
 from robot_stack.core.types import Floats, Joints
 from robot_stack.drivers.piper import ids
 from robot_stack.drivers.piper.can_link import CanLink
+from robot_stack.drivers.piper.model_check import WINDOW
 from robot_stack.robot.messages import JointSample
 
 _CURRENTS_MA = struct.Struct(">" + "2xh4x" * 6)
+_POSITION_UM = struct.Struct(">3i12x")
 
 
 class FrameDecoder:
@@ -24,18 +28,28 @@ class FrameDecoder:
         self.stamps_ns: dict[int, int] = {}
         """When each CAN id was last received."""
         self.latest: JointSample | None = None
+        self.firmware_reply = bytearray()
+        self.flange_samples: deque[tuple[Joints, Floats]] | None = deque(maxlen=WINDOW)
+        """The latest angles, each with the flange position that came with it. None stops collecting them."""
         self._pending: set[int] = set()
         self._target_angles: list[int] = []
 
     def read(self) -> tuple[list[JointSample], list[JointSample]]:
         """Returns the arm's new states, and the new targets from another sender such as a leader arm."""
         states, targets = [], []
-        for identifier, stamp_ns in self._link.receive():
+        for frame, stamp_ns in self._link.receive():
+            identifier = frame.arbitration_id
             self.stamps_ns[identifier] = stamp_ns
             if self._completes(ids.JOINTS, identifier) and ids.GRIPPER in self.stamps_ns:
                 stamp_ns = max(stamp_ns, self.latest.stamp_ns + 1) if self.latest else stamp_ns
                 self.latest = JointSample(stamp_ns, self._state(), self._currents_a())
                 states.append(self.latest)
+                if self.flange_samples is not None and (pose := self._joined(ids.END_POSE)):
+                    self.flange_samples.append(
+                        (self.latest.position, np.array(_POSITION_UM.unpack(pose)) / 1e6)
+                    )
+            elif identifier == ids.FIRMWARE:
+                self.firmware_reply += frame.data
             elif (
                 is_complete := self._completes(ids.TARGETS, identifier)
             ) or identifier == ids.GRIPPER_TARGET:
@@ -85,7 +99,7 @@ class FrameDecoder:
         elif ids.GRIPPER in self.stamps_ns:  # The leader's trigger has not been touched yet.
             width = self._sdk.GetArmGripperMsgs().gripper_state.grippers_angle
         else:
-            return None
+            width = math.nan  # Nor is the follower on this bus.
         return np.asarray(np.divide([*self._target_angles, width], ids.COUNTS))
 
 

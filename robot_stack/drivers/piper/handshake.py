@@ -11,14 +11,24 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.drivers.piper import ids
 from robot_stack.drivers.piper.can_link import CanLink
 from robot_stack.drivers.piper.decoder import FrameDecoder
-from robot_stack.robot.arm_messages import Limits, LinkError
-from robot_stack.robot.firmware import OLDEST_SUPPORTED, parse_firmware
+from robot_stack.robot.arm_messages import Limits, SendError
+from robot_stack.robot.firmware import OLDEST_SUPPORTED, find_firmware, parse_firmware
+from robot_stack.robot.safety.controller import OTHER_SENDER_SEEN
 
 T = TypeVar("T")
 
 _FEEDBACK_TIMEOUT_S = 2.0
-_LISTEN_S = 0.3
-"""Nothing is sent for this long, which is enough to detect a moving leader arm on the bus."""
+_DRAIN_S = 0.1
+"""Frames that an earlier run left in the transmit queue go out within this time, once the arm answers."""
+_LISTEN_S = 0.2
+"""Nothing is sent for this long either, which is enough to detect a moving leader or another program."""
+_REPLY_ENDED_NS = to_ns(0.02)
+_NONSENSE_RATE = 0x7FFF
+PAIRING_HELP = '"After pairing two arms" in docs/how-to/set-up-hardware.md'
+FEEDBACK_MOVED_FIX = (
+    "its feedback has moved to the ids 3A0-3AF, as happens after leader-follower pairing; configure it as a "
+    f"follower and switch it off and on, as {PAIRING_HELP} shows"
+)
 _REPLY_TIMEOUT_S = 0.25
 _ATTEMPTS = 4
 _POLL_NS = to_ns(0.002)
@@ -40,20 +50,31 @@ class Handshake:
         self._link, self._decoder, self._clock = link, decoder, clock
 
     def wait_for_feedback(self) -> None:
-        self._wait(lambda: None, _LISTEN_S)
         decoder = self._decoder
         if not self._wait(
             lambda: decoder.latest and decoder.stamps_ns.keys() >= _EXPECTED, _FEEDBACK_TIMEOUT_S
         ):
             seen = f" The ids seen are {ids.describe(self._link.counts)}." if self._link.counts else ""
             raise RobotStackError(self._diagnose_silence() + seen)
+        self._wait(lambda: None, _DRAIN_S)
+        self._link.other_sender.seen_ns = None
+        self._wait(lambda: None, _LISTEN_S)
+        if self._link.other_sender.seen_ns is not None:
+            raise RobotStackError(f"The arm on {self._link.name} cannot be used, as {OTHER_SENDER_SEEN}.")
 
     def firmware(self) -> str:
-        def reply() -> str | None:
-            text = str(self._link.sdk.GetPiperFirmwareVersion())
-            return text if parse_firmware(text) else None
+        """Reads the whole reply, as the SDK keeps only eight characters of the version."""
+        decoder = self._decoder
 
-        firmware = self._query("its firmware version", lambda sdk: sdk.SearchPiperFirmwareVersion(), reply)
+        def query(sdk: Any) -> None:
+            decoder.firmware_reply.clear()
+            sdk.SearchPiperFirmwareVersion()
+
+        def reply() -> str | None:
+            has_ended = self._clock.now_ns() - decoder.stamps_ns.get(ids.FIRMWARE, 0) >= _REPLY_ENDED_NS
+            return find_firmware(bytes(decoder.firmware_reply)) if has_ended else None
+
+        firmware = self._query("its firmware version", query, reply)
         if (parse_firmware(firmware) or OLDEST_SUPPORTED) < OLDEST_SUPPORTED:
             raise RobotStackError(
                 f"The firmware {firmware} is too old for piper_sdk; upgrade it to S-V1.5-2 or later."
@@ -103,10 +124,16 @@ class Handshake:
             *self._query(what, lambda sdk: sdk.SearchMotorMaxAngleSpdAccLimit(number, 2), acceleration_reply),
         )
         speed, acceleration = (rate / ids.COUNTS_PER_RATE or math.inf for rate in rates)  # 0 is "not set".
+        if not -3600 <= low < high <= 3600 or max(rates) >= _NONSENSE_RATE:
+            raise RobotStackError(
+                f"The arm's stored limits of joint{number} are nonsense ({low / 10:g} to {high / 10:g} "
+                f"degrees, {speed:g} rad/s, {acceleration:g} rad/s2), as happens after leader-follower "
+                f"pairing; restore its defaults, as {PAIRING_HELP} shows."
+            )
         return math.radians(low / 10), math.radians(high / 10), speed, acceleration
 
     def _query(self, what: str, query: Callable[[Any], None], reply: Callable[[], T | None]) -> T:
-        for _ in range(_ATTEMPTS):
+        for attempt in range(1, _ATTEMPTS + 1):
             if self._decoder.overheard_ns is not None:
                 raise BusInUseError(
                     f"A leader arm or another program is sending targets on {self._link.name}, "
@@ -116,8 +143,9 @@ class Handshake:
             try:
                 with self._link.sending() as sdk:
                     query(sdk)
-            except LinkError as error:
-                raise RobotStackError(f"The arm cannot be asked for {what}: {error}.") from None
+            except SendError as error:
+                if attempt == _ATTEMPTS:
+                    raise RobotStackError(f"The arm cannot be asked for {what}: {error}.") from None
             if found := self._wait(reply, _REPLY_TIMEOUT_S):
                 return found
         raise RobotStackError(f"The arm on {self._link.name} does not report {what}; switch it off and on.")
@@ -132,14 +160,17 @@ class Handshake:
 
     def _diagnose_silence(self) -> str:
         name, seen = self._link.name, self._link.counts.keys()
+        if seen & ids.MOVED:
+            return f"The arm on {name} cannot be used, as {FEEDBACK_MOVED_FIX}."
         if seen & ids.SHIFTED:
-            return f"The arm on {name} uses shifted CAN ids; set its offsets to 0 with the vendor's tool."
+            return f"The arm on {name} uses shifted CAN ids; set its offsets to 0, as {PAIRING_HELP} shows."
         if seen & set(ids.JOINTS):
             missing = ids.describe(_EXPECTED - seen)
             return f"The arm on {name} never sends {missing}; check that its gripper is connected."
         if seen & ids.COMMANDS:
             return f"Only a leader is sending on {name}; swap the adapters' names, or switch the follower on."
         return (
-            f"No arm answers on {name}{f' ({self._link.error})' if self._link.error else ''}; "
-            "check its power and its CAN cable, and that it is not configured as a leader."
+            f"No arm answers on {name}{f' ({self._link.trouble})' if self._link.trouble else ''}; "
+            "check its power and its CAN cable, and that it is not configured as a leader. "
+            f"Or else {self._link.replug_advice}."
         )

@@ -73,6 +73,13 @@ def faults_of(sdk: Any) -> Iterator[str]:
         yield from (
             f"joint{index + 1}'s motor {text}" for bit, text in _MOTOR_BITS.items() if code >> bit & 1
         )
+
+
+def is_gripper_enabled(sdk: Any) -> bool:
+    return bool(sdk.GetArmGripperMsgs().gripper_state.status_code >> _ENABLED_BIT & 1)
+
+
+def gripper_faults_of(sdk: Any) -> Iterator[str]:
     code = sdk.GetArmGripperMsgs().gripper_state.status_code
     yield from (f"the gripper's motor {text}" for bit, text in _GRIPPER_BITS.items() if code >> bit & 1)
 

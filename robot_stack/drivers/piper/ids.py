@@ -34,6 +34,8 @@ SAMPLED = frozenset({*END_POSE, *MOTOR_CURRENTS})
 """Of these we keep only the latest payload. They are half of the traffic, and the SDK is slow to parse."""
 SHIFTED = frozenset(each + shift for each in (*JOINTS, *TARGETS) for shift in (0x10, 0x20))
 """The ids of an arm that was configured with an id offset. The SDK cannot decode them."""
+MOVED = frozenset(range(0x3A0, 0x3B0))
+"""Where the feedback of an arm can end up after it was paired as a leader or a follower."""
 
 COUNTS = np.append(np.full(6, 180_000 / math.pi), 1e6)
 """CAN units per radian for the six joints, and per metre for the gripper."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from robot_stack.core.errors import RobotStackError
+from robot_stack.drivers.piper.other_sender import PacketCounter, SysfsPacketCounter
 
 BITRATE = 1_000_000
 _EMULATED = "robot_stack_emulated"
@@ -49,6 +50,7 @@ class Port:
     name: str
     emulator: str | None = None
     """The python-can channel of the emulator that replaces this interface, if any."""
+    emulated_counter: PacketCounter | None = None
 
     @property
     def back_end(self) -> str:
@@ -57,6 +59,9 @@ class Port:
     @property
     def channel(self) -> str:
         return self.emulator or self.name
+
+    def open_tx_counter(self) -> PacketCounter:
+        return self.emulated_counter or SysfsPacketCounter(self.name)
 
     def check(self) -> str:
         """Describes the interface if it is ready for a PIPER.

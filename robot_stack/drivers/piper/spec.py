@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import AfterValidator, Field
 
 from robot_stack.drivers.piper.port import Port
-from robot_stack.robot.config.arm import ArmSpec
+from robot_stack.robot.config.arm import Angles, ArmSpec
 from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.config.teleop import TeleopSpec
 from robot_stack.robot.firmware import Firmware
+from robot_stack.robot.models import MODELS
 
 if TYPE_CHECKING:
     from robot_stack.drivers.piper.arm import PiperArm
@@ -30,6 +31,8 @@ class PiperArmSpec(ArmSpec):
     interface: InterfaceName = "can0"
     high_follow: bool = False
     grip_nm: float = Field(default=1.0, ge=0.1, le=2.0)
+    check_model: bool = True
+    """Whether to refuse an arm whose reported pose does not fit `model`."""
 
     def open(self, context: DeviceContext, *, watching: bool) -> "PiperArm":
         from robot_stack.drivers.piper.arm import PiperArm
@@ -41,8 +44,9 @@ class PiperArmSpec(ArmSpec):
         if rig.emulation:
             from robot_stack.drivers.emulated.piper import EmulatedPiper
 
+            model = MODELS[rig.emulation.model or self.model]
             emulator = EmulatedPiper(
-                port.name, rig.emulation, context.sim, context.clock, with_leader=watching
+                port.name, rig.emulation, context.sim, context.clock, model=model, with_leader=watching
             )
             port = context.keep(emulator).port
         return context.keep(PiperArm(port, spec, context.clock, firmware, watching=watching))
@@ -57,6 +61,8 @@ class LeaderSpec(TeleopSpec):
     mode = "leader"
     extras = ("hardware",)
     interface: InterfaceName = "can1"
+    offset_rad: Angles = (0.0,) * 6
+    """Added to the leader's angles: the follower's angles minus the leader's, when both are in one pose."""
 
     def open_leader(self, context: DeviceContext) -> "Leader":
         from robot_stack.drivers.piper.leader import Leader
@@ -65,9 +71,9 @@ class LeaderSpec(TeleopSpec):
         if context.rig.emulation:
             from robot_stack.drivers.emulated.leader import EmulatedLeader
 
-            emulator = EmulatedLeader(port.name, context.sim, context.clock)
+            emulator = EmulatedLeader(port.name, context.rig.emulation, context.sim, context.clock)
             port = emulator.port  # The leader's bus keeps the emulator alive.
-        return context.keep(Leader(port, context.clock))
+        return context.keep(Leader(port, context.clock, self.offset_rad))
 
 
 class SharedLeaderSpec(TeleopSpec):

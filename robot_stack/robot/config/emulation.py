@@ -6,8 +6,10 @@ from typing import Literal
 from pydantic import Field, model_validator
 
 from robot_stack.core.config import ConfigError, Settings
+from robot_stack.robot.config.arm import Angles
 from robot_stack.robot.config.viewpoint import Viewpoint
 from robot_stack.robot.firmware import Firmware
+from robot_stack.robot.models import ModelName
 
 FaultKind = Literal[
     "cable_pulled",
@@ -19,7 +21,14 @@ FaultKind = Literal[
     "arm_blocked",
     "joint_slipped",
     "power_off",
+    "gripper_error",
+    "limits_corrupted",
+    "feedback_moved",
+    "send_fails",
+    "bus_errors",
+    "other_sender",
     "leader_appears",
+    "trigger_untouched",
     "camera_busy",
     "camera_stalled",
     "camera_unplugged",
@@ -56,8 +65,12 @@ class EmulatedCamera(Viewpoint):
 
 class EmulationSpec(Settings):
     cameras: dict[str, EmulatedCamera] = Field(default_factory=dict)
+    model: ModelName | None = None
+    """The arm that is emulated, if it is not the one that `arm.model` names."""
     firmware: Firmware = "S-V1.8-2"
     stroke_mm: int = Field(default=70, ge=0, le=100)
+    leader_offset_rad: Angles = (0.0,) * 6
+    """The true angles of a leader with its own adapter, minus those that it sends."""
     attended: bool = False
     """Behave as a physical rig does: wait for the operator, and keep the simulator's true poses hidden."""
     faults: tuple[InjectedFault, ...] = ()

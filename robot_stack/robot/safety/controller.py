@@ -16,6 +16,7 @@ from robot_stack.robot.arm_messages import (
     Limits,
     LinkError,
     Phase,
+    SendError,
     TripError,
     latch,
 )
@@ -27,21 +28,34 @@ from robot_stack.robot.safety.guard import Guard
 from robot_stack.robot.safety.motion import Follow, Move
 
 LEADER_SEEN = "a leader arm or another program is sending targets on its bus; unplug or stop that"
+OTHER_SENDER_SEEN = (
+    "another program on this PC is sending on its CAN interface, such as piper_ros or a script that uses "
+    "piper_sdk; stop that"
+)
+_GRIPPER_WARNING = "clearing this resets the gripper, which lets go of what it holds"
 
 _ENABLE_TIMEOUT_S = 5
 _START_SLACK_RAD = math.radians(5)
-_LEADER_GONE_NS = to_ns(1)
+_SENDER_GONE_NS = to_ns(1)
+_SEND_FAILING_NS = to_ns(0.03)
+"""How long sends must keep failing to be a fault. A healthy adapter's queue is sometimes full for a cycle."""
 _BLIND_NS = to_ns(0.5)
 """How long the hold is still sent without feedback. The arm may be elsewhere when that returns."""
 _SESSION_TIMEOUT_NS = to_ns(1)
 
 
+def _is_recent(seen_ns: int | None, now_ns: int) -> bool:
+    return seen_ns is not None and now_ns - seen_ns < _SENDER_GONE_NS
+
+
 def fault_cause(feedback: Feedback, spec: ArmSpec, now_ns: int) -> str | None:
     """What is wrong with the arm or with its bus at this moment."""
+    if _is_recent(feedback.other_sender_ns, now_ns):
+        return OTHER_SENDER_SEEN
     age_ns = now_ns - feedback.heard_ns
     if age_ns > to_ns(spec.feedback_timeout_s):
         detail = f" ({feedback.link_error})" if feedback.link_error else ""
-        return f"it sent no feedback for {age_ns / NS_PER_S:.2f} s{detail}; check its power and its CAN cable"
+        return f"it sent no feedback for {age_ns / NS_PER_S:.2f} s{detail}; {feedback.silence_fix}"
     return "; ".join(feedback.faults) or None
 
 
@@ -72,10 +86,12 @@ class ArmController:
         self._grips = False
         """Whether the gripper still has our last command. Its measured width would loosen its grip."""
         self._enabling_since_ns: int | None = None
+        self._sends_failing_since_ns: int | None = None
         self._motion: Move | Follow | None = None
         self._session_ns: int | None = None
         self._answer: tuple[int, str | None] = (0, None)
         self._fault: Fault | None = None
+        self._warned_of_reset = False
         self._feedback = self._arm.read()
         if spec.is_simulated:
             self._reset(spec.home, None, 0)
@@ -103,6 +119,8 @@ class ArmController:
 
     def set_target(self, source: Source, target: JointSample, now_ns: int) -> None:
         if isinstance(self._motion, Follow) and self._motion.source == source:
+            if source == "teleop" and np.isnan(target.position[6:]).any():  # No word of a leader's trigger.
+                target = JointSample(target.stamp_ns, np.append(target.position[:6], self._guard.setpoint[6]))
             try:
                 self._motion.set_target(target, now_ns)
             except TripError as trip:
@@ -134,14 +152,20 @@ class ArmController:
         return self._motion.phase if self._motion else "holding" if self._guard.is_still else "moving"
 
     def _hears_leader(self, now_ns: int) -> bool:
-        heard_ns = self._feedback.overheard_ns
-        return heard_ns is not None and now_ns - heard_ns < _LEADER_GONE_NS
+        return _is_recent(self._feedback.overheard_ns, now_ns)
 
     def _fault_cause(self, now_ns: int) -> str | None:
         return LEADER_SEEN if self._hears_leader(now_ns) else fault_cause(self._feedback, self._spec, now_ns)
 
+    def _is_gripper_error(self, cause: str | None) -> bool:
+        """Whether nothing else is wrong."""
+        return cause == "; ".join(self._feedback.gripper_faults)
+
     def _check(self, now_ns: int) -> None:
         feedback, cause = self._feedback, self._fault_cause(now_ns)
+        if self._is_gripper_error(cause):
+            cause = f"{cause}; {_GRIPPER_WARNING}"
+            self._warned_of_reset |= self._fault is None
         if self._engaged and not (feedback.powered and feedback.mode == "CAN"):
             switched = feedback.powered and feedback.mode != "standby"
             lost = (
@@ -149,6 +173,9 @@ class ArmController:
             )
             cause, self._engaged = f"{lost}: {cause}" if cause else lost, False
             self._owes_hold = feedback.mode == "CAN"  # If only one motor is off, the others still push.
+        if _is_recent(feedback.other_sender_ns, now_ns):  # One hold, as repeating it would fight its targets.
+            self._owes_hold |= self._engaged
+            self._engaged = self._grips = False
         if self._hears_leader(now_ns) or now_ns - feedback.heard_ns > _BLIND_NS + self._feedback_ns:
             self._engaged = False
         if self._hears_leader(now_ns):
@@ -191,17 +218,27 @@ class ArmController:
 
     def _transmit(self, now_ns: int) -> JointSample | None:
         enabling = self._enabling_since_ns is not None
-        owed, self._owes_hold = self._owes_hold, False
-        if not (self._engaged or enabling or owed):
+        if not (self._engaged or enabling or self._owes_hold):
+            self._sends_failing_since_ns = None
             return None
         try:
             if enabling and not self._feedback.powered:
                 self._arm.enable()
-            return JointSample(now_ns, self._arm.send(self._guard.setpoint))
+            sent = self._arm.send(self._guard.setpoint)
         except LinkError as error:
-            self._engaged = False  # The arm runs on to its last target, and a late hold would jerk it back.
-            self._trip(Fault(cause=str(error)), now_ns)
+            self._on_failed_send(error, now_ns)
             return None
+        self._owes_hold, self._sends_failing_since_ns = False, None
+        return JointSample(now_ns, sent)
+
+    def _on_failed_send(self, error: LinkError, now_ns: int) -> None:
+        if self._sends_failing_since_ns is None:
+            self._sends_failing_since_ns = now_ns
+        if isinstance(error, SendError) and now_ns - self._sends_failing_since_ns < _SEND_FAILING_NS:
+            return
+        # The arm runs on to its last target, and a late hold would jerk it back.
+        self._engaged = self._owes_hold = False
+        self._trip(Fault(cause=str(error)), now_ns)
 
     def _trip(self, fault: Fault, now_ns: int) -> None:
         if self._fault is None:
@@ -218,13 +255,32 @@ class ArmController:
         elif command.action == "release":
             self._motion, self._engaged = None, False
         elif command.action == "clear":
-            if cause := self._fault_cause(now_ns):
-                return f"The fault cannot be cleared, as {cause}."
-            self._fault = None
+            return self._clear(now_ns)
         elif command.action == "reset":
             return self._reset(self._pose_for(command), command.source, now_ns)
         else:
             return self._start_motion(command, now_ns)
+        return None
+
+    def _clear(self, now_ns: int) -> str | None:
+        cause = self._fault_cause(now_ns)
+        if self._is_gripper_error(cause):
+            if not self._warned_of_reset:  # The operator saw only an earlier fault.
+                self._warned_of_reset = True
+                return f"The fault is not cleared yet, as {cause}; {_GRIPPER_WARNING}. Clear it again."
+            cause = self._reset_gripper()
+        if cause:
+            return f"The fault cannot be cleared, as {cause}."
+        self._fault, self._warned_of_reset = None, False
+        return None
+
+    def _reset_gripper(self) -> str | None:
+        """Leaves the gripper as wide as it is. Returns why it could not be reset, if so."""
+        try:
+            self._arm.reset_gripper()
+        except LinkError as error:
+            return str(error)
+        self._guard.start(np.append(self._guard.setpoint[:6], self._feedback.latest.position[6]))
         return None
 
     def _start_motion(self, command: ArmCommand, now_ns: int) -> str | None:

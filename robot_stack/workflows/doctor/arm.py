@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from robot_stack.core.clock import Clock, beats, to_ns
+from robot_stack.core.types import Joints
 from robot_stack.drivers.piper import ids
 from robot_stack.drivers.piper.arm import PiperArm
-from robot_stack.drivers.piper.handshake import BusInUseError
+from robot_stack.drivers.piper.handshake import PAIRING_HELP, BusInUseError
 from robot_stack.drivers.piper.port import Port
 from robot_stack.drivers.piper.spec import LeaderSpec, PiperArmSpec
 from robot_stack.robot.config.device import DeviceContext
@@ -78,6 +79,8 @@ def _arm(spec: PiperArmSpec, context: DeviceContext) -> Iterator[CheckResult]:
         )
         return
     yield ok("arm: feedback", traffic)
+    yield from _bus(arm)
+    yield _model(arm, spec)
     if feedback.overheard_ns is not None and not shared:
         yield failed("arm: bus", f"{LEADER_SEEN.capitalize()}.")
     if cause := fault_cause(feedback, rig.arm, states[-1].stamp_ns):
@@ -90,7 +93,38 @@ def _arm(spec: PiperArmSpec, context: DeviceContext) -> Iterator[CheckResult]:
         yield ok("arm: mode", f"{feedback.mode} mode, motors {'on' if feedback.powered else 'off'}")
     if breach := Workspace.of(rig.arm).breach(states[-1].position):
         yield warning("arm: pose", f"It is {breach}; check table_height_m and the workspace in the rig file.")
+    else:
+        yield ok("arm: pose", _angles(states[-1].position))
     yield from _settings(arm, rig)
+
+
+def _angles(pose: Joints) -> str:
+    return f"at [{', '.join(f'{angle:.3f}' for angle in pose[:6].round(3) + 0)}] rad"
+
+
+def _bus(arm: PiperArm) -> Iterator[CheckResult]:
+    if errors := arm.link.error_frames:
+        yield warning("arm: bus errors", f"{errors}; check the CAN cable and its connectors.")
+    if not arm.link.other_sender.has_counter:
+        yield warning(
+            "arm: other programs",
+            f"{arm.link.name} has no tx_packets counter under /sys/class/net, so another program that sends "
+            "on it would go unnoticed; make sure that none runs, such as piper_ros.",
+        )
+
+
+def _model(arm: PiperArm, spec: PiperArmSpec) -> CheckResult:
+    check, label = arm.model_check, spec.kinematics.label
+    if check.error_m is None:
+        return warning("arm: model", f"It is taken to be a {label}; remove check_model to have that checked.")
+    if check.mismatch:
+        return failed("arm: model", f"{check.mismatch}.")
+    if not check.is_settled:
+        labels = " or a ".join(each.label for each in check.candidates)
+        return warning(
+            "arm: model", f"In this pose it could be a {labels}; run doctor with it at rest elsewhere."
+        )
+    return ok("arm: model", f"a {label}, whose reported pose is {check.error_m * 1000:.1f} mm from ours")
 
 
 def _settings(arm: PiperArm, rig: RigSpec) -> Iterator[CheckResult]:
@@ -124,8 +158,8 @@ def _leader(spec: LeaderSpec, context: DeviceContext) -> Iterator[CheckResult]:
         leader = spec.open_leader(replace(context, stack=stack))
         poses = [leader.target() for _ in _listening(context.clock)]
     if poses[-1] is not None:
-        yield ok("leader", f"sending, with the ids {ids.describe(leader.link.counts)}")
+        yield ok("leader", f"{_angles(poses[-1])}, sending the ids {ids.describe(leader.link.counts)}")
     elif leader.link.counts.keys() & ids.SHIFTED:
-        yield failed("leader", "It uses shifted CAN ids; set its offsets to 0 with the vendor's tool.")
+        yield failed("leader", f"It uses shifted CAN ids; set its offsets to 0, as {PAIRING_HELP} shows.")
     else:
         yield warning("leader", "It is silent, as a leader is when still or off; move it while doctor runs.")
