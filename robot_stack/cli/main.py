@@ -58,6 +58,7 @@ for _command in (
     results.report,
     reproduce.reproduce,
     rigs.doctor,
+    rigs.check_arm,
     rigs.replay,
 ):
     app.command()(_command)

@@ -1,6 +1,7 @@
 """The commands that check a rig, and play an episode on it."""
 
 from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -59,3 +60,21 @@ def replay(
     rig_spec = load_rig(rig)
     with output.stage("Replay") as listener:
         sessions.replay(episode, rig_spec, speed, listener)
+
+
+def check_arm(
+    rig: Rig,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For the results. Default: arm-check-DATE-TIME.json.")
+    ] = None,
+) -> None:
+    """Move each joint of a new arm a little, and measure what it does."""
+    from robot_stack.drivers.rig_file import load_rig
+    from robot_stack.workflows import sessions
+
+    rig_spec = load_rig(rig)
+    report = out or Path(f"arm-check-{datetime.now():%Y%m%d-%H%M%S}.json")
+    with output.stage("Arm check") as listener:
+        sessions.check_arm(rig_spec, report, listener)
+    unseen = "" if rig_spec.is_attended else " Nobody was asked to confirm the directions."
+    print(f"The arm passed the check.{unseen}")

@@ -104,7 +104,7 @@ class ArmPreparation:
         state.request = state.request.with_positions(request.positions)  # Moves an emulated tripod.
         self._slips.review()
         yield from self._power_up()
-        is_home = yield from self._end_doubt()
+        is_home = yield from self._end_doubt(request)
         yield from self._wait_for_start(request, session, is_home=is_home)
         yield from self._engage(request)
 
@@ -133,13 +133,14 @@ class ArmPreparation:
             )
             yield from self._execute(ArmCommand(action="enable"))
 
-    def _end_doubt(self) -> Generator[None, None, bool]:
+    def _end_doubt(self, request: EpisodeRequest) -> Generator[None, None, bool]:
         """Waits until the angles can be trusted. Gives whether the arm went home for that."""
         state, slips, is_home = self._state, self._slips, False
         slips.review()
         while doubt := slips.doubt:
             preface = f"The arm's angles may be false, as {doubt}. "
-            blind = "the leader drives the arm" if state.shares_bus else slips.why_no_camera_can_tell()
+            stays = state.shares_bus or request.from_here
+            blind = "this run cannot move the arm home" if stays else slips.why_no_camera_can_tell()
             preface += f"No camera can check them, as {blind}. " if blind else ""
             if blind and state.auto:
                 raise RobotStackError(preface + "Switch the arm off and on.")
@@ -186,11 +187,11 @@ class ArmPreparation:
     def _wait_for_start(self, request: EpisodeRequest, session: Session, *, is_home: bool) -> Steps:
         state, prompt = self._state, self._prompt
         # A leader's start is wherever the leader is, and homing would drop a calibration board.
-        anywhere = (
+        anywhere = request.from_here or (
             request.source == "teleop" and not state.auto and (request.calibration or not state.by_hand)
         )
         start = state.setpoint if is_home and not request.start else None
-        moves: tuple[Key, ...] = () if state.shares_bus else ("home", "park")
+        moves: tuple[Key, ...] = () if state.shares_bus or request.from_here else ("home", "park")
 
         def is_placed() -> bool:
             there = start is not None and np.abs(state.setpoint - start).max() < _AT_START

@@ -31,6 +31,7 @@ from robot_stack.runtime.slip_monitor import SlipMonitor
 
 _MAX_AUTO_FAULTS = 3
 _STOP_TIMEOUT_S = 5
+_HALTED = Fault(cause="the check told it to")
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,8 @@ class EpisodeSequencer:
 
         output = self._session.step(self._for_session(readings))
         self._wanted = output.request if output else None
+        if output and output.halt:
+            self._arm.send(ArmCommand(action=output.halt, fault=_HALTED))
         if self._jog is not None:
             self._jog.apply(operator, state.setpoint)
             state.target = self._jog.target

@@ -16,6 +16,7 @@ from robot_stack.drivers.inputs.keyboard import single_keys
 from robot_stack.drivers.rig_file import Rig
 from robot_stack.robot.messages import BoardRequest
 from robot_stack.runtime.launch.planning import (
+    plan_arm_check,
     plan_calibration,
     plan_collection,
     plan_corrections,
@@ -25,6 +26,7 @@ from robot_stack.runtime.launch.planning import (
 from robot_stack.runtime.launch.processes import graph_of
 from robot_stack.runtime.launch.run import Console, Run
 from robot_stack.runtime.launch.supervisor import supervise
+from robot_stack.runtime.sessions.arm_check.report import ArmReport
 from robot_stack.runtime.sessions.trial_schedule import remaining_trials
 
 
@@ -93,6 +95,29 @@ def replay(episode: Path, rig: Rig, speed: float, listener: Listener = ignore) -
 def calibrate(rig: Rig, job: BoardRequest, listener: Listener = ignore) -> None:
     """Runs a calibration with the board and the arm, and saves the result in the rig's folder."""
     _launch_without_study(plan_calibration(rig, job), listener)
+
+
+def check_arm(rig: Rig, report: Path, listener: Listener = ignore) -> None:
+    """Runs the first-day check. The `report` is written however that ends, even if the arm never answers."""
+    run = plan_arm_check(rig, report)
+    ArmReport.begin(rig).save(report)
+    messages: list[str] = []
+    problem = None
+
+    def listen(progress: Progress) -> None:
+        messages.append(progress.message)
+        listener(progress)
+
+    try:
+        _launch_without_study(run, listen)
+    except RobotStackError as error:
+        problem = str(error)
+        raise
+    finally:
+        saved = ArmReport.read(report)
+        ending = {"messages": tuple(filter(None, messages)), "problem": saved.problem or problem}
+        saved.model_copy(update=ending).save(report)
+        listener(Progress(0, 0, f"The results are in {report}. Attach it to any bug report.", True))
 
 
 def _launch(run: Run, study: Study, activity: str, listener: Listener, console: Console | None) -> None:

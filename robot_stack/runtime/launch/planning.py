@@ -27,6 +27,7 @@ from robot_stack.policies.serving.warm_up import warm_up
 from robot_stack.robot.messages import BoardRequest
 from robot_stack.runtime.console.listen import listen
 from robot_stack.runtime.launch.run import (
+    ArmCheck,
     Collection,
     Console,
     Corrections,
@@ -184,6 +185,14 @@ def plan_replay(path: Path, rig: Rig, speed: float) -> Run:
         raise InputError(f"There is no file {path}; give one of a study's episodes/*.h5 or trials/*.h5.")
     check_replayable(EpisodeFile.open(path), rig)
     return _run_on(rig, _REPLAY_RATE_HZ, real_time=False, replay=Replay(episode=path.absolute(), speed=speed))
+
+
+def plan_arm_check(rig: Rig, report: Path) -> Run:
+    if rig.arm.is_simulated:
+        raise InputError("This checks a PIPER; give a rig file with one, or --rig emulated.")
+    if report.exists():
+        raise InputError(f"{report} exists; give another --out, so that the earlier result is kept.")
+    return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True, arm_check=ArmCheck(report=report.absolute()))
 
 
 def plan_calibration(rig: Rig, job: BoardRequest) -> Run:

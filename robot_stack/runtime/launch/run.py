@@ -49,6 +49,10 @@ class Replay(Record):
     speed: float
 
 
+class ArmCheck(Record):
+    report: Path
+
+
 class Console(Record):
     host: str = "127.0.0.1"
     port: int | None = None
@@ -70,6 +74,7 @@ class Run(Record):
     corrections: Corrections | None = None
     replay: Replay | None = None
     calibration: BoardRequest | None = None
+    arm_check: ArmCheck | None = None
     console: Console | None = None
     supervised: bool = False
     """The `robot-stack` command runs the nodes: so the session can read its terminal's keys."""
@@ -105,6 +110,7 @@ class Run(Record):
             "corrector": self.corrections,
             "replayer": self.replay,
             "calibrator": self.calibration,
+            "arm_checker": self.arm_check,
         }
         return next((node for node, job in jobs.items() if job), None)
 
@@ -113,7 +119,7 @@ class Run(Record):
         """The only ones that the arm listens to. It obeys one at a time."""
         if self.corrections:
             return "policy", "teleop"
-        return ("policy" if self.evaluation else "replay" if self.replay else "teleop",)
+        return ("policy" if self.evaluation else "replay" if self.replay or self.arm_check else "teleop",)
 
     @property
     def is_automatic(self) -> bool:
