@@ -64,8 +64,9 @@ class JointFigures(Record):
 
     def __str__(self) -> str:
         return (
-            f"turned {self.turned_deg:+.1f} of {self.commanded_deg:+.1f} degrees, lag {1000 * self.lag_s:.0f} "
-            f"ms, tracking error {self.tracking_error_deg:.2f} degrees, and {self.final_error_deg:.2f} at rest"
+            f"turned {self.turned_deg:+.1f} of {self.commanded_deg:+.1f} degrees, "
+            f"lag {1000 * self.lag_s:.0f} ms, tracking error {self.tracking_error_deg:.2f} degrees, "
+            f"and {self.final_error_deg:.2f} at rest"
         )
 
     def surprise(self) -> str | None:
