@@ -34,6 +34,9 @@ class SimArm:
         self.sim.drive(setpoint)
         return setpoint
 
+    def reset_gripper(self) -> None:
+        """Its gripper has no errors."""
+
 
 class SimArmSpec(ArmSpec):
     robot = "piper-twin"

@@ -107,7 +107,7 @@ class RigSpec(RigKeys):
     @property
     def simulated_arm(self) -> ArmModel:
         """The arm in the simulator. An emulation can have another one than `arm.model` says."""
-        return MODELS[self.arm.model]
+        return MODELS[(self.emulation and self.emulation.model) or self.arm.model]
 
     @property
     def has_scripted_operator(self) -> bool:
