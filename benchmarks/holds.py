@@ -24,7 +24,7 @@ from robot_stack.datasets.study import Study
 from robot_stack.drivers.piper import ids
 from robot_stack.drivers.rig_file import EMULATED_RIG
 from robot_stack.policies.serving.server import serving
-from robot_stack.robot.kinematics import HOME
+from robot_stack.robot.models import PIPER
 
 BUDGET_S = 0.2
 AFTER_S = 1.0
@@ -46,7 +46,7 @@ class Swing:
     def infer(self, observation):
         self._start_s = self._start_s or time.time()
         elapsed_s = time.time() - self._start_s
-        actions = np.tile(HOME, (16, 1))
+        actions = np.tile(PIPER.home, (16, 1))
         actions[:, 0] = 0.4 * (elapsed_s + np.arange(16) / 10)
         if self._bad is not None and elapsed_s > AFTER_S:
             actions[:, 0], self.onset_s = self._bad, self.onset_s or time.time()

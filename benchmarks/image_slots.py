@@ -14,7 +14,7 @@ from common import COMMAND, collect_in_process, create_tiny_study, parser_for
 from robot_stack.datasets.steps import aligned_steps
 from robot_stack.datasets.study import Study
 from robot_stack.policies.loading import load_policy
-from robot_stack.robot.kinematics import tool_path
+from robot_stack.robot.models import PIPER
 
 STRIDE = 10
 
@@ -23,7 +23,7 @@ def tool_paths_mm(policy, observations, noise_seed):
     """π0 seeds its noise from its images, so without a fixed seed any other image would change the path."""
     with patch("robot_stack.policies.pi0.policy.zlib") as zlib:
         zlib.crc32.return_value = noise_seed
-        return 1000 * np.array([tool_path(policy.infer(each)) for each in observations])
+        return 1000 * np.array([PIPER.tool_path(policy.infer(each)) for each in observations])
 
 
 def main():

@@ -17,12 +17,11 @@ from robot_stack.datasets.study import Study
 from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.mujoco.physics import Physics
 from robot_stack.drivers.rig_file import SIM_RIG
-from robot_stack.robot.kinematics import HOME
 from robot_stack.robot.models import PIPER
 
 
 def frame_ms(study: Study, width: int, height: int, frames: int, *, fine: bool = False) -> float:
-    snapshot = Physics(PIPER, study.spec.demo_scene(study.plan().next_slot()), HOME).snapshot()
+    snapshot = Physics(PIPER, study.spec.demo_scene(study.plan().next_slot()), PIPER.home).snapshot()
     camera = SIM_RIG.cameras["left"].model_copy(update={"width": width, "height": height})
     with closing(Renderer(camera.calibration, fine=fine)) as renderer:
         renderer.draw(snapshot)

@@ -30,8 +30,8 @@ from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.mujoco.props import HALF_SIZE_M
 from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.calibration import Calibration, look_at
-from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames
 from robot_stack.robot.messages import Snapshot
+from robot_stack.robot.models import PIPER
 from robot_stack.vision.viewpoint_check import check_views
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -90,10 +90,10 @@ class SimCases:
         if "plain background" in nuisances:
             after = after.model_copy(update={"background": _BACKGROUNDS[rng.integers(len(_BACKGROUNDS))]})
         old, new = _backgrounds(rng) if "patterned background" in nuisances else (None, None)
-        joints = _any_pose(rng) if "arm" in nuisances else HOME
+        joints = _any_pose(rng) if "arm" in nuisances else PIPER.home
         references = {
-            "it": self._render(own, before, HOME, old),
-            "other": self._render(other, before, HOME, old),
+            "it": self._render(own, before, PIPER.home, old),
+            "other": self._render(other, before, PIPER.home, old),
         }
         camera = other if bump.kind == "swap" else bump.applied(own, rng)
         image = self._render(camera, after, joints, new)
@@ -247,8 +247,8 @@ def _rearranged(rng: Generator, scene: Scene, another: Scene) -> Scene:
 def _any_pose(rng: Generator) -> Floats:
     """Anywhere above the table, turned at most a quarter turn from straight ahead."""
     while True:
-        joints = rng.uniform(LOWER_LIMITS, UPPER_LIMITS)
-        if abs(joints[0]) < math.pi / 2 and link_frames(joints)[2:, 2, 3].min() > 0.08:
+        joints = rng.uniform(PIPER.lower, PIPER.upper)
+        if abs(joints[0]) < math.pi / 2 and PIPER.link_frames(joints)[2:, 2, 3].min() > 0.08:
             return joints
 
 

@@ -11,9 +11,6 @@ from robot_stack.core.types import Floats, Joints
 
 JOINT_NAMES = ("joint1", "joint2", "joint3", "joint4", "joint5", "joint6", "gripper")
 GRIPPER_OPEN_M = 0.07
-LOWER_LIMITS: Joints = np.array([-2.6179, 0.0, -2.967, -1.745, -1.22, -2.0944, 0.0])
-UPPER_LIMITS: Joints = np.array([2.6179, 3.14, 0.0, 1.745, 1.22, 2.0944, GRIPPER_OPEN_M])
-HOME: Joints = np.array([0.0, 1.05, -0.95, 0.0, 1.1, 0.0, GRIPPER_OPEN_M])
 
 SixAngles = tuple[float, float, float, float, float, float]
 
@@ -138,17 +135,3 @@ class Chain:
         tool = flange @ self.gripper_to_flange
         tool[..., :3, 3] += TOOL_OFFSET_M * flange[..., :3, 2]
         return tool
-
-
-# The standard arm, for the callers that are not yet given a model.
-LINKS = (
-    DhLink(0.0, 0, 0.123, 0),
-    DhLink(0.0, -90, 0.0, -172.22),
-    DhLink(0.28503, 0, 0.0, -102.78),
-    DhLink(-0.02198, 90, 0.25075, 0),
-    DhLink(0.0, -90, 0.0, 0),
-    DhLink(0.0, 90, 0.091, 0),
-)
-_STANDARD = Chain(links=LINKS, lower_rad=tuple(LOWER_LIMITS[:6]), upper_rad=tuple(UPPER_LIMITS[:6]))
-link_frames, tool_pose = _STANDARD.link_frames, _STANDARD.tool_pose
-tool_path, solve_ik = _STANDARD.tool_path, _STANDARD.solve_ik

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from helpers import edit, manifest_for, replace_text, small_study
 from motions import act_out
+from standard_arm import HOME
 
 from robot_stack.analysis.metrics import comparability
 from robot_stack.analysis.metrics.trials import by_policy
@@ -17,7 +18,6 @@ from robot_stack.core.errors import InputError
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.rig_file import SIM_RIG, Rig
-from robot_stack.robot.kinematics import HOME
 from robot_stack.runtime.launch.planning import plan_collection
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import yaml
 from helpers import FIXTURE, edit, manifest_for
+from standard_arm import HOME, tool_pose
 
 from robot_stack.analysis.probe import plan_probe, probe_policy
 from robot_stack.core.errors import InputError
@@ -18,7 +19,7 @@ from robot_stack.datasets.info import EpisodeInfo
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.policies.serving.server import serving
-from robot_stack.robot.kinematics import HOME, JOINT_NAMES, tool_pose
+from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import Frame, JointSample
 
 pytestmark = pytest.mark.heavy

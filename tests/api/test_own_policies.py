@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from helpers import StillPolicy, edit, evaluate_in_process, manifest_for, obedient_and_contrary, small_study
 from openpi_client.base_policy import BasePolicy
+from standard_arm import HOME
 
 from robot_stack import api
 from robot_stack.datasets.observations import Observation, blank_observation
 from robot_stack.datasets.steps import align
 from robot_stack.policies.serving.client import RemotePolicy
-from robot_stack.robot.kinematics import HOME
 
 
 class Theirs(BasePolicy):

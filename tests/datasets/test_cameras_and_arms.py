@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 from foreign import STEPS, aloha, motion, openpi_config
 from helpers import FIXTURE, edit
+from standard_arm import HOME
 
 from robot_stack.datasets.manifest import read_manifest
 from robot_stack.datasets.pi0_transforms import scale_gripper
 from robot_stack.datasets.study import Study
 from robot_stack.robot.joints import TWO_PIPER_JOINTS
-from robot_stack.robot.kinematics import HOME
 
 pytestmark = pytest.mark.heavy
 

@@ -12,6 +12,7 @@ import PIL.Image
 import pytest
 from foreign import RED, STEPS, aloha, grey, lerobot_v3, motion, robomimic
 from helpers import FIXTURE, ROOT
+from standard_arm import HOME
 
 from robot_stack.core.errors import InputError
 from robot_stack.datasets import log
@@ -24,7 +25,7 @@ from robot_stack.datasets.importers.piper import checked_as_piper
 from robot_stack.datasets.importers.source_episode import Trajectory
 from robot_stack.datasets.steps import align
 from robot_stack.datasets.study import Study
-from robot_stack.robot.kinematics import HOME, JOINT_NAMES
+from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.models import PIPER
 
 ROBOSUITE = ROOT.parent / "shared" / "data" / "robosuite_lift_demo.hdf5"

@@ -3,6 +3,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 from helpers import collect_in_process, edit, small_study
+from standard_arm import HOME
 
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.design.plan import Slot
@@ -12,7 +13,6 @@ from robot_stack.drivers.mujoco.physics import Physics
 from robot_stack.drivers.mujoco.scene_model import ModelKey, SceneModel
 from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
 from robot_stack.drivers.rig_file import SIM_RIG, Rig
-from robot_stack.robot.kinematics import HOME
 from robot_stack.robot.messages import EpisodeRequest, Snapshot
 from robot_stack.robot.models import MODELS, PIPER
 from robot_stack.robot.projection import project

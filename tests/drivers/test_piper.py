@@ -11,13 +11,13 @@ from bench import Bench, emulated
 from hypothesis import given
 from hypothesis import strategies as st
 from piper_sdk import C_PiperForwardKinematics
+from standard_arm import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames
 
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.drivers.piper import ids
 from robot_stack.drivers.piper.arm import PiperArm
 from robot_stack.robot.arm_messages import LinkError
 from robot_stack.robot.firmware import zero_offset
-from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames
 
 pytestmark = pytest.mark.heavy
 

@@ -5,9 +5,9 @@ import struct
 import numpy as np
 import pytest
 from bench import Bench, emulated
+from standard_arm import HOME
 
 from robot_stack.drivers.piper import ids
-from robot_stack.robot.kinematics import HOME
 
 pytestmark = pytest.mark.heavy
 

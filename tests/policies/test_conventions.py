@@ -12,6 +12,7 @@ from helpers import StillPolicy, evaluate_in_process, manifest_for, obedient_and
 from hypothesis import given
 from hypothesis import strategies as st
 from openpi_client import msgpack_numpy
+from standard_arm import HOME
 from websockets.sync.server import serve
 
 from robot_stack import api
@@ -24,7 +25,6 @@ from robot_stack.datasets.observations import Observation, blank_observation
 from robot_stack.policies.serving import warm_up, wire
 from robot_stack.policies.serving.client import RemotePolicy
 from robot_stack.policies.serving.server import serving
-from robot_stack.robot.kinematics import HOME
 from robot_stack.robot.messages import Frame, JointSample, Readings
 from robot_stack.runtime.sessions.recent_readings import RecentReadings
 

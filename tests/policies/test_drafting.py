@@ -10,6 +10,7 @@ import pytest
 from foreign import lerobot_checkpoint
 from helpers import FIXTURE, StillPolicy, edit
 from openpi_client import msgpack_numpy
+from standard_arm import HOME
 from websockets.sync.server import serve
 
 from robot_stack.core.errors import InputError
@@ -23,7 +24,6 @@ from robot_stack.policies.lerobot.manifest import camera_keys, manifest_for
 from robot_stack.policies.serving.client import RemotePolicy
 from robot_stack.policies.serving.server import serving
 from robot_stack.robot.joints import PIPER_JOINTS
-from robot_stack.robot.kinematics import HOME
 
 POSES = np.array([HOME + 0.1, HOME - 0.1]) * [1, 1, 1, 1, 1, 1, 0] + np.outer([0, 0.07], np.eye(7)[6])
 TOP, HAND = "observation.images.top", "observation.images.hand_cam"

@@ -10,6 +10,7 @@ import pytest
 import torch
 from helpers import FIXTURE, StillPolicy, edit, evaluate_in_process, manifest_for
 from openpi_client import msgpack_numpy
+from standard_arm import HOME
 from websockets.sync.server import serve
 
 from robot_stack import api
@@ -29,7 +30,6 @@ from robot_stack.policies.pi0 import network as networks
 from robot_stack.policies.serving.client import RemotePolicy
 from robot_stack.policies.serving.server import serving
 from robot_stack.policies.training_set import trainable
-from robot_stack.robot.kinematics import HOME
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 from robot_stack.runtime.sessions.trial_schedule import check_admissible
 

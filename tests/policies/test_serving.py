@@ -9,6 +9,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from helpers import ROOT, StillPolicy, manifest_for
+from standard_arm import HOME
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 from websockets.sync.server import serve
@@ -20,7 +21,6 @@ from robot_stack.policies.execution import ChunkExecutor
 from robot_stack.policies.serving import wire
 from robot_stack.policies.serving.client import RemotePolicy
 from robot_stack.policies.serving.server import serving
-from robot_stack.robot.kinematics import HOME
 
 OBSERVATION = Observation({"main": np.zeros((32, 32, 3), np.uint8)}, HOME, "stay")
 REQUEST = wire.observation_to_request(OBSERVATION, manifest_for())

@@ -5,11 +5,10 @@ import math
 import numpy as np
 import pytest
 from bench import PERIOD_S, Bench, emulated
+from standard_arm import HOME, PARK, solve_ik, tool_pose
 
 from robot_stack.drivers.piper import ids
 from robot_stack.robot.arm_messages import ArmCommand
-from robot_stack.robot.config.arm import PARK
-from robot_stack.robot.kinematics import HOME, solve_ik, tool_pose
 from robot_stack.robot.messages import JointSample
 from robot_stack.robot.safety.workspace import Workspace
 

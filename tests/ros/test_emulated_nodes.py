@@ -15,11 +15,11 @@ import numpy as np
 import pytest
 from helpers import LAB, ROOT, edit, obedient_and_contrary, small_study, write_piper_rig
 from running import COMMAND, background, is_alive, run
+from standard_arm import HOME, tool_pose
 
 from robot_stack.drivers.piper import ids
 from robot_stack.drivers.rig_file import load_rig
 from robot_stack.policies.serving.server import serving
-from robot_stack.robot.kinematics import HOME, tool_pose
 from robot_stack.runtime.launch.planning import plan_bringup
 from robot_stack.runtime.launch.processes import ros_environment
 

@@ -12,6 +12,7 @@ from bench import SessionBench, emulated
 from browser import console
 from helpers import small_study
 from running import wait_for
+from standard_arm import tool_pose
 from websockets.sync.client import connect
 
 from robot_stack.core.clock import SimulatedClock, to_ns
@@ -20,7 +21,6 @@ from robot_stack.datasets.recorder import SessionContext
 from robot_stack.drivers.inputs.keyboard import Keyboard
 from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.arm_messages import ArmStatus
-from robot_stack.robot.kinematics import tool_pose
 from robot_stack.robot.messages import Frame, Readings
 from robot_stack.runtime.operator.console_bridge import ConsoleBridge, OptionalKeyboard
 from robot_stack.runtime.operator.console_socket import ConsoleSocket, address_of

@@ -12,10 +12,10 @@ from browser import chromium, click, go, reaches, sees, tab, url_of
 from helpers import edit, obedient_and_contrary, small_study, write_piper_rig
 from playwright.sync_api import expect
 from running import COMMAND, background, wait_for
+from standard_arm import HOME, tool_path
 
 from robot_stack.analysis.metrics.trials import ratings
 from robot_stack.policies.serving.server import serving
-from robot_stack.robot.kinematics import HOME, tool_path
 
 pytestmark = pytest.mark.e2e
 

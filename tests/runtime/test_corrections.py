@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from bench import PERIOD_S, AtOnce, SessionBench, emulated
 from helpers import StillPolicy, collect_in_process, edit, evaluate_in_process, small_study
+from standard_arm import HOME, tool_pose
 
 from robot_stack.analysis.audit import unplanned_factors
 from robot_stack.analysis.metrics.attempts import demo_paths
@@ -19,7 +20,6 @@ from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.suite import trial_slots
 from robot_stack.drivers.rig_file import SIM_RIG
-from robot_stack.robot.kinematics import HOME, tool_pose
 from robot_stack.robot.operator_input import OperatorInput
 from robot_stack.runtime.launch.planning import plan_corrections
 from robot_stack.runtime.sessions.correction import CorrectionSession

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from bench import Bench, SessionBench, emulated
 from helpers import FIXTURE, StillPolicy, evaluate_in_process, small_study
+from standard_arm import HOME
 
 from robot_stack.analysis.metrics.comparability import caveats
 from robot_stack.analysis.metrics.trials import by_policy
@@ -15,7 +16,6 @@ from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.arm_messages import ArmCommand
-from robot_stack.robot.kinematics import HOME
 from robot_stack.robot.operator_input import OperatorInput
 from robot_stack.runtime.launch.in_process import run_in_process
 from robot_stack.runtime.sequencer import EpisodeSequencer

@@ -8,15 +8,14 @@ import numpy as np
 import pytest
 from bench import AtOnce, SessionBench, emulated
 from helpers import FIXTURE, StillPolicy, edit, evaluate_in_process, obedient_and_contrary, small_study
+from standard_arm import HOME, PARK, solve_ik, tool_path, tool_pose
 
 from robot_stack.analysis.report.writer import write_report
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.piper import ids
-from robot_stack.robot.config.arm import PARK
 from robot_stack.robot.config.measured import HandEye, Measured
-from robot_stack.robot.kinematics import HOME, solve_ik, tool_path, tool_pose
 from robot_stack.robot.operator_input import OperatorInput
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from bench import AtOnce, SessionBench
 from helpers import StillPolicy, edit, evaluate_in_process, small_study
+from standard_arm import HOME
 from test_sequencer import start_trial
 
 from robot_stack.analysis.metrics.comparability import _moved_cameras, check_unchanged
@@ -18,7 +19,6 @@ from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.mujoco.physics import Physics
 from robot_stack.drivers.rig_file import load_rig
 from robot_stack.robot.config.measured import HandEye, position_of, view_name
-from robot_stack.robot.kinematics import HOME
 from robot_stack.robot.models import PIPER
 from robot_stack.runtime.console.overview import show_reference
 from robot_stack.runtime.console.study_access import NotFoundError, StudyAccess

@@ -15,8 +15,7 @@ import PIL.Image
 import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors.numpy import save_file
-
-from robot_stack.robot.kinematics import HOME
+from standard_arm import HOME
 
 STEPS = 6
 RED = (200, 60, 20)

@@ -6,6 +6,7 @@ import cv2
 import h5py
 import numpy as np
 import yaml
+from standard_arm import HOME
 
 from robot_stack.core.images import encode_jpeg
 from robot_stack.datasets.episode import EpisodeFile
@@ -16,7 +17,6 @@ from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.image_slots import slots_for_all
 from robot_stack.design.scene import Placement, Scene
 from robot_stack.drivers.rig_file import SIM_RIG
-from robot_stack.robot.kinematics import HOME
 from robot_stack.robot.messages import EpisodeRequest, Frame, JointSample
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession

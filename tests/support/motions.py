@@ -6,10 +6,10 @@ from contextlib import closing
 
 import numpy as np
 from scipy.spatial.transform import Rotation
+from standard_arm import HOME, solve_ik, tool_pose
 
 from robot_stack.core.images import encode_jpeg
 from robot_stack.drivers.rig_file import Rig
-from robot_stack.robot.kinematics import HOME, solve_ik, tool_pose
 from robot_stack.robot.messages import Frame, JointSample, Readings
 
 OPEN, SHUT = 0.07, 0.005

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import ROOT
 from scipy.spatial.transform import Rotation
+from standard_arm import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames, tool_pose
 
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.images import decode_jpeg, encode_jpeg
@@ -16,7 +17,6 @@ from robot_stack.drivers.mujoco.camera import Renderer
 from robot_stack.drivers.rig_file import SIM_RIG
 from robot_stack.robot.config.camera_info import read_camera_info
 from robot_stack.robot.config.viewpoint import Viewpoint
-from robot_stack.robot.kinematics import HOME, LOWER_LIMITS, UPPER_LIMITS, link_frames, tool_pose
 from robot_stack.robot.messages import Snapshot
 from robot_stack.robot.models import MODELS, PIPER
 from robot_stack.robot.projection import to_pixels

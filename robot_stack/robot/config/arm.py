@@ -18,7 +18,6 @@ from robot_stack.robot.protocols import Arm
 Angle = Annotated[float, Field(ge=-3.5, le=3.5)]
 Angles = tuple[Angle, Angle, Angle, Angle, Angle, Angle]
 
-PARK = PIPER.park_rad
 _FROM_MODEL = ("home_rad", "park_rad", "lower_rad", "upper_rad")
 
 
