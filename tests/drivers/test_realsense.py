@@ -3,6 +3,8 @@
 import itertools
 import threading
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -228,21 +230,17 @@ def test_stamps_never_go_back_nor_run_ahead_whatever_the_camera_says(readings):
         last_ns = stamp_ns
 
 
-def test_a_busy_camera_is_tried_again():
-    with CameraBench() as bench:
-        bench.inject("camera_busy")
-        attempts = []
-
-        def connect():
-            attempts.append(bench.emulator.connect())
-            if len(attempts) == 3:
-                bench.world.faults.clear()
-                wait_for(lambda: not bench.world.state().faults, 5)
-            return attempts[-1]
-
-        bench.camera = bench.enter_context(closing(driver.RealSenseCamera(bench.spec, connect, bench.clock)))
-        assert len(attempts) == 4
-        assert bench.frames(1)
+def test_a_busy_camera_is_tried_again(monkeypatch):
+    monkeypatch.setattr(driver, "_RETRY_S", 0.2)
+    fault = {"kind": "camera_busy", "camera": "left", "episode": 0, "for_s": 0.3}
+    rig, clock = emulated(cameras={"width": 160, "height": 120}, faults=[fault]), HostClock(unix_offset_ns())
+    first = Simulator(rig, clock).state()
+    sim, spec = SimpleNamespace(state=lambda: first), rig.cameras["left"]  # As in a node that is starting.
+    with closing(EmulatedRealSense("left", spec, rig, sim, clock)) as emulator:
+        connect = Mock(wraps=emulator.connect)
+        with closing(driver.RealSenseCamera(spec, connect, clock)) as camera:
+            assert connect.call_count > 1
+            wait_for(lambda: camera.capture(0), 30)
 
 
 def test_a_camera_that_stays_busy_is_reported_in_the_sdks_words():

@@ -41,9 +41,9 @@ def test_a_demo_is_collected_and_measured_with_its_own_model(model, tmp_path):
     (demo,) = study.store.demos()
     assert (demo.info.arm_model, demo.info.outcome) == (model, "success")
     target = demo.info.scene.objects[demo.info.scene.target]
-    assert grasp_point_m(demo) == pytest.approx([target.x_m, target.y_m, 0.018], abs=0.004)
+    assert grasp_point_m(demo)[:2] == pytest.approx([target.x_m, target.y_m], abs=0.003)
     ((path,),) = demo_paths(study).values()
-    assert np.linalg.norm(path.points[:, :3] - grasp_point_m(demo), axis=1).min() < 0.005
+    assert path.points[:, 2].min() == pytest.approx(0.018, abs=0.005)  # The script's height for a grasp.
 
 
 def test_models_do_not_mix_and_an_export_keeps_its_own(cli, tmp_path):

@@ -120,10 +120,12 @@ class _SoftwareDevice:
 
 class EmulatedRealSense:
     def __init__(self, name: str, spec: RealSenseSpec, rig: RigSpec, sim: SimHandle, clock: Clock) -> None:
-        self._clock = clock
+        self._clock, self._start_ns = clock, clock.now_ns()
         assert rig.emulation is not None
         self._name, self._spec, self._rig, self._sim = name, spec, rig, sim
         self._emulated, self._optics = rig.emulation.camera(name), rig.emulated_calibration(name)
+        busy = [each for each in rig.emulation.faults if (each.kind, each.camera) == ("camera_busy", name)]
+        self._busy_s = max((each.for_s or math.inf for each in busy), default=math.inf)
         self.device: _SoftwareDevice | None = None
         self._number = 0
         self._closing = threading.Event()
@@ -134,7 +136,7 @@ class EmulatedRealSense:
         """Returns a new `rs.context`. Frame numbers restart, as they do when a camera is plugged in."""
         if self._sim.state().has("camera_unplugged", self._name):
             return rs.context(_SOFTWARE_ONLY)
-        if self._sim.state().has("camera_busy", self._name):
+        if self._is_busy():
             return _BusyContext(_SOFTWARE_ONLY)
         self.device, self._number = _SoftwareDevice(self._spec, self._emulated, self._optics), 0
         return self.device.context
@@ -142,6 +144,12 @@ class EmulatedRealSense:
     def close(self) -> None:
         self._closing.set()
         self._thread.join(_CLOSE_TIMEOUT_S)
+
+    def _is_busy(self) -> bool:
+        """A node hears nothing of the simulator while it opens its camera, so the fault is timed here too."""
+        state = self._sim.state()
+        unheard_s = (self._clock.now_ns() - max(state.stamp_ns, self._start_ns)) / NS_PER_S
+        return state.has("camera_busy", self._name) and unheard_s < self._busy_s
 
     def _stream_frames(self) -> None:
         """Renders frames that show the simulator as it was `latency_s` before their timestamps."""
