@@ -10,7 +10,8 @@ from robot_stack.runtime.coroutines import Steps, Timer
 _ANSWER_TIMEOUT_S = 5
 _MOTION_TIMEOUT_S = 300
 """The arm's own timeouts come first."""
-_HEARTBEAT_NS = to_ns(0.2)
+_HEARTBEAT_NS = to_ns(0.03)
+"""Shorter than any `command_timeout_s`, after which a move home pauses."""
 
 
 class ArmClient:

@@ -113,6 +113,23 @@ def test_a_policy_that_is_late_for_less_than_a_second_goes_on_from_the_hold(benc
     assert np.abs(np.diff(bench.targets(since)[:, 0], 2)).max() <= 5 * PERIOD_S**2 + 4 * COUNT_RAD
 
 
+def test_a_move_pauses_within_200_ms_while_its_session_is_silent(bench):
+    def run_with_heartbeats(turns):
+        for _ in range(turns):
+            bench.execute("heartbeat", id=1)
+            bench.step()
+
+    bench.do("enable").execute("home")
+    run_with_heartbeats(50)
+    bench.run(0.2)
+    since = len(bench.frames)
+    bench.run(0.6)
+    assert (np.ptp(bench.targets(since), axis=0).max(), bench.status.phase) == (0, "moving")
+    run_with_heartbeats(250)
+    assert (bench.status.fault, bench.joints) == (None, pytest.approx(HOME, abs=0.005))
+    assert np.abs(np.diff(bench.targets(since)[:, :6], axis=0)).max() <= 0.5 * PERIOD_S + 2 * COUNT_RAD
+
+
 def test_the_stop_key_holds_at_the_next_frame(bench):
     swinging(bench).execute("stop")
     assert bench.status.fault.blame == "operator"

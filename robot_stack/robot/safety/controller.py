@@ -42,6 +42,7 @@ _SEND_FAILING_NS = to_ns(0.03)
 _BLIND_NS = to_ns(0.5)
 """How long the hold is still sent without feedback. The arm may be elsewhere when that returns."""
 _SESSION_TIMEOUT_NS = to_ns(1)
+_LAST_HOLD_ATTEMPTS = 3
 
 
 def _is_recent(seen_ns: int | None, now_ns: int) -> bool:
@@ -141,7 +142,9 @@ class ArmController:
         with suppress(TripError):
             self._check(now_ns)
         self._trip(Fault(cause="its driver ended"), now_ns)
-        self._transmit(now_ns)
+        for _ in range(_LAST_HOLD_ATTEMPTS):
+            if self._transmit(now_ns):
+                return
 
     @property
     def _phase(self) -> Phase:
@@ -184,8 +187,11 @@ class ArmController:
             self._grips = False
         if cause:
             raise TripError(cause, forced=feedback.forced)
-        if self._motion and self._session_ns is not None and now_ns - self._session_ns > _SESSION_TIMEOUT_NS:
+        if self._motion and self._session_silence_ns(now_ns) > _SESSION_TIMEOUT_NS:
             raise TripError("the session that hears the stop key has stopped answering")
+
+    def _session_silence_ns(self, now_ns: int) -> int:
+        return 0 if self._session_ns is None else now_ns - self._session_ns
 
     def _go_on_enabling(self, since_ns: int, now_ns: int) -> None:
         """Until its motors are on, the arm may sag or be lifted. So the first target goes along with it."""
@@ -207,10 +213,15 @@ class ArmController:
         return to_ns(self._spec.feedback_timeout_s)
 
     def _advance(self, now_ns: int) -> None:
+        is_session_late = self._session_silence_ns(now_ns) > to_ns(self._spec.command_timeout_s)
         if self._enabling_since_ns is not None:
             self._go_on_enabling(self._enabling_since_ns, now_ns)
         elif self._engaged and self._motion is None:  # In a latched hold too, where a joint may be forced.
             self._guard.advance(now_ns, None, self._feedback.latest)
+        elif (
+            self._engaged and isinstance(self._motion, Move) and is_session_late
+        ):  # Nobody hears the stop key.
+            self._motion.pause(now_ns, self._feedback.latest)
         elif self._engaged and self._motion is not None:
             self._motion.advance(now_ns, self._feedback.latest)
             if self._motion.phase == "holding":

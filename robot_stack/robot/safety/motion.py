@@ -43,9 +43,19 @@ class Move:
         self._duration_ns = max(1, to_ns(_distance(self._start, self._end) / self._speed_rad_s))
         for share in np.linspace(0, 1, 12):
             self._goal(share)
+        self._paused_ns: int | None = None
         self.phase: Phase = "moving"
 
+    def pause(self, now_ns: int, state: JointSample) -> None:
+        """Holds the arm in this turn. The next `advance` goes on from here."""
+        if self._paused_ns is None:
+            self._paused_ns = now_ns
+            self._guard.hold(state.position)
+        self._guard.advance(now_ns, None, state)
+
     def advance(self, now_ns: int, state: JointSample) -> None:
+        if self._paused_ns is not None:
+            self._start_ns, self._paused_ns = self._start_ns + now_ns - self._paused_ns, None
         elapsed_ns = now_ns - self._start_ns
         goal = self._goal(min(1, elapsed_ns / self._duration_ns))
         setpoint = self._guard.advance(now_ns, goal, state, self._speed_rad_s)
