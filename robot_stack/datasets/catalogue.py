@@ -18,6 +18,7 @@ Status = Literal["kept", "rejected", "undone", "set_aside"]
 """Only a kept demo counts. An undone one came from an undone import or merge, or is outdated augmentation."""
 
 SHORT_ID = 8
+_UNSAVED = "its run ended while it was being saved"
 
 
 class Decisions:
@@ -148,21 +149,24 @@ class Catalogue:
     unreadable: list[Unreadable]
 
     @classmethod
-    def read(cls, folder: Path, limits: QualityLimits, decisions: Decisions | None) -> "Catalogue":
-        """Applies `decisions` to a folder's episodes. With None, they are all set aside."""
+    def read(
+        cls, folder: Path, limits: QualityLimits, decisions: Decisions, *, set_aside: bool = False
+    ) -> "Catalogue":
+        """Applies `decisions` to a folder's episodes. Of those that are `set_aside`, only doubts apply."""
         entries, unreadable = [], []
         for file, found in summaries(folder, limits).items():
             if isinstance(found, RobotStackError):
-                known_id = (decisions or Decisions([])).id_of(folder / file)
-                status = decisions.status_of(known_id)[0] if decisions else "set_aside"
+                known_id = decisions.id_of(folder / file)
+                status = "set_aside" if set_aside else decisions.status_of(known_id)[0]
                 unreadable.append(Unreadable(folder / file, known_id, found, status))
-            elif decisions is None:
-                reason = found.set_aside or "its run ended while it was being saved"
-                entries.append(CatalogueEntry(folder, file, found, "set_aside", reason, None))
-            else:
-                since = decisions.taggings.get(found.id), decisions.doubt_of(found)
-                entries.append(CatalogueEntry(folder, file, found, *decisions.status_of(found.id), *since))
-        return cls(_with_outdated(entries, decisions) if decisions else entries, unreadable)
+                continue
+            (status, reason), tagging = decisions.status_of(found.id), decisions.taggings.get(found.id)
+            if set_aside:
+                status, reason, tagging = "set_aside", found.set_aside or _UNSAVED, None
+            entries.append(
+                CatalogueEntry(folder, file, found, status, reason, tagging, decisions.doubt_of(found))
+            )
+        return cls(entries if set_aside else _with_outdated(entries, decisions), unreadable)
 
     @property
     def kept(self) -> list[CatalogueEntry]:

@@ -29,8 +29,8 @@ class EpisodeStore:
     def catalogue(self, folder: Path | None = None) -> Catalogue:
         """Lists `folder` (by default `episodes/`), including rejected and unreadable files."""
         folder = folder or self.paths.episodes
-        decisions = None if folder in (self.paths.set_aside, self.paths.voided) else self.log.decisions()
-        return Catalogue.read(folder, self.design.quality, decisions)
+        set_aside = folder in (self.paths.set_aside, self.paths.voided)
+        return Catalogue.read(folder, self.design.quality, self.log.decisions(), set_aside=set_aside)
 
     def problems(self, catalogue: Catalogue) -> Iterator[RobotStackError]:
         """The errors that would make results wrong: damaged files, copies, mixed robots or outdated tags."""

@@ -77,7 +77,8 @@ def test_a_slip_of_5_degrees_in_a_collision_ends_an_automatic_run_before_the_nex
         with pytest.raises(RobotStackError, match="a joint has slipped"):
             bench.finish()
         assert bench.world.state().episode == 1
-    assert doubts(study) == ["the camera left saw the gripper out of its place"]
+    (aside,) = study.store.catalogue(study.paths.set_aside).entries
+    assert aside.doubt == "the camera left saw the gripper out of its place"
 
 
 def test_an_automatic_run_goes_on_after_a_collision_without_a_slip(study):
