@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 KINDS = {
     "small": "robot_stack.policies.small.kind:SmallKind",
+    "keypose": "robot_stack.policies.keypose.kind:KeyposeKind",
     "pi0": "robot_stack.policies.pi0.kind:Pi0Kind",
     "pi05": "robot_stack.policies.pi0.kind:Pi05Kind",
     "lerobot": "robot_stack.policies.lerobot.kind:LeRobotKind",

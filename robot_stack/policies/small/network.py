@@ -1,8 +1,6 @@
 """The small policy: images, the state and the instruction in, a chunk of joint targets out."""
 
-import hashlib
 import math
-import re
 from collections.abc import Callable
 
 import numpy as np
@@ -13,12 +11,11 @@ from robot_stack.core.images import fit_image
 from robot_stack.core.types import Image, Joints
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.observations import Observation
+from robot_stack.policies.instructions import TEXT_SIZE, embed_instruction
 from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.vision.encoders import Vectors
 
-_TEXT_SIZE = 256
-_MAX_WORDS = 200
 _FIRST_CHANNELS = 16
 _FILM_AFTER = 1
 """The index of the layer that outputs `_FIRST_CHANNELS` channels. It is the same in every vision stack."""
@@ -28,15 +25,6 @@ _STEMS = {
     "patches": ((3, 16, 4, 4, 0), (16, 32, 3, 2, 1)),
 }
 """Each convolution's input channels, output channels, kernel size, stride and padding."""
-
-
-def embed_instruction(instruction: str) -> Tensor:
-    """A unit-length bag of words. Each word's vector is the bits of its hash, so nothing is downloaded."""
-    total = np.zeros(_TEXT_SIZE, np.float32)
-    for word in re.findall(r"[^\W_]+", instruction.lower())[:_MAX_WORDS]:
-        bits = np.unpackbits(np.frombuffer(hashlib.sha256(word.encode()).digest(), np.uint8))
-        total += 2 * bits.astype(np.float32) - 1
-    return nn.functional.normalize(torch.from_numpy(total), dim=0)
 
 
 class Network(nn.Module):
@@ -54,7 +42,7 @@ class Network(nn.Module):
         self.horizon = config.horizon
         width, quarter = config.width, config.width // 4
         self.vision = None if config.blind else _vision(config, 2 * quarter, layer)
-        self.language = nn.Linear(_TEXT_SIZE, quarter)
+        self.language = nn.Linear(TEXT_SIZE, quarter)
         self.state = nn.Sequential(nn.Linear(columns, quarter), nn.ReLU())
         self.head = nn.Sequential(
             nn.Linear((2 if config.blind else 2 + 2 * slots) * quarter, width),
@@ -63,7 +51,7 @@ class Network(nn.Module):
             nn.ReLU(),
             nn.Linear(width, config.horizon * columns),
         )
-        self.film = nn.Linear(_TEXT_SIZE, 2 * _FIRST_CHANNELS) if config.film and not config.blind else None
+        self.film = nn.Linear(TEXT_SIZE, 2 * _FIRST_CHANNELS) if config.film and not config.blind else None
         self.register_buffer("mean", torch.zeros(columns))
         self.register_buffer("scale", torch.ones(columns))
 
@@ -76,7 +64,7 @@ class Network(nn.Module):
             for depth, layer in enumerate(self.vision):
                 hidden = layer(hidden)
                 if depth == _FILM_AFTER and self.film is not None:
-                    film = self.film(texts * _TEXT_SIZE**0.5).repeat_interleave(slots, dim=0).chunk(2, dim=1)
+                    film = self.film(texts * TEXT_SIZE**0.5).repeat_interleave(slots, dim=0).chunk(2, dim=1)
                     gain, bias = (one[:, None] if hidden.ndim == 3 else one[..., None, None] for one in film)
                     hidden = hidden * (1 + gain) + bias
             features.append(hidden.reshape(len(states), -1))

@@ -15,9 +15,11 @@ from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.steps import active_steps, align, aligned_steps, chunks_of, common_slots
 from robot_stack.datasets.study import Study
+from robot_stack.policies.checkpoint_files import save_checkpoint, serialise
+from robot_stack.policies.instructions import embed_instruction
 from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.small import checkpoint
-from robot_stack.policies.small.network import Network, embed_instruction
+from robot_stack.policies.small.network import Network
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.policies.training_set import trainable, training_manifest
 from robot_stack.robot.grasp import grasp_row
@@ -101,7 +103,7 @@ def train(
     torch.manual_seed(config.seed)
     network = Network(config, len(examples.joints), examples.slots, layer)
     _fit(network, examples, images_at, config, listener)
-    weights, checkpoint_id = checkpoint.serialise(network)
+    weights, checkpoint_id = serialise(network.state_dict())
     manifest = training_manifest(
         study.design,
         episodes,
@@ -111,7 +113,7 @@ def train(
         replan_steps=config.replan_steps,
         recipe=config.model_dump(mode="json"),
     )
-    checkpoint.save_checkpoint(study.paths.checkpoint(name), study.paths.drafts, weights, manifest)
+    save_checkpoint(study.paths.checkpoint(name), study.paths.drafts, weights, manifest)
     return manifest
 
 

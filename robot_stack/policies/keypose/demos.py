@@ -1,0 +1,110 @@
+"""Reads from a demo where it grasps and where it releases, and refuses demos that do not suit the policy."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_stack.core.errors import InputError
+from robot_stack.core.grouping import group_by
+from robot_stack.core.images import fit_image
+from robot_stack.core.types import Floats, Image, Joints
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.steps import active_steps, align, common_slots
+from robot_stack.policies.keypose.config import IMAGE_SHAPE
+from robot_stack.policies.keypose.motion import Trajectory
+from robot_stack.robot.calibration import Calibration
+from robot_stack.robot.grasp import CLOSING_M
+
+_RETREAT_S = 1.0
+"""How much of a demo is kept after its release. The way home would look like the start of the next one."""
+_LARGEST_HEIGHT_RANGE_M = 0.04
+_OTHER_POLICIES = "Train another kind of policy, such as --policy small or LeRobot's ACT."
+
+
+@dataclass(frozen=True)
+class Demo:
+    episode: EpisodeFile
+    image: Image
+    """The first frame. In a later one, the arm would give away where it is going."""
+    calibration: Calibration
+    trajectory: Trajectory
+
+    @property
+    def keyposes(self) -> Floats:
+        return self.trajectory.keyposes(self.episode.info.kinematics)
+
+
+class _UnsuitableError(Exception):
+    """Its message completes "3 demos ..."."""
+
+
+def scene_slot(episodes: Sequence[EpisodeFile]) -> str:
+    """The first image slot that a fixed camera fills in every demo."""
+    for slot in common_slots(episodes):
+        if not any(each.info.image_slots[slot] in each.info.wrist_cameras for each in episodes):
+            return slot
+    raise InputError(
+        f"The keypose policy needs a fixed camera, and these are on the wrist. {_OTHER_POLICIES}"
+    )
+
+
+def read_demos(
+    episodes: Sequence[EpisodeFile], slot: str, rate_hz: float, warn: Callable[[str], None]
+) -> list[Demo]:
+    """Leaves out the demos that do not suit the policy, with a warning. It raises if those are the most."""
+    demos, unsuitable = [], []
+    for episode in episodes:
+        try:
+            demos.append(_read(episode, slot, rate_hz))
+        except _UnsuitableError as error:
+            unsuitable.append((str(error), episode.info.id))
+    reasons = [
+        f"{len(found)} of {len(episodes)} demos, such as {found[0][1]}, {reason}"
+        for reason, found in group_by(unsuitable, lambda each: each[0]).items()
+    ]
+    if 2 * len(demos) <= len(episodes):
+        raise InputError("The keypose policy does not suit this study: " + " And ".join(reasons))
+    for reason in reasons:
+        warn(f"Left out: {reason}")
+    _check_alike(demos)
+    return demos
+
+
+def _read(episode: EpisodeFile, slot: str, rate_hz: float) -> Demo:
+    info, camera = episode.info, episode.info.image_slots[slot]
+    if info.correction:
+        raise _UnsuitableError("are corrections, which begin in the middle of the task.")
+    steps = align(episode, rate_hz, {slot: camera})
+    grasp, release = _grasp_and_release(steps.actions[:, info.joints.grippers[0]])
+    if camera not in info.calibration:
+        raise _UnsuitableError(
+            "were recorded with a camera that had no calibration. "
+            "Run `robot-stack calibrate hand-eye CAMERA`, and record them again."
+        )
+    start = min(active_steps(steps.states, steps.actions, rate_hz, info.joints).start, grasp)
+    rows = slice(start, release + round(_RETREAT_S * rate_hz) + 1)
+    trajectory = Trajectory(steps.states[rows], steps.actions[rows], grasp - start, release - start)
+    image = fit_image(steps.images_at(start)[slot], IMAGE_SHAPE, "stretch")
+    return Demo(episode, image, info.calibration[camera], trajectory)
+
+
+def _grasp_and_release(widths_m: Joints) -> tuple[int, int]:
+    """The rows at which the gripper's command falls below half of its range, and rises above it again."""
+    opened = int(np.argmax(widths_m > widths_m.mean()))  # A leader's gripper may begin closed.
+    is_closed = widths_m[opened:] < (widths_m[opened:].min() + widths_m.max()) / 2
+    changes = opened + 1 + np.flatnonzero(np.diff(is_closed))
+    if np.ptp(widths_m) < CLOSING_M or len(changes) not in (2, 3):  # It may close again once it is empty.
+        raise _UnsuitableError(f"do not grasp once and then release once. {_OTHER_POLICIES}")
+    return int(changes[0]), int(changes[1])
+
+
+def _check_alike(demos: Sequence[Demo]) -> None:
+    if len({demo.episode.info.kinematics.name for demo in demos}) > 1:
+        raise InputError("These demos are from different models of the arm; reject those of all but one.")
+    low_m, high_m = np.quantile([demo.keyposes[0, 2] for demo in demos], (0.1, 0.9))
+    if high_m - low_m > _LARGEST_HEIGHT_RANGE_M:
+        raise InputError(
+            f"The keypose policy looks for objects at one height, and these demos grasp from {100 * low_m:.0f} "
+            f"to {100 * high_m:.0f} cm above the arm's base. {_OTHER_POLICIES}"
+        )
