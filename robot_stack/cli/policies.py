@@ -84,7 +84,8 @@ def train(
     episodes = trainable(study.store, name, list(map(study.store.open_entry, entries)))
     caution_about_doubts(study.store, [each.info.id for each in episodes])
     with output.stage(f"Train {name}") as listener:
-        trainer(study, name, episodes, listener)
+        used = set(trainer(study, name, episodes, listener).episodes)
+    episodes = [each for each in episodes if each.info.id in used]
     augmented = sum(each.info.derivation is not None for each in episodes)
     share = f", {augmented} of them augmented" * bool(augmented)
     print(f"Wrote {study.paths.checkpoint(name)}, trained on {len(episodes)} demos{share}.")

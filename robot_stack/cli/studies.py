@@ -21,7 +21,7 @@ from robot_stack.cli.options import (
 def init(
     folder: StudyFolder,
     template: Annotated[
-        str, typer.Option(metavar="viewpoint|object-background|custom", help="Which study to start from.")
+        str, typer.Option(metavar="NAME", help="viewpoint, viewpoint-spread, object-background or custom.")
     ] = "viewpoint",
     seed: Annotated[
         int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Seeds scenes and training.")

@@ -24,7 +24,7 @@ from robot_stack.design.plan import Plan, Slot
 from robot_stack.design.spec import Design, StudySpec
 from robot_stack.design.tasks import spec_class
 
-SCENE_TEMPLATES = ("viewpoint", "object-background")
+SCENE_TEMPLATES = ("viewpoint", "viewpoint-spread", "object-background")
 TEMPLATES = (*SCENE_TEMPLATES, "custom")
 
 

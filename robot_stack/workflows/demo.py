@@ -12,11 +12,14 @@ from robot_stack.analysis.report.writer import Report, write_report
 from robot_stack.core import extras
 from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener
+from robot_stack.datasets.manifest import read_checkpoint_manifest
 from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.study import Study
 from robot_stack.design.columns import TagColumns
 from robot_stack.drivers.rig_file import SIM_RIG
+from robot_stack.policies.keypose.config import KeyposeConfig
 from robot_stack.policies.small.train_config import TrainConfig
+from robot_stack.policies.train_config import BaseTrainConfig
 from robot_stack.workflows.sessions import collect, evaluate
 
 OpenProgress = Callable[[str], AbstractContextManager[Listener]]
@@ -36,7 +39,7 @@ def run_demo(
 
 
 def _run_stages(
-    study: Study, config: TrainConfig, progress: OpenProgress, say: Callable[[str], None]
+    study: Study, config: BaseTrainConfig, progress: OpenProgress, say: Callable[[str], None]
 ) -> None:
     base = study.spec.base_cells
 
@@ -47,13 +50,11 @@ def _run_stages(
     def train(name: str, *, base_only: bool, blind: bool = False) -> None:
         with progress(f"Train {name}") as listener:
             if not study.paths.checkpoint(name).exists():
-                from robot_stack.policies.small import training
-
                 demos = study.store.demos()
                 chosen = [
                     each for each in demos if not base_only or study.design.cell(each.info.tags) in base
                 ]
-                training.train(study, name, config.model_copy(update={"blind": blind}), chosen, listener)
+                config.model_copy(update={"blind": blind}).train(study, name, chosen, listener)
 
     def run_trials(*names: str) -> None:
         with progress(f"Evaluate {' and '.join(names)}") as listener:
@@ -89,7 +90,7 @@ def _schedule_bridge(study: Study, say: Callable[[str], None]) -> None:
 
 def _open_or_create(out: Path, seed: int | None) -> Study:
     if not (out / SPEC_FILE).exists():
-        return Study.create(out, seed=seed or 0)
+        return Study.create(out, "viewpoint-spread", seed or 0)
     study = Study.open(out)
     if seed not in (None, study.spec.seed):
         raise InputError(
@@ -106,12 +107,13 @@ def _mark_as_demo(study: Study) -> None:
     marker.touch()
 
 
-def _resumed_config(study: Study, steps: int | None) -> TrainConfig:
+def _resumed_config(study: Study, steps: int | None) -> BaseTrainConfig:
     """Returns the baseline's config if one is trained already, so that all policies are trained alike."""
     baseline = study.paths.checkpoint("baseline")
     if not baseline.exists():
-        return TrainConfig.with_steps(steps, seed=study.spec.seed)
-    train_config = TrainConfig.of_checkpoint(baseline)
+        return KeyposeConfig(seed=study.spec.seed, steps=steps or KeyposeConfig().steps)
+    is_small = read_checkpoint_manifest(baseline).kind == TrainConfig.kind  # The first release began it.
+    train_config = (TrainConfig if is_small else KeyposeConfig).of_checkpoint(baseline)
     if steps not in (None, train_config.steps):
         raise InputError(
             f"{baseline} was trained for {train_config.steps} steps; drop --steps, or choose another --out."

@@ -8,7 +8,7 @@ from helpers import ROOT, collect_in_process, evaluate_in_process, small_study
 from running import COMMAND, background, run
 
 from robot_stack.core.errors import RobotStackError
-from robot_stack.policies.small.checkpoint import load_checkpoint
+from robot_stack.policies.loading import load_policy
 
 pytestmark = pytest.mark.heavy
 
@@ -47,7 +47,7 @@ def test_the_demo_resumes_at_the_stage_where_it_stopped(cli, tmp_path, monkeypat
             collect_in_process(study, count)
 
     def evaluate(study, rig, names, *, listener):
-        evaluate_in_process(study, **{name: load_checkpoint(study.paths.checkpoint(name)) for name in names})
+        evaluate_in_process(study, **{name: load_policy(study.paths.checkpoint(name)) for name in names})
 
     monkeypatch.setattr("robot_stack.workflows.demo.collect", collect)
     monkeypatch.setattr("robot_stack.workflows.demo.evaluate", evaluate)

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.heavy
 def tiny():
     """Two conditions of `bridge`, with two demos and four short trials."""
     none, _, _, true_view, *_ = (
-        each.condition for each in catalogue.reproduction_named("bridge").panels[1].entries
+        each.condition for each in catalogue.reproduction_named("bridge").panels[0].entries
     )
     environment = replace(
         none.environment, spec=none.environment.spec | {"trials_per_cell": 1, "trial_limit_s": 2}
@@ -51,9 +51,7 @@ def test_a_reproduction_resumes_and_reports_what_its_trials_hold(cli, tmp_path, 
             ood["shortcut"],
             [ood["shortcut"]],
         )
-    assert (
-        "second_view-20 was trained on second views of the cells of 2 of its OOD trials." in report["caveats"]
-    )
+    assert "second_view was trained on second views of the cells of 2 of its OOD trials." in report["caveats"]
     assert [
         len(read_checkpoint_manifest(study.paths.checkpoint(each.name)).episodes) for each in small.conditions
     ] == [2, 4]

@@ -1,7 +1,6 @@
 """Trains a keypose policy into a checkpoint, and loads it again."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import safetensors.torch
@@ -10,12 +9,11 @@ from torch import Tensor
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, ignore
-from robot_stack.core.records import parse_record
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest, wire_key
+from robot_stack.datasets.manifest import Manifest, wire_key
 from robot_stack.datasets.study import Study
 from robot_stack.policies.checkpoint_files import WEIGHTS_FILE, read_weights, save_checkpoint, serialise
-from robot_stack.policies.keypose.config import IMAGE_SHAPE, KIND, KeyposeConfig
+from robot_stack.policies.keypose.config import IMAGE_SHAPE, KeyposeConfig
 from robot_stack.policies.keypose.demos import read_demos, scene_slot
 from robot_stack.policies.keypose.locator import Locator
 from robot_stack.policies.keypose.motion import Trajectory
@@ -35,12 +33,11 @@ def train(
     config: KeyposeConfig,
     episodes: Sequence[EpisodeFile],
     listener: Listener = ignore,
-    warn: Callable[[str], None] = lambda message: None,
 ) -> Manifest:
     """Trains on the `episodes` that held-out cells do not protect, and saves the checkpoint `name`."""
     episodes = trainable(study.store, name, episodes)
     slot = scene_slot(episodes)
-    demos = read_demos(episodes, slot, study.design.rate_hz, warn)
+    demos = read_demos(episodes, slot, study.design.rate_hz, listener)
     trajectories = [demo.trajectory for demo in demos[:: -(-len(demos) // _MOST_TRAJECTORIES)]]
     weights, checkpoint_id = serialise(_tensors_of(fit(demos, config, listener), trajectories))
     config = config.model_copy(update={"arm_model": demos[0].episode.info.kinematics.name})
@@ -48,7 +45,7 @@ def train(
         study.design,
         [demo.episode for demo in demos],
         id=checkpoint_id,
-        kind=KIND,
+        kind=config.kind,
         image_size=IMAGE_SHAPE,
         resize="stretch",
         replan_steps=max(len(each.actions) for each in trajectories),
@@ -59,7 +56,7 @@ def train(
 
 
 def load_checkpoint(folder: Path, manifest: Manifest) -> KeyposePolicy:
-    config = parse_record(KeyposeConfig, json.dumps(manifest.recipe), folder / MANIFEST_FILE)
+    config = KeyposeConfig.of_checkpoint(folder)
     coarse, fine, weights = CoarseNetwork(blind=config.blind), FineNetwork(), read_weights(folder, manifest)
     try:
         tensors = safetensors.torch.load(weights)
@@ -71,7 +68,7 @@ def load_checkpoint(folder: Path, manifest: Manifest) -> KeyposePolicy:
         ) from None
     locator = Locator(coarse.eval(), fine.eval(), TopDown(**_part(tensors, "top_down")), tensors["bias_m"])
     rows = tensors["demos.rows"].tolist()
-    steps = tensors["demos.steps"].double().split([length for length, _, _ in rows])
+    steps = torch.split(tensors["demos.steps"].double(), [length for length, _, _ in rows])
     demos = [
         Trajectory(each[:, 0].numpy(), each[:, 1].numpy(), grasp, release)
         for each, (_, grasp, release) in zip(steps, rows, strict=True)

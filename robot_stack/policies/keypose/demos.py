@@ -1,6 +1,6 @@
 """Reads from a demo where it grasps and where it releases, and refuses demos that do not suit the policy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from robot_stack.core.errors import InputError
 from robot_stack.core.grouping import group_by
 from robot_stack.core.images import fit_image
+from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Floats, Image, Joints
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.steps import active_steps, align, common_slots
@@ -49,9 +50,7 @@ def scene_slot(episodes: Sequence[EpisodeFile]) -> str:
     )
 
 
-def read_demos(
-    episodes: Sequence[EpisodeFile], slot: str, rate_hz: float, warn: Callable[[str], None]
-) -> list[Demo]:
+def read_demos(episodes: Sequence[EpisodeFile], slot: str, rate_hz: float, listener: Listener) -> list[Demo]:
     """Leaves out the demos that do not suit the policy, with a warning. It raises if those are the most."""
     demos, unsuitable = [], []
     for episode in episodes:
@@ -66,7 +65,7 @@ def read_demos(
     if 2 * len(demos) <= len(episodes):
         raise InputError("The keypose policy does not suit this study: " + " And ".join(reasons))
     for reason in reasons:
-        warn(f"Left out: {reason}")
+        listener(Progress(0, 0, f"Left out: {reason}", is_record=True))
     _check_alike(demos)
     return demos
 
@@ -105,6 +104,6 @@ def _check_alike(demos: Sequence[Demo]) -> None:
     low_m, high_m = np.quantile([demo.keyposes[0, 2] for demo in demos], (0.1, 0.9))
     if high_m - low_m > _LARGEST_HEIGHT_RANGE_M:
         raise InputError(
-            f"The keypose policy looks for objects at one height, and these demos grasp from {100 * low_m:.0f} "
-            f"to {100 * high_m:.0f} cm above the arm's base. {_OTHER_POLICIES}"
+            f"The keypose policy looks for objects at one height, and these demos grasp from "
+            f"{100 * low_m:.0f} to {100 * high_m:.0f} cm above the arm's base. {_OTHER_POLICIES}"
         )

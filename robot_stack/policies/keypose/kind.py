@@ -23,7 +23,7 @@ class KeyposeKind(PolicyKind):
         config = KeyposeConfig(seed=options.seed, steps=steps, blind=bool(options.blind))
 
         def run(study: Study, name: str, demos: Sequence[EpisodeFile], listener: Listener) -> Manifest:
-            return train(study, name, config, demos, listener, warn)
+            return train(study, name, config, demos, listener)
 
         return run
 

@@ -1,4 +1,4 @@
-"""Plans a motion by warping the most similar demo, so that it passes through a new grasp and a new release."""
+"""Plans a motion by warping the most similar demo, to pass through a new grasp and a new release."""
 
 import math
 from collections.abc import Sequence
@@ -62,7 +62,7 @@ def plan(
 
 
 def _warped(arm: Chain, demo: Trajectory, shifts_m: Floats, turn_rad: float) -> Trajectory:
-    """Moves the tool by nothing at the start, by `shifts_m[0]` at the grasp and by `shifts_m[1]` at the release."""
+    """Moves the tool by `shifts_m[0]` at the grasp and by `shifts_m[1]` at the release, and blends between."""
     poses = arm.tool_pose(demo.actions)
     moves_m = np.diff(poses[:, :3, 3], axis=0, prepend=poses[:1, :3, 3]) * (1, 1, _VERTICAL_SHARE)
     travel_m = np.cumsum(np.linalg.norm(moves_m, axis=1) + 1e-9)

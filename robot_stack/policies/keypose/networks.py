@@ -1,4 +1,4 @@
-"""The two networks. Both take images on a scale of -1 to 1, and speak of the grasp first and the release second."""
+"""The two networks. Both take images on a scale of -1 to 1, and give the grasp before the release."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,8 @@ _WIDTH = 128
 class CoarseNetwork(nn.Module):
     """Says roughly where each point is, and which colour it has: x, y, red, green and blue.
 
-    This is the only part that reads the instruction, so it is the part that can take a shortcut.
+    It adds what the image says to what the instruction says. This is the only part that reads the
+    instruction, so it is the part that can take a shortcut.
     """
 
     mean: Tensor
@@ -49,7 +50,7 @@ class CoarseNetwork(nn.Module):
     def forward(self, thumbnails: Tensor, texts: Tensor) -> Tensor:
         """(n, 2, 5), from (n, 3, 24, 32) images and the instructions' vectors."""
         found = self.language(texts) + (0 if self.vision is None else self.vision(thumbnails))
-        return self.mean + self.scale * found.unflatten(1, (2, 5))
+        return self.mean + self.scale * torch.unflatten(found, 1, (2, 5))
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ _CROP_CELLS = 28
 _CROP_SHIFT_M = 0.045
 _PEAK_M = 0.01
 _BATCH = 64
-"""How many images are held as floats at a time."""
+"""How many whole top-down images the fine network takes at a time."""
 _REPORT_EVERY = 25
 
 
@@ -71,9 +71,8 @@ def fit(demos: Sequence[Demo], config: KeyposeConfig, listener: Listener = ignor
     coarse.error.copy_(errors.square().mean(dim=0).sqrt().maximum(torch.tensor(_SMALLEST_ERRORS)))
     locator = Locator(coarse.eval(), fine.eval(), top_down, torch.zeros(len(top_down.grids), 2, 2))
     if not config.blind:
-        found_m = torch.cat(
-            [locator.refine(*each)[0] for each in zip(maps.split(_BATCH), targets.split(_BATCH))]
-        )
+        batches = torch.split(torch.arange(len(demos)), _BATCH)
+        found_m = torch.cat([locator.refine(maps[rows], targets[rows])[0] for rows in batches])
         for view, bias_m in enumerate(locator.bias_m):
             bias_m.copy_((found_m - examples.points_m)[views == view].median(dim=0).values)
     return locator
@@ -123,7 +122,7 @@ def _fine_loss(network: FineNetwork, top_down: TopDown, examples: _Examples, con
     wanted_m = _CROP_CELLS * CELL_M / 2 + _CROP_SHIFT_M * (2 * torch.rand(count, 1, 2) - 1)
     pixels_m = cell_places_m(_CROP_CELLS, _CROP_CELLS) / STRIDE
     on_table_m = (pixels_m - wanted_m) @ rotations + examples.points_m[rows, kinds][:, None]
-    crops = top_down.sample(examples.maps[rows], on_table_m.unflatten(1, (_CROP_CELLS, _CROP_CELLS)))
+    crops = top_down.sample(examples.maps[rows], on_table_m.view(count, _CROP_CELLS, _CROP_CELLS, 2))
     votes: Votes = network(_recoloured(crops))
 
     own, side = (torch.arange(count), kinds), _CROP_CELLS // STRIDE

@@ -17,8 +17,6 @@ from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.vision.encoders import Encoder, Vectors
 from robot_stack.vision.vectors import Vectoriser, encode, image_key
 
-KIND = "small"
-
 
 def load_checkpoint(folder: Path, features_dir: Path | None = None) -> SmallPolicy:
     """Loads a small policy. Its frozen encoder, if it has one, caches features in `features_dir`."""

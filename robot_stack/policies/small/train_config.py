@@ -1,6 +1,5 @@
-"""How the small policy is built and trained. Policies that are compared should share one config."""
+"""How the small policy is built and trained."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,8 +7,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from robot_stack.core.errors import InputError
-from robot_stack.core.records import Record, parse_record
-from robot_stack.datasets.manifest import MANIFEST_FILE, read_checkpoint_manifest
+from robot_stack.core.extras import Extra
+from robot_stack.core.progress import Listener
+from robot_stack.datasets.episode import EpisodeFile
+from robot_stack.datasets.study import Study
+from robot_stack.policies.protocol import Policy
+from robot_stack.policies.train_config import BaseTrainConfig
 
 FROZEN_IMAGE_SIZE = 224
 MAX_DESCRIPTIONS = 1000
@@ -20,11 +23,11 @@ _MAX_ALPHA = 1000
 _Extent = Annotated[int, Field(ge=1, le=8192)]
 
 
-class TrainConfig(Record):
-    seed: int = 0
+class TrainConfig(BaseTrainConfig):
+    kind = "small"
+    measured = frozenset({"revision", "feature_shape"})
+
     steps: int = Field(default=2000, ge=1)
-    blind: bool = False
-    """Leaves the images out, to show how much of a score needs no vision."""
     image_size: int = Field(default=64, ge=16, le=512)
     horizon: int = Field(default=16, ge=1, le=1000)
     width: int = Field(default=256, ge=4, le=4096)
@@ -56,9 +59,20 @@ class TrainConfig(Record):
     def with_steps(cls, steps: int | None, *, seed: int, blind: bool = False) -> "TrainConfig":
         return cls(seed=seed, blind=blind, steps=steps or cls().steps)
 
-    @classmethod
-    def of_checkpoint(cls, folder: Path) -> "TrainConfig":
-        return parse_record(cls, json.dumps(read_checkpoint_manifest(folder).recipe), folder / MANIFEST_FILE)
+    @property
+    def extras(self) -> tuple[Extra, ...]:
+        return ("features" if self.encoder else "policy",)
+
+    def train(self, study: Study, name: str, episodes: Sequence[EpisodeFile], listener: Listener) -> None:
+        from robot_stack.policies.small.training import train
+
+        train(study, name, self, episodes, listener)
+
+    def load(self, study: Study, name: str) -> Policy:
+        """Its encoder caches features in the study, as conditions share their trials' first frames."""
+        from robot_stack.policies.small.checkpoint import load_checkpoint
+
+        return load_checkpoint(study.paths.checkpoint(name), study.paths.features)
 
     def on_features(self, encoder: str, descriptions: Sequence[str], alpha: float | None) -> "TrainConfig":
         """A copy that trains on frozen features, with language augmentation if there are `descriptions`."""

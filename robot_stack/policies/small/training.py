@@ -18,7 +18,6 @@ from robot_stack.datasets.study import Study
 from robot_stack.policies.checkpoint_files import save_checkpoint, serialise
 from robot_stack.policies.instructions import embed_instruction
 from robot_stack.policies.language_augmentation import LanguageAugmentation
-from robot_stack.policies.small import checkpoint
 from robot_stack.policies.small.network import Network
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.policies.training_set import trainable, training_manifest
@@ -108,7 +107,7 @@ def train(
         study.design,
         episodes,
         id=checkpoint_id,
-        kind=checkpoint.KIND,
+        kind=config.kind,
         image_size=config.image_size,
         replan_steps=config.replan_steps,
         recipe=config.model_dump(mode="json"),

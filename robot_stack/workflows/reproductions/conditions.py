@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from robot_stack.core.extras import Extra
 from robot_stack.design.plan import Slot
 from robot_stack.drivers.mujoco.spec import SimCameraSpec
 from robot_stack.drivers.rig_file import SIM_RIG
-from robot_stack.policies.small.train_config import TrainConfig
+from robot_stack.policies.train_config import BaseTrainConfig
 from robot_stack.robot.config.rig import RigSpec
 
 Augmentation = Literal["second_view", "depth", "plane", "object_swap", "distractor"]
@@ -41,9 +42,14 @@ class Condition:
 
     name: str
     environment: Environment
-    train_config: TrainConfig
+    train_config: BaseTrainConfig
     demos: Sequence[Slot]
     augmentations: tuple[Augmentation, ...] = ()
+
+    @property
+    def extras(self) -> tuple[Extra, ...]:
+        segmentation: tuple[Extra, ...] = ("features",) if "object_swap" in self.augmentations else ()
+        return *self.train_config.extras, *segmentation
 
 
 @dataclass(frozen=True)

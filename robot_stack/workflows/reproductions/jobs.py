@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from robot_stack.core.grouping import group_by
+from robot_stack.core.progress import ignore
 from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
@@ -54,15 +55,12 @@ def record(root: Path, environment: Environment, slots: Sequence[Slot]) -> None:
 
 
 def train_and_evaluate(root: Path, condition: Condition) -> None:
-    from robot_stack.policies.small.checkpoint import load_checkpoint
-    from robot_stack.policies.small.training import train
-
     study = Study.open(root)
     if not study.paths.checkpoint(condition.name).exists():
         episodes = [study.store.open_entry(entry) for entry in demos_of(study, condition)]
         train_config = condition.train_config.model_copy(update={"seed": study.spec.seed})
-        train(study, condition.name, train_config, episodes)
-    policy = load_checkpoint(study.paths.checkpoint(condition.name), study.paths.features)
+        train_config.train(study, condition.name, episodes, ignore)
+    policy = condition.train_config.load(study, condition.name)
     for camera, slots in _by_camera(study, missing_trials(study, condition.name)).items():
         context = SessionContext(study, condition.environment.rig(camera), "simulated")
         trials = [(condition.name, slot) for slot in slots]

@@ -22,15 +22,9 @@ from robot_stack.workflows.reproductions.scenes import (
     spec_of,
 )
 
-_PAPER_DEMOS, _SPREAD_DEMOS, _SWAP_DEMOS = 20, 60, 40
+_PAPER_DEMOS = 20
 _DEGREES = {"left": 54, "right": -54}
 _BRIDGE_SIZES = (0, 2, 4, 10, 20, 40)
-
-_SWAP_CONFIG = TRAIN_CONFIG.model_copy(update={"film": True})
-"""Here the instruction selects an object by its appearance, not its position.
-
-On the tuning seed, 100, the policy learnt that only with FiLM.
-"""
 
 _BASE = [cell_of("tissue_bag", "left"), cell_of("snack_bag", "right")]
 _THIRD = [cell_of("sponge", view) for view in _DEGREES]
@@ -38,45 +32,40 @@ _TWO_VIEWS = Environment(
     "two-views",
     spec_of(
         {"object": ["tissue_bag", "snack_bag", "sponge"], "viewpoint": list(_DEGREES)},
-        dict.fromkeys(_BASE, _SPREAD_DEMOS),
+        dict.fromkeys(_BASE, _PAPER_DEMOS),
         [cell_of("tissue_bag", "right"), cell_of("snack_bag", "left")],
         spots_m=[*SIDES_M, [0.26, 0.0]],
     ),
     {name: camera_at(degrees) for name, degrees in _DEGREES.items()},
-    all_cameras=frozenset(demos_in(_BASE, _SPREAD_DEMOS)),
+    all_cameras=frozenset(demos_in(_BASE, _PAPER_DEMOS)),
 )
 
 
 def bridge() -> Reproduction:
-    def panel(count: int) -> Panel:
-        def augmented(augmentation: Augmentation) -> Condition:
-            return Condition(
-                f"{augmentation}-{count}", _TWO_VIEWS, TRAIN_CONFIG, demos_in(_BASE, count), (augmentation,)
-            )
+    def condition(name: str, count: int, *augmentations: Augmentation) -> Condition:
+        return Condition(name, _TWO_VIEWS, TRAIN_CONFIG, demos_in(_BASE, count), augmentations)
 
-        synthesised = {"shortcut": 0.15, "success": 0.55}
-        entries = [
-            PanelEntry("none", _bridged(count, 0), paper={"shortcut": 0.6, "success": 0.2}),
-            PanelEntry(
-                "twice the demos",
-                Condition(f"control-{count}", _TWO_VIEWS, TRAIN_CONFIG, demos_in(_BASE, 2 * count)),
-            ),
-            PanelEntry("third object", _bridged(count, 2 * count), paper={"shortcut": 0, "success": 0.75}),
-            PanelEntry("true view", augmented("second_view")),
-            PanelEntry("synthesised from depth", augmented("depth"), paper=synthesised),
-            PanelEntry("synthesised by the plane", augmented("plane"), paper=synthesised),
-            _blind(_bridged(count, 0)),
-        ]
-        return Panel(f"{count} demos a cell", entries)
+    def augmented(augmentation: Augmentation) -> Condition:
+        return condition(augmentation, _PAPER_DEMOS, augmentation)
 
-    return Reproduction("bridge", [panel(_SPREAD_DEMOS), panel(_PAPER_DEMOS)])
+    synthesised = {"shortcut": 0.15, "success": 0.55}
+    entries = [
+        PanelEntry("none", _bridged(0), paper={"shortcut": 0.6, "success": 0.2}),
+        PanelEntry("twice the demos", condition("control", 2 * _PAPER_DEMOS)),
+        PanelEntry("third object", _bridged(2 * _PAPER_DEMOS), paper={"shortcut": 0, "success": 0.75}),
+        PanelEntry("true view", augmented("second_view")),
+        PanelEntry("synthesised from depth", augmented("depth"), paper=synthesised),
+        PanelEntry("synthesised by the plane", augmented("plane"), paper=synthesised),
+        _blind(_bridged(0)),
+    ]
+    return Reproduction("bridge", [Panel(f"{_PAPER_DEMOS} demos a cell", entries)])
 
 
 def bridge_size() -> Reproduction:
     paper = {0: {"shortcut": 0.6, "success": 0.2}, 2 * _PAPER_DEMOS: {"shortcut": 0.0, "success": 0.75}}
     entries = []
     for size in _BRIDGE_SIZES:
-        condition = _bridged(_PAPER_DEMOS, size)
+        condition = _bridged(size)
         columns = TagColumns.counted(
             Counter(slot.cell for slot in condition.demos), ["object"], ["viewpoint"]
         ).columns
@@ -86,7 +75,7 @@ def bridge_size() -> Reproduction:
                 f"{size} bridge demos, NMI {nmi:.2f}", condition, size, paper.get(size, {}), f"NMI {nmi:.2f}"
             )
         )
-    entries.append(_blind(_bridged(_PAPER_DEMOS, 0)))
+    entries.append(_blind(_bridged(0)))
     return Reproduction("bridge-size", [Panel(f"{_PAPER_DEMOS} demos a base cell", entries, "Bridge demos")])
 
 
@@ -105,7 +94,7 @@ def objects() -> Reproduction:
             "viewpoint": list(_DEGREES),
             "background": [each for _, each in scenes],
         },
-        dict.fromkeys(base, _SWAP_DEMOS),
+        dict.fromkeys(base, _PAPER_DEMOS),
         crossed,
         spots_m=SIDES_M,
         objects="target",
@@ -116,37 +105,25 @@ def objects() -> Reproduction:
         "two-scenes", spec, {name: camera_at(each, 256, fov_deg=40) for name, each in _DEGREES.items()}
     )
 
-    def panel(count: int, *, with_papers_swap: bool) -> Panel:
-        def condition(name: str, *augmentations: Augmentation) -> Condition:
-            return Condition(
-                f"{name}-{count}", environment, _SWAP_CONFIG, demos_in(base, count), augmentations
-            )
+    def condition(name: str, *augmentations: Augmentation) -> Condition:
+        return Condition(name, environment, TRAIN_CONFIG, demos_in(base, _PAPER_DEMOS), augmentations)
 
-        entries = [
-            PanelEntry("none", condition("none"), paper={"shortcut": 0.8}),
-            *[PanelEntry("swap alone", condition("swap", "object_swap"), paper={"shortcut": 0.25})]
-            * with_papers_swap,
-            PanelEntry(
-                "swap and distractor",
-                condition("both", "object_swap", "distractor"),
-                paper={"shortcut": 0.25},
-            ),
-            _blind(condition("none")),
-        ]
-        return Panel(f"{count} demos a cell", entries)
-
-    return Reproduction(
-        "objects", [panel(_SWAP_DEMOS, with_papers_swap=True), panel(_PAPER_DEMOS, with_papers_swap=False)]
-    )
+    entries = [
+        PanelEntry("none", condition("none"), paper={"shortcut": 0.8}),
+        PanelEntry("swap alone", condition("swap", "object_swap"), paper={"shortcut": 0.25}),
+        PanelEntry(
+            "swap and distractor", condition("both", "object_swap", "distractor"), paper={"shortcut": 0.25}
+        ),
+        _blind(condition("none")),
+    ]
+    return Reproduction("objects", [Panel(f"{_PAPER_DEMOS} demos a cell", entries)])
 
 
-def _bridged(count: int, size: int) -> Condition:
-    demos = demos_in(_BASE, count) + demos_in(_THIRD, size // 2)
-    return Condition(f"bridge{size}-{count}" if size else f"none-{count}", _TWO_VIEWS, TRAIN_CONFIG, demos)
+def _bridged(size: int) -> Condition:
+    demos = demos_in(_BASE, _PAPER_DEMOS) + demos_in(_THIRD, size // 2)
+    return Condition(f"bridge{size}" if size else "none", _TWO_VIEWS, TRAIN_CONFIG, demos)
 
 
 def _blind(condition: Condition) -> PanelEntry:
     train_config = condition.train_config.model_copy(update={"blind": True})
-    return PanelEntry(
-        "blind", replace(condition, name=condition.name.replace("none", "blind"), train_config=train_config)
-    )
+    return PanelEntry("blind", replace(condition, name="blind", train_config=train_config))

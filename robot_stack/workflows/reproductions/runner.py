@@ -18,7 +18,6 @@ from robot_stack.core.progress import Progress
 from robot_stack.core.workers import Workers
 from robot_stack.datasets.paths import SPEC_FILE
 from robot_stack.datasets.study import Study
-from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.vision.augment.masking import Models
 from robot_stack.vision.augment.objects import Objects, Prompting
 from robot_stack.vision.augment.run import Method, Scope, augment
@@ -50,10 +49,7 @@ def run(
     reproduction: Reproduction, out: Path, seeds: Sequence[int], workers: Workers, progress: OpenProgress
 ) -> None:
     conditions = reproduction.conditions
-    needs_models = any(
-        each.train_config.encoder or "object_swap" in each.augmentations for each in conditions
-    )
-    extras.require("sim", "features" if needs_models else "policy")
+    extras.require("sim", *dict.fromkeys(extra for each in conditions for extra in each.extras))
     by_environment = group_by(conditions, lambda condition: condition.environment.name)
     with ExitStack() as stack:
         studies = [
@@ -84,20 +80,17 @@ def _study(out: Path, environment: Environment, seed: int) -> Study:
     if not (root / SPEC_FILE).exists():
         files.write_atomically(root / SPEC_FILE, text)
     elif (root / SPEC_FILE).read_bytes() != text:
-        raise InputError(f"{root / SPEC_FILE} was edited; undo that, or choose another --out.")
+        raise InputError(f"{root / SPEC_FILE} was edited, or is from another release; choose another --out.")
     return Study.open(root)
 
 
 def _check_train_configs(shared: _SharedStudy) -> None:
-    unset = {"seed", "revision", "feature_shape"}
     for condition in shared.conditions:
-        if (folder := shared.study.paths.checkpoint(condition.name)).exists():
-            found = TrainConfig.of_checkpoint(folder)
-            if found.model_dump(exclude=unset) != condition.train_config.model_dump(exclude=unset):
-                raise InputError(
-                    f"{folder} has another training config, with {found.steps} steps; "
-                    "give the same --steps, or another --out."
-                )
+        folder = shared.study.paths.checkpoint(condition.name)
+        if folder.exists() and not condition.train_config.made(folder):
+            raise InputError(
+                f"{folder} has another training config; give the same --steps, or another --out."
+            )
 
 
 def _recordings(shared: _SharedStudy) -> Iterator[_Job]:

@@ -7,10 +7,10 @@ from typing import Any
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
 from robot_stack.drivers.mujoco.spec import SimCameraSpec
-from robot_stack.policies.small.train_config import TrainConfig
+from robot_stack.policies.keypose.config import KeyposeConfig
 
-TRAIN_CONFIG = TrainConfig(steps=1500, stem="patches", approach_share=0.5, shift_px=2, threads=1)
-"""Tuned on seed 100, which is not among the default seeds."""
+TRAIN_CONFIG = KeyposeConfig()
+"""The demo's. It was tuned on seeds 100 to 102, which are not among the default seeds."""
 
 SPREAD_M = 0.075
 """The jitter of the objects' positions. At 5 cm a blind policy still succeeds in over 40% of its trials."""

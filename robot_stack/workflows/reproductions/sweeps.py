@@ -16,8 +16,6 @@ from robot_stack.workflows.reproductions.scenes import SIDES_M, TRAIN_CONFIG, ca
 
 _DEMOS = 42
 """The number of demos in each of the two sub-datasets."""
-_STEPS = 1000
-"""Training steps. They are fewer than in the other studies, as there are many conditions."""
 _CENTRE_DEG = 30
 _RADII_DEG = (0, 30, 50)
 _STEP_DEG = 10
@@ -157,9 +155,7 @@ def _condition(
             cell = cell_of(item, _view(centre + cycle[(task if is_tied else turn) % len(cycle)]))
             demos.append(Slot(cell, counts[cell]))
             counts[cell] += 1
-    return Condition(
-        name, environment, TRAIN_CONFIG.model_copy(update={"steps": _STEPS, "blind": blind}), demos
-    )
+    return Condition(name, environment, TRAIN_CONFIG.model_copy(update={"blind": blind}), demos)
 
 
 def _view(degrees: int) -> str:
