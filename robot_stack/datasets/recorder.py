@@ -75,6 +75,7 @@ class EpisodeRecorder:
             trial=trial,
             correction=correction,
             robot=rig.robot,
+            arm_model=rig.arm.model,
             columns=PIPER_JOINTS.names,
             calibration={name: each for name, each in calibration.items() if name not in outdated},
             camera_positions=positions,

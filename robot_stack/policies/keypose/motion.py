@@ -62,7 +62,7 @@ def plan(
 
 
 def _warped(arm: Chain, demo: Trajectory, shifts_m: Floats, turn_rad: float) -> Trajectory:
-    """Moves the tool by `shifts_m[0]` at the grasp and by `shifts_m[1]` at the release, and blends between."""
+    """Moves the tool by `shifts_m[0]` at the grasp and by `shifts_m[1]` at the release."""
     poses = arm.tool_pose(demo.actions)
     moves_m = np.diff(poses[:, :3, 3], axis=0, prepend=poses[:1, :3, 3]) * (1, 1, _VERTICAL_SHARE)
     travel_m = np.cumsum(np.linalg.norm(moves_m, axis=1) + 1e-9)

@@ -166,7 +166,7 @@ def _worst_first(entries: Sequence[CatalogueEntry]) -> list[dict[str, Any]]:
     def rank(entry: CatalogueEntry) -> tuple[bool, bool, int, float]:
         found = entry.recorded
         deviation_s = abs((found.duration_s or median_s) - median_s)
-        return entry.status != "kept", found.outcome != "failure", -len(found.flaws), -round(deviation_s, 1)
+        return entry.status != "kept", found.outcome != "failure", -len(entry.flaws), -round(deviation_s, 1)
 
     return [
         {
@@ -178,7 +178,7 @@ def _worst_first(entries: Sequence[CatalogueEntry]) -> list[dict[str, Any]]:
             "camera": each.camera,
             "outcome": each.recorded.outcome,
             "durationS": each.recorded.duration_s,
-            "flaws": each.recorded.flaws,
+            "flaws": each.flaws,
         }
         for each in sorted(entries, key=rank)
     ]

@@ -264,6 +264,7 @@ def _check_robot(study: Study, rig: Rig, simulator_fix: str) -> None:
         raise InputError(
             f"{entry.path} is from {theirs}, and its demos and those of {ours} must not fill one plan; {fix}"
         )
+    study.store.check_models([rig.arm.model])
 
 
 def _check_cameras(study: Study, rig: Rig, cells: Iterable[Cell]) -> None:
