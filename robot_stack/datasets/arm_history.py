@@ -14,6 +14,15 @@ from robot_stack.robot.config.rig import RigSpec
 
 FORMAT_VERSION = 1
 _REFERENCE_SUFFIX = ".home.json"
+_MOST_PAST_DOUBTS = 100
+
+
+class PastDoubt(Record):
+    """A time in which the angles may have been false. Any study may hold episodes from it."""
+
+    cause: str
+    since_unix_ns: int
+    until_unix_ns: int
 
 
 class Angles(Record):
@@ -26,6 +35,9 @@ class Angles(Record):
     """When they were last known to be true. A doubt covers the episodes that began after that."""
     contradicted: bool = False
     """Whether a camera has seen the gripper out of its place."""
+    forced: bool = False
+    """Whether the arm has reported a collision or a blocked joint."""
+    past: tuple[PastDoubt, ...] = ()
 
 
 class HomeReference(Record):
@@ -66,6 +78,21 @@ class ArmHistory:
     def set_angles(self, angles: Angles) -> None:
         self.angles = angles
         self._write("angles.json", angles)
+
+    def note_forced(self, since_unix_ns: int) -> None:
+        """Puts the angles in doubt from then on, unless they are already."""
+        new = {} if self.angles.doubt else {"doubt": "a joint was forced", "since_unix_ns": since_unix_ns}
+        self.set_angles(self.angles.model_copy(update={"forced": True, **new}))
+
+    def trust(self, *, all_along: bool) -> None:
+        """The angles are true now. Unless they were `all_along`, an open doubt is kept as a past one."""
+        angles, past = self.angles, self.angles.past
+        if angles.doubt and not all_along:
+            ended = PastDoubt(
+                cause=angles.doubt, since_unix_ns=angles.since_unix_ns, until_unix_ns=time.time_ns()
+            )
+            past = (*past, ended)[-_MOST_PAST_DOUBTS:]
+        self.set_angles(Angles(past=past))
 
     def set_reference(self, view: str, reference: HomeReference) -> None:
         self.references[view] = reference

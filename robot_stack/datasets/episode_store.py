@@ -1,5 +1,6 @@
 """The episode files of a study: which of them count, and how a new one is added."""
 
+import math
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -138,15 +139,18 @@ class EpisodeStore:
         with self._numbering():
             files.commit(file, _next_path(self.paths.episodes, episode_id))
 
-    def set_doubt(self, doubt: str | None, robot: str, since_unix_ns: int) -> None:
-        """Logs why the angles may be false in what `robot` has recorded since then. None lifts the doubt."""
+    def set_doubt(
+        self, doubt: str | None, robot: str, since_unix_ns: int, until_unix_ns: float = math.inf
+    ) -> None:
+        """Logs why the angles may be false in what `robot` recorded in that time. None lifts the doubt."""
         known, folders = (
             self.log.decisions().doubts,
             (self.paths.episodes, self.paths.trials, self.paths.set_aside),
         )
         recorded = (entry.recorded for folder in folders for entry in self.catalogue(folder).entries)
         own = (each for each in recorded if each.robot == robot and not (each.is_imported or each.derivation))
-        if ids := [each.id for each in own if each.unix_ns >= since_unix_ns and known.get(each.id) != doubt]:
+        during = (each.id for each in own if since_unix_ns <= each.unix_ns < until_unix_ns)
+        if ids := [each for each in during if known.get(each) != doubt]:
             self.log.append(Doubted(episodes=tuple(ids), cause=doubt))
 
     def in_doubt(self, ids: Container[str]) -> list[CatalogueEntry]:

@@ -28,6 +28,7 @@ _CAMERA_LATENCY_S = 0.4
 """Allowed for, as it may not have been measured."""
 _IMAGE_TIMEOUT_S = 3
 _AUTO_PATIENCE_S = 5
+_DOUBTED_PARK = "The arm's angles may be false, as {}, so watch it if you park it. "
 _SHOW_HOME = "Press h once to home the arm, so that the cameras can check its joints after a collision."
 
 
@@ -112,7 +113,8 @@ class ArmPreparation:
         self._slips.review()
         while not (self._state.auto or self._state.shares_bus):
             with suppress(InterruptionError):
-                if (yield from self._prompt.ask("park", "park")) == "park":
+                preface = _DOUBTED_PARK.format(self._slips.doubt) if self._slips.doubt else ""
+                if (yield from self._prompt.ask("park", "park", preface=preface)) == "park":
                     yield from self._power_up()
                     yield from self._execute(ArmCommand(action="park"))
                 return
@@ -139,7 +141,7 @@ class ArmPreparation:
         slips.review()
         while doubt := slips.doubt:
             preface = f"The arm's angles may be false, as {doubt}. "
-            stays = state.shares_bus or request.from_here
+            stays = state.shares_bus or request.from_here or request.calibration  # Homing drops a board.
             blind = "this run cannot move the arm home" if stays else slips.why_no_camera_can_tell()
             preface += f"No camera can check them, as {blind}. " if blind else ""
             if blind and state.auto:

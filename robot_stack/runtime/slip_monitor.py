@@ -2,7 +2,8 @@
 
 A PIPER's joint that is forced can report a false angle, with no fault, until the arm is switched off and on.
 So a collision or a blocked joint puts the angles in doubt, and so does a camera that sees the gripper out of
-its place at home. A power cycle ends the doubt. So do cameras that rule out a slip in every joint.
+its place at home. A power cycle ends the doubt. So do cameras that rule out a slip: in every joint if one
+was forced, and otherwise in those that they can see.
 """
 
 import time
@@ -13,7 +14,7 @@ import numpy as np
 
 from robot_stack.core.images import decode_jpeg
 from robot_stack.core.types import Joints, Mask
-from robot_stack.datasets.arm_history import Angles, ArmHistory, HomeReference
+from robot_stack.datasets.arm_history import ArmHistory, HomeReference
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.robot.arm_messages import ArmStatus
 from robot_stack.robot.config.rig import RigSpec
@@ -52,6 +53,11 @@ class SlipMonitor:
         self._power_cycles = 0
         """Those that came before the doubt."""
         self._elsewhere: dict[str, bytes] = {}
+        self._on_since_doubt = False
+        """Whether the arm has been on ever since the doubt arose. Only then does a check tell of the past."""
+        if store is not None:
+            for past in history.angles.past:
+                store.set_doubt(past.cause, rig.robot, past.since_unix_ns, past.until_unix_ns)
 
     @property
     def doubt(self) -> str | None:
@@ -70,9 +76,9 @@ class SlipMonitor:
         self._joints = readings.states[-1].position if readings.states else self._joints
         if status.fault and status.fault.forced and status.fault != known and not self._rig.arm.is_simulated:
             self._power_cycles = status.power_cycles
-            if not self.doubt:
-                since_unix_ns = episode_unix_ns or time.time_ns()
-                self._history.set_angles(Angles(doubt="a joint was forced", since_unix_ns=since_unix_ns))
+            self._on_since_doubt |= not self.doubt
+            self._history.note_forced(episode_unix_ns or time.time_ns())
+        self._on_since_doubt &= status.phase != "off"
 
     def review(self) -> None:
         """Between episodes: marks those in doubt, and then trusts an arm that was switched off and on."""
@@ -83,7 +89,7 @@ class SlipMonitor:
             self._power_cycles = self._status.power_cycles
             if angles.contradicted:  # It may be the references that are wrong, as after a change of fingers.
                 self._history.forget_references()
-            self._history.set_angles(Angles())
+            self._history.trust(all_along=False)
 
     def lacks_references(self) -> bool:
         return any(self._reference(view) is None for view in self._cameras.calibrated())
@@ -93,7 +99,8 @@ class SlipMonitor:
             return "none has a hand-eye calibration"
         if not (references := [each for view in views if (each := self._reference(view))]):
             return "none has seen the arm go home before"
-        if not np.any([self._check_of(each).checkable for each in references], axis=0).all():
+        checkable = np.any([self._check_of(each).checkable for each in references], axis=0)
+        if not (checkable.all() if self._history.angles.forced else checkable.any()):
             return "they see too little of the gripper at home"
         return None
 
@@ -114,11 +121,13 @@ class SlipMonitor:
             return self.doubt and "The arm did not come to rest at home."
         findings = [found for view in views if (found := self._look(view))]
         in_place = np.any([np.zeros(6, bool), *(each.in_place for each in findings)], axis=0)
-        if in_place.all():
-            if self.doubt:
+        failures = [each for each in findings if (each.checkable & ~in_place).any()]
+        all_agree = in_place.any() and len(findings) == len(views) and not failures
+        if in_place.all() or (all_agree and not self._history.angles.forced):
+            if self.doubt and self._on_since_doubt:
                 self._mark(None)
-            self._history.set_angles(Angles())
-        elif problem := self._judge([each for each in findings if (each.checkable & ~in_place).any()]):
+            self._history.trust(all_along=self._on_since_doubt)
+        elif problem := self._judge(failures):
             return problem
         serving = [each.view for each in findings if each.serves]
         self._take_references([each for each in views if each not in serving], elsewhere)
@@ -150,6 +159,7 @@ class SlipMonitor:
     def _contradict(self, camera: str) -> str:
         doubt = f"the camera {camera} saw the gripper out of its place"
         self._power_cycles = self._status.power_cycles
+        self._on_since_doubt |= not self.doubt
         self._history.set_angles(
             self._history.angles.model_copy(update={"doubt": doubt, "contradicted": True})
         )

@@ -130,6 +130,24 @@ def test_a_move_pauses_within_200_ms_while_its_session_is_silent(bench):
     assert np.abs(np.diff(bench.targets(since)[:, :6], axis=0)).max() <= 0.5 * PERIOD_S + 2 * COUNT_RAD
 
 
+def test_the_stop_key_sends_one_hold_after_a_release(bench):
+    swinging(bench).execute("release")
+    since = len(bench.frames)
+    bench.run(0.02)
+    where = bench.joints
+    bench.execute("stop")
+    bench.run(0.2)
+    assert bench.targets(since)[:, :6] == pytest.approx(where[None, :6], abs=0.02)
+
+
+@pytest.mark.parametrize("fault", ["other_sender", "leader_appears"])
+def test_another_sender_is_named_behind_an_earlier_fault(bench, fault):
+    swinging(bench).execute("stop")
+    bench.inject(fault)
+    bench.run(0.3)
+    assert bench.status.fault.cause.count("another program") == 1
+
+
 def test_the_stop_key_holds_at_the_next_frame(bench):
     swinging(bench).execute("stop")
     assert bench.status.fault.blame == "operator"

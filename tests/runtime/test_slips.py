@@ -116,6 +116,48 @@ def test_a_slip_with_no_fault_is_seen_at_home_and_a_power_cycle_cures_it(study, 
     assert "angles may be false in 1 demo" in exported.err
 
 
+def test_a_slip_stays_marked_in_every_study_after_a_power_cycle_between_runs(study, tmp_path, remembered):
+    other = small_study(tmp_path / "other", count=1)
+    with collecting(study, SLIP) as bench:
+        show_home_and_start(bench)
+        bench.play(1.5)
+        bench.press("keep")
+        bench.press("keep", stage="deciding")
+        bench.asked("start")
+        start_again(bench, other)
+        bench.press("go", asked="enable")
+        bench.press("home", asked="start")
+        bench.expect("a joint has slipped")
+        bench.inject("power_off", for_s=0.7)
+        bench.run(1.2)  # No session sees it.
+        start_again(bench, other)
+        bench.press("go", asked="enable")
+        bench.press("go", asked="check_angles")
+        bench.asked("start")
+        start_again(bench, study)
+    assert doubts(study) == ["the camera left saw the gripper out of its place"]
+
+
+def test_cameras_that_see_only_some_joints_end_a_doubt_that_they_raised(study):
+    places = {"left": {"position_m": (0.9, 0.6, 0.6)}, "right": {"position_m": (0.9, -0.6, 0.6)}}
+    rig = emulated()
+    rig = type(rig).model_validate(rig.model_dump() | {"emulation": {"cameras": places}})
+    with SessionBench(rig, collector(study, rig), views=study.views) as bench:
+        show_home_and_start(bench)
+        bench.play(1)
+        bench.press("keep")
+        bench.press("keep", stage="deciding")
+        bench.press("home", asked="start")
+        bench.play(0.1)
+        bench.asked("start")
+        bench.sequencer._slips._contradict("left")  # As a hand in front of the gripper would.
+        assert doubts(study) == []
+        bench.press("home")
+        bench.play(0.1)
+        bench.asked("start")
+        assert bench.sequencer._slips.doubt is None
+
+
 def test_a_bumped_camera_is_not_taken_for_a_slip(study):
     with collecting(study, COLLISION) as bench:
         show_home_and_start(bench)

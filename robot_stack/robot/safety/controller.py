@@ -83,7 +83,7 @@ class ArmController:
     def __init__(self, arm: Arm, spec: ArmSpec) -> None:
         self._arm, self._spec = arm, spec
         self._guard = Guard(spec, arm.limits)
-        self._engaged = self._owes_hold = False
+        self._engaged = self._owes_hold = self._released = False
         self._grips = False
         """Whether the gripper still has our last command. Its measured width would loosen its grip."""
         self._enabling_since_ns: int | None = None
@@ -185,6 +185,9 @@ class ArmController:
             self._owes_hold = False
         if self._hears_leader(now_ns) or not feedback.powered:
             self._grips = False
+        if cause in (LEADER_SEEN, OTHER_SENDER_SEEN) and self._fault and cause not in self._fault.cause:
+            # The operator takes the arm to be held, and must hear that it no longer is.
+            self._fault = self._fault.model_copy(update={"cause": f"{self._fault.cause}. Now {cause}"})
         if cause:
             raise TripError(cause, forced=feedback.forced)
         if self._motion and self._session_silence_ns(now_ns) > _SESSION_TIMEOUT_NS:
@@ -261,10 +264,11 @@ class ArmController:
     def _start(self, command: ArmCommand, now_ns: int) -> str | None:
         if command.action == "stop":
             self._trip(command.fault, now_ns)
+            self._owes_hold |= self._released and self._feedback.powered
         elif command.action == "rest":
             self._motion = None
         elif command.action == "release":
-            self._motion, self._engaged = None, False
+            self._motion, self._engaged, self._released = None, False, self._engaged
         elif command.action == "clear":
             return self._clear(now_ns)
         elif command.action == "reset":
@@ -344,5 +348,5 @@ class ArmController:
             return f"The arm cannot be enabled, as {cause}."
         if refusal := unfit_to_enable(self._feedback, self._guard.limits):
             return refusal
-        self._enabling_since_ns = now_ns
+        self._enabling_since_ns, self._released = now_ns, False
         return None

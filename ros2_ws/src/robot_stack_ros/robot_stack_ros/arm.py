@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from robot_stack.core.clock import NS_PER_S, to_ns
+from robot_stack.datasets.arm_history import ArmHistory
 from robot_stack.robot.arm_messages import Action, ArmCommand, ArmStatus
 from robot_stack.robot.config.device import DeviceContext
 from robot_stack.robot.messages import JointSample, Source
@@ -89,9 +90,12 @@ def _relay(
     for name, action in _SERVICES.items():
         node.serve(f"arm/{name}", partial(loop.call, ArmCommand(action=action)))
     publishers = _Publishers(node, status)
+    history = None if run.sessions else ArmHistory.of(run.rig)  # A session keeps it, if there is one.
     for now_ns in turns(node, run.rig.arm.rate_hz):
         reports = loop.reports()
         if sim is not None:
             sim.flush(now_ns)
         for report in reports:
             publishers.publish(report)
+            if history and (fault := report.status.fault) and fault.forced and not history.angles.forced:
+                history.note_forced(node.clock.unix_ns())
