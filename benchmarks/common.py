@@ -44,19 +44,19 @@ def emulating_environment(root: Path, folder: Path) -> dict[str, str]:
     return environment | {"PYTHONPATH": f"{folder}{os.pathsep}{environment['PYTHONPATH']}"}
 
 
-def write_emulated_rig(folder: Path, tiny: bool) -> Path:
+def write_emulated_rig(folder: Path, tiny: bool, **camera: int) -> Path:
     """The built-in `emulated` rig, with its CAN frames logged, in keys that every release reads.
 
     The tiny one has small images and a patient guard, so that it runs on a slow machine.
     """
     import yaml
 
-    camera = {"driver": "realsense", "rate_hz": 15} | ({"width": 320, "height": 240} if tiny else {})
+    keys = {"driver": "realsense", "rate_hz": 15} | ({"width": 320, "height": 240} if tiny else {}) | camera
     patience = {"command_timeout_s": 1, "feedback_timeout_s": 1, "camera_timeout_s": 2} if tiny else {}
     places = {"left": {"position_m": [0.62, 0.42, 0.42]}, "right": {"position_m": [0.62, -0.42, 0.42]}}
     content = {
         "arm": {"driver": "piper", **patience},
-        "cameras": {name: camera | {"serial": f"emulated-{name}"} for name in places},
+        "cameras": {name: keys | {"serial": f"emulated-{name}"} for name in places},
         "teleop": {"driver": "leader"},
         "emulation": {"cameras": places, "can_log": "bus.log"},
     }

@@ -1,8 +1,9 @@
 """What the CAN bus sees when the ROS node that commands the arm is killed or frozen.
 
-The emulated rig is brought up once. One peer after another reads the arm's topics and swings its base, and
+The emulated rig is brought up. One peer after another reads the arm's topics and swings its base, and
 gets SIGKILL or SIGSTOP at a random moment. A subscriber that dies can block its publishers inside DDS.
 The gap is the time between two setpoints. The hold is the first setpoint that no longer changes.
+If the arm's node stays blocked for good, that is counted, and the rig is brought up again.
 """
 
 import itertools
@@ -30,28 +31,29 @@ from robot_stack.drivers.piper import ids
 
 GAP_BUDGET_S, HOLD_BUDGET_S = 0.05, 0.2
 FROZEN_S, SETTLE_S = 1.5, 0.4
-TIMEOUT_S, PEER_TIMEOUT_S = 90, 10
+TIMEOUT_S, PEER_TIMEOUT_S = 90, 12
 SPEED_RAD_S = 0.5
 
 
 @contextmanager
 def brought_up(root, folder, tiny):
     """Starts the processes of bringup.launch.py. Gives the run's settings and environment."""
-    arguments = json.dumps({"rig": str(write_emulated_rig(folder, tiny))})
+    arguments = json.dumps({"rig": str(write_emulated_rig(folder, tiny, width=160, height=120))})
     ask = [*COMMAND, "_graph", "bringup", arguments]
     graph = json.loads(
         subprocess.check_output(ask, env=emulating_environment(root, folder), cwd=folder, timeout=TIMEOUT_S)
     )
     with (folder / "nodes.log").open("w") as log:
         options = {"env": graph["environment"], "cwd": folder, "stdout": log, "start_new_session": True}
-        nodes = [subprocess.Popen(each["command"], **options) for each in graph["processes"]]
+        nodes = [psutil.Popen(each["command"], **options) for each in graph["processes"]]
     try:
         yield json.loads(graph["processes"][0]["command"][-1]), graph["environment"]
     finally:
         for node in nodes:
             node.terminate()
-        for node in nodes:
-            node.wait(TIMEOUT_S)
+        for node in psutil.wait_procs(nodes, timeout=5)[1]:
+            node.kill()
+        time.sleep(0.5)  # The control loop ends after its node, and then its log is whole.
 
 
 def swing(run, environment, tell):
@@ -90,9 +92,9 @@ def swing(run, environment, tell):
         targets.publish(message)
 
     command_until(lambda: "phase" in heard and "joint_states" in heard and targets.get_subscription_count())
-    tell.send(time.time())
     command_until(lambda: heard["phase"] not in ("following", "engaging"), action="rest")
     command_until(lambda: not heard["fault"], action="clear")
+    tell.send(time.time())
     command_until(lambda: heard["phase"] == "holding" and "sent_commands" in heard, action="enable")
     start, start_s = list(heard["sent_commands"]), time.monotonic()
     direction = -np.sign(start[0]) or 1
@@ -102,41 +104,44 @@ def swing(run, environment, tell):
     rclpy.spin(node)
 
 
-def provoke(run, environment, number, rng):
-    """Gives when this peer took the arm over and when it got the signal, and whether it had moved the arm."""
+def provoke(run, environment, number, rng, timeout_s):
+    """Gives when this peer took the arm over, and when it got the signal. None if it never moved the arm."""
     hear, tell = multiprocessing.Pipe(duplex=False)
     peer = multiprocessing.get_context("fork").Process(target=swing, args=(run, environment, tell))
     peer.start()
-    told = [hear.recv() for _ in range(2) if hear.poll(PEER_TIMEOUT_S)]
+    told = [hear.recv() for _ in range(2) if hear.poll(timeout_s)]
     time.sleep(rng.uniform(0.05, 0.25))
-    locks = [Path(each.path) for each in psutil.Process(peer.pid).open_files() if each.path.endswith("_el")]
     onset_s = time.time()
     os.kill(peer.pid, number)
     time.sleep(FROZEN_S if number == signal.SIGSTOP else SETTLE_S)
     peer.kill()
     peer.join(TIMEOUT_S)
-    for lock in (each for each in locks if "port" not in each.name):  # Its own segment of shared memory.
-        lock.unlink(missing_ok=True)
-        Path(str(lock).removesuffix("_el")).unlink(missing_ok=True)
-    return (told[0] if told else onset_s), onset_s, len(told) == 2
+    return (told[0], onset_s) if len(told) == 2 else None
 
 
 def measure(root, signals, tiny):
-    rng = random.Random(0)
+    """Brings the rig up, and sends as many of the signals as it survives. Gives the gaps and the holds."""
+    rng, rounds = random.Random(len(signals)), []
     with tempfile.TemporaryDirectory() as name:
         with brought_up(root, Path(name), tiny) as (run, environment):
-            rounds = [provoke(run, environment, number, rng) for number in signals]
-            time.sleep(0 if tiny else 4)
+            for number in signals:
+                if not (
+                    times := provoke(run, environment, number, rng, PEER_TIMEOUT_S if rounds else TIMEOUT_S)
+                ):
+                    break
+                rounds.append(times)
             end_s = time.time()
+        if not rounds:
+            sys.exit("No peer could move the arm.")
         frames = list(can.CanutilsLogReader(Path(name) / "bus.log"))
-    frames = [each for each in frames if each.arbitration_id == ids.TARGETS[0]]
+    frames = [each for each in frames if each.arbitration_id == ids.TARGETS[0] and each.timestamp < end_s]
     stamps_s = np.array([frame.timestamp for frame in frames])
-    changes = np.flatnonzero([a.data != b.data for a, b in itertools.pairwise(frames)]) + 1
+    changes_s = stamps_s[1:][[a.data != b.data for a, b in itertools.pairwise(frames)]]
     holds_s = []
-    for (_, onset_s, moved), until_s in zip(rounds, [*(each[0] for each in rounds[1:]), end_s], strict=True):
-        last = changes[stamps_s[changes] < until_s][-1]
-        holds_s.append(stamps_s[last] - onset_s if moved else np.nan)
-    return np.diff(stamps_s), np.array(holds_s)
+    for (_, onset_s), until_s in zip(rounds, [*(each[0] for each in rounds[1:]), end_s], strict=True):
+        went_on = stamps_s[-1] > onset_s + HOLD_BUDGET_S
+        holds_s.append(changes_s[changes_s < until_s][-1] - onset_s if went_on else np.inf)
+    return np.diff(stamps_s, append=end_s).tolist(), holds_s
 
 
 def main():
@@ -149,16 +154,20 @@ def main():
     signals = [signal.SIGKILL] * kills + [signal.SIGSTOP] * freezes
     random.Random(0).shuffle(signals)
     for root in filter(None, (CHECKOUT, arguments.against)):
-        gaps_s, holds_s = measure(root, signals, arguments.tiny)
-        print(f"{root}: the arm never moved for {np.isnan(holds_s).sum()} of {len(signals)} peers")
+        gaps, holds, starts = [], [], 0
+        while len(holds) < len(signals):
+            found = measure(root, signals[len(holds) :], arguments.tiny)
+            gaps, holds, starts = gaps + found[0], holds + found[1], starts + 1
+        print(f"{root}: the arm's node was blocked for good {starts - 1} times")
+        gaps_s, holds_s = np.array(gaps), np.array(holds)
         for what, times_s, budget_s in (
             ("gap", gaps_s, GAP_BUDGET_S),
             ("hold after a kill", holds_s[np.equal(signals, signal.SIGKILL)], HOLD_BUDGET_S),
             ("hold after a freeze", holds_s[np.equal(signals, signal.SIGSTOP)], HOLD_BUDGET_S),
         ):
             print(
-                f"  {what:20} median {1000 * np.nanmedian(times_s):3.0f} ms, "
-                f"worst {1000 * np.nanmax(times_s):4.0f} ms ({np.nanmax(times_s) / budget_s:.2f}), "
+                f"  {what:20} median {1000 * np.median(times_s):3.0f} ms, "
+                f"worst {1000 * np.max(times_s):4.0f} ms ({np.max(times_s) / budget_s:.2f}), "
                 f"{(times_s > budget_s).sum()} of {len(times_s)} over {1000 * budget_s:.0f} ms",
                 flush=True,
             )
