@@ -4,6 +4,7 @@ The emulated rig is brought up. One peer after another reads the arm's topics an
 gets SIGKILL or SIGSTOP at a random moment. A subscriber that dies can block its publishers inside DDS.
 The gap is the time between two setpoints. The hold is the first setpoint that no longer changes.
 If the arm's node stays blocked for good, that is counted, and the rig is brought up again.
+Each killed peer leaves a small file of Fast DDS in /dev/shm.
 """
 
 import itertools
@@ -13,6 +14,7 @@ import os
 import random
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
