@@ -28,11 +28,11 @@ class Trajectory:
     """The rows at which the gripper closes and opens."""
 
     def keyposes(self, arm: Chain) -> Floats:
-        """(2, 4): the tool's x, y, z and yaw at the grasp and at the release.
+        """(2, 4): the tool's commanded x, y, z and yaw at the grasp and at the release.
 
         The yaw is the direction in which the fingers slide, so half a turn makes no difference.
         """
-        poses = arm.tool_pose(self.states[[self.grasp, self.release]])
+        poses = arm.tool_pose(self.actions[[self.grasp, self.release]])
         return np.column_stack([poses[:, :3, 3], np.arctan2(poses[:, 1, 1], poses[:, 0, 1])])
 
     def row_nearest(self, state: Joints) -> int:
@@ -50,8 +50,8 @@ def plan(
     """
     known = np.array([demo.keyposes(arm) for demo in demos])
     shifts_m = points_m - known[..., :2]
-    turns = np.zeros(len(demos)) if yaw_rad is None else (yaw_rad - known[:, 0, 3] + math.pi / 2) % math.pi
-    turns -= 0 if yaw_rad is None else math.pi / 2
+    turns = np.zeros(len(demos)) if yaw_rad is None else yaw_rad - known[:, 0, 3]
+    turns -= math.pi * np.round(turns / math.pi)
     distances = np.linalg.norm(shifts_m, axis=2) @ (1, 0.5) + _TURN_WEIGHT_M * np.abs(turns)
     for index in np.argsort(distances, kind="stable")[:_CANDIDATES]:
         try:
