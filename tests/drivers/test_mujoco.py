@@ -5,13 +5,16 @@ import pytest
 from helpers import collect_in_process, edit, small_study
 from standard_arm import HOME
 
+from robot_stack.core.clock import SimulatedClock
 from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.images import encode_jpeg
 from robot_stack.design.plan import Slot
 from robot_stack.drivers.mujoco import gl
-from robot_stack.drivers.mujoco.camera import Renderer
+from robot_stack.drivers.mujoco.camera import Renderer, SimCamera
 from robot_stack.drivers.mujoco.physics import Physics
 from robot_stack.drivers.mujoco.scene_model import ModelKey, SceneModel
 from robot_stack.drivers.mujoco.scripted_operator import ScriptedOperator
+from robot_stack.drivers.mujoco.simulator import Simulator
 from robot_stack.drivers.rig_file import SIM_RIG, Rig
 from robot_stack.robot.messages import EpisodeRequest, Snapshot
 from robot_stack.robot.models import MODELS, PIPER
@@ -103,3 +106,23 @@ def test_a_back_end_that_needs_a_screen_is_refused(monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "glfw")
     with pytest.raises(RobotStackError, match="egl or osmesa"):
         gl.find_backend.__wrapped__()
+
+
+def test_a_camera_repeats_its_frame_only_while_that_equals_a_new_drawing(study):
+    clock, spec = SimulatedClock(), SIM_RIG.cameras["left"]
+    simulator, slot = Simulator(SIM_RIG, clock), study.plan().next_slot()
+    scene, request, jpegs = study.spec.demo_scene(slot), EpisodeRequest(), []
+    with (
+        closing(SimCamera("left", spec, PIPER, simulator)) as camera,
+        closing(Renderer(spec.calibration)) as fresh,
+    ):
+        for tick in range(45):
+            if tick in (0, 30):  # The second scene differs only in where its plate is.
+                plate = scene.plate.model_copy(update={"y_m": tick / 300})
+                simulator.request(request := request.next(scene.model_copy(update={"plate": plate}), None))
+            simulator.drive(HOME + 0.01 * (15 <= tick < 30))
+            clock.sleep_until(tick * 10**8)
+            (frame,) = camera.capture(clock.now_ns())
+            assert (frame.number, frame.jpeg) == (tick, encode_jpeg(fresh.draw(simulator.state().snapshot)))
+            jpegs.append(frame.jpeg)
+    assert jpegs[13] is jpegs[14] != jpegs[15]

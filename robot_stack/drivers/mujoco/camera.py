@@ -22,6 +22,8 @@ _MAX_GEOMS = 2000
 _MAX_MODELS = 8
 _WRIST_NEAR_M = 0.01
 """A camera on the wrist sees the gripper from close by."""
+_STILL = 1e-9
+"""Metres or radians. OpenGL's single precision cannot show a smaller motion."""
 
 
 class Renderer:
@@ -92,8 +94,8 @@ class Renderer:
             world = SceneModel(self._arm, key)
             self._fit_camera(world.model)
             quality = world.model.vis.quality
-            quality.numslices, quality.numstacks, quality.numquads = (48, 24, 1) if self._fine else (10, 4, 1)
-            quality.offsamples, quality.shadowsize = (4, 4096) if self._fine else (0, 0)
+            quality.numslices, quality.numstacks, quality.numquads = (32, 16, 1) if self._fine else (10, 4, 1)
+            quality.offsamples, quality.shadowsize = (4, 2 * self.calibration.width) if self._fine else (0, 0)
             scene = mujoco.MjvScene(world.model, _MAX_GEOMS)
             scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = self._fine
             scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
@@ -102,8 +104,10 @@ class Renderer:
         return self._prepared[key]
 
     def _place_camera(self, model: Any, snapshot: Snapshot) -> None:
-        flange = self._arm.flange_pose(np.array(snapshot.joints))
-        frame = np.array(self.calibration.at(flange).camera_to_base)
+        placed = self.calibration
+        if isinstance(placed, WristCalibration):
+            placed = placed.at(self._arm.flange_pose(np.array(snapshot.joints)))
+        frame = np.array(placed.camera_to_base)
         model.cam_pos[0] = frame[:3, 3]
         # MuJoCo's cameras have y up and look along -z.
         mujoco.mju_mat2Quat(model.cam_quat[0], (frame[:3, :3] * (1, -1, -1)).ravel())
@@ -116,7 +120,7 @@ class Renderer:
 
 
 class SimCamera:
-    """Takes one image of the simulator each tick."""
+    """Takes one image of the simulator each tick. While nothing moves, it repeats the last one."""
 
     def __init__(self, name: str, spec: SimCameraSpec, arm: ArmModel, sim: SimHandle) -> None:
         self._name, self._spec, self._arm, self._sim = name, spec, arm, sim
@@ -124,18 +128,34 @@ class SimCamera:
         self._renderer = Renderer(self.intrinsics, arm)
         self._position: str | None = None
         self._number = -1
+        self._drawn: Snapshot | None = None
+        self._encoded: tuple[bytes, bytes | None] = b"", None
 
     def capture(self, now_ns: int) -> list[Frame]:
         self._number += 1
         state = self._sim.state()
         if (position := state.positions.get(self._name)) != self._position:
-            self._position = position
+            self._position, self._drawn = position, None
             self._renderer.calibration = self._spec.known_calibration(self._arm, position)
-        if not self._spec.depth:
-            return [Frame(now_ns, self._number, encode_jpeg(self._renderer.draw(state.snapshot)))]
-        image, depth_m = self._renderer.draw_with_depth(state.snapshot)
-        depth_png = encode_depth(np.round(1000 * depth_m).astype(np.uint16))
-        return [Frame(now_ns, self._number, encode_jpeg(image), None, depth_png)]
+        if self._drawn is None or not _look_alike(self._drawn, state.snapshot):
+            self._drawn, self._encoded = state.snapshot, self._encode(state.snapshot)
+        jpeg, depth_png = self._encoded
+        return [Frame(now_ns, self._number, jpeg, None, depth_png)]
 
     def close(self) -> None:
         self._renderer.close()
+
+    def _encode(self, snapshot: Snapshot) -> tuple[bytes, bytes | None]:
+        if not self._spec.depth:
+            return encode_jpeg(self._renderer.draw(snapshot)), None
+        image, depth_m = self._renderer.draw_with_depth(snapshot)
+        return encode_jpeg(image), encode_depth(np.round(1000 * depth_m).astype(np.uint16))
+
+
+def _look_alike(one: Snapshot, other: Snapshot) -> bool:
+    """Bodies at rest still tremble in the last digits, so two snapshots are seldom equal."""
+    return (
+        math.dist(one.joints, other.joints) < _STILL
+        and (one.scene, one.board, one.board_on_table) == (other.scene, other.board, other.board_on_table)
+        and all(math.dist(pose, other.objects[name]) < _STILL for name, pose in one.objects.items())
+    )

@@ -9,10 +9,10 @@ from robot_stack.robot.config.rig import RigSpec
 from robot_stack.robot.operator_input import InputDevice
 from robot_stack.robot.safety.bus_monitor import BusMonitor
 from robot_stack.robot.safety.controller import ArmController
-from robot_stack.runtime.operator.console_bridge import ConsoleBridge, OptionalKeyboard
 
 if TYPE_CHECKING:
     from robot_stack.drivers.mujoco.simulator import Simulator
+    from robot_stack.runtime.operator.console_bridge import ConsoleBridge
 
 
 def local_simulator(rig: RigSpec, clock: Clock) -> "Simulator | None":
@@ -33,9 +33,12 @@ def open_controller(context: DeviceContext, pacing: Pacing, *, watching: bool) -
 
 
 def open_inputs(
-    context: DeviceContext, console: ConsoleBridge | None, *, keyboard: bool, teleop: bool
+    context: DeviceContext, console: "ConsoleBridge | None", *, keyboard: bool, teleop: bool
 ) -> list[InputDevice]:
     """Every device through which the operator can press a key. With `teleop` they may also move the arm."""
+    # The arm's node imports this module too, and should not load the sessions' statistics.
+    from robot_stack.runtime.operator.console_bridge import OptionalKeyboard
+
     rig = context.rig
     inputs: list[InputDevice] = [console] if console else []
     if keyboard:

@@ -22,6 +22,7 @@ from robot_stack.design.names import MAX_NAME_LENGTH
 from robot_stack.design.suite import trial_slots
 from robot_stack.drivers.mujoco.abilities import impossible_instruction
 from robot_stack.drivers.rig_file import Rig
+from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
 from robot_stack.policies.serving.client import RemotePolicy, check_url
 from robot_stack.policies.serving.warm_up import warm_up
 from robot_stack.robot.messages import BoardRequest
@@ -244,6 +245,7 @@ def _run_on(rig: Rig, rate_hz: float, *, real_time: bool, **job: Any) -> Run:
     return Run(
         rig=rig,
         rate_hz=rate_hz,
+        load_timeout_s=WARM_UP_TIMEOUT_S,
         namespace=f"/{namespace}",
         domain_id=domain,
         host_clock_offset_ns=unix_offset_ns() if real_time or rig.device_cameras else None,

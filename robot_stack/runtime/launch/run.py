@@ -8,7 +8,6 @@ from pydantic import Field
 from robot_stack.core.clock import Clock, ClockDomain, HostClock, Pacing, SimulatedClock
 from robot_stack.core.records import Record
 from robot_stack.drivers.rig_file import Rig
-from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
 from robot_stack.robot.messages import BoardRequest, Source
 
 SIM = "sim"
@@ -76,6 +75,8 @@ class Run(Record):
     calibration: BoardRequest | None = None
     arm_check: ArmCheck | None = None
     console: Console | None = None
+    load_timeout_s: float = 0
+    """How long the run's own policy servers may take to load their checkpoints."""
     supervised: bool = False
     """The `robot-stack` command runs the nodes: so the session can read its terminal's keys."""
 
@@ -92,8 +93,7 @@ class Run(Record):
     @property
     def start_timeout_s(self) -> float:
         """How long a node waits for the others to start. A session first waits for its own servers."""
-        loads_policies = any(each.checkpoint for each in self.policies)
-        return _START_TIMEOUT_S + WARM_UP_TIMEOUT_S * loads_policies
+        return _START_TIMEOUT_S + self.load_timeout_s * any(each.checkpoint for each in self.policies)
 
     @property
     def clock_domain(self) -> ClockDomain:

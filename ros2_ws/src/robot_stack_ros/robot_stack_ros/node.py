@@ -48,7 +48,8 @@ class RosNode:
 
     def publisher(self, topic: Topic[M], *, readers: int, counted: bool = True) -> Callable[[M], None]:
         """`readers` is how many nodes of the run `connect` waits for."""
-        publisher = self.ros.create_publisher(topic.kind, self._name_of(topic), topic.qos)
+        qos = topic.writer_qos(in_lock_step=self.run.pacing.tick_hz is not None)
+        publisher = self.ros.create_publisher(topic.kind, self._name_of(topic), qos)
         self._matched[f"a reader of {topic.name}"] = lambda: publisher.get_subscription_count() >= readers
 
         def publish(value: M) -> None:
@@ -93,12 +94,15 @@ class RosNode:
     def catch_up(self, sent: Mapping[str, int], timeout_s: float) -> None:
         """Handles messages until it has had as many as were `sent` on each topic, and then service calls."""
         for topic in self._subscriptions:
-            self.receive(topic, partial(self._has_received, topic, sent.get(topic, 0)), topic, timeout_s)
+            if self._received[topic] < (count := sent.get(topic, 0)):
+                self.receive(topic, partial(self._has_received, topic, count), partial(str, topic), timeout_s)
         if time.monotonic() >= self._services_due_s:  # A spin in every tick would slow simulated time.
             self._services_due_s = time.monotonic() + _SPIN_S
             self._spin_until_idle()
 
-    def receive(self, topic: str, done: Callable[[], bool], awaited: str, timeout_s: float) -> None:
+    def receive(
+        self, topic: str, done: Callable[[], bool], awaited: Callable[[], str], timeout_s: float
+    ) -> None:
         """Handles the messages of this one topic until `done`. Those of other topics go on waiting."""
         subscription = self._subscriptions[topic]
 
@@ -108,7 +112,7 @@ class RosNode:
                 self._wait_set.add_subscription(subscription.handle)
                 self._wait_set.wait(to_ns(_SPIN_S))
 
-        self._repeat(poll, done, lambda: awaited, timeout_s)
+        self._repeat(poll, done, awaited, timeout_s)
 
     def wait(self, done: Callable[[], bool], awaited: Callable[[], str], timeout_s: float) -> None:
         """Handles all messages and service calls until `done`."""

@@ -1,8 +1,7 @@
 """When a node takes its turn: at its own rate on the host's clock, or in lock-step with the other nodes."""
 
 import gc
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from robot_stack.core.clock import beats
@@ -44,46 +43,61 @@ class _LockStep:
     def __init__(self, node: RosNode) -> None:
         self._node, stages = node, node.run.stages
         place = next(index for index, stage in enumerate(stages) if node.name in stage)
+        self._before, after = stages[place - 1], stages[(place + 1) % len(stages)]
         # The simulator hears every node, so that it can name the one that holds up a tick.
-        self._before = stages[place - 1] if place else node.run.nodes[1:]
+        self._audible = self._before if place else node.run.nodes[1:]
         self._heard: dict[str, Turn] = {}
-        for name in self._before:
-            node.listen(topics.turn(name), partial(self._heard.__setitem__, name))
-        self._publish = node.publisher(topics.turn(node.name), readers=0, counted=False)
+        self._topics = {name: topics.turn(name) for name in self._audible}
+        for name, topic in self._topics.items():
+            node.listen(topic, partial(self._heard.__setitem__, name))
+        readers = len({*after, SIM} - {node.name})
+        self._publish = node.publisher(topics.turn(node.name), readers=readers, counted=False)
 
     def turns(self, tick_hz: float) -> Iterator[int]:
         self._node.connect()
         return self._lead(tick_hz) if self._node.name == SIM else self._follow()
 
     def _lead(self, tick_hz: float) -> Iterator[int]:
-        sent = self._await_turns(_CONNECTED, self._node.run.start_timeout_s)
+        sent = self._await_turns(self._audible, _CONNECTED, self._node.run.start_timeout_s)
         print("Every node is connected.", flush=True)
         for now_ns in beats(self._node.run.make_clock(), tick_hz):
             yield from self._take_turn(now_ns, sent)
-            sent = self._await_turns(now_ns, _TICK_TIMEOUT_S)
+            sent = self._await_turns(self._before, now_ns, _TICK_TIMEOUT_S)
 
     def _follow(self) -> Iterator[int]:
         self._publish(Turn(stamp_ns=_CONNECTED, sent=self._node.sent))
         now_ns, timeout_s = _CONNECTED, self._node.run.start_timeout_s + _TICK_TIMEOUT_S
         while True:
-            sent = self._await_turns(now_ns + 1, timeout_s)
+            sent = self._await_turns(self._before, now_ns + 1, timeout_s)
             now_ns, timeout_s = self._heard[self._before[0]].stamp_ns, 2 * _TICK_TIMEOUT_S
             yield from self._take_turn(now_ns, sent)
 
-    def _await_turns(self, stamp_ns: int, timeout_s: float) -> Counter[str]:
-        """Waits until the nodes before this one have ended their turns, and gives their counts."""
-        sent: Counter[str] = Counter()
-        for name in self._before:
+    def _await_turns(self, names: list[str], stamp_ns: int, timeout_s: float) -> dict[str, int]:
+        """Waits until these nodes have ended their turns, and gives their counts."""
+        for name in names:
+            is_done = partial(self._has_ended, name, stamp_ns)
+            self._node.receive(self._topics[name].name, is_done, partial(self._late, stamp_ns), timeout_s)
+        return _highest(*(self._heard[name].sent for name in names))
 
-            def is_done(name: str = name) -> bool:
-                return name in self._heard and self._heard[name].stamp_ns >= stamp_ns
+    def _has_ended(self, name: str, stamp_ns: int) -> bool:
+        return name in self._heard and self._heard[name].stamp_ns >= stamp_ns
 
-            self._node.receive(topics.turn(name).name, is_done, f"the node {name}", timeout_s)
-            sent |= Counter(self._heard[name].sent)
-        return sent
+    def _late(self, stamp_ns: int) -> str:
+        """Names the first node of the tick that has not ended its turn."""
+        self._node.drain()
+        late = (name for name in self._audible if not self._has_ended(name, stamp_ns))
+        return f"the node {next(late, self._before[0])}"
 
-    def _take_turn(self, now_ns: int, sent: Counter[str]) -> Iterator[int]:
+    def _take_turn(self, now_ns: int, sent: dict[str, int]) -> Iterator[int]:
         self._node.clock.sleep_until(now_ns)
         self._node.catch_up(sent, _TICK_TIMEOUT_S)
         yield now_ns
-        self._publish(Turn(stamp_ns=now_ns, sent=sent | self._node.sent))
+        self._publish(Turn(stamp_ns=now_ns, sent=_highest(sent, self._node.sent)))
+
+
+def _highest(first: Mapping[str, int], *others: Mapping[str, int]) -> dict[str, int]:
+    """Each topic's highest count. A union of `Counter`s takes several times as long."""
+    counts = dict(first)
+    for other in others:
+        counts.update({topic: count for topic, count in other.items() if count > counts.get(topic, 0)})
+    return counts

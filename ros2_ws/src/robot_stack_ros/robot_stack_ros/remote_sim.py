@@ -11,6 +11,7 @@ class RemoteSim:
     def __init__(self, node: RosNode, *, drives: bool) -> None:
         self._states: list[SimState] = []
         self._setpoint: Joints | None = None
+        node.listen(topics.SIM_START, self._states.append)  # Behind any state that has overtaken it.
         node.listen(topics.SIM_STATE, self._hear)
         self._publish = node.publisher(topics.SERVOS, readers=1) if drives else None
         node.wait(lambda: bool(self._states), lambda: "the simulator", node.run.start_timeout_s)
@@ -27,7 +28,7 @@ class RemoteSim:
             self._publish(JointSample(now_ns, self._setpoint))
 
     def _hear(self, state: SimState) -> None:
-        self._states = [state]
+        self._states[:] = [state]
 
 
 def connect_sim(node: RosNode, *, drives: bool = False) -> RemoteSim | None:

@@ -13,8 +13,8 @@ def run(node: RosNode) -> None:
     simulator = Simulator(node.run.rig, node.clock)
     node.listen(topics.SERVOS, lambda sample: simulator.drive(sample.position))
     node.listen(topics.REQUEST, simulator.request, writers=node.run.sessions)
-    publish = node.publisher(topics.SIM_STATE, readers=0)
-    publish(simulator.state())  # The other nodes need one to open their devices.
+    publish = node.publisher(topics.SIM_STATE, readers=len(node.run.nodes) - 1)
+    node.publisher(topics.SIM_START, readers=0)(simulator.state())  # The others open their devices with it.
     faults = simulator.state().faults[:0]
     for _ in turns(node, _RATE_HZ):
         state = simulator.state()

@@ -27,7 +27,7 @@ STREAM_DEPTH = 256
 
 # All are reliable, as best effort drops large messages without a word.
 _STREAM = QoSProfile(depth=STREAM_DEPTH)
-_COMMAND = QoSProfile(depth=1)
+_NEWEST = QoSProfile(depth=1)
 _LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
@@ -38,6 +38,13 @@ class Topic(Generic[T]):
     qos: Any
     encode: Callable[[T], Any]
     decode: Callable[[Any], T]
+
+    def writer_qos(self, *, in_lock_step: bool) -> Any:
+        """In lock-step no message can grow old, so a writer may keep a long history.
+
+        That is faster: while its history is full, a writer has each message acknowledged on its own.
+        """
+        return _STREAM if in_lock_step and self.qos is _NEWEST else self.qos
 
 
 @dataclass(frozen=True)
@@ -110,16 +117,17 @@ SENT_COMMANDS = _joints("arm/sent_commands", _STREAM)
 ARM_COMMANDS = _internal("arm_commands", ArmCommand, _STREAM)
 ARM_STATUS = _internal("arm_status", ArmStatus)
 REQUEST = _internal("request", EpisodeRequest)
-SIM_STATE = _internal("sim_state", SimState)
-SERVOS = _joints("_internal/servos", _COMMAND)
+SIM_START = _internal("sim_start", SimState)
+SIM_STATE = _internal("sim_state", SimState, _NEWEST)
+SERVOS = _joints("_internal/servos", _NEWEST)
 
 
 def commands(source: Source) -> Topic[JointSample]:
-    return _joints(f"arm/commands/{source}", _COMMAND)
+    return _joints(f"arm/commands/{source}", _NEWEST)
 
 
 def turn(node: str) -> Topic[Turn]:
-    return _internal(f"turns/{node}", Turn)
+    return _internal(f"turns/{node}", Turn, _NEWEST)
 
 
 def images(camera: str) -> Topic[EncodedImage]:
