@@ -88,6 +88,12 @@ def say(message: str) -> None:
     _console(stderr=True).print(message, soft_wrap=True)
 
 
+def narrate(message: str) -> None:
+    """Like `say`, for prose: a terminal breaks it between words."""
+    console = _console(stderr=True)
+    console.print(message, soft_wrap=not console.is_terminal, width=min(console.width, 100))
+
+
 @contextmanager
 def stage(title: str, *, records: bool = False) -> Iterator[Listener]:
     """A progress bar on a terminal, and a few plain lines in a log."""

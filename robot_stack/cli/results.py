@@ -11,6 +11,7 @@ from robot_stack.core.errors import InputError
 
 if TYPE_CHECKING:
     from robot_stack.analysis.metrics.assessment import Assessment
+    from robot_stack.analysis.metrics.results import TrialSummary
 
 
 def demo(
@@ -22,10 +23,36 @@ def demo(
     steps: Steps = None,
 ) -> None:
     """Run the whole loop on the simulated arm. Run it again to resume."""
-    from robot_stack.workflows.demo import run_demo
+    from robot_stack.workflows.demo import ANIMATION_FILE, run_demo
 
-    written = run_demo(out, seed, steps, output.stage, output.say)
-    _show(written.assessment, written.page)
+    written = run_demo(out, seed, steps, output.stage, output.narrate)
+    output.say("")
+    _show_demo_results(written.assessment)
+    if (animation := written.page.with_name(ANIMATION_FILE)).exists():
+        print(f"Before and after: {animation}")
+    print(f"Report: {written.page}")
+
+
+def _show_demo_results(assessment: "Assessment") -> None:
+    """The three figures that tell the story. The report has their intervals and the tests."""
+
+    def share(summary: "TrialSummary") -> str:
+        return f"{summary.successes} of {summary.n}"
+
+    def degree(summary: "TrialSummary") -> str:
+        return "n/a" if summary.shortcut is None else f"{summary.shortcut:.2f}"
+
+    output.print_table(
+        ("Policy", "Success, as trained", "Success, OOD", "Shortcut degree"),
+        (
+            (name, share(each.in_distribution), share(each.ood), degree(each.ood))
+            for name, each in assessment.policies.items()
+        ),
+    )
+    note = "A shortcut degree of 1 means that the camera chose the object, and 0 that the instruction did."
+    for line in (note, *(f"Caution: {caveat}" for caveat in assessment.caveats)):
+        print(output.paragraph(line))
+    print()
 
 
 def report(

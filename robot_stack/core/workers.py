@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import TimeoutError as FutureTimeoutError
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -66,20 +68,31 @@ class Workers:
             return
         pool = self._pool = self._pool or _LocalPool(self._jobs)
         waiting: deque[Callable[[float], _Result]] = deque()
-        try:
+        with _explaining_death("run the command again with fewer --jobs"):
             for item in itertools.chain(first, rest):
                 waiting.append(pool.submit(job, item))
                 if len(waiting) >= _WAITING_PER_WORKER * pool.size:
                     yield _result(waiting.popleft())
             while waiting:
                 yield _result(waiting.popleft())
-        except BrokenProcessPool:
-            raise RobotStackError(
-                "A worker died, perhaps from lack of memory; run the command again with fewer --jobs."
-            ) from None
+
+    def start(self, job: Callable[[_Item], _Result], item: _Item) -> Callable[[], _Result]:
+        """Starts `job(item)` in a worker, beside this process. Returns a function that waits for it."""
+        self._pool = self._pool or _LocalPool(self._jobs)
+        with _explaining_death("run the command again"):
+            wait = self._pool.submit(job, item)
+        return _explaining_death("run the command again")(partial(_result, wait))
 
 
 IN_PROCESS = Workers()
+
+
+@contextmanager
+def _explaining_death(fix: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenProcessPool:
+        raise RobotStackError(f"A worker died, perhaps from lack of memory; {fix}.") from None
 
 
 def _result(wait: Callable[[float], _Result]) -> _Result:

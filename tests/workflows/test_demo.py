@@ -2,12 +2,15 @@ import json
 import os
 import signal
 import sys
+from functools import partial
 
+import PIL.Image
 import pytest
 from helpers import ROOT, collect_in_process, evaluate_in_process, small_study
 from running import COMMAND, background, run
 
 from robot_stack.core.errors import RobotStackError
+from robot_stack.core.workers import Workers
 from robot_stack.policies.loading import load_policy
 
 pytestmark = pytest.mark.heavy
@@ -35,10 +38,12 @@ def assert_is_finished(study):
     )
     assert (len(baseline["episodes"]), len(bridge["episodes"])) == (2, 8)
     assert baseline["recipe"] == bridge["recipe"]
+    with PIL.Image.open(study.paths.reports / "demo.gif") as animation:
+        assert animation.is_animated
 
 
 def test_the_demo_resumes_at_the_stage_where_it_stopped(cli, tmp_path, monkeypatch):
-    """The sessions run in this process, which gives the same bytes as the nodes."""
+    """The sessions and the training run in this process, which gives the same bytes as the nodes."""
 
     def collect(study, rig, *, auto, count, listener):
         if study.plan().total > 8:
@@ -51,6 +56,7 @@ def test_the_demo_resumes_at_the_stage_where_it_stopped(cli, tmp_path, monkeypat
 
     monkeypatch.setattr("robot_stack.workflows.demo.collect", collect)
     monkeypatch.setattr("robot_stack.workflows.demo.evaluate", evaluate)
+    monkeypatch.setattr(Workers, "start", lambda self, job, item: partial(job, item))
     study = small_study(tmp_path / "demo", count=1, rate_hz=5, trial_limit_s=1)
     assert "Stopped before the bridge" in cli("demo", "--out", study.root, "--steps", 20).err
     stored = {path: path.stat().st_mtime_ns for path in study.root.rglob("*.h5")}
@@ -105,6 +111,7 @@ def test_an_installed_copy_runs_the_whole_demo_outside_the_checkout(tmp_path, so
     found = policies(tmp_path / "demo-study")
     assert found["baseline"]["ood"]["shortcut"] >= 0.8
     assert found["bridge"]["ood"]["shortcut"] <= 0.1
+    assert (tmp_path / "demo-study/reports/demo.gif").stat().st_size < 10**6
 
 
 def test_the_demo_leaves_a_users_own_study_alone(cli, trained):

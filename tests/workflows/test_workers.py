@@ -47,6 +47,14 @@ def test_local_results_come_in_order_and_a_death_is_explained():
             list(workers.map(os._exit, [1, 1]))
 
 
+def test_a_started_job_runs_in_another_process_and_its_death_is_explained():
+    with Workers() as workers:
+        first, dying = workers.start(os.readlink, "/proc/self"), workers.start(os._exit, 1)
+        assert first() != str(os.getpid())
+        with pytest.raises(RobotStackError, match="A worker died"):
+            dying()
+
+
 def test_an_address_that_nobody_listens_on_is_refused():
     with socket.socket() as unused, pytest.raises(RobotStackError, match="No Ray cluster answers"):
         unused.bind(("127.0.0.1", 0)) or Workers.of(None, f"127.0.0.1:{unused.getsockname()[1]}")

@@ -10,7 +10,7 @@ from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.core import extras
 from robot_stack.core.clock import to_ns
 from robot_stack.core.errors import RobotStackError
-from robot_stack.core.types import Image
+from robot_stack.core.types import Image, Integers
 from robot_stack.datasets.measurements import latest_rows
 from robot_stack.robot.calibration import look_at
 from robot_stack.robot.messages import Snapshot
@@ -74,15 +74,20 @@ def _redraw(source: TrialEpisode, moment_ns: int) -> Image | None:
         return None
     from robot_stack.drivers.mujoco.camera import Renderer
 
-    scene, states, objects = source.scene, episode.states(), episode.objects()
-    poses = objects.values[latest_rows(objects.stamps_ns, moment_ns)].tolist()
-    snapshot = Snapshot(
-        joints=states.values[latest_rows(states.stamps_ns, moment_ns)].tolist(),
-        objects=dict(zip(scene.objects, poses, strict=True)),
-        scene=scene,
-    )
     try:
         with closing(Renderer(_CLOSE_UP_CAMERA, episode.info.kinematics, fine=True)) as renderer:
-            return renderer.draw(snapshot)
+            return renderer.draw(*snapshots_of(source, np.array([moment_ns])))
     except RobotStackError:
         return None
+
+
+def snapshots_of(source: TrialEpisode, moments_ns: Integers) -> list[Snapshot]:
+    """The simulator at these moments of a simulated trial, as the trial recorded it."""
+    scene, states, objects = source.scene, source.episode.states(), source.episode.objects()
+    assert scene is not None
+    joints = states.values[latest_rows(states.stamps_ns, moments_ns)].tolist()
+    poses = objects.values[latest_rows(objects.stamps_ns, moments_ns)].tolist()
+    return [
+        Snapshot(joints=arm, objects=dict(zip(scene.objects, places, strict=True)), scene=scene)
+        for arm, places in zip(joints, poses, strict=True)
+    ]

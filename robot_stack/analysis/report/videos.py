@@ -1,7 +1,9 @@
 """Writes a video of each trial, with the images of its slots side by side."""
 
 import io
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -20,6 +22,7 @@ from robot_stack.datasets.measurements import latest_rows
 FOLDER = "videos"
 
 _MAX_HZ = 30
+_MOST_THREADS = 4
 
 
 def video_name(trial: TrialEpisode) -> str:
@@ -30,9 +33,16 @@ def write_videos(trials: Sequence[TrialEpisode], folder: Path, listener: Listene
     """Writes only the videos that `folder` lacks, because a recorded trial never changes."""
     extras.require("lerobot")
     missing = [each for each in trials if not (folder / video_name(each)).exists()]
-    for done, trial in enumerate(missing):
-        listener(Progress(done, len(missing), "videos"))
+
+    def write(trial: TrialEpisode) -> None:
         files.write_atomically(folder / video_name(trial), _encode(trial.episode))
+
+    threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))  # The codecs release the GIL.
+    try:
+        for done, _ in enumerate(threads.map(write, missing), 1):
+            listener(Progress(done, len(missing), "videos"))
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def _encode(episode: EpisodeFile) -> bytes:
