@@ -107,7 +107,7 @@ def swing(run, environment, tell):
 
 
 def provoke(run, environment, number, rng, timeout_s):
-    """Gives when this peer took the arm over, and when it got the signal. None if it never moved the arm."""
+    """Gives when this peer took the arm over, when it got the signal, and whether the arm was moving."""
     hear, tell = multiprocessing.Pipe(duplex=False)
     peer = multiprocessing.get_context("fork").Process(target=swing, args=(run, environment, tell))
     peer.start()
@@ -118,7 +118,7 @@ def provoke(run, environment, number, rng, timeout_s):
     time.sleep(FROZEN_S if number == signal.SIGSTOP else SETTLE_S)
     peer.kill()
     peer.join(TIMEOUT_S)
-    return (told[0], onset_s) if len(told) == 2 else None
+    return (told[0] if told else onset_s), onset_s, len(told) == 2
 
 
 def measure(root, signals, tiny):
@@ -127,12 +127,13 @@ def measure(root, signals, tiny):
     with tempfile.TemporaryDirectory() as name:
         with brought_up(root, Path(name), tiny) as (run, environment):
             for number in signals:
-                if not (
-                    times := provoke(run, environment, number, rng, PEER_TIMEOUT_S if rounds else TIMEOUT_S)
-                ):
+                timeout_s = PEER_TIMEOUT_S if rounds else TIMEOUT_S
+                took_over_s, onset_s, moved = provoke(run, environment, number, rng, timeout_s)
+                if not moved:
                     break
-                rounds.append(times)
+                rounds.append((took_over_s, onset_s))
             end_s = time.time()
+            ends_s = [*(each[0] for each in rounds[1:]), end_s if moved else took_over_s]
         if not rounds:
             sys.exit("No peer could move the arm.")
         frames = list(can.CanutilsLogReader(Path(name) / "bus.log"))
@@ -140,9 +141,12 @@ def measure(root, signals, tiny):
     stamps_s = np.array([frame.timestamp for frame in frames])
     changes_s = stamps_s[1:][[a.data != b.data for a, b in itertools.pairwise(frames)]]
     holds_s = []
-    for (_, onset_s), until_s in zip(rounds, [*(each[0] for each in rounds[1:]), end_s], strict=True):
+    for (_, onset_s), until_s in zip(rounds, ends_s, strict=True):
         went_on = stamps_s[-1] > onset_s + HOLD_BUDGET_S
         holds_s.append(changes_s[changes_s < until_s][-1] - onset_s if went_on else np.inf)
+        if holds_s[-1] > HOLD_BUDGET_S:
+            later_ms = np.rint(1000 * (changes_s[(changes_s > onset_s) & (changes_s < until_s)] - onset_s))
+            print(f"  After signal {len(holds_s)} of {len(rounds)}, the setpoint changed at {later_ms} ms.")
     return np.diff(stamps_s, append=end_s).tolist(), holds_s
 
 
