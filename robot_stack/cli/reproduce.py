@@ -16,7 +16,7 @@ def reproduce(
     name: Annotated[
         str,
         typer.Argument(
-            metavar="NAME", help="bridge, bridge-size, objects, sweeps, fragmentation or language."
+            metavar="NAME", help="bridge, bridge-size, objects, sweeps, fragmentation, families or language."
         ),
     ],
     out: Annotated[

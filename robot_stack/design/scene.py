@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from robot_stack.core.records import Record
 
@@ -23,6 +24,12 @@ class Scene(Record):
     objects: dict[str, Placement]
     plate: Placement
     background: str | None = Field(default=None, alias="cloth")
+    empty_spots: dict[str, Placement] = Field(default_factory=dict)
+    """Where a decoy that is not on the table would stand. Going there counts as taking the shortcut."""
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialize(self).items() if key != "empty_spots" or value}
 
     def describe(self) -> str:
         """For the operator who is to lay it out."""

@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from robot_stack.core.errors import InputError
+from robot_stack.core.types import Integers
 from robot_stack.datasets.conventions import Conventions
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.manifest import Manifest, label_cells, wire_key
 from robot_stack.datasets.steps import common_slots
 from robot_stack.design.spec import Design
+
+_START_STEPS = 4
 
 
 def trainable(store: EpisodeStore, name: str, episodes: Sequence[EpisodeFile]) -> list[EpisodeFile]:
@@ -24,6 +29,15 @@ def trainable(store: EpisodeStore, name: str, episodes: Sequence[EpisodeFile]) -
         episode.check_piper("trained on")
     common_slots(chosen)
     return chosen
+
+
+def training_rows(step_numbers: Integers, start_repeats: int) -> Integers:
+    """The rows to draw batches from, in which each demo's first steps are listed `start_repeats` times.
+
+    Only those steps teach a policy to choose its target, because later the joint state gives it away.
+    `step_numbers` holds each row's place in its demo.
+    """
+    return np.repeat(np.arange(len(step_numbers)), np.where(step_numbers < _START_STEPS, start_repeats, 1))
 
 
 def training_manifest(design: Design, episodes: Sequence[EpisodeFile], **fields: Any) -> Manifest:

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from robot_stack.analysis.report.reproduction import Figure
+from robot_stack.analysis.report.plot_lines import Figure
+from robot_stack.core.grouping import group_by
 from robot_stack.datasets.manifest import read_checkpoint_manifest
 from robot_stack.datasets.study import Study
 from robot_stack.design.scene import Placement, Scene
@@ -66,12 +67,12 @@ def test_a_reproduction_resumes_and_reports_what_its_trials_hold(cli, tmp_path, 
 
 
 @pytest.mark.parametrize("name", catalogue.NAMES)
-def test_every_study_has_one_train_config_a_blind_policy_and_unseen_trials(name):
+def test_every_study_has_one_train_config_a_family_a_blind_policy_and_unseen_trials(name):
     reproduction = catalogue.reproduction_named(name)
     differences = {"blind", "descriptions", "alpha"}
-    assert (
-        len({each.train_config.model_dump_json(exclude=differences) for each in reproduction.conditions}) == 1
-    )
+    entries = [each for panel in reproduction.panels for each in panel.entries]
+    for family in group_by(entries, lambda each: each.family).values():
+        assert len({each.condition.train_config.model_dump_json(exclude=differences) for each in family}) == 1
     assert all(panel.entries[-1].condition.train_config.blind for panel in reproduction.panels)
     for condition in reproduction.conditions:
         spec = PickAndPlace.model_validate(condition.environment.spec)

@@ -76,4 +76,5 @@ def _length(path: Floats) -> float:
 
 
 def _position(scene: Scene, name: str) -> Floats:
-    return np.array([scene.objects[name].x_m, scene.objects[name].y_m, 0.0])
+    place = (scene.empty_spots | scene.objects)[name]
+    return np.array([place.x_m, place.y_m, 0.0])

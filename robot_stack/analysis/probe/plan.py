@@ -80,7 +80,7 @@ class ProbePlan:
             f"{name} was not swapped, as {reason}. A policy may depend on it, whatever its figure."
             for name, reason in self.not_swapped.items()
         ]
-        if isinstance(self.design, PickAndPlace) and self.design.scene.objects == "target":
+        if isinstance(self.design, PickAndPlace) and self.design.scene.objects != "all":
             cautions.append(
                 "These demos show the target alone, so a swapped instruction names an object that is not "
                 "there. A sound policy may ignore it, which raises its figure."

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from robot_stack.analysis.report.canvas import BLUE, GREY, INK, RED, canvas, png
+from robot_stack.analysis.report.families import MODEL_HEADINGS, model_cells, verdicts
 from robot_stack.analysis.report.formats import as_markdown
+from robot_stack.analysis.report.plot_lines import PlotLine, Section
 from robot_stack.analysis.report.tables import ReportTable
 from robot_stack.core.files import write_atomically
 
@@ -28,42 +30,6 @@ _MEASURES = {
     "deceptive_shortcut": "Shortcut, deceptive ↓",
 }
 _NOT_PLOTTED = ("shortcut_in_distribution", "deceptive_shortcut")
-
-
-@dataclass(frozen=True)
-class Figure:
-    """One measure, pooled over the seeds, with its 95% interval."""
-
-    value: float | None
-    interval: tuple[float, float]
-    n: int
-    by_seed: list[float | None]
-
-    def __str__(self) -> str:
-        low, high = self.interval
-        return "n/a" if self.value is None else f"{self.value:.2f} ({low:.2f} to {high:.2f})"
-
-
-@dataclass(frozen=True)
-class PlotLine:
-    """The results of one experimental condition."""
-
-    label: str
-    policy: str
-    episodes: list[int]
-    """The number of training episodes, for each seed."""
-    x: float | None
-    remark: str
-    figures: dict[str, Figure]
-    paper: dict[str, float]
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    axis: str
-    paper: str
-    lines: list[PlotLine]
 
 
 def write_reproduction(
@@ -94,13 +60,17 @@ def tables_of(sections: Sequence[Section]) -> list[ReportTable]:
                 " to ".join(map(str, sorted({min(line.episodes), max(line.episodes)}))),
                 *map(str, line.figures.values()),
                 *(f"{line.paper[name]:.2f}" if name in line.paper else "" for name in quoted),
+                *(model_cells(line) if line.probes else ()),
             ]
             for line in section.lines
         ]
         papers = [f"Paper: {_MEASURES[name][:-2].lower().replace('ood', 'OOD')}" for name in quoted]
         note = section.paper and f"The paper: {section.paper}"
         headings = ["Condition", "Episodes", *(_MEASURES[name] for name in measures), *papers]
+        headings += MODEL_HEADINGS if section.lines[0].probes else ()
         tables.append(ReportTable("", section.title, headings, rows, note))
+        if section.lines[0].family:
+            tables.append(verdicts(section.lines))
     return tables
 
 

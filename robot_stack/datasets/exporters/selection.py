@@ -20,6 +20,8 @@ class ViewFilter:
     """A view's cell must match one of these patterns. If there are none, every cell is selected."""
     all_views: bool = False
     include_held_out: bool = False
+    episodes: Sequence[EpisodeFile] | None = None
+    """The demos to select from, in their order. The default is all of the study's."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def select(store: EpisodeStore, selection: ViewFilter) -> tuple[list[CameraView]
             check_choice("--only", "factor", factor, known)
             check_choice("--only", f"{factor} value", value, known[factor])
     cameras = known.get(store.design.camera_factor or "", []) if selection.all_views else []
-    episodes = store.demos()
+    episodes = store.demos() if selection.episodes is None else selection.episodes
     made = {  # Second views that `augment` has made episodes of.
         (each.info.derivation.source, each.info.cell)
         for each in episodes

@@ -31,7 +31,7 @@ class SceneLayout(Settings):
     spots_m: tuple[Spot, ...] = Field(min_length=1)
     """The target factor's first value has the first spot, and so on."""
     plate_m: Spot
-    objects: Literal["all", "target"] = "all"
+    objects: Literal["all", "target", "alone"] = "all"
     placement: Literal["fixed", "shuffled"] = "fixed"
     jitter_m: float = Field(default=0.02, ge=0, le=0.5)
     jitter_deg: float = Field(default=10, ge=0, le=180)
@@ -65,7 +65,7 @@ class PickAndPlace(StudySpec):
         return _draw(self, slot, f"demo {attempt}", also=())
 
     def trial_scene(self, slot: Slot) -> Scene:
-        """The decoy is always on the table. No demo has the same jitter."""
+        """The decoy is on the table, unless the target is to be `alone`. No demo has the same jitter."""
         decoy = self.decoy_for(slot.cell)
         return _draw(self, slot, "trial", also=[decoy] if decoy else [])
 
@@ -140,7 +140,8 @@ def _draw(spec: PickAndPlace, slot: Slot, purpose: str, also: Collection[str]) -
             yaw_rad=turn * math.radians(turn_deg),
         )
 
-    present = names if layout.objects == "all" else [name for name in names if name in (target, *also)]
+    wanted = {"all": names, "target": [target, *also], "alone": [target]}[layout.objects]
+    present = [name for name in names if name in wanted]
     for _ in range(_MAX_DRAWS):
         placed = {name: near(spot, layout.jitter_deg) for name, spot in zip(names, spots, strict=True)}
         scene = Scene(
@@ -148,6 +149,7 @@ def _draw(spec: PickAndPlace, slot: Slot, purpose: str, also: Collection[str]) -
             objects={name: placed[name] for name in present},
             plate=near(layout.plate_m, 0),
             background=slot.cell[spec.background_factor] if spec.background_factor else None,
+            empty_spots={name: placed[name] for name in also if name not in present},
         )
         if _is_clear(scene):
             return scene

@@ -31,7 +31,7 @@ def manifest_for(checkpoint: Checkpoint, manifest_file: Path | None) -> Manifest
         return manifest_from_export(checkpoint, export)
     given, sidecar = read_manifest(manifest_file), manifest_file.with_name(SIDECAR_FILE)
     if not (sidecar.is_file() and Sidecar.read(sidecar).id == given.id):
-        return _completed(checkpoint, given, manifest_file)
+        return completed(checkpoint, given, manifest_file)
     if not was_trained_on(checkpoint, manifest_file.parent):
         raise InputError(
             f"{checkpoint.folder} was not trained on the export in {manifest_file.parent}, as their "
@@ -79,7 +79,7 @@ def manifest_from_export(checkpoint: Checkpoint, export: Path) -> Manifest:
         episodes=tuple(dict.fromkeys(each.source for each in episodes)),
         recipe={"policy": checkpoint.config.type, "export": exported.id},
     )
-    return _completed(checkpoint, manifest, export / MANIFEST_FILE)
+    return completed(checkpoint, manifest, export / MANIFEST_FILE)
 
 
 def camera_keys(manifest: Manifest) -> dict[str, str]:
@@ -92,7 +92,7 @@ def camera_keys(manifest: Manifest) -> dict[str, str]:
     }
 
 
-def _completed(checkpoint: Checkpoint, manifest: Manifest, origin: Path) -> Manifest:
+def completed(checkpoint: Checkpoint, manifest: Manifest, origin: Path) -> Manifest:
     """Checks the manifest against the checkpoint, and sets what the checkpoint alone decides.
 
     The id covers the manifest too, so that trials from before and after a correction are not mixed.

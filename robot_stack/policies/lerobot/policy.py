@@ -23,6 +23,7 @@ from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.observations import Observation
 from robot_stack.policies.lerobot.checkpoint import ACTION, ADAPTER_FILE, STATE, Checkpoint, weight_files
 from robot_stack.policies.lerobot.manifest import camera_keys
+from robot_stack.policies.lerobot.tiny import register_tiny_resnet
 
 
 class LeRobotPolicy:
@@ -87,6 +88,7 @@ def load_lerobot(checkpoint: Checkpoint, manifest: Manifest) -> LeRobotPolicy:
     folder, device = checkpoint.folder, auto_select_torch_device().type
     with _explaining(f"LeRobot cannot load {folder}"):
         register_third_party_plugins()
+        register_tiny_resnet()
         config = PreTrainedConfig.from_pretrained(folder)
         config.device = device
         if hasattr(config, "pretrained_backbone_weights"):

@@ -39,6 +39,7 @@ class Pi0Examples:
         motions = [(each.states.astype(precision).astype(np.float64), each.actions) for each in steps]
         self._states = np.concatenate([states for states, _ in motions])
         self._chunks = np.concatenate([chunks_of(each.actions, horizon) for each in steps])
+        self.step_numbers = np.concatenate([np.arange(len(each.states)) for each in steps])
         joints = episodes[0].info.joints
         stroke_m = stroke_of(self._states[:, joints.grippers])
         stats = NormStats.of(motions, horizon, stroke_m, joints)

@@ -26,7 +26,7 @@ from robot_stack.policies.pi0.examples import Pi0Examples
 from robot_stack.policies.pi0.policy import checkpoint_id
 from robot_stack.policies.pi0.prompt import TOKENIZER_FILE, PromptTokenizer
 from robot_stack.policies.pi0.train_config import TINY, Pi0TrainConfig
-from robot_stack.policies.training_set import trainable, training_manifest
+from robot_stack.policies.training_set import trainable, training_manifest, training_rows
 from robot_stack.vision.encoders import find_model
 
 SAVE_EVERY = 250
@@ -158,10 +158,11 @@ def _fit(network: Any, examples: Pi0Examples, config: Pi0TrainConfig, saved: Pat
     """Gives the network with its LoRA merged in. Each step has its own seed, so resuming changes nothing."""
     trained = {name: each for name, each in network.named_parameters() if each.requires_grad}
     optimiser = torch.optim.AdamW(trained.values(), betas=(0.9, 0.95), weight_decay=1e-10, fused=True)
+    rows = training_rows(examples.step_numbers, config.start_repeats)
     network.train()
     for step in range(_restore(saved, trained, optimiser), config.steps):
         torch.manual_seed(config.seed * 2**24 + step)
-        batch = examples.batch(torch.randint(len(examples), (config.batch_size,)).numpy())
+        batch = examples.batch(rows[torch.randint(len(rows), (config.batch_size,)).numpy()])
         total = accumulate_gradients(network, batch, config.micro_batch)
         if not torch.nn.utils.clip_grad_norm_(trained.values(), 1.0).isfinite():
             raise RobotStackError(

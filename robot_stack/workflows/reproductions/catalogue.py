@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from robot_stack.core.errors import InputError, unknown
-from robot_stack.workflows.reproductions import language, mitigations, sweeps
+from robot_stack.workflows.reproductions import families, language, mitigations, sweeps
 from robot_stack.workflows.reproductions.conditions import PanelEntry, Reproduction
 
 _REPRODUCTIONS = {
@@ -12,6 +12,7 @@ _REPRODUCTIONS = {
     "objects": mitigations.objects,
     "sweeps": sweeps.sweeps,
     "fragmentation": sweeps.fragmentation,
+    "families": families.families,
     "language": language.language,
 }
 NAMES = tuple(_REPRODUCTIONS)

@@ -1,6 +1,6 @@
 """What a reproduction consists of, as plain data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -24,14 +24,15 @@ class Environment:
     """The content of study.yaml, without the seed."""
     cameras: Mapping[str, SimCameraSpec]
     all_cameras: frozenset[Slot] = frozenset()
-    """The demos that are recorded with every camera and with depth.
+    """The demos that are recorded from the viewpoint of every base cell, and with depth.
 
     Other episodes record only the camera that their tags name.
     """
 
     def rig(self, camera: str | None) -> RigSpec:
-        """Returns the simulated rig with only `camera` or, for None, with every camera and depth."""
-        full = {name: each.model_copy(update={"depth": True}) for name, each in self.cameras.items()}
+        """Returns the simulated rig with only `camera` or, for None, the rig for `all_cameras`."""
+        views = (cell["factors"]["viewpoint"] for cell in self.spec["cells"])
+        full = {name: self.cameras[name].model_copy(update={"depth": True}) for name in views}
         cameras = {camera: self.cameras[camera]} if camera else full
         return SIM_RIG.model_copy(update={"cameras": cameras})
 
@@ -64,6 +65,8 @@ class PanelEntry:
     """The paper's results for this condition, by metric."""
     remark: str = ""
     """Shown under `x`."""
+    family: str = ""
+    """The family of policies, if the panel compares several. A family's first entry is its baseline."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,10 @@ class Reproduction:
     panels: Sequence[Panel]
     is_graded: bool = False
     """Whether results are grouped by the trials' grade, which counts the changed nuisance values."""
+    is_probed: bool = False
+    """Whether each policy is also probed, so that the probe's figure stands beside its trials."""
+    check_installed: Callable[[], None] = lambda: None
+    """Raises if it needs a package that no extra of ours holds."""
 
     @property
     def conditions(self) -> list[Condition]:

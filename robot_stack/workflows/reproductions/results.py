@@ -1,18 +1,21 @@
 """Computes a reproduction's results from the trials in its studies."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from safetensors import safe_open
 
 from robot_stack.analysis.metrics import trials
 from robot_stack.analysis.metrics.attempts import Attempts
 from robot_stack.analysis.metrics.results import summarise
 from robot_stack.analysis.metrics.rows import Row
-from robot_stack.analysis.report.reproduction import Figure, PlotLine, Section
+from robot_stack.analysis.report.plot_lines import Figure, PlotLine, Section
 from robot_stack.datasets.manifest import read_checkpoint_manifest
 from robot_stack.datasets.study import Study
 from robot_stack.workflows.reproductions.conditions import PanelEntry, Reproduction
+from robot_stack.workflows.reproductions.probes import read_probe
 from robot_stack.workflows.reproductions.runner import study_folder
 
 _RESAMPLES = 10_000
@@ -29,13 +32,27 @@ def sections_of(reproduction: Reproduction, out: Path, seeds: Sequence[int]) -> 
         manifests = (read_checkpoint_manifest(study.paths.checkpoint(condition.name)) for study in studies)
         episodes = [len(manifest.episodes) for manifest in manifests]
         return PlotLine(
-            entry.label, condition.name, episodes, entry.x, entry.remark, figures, dict(entry.paper)
+            label=entry.label,
+            policy=condition.name,
+            episodes=episodes,
+            x=entry.x,
+            remark=entry.remark,
+            figures=figures,
+            paper=dict(entry.paper),
+            family=entry.family,
+            parameters=[_parameters(study.paths.checkpoint(condition.name)) for study in studies],
+            probes=[read_probe(study, condition.name) for study in studies if reproduction.is_probed],
         )
 
     return [
         Section(panel.title, panel.axis, panel.paper, list(map(line, panel.entries)))
         for panel in reproduction.panels
     ]
+
+
+def _parameters(checkpoint: Path) -> int:
+    with safe_open(checkpoint / "model.safetensors", "numpy") as file:
+        return sum(math.prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
 
 
 def _rows(study: Study, name: str) -> list[Row]:

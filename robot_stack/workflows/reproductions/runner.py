@@ -23,7 +23,7 @@ from robot_stack.vision.augment.objects import Objects, Prompting
 from robot_stack.vision.augment.run import Method, Scope, augment
 from robot_stack.vision.augment.viewpoint import Viewpoints
 from robot_stack.workflows.demo import OpenProgress
-from robot_stack.workflows.reproductions import jobs
+from robot_stack.workflows.reproductions import jobs, probes
 from robot_stack.workflows.reproductions.conditions import Augmentation, Condition, Environment, Reproduction
 
 _Job = Callable[[], None]
@@ -49,6 +49,7 @@ def run(
     reproduction: Reproduction, out: Path, seeds: Sequence[int], workers: Workers, progress: OpenProgress
 ) -> None:
     conditions = reproduction.conditions
+    reproduction.check_installed()
     extras.require("sim", *dict.fromkeys(extra for each in conditions for extra in each.extras))
     by_environment = group_by(conditions, lambda condition: condition.environment.name)
     with ExitStack() as stack:
@@ -70,6 +71,8 @@ def run(
             if jobs.missing_trials(shared.study, condition.name)
         ]
         _run_jobs("Train and evaluate", due, workers, progress)
+        if reproduction.is_probed:
+            _run_jobs("Probe", [job for shared in studies for job in _probes(shared)], workers, progress)
         for shared in studies:  # Removes the partial episodes of workers that died.
             shutil.rmtree(shared.study.paths.drafts, ignore_errors=True)
 
@@ -99,6 +102,12 @@ def _recordings(shared: _SharedStudy) -> Iterator[_Job]:
     slots.sort(key=lambda slot: sorted(slot.cell.items()))
     for start in range(0, len(slots), _DEMOS_PER_JOB):
         yield partial(jobs.record, shared.study.root, environment, slots[start : start + _DEMOS_PER_JOB])
+
+
+def _probes(shared: _SharedStudy) -> Iterator[_Job]:
+    for condition in shared.conditions:
+        if not probes.probe_file(shared.study, condition.name).exists():
+            yield partial(probes.run_probe, shared.study.root, condition)
 
 
 def _augment(shared: _SharedStudy, workers: Workers, progress: OpenProgress) -> None:
