@@ -60,6 +60,10 @@ def report(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where the files go. A study's go to its reports/.")
     ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=HEADING", help="A table's own heading, as in policy=model. Repeatable."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show the trials' results, and write them as a page and as tables."""
@@ -67,13 +71,15 @@ def report(
     from robot_stack.analysis.metrics.assessment import Assessment
 
     if is_table(source):
-        assessment, page = Assessment.of_table(source), None
+        assessment, page = Assessment.of_table(source, column or ()), None
         if out:
             from robot_stack.analysis.report.writer import write_table_report
 
             if source.resolve().parent == out.resolve() and source.name in ("trials.csv", "results.csv"):
                 raise InputError(f"The report's {source.name} would replace yours; choose another --out.")
             page = write_table_report(assessment, source.name, out).page
+    elif column:
+        raise InputError(f"--column is for a table, and {source} is a folder; leave it out.")
     else:
         study = open_study(source)
         from robot_stack.analysis.report.writer import write_report

@@ -1,18 +1,23 @@
 """Turns the bytes of a file that a person saved into text."""
 
+import re
 from collections.abc import Sequence
 
-from charset_normalizer import CharsetMatch, from_bytes
+import chardet
 
-UNICODE = ("utf_8", "utf_16", "utf_32")
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 
 
-def decode(raw: bytes, encodings: Sequence[str] = UNICODE) -> CharsetMatch | None:
-    """The text (`str` of the result) and its encoding, or None if `raw` is valid in none of `encodings`.
+def decode(raw: bytes, encodings: Sequence[str] = UNICODE) -> tuple[str, str] | None:
+    """The text and its encoding, or None if it is none of `encodings`, whose first is the default.
 
-    Our files are short and mostly punctuation, so scoring them as prose takes valid UTF-8 for Big5 or
-    cp1250. These arguments turn that scoring off, and leave byte-order marks and validity to decide.
+    chardet gets each cell once, and none that is plain ASCII. It expects prose, and repetition misleads it.
     """
-    return from_bytes(
-        raw, steps=1, chunk_size=1, threshold=1e3, cp_isolation=list(encodings), preemptive_behaviour=False
-    ).best()
+    cells = dict.fromkeys(cell for cell in re.split(rb"[,;\t\r\n]", raw) if not cell.isascii())
+    found = chardet.detect(
+        b"\n".join(cells), include_encodings=encodings, no_match_encoding=encodings[0], compat_names=False
+    )
+    try:
+        return raw.decode(name := found["encoding"] or "utf-8"), name
+    except UnicodeError:
+        return None

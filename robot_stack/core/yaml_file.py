@@ -106,4 +106,4 @@ def _read_text(path: Path) -> str:
         raise InputError(f"{path} is over {MAX_BYTES // 1024} kB, the limit for a settings file; shorten it.")
     if (decoded := decode(raw)) is None:
         raise InputError(f"{path} is not UTF-8 text; save the file as UTF-8.")
-    return str(decoded)
+    return decoded[0]

@@ -6,6 +6,7 @@ import zipfile
 
 import openpyxl
 import pytest
+from helpers import ROOT
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
@@ -38,6 +39,40 @@ def workbook(**sheets):
         for row in rows:
             sheet.append(row)
     return book
+
+
+def ods(*sheets):
+    """Each sheet is its style's name and the XML of its rows."""
+    names = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "style", "table", "text")
+    )
+    hidden = '<style:style style:name="hidden"><style:table-properties table:display="false"/></style:style>'
+    tables = "".join(
+        f'<table:table table:name="{style}" table:style-name="{style}">{rows}</table:table>'
+        for style, rows in sheets
+    )
+    body = f"<office:body><office:spreadsheet>{tables}</office:spreadsheet></office:body>"
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr(
+            "content.xml", f"<office:document-content {names}>{hidden}{body}</office:document-content>"
+        )
+    return content.getvalue()
+
+
+def ods_cell(text, attributes=""):
+    return f"<table:table-cell {attributes}><text:p>{text}</text:p></table:table-cell>"
+
+
+def ods_row(*values, repeats=1):
+    def cell(value):
+        if isinstance(value, str):
+            return value if value.startswith("<") else ods_cell(value)
+        return ods_cell("?", f'office:value-type="float" office:value="{value}"')
+
+    cells = "".join(map(cell, values)) + '<table:table-cell table:number-columns-repeated="16000"/>'
+    return f'<table:table-row table:number-rows-repeated="{repeats}">{cells}</table:table-row>'
 
 
 def assert_clean(table):
@@ -82,7 +117,7 @@ def test_a_dialect_gives_the_clean_result(read, content, needs):
         (CLEAN + '2,"red,1\n3,red,1\n', "line 4: a quote does not close"),
         (CLEAN + '2,",1\n3,",1\n', "line 4: a quote joins"),
         (CLEAN + "table colour,episode,gap\nred,2,1\n", "line 4 starts a second table"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1", "old .xls"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "damaged, has a password"),
         (b"PK\x03\x04cut short", "damaged"),
         (b"\x89PNG\0\0", "not text"),
         ("episode,table colour" + ",x" * 1000, "over 1,000 columns"),
@@ -189,7 +224,7 @@ def test_a_formula_with_no_result_spoils_only_its_column(read):
         table.numbers("gap")
 
 
-@pytest.mark.parametrize(("member", "message"), [("content.xml", r"\.ods"), ("xl/workbook.xml", "unpacks")])
+@pytest.mark.parametrize(("member", "message"), [("content.xml", "unpacks"), ("xl/workbook.xml", "unpacks")])
 def test_an_archive_is_refused_before_it_is_unpacked(read, monkeypatch, member, message):
     monkeypatch.setattr("robot_stack.datasets.tables.workbook.MAX_UNPACKED_BYTES", 100)
     content = io.BytesIO()
@@ -219,3 +254,46 @@ def test_any_cells_survive_any_dialect(read):
         assert table.texts("y") == [y.strip() for _, y in rows]
 
     check()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name", "labels"),
+    [
+        ("gbk", "GBK", ["杯子", "香蕉"]),
+        ("gbk", "GBK", ["苹果", "cup"]),
+        ("shift_jis", "Shift-JIS", ["コップ", "バナナ"]),
+        ("shift_jis", "Shift-JIS", ["積木", "左"]),
+        ("cp1252", "Windows-1252", ["30°", "crème brûlée"]),
+    ],
+)
+def test_a_table_as_excel_saves_it_in_china_or_japan(read, encoding, name, labels):
+    text = "n,object\r\n" + "".join(f"{number},{label}\r\n" for number, label in enumerate(labels * 20))
+    table = read(text.encode(encoding))
+    assert (table.labels("object"), f"read as {name};" in table.notes[0]) == (labels * 20, True)
+
+
+def test_labels_with_a_final_stop_or_full_width_letters_are_merged_with_a_note(read):
+    table = read("n,x\n0,left.\n1,\uff4c\uff45\uff46\uff54\n2,left\n3,left\n4,.\n5,left...\n6,\n")
+    assert table.labels("x", allow_empty=True) == ["left"] * 4 + [".", "left...", ""]
+    assert "read 'left.' as 'left'" in table.notes[0]
+
+
+def test_an_xls_workbook(read):
+    """Its visible sheet has ROWS below a merged title, and then a row with a merged cell and an error."""
+    table = read((ROOT / "tests" / "fixtures" / "tags.xls").read_bytes(), NEEDS)
+    assert_clean(table.only([0, 1]))
+    assert table.texts("table colour")[2] == "red"
+    with pytest.raises(InputError, match=r"row 5: '#DIV/0!' in column 'gap' is a formula's error"):
+        table.numbers("gap")
+
+
+def test_an_ods_workbook(read):
+    rows = "".join(ods_row(*row) for row in ROWS)
+    assert_clean(read(ods(("hidden", rows), ("Tags", rows + ods_row(repeats=1_048_000))), NEEDS))
+    error = ods_cell("#DIV/0!", 'table:formula="1/0" office:value-type="float" office:value="0"')
+    table = read(ods(("Tags", rows + ods_row(2, "a<text:s/>b", error, repeats=2))))
+    assert table.texts("table colour") == ["grün", "red", "a b", "a b"]
+    with pytest.raises(InputError, match=r"row 4: '#DIV/0!'"):
+        table.numbers("gap")
+    with pytest.raises(InputError, match="over the limit"):
+        read(ods(("Tags", rows + ods_row(1, 2, repeats=10**9))))

@@ -13,6 +13,7 @@ from robot_stack.analysis.metrics.comparisons import Agreement, PolicyComparison
 from robot_stack.analysis.metrics.results import PolicyResult, policy_result
 from robot_stack.analysis.metrics.rows import Row, Voided
 from robot_stack.analysis.metrics.table import read_trials
+from robot_stack.analysis.metrics.table_columns import parse_columns
 from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.core.grouping import group_by
 from robot_stack.datasets.manifest import Manifest
@@ -42,8 +43,9 @@ class Assessment:
         return cls(rows, trials.voided(study), cautions, attempts.trials, manifests)
 
     @classmethod
-    def of_table(cls, path: Path) -> "Assessment":
-        return cls(*read_trials(path), {}, {})
+    def of_table(cls, path: Path, columns: Sequence[str] = ()) -> "Assessment":
+        """`columns` are the values of `--column`."""
+        return cls(*read_trials(path, parse_columns(columns)), {}, {})
 
     @cached_property
     def by_policy(self) -> dict[str, list[Row]]:

@@ -1,42 +1,72 @@
 """Reads a lab's own table of trials."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from robot_stack.analysis.metrics.rating import parse_score
 from robot_stack.analysis.metrics.rows import THIRD, Row, Score, Voided
+from robot_stack.analysis.metrics.table_columns import outcome_heading, read_columns
+from robot_stack.analysis.metrics.table_outcomes import counts_trials, tallies_of
 from robot_stack.core.errors import InputError
-from robot_stack.datasets.tables import Table, read_table
+from robot_stack.datasets.tables import Table
 from robot_stack.datasets.tables.spelling import name_key
+from robot_stack.datasets.tables.values import is_no_value
 
 MAX_POLICIES = 50
 
-_COLUMNS = ("policy", "success", "shortcut", "ood", "scene", "void", "voided", "checkpoint", "instruction")
-_REWORDED = "held_out_instruction"
+_OOD_WORDS = {
+    **dict.fromkeys(("ood", "out_of_distribution", "unseen", "held_out"), "yes"),
+    **dict.fromkeys(("id", "ind", "iid", "in_distribution", "seen"), "no"),
+}
 
 
-def read_trials(path: Path) -> tuple[list[Row], list[Voided], list[str]]:
-    """The trials that count, those that are void, and notes on how the file was read."""
-    whole = read_table(path, ["policy", "success", "shortcut"])
-    policies, reasons = whole.labels("policy"), _void_reasons(whole)
+def read_trials(path: Path, given: Mapping[str, str]) -> tuple[list[Row], list[Voided], list[str]]:
+    """The trials that count, those that are void, and notes on how the file was read.
+
+    `given` has the headings that the user named, by their column.
+    """
+    whole, headings = read_columns(path, given)
+    policies, reasons = whole.labels(headings["policy"]), _void_reasons(whole, headings)
     if (count := len(set(policies))) > MAX_POLICIES:
         raise InputError(f"{path} names {count:,} policies, and the limit is {MAX_POLICIES}; check them.")
     voided = [Voided(f"line {whole.line(row)}", policies[row], why) for row, why in enumerate(reasons) if why]
     counted = [row for row, why in enumerate(reasons) if not why]
     table = whole.only(counted)
-    checkpoints, instructions = (
-        table.texts(name) if table.has(name) else [""] * len(table) for name in ("checkpoint", "instruction")
+    if counts_trials(table, headings):  # Counts cannot be paired.
+        headings.pop("scene", None)
+    rows = _rows(table, headings, [policies[row] for row in counted])
+    return rows, voided, [*whole.notes, *_guesses(headings, given), *_cautions(whole, headings, rows)]
+
+
+def _rows(table: Table, headings: Mapping[str, str], policies: list[str]) -> list[Row]:
+    def texts(column: str) -> list[str]:
+        return table.texts(headings[column]) if column in headings else [""] * len(table)
+
+    def flags(column: str, default: bool, words: Mapping[str, str]) -> list[bool]:
+        if column not in headings:
+            return [default] * len(table)
+        cells = [words.get(name_key(text.replace("-", " ")), text) for text in texts(column)]
+        return table.with_column(headings[column], cells).flags(headings[column])
+
+    tallies, checkpoints, instructions = (
+        tallies_of(table, headings),
+        texts("checkpoint"),
+        texts("instruction"),
     )
-    successes, scores = table.flags("success"), _scores(table)
-    oods = table.flags("ood") if table.has("ood") else [True] * len(table)
-    reworded = table.flags(_REWORDED) if table.has(_REWORDED) else [False] * len(table)
-    scenes = table.labels("scene", allow_empty=True) if table.has("scene") else [""] * len(table)
-    rows = [
+    oods, reworded = flags("ood", True, _OOD_WORDS), flags("held_out_instruction", False, {})
+    scores: list[Score | None] = [None] * len(table)
+    scenes = [""] * len(table)
+    if heading := headings.get("shortcut"):
+        scores = _scores(_blanked(table, heading), heading)
+    if heading := headings.get("scene"):
+        scenes = _blanked(table, heading).labels(heading, allow_empty=True)
+    _check_pairs(table, policies, checkpoints, scenes)
+    return [
         Row(
-            id=f"line {table.line(row)}",
-            policy=policies[origin],
-            success=successes[row],
+            id=f"line {table.line(row)}" + f", trial {trial + 1}" * (trials > 1),
+            policy=policies[row],
+            success=trial < successes,
             ood=oods[row],
             shortcut=scores[row],
             scene=scenes[row] or None,
@@ -44,37 +74,55 @@ def read_trials(path: Path) -> tuple[list[Row], list[Voided], list[str]]:
             instruction=instructions[row],
             held_out_instruction=reworded[row],
         )
-        for row, origin in enumerate(counted)
+        for row, (successes, trials) in enumerate(tallies)
+        for trial in range(trials)
     ]
-    _check_pairs(table, rows)
-    return rows, voided, [*whole.notes, *_cautions(whole, rows)]
 
 
-def _cautions(table: Table, rows: list[Row]) -> Iterator[str]:
-    unused = [name for name in table.columns if name_key(name) not in (*_COLUMNS, _REWORDED)]
-    if unused and not table.has("ood"):
+def _blanked(table: Table, heading: str) -> Table:
+    """A copy in which this column's `n/a` cells are empty."""
+    return table.with_column(heading, ["" if is_no_value(text) else text for text in table.texts(heading)])
+
+
+def _guesses(headings: Mapping[str, str], given: Mapping[str, str]) -> Iterator[str]:
+    guessed = (
+        f"{heading!r} as {name}"
+        for name, heading in headings.items()
+        if heading not in (name, given.get(name), "voided")
+    )
+    if text := ", ".join(guessed):
+        yield f"Read {text}. Give --column to choose other columns."
+
+
+def _cautions(table: Table, headings: Mapping[str, str], rows: list[Row]) -> Iterator[str]:
+    used = set(map(name_key, headings.values()))
+    unused = [name for name in table.columns if name_key(name) not in used]
+    if unused and "ood" not in headings:
         yield f"Every trial counts as OOD, as no column is named ood. Not used: {', '.join(unused):.200}."
-    for policy in sorted(set(table.labels("policy")) - {row.policy for row in rows}):
+    if "success" in headings and table.has("trials") and not counts_trials(table, headings):
+        yield "Each row counts as one trial. If the rows hold counts, give --column successes=success."
+    for policy in sorted(set(table.labels(headings["policy"])) - {row.policy for row in rows}):
         yield f"Every trial of {policy} is void."
     scenes = Counter(row.scene for row in rows if row.scene is not None)
     if len({row.policy for row in rows}) > 1 and (alone := sum(count == 1 for count in scenes.values())):
         yield f"{alone} scenes have only one policy's trial, and are in no pair."
 
 
-def _void_reasons(table: Table) -> list[str]:
-    name = next(filter(table.has, ("void", "voided")), None)
-    if name is None:
-        return [""] * len(table)
-    filled = [row for row, text in enumerate(table.texts(name)) if text]
-    void = {row for row, flag in zip(filled, table.only(filled).flags(name), strict=True) if flag}
-    return ["the table says so" * (row in void) for row in range(len(table))]
+def _void_reasons(table: Table, headings: Mapping[str, str]) -> list[str]:
+    outcomes = table.texts(outcome_heading(headings))
+    reasons = [f"its outcome is {text}" * is_no_value(text) for text in outcomes]
+    if heading := headings.get("void"):
+        filled = [row for row, text in enumerate(_blanked(table, heading).texts(heading)) if text]
+        for row, is_void in zip(filled, table.only(filled).flags(heading), strict=True):
+            reasons[row] = "the table says so" if is_void else reasons[row]
+    return reasons
 
 
-def _scores(table: Table) -> list[Score | None]:
-    """Any number from 0 to 1 is allowed, because a score may be the mean of several raters."""
-    scores = [THIRD if name_key(text) == THIRD else parse_score(text) for text in table.texts("shortcut")]
+def _scores(table: Table, heading: str) -> list[Score | None]:
+    """Any number from 0 to 1 is allowed, because a score may be the mean of several raters or trials."""
+    scores = [THIRD if name_key(text) == THIRD else parse_score(text) for text in table.texts(heading)]
     numeric = [row for row, score in enumerate(scores) if not isinstance(score, str)]
-    for row, number in zip(numeric, table.only(numeric).numbers("shortcut"), strict=True):
+    for row, number in zip(numeric, table.only(numeric).numbers(heading), strict=True):
         if number is not None and not 0 <= number <= 1:
             raise InputError(
                 f"{table.where(row)}: the shortcut score {number:g} is out of range; give one from 0 to 1."
@@ -83,16 +131,16 @@ def _scores(table: Table) -> list[Score | None]:
     return scores
 
 
-def _check_pairs(table: Table, rows: list[Row]) -> None:
+def _check_pairs(table: Table, policies: list[str], checkpoints: list[str], scenes: list[str]) -> None:
     seen = set()
-    checkpoints: dict[str, str] = {}
-    for number, row in enumerate(rows):
-        policy = f"{row.policy!r:.40}"
-        if row.checkpoint and checkpoints.setdefault(row.policy, row.checkpoint) != row.checkpoint:
-            raise InputError(f"{table.where(number)}: {policy} has a second checkpoint; rename one.")
-        if row.scene is not None and (row.policy, row.scene) in seen:
+    first: dict[str, str] = {}
+    for row, (name, checkpoint, scene) in enumerate(zip(policies, checkpoints, scenes, strict=True)):
+        policy = f"{name!r:.40}"
+        if checkpoint and first.setdefault(name, checkpoint) != checkpoint:
+            raise InputError(f"{table.where(row)}: {policy} has a second checkpoint; rename one.")
+        if scene and (name, scene) in seen:
             raise InputError(
-                f"{table.where(number)}: {policy} has a second trial in the scene {row.scene!r:.40}, so the "
+                f"{table.where(row)}: {policy} has a second trial in the scene {scene!r:.40}, so the "
                 "pairs are unclear; give each set-up its own name, or rename that column."
             )
-        seen.add((row.policy, row.scene))
+        seen.add((name, scene))

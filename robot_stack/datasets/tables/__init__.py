@@ -1,4 +1,4 @@
-"""Reads users' CSV, TSV and xlsx tables. Start with reader.py."""
+"""Reads users' tables: CSV, TSV, xlsx, xls and ods. Start with reader.py."""
 
 from robot_stack.datasets.tables.reader import read_table
 from robot_stack.datasets.tables.table import Table

@@ -9,23 +9,24 @@ from pathlib import Path
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.text import UNICODE, decode
-from robot_stack.datasets.tables.header import find_header
+from robot_stack.datasets.tables.header import Need, find_header
 from robot_stack.datasets.tables.sheet import HEADER_ROWS, MAX_CELLS, MAX_ROWS, Row, Sheet, filled
 
+_LEGACY_ENCODINGS = {"cp1252": "Windows-1252", "gb18030": "GBK", "cp932": "Shift-JIS"}
 _DELIMITERS = "\t;,|"
 """In order of preference for a tie, as commas within cells are commoner than tabs or semicolons."""
 _DECLARED = re.compile(r'"?sep=([^\r\n"])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
 _SAMPLE_CHARACTERS = 2**18
 
 
-def read_delimited(path: Path, needs: Sequence[str]) -> Sheet:
-    decoded = decode(path.read_bytes(), (*UNICODE, "cp1252"))
-    if decoded is None or "\0" in str(decoded):
+def read_delimited(path: Path, needs: Sequence[Need]) -> Sheet:
+    text, encoding = decode(path.read_bytes(), (*_LEGACY_ENCODINGS, *UNICODE)) or ("", None)
+    if encoding is None or "\0" in text:
         raise InputError(f"{path} is not text in a known encoding; save the table as CSV UTF-8 or as .xlsx.")
     notes = []
-    if decoded.encoding not in UNICODE:
-        notes.append(f"{path} was read as Windows-1252; if letters look wrong, save it as CSV UTF-8.")
-    text = str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+    if name := _LEGACY_ENCODINGS.get(encoding):
+        notes.append(f"{path} was read as {name}; if letters look wrong, save it as CSV UTF-8.")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > MAX_ROWS + HEADER_ROWS:
         raise InputError(f"{path} has over {MAX_ROWS:,} rows, the limit; split it.")
     if declared := _DECLARED.match(text):
@@ -41,7 +42,7 @@ def read_delimited(path: Path, needs: Sequence[str]) -> Sheet:
     return Sheet(str(path), top, rows, point_is_usual=delimiter != ";", notes=notes)
 
 
-def _delimiter_score(sample: str, delimiter: str, needs: Sequence[str]) -> tuple[int, bool, int]:
+def _delimiter_score(sample: str, delimiter: str, needs: Sequence[Need]) -> tuple[int, bool, int]:
     """Ranks a delimiter by the needed columns that it finds, then by the rows as wide as the header."""
     reader = csv.reader(io.StringIO(sample), delimiter=delimiter, skipinitialspace=True)
     try:

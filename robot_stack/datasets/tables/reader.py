@@ -7,16 +7,14 @@ from pathlib import Path
 from robot_stack.core.errors import InputError, and_more
 from robot_stack.core.grouping import group_by
 from robot_stack.datasets.tables.delimited import read_delimited
-from robot_stack.datasets.tables.header import column_names, find_header
+from robot_stack.datasets.tables.header import Need, column_names, find_header
 from robot_stack.datasets.tables.non_data_rows import find_non_data_rows
 from robot_stack.datasets.tables.sheet import MAX_BYTES, MAX_CELLS, MAX_ROWS, Row, Sheet, filled
 from robot_stack.datasets.tables.table import Table
-from robot_stack.datasets.tables.workbook import read_workbook
+from robot_stack.datasets.tables.workbook import SIGNATURES, read_workbook
 
 _BATCH_CELLS = 10_000
-_ZIP = b"PK\x03\x04"
 _OTHER_KINDS = {
-    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or has a password",
     b"\x1f\x8b": "compressed",
     b"%PDF": "a PDF",
     b"PAR1": "a Parquet file",
@@ -27,8 +25,9 @@ _OTHER_KINDS = {
 }
 
 
-def read_table(path: Path, needs: Sequence[str] = ()) -> Table:
-    """Reads a CSV, TSV or xlsx file. `needs` are columns that must be there; they also locate the header."""
+def read_table(path: Path, needs: Sequence[Need] = ()) -> Table:
+    """Reads text or a workbook. `needs` are columns that must be there; they also locate the header."""
+    needs = list(dict.fromkeys(needs))
     sheet = _open(path, needs)
     if not sheet.top:
         raise InputError(f"{path} is empty; add a header and rows.")
@@ -52,7 +51,7 @@ def read_table(path: Path, needs: Sequence[str] = ()) -> Table:
     return Table(path, sheet, dict(compress(zip(names, columns, strict=True), names)), lines)
 
 
-def _open(path: Path, needs: Sequence[str]) -> Sheet:
+def _open(path: Path, needs: Sequence[Need]) -> Sheet:
     try:
         if not path.is_file():
             raise InputError(f"There is no file {path}; check the path.")
@@ -63,7 +62,7 @@ def _open(path: Path, needs: Sequence[str]) -> Sheet:
         for mark, kind in _OTHER_KINDS.items():
             if start.startswith(mark):
                 raise InputError(f"{path} is {kind}; save the table as plain .xlsx or CSV.")
-        return read_workbook(path, needs) if start.startswith(_ZIP) else read_delimited(path, needs)
+        return read_workbook(path, needs) if start.startswith(SIGNATURES) else read_delimited(path, needs)
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}); check its permissions.") from None
 

@@ -9,6 +9,7 @@ BREAK = "\0"
 """A separator that no cell contains, so that a whole column can be cleaned as one string."""
 
 _INVISIBLE = "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{WORD JOINER}\N{SOFT HYPHEN}\u200e\u200f"
+_FINAL_STOP = re.compile(r"[.。](?<![\0.][.。])(?<!^[.。])(?![^\0])")
 _WHOLE = re.compile(r"(?<![^\0])(-?\d+)\.0(?![^\0])")
 
 
@@ -40,7 +41,7 @@ def merge_labels(cells: list[str]) -> tuple[list[str], dict[str, str]]:
     distinct = dict.fromkeys(cells)
     written = BREAK.join(distinct)
     tidied = tidy(written).replace(f" {BREAK}", BREAK).replace(f"{BREAK} ", BREAK)
-    folded = tidied.casefold()
+    folded = _FINAL_STOP.sub("", unicodedata.normalize("NFKC", tidied).casefold())
     if ".0" in folded:
         folded = _WHOLE.sub(r"\1", folded)
         if folded.replace(BREAK, "").isdecimal():  # pandas writes whole numbers so once a cell is empty.

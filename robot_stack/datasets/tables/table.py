@@ -46,6 +46,13 @@ class Table:
         columns = {name: [self._cells[name_key(name)][row] for row in rows] for name in self.columns}
         return Table(self.path, self._sheet, columns, [self._lines[row] for row in rows])
 
+    def with_column(self, name: str, cells: list[str]) -> "Table":
+        """A copy in which this column has other cells."""
+        columns = {
+            each: self._cells[name_key(each)] for each in self.columns if name_key(each) != name_key(name)
+        }
+        return Table(self.path, self._sheet, columns | {name: cells}, self._lines)
+
     def has(self, name: str) -> bool:
         return name_key(name) in self._cells
 
@@ -61,7 +68,7 @@ class Table:
         return list(self._column(name))
 
     def labels(self, name: str, *, allow_empty: bool = False) -> list[str]:
-        """A categorical column. Spellings that differ in case, normal form or spacing are merged."""
+        """A categorical column. Spellings that differ in case, width, spacing or a final stop are merged."""
         labels, merged = merge_labels(self._column(name))
         if not allow_empty and "" in labels:
             raise self._empty(name, labels.index(""))

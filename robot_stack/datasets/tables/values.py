@@ -2,14 +2,22 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection
 
 from robot_stack.datasets.tables.spelling import tidy
 
-_YES = "true yes y t on ✓ ✔ success succeeded pass passed ja wahr oui vrai sí si verdadero 是"
-_NO = "false no n f off ✗ ✘ failure fail failed nein falsch non faux falso 否"
+_YES = (
+    "true yes y t on ✓ ✔ ✅ ○ \N{IDEOGRAPHIC NUMBER ZERO} ok success successful succeeded pass passed "
+    "ja wahr oui vrai sí si verdadero 是 成功"
+)
+_NO = (
+    "false no n f off ✗ ✘ ❌ \N{MULTIPLICATION SIGN} failure fail failed unsuccessful "
+    "nein falsch non faux falso 否 失败 失敗"
+)
 # An x is a tick to some people and a cross to others, so it is in neither list.
 _FLAGS = {word: word in _YES.split() for word in f"{_YES} {_NO}".split()}
+_NO_VALUE = {"n/a", "n.a", "na", "nan", "none", "null", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 _ONE_OR_ZERO = re.compile(r"([01])([.,]0{1,2})?")
 
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
@@ -30,8 +38,13 @@ def is_number(cell: str) -> bool:
     return _parse(_bare(cell)) is not None
 
 
+def is_no_value(cell: str) -> bool:
+    """Whether a cell says that there is no value, as `n/a` does."""
+    return _word(cell) in _NO_VALUE
+
+
 def to_flag(cell: str) -> bool:
-    word = tidy(cell).casefold()
+    word = _word(cell)
     if digit := _ONE_OR_ZERO.fullmatch(word):
         return digit[1] == "1"
     if word not in _FLAGS:
@@ -70,6 +83,10 @@ def _scale_percentages(numbers: dict[str, float]) -> dict[str, float]:
     if len(percentages) < len(numbers):
         raise CellError(percentages[0], "is a percentage among plain numbers; write them all one way.")
     return {cell: number / 100 for cell, number in numbers.items()}
+
+
+def _word(cell: str) -> str:
+    return unicodedata.normalize("NFKC", tidy(cell)).casefold().removesuffix(".").rstrip("\ufe0f")
 
 
 def _bare(cell: str) -> str:
