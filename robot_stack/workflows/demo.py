@@ -33,6 +33,8 @@ OpenProgress = Callable[[str], AbstractContextManager[Listener]]
 """Opens a progress bar with the given title."""
 
 ANIMATION_FILE = "demo.gif"
+_MARKER_FILE = ".demo"
+"""Marks a study as the demo's own. It holds the last `--steps` that was given before a policy was trained."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +152,7 @@ def _open_or_create(out: Path, seed: int | None) -> Study:
 
 def _mark_as_demo(study: Study) -> None:
     """Refuses a study that has the user's own recordings, so that scripted demos never mix with them."""
-    marker = study.root / ".demo"
+    marker = study.root / _MARKER_FILE
     if not marker.exists() and (study.store.demos() or study.store.trials()):
         raise InputError(f"{study.root} holds recordings that the demo did not make; choose another --out.")
     marker.touch()
@@ -160,7 +162,7 @@ def _resumed_config(study: Study, steps: int | None) -> BaseTrainConfig:
     """Returns the baseline's config if one is trained already, so that all policies are trained alike."""
     baseline = study.paths.checkpoint("baseline")
     if not baseline.exists():
-        return KeyposeConfig(seed=study.spec.seed, steps=steps or KeyposeConfig().steps)
+        return KeyposeConfig(seed=study.spec.seed, steps=_remembered(study, steps) or KeyposeConfig().steps)
     is_small = read_checkpoint_manifest(baseline).kind == TrainConfig.kind  # The first release began it.
     train_config = (TrainConfig if is_small else KeyposeConfig).of_checkpoint(baseline)
     if steps not in (None, train_config.steps):
@@ -168,3 +170,12 @@ def _resumed_config(study: Study, steps: int | None) -> BaseTrainConfig:
             f"{baseline} was trained for {train_config.steps} steps; drop --steps, or choose another --out."
         )
     return train_config
+
+
+def _remembered(study: Study, steps: int | None) -> int | None:
+    """Keeps `--steps` for a run that resumes before any checkpoint can tell it."""
+    marker = study.root / _MARKER_FILE
+    if steps is not None:
+        write_atomically(marker, b"%d" % steps)
+    stored = marker.read_bytes()
+    return int(stored) if stored.isdigit() else None

@@ -37,7 +37,7 @@ def assert_is_finished(study):
         for name in ("baseline", "bridge")
     )
     assert (len(baseline["episodes"]), len(bridge["episodes"])) == (2, 8)
-    assert baseline["recipe"] == bridge["recipe"]
+    assert (baseline["recipe"], bridge["recipe"]["steps"]) == (bridge["recipe"], 20)
     with PIL.Image.open(study.paths.reports / "demo.gif") as animation:
         assert animation.is_animated
 
