@@ -21,7 +21,8 @@ SPINNING = {"GOMP_SPINCOUNT": "300000"}
 
 @contextmanager
 def busy(core: int) -> Iterator[None]:
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+    spin = f"import os\nwhile os.getppid() == {os.getpid()}: pass"  # It ends even if we are killed.
+    with subprocess.Popen([sys.executable, "-c", spin]) as process:
         try:
             os.sched_setaffinity(process.pid, {core})
             yield
