@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -61,14 +62,26 @@ def import_(
     gripper_scale: Annotated[
         float | None, typer.Option(metavar="X", help="With --robot: metres for each unit of the gripper.")
     ] = None,
+    state_key: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="An array of the state. Repeat it to join several."),
+    ] = None,
+    action_key: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="An array of the action. Repeat it to join several."),
+    ] = None,
+    image_key: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="A camera's array. Repeatable. Default: all.")
+    ] = None,
     no_video: Annotated[bool, typer.Option("--no-video", help="Leave the images out, for an audit.")] = False,
     preview: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Import nothing: list the episodes, and draw the first."),
+        typer.Option(metavar="FILE", help="Import nothing: list the keys and episodes, and draw the first."),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Bring another recorder's episodes into a study. Run it again to resume."""
+    from robot_stack.datasets.importers.keys import Keys
     from robot_stack.datasets.importers.options import ImportOptions
     from robot_stack.drivers.rig_file import load_rig
 
@@ -82,6 +95,7 @@ def import_(
         rig_arm=load_rig(rig, check_devices=False).arm.kinematics if rig else None,
         gripper_scale=gripper_scale,
         video=not no_video,
+        keys=Keys(tuple(state_key or ()), tuple(action_key or ()), tuple(image_key or ())),
         **choices,
     )
     if preview is None:
@@ -133,14 +147,23 @@ def _preview(source: Path, folder: Path, options: "ImportOptions", image: Path, 
     from robot_stack.datasets.importers.source_episode import split_failures
 
     preview.check_path(image)
-    recordings, refused = split_failures(discovery.find(source, ignoring=folder))
+    found = discovery.find(source, options.keys, ignoring=folder)
+    candidates = discovery.candidates(found)
+    if candidates and not as_json:  # First, as they are needed most when no episode can be read.
+        rows = ((each.key, each.kind, " x ".join(map(str, each.shape))) for each in candidates)
+        output.print_table(("Key", "Holds", "Shape of a step"), rows)
+        print()
+    recordings, refused = split_failures(found)
     preview.draw(recordings[0], options, image)
     notes = list(dict.fromkeys(note for each in recordings for note in resolution.assumptions(each, options)))
+    notes += resolution.repairs(recordings)
     episodes = [_describe(each, options) for each in recordings]
     _print_notes(notes, refused)
     if as_json:
-        problems = list(map(str, refused))
-        output.print_json({"preview": str(image), "episodes": episodes, "notes": notes, "problems": problems})
+        listed = {"keys": list(map(asdict, candidates)), "episodes": episodes}
+        output.print_json(
+            {"preview": str(image), **listed, "notes": notes, "problems": list(map(str, refused))}
+        )
     else:
         _print_episodes(episodes)
         print(f"Nothing was imported. {image} shows {recordings[0].location.name}.")

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from robot_stack.datasets.exporters.clip import ExportClip
     from robot_stack.datasets.exporters.folder import ExportPlan
     from robot_stack.datasets.exporters.sidecar import Sidecar
-    from robot_stack.datasets.importers.source_episode import Location, ReadResult
+    from robot_stack.datasets.importers.keys import Candidate, Keys
+    from robot_stack.datasets.importers.source_episode import ListResult, Location
     from robot_stack.datasets.pi0_transforms import NormStats
 
 _Module = TypeVar("_Module")
@@ -30,8 +31,11 @@ class Importer(Protocol):
     def matches(self, path: Path) -> bool:
         """Whether this file or folder is in the format."""
 
-    def read(self, location: "Location") -> "list[ReadResult]":
-        """The episodes in a file or folder that matches. An InputError refuses all of them."""
+    def episodes(self, location: "Location", keys: "Keys") -> "list[ListResult]":
+        """Lists the episodes in a file or folder that matches. An InputError refuses all of them."""
+
+    def candidates(self, path: Path) -> "list[Candidate]":
+        """The arrays that `keys` could name, in a file or folder that matches."""
 
 
 class Exporter(Protocol):
@@ -60,9 +64,14 @@ class DatasetFormat(Generic[_Module]):
 
 IMPORTERS: dict[str, DatasetFormat[Importer]] = {
     "aloha": DatasetFormat("robot_stack.datasets.importers.aloha", "ALOHA or Cobot Magic HDF5"),
-    "robomimic": DatasetFormat("robot_stack.datasets.importers.robomimic", "robomimic or LIBERO HDF5"),
+    "robomimic": DatasetFormat(
+        "robot_stack.datasets.importers.robomimic", "robomimic, LIBERO or Isaac Lab HDF5"
+    ),
+    "robotwin": DatasetFormat("robot_stack.datasets.importers.robotwin", "RoboTwin HDF5"),
+    "hdf5": DatasetFormat("robot_stack.datasets.importers.other_hdf5", "other HDF5 with named keys"),
     "lerobot": DatasetFormat("robot_stack.datasets.importers.lerobot", "LeRobot v2 or v3"),
 }
+"""The first importer that matches a path reads it."""
 
 EXPORTERS: dict[str, DatasetFormat[Exporter]] = {
     "lerobot": DatasetFormat("robot_stack.datasets.exporters.lerobot", "LeRobot v2.1", extra="lerobot"),

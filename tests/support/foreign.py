@@ -89,10 +89,10 @@ def lerobot_v3(root, *, video=True, episodes=3):
     table = {"observation.state": states, "action": actions, "episode_index": index, "task_index": index % 2}
     table["frame_index"] = np.tile(np.arange(STEPS), episodes)
     if video:
-        _video(root / f"videos/{key}/chunk-000/file-000.mp4", frames)
+        write_video(root / f"videos/{key}/chunk-000/file-000.mp4", frames)
     else:
-        table[key] = [{"bytes": _png(frame), "path": None} for frame in frames]
-    _parquet(root / "data/chunk-000/file-000.parquet", table)
+        table[key] = [{"bytes": png(frame), "path": None} for frame in frames]
+    write_parquet(root / "data/chunk-000/file-000.parquet", table)
     listing = {
         "episode_index": list(seeds),
         "length": [STEPS] * episodes,
@@ -100,8 +100,8 @@ def lerobot_v3(root, *, video=True, episodes=3):
         f"videos/{key}/to_timestamp": [(seed + 1) * STEPS / 30 for seed in seeds],
         **{f"{a}/{b}_index": [0] * episodes for a in ("data", f"videos/{key}") for b in ("chunk", "file")},
     }
-    _parquet(root / "meta/episodes/chunk-000/file-000.parquet", listing)
-    _parquet(root / "meta/tasks.parquet", {"task_index": [0, 1], "__index_level_0__": ["lift", "push"]})
+    write_parquet(root / "meta/episodes/chunk-000/file-000.parquet", listing)
+    write_parquet(root / "meta/tasks.parquet", {"task_index": [0, 1], "__index_level_0__": ["lift", "push"]})
     info = {
         "codebase_version": "v3.0",
         "fps": 30,
@@ -117,6 +117,34 @@ def lerobot_v3(root, *, video=True, episodes=3):
     return root
 
 
+def lerobot_v2(root, *, frames=STEPS):
+    """One episode, whose video has `frames` frames."""
+    key = "observation.images.top"
+    states, actions = motion(0)
+    table = {"observation.state": states.tolist(), "action": actions.tolist(), "frame_index": range(STEPS)}
+    table |= dict.fromkeys(("episode_index", "task_index"), [0] * STEPS)
+    write_parquet(root / "data/chunk-000/episode_000000.parquet", table)
+    write_video(root / f"videos/chunk-000/{key}/episode_000000.mp4", images(0, frames))
+    info = {
+        "codebase_version": "v2.1",
+        "fps": 30,
+        "data_path": "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
+        "video_path": "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
+        "features": {
+            key: {"dtype": "video", "shape": [32, 48, 3]},
+            **{name: {"dtype": "float32", "shape": [7]} for name in ("observation.state", "action")},
+        },
+    }
+    (root / "meta").mkdir()
+    for name, content in {
+        "info.json": info,
+        "tasks.jsonl": {"task_index": 0, "task": "lift"},
+        "episodes.jsonl": {"episode_index": 0, "length": STEPS},
+    }.items():
+        (root / "meta" / name).write_text(json.dumps(content))
+    return root
+
+
 def openpi_config(export):
     """The names in an export's `openpi_piper.py`. Its own transforms run without openpi."""
     openpi = mock.MagicMock()
@@ -125,19 +153,19 @@ def openpi_config(export):
         return SimpleNamespace(**runpy.run_path(str(export / "openpi_piper.py")))
 
 
-def _parquet(path, columns):
+def write_parquet(path, columns):
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(pa.table(columns), path, row_group_size=STEPS - 2)
 
 
-def _png(frame):
+def png(frame):
     content = io.BytesIO()
     PIL.Image.fromarray(frame).save(content, "PNG")
     return content.getvalue()
 
 
-def _video(path, frames):
-    path.parent.mkdir(parents=True)
+def write_video(path, frames):
+    path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=30, options={"crf": "4", "g": "5", "threads": "1"})
         stream.height, stream.width = frames.shape[1:3]

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import repeat
 
 from robot_stack.core.clock import to_ns
@@ -71,6 +71,7 @@ class ImportedDemo:
                     "colour": self.colour,
                     "gripper_scale": None if recording.exported else options.gripper_scale,
                     "video": options.video,
+                    **{f"{what}_keys": list(keys) for what, keys in asdict(options.keys).items() if keys},
                 },
             ),
         ).with_image_slots(self.image_slots)

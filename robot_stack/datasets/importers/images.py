@@ -20,7 +20,7 @@ RawImage = Image | bytes
 
 MAX_SIDE_PX = 8192
 
-_JPEG_START = b"\xff\xd8"
+_JPEG_START, _PNG_START = b"\xff\xd8", b"\x89PNG"
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,15 @@ class SourceCamera:
         return (colour == "bgr") != self.coded_as_bgr
 
 
+def is_image_file(content: bytes) -> bool:
+    return content.startswith((_JPEG_START, _PNG_START))
+
+
 def check_size(height: int, width: int) -> None:
     if not (0 < height <= MAX_SIDE_PX and 0 < width <= MAX_SIDE_PX):
         raise InputError(
             f"its images are {width} x {height}, and a side can be 1 to {MAX_SIDE_PX} pixels; "
-            "restore it from a copy."
+            "scale them down."
         )
 
 
@@ -60,5 +64,5 @@ def _decode(coded: bytes) -> Image:
             return np.asarray(file.convert("RGB"))
     except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError):
         raise InputError(
-            "one of its images is not a whole JPEG or PNG; restore it from a copy, or give --no-video."
+            "one of its images is not a whole JPEG or PNG; give --no-video, or leave the episode out."
         ) from None

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets.importers.images import Colour
+from robot_stack.datasets.importers.keys import Keys
 from robot_stack.datasets.importers.source_episode import FASTEST_HZ, SLOWEST_HZ
 from robot_stack.robot.models import MODELS, PIPER, ArmModel, ModelName
 
@@ -30,6 +31,7 @@ class ImportOptions:
     gripper_scale: float | None = None
     """Metres of opening for each unit of the source's gripper."""
     video: bool = True
+    keys: Keys = field(default_factory=Keys)
 
     def __post_init__(self) -> None:
         choices = {"arm": get_args(Arms), "colour": get_args(Colour), "robot": tuple(MODELS)}
@@ -42,6 +44,10 @@ class ImportOptions:
             raise InputError("--instruction is empty; say what the arm was to do, or leave it out.")
         if self.camera is not None and not self.video:
             raise InputError("--no-video leaves no images for --camera to choose; leave one of them out.")
+        if self.keys.image and not self.video:
+            raise InputError(
+                "--no-video leaves out the images that --image-key names; give only one of them."
+            )
         if self.rig_arm and self.robot not in (None, self.rig_arm.name):
             raise InputError(
                 f"--robot is {self.robot}, and the rig's arm.model is {self.rig_arm.name}; leave one out."

@@ -45,7 +45,8 @@ def import_episodes(
             result.notes.append(new_study.write(study))
         _add(source, options, _not_yet_imported(demos, study.store, result), study.store, result, listener)
     if result.imported:
-        result.notes += [*dict.fromkeys(notes), *_warnings(study.store, result.imported)]
+        repairs = resolution.repairs(demo.recording for demo in result.imported)
+        result.notes += [*dict.fromkeys(notes), *repairs, *_warnings(study.store, result.imported)]
     return result
 
 
@@ -56,7 +57,7 @@ def _prepare(
     if source.resolve() == root.resolve():
         raise InputError(f"{root} is the source too; choose another folder for the study.")
     study = Study.open(root) if (root / SPEC_FILE).exists() else None
-    found = discovery.find(source, ignoring=root)
+    found = discovery.find(source, options.keys, ignoring=root)
     recordings, unread = split_failures(found)
     resolved, unresolved = resolution.resolve(recordings, options, notes)
     result.refused += [*unread, *unresolved]

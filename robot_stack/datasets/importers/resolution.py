@@ -1,9 +1,9 @@
 """Resolves an episode's arm, robot, rate and colours: from the source, else the flags, else the defaults."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, and_more
 from robot_stack.datasets.importers import arms, piper
 from robot_stack.datasets.importers.arms import ArmTrajectory
 from robot_stack.datasets.importers.demo import ImportedDemo
@@ -13,6 +13,7 @@ from robot_stack.datasets.info import OTHER_ROBOT, TWO_PIPERS
 from robot_stack.robot.joints import JointLayout
 
 _BARELY_OPEN_M = 0.01
+_MOST_NAMED = 3
 _AUDIT_ONLY = "can be audited, but not replayed, trained on or exported."
 
 
@@ -48,6 +49,18 @@ def assumptions(recording: SourceEpisode, options: ImportOptions) -> Iterator[st
             yield "A robot-stack export is RGB, so --colour is not used there."
     elif options.colour is None and options.video and recording.cameras and layout.may_be_bgr:
         yield "Assumed that the cameras gave RGB; if --preview shows otherwise, give --colour bgr."
+
+
+def repairs(recordings: Iterable[SourceEpisode]) -> list[str]:
+    """One note for each kind of repair, which names the episodes that needed it."""
+    episodes: dict[str, list[str]] = {}
+    for recording in recordings:
+        for repair in recording.repairs:
+            episodes.setdefault(repair, []).append(recording.location.name)
+    return [
+        f"In {', '.join(names[:_MOST_NAMED])}{and_more(len(names) - _MOST_NAMED)}, {repair}."
+        for repair, names in episodes.items()
+    ]
 
 
 def _choose_side(

@@ -76,6 +76,20 @@ class Trajectory:
         names = columns if len(columns) == width else [f"{what}_{n}" for n in range(width)]
         return cls(numbers, tuple(names))
 
+    @classmethod
+    def joined(cls, what: str, parts: Sequence["Trajectory"]) -> "Trajectory":
+        """The parts side by side."""
+        if len(lengths := {len(part.values) for part in parts}) > 1:
+            raise InputError(
+                f"the parts of its {what} have {min(lengths)} to {max(lengths)} steps, so they cannot be "
+                f"paired; name parts of one length with --{what}-key, or leave the episode out."
+            )
+        columns = [column for part in parts for column in part.columns]
+        return cls.of(what, np.hstack([part.values for part in parts]), columns)
+
+    def first(self, steps: int) -> "Trajectory":
+        return Trajectory(self.values[:steps], self.columns)
+
     def only(self, columns: Sequence[int]) -> "Trajectory":
         return Trajectory(self.values[:, columns], tuple(self.columns[index] for index in columns))
 
@@ -97,6 +111,8 @@ class SourceEpisode:
     """Its entry in `sidecar`, if robot-stack exported it. An importer leaves both empty."""
     sidecar: Sidecar | None = None
     notes: tuple[str, ...] = ()
+    repairs: tuple[str, ...] = ()
+    """What was wrong with this episode and what was done, as clauses. A note names the episodes of each."""
 
     def __post_init__(self) -> None:
         check_length("states", len(self.states.values), len(self))
@@ -123,6 +139,16 @@ class ReadFailure:
         return f"{self.location}: {self.reason}"
 
 
+@dataclass(frozen=True)
+class ListedEpisode:
+    """An episode that has not been read yet, so that a large dataset can be sampled."""
+
+    location: Location
+    read: Callable[[Location], SourceEpisode]
+    """Takes `location`, and may raise an InputError."""
+
+
+ListResult = ListedEpisode | ReadFailure
 ReadResult = SourceEpisode | ReadFailure
 _Result = TypeVar("_Result")
 
@@ -157,7 +183,7 @@ def check_length(what: str, length: int, steps: int) -> None:
     if length != steps:
         raise InputError(
             f"it has {length} {what} for {steps} actions, so they cannot be paired; "
-            "restore it from a copy, or leave it out."
+            "cut them to one length, or leave the episode out."
         )
 
 

@@ -10,8 +10,9 @@ import h5py
 import numpy as np
 import PIL.Image
 import pytest
-from foreign import RED, STEPS, aloha, grey, lerobot_v3, motion, robomimic
+from foreign import RED, STEPS, aloha, lerobot_v3, motion, robomimic
 from helpers import FIXTURE, ROOT
+from importing import SAY, assert_holds, episodes, steps_of
 from standard_arm import HOME
 
 from robot_stack.core.errors import InputError
@@ -29,53 +30,6 @@ from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.models import PIPER
 
 ROBOSUITE = ROOT.parent / "shared" / "data" / "robosuite_lift_demo.hdf5"
-SAY = ("--instruction", "lift it")
-
-
-@pytest.fixture
-def source(tmp_path):
-    return tmp_path / "source"
-
-
-@pytest.fixture
-def root(tmp_path):
-    return tmp_path / "new"
-
-
-@pytest.fixture
-def run(cli, root):
-    return lambda source, *options: cli("import", source, root, *options)
-
-
-@pytest.fixture
-def refused(run, root):
-    """The one line of an import that must write nothing."""
-
-    def refused(source, *options):
-        result = run(source, *options)
-        assert (result.status, result.out, result.err.count("\n")) == (2, "", 1), result.err
-        assert not root.exists()
-        return result.err
-
-    return refused
-
-
-def episodes(root):
-    return Study.open(root).store.demos()
-
-
-def steps_of(episode):
-    return align(episode, episode.info.origin.rate_hz)
-
-
-def assert_holds(episode, seed):
-    """The motion and every image of `foreign`'s episode, upright and in true colours."""
-    steps = steps_of(episode)
-    np.testing.assert_array_equal(steps.states[:, :7], motion(seed)[0])
-    np.testing.assert_array_equal(steps.actions, motion(seed)[1])
-    for step, image in enumerate(steps.frames("main")):
-        np.testing.assert_allclose(image[4, 20], RED, atol=8)
-        np.testing.assert_allclose(image[28, 20], grey(seed, step), atol=4)
 
 
 @pytest.mark.parametrize("jpeg", [False, True])
@@ -145,7 +99,8 @@ def test_missing_videos_leave_episodes_to_audit_that_do_not_come_twice(run, cli,
     [
         ("data_path", "../{file_index}.parquet", "outside the dataset"),
         ("video_path", "/videos/{video_key}.mp4", "outside the dataset"),
-        ("codebase_version", "v1.6", "convert it"),
+        ("codebase_version", "v1.6", "v1.6, from before v2"),
+        ("codebase_version", "v4.0", "convert it to v2.1 or v3.0"),
         ("fps", 0, "its rate is 0 Hz"),
         ("features", {}, "no feature 'observation.state'"),
     ],
@@ -159,7 +114,7 @@ def test_a_wrong_lerobot_description_is_refused(refused, source, key, value, exp
 @pytest.mark.parametrize("pattern", ["videos/*/*/*.mp4", "data/*/*.parquet", "meta/tasks.parquet"])
 def test_a_truncated_lerobot_file_is_named(run, source, pattern):
     (path,) = lerobot_v3(source, episodes=1).glob(pattern)
-    path.write_bytes(path.read_bytes()[:-900])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     result = run(source)
     assert (result.status, f"{path} is cut short" in result.err) == (2, True)
 
