@@ -76,9 +76,9 @@ def test_a_probed_reproduction_has_the_probes_own_figure_and_keeps_it(cli, tmp_p
 
 
 def test_the_verdicts_follow_the_intervals():
-    def line(family, remedy, shortcut, probe):
+    def line(family, remedy, shortcut, probe, instruction_mm=20):
         figures = {"shortcut": Figure(shortcut, wilson_interval(60 * shortcut, 60), 60, [shortcut])}
-        probes = [ProbeSummary(probe, 20, 20)]
+        probes = [ProbeSummary(probe, 20, instruction_mm)]
         return PlotLine(f"{family}, {remedy}", "", [], None, "", figures, {}, family, [1], probes)
 
     lines = [
@@ -87,6 +87,7 @@ def test_the_verdicts_follow_the_intervals():
         line("A", "fair", 0.4, 0.7),
         line("A", "poor", 0.85, None),
         line("B", "none", 0.55, 0.6),
+        line("C", "none", 1, 1, instruction_mm=0),
         line("", "blind", 0, 0),
     ]
     assert verdicts(lines).rows == [
@@ -97,6 +98,7 @@ def test_the_verdicts_follow_the_intervals():
             "for 2 of 4 policies, and 1 without a figure",
         ],
         ["B", "not clear", "", "for 1 of 1 policies"],
+        ["C", "yes", "", "it cannot tell, as the instruction has no effect"],
     ]
 
 
@@ -130,6 +132,7 @@ def test_lerobot_peer_resumes_after_a_kill_with_the_same_result(peer, tmp_path):
         job.handle.kill()
     resumed, whole = (json.loads(run(*command(out))) for out in ("killed", "whole"))
     assert resumed == whole
+    assert "accelerated" not in job.output
     assert not any(tmp_path.glob("killed/studies/*/drafts"))
     diffusion, smolvla = (line["probes"][0] for line in whole["panels"][0]["lines"])
     assert diffusion["instruction_mm"] == 0 < smolvla["instruction_mm"]

@@ -56,6 +56,8 @@ def _effect(before: Figure, after: Figure) -> str:
 
 
 def _agreement(lines: Sequence[PlotLine]) -> str:
+    if not any(probe.instruction_mm for line in lines for probe in line.probes):
+        return "it cannot tell, as the instruction has no effect"
     pairs = [
         (probe.figure, shortcut)
         for line in lines

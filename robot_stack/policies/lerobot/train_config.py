@@ -1,6 +1,7 @@
 """How the reproductions train a tiny LeRobot policy from scratch. A lab's own is trained by LeRobot."""
 
 import importlib.util
+import logging
 from collections.abc import Sequence
 from typing import Literal
 
@@ -12,6 +13,7 @@ from robot_stack.core.progress import Listener
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.study import Study
 from robot_stack.policies.lerobot.checkpoint import KIND
+from robot_stack.policies.protocol import Policy
 from robot_stack.policies.train_config import BaseTrainConfig
 
 _MODULES = ("lerobot", "datasets", "diffusers", "num2words")
@@ -37,6 +39,15 @@ class LeRobotTrainConfig(BaseTrainConfig):
         from robot_stack.policies.lerobot.training import train_lerobot
 
         train_lerobot(study, name, self, episodes, listener)
+
+    def load(self, study: Study, name: str) -> Policy:
+        logging.getLogger().addFilter(_is_not_about_the_cpu)
+        return super().load(study, name)
+
+
+def _is_not_about_the_cpu(record: logging.LogRecord) -> bool:
+    """LeRobot warns at each load that a CPU will be slow, which it is not for these policies."""
+    return not record.getMessage().startswith("No accelerated backend")
 
 
 def require_lerobot() -> None:
