@@ -22,8 +22,8 @@ from common import collect_in_process, create_tiny_study, parser_for, write_tiny
 from robot_stack.analysis.audit.features import audit_features
 from robot_stack.analysis.audit.features.analysis import analyse
 from robot_stack.analysis.audit.features.clustering import cluster
+from robot_stack.analysis.audit.features.frames import concatenate_features
 from robot_stack.analysis.audit.features.labels import DemoLabels, tasks_of
-from robot_stack.analysis.audit.features.study import concatenate_features
 from robot_stack.analysis.report.features import feature_section
 from robot_stack.core.progress import ignore
 from robot_stack.datasets.study import Study

@@ -1,5 +1,6 @@
 """The `audit` command, which measures the shortcuts that a set of demos invites."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +9,7 @@ import typer
 from robot_stack.cli import output
 from robot_stack.cli.options import Jobs, Json, Nuisances, Ray, StudyOrTable, Tasks, open_study
 from robot_stack.core.errors import InputError
-from robot_stack.core.files import write_atomically
+from robot_stack.core.files import check_can_be_folder, write_atomically
 
 if TYPE_CHECKING:
     from robot_stack.analysis.audit.features import FeatureAudit
@@ -17,6 +18,13 @@ if TYPE_CHECKING:
     from robot_stack.datasets.study import Study
 
 _MOST_FINDINGS = 6
+
+ImageEncoders = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="An image model's name or folder. Repeatable.")
+]
+TextEncoder = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A model's name or folder, for the instructions.")
+]
 
 
 def audit(
@@ -33,12 +41,8 @@ def audit(
     features: Annotated[
         bool, typer.Option("--features", help="Also audit the first frames and the instructions.")
     ] = False,
-    image_encoder: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="An image model's name or folder. Repeatable.")
-    ] = None,
-    text_encoder: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A model's name or folder, for the instructions.")
-    ] = None,
+    image_encoder: ImageEncoders = None,
+    text_encoder: TextEncoder = None,
     html: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The HTML report. A study's default is reports/audit.html."),
@@ -96,6 +100,53 @@ def audit(
         command = output.command("bridge", source, *([] if study else flags))
         print(f"\nTo see which demos would join the groups: {command}")
     if page:
+        print(f"Report: {page}")
+
+
+def audit_datasets(
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="DATASET...", help="Studies, or anything that `import` reads.")
+    ],
+    sample: Annotated[
+        int, typer.Option(min=2, metavar="N", help="Episodes to draw from each dataset.")
+    ] = 500,
+    camera: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="The camera to use where there is one of that name. Repeatable."),
+    ] = None,
+    image_encoder: ImageEncoders = None,
+    text_encoder: TextEncoder = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for the page, the figures and the cache.")
+    ] = Path("dataset-audit"),
+    jobs: Jobs = None,
+    ray: Ray = None,
+    as_json: Json = False,
+) -> None:
+    """Measure the diversity and disparity of several datasets, from a sample of each."""
+    from robot_stack.analysis.audit.features import datasets
+    from robot_stack.analysis.report.features import datasets_page
+    from robot_stack.cli.feature_output import print_datasets
+    from robot_stack.core.workers import Workers
+    from robot_stack.vision.vectors import Vectoriser
+
+    check_can_be_folder(out)
+    with Workers.of(jobs, ray) as workers, output.stage("Features") as listener:
+        found = datasets.audit_datasets(
+            sources,
+            Vectoriser(out / ".cache" / "features", listener, workers),
+            most=sample,
+            cameras=camera or (),
+            image_encoders=image_encoder or (),
+            text_encoder=text_encoder,
+        )
+    page, figures = out / "audit.html", found.as_json()
+    write_atomically(page, datasets_page(found).encode())
+    write_atomically(out / "audit.json", json.dumps(figures).encode())
+    if as_json:
+        output.print_json(figures | {"page": str(page)})
+    else:
+        print_datasets(found)
         print(f"Report: {page}")
 
 

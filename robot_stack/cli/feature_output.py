@@ -1,9 +1,24 @@
 """The feature audit in the terminal."""
 
 from robot_stack.analysis.audit.features import FeatureAudit
+from robot_stack.analysis.audit.features.datasets import DatasetsAudit
 from robot_stack.analysis.audit.features.spread import HEADLINE
 from robot_stack.analysis.report.features import logarithm
 from robot_stack.cli.output import paragraph, print_table
+
+
+def print_datasets(audit: DatasetsAudit) -> None:
+    print_table(
+        ("Dataset", "Episodes", "Audited", "Camera"),
+        (
+            (name, sample.episodes, audit.features.sub_datasets[name], ", ".join(sample.cameras) or "none")
+            for name, sample in audit.samples.items()
+        ),
+    )
+    for note in audit.notes:
+        print(paragraph(note))
+    print()
+    print_features(audit.features)
 
 
 def print_features(audit: FeatureAudit) -> None:

@@ -44,6 +44,7 @@ for _command in (
     studies.console,
     episodes.verify,
     audit.audit,
+    audit.audit_datasets,
     bridge.bridge,
     export.export,
     policies.train,

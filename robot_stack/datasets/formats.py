@@ -70,6 +70,7 @@ IMPORTERS: dict[str, DatasetFormat[Importer]] = {
     "robotwin": DatasetFormat("robot_stack.datasets.importers.robotwin", "RoboTwin HDF5"),
     "hdf5": DatasetFormat("robot_stack.datasets.importers.other_hdf5", "other HDF5 with named keys"),
     "lerobot": DatasetFormat("robot_stack.datasets.importers.lerobot", "LeRobot v2 or v3"),
+    "rlds": DatasetFormat("robot_stack.datasets.importers.rlds", "RLDS"),
 }
 """The first importer that matches a path reads it."""
 

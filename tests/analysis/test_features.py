@@ -21,9 +21,10 @@ from robot_stack.analysis.audit.features.fragments import (
     measure_alignment,
     measure_alignments,
 )
+from robot_stack.analysis.audit.features.frames import frame_vectors
 from robot_stack.analysis.audit.features.labels import DemoLabels, Overlap, task_overlap, tasks_of
 from robot_stack.analysis.audit.features.spread import measure_dispersion
-from robot_stack.analysis.audit.features.study import FirstFrame, frame_vectors
+from robot_stack.analysis.audit.features.study import FirstFrame
 from robot_stack.analysis.report.features import feature_section
 from robot_stack.cli.feature_output import print_features
 from robot_stack.core.errors import InputError

@@ -35,6 +35,7 @@ JSON_COMMANDS = {
     "export": "export study-v1 exported --format aloha",
     "import --preview": "import exported imported --preview preview.png",
     "import": "import exported imported",
+    "audit-datasets": "audit-datasets exported --image-encoder {0} --text-encoder {1}",
     "augment viewpoint": "augment viewpoint study-v1 --include-held-out",
     "doctor": "doctor --rig sim --study study-v1",
 }

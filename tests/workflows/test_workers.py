@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from foreign_rlds import rlds, steps
 from helpers import collect_in_process, small_study
 from running import COMMAND, background, run, wait_for
 from test_reproduce import tiny
@@ -150,3 +151,14 @@ def test_ray_reproduces_as_one_process_does(cli, cluster, tmp_path, monkeypatch)
         for each in ("local", "ray")
     ]
     assert (len(weights[0]), weights[0]) == (4, weights[1])
+
+
+@pytest.mark.slow
+def test_ray_audits_datasets_as_one_process_does(cluster, tmp_path, models):
+    sources = [
+        rlds(tmp_path / name, list(map(steps, range(first, first + 20)))) for first, name in enumerate("ab")
+    ]
+    encoders = ("--image-encoder", models[0], "--text-encoder", models[1])
+    for out, flags in {"local": ("--jobs", 1), "ray": ("--ray", cluster.address)}.items():
+        run(*COMMAND, "audit-datasets", *sources, *encoders, "--out", out, *flags, cwd=tmp_path)
+    assert files_of(tmp_path / "local") == files_of(tmp_path / "ray")

@@ -1,4 +1,4 @@
-"""The feature audit as a section of a page."""
+"""The feature audit as a section of a page, and the page for an audit of several datasets."""
 
 from collections.abc import Mapping
 
@@ -6,12 +6,21 @@ import numpy as np
 from markupsafe import Markup
 
 from robot_stack.analysis.audit.features import FeatureAudit
+from robot_stack.analysis.audit.features.datasets import DatasetsAudit
 from robot_stack.analysis.audit.features.projection import TILES, landmarks
 from robot_stack.analysis.audit.features.spread import HEADLINE, TEMPERATURES, Dispersion
 from robot_stack.analysis.report.canvas import AMBER, BLUE, GREY, INK, RED, canvas, png
 from robot_stack.analysis.report.pages import render
 
 _COLOURS = (BLUE, RED, "#2e9e6b", AMBER, "#8a5cb8", "#56b4e9", "#d870a8", INK)
+_MOST_IN_TITLE = 3
+
+
+def datasets_page(audit: DatasetsAudit) -> str:
+    name = (
+        ", ".join(audit.samples) if len(audit.samples) <= _MOST_IN_TITLE else f"{len(audit.samples)} datasets"
+    )
+    return render("datasets.html.j2", name=name, audit=audit, features=feature_section(audit.features))
 
 
 def feature_section(audit: FeatureAudit) -> Markup:

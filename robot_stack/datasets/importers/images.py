@@ -49,6 +49,14 @@ def is_image_file(content: bytes) -> bool:
     return content.startswith((_JPEG_START, _PNG_START))
 
 
+def is_black(image: RawImage) -> bool:
+    """False for a bad file too, which is reported only if its camera is imported."""
+    try:
+        return not (_decode(image) if isinstance(image, bytes) else image).any()
+    except InputError:
+        return False
+
+
 def check_size(height: int, width: int) -> None:
     if not (0 < height <= MAX_SIDE_PX and 0 < width <= MAX_SIDE_PX):
         raise InputError(

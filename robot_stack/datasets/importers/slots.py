@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from robot_stack.core.errors import check_choice
 from robot_stack.datasets.importers.demo import ImportedDemo
@@ -80,6 +80,13 @@ def plain_name(camera: str) -> str:
     return (name if name[:1].isalpha() else f"camera_{name}")[:_LONGEST_NAME].rstrip("_")
 
 
+def overview(cameras: Collection[str]) -> str:
+    """The camera that, by its name, most likely shows the whole scene."""
+    if MAIN_IMAGE in cameras:
+        return MAIN_IMAGE
+    return min(cameras, key=lambda name: (is_wrist_name(name), not any(each in name for each in _OVERVIEWS)))
+
+
 def _main_camera(demo: ImportedDemo, named: str | None, options: ImportOptions, notes: list[str]) -> str:
     cameras = demo.cameras
     if named is not None and named in cameras:
@@ -89,10 +96,8 @@ def _main_camera(demo: ImportedDemo, named: str | None, options: ImportOptions, 
     if options.camera is not None:
         check_choice(f"--camera, in {demo.recording.location}", "camera", options.camera, cameras)
         return options.camera
-    if MAIN_IMAGE in cameras:
-        return MAIN_IMAGE
-    name = min(cameras, key=lambda name: (is_wrist_name(name), not any(each in name for each in _OVERVIEWS)))
-    if len(cameras) > 1:
+    name = overview(cameras)
+    if len(cameras) > 1 and name != MAIN_IMAGE:
         notes.append(
             f"Assumed that a policy sees the scene through {name}, of {', '.join(cameras)}; "
             "--camera gives another."

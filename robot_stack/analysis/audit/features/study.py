@@ -1,13 +1,17 @@
 """Runs the feature audit on a study: embeds each demo's first frame and instruction, then analyses them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import PIL.Image
 
 from robot_stack.analysis.audit.features.analysis import analyse, choose_groups
+from robot_stack.analysis.audit.features.frames import (
+    concatenate_features,
+    find_encoders,
+    frame_vectors,
+    thumbnail,
+)
 from robot_stack.analysis.audit.features.labels import DemoLabels, tasks_of
 from robot_stack.analysis.audit.features.results import FeatureAudit
 from robot_stack.core import extras
@@ -19,16 +23,17 @@ from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.episode import EpisodeFile, checked_rows, reading
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.design.spec import Design, StudySpec
-from robot_stack.vision.encoders import IMAGE_ENCODERS, TEXT_ENCODER, Encoder, Vectors
-from robot_stack.vision.vectors import Vectoriser, digest
-
-_THUMBNAIL_PX = 160
+from robot_stack.vision.vectors import Vectoriser
 
 
 @dataclass(frozen=True)
 class FirstFrame:
     entry: CatalogueEntry
     camera: str
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
 
     def jpeg(self) -> bytes:
         with reading(self.entry.path) as file:
@@ -63,10 +68,7 @@ def audit_features(
     with_images = [entries[row] for row in with_frames]
     slots = _first_frames(store, with_images)
 
-    listener(Progress(0, 0, "finding the encoders, which are downloaded on first use"))
-    names = dict.fromkeys(image_encoders or IMAGE_ENCODERS) if with_images else {}
-    image_models = [Encoder.find(name, "--image-encoder") for name in names]
-    text_model = Encoder.find(text_encoder or TEXT_ENCODER, "--text-encoder")
+    image_models, text_model = find_encoders(image_encoders, text_encoder, listener, has_images=bool(slots))
     vectoriser = Vectoriser(store.paths.features, listener, workers)
     texts = vectoriser.texts(wordings.values, text_model)[wordings.codes]
     by_slot = [frame_vectors(each, image_models, vectoriser) for each in slots.values()]
@@ -84,9 +86,7 @@ def audit_features(
         image_slots=list(slots),
         has_phrasings=len(wordings.values) > len(tasks.values),
         thumbnails={
-            each.entry.name: _thumbnail(each)
-            for each in next(iter(slots.values()), [])
-            if each.entry.name in shown
+            each.name: thumbnail(each) for each in next(iter(slots.values()), []) if each.name in shown
         },
     )
 
@@ -109,29 +109,3 @@ def _first_frames(store: EpisodeStore, entries: Sequence[CatalogueEntry]) -> dic
         )
     pairs = list(zip(entries, cameras, strict=True))
     return {slot: [FirstFrame(entry, each[slot]) for entry, each in pairs] for slot in slots}
-
-
-def _thumbnail(frame: FirstFrame) -> Image:
-    image = PIL.Image.fromarray(frame.image())
-    image.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
-    return np.asarray(image)
-
-
-def concatenate_features(parts: Sequence[Vectors]) -> Vectors:
-    """Joins the unit vectors of several encoders or image slots into one, with the same weight for each."""
-    joined = np.hstack(parts)
-    joined /= math.sqrt(len(parts))
-    return joined
-
-
-def frame_vectors(
-    frames: Sequence[FirstFrame], encoders: Sequence[Encoder], vectoriser: Vectoriser
-) -> Vectors:
-    keys = []
-    for frame in frames:
-        vectoriser.listener(Progress(0, 0, f"reading {frame.entry.name}"))
-        keys.append(digest(frame.jpeg()))
-    by_key = dict(zip(keys, frames, strict=True))
-    return concatenate_features(
-        [vectoriser.vectors(keys, lambda key: by_key[key].image(), each, "frames") for each in encoders]
-    )
