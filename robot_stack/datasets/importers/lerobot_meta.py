@@ -13,6 +13,7 @@ from pydantic import Field
 
 from robot_stack.core.errors import InputError, one_line
 from robot_stack.core.records import Record, parse_record
+from robot_stack.datasets.importers.source_episode import check_rate
 from robot_stack.datasets.importers.source_files import check_has_data
 from robot_stack.datasets.importers.video import VideoSegment
 
@@ -77,7 +78,9 @@ class LeRobotInfo(Record):
             )
         if version not in _VERSIONS:
             raise InputError(f"it is LeRobot {version:.20}; convert it to v2.1 or v3.0 first.")
-        return parse_record(cls, text, name)
+        info = parse_record(cls, text, name)
+        check_rate(info.fps)
+        return info
 
     @property
     def image_keys(self) -> list[str]:
@@ -225,12 +228,14 @@ def _fill(root: Path, template: str, fields: Mapping[str, object]) -> Path | Non
 def _with_overlaps_marked(entries: list[EpisodeRow]) -> Iterator[EpisodeRow]:
     """A video does not say whose frames it holds, so an overlap is the only sign of a stale file_index."""
     claims: defaultdict[Path, dict[int, VideoSegment]] = defaultdict(dict)
+    ends_s: defaultdict[Path, float] = defaultdict(float)
     for entry in entries:
         videos = {}
         for key, video in entry.videos.items():
-            earlier = claims[video.path]
+            earlier = claims[video.path] if video.start_s < ends_s[video.path] else {}
             rival = next((index for index, other in earlier.items() if video.overlaps(other)), None)
-            videos[key] = earlier[entry.index] = replace(video, also_claimed_by=rival)
+            videos[key] = claims[video.path][entry.index] = replace(video, also_claimed_by=rival)
+            ends_s[video.path] = max(ends_s[video.path], video.end_s)
         yield replace(entry, videos=videos)
 
 

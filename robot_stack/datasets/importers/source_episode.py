@@ -116,10 +116,8 @@ class SourceEpisode:
 
     def __post_init__(self) -> None:
         check_length("states", len(self.states.values), len(self))
-        if self.rate_hz is not None and not SLOWEST_HZ <= self.rate_hz <= FASTEST_HZ:
-            raise InputError(
-                f"its rate is {self.rate_hz:g} Hz, outside {SLOWEST_HZ} to {FASTEST_HZ}; fix that number."
-            )
+        if self.rate_hz is not None:
+            check_rate(self.rate_hz)
 
     def __len__(self) -> int:
         return len(self.actions.values)
@@ -176,6 +174,13 @@ def check_shape(what: str, shape: tuple[int, ...]) -> None:
         raise InputError(
             f"{what} has the shape {shape}, and should be 1 to {MAX_STEPS:,} steps of 1 to {MAX_COLUMNS} "
             "numbers; leave the episode out."
+        )
+
+
+def check_rate(rate_hz: float) -> None:
+    if not SLOWEST_HZ <= rate_hz <= FASTEST_HZ:
+        raise InputError(
+            f"its rate is {rate_hz:g} Hz, outside {SLOWEST_HZ} to {FASTEST_HZ}; fix that number."
         )
 
 

@@ -106,7 +106,7 @@ def test_missing_videos_leave_episodes_to_audit_that_do_not_come_twice(run, cli,
     ],
 )
 def test_a_wrong_lerobot_description_is_refused(refused, source, key, value, expected):
-    path = lerobot_v3(source, episodes=1) / "meta/info.json"
+    path = lerobot_v3(source, episodes=2) / "meta/info.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {key: value}))
     assert expected in refused(source)
 
