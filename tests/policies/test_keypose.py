@@ -120,11 +120,23 @@ def test_a_study_that_does_not_suit_it_is_refused(spread, changes, expected):
     assert not spread.paths.checkpoint("no").exists()
 
 
-def test_grasps_at_different_heights_are_refused(spread):
-    found = demos.read_demos(spread.store.demos(), "main", 5, ignore)
-    high = [replace(each, trajectory=replace(each.trajectory, grasp=0)) for each in found[:4]]
-    with pytest.raises(InputError, match="at one height"):
-        demos._check_alike(found + high)
+@pytest.mark.parametrize("keypose", ["grasp", "release"])
+def test_a_demo_at_another_height_is_left_out(spread, keypose):
+    first, *others = demos.read_demos(spread.store.demos(), "main", 5, ignore)
+    high = replace(first, trajectory=replace(first.trajectory, **{keypose: 0}))
+    assert demos._at_the_usual_heights([high, *others]).tolist() == [False] + [True] * 11
+
+
+def test_an_arm_that_is_elsewhere_joins_slowly_and_one_that_holds_something_does_not(trajectories):
+    demo = trajectories[0]
+    assert demo.joined_from(demo.states[demo.grasp + 4], 5) is demo
+    elsewhere = demo.states[0] + [0.8, 0, 0, 0, 0, 0, 0]
+    joined = demo.joined_from(elsewhere, 5)
+    lead_in = joined.actions[: len(joined.actions) - len(demo.actions) + 1]
+    assert (joined.row_nearest(elsewhere), lead_in[0]) == (0, pytest.approx(elsewhere))
+    assert np.abs(np.diff(lead_in, axis=0)).max() <= 0.5 / 5 + 1e-9
+    assert joined.keyposes(PIPER) == pytest.approx(demo.keyposes(PIPER))
+    assert demo.joined_from(np.append(elsewhere[:6], 0.036), 5) is None
 
 
 def test_a_few_unsuitable_demos_are_named_and_left_out_of_the_manifest(spread):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.grouping import group_by
 from robot_stack.core.images import fit_image
 from robot_stack.core.progress import Listener, Progress
-from robot_stack.core.types import Floats, Image, Joints
+from robot_stack.core.types import Floats, Image, Joints, Mask
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.steps import active_steps, align, common_slots
 from robot_stack.policies.keypose.config import IMAGE_SHAPE
@@ -19,8 +20,9 @@ from robot_stack.robot.grasp import CLOSING_M
 
 _RETREAT_S = 1.0
 """How much of a demo is kept after its release. The way home would look like the start of the next one."""
-_LARGEST_HEIGHT_RANGE_M = 0.04
+_SAME_HEIGHT_M = 0.02
 _OTHER_POLICIES = "Train another kind of policy, such as --policy small or LeRobot's ACT."
+_OTHER_HEIGHT = f"grasp or release over 2 cm higher or lower than the usual demo. {_OTHER_POLICIES}"
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,11 @@ def read_demos(episodes: Sequence[EpisodeFile], slot: str, rate_hz: float, liste
             demos.append(_read(episode, slot, rate_hz))
         except _UnsuitableError as error:
             unsuitable.append((str(error), episode.info.id))
+    if len({demo.episode.info.kinematics.name for demo in demos}) > 1:
+        raise InputError("These demos are from different models of the arm; reject those of all but one.")
+    is_usual = _at_the_usual_heights(demos)
+    unsuitable += [(_OTHER_HEIGHT, each.episode.info.id) for each in compress(demos, ~is_usual)]
+    demos = list(compress(demos, is_usual))
     reasons = [
         f"{len(found)} of {len(episodes)} demos, such as {found[0][1]}, {reason}"
         for reason, found in group_by(unsuitable, lambda each: each[0]).items()
@@ -66,7 +73,6 @@ def read_demos(episodes: Sequence[EpisodeFile], slot: str, rate_hz: float, liste
         raise InputError("The keypose policy does not suit this study: " + " And ".join(reasons))
     for reason in reasons:
         listener(Progress(0, 0, f"Left out: {reason}", is_record=True))
-    _check_alike(demos)
     return demos
 
 
@@ -98,12 +104,8 @@ def _grasp_and_release(widths_m: Joints) -> tuple[int, int]:
     return int(changes[0]), int(changes[1])
 
 
-def _check_alike(demos: Sequence[Demo]) -> None:
-    if len({demo.episode.info.kinematics.name for demo in demos}) > 1:
-        raise InputError("These demos are from different models of the arm; reject those of all but one.")
-    low_m, high_m = np.quantile([demo.keyposes[0, 2] for demo in demos], (0.1, 0.9))
-    if high_m - low_m > _LARGEST_HEIGHT_RANGE_M:
-        raise InputError(
-            f"The keypose policy looks for objects at one height, and these demos grasp from "
-            f"{100 * low_m:.0f} to {100 * high_m:.0f} cm above the arm's base. {_OTHER_POLICIES}"
-        )
+def _at_the_usual_heights(demos: Sequence[Demo]) -> Mask:
+    """Any demo may be warped to any place, so one that releases on the table must not meet a box."""
+    heights_m = np.array([demo.keyposes[:, 2] for demo in demos]).reshape(-1, 2)
+    usual_m = np.quantile(heights_m, 0.5, axis=0, method="lower") if demos else 0
+    return np.asarray((np.abs(heights_m - usual_m) <= _SAME_HEIGHT_M).all(axis=1))

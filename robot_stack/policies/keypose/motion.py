@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from robot_stack.core.types import Floats, Joints
-from robot_stack.robot.kinematics import Chain, UnreachableError
+from robot_stack.robot.grasp import CLOSING_M
+from robot_stack.robot.kinematics import GRIPPER_OPEN_M, Chain, UnreachableError
 
 _CANDIDATES = 4
 """How many demos are tried, if warping one leaves the arm's reach."""
@@ -17,6 +18,8 @@ _TURN_WEIGHT_M = 0.05
 _VERTICAL_SHARE = 0.1
 """The warp grows with horizontal travel, and hardly at all in a descent, which must stay straight."""
 _GRIPPER_WEIGHT_RAD_M = 10
+_ON_THE_WAY_RAD = 0.15
+_JOINING_RAD_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,26 @@ class Trajectory:
 
     def row_nearest(self, state: Joints) -> int:
         """How far along this trajectory an arm in that state is."""
-        weights = np.append(np.ones(6), _GRIPPER_WEIGHT_RAD_M)
-        return int(np.linalg.norm((self.states - state) * weights, axis=1).round(2).argmin())
+        return int(self._distances_rad(state).round(2).argmin())
+
+    def joined_from(self, state: Joints, rate_hz: float) -> "Trajectory | None":
+        """This trajectory for an arm in that state. One that is not on it first goes slowly to its start.
+
+        None if the gripper may hold something, which it would drop there.
+        """
+        if self._distances_rad(state).min() <= _ON_THE_WAY_RAD:
+            return self
+        if state[6] < min(self.states[: self.grasp + 1, 6].max(), GRIPPER_OPEN_M) - CLOSING_M:
+            return None
+        steps = math.ceil(np.abs(self.actions[0] - state)[:6].max() / _JOINING_RAD_S * rate_hz)
+        way = np.linspace(state, self.actions[0], steps, endpoint=False)
+        states, actions = (np.concatenate([way, each]) for each in (self.states, self.actions))
+        return Trajectory(states, actions, self.grasp + steps, self.release + steps)
+
+    def _distances_rad(self, state: Joints) -> Floats:
+        return np.asarray(
+            np.linalg.norm((self.states - state) * np.append(np.ones(6), _GRIPPER_WEIGHT_RAD_M), axis=1)
+        )
 
 
 def plan(

@@ -13,7 +13,7 @@ TRAIN_CONFIG = KeyposeConfig()
 """The demo's. It was tuned on seeds 100 to 102, which are not among the default seeds."""
 
 SPREAD_M = 0.075
-"""The jitter of the objects' positions. At 5 cm a blind policy still succeeds in over 40% of its trials."""
+"""The jitter of the objects' positions, at which a blind policy rarely succeeds."""
 SIDES_M = [[0.28, 0.16], [0.28, -0.16]]
 
 _AIM_M = (0.32, 0.0)
