@@ -109,7 +109,9 @@ def swing(run, environment, tell):
 def provoke(run, environment, number, rng, timeout_s):
     """Gives when this peer took the arm over, when it got the signal, and whether the arm was moving."""
     hear, tell = multiprocessing.Pipe(duplex=False)
-    peer = multiprocessing.get_context("fork").Process(target=swing, args=(run, environment, tell))
+    peer = multiprocessing.get_context("fork").Process(
+        target=swing, args=(run, environment, tell), daemon=True
+    )
     peer.start()
     told = [hear.recv() for _ in range(2) if hear.poll(timeout_s)]
     time.sleep(rng.uniform(0.05, 0.25))
