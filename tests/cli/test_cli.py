@@ -100,7 +100,7 @@ print(*sys.modules)
 
 def test_the_api_page_lists_exactly_the_commands_and_flags():
     rows = re.findall(
-        r"^\| `([a-z]+(?: [a-z][a-z-]+)?)([^`]*)` \|", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE
+        r"^\| `([a-z-]+(?: [a-z][a-z-]+)?)([^`]*)` \|", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE
     )
     commands = dict(typer.main.get_command(app).commands)
     for group in ("augment", "calibrate", "episodes"):
