@@ -47,6 +47,10 @@ class BaseTrainConfig(Record):
     def load(self, study: Study, name: str) -> Policy:
         return load_policy(study.paths.checkpoint(name))
 
+    def is_trained(self, tensor: str) -> bool:
+        """Whether this tensor of a checkpoint counts towards the size of the model."""
+        return True
+
     def made(self, folder: Path) -> bool:
         """Whether the checkpoint was trained with these settings, whatever its seed."""
         if read_checkpoint_manifest(folder).kind != self.kind:

@@ -65,7 +65,7 @@ def test_a_probed_reproduction_has_the_probes_own_figure_and_keeps_it(cli, tmp_p
     own = probe_policy(load_policy(study.paths.checkpoint("pi0-radius0")), plan_probe(study.store))
     assert list(line["probes"][0].values()) == [own.figure, *map(own.effects_mm.get, ("viewpoint", "object"))]
     assert own.effects_mm["viewpoint"] > 0
-    assert f"{line['parameters'][0] / 1e6:.2f} M" in (tmp_path / "families.md").read_text()
+    assert f"{line['parameters'][0] / 1e6:.2g} M" in (tmp_path / "families.md").read_text()
 
     stored = (study.root / "probes" / "pi0-radius0.json").stat().st_mtime_ns
     assert json.loads(cli(*command).out) == found
@@ -78,6 +78,7 @@ def test_a_probed_reproduction_has_the_probes_own_figure_and_keeps_it(cli, tmp_p
 def test_the_verdicts_follow_the_intervals():
     def line(family, remedy, shortcut, probe, instruction_mm=20):
         figures = {"shortcut": Figure(shortcut, wilson_interval(60 * shortcut, 60), 60, [shortcut])}
+        figures["in_distribution"] = Figure(0.7 if remedy == "good" else 0.9, (0, 1), 60, [])
         probes = [ProbeSummary(probe, 20, instruction_mm)]
         return PlotLine(f"{family}, {remedy}", "", [], None, "", figures, {}, family, [1], probes)
 
@@ -94,7 +95,8 @@ def test_the_verdicts_follow_the_intervals():
         [
             "A",
             "yes",
-            "good: cures it; fair: weakens it; poor: no clear effect",
+            "good: cures it, and costs 0.20 of the success in distribution; "
+            "fair: weakens it; poor: no clear effect",
             "for 2 of 4 policies, and 1 without a figure",
         ],
         ["B", "not clear", "", "for 1 of 1 policies"],

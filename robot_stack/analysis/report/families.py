@@ -26,7 +26,7 @@ def model_cells(line: PlotLine) -> list[str]:
     return [
         f"{fmean(figures):.2f} ({min(figures):.2f} to {max(figures):.2f})" if figures else "n/a",
         f"{view:.0f} mm, {instruction:.0f} mm",
-        f"{max(line.parameters) / 1e6:.2f} M",
+        f"{max(line.parameters) / 1e6:.2g} M",
     ]
 
 
@@ -37,6 +37,7 @@ def verdicts(lines: Sequence[PlotLine]) -> ReportTable:
         before = own[0].figures["shortcut"]
         effects = (
             f"{each.label.removeprefix(f'{family}, ')}: {_effect(before, each.figures['shortcut'])}"
+            + _cost(own[0].figures["in_distribution"], each.figures["in_distribution"])
             for each in own[1:]
         )
         rows.append([family, _takes_shortcut(before), "; ".join(effects), _agreement(own)])
@@ -53,6 +54,11 @@ def _effect(before: Figure, after: Figure) -> str:
     if after.value is None or after.interval[1] >= before.interval[0]:
         return "no clear effect"
     return "cures it" if after.value <= _CURED else "weakens it"
+
+
+def _cost(before: Figure, after: Figure) -> str:
+    drop = round((before.value or 0) - (after.value or 0), 2)
+    return f", and costs {drop:.2f} of the success in distribution" if drop > 0 else ""
 
 
 def _agreement(lines: Sequence[PlotLine]) -> str:

@@ -120,7 +120,7 @@ def _draw_curve(axes: Axes, section: Section, name: str) -> None:
     axes.set(xlabel=section.axis, ylim=(-0.04, 1.04))
     axes.grid(axis="y", alpha=0.3)
     if name == "success" and axes.get_legend_handles_labels()[0]:
-        axes.legend(fontsize=8, frameon=False, loc="upper right")
+        axes.legend(fontsize=8, frameon=False, loc="upper left")
 
 
 def _draw_estimate(axes: Axes, line: PlotLine, name: str, place: float, *, is_horizontal: bool) -> None:

@@ -32,3 +32,6 @@ class KeyposeConfig(BaseTrainConfig):
         from robot_stack.policies.keypose.checkpoint import train
 
         train(study, name, self, episodes, listener)
+
+    def is_trained(self, tensor: str) -> bool:
+        return tensor.startswith("coarse." if self.blind else ("coarse.", "fine."))

@@ -14,7 +14,7 @@ from robot_stack.analysis.metrics.rows import Row
 from robot_stack.analysis.report.plot_lines import Figure, PlotLine, Section
 from robot_stack.datasets.manifest import read_checkpoint_manifest
 from robot_stack.datasets.study import Study
-from robot_stack.workflows.reproductions.conditions import PanelEntry, Reproduction
+from robot_stack.workflows.reproductions.conditions import Condition, PanelEntry, Reproduction
 from robot_stack.workflows.reproductions.probes import read_probe
 from robot_stack.workflows.reproductions.runner import study_folder
 
@@ -40,7 +40,7 @@ def sections_of(reproduction: Reproduction, out: Path, seeds: Sequence[int]) -> 
             figures=figures,
             paper=dict(entry.paper),
             family=entry.family,
-            parameters=[_parameters(study.paths.checkpoint(condition.name)) for study in studies],
+            parameters=[_parameters(study, condition) for study in studies],
             probes=[read_probe(study, condition.name) for study in studies if reproduction.is_probed],
         )
 
@@ -50,9 +50,10 @@ def sections_of(reproduction: Reproduction, out: Path, seeds: Sequence[int]) -> 
     ]
 
 
-def _parameters(checkpoint: Path) -> int:
-    with safe_open(checkpoint / "model.safetensors", "numpy") as file:
-        return sum(math.prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
+def _parameters(study: Study, condition: Condition) -> int:
+    with safe_open(study.paths.checkpoint(condition.name) / "model.safetensors", "numpy") as file:
+        names = filter(condition.train_config.is_trained, file.keys())
+        return sum(math.prod(file.get_slice(name).get_shape()) for name in names)
 
 
 def _rows(study: Study, name: str) -> list[Row]:
