@@ -51,7 +51,7 @@ def train(study: Path, policy: str, steps: int, settings: dict[str, str]) -> tup
     ]
     command += ["--base", "tiny"] * policy.startswith("pi0")
     started, used_s = time.monotonic(), children_cpu_s()
-    subprocess.run(command, env=inherited | settings, check=True, capture_output=True, timeout=1800)
+    subprocess.run(command, env=inherited | settings, check=True, stdout=subprocess.DEVNULL, timeout=1800)
     return children_cpu_s() - used_s, time.monotonic() - started
 
 
@@ -71,7 +71,7 @@ def main() -> None:
                 with load:
                     times.append(
                         train(
-                            study.root, arguments.policy, 2 if arguments.tiny else arguments.steps, settings
+                            study.root, arguments.policy, 10 if arguments.tiny else arguments.steps, settings
                         )
                     )
             (idle_cpu_s, idle_s), (busy_cpu_s, busy_s) = times

@@ -54,30 +54,39 @@ class _LockStep:
         self._publish = node.publisher(topics.turn(node.name), readers=readers, counted=False)
 
     def turns(self, tick_hz: float) -> Iterator[int]:
-        self._node.connect()
         return self._lead(tick_hz) if self._node.name == SIM else self._follow()
 
     def _lead(self, tick_hz: float) -> Iterator[int]:
-        sent = self._await_turns(self._audible, _CONNECTED, self._node.run.start_timeout_s)
+        for name in self._audible:
+            self._node.listen(topics.connected(name), partial(self._heard.__setitem__, name))
+        self._node.connect()
+        self._node.wait(
+            lambda: len(self._heard) == len(self._audible),
+            partial(self._late, _CONNECTED),
+            self._node.run.start_timeout_s,
+        )
+        sent = _highest(*(each.sent for each in self._heard.values()))
         print("Every node is connected.", flush=True)
         for now_ns in beats(self._node.run.make_clock(), tick_hz):
             yield from self._take_turn(now_ns, sent)
-            sent = self._await_turns(self._before, now_ns, _TICK_TIMEOUT_S)
+            sent = self._await_turns(now_ns, _TICK_TIMEOUT_S)
 
     def _follow(self) -> Iterator[int]:
-        self._publish(Turn(stamp_ns=_CONNECTED, sent=self._node.sent))
+        announce = self._node.publisher(topics.connected(self._node.name), readers=0, counted=False)
+        self._node.connect()
+        announce(Turn(stamp_ns=_CONNECTED, sent=self._node.sent))
         now_ns, timeout_s = _CONNECTED, self._node.run.start_timeout_s + _TICK_TIMEOUT_S
         while True:
-            sent = self._await_turns(self._before, now_ns + 1, timeout_s)
+            sent = self._await_turns(now_ns + 1, timeout_s)
             now_ns, timeout_s = self._heard[self._before[0]].stamp_ns, 2 * _TICK_TIMEOUT_S
             yield from self._take_turn(now_ns, sent)
 
-    def _await_turns(self, names: list[str], stamp_ns: int, timeout_s: float) -> dict[str, int]:
-        """Waits until these nodes have ended their turns, and gives their counts."""
-        for name in names:
+    def _await_turns(self, stamp_ns: int, timeout_s: float) -> dict[str, int]:
+        """Waits until the nodes before this one have ended their turns, and gives their counts."""
+        for name in self._before:
             is_done = partial(self._has_ended, name, stamp_ns)
             self._node.receive(self._topics[name].name, is_done, partial(self._late, stamp_ns), timeout_s)
-        return _highest(*(self._heard[name].sent for name in names))
+        return _highest(*(self._heard[name].sent for name in self._before))
 
     def _has_ended(self, name: str, stamp_ns: int) -> bool:
         return name in self._heard and self._heard[name].stamp_ns >= stamp_ns

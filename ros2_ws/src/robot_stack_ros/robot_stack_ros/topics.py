@@ -126,6 +126,11 @@ def commands(source: Source) -> Topic[JointSample]:
     return _joints(f"arm/commands/{source}", _NEWEST)
 
 
+def connected(node: str) -> Topic[Turn]:
+    """Latched, as it is the one message that is sent before its reader is known to be ready."""
+    return _internal(f"connected/{node}", Turn)
+
+
 def turn(node: str) -> Topic[Turn]:
     return _internal(f"turns/{node}", Turn, _NEWEST)
 
