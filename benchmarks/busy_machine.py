@@ -120,7 +120,7 @@ def main():
         print(root)
         with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
             chromium = playwright.chromium.launch(executable_path=browser)
-            command_rates(root, Path(name), chromium, 1 if tiny else 10, tiny)
+            command_rates(root, Path(name), chromium, 1 if tiny else 8, tiny)
         if not tiny:
             with tempfile.TemporaryDirectory() as name:
                 trials(root, Path(name), arguments.rivals)
