@@ -1,8 +1,10 @@
 """Atomic, durable file writes, and file locks between processes."""
 
+import errno
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import time
 import uuid
@@ -13,6 +15,9 @@ from pathlib import Path
 from robot_stack.core.errors import InputError, RobotStackError
 
 _LOCK_POLL_S = 0.02
+_ERRNO_IN_MESSAGE = re.compile(r"(?:errno = |os error )(\d+)")
+"""HDF5 and safetensors give the system's error number only in their messages."""
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 def sync(path: Path) -> None:
@@ -67,6 +72,24 @@ def write_atomically(path: Path, content: bytes) -> None:
         commit(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def explaining_write_errors(folder: Path, then: str) -> Iterator[None]:
+    """Names the cause and the fix if a write in `folder` fails. `then` says what to do after that fix."""
+    try:
+        yield
+    except RobotStackError:
+        raise
+    except Exception as error:
+        in_message = _ERRNO_IN_MESSAGE.search(str(error))
+        number = int(in_message[1]) if in_message else getattr(error, "errno", None)
+        if number not in errno.errorcode:
+            raise
+        fix = "make room on that disk" if number in _NO_ROOM else "check that folder and its disk"
+        raise RobotStackError(
+            f"Could not write in {folder} ({os.strerror(number)}); {fix}, {then}."
+        ) from None
 
 
 @contextmanager

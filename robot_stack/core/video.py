@@ -1,16 +1,19 @@
 """Writes H.264 video, for exports and reports."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import BinaryIO
 
 from robot_stack.core.types import Image
 
 
-def write_h264(file: BinaryIO, images: Iterable[Image], rate_hz: int, **x264_options: str) -> None:
+def write_h264(file: Path | BinaryIO, images: Iterable[Image], rate_hz: int, **x264_options: str) -> None:
     """Writes an MP4 of the first image's size, rounded down to the even sides that H.264 needs."""
     import av
 
-    with av.open(file, "w", format="mp4") as container:
+    # FFmpeg would take the start of a relative path such as "a:b" for a protocol.
+    target = str(file.absolute()) if isinstance(file, Path) else file
+    with av.open(target, "w", format="mp4") as container:
         options = {**x264_options, "preset": "veryfast", "threads": "1"}
         stream = container.add_stream("libx264", rate=rate_hz, options=options)
         stream.pix_fmt = "yuv420p"

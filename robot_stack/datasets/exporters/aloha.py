@@ -24,12 +24,16 @@ def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> Exp
 
 
 def _write_episode(clip: ExportClip, rate_hz: float, sizes: Mapping[str, Size], path: Path) -> None:
-    with h5py.File(path, "w", locking=False) as file:
+    """Every dataset is chunked, and there is no chunk cache, so each write reaches the disk at once.
+
+    HDF5 would otherwise write as it closes a dataset, and it crashes if the disk is full at that moment.
+    """
+    speeds = np.diff(clip.states, axis=0, prepend=clip.states[:1]) * np.float32(rate_hz)
+    series = {"action": clip.actions, "observations/qpos": clip.states, "observations/qvel": speeds}
+    with h5py.File(path, "w", locking=False, rdcc_nbytes=0) as file:
         file.attrs.update(sim=False, compress=False, rate_hz=rate_hz, instruction=clip.instruction)
-        file["action"] = clip.actions
-        file["observations/qpos"] = clip.states
-        changes = np.diff(clip.states, axis=0, prepend=clip.states[:1])
-        file["observations/qvel"] = changes * np.float32(rate_hz)
+        for name, values in series.items():
+            file.create_dataset(name, data=values, chunks=values.shape)
         for slot, size in sizes.items():
             name, shape = f"observations/images/{slot}", (len(clip), *size, 3)
             frames = file.create_dataset(name, shape, np.uint8, chunks=(1, *size, 3), compression="lzf")
