@@ -1,6 +1,7 @@
 """The `export` command, which writes a study's demos for another trainer."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,10 +42,11 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the demos in another trainer's dataset format. Run it again to resume."""
+    from robot_stack.analysis.report.dataset_card import coverage_and_audit
     from robot_stack.cli.episode_output import caution_about_doubts
     from robot_stack.core.workers import Workers
     from robot_stack.datasets.exporters import pipeline
-    from robot_stack.datasets.exporters.folder import README_FILE
+    from robot_stack.datasets.exporters.card import README_FILE
     from robot_stack.datasets.exporters.selection import ViewFilter
 
     check_choice("--views", "choice", views, _VIEWS)
@@ -52,7 +54,15 @@ def export(
     study = open_study(folder)
     with Workers.of(jobs, ray, folder, out) as workers, output.stage("Export") as listener:
         done = pipeline.export(
-            study, out, format_name, selection, workers, listener, images=images, keep_idle=keep_idle
+            study,
+            out,
+            format_name,
+            selection,
+            workers,
+            listener,
+            images=images,
+            keep_idle=keep_idle,
+            describe=partial(coverage_and_audit, study.store),
         )
     origins, still = done.sidecar.episodes, done.sidecar.nearly_constant
     trimmed = sum(origin.source_steps for origin in origins) - done.steps
@@ -95,10 +105,11 @@ def export(
         (*study.design.factors, "Label", "Episodes"),
         ((*cell.factors.values(), cell.label.replace("_", " "), cell.count) for cell in done.manifest.cells),
     )
-    print(f"\n{out} holds {len(origins)} episodes and {done.steps} steps; {trimmed} idle steps were trimmed.")
+    episodes = output.count(len(origins), "episode")
+    print(f"\n{out} holds {episodes} and {done.steps} steps; {trimmed} idle steps were trimmed.")
     print(f"Its images are: {', '.join(done.sidecar.slot_sizes)}.")
     if (out / README_FILE).exists():
-        print(f"The commands for the GPU machine are in {out / README_FILE}.")
+        print(f"{out / README_FILE} is its dataset card, with the commands to train on it and to upload it.")
 
 
 def _camera_notes(study: "Study", done: "ExportResult", *, all_views: bool) -> Iterator[str]:

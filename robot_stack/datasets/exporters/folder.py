@@ -11,12 +11,13 @@ from robot_stack.core import files
 from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.workers import Workers
+from robot_stack.datasets.exporters.card import DatasetCard
 from robot_stack.datasets.exporters.sidecar import SIDECAR_FILE, Sidecar
 
 STAGING_FOLDER = ".unfinished"
-README_FILE = "README.md"
 
 _LOCK = ".export.lock"
+_RESUME = "and run the same command to resume"
 
 Content = bytes | Callable[[Path], object]
 """A file's bytes, or a function that writes the file at the given path."""
@@ -31,6 +32,7 @@ class ExportPlan:
     metadata: Mapping[str, Content]
     entry_file: str
     """The file that a loader opens first. It is put in place last."""
+    card: DatasetCard | None = None
 
 
 def write_export(
@@ -38,12 +40,21 @@ def write_export(
 ) -> int:
     """Writes the files that are missing, and returns how many those were."""
     _check_destination(out, sidecar)  # Also before locking, which would leave a file in the wrong folder.
-    out.mkdir(parents=True, exist_ok=True)
+    with files.explaining_write_errors(out, _RESUME):
+        out.mkdir(parents=True, exist_ok=True)
+        return _write_missing(out, sidecar, layout, workers, listener)
+
+
+def _write_missing(
+    out: Path, sidecar: Sidecar, layout: ExportPlan, workers: Workers, listener: Listener
+) -> int:
     with files.locked(out / _LOCK, busy=f"Another export is writing to {out}; wait for it, or stop it."):
         if _check_destination(out, sidecar) != sidecar:  # Also upgrades an older export's sidecar.
             files.write_atomically(out / SIDECAR_FILE, sidecar.model_dump_json(indent=2).encode() + b"\n")
         staging = out / STAGING_FOLDER
         staging.mkdir(exist_ok=True)
+        for draft in staging.glob("*.draft"):  # A stopped worker's, whose room may be needed.
+            draft.unlink(missing_ok=True)
 
         def is_missing(name: str) -> bool:
             return not ((out / name).exists() or _staged(staging, name).exists())
@@ -90,9 +101,14 @@ def _staged(staging: Path, name: str) -> Path:
 def _write(file: tuple[str, Content], staging: Path) -> str:
     name, content = file
     draft = staging / f"{uuid.uuid4().hex}.draft"
-    if isinstance(content, bytes):
-        draft.write_bytes(content)
-    else:
-        content(draft)
-    files.commit(draft, _staged(staging, name))
+    try:
+        # Here too, as a library's own error may not survive the way back from a worker.
+        with files.explaining_write_errors(staging.parent, _RESUME):
+            if isinstance(content, bytes):
+                draft.write_bytes(content)
+            else:
+                content(draft)
+        files.commit(draft, _staged(staging, name))
+    finally:
+        draft.unlink(missing_ok=True)
     return name

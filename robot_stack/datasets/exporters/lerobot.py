@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from robot_stack.datasets.exporters.card import DatasetCard, template
 from robot_stack.datasets.exporters.clip import ExportClip
-from robot_stack.datasets.exporters.folder import README_FILE, Content, ExportPlan
+from robot_stack.datasets.exporters.folder import Content, ExportPlan
 from robot_stack.datasets.exporters.lerobot_episodes import (
     EPISODES_A_FOLDER,
     INFO_FILE,
@@ -15,7 +16,6 @@ from robot_stack.datasets.exporters.lerobot_episodes import (
     info_json,
     moments,
     tasks_of,
-    template,
 )
 from robot_stack.datasets.exporters.sidecar import Sidecar
 from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats
@@ -23,6 +23,7 @@ from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats
 HAS_VIDEO = True
 CONFIG_FILE = "openpi_piper.py"
 
+_VERSION = "v2.1"
 _DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
 _VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 
@@ -46,16 +47,15 @@ def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> Exp
         "meta/tasks.jsonl": _lines(tasks),
         "meta/episodes.jsonl": _lines(listing),
         "meta/episodes_stats.jsonl": write_stats,
-        INFO_FILE: info_json(episodes, "v2.1", _DATA_PATH, _VIDEO_PATH, **totals),
+        INFO_FILE: info_json(episodes, _VERSION, _DATA_PATH, _VIDEO_PATH, **totals),
         STATS_FILE: stats.to_json(),
         CONFIG_FILE: template(CONFIG_FILE),
-        README_FILE: template(README_FILE),
     }
     files: dict[str, Content] = {}
     for each in episodes:
         place = {"episode_chunk": each.index // EPISODES_A_FOLDER, "episode_index": each.index}
         files |= each.export_files(_DATA_PATH, _VIDEO_PATH, **place)
-    return ExportPlan(files, metadata, INFO_FILE)
+    return ExportPlan(files, metadata, INFO_FILE, DatasetCard(_VERSION, "README.md"))
 
 
 def _stats(episode: LeRobotEpisode) -> dict[str, Any]:

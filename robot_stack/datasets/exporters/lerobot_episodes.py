@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib import resources
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
@@ -87,8 +86,7 @@ class LeRobotEpisode:
                 writer.write_table(rows)
 
     def write_video(self, slot: str, path: Path) -> None:
-        with path.open("wb") as file:
-            write_h264(file, self.clip.images(slot, self.sizes[slot]), self.fps, **_H264)
+        write_h264(path, self.clip.images(slot, self.sizes[slot]), self.fps, **_H264)
 
     def pixels(self, slot: str) -> NDArray[np.float64]:
         """(images, height, width, 3): a thinned sample of the slot's images, from 0 to 1, for statistics."""
@@ -147,10 +145,6 @@ def info_json(
         "features": _features(first),
     }
     return json.dumps(info, indent=2).encode() + b"\n"
-
-
-def template(name: str) -> bytes:
-    return (resources.files(__package__) / "templates" / name).read_bytes()
 
 
 def image_key(slot: str) -> str:

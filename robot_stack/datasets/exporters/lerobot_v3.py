@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from robot_stack.datasets.exporters.card import DatasetCard
 from robot_stack.datasets.exporters.clip import ExportClip
-from robot_stack.datasets.exporters.folder import README_FILE, Content, ExportPlan
+from robot_stack.datasets.exporters.folder import Content, ExportPlan
 from robot_stack.datasets.exporters.lerobot_episodes import (
     EPISODES_A_FOLDER,
     INFO_FILE,
@@ -26,13 +27,13 @@ from robot_stack.datasets.exporters.lerobot_episodes import (
     info_json,
     moments,
     tasks_of,
-    template,
 )
 from robot_stack.datasets.exporters.sidecar import Sidecar
 from robot_stack.datasets.pi0_transforms import NormStats
 
 HAS_VIDEO = True
 
+_VERSION = "v3.0"
 _DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 _VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
@@ -47,13 +48,12 @@ def plan(clips: Sequence[ExportClip], sidecar: Sidecar, stats: NormStats) -> Exp
         "meta/tasks.parquet": meta.write_tasks,
         "meta/episodes/chunk-000/file-000.parquet": meta.write_episodes,
         "meta/stats.json": meta.write_stats,
-        INFO_FILE: info_json(episodes, "v3.0", _DATA_PATH, _VIDEO_PATH),
-        README_FILE: template("README-v3.md"),
+        INFO_FILE: info_json(episodes, _VERSION, _DATA_PATH, _VIDEO_PATH),
     }
     files: dict[str, Content] = {}
     for each in episodes:
         files |= each.export_files(_DATA_PATH, _VIDEO_PATH, **_place(each))
-    return ExportPlan(files, metadata, INFO_FILE)
+    return ExportPlan(files, metadata, INFO_FILE, DatasetCard(_VERSION, "README-v3.md"))
 
 
 class _Metadata:

@@ -1,6 +1,6 @@
 """Exports a study: selects the demos, computes their statistics and manifest, and writes the files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets import pi0_transforms
 from robot_stack.datasets.conventions import Conventions
 from robot_stack.datasets.exporters import folder
+from robot_stack.datasets.exporters.card import README_FILE
 from robot_stack.datasets.exporters.clip import ExportClip, common_size
 from robot_stack.datasets.exporters.selection import ViewFilter, cameras_left_out, select
 from robot_stack.datasets.exporters.sidecar import ExportedEpisode, Sidecar
@@ -45,8 +46,12 @@ def export(
     *,
     images: bool = False,
     keep_idle: bool = False,
+    describe: Callable[[Sidecar, Manifest], bytes] = lambda sidecar, manifest: b"",
 ) -> ExportResult:
-    """Exports the selected demos. Files that `out` has already are kept, so a second run resumes."""
+    """Exports the selected demos. Files that `out` has already are kept, so a second run resumes.
+
+    `describe` gives the Markdown sections on the episodes, for a format that has a dataset card.
+    """
     check_choice("--format", "format", format_name, EXPORTERS)
     exporter = EXPORTERS[format_name].load()
     if images and not exporter.HAS_VIDEO:
@@ -87,7 +92,8 @@ def export(
         | ({"image_keys": image_keys} if has_slots else {}),
     )
     layout = exporter.plan(clips, sidecar, stats)
-    layout = replace(layout, metadata={**layout.metadata, MANIFEST_FILE: manifest.to_json()})
+    card = {README_FILE: layout.card.render(describe(sidecar, manifest))} if layout.card else {}
+    layout = replace(layout, metadata={**layout.metadata, **card, MANIFEST_FILE: manifest.to_json()})
     written = folder.write_export(out, sidecar, layout, workers, listener)
     steps, left_out = sum(map(len, clips)), cameras_left_out(views)
     return ExportResult(sidecar, manifest, steps, skipped, written, left_out, stats.narrow_quantiles)
