@@ -136,7 +136,8 @@ def stage(title: str, *, records: bool = False) -> Iterator[Listener]:
     try:
         with bar:
             yield listen
-    except KeyboardInterrupt:
-        say(f"{title}: stopped. What was finished is safe; run the command again for the rest.")
+    except KeyboardInterrupt as stop:  # Work that does not resume so simply gives it a message.
+        saved = str(stop) or "What was finished is safe; run the command again for the rest."
+        say(f"{title}: stopped. {saved}")
         raise
     say(f"{title}: done in {time.monotonic() - started:.0f} s")

@@ -22,10 +22,13 @@ class Verification:
     rejected: int = 0
     trials: int = 0
     set_aside: int = 0
+    checkpoints: int = 0
+    """The number whose weights match their digest."""
     problems: list[str] = field(default_factory=list)
     """Errors that make the study's results unreliable."""
     warnings: list[str] = field(default_factory=list)
-    """Intact episodes that fail the quality check, and damage to episodes that do not count."""
+    """Intact episodes that fail the quality check, damage to episodes that do not count, and weights
+    that have no digest."""
 
 
 def verify(study: Study, listener: Listener) -> Verification:

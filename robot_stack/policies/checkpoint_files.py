@@ -5,19 +5,22 @@ import shutil
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
-
-import safetensors.torch
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from robot_stack.core import files
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest
 
+if TYPE_CHECKING:  # `verify` reads the weights without torch.
+    from torch import Tensor
+
 WEIGHTS_FILE = "model.safetensors"
 
 
-def serialise(tensors: Mapping[str, Tensor]) -> tuple[bytes, str]:
+def serialise(tensors: Mapping[str, "Tensor"]) -> tuple[bytes, str]:
     """Gives the contents of the weights file, and its digest, which is the checkpoint's id."""
+    import safetensors.torch
+
     weights = safetensors.torch.save({name: value.contiguous() for name, value in tensors.items()})
     return weights, hashlib.sha256(weights).hexdigest()
 
@@ -26,9 +29,10 @@ def save_checkpoint(folder: Path, drafts: Path, weights: bytes, manifest: Manife
     """Writes the checkpoint under `drafts` and then renames it, so `folder` appears whole or not at all."""
     draft = drafts / uuid.uuid4().hex
     try:
-        files.write_atomically(draft / WEIGHTS_FILE, weights)
-        files.write_atomically(draft / MANIFEST_FILE, manifest.to_json())
-        files.commit(draft, folder)
+        with files.explaining_write_errors(drafts.parent, "and train again"):
+            files.write_atomically(draft / WEIGHTS_FILE, weights)
+            files.write_atomically(draft / MANIFEST_FILE, manifest.to_json())
+            files.commit(draft, folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

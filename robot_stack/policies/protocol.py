@@ -79,6 +79,13 @@ class PolicyKind(Protocol):
         """The manifest, if `folder` is a checkpoint in the layout of this kind's own trainer."""
         return None
 
+    def check_digest(self, folder: Path, manifest: Manifest) -> bool:
+        """Raises if the files do not give the manifest's `id`. Returns False if that is not their digest.
+
+        It is called without the extras.
+        """
+        return False
+
     def load(
         self, folder: Path, manifest: Manifest, manifest_file: Path | None, tokenizer: Path | None
     ) -> Policy:

@@ -13,15 +13,14 @@ from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.manifest import Manifest, label_cells, wire_key
 from robot_stack.datasets.steps import common_slots
 from robot_stack.design.spec import Design
+from robot_stack.policies.reservation import check_name_is_free
 
 _START_STEPS = 4
 
 
 def trainable(store: EpisodeStore, name: str, episodes: Sequence[EpisodeFile]) -> list[EpisodeFile]:
     """Leaves out the demos that held-out cells protect. It raises if the checkpoint `name` already exists."""
-    folder = store.paths.checkpoint(name)
-    if folder.exists():
-        raise InputError(f"{folder} exists, and trials may refer to it; choose another --name.")
+    check_name_is_free(store.paths, name)
     chosen = [each for each in episodes if not store.is_held_out(each.info.tags, each.info.derivation)]
     if not chosen:
         raise InputError(f"{store.paths.root} has no demos to train on; run `robot-stack collect`.")

@@ -223,7 +223,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tuned, monkeypatch)
 
     seen, steps = [], []
     monkeypatch.setattr(training, "SAVE_EVERY", 4)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt, match="no checkpoint yet, but step 8 is saved"):
         training.train_pi0(tuned, "again", CONFIG, listener=interrupt, warn=print)
     monkeypatch.setattr(
         Pi0TrainConfig,

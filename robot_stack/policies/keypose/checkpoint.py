@@ -21,6 +21,7 @@ from robot_stack.policies.keypose.networks import CoarseNetwork, FineNetwork
 from robot_stack.policies.keypose.policy import KeyposePolicy
 from robot_stack.policies.keypose.top_down import TopDown
 from robot_stack.policies.keypose.training import fit
+from robot_stack.policies.reservation import reserved
 from robot_stack.policies.training_set import trainable, training_manifest
 from robot_stack.robot.models import MODELS
 
@@ -37,21 +38,22 @@ def train(
     """Trains on the `episodes` that held-out cells do not protect, and saves the checkpoint `name`."""
     episodes = trainable(study.store, name, episodes)
     slot = scene_slot(episodes)
-    demos = read_demos(episodes, slot, study.design.rate_hz, listener)
-    trajectories = [demo.trajectory for demo in demos[:: -(-len(demos) // _MOST_TRAJECTORIES)]]
-    weights, checkpoint_id = serialise(_tensors_of(fit(demos, config, listener), trajectories))
-    config = config.model_copy(update={"arm_model": demos[0].episode.info.kinematics.name})
-    manifest = training_manifest(
-        study.design,
-        [demo.episode for demo in demos],
-        id=checkpoint_id,
-        kind=config.kind,
-        image_size=IMAGE_SHAPE,
-        resize="stretch",
-        replan_steps=max(len(each.actions) for each in trajectories),
-        recipe=config.model_dump(mode="json"),
-    ).model_copy(update={"images": (wire_key(slot),)})
-    save_checkpoint(study.paths.checkpoint(name), study.paths.drafts, weights, manifest)
+    with reserved(study.paths, name):
+        demos = read_demos(episodes, slot, study.design.rate_hz, listener)
+        trajectories = [demo.trajectory for demo in demos[:: -(-len(demos) // _MOST_TRAJECTORIES)]]
+        weights, checkpoint_id = serialise(_tensors_of(fit(demos, config, listener), trajectories))
+        config = config.model_copy(update={"arm_model": demos[0].episode.info.kinematics.name})
+        manifest = training_manifest(
+            study.design,
+            [demo.episode for demo in demos],
+            id=checkpoint_id,
+            kind=config.kind,
+            image_size=IMAGE_SHAPE,
+            resize="stretch",
+            replan_steps=max(len(each.actions) for each in trajectories),
+            recipe=config.model_dump(mode="json"),
+        ).model_copy(update={"images": (wire_key(slot),)})
+        save_checkpoint(study.paths.checkpoint(name), study.paths.drafts, weights, manifest)
     return manifest
 
 

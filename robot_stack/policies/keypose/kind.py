@@ -8,6 +8,7 @@ from robot_stack.core.progress import Listener
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.study import Study
+from robot_stack.policies.checkpoint_files import read_weights
 from robot_stack.policies.keypose.config import KeyposeConfig
 from robot_stack.policies.protocol import Policy, PolicyKind, Trainer, TrainOptions
 
@@ -26,6 +27,10 @@ class KeyposeKind(PolicyKind):
             return train(study, name, config, demos, listener)
 
         return run
+
+    def check_digest(self, folder: Path, manifest: Manifest) -> bool:
+        read_weights(folder, manifest)
+        return True
 
     def load(
         self, folder: Path, manifest: Manifest, manifest_file: Path | None, tokenizer: Path | None

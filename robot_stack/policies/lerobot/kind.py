@@ -1,14 +1,15 @@
 """LeRobot's entry in the table of kinds."""
 
 import importlib.util
+import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.datasets.manifest import Manifest
+from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest
 from robot_stack.policies.lerobot.checkpoint import Checkpoint, find_checkpoint
-from robot_stack.policies.lerobot.manifest import manifest_for
+from robot_stack.policies.lerobot.manifest import completed, manifest_for
 from robot_stack.policies.protocol import Policy, PolicyKind, Trainer, TrainOptions
 
 
@@ -33,6 +34,15 @@ class LeRobotKind(PolicyKind):
                 "in `evaluate --policy NAME=ws://127.0.0.1:8000`."
             )
         return manifest_for(Checkpoint.open(folder), manifest_file)
+
+    def check_digest(self, folder: Path, manifest: Manifest) -> bool:
+        if not re.fullmatch(r"[0-9a-f]{64}", manifest.id):  # A manifest that a person drafted or wrote.
+            return False
+        if completed(Checkpoint.open(folder), manifest, folder / MANIFEST_FILE).id != manifest.id:
+            raise InputError(
+                f"The weights or the settings in {folder} are not its manifest's; copy it again."
+            )
+        return True
 
     def load(
         self, folder: Path, manifest: Manifest, manifest_file: Path | None, tokenizer: Path | None

@@ -24,6 +24,7 @@ from robot_stack.policies.lerobot.examples import LeRobotExamples
 from robot_stack.policies.lerobot.manifest import completed
 from robot_stack.policies.lerobot.tiny import register_tiny_resnet, write_tiny_vlm
 from robot_stack.policies.lerobot.train_config import LeRobotTrainConfig
+from robot_stack.policies.reservation import reserved
 from robot_stack.policies.training_set import trainable, training_manifest, training_rows
 
 _VLM_FOLDER = "vlm"
@@ -35,24 +36,25 @@ def train_lerobot(
     """Writes the study's checkpoint `name`, which appears whole or not at all."""
     episodes, draft = trainable(study.store, name, episodes), study.paths.drafts / uuid.uuid4().hex
     data, folder, final = draft / "export", draft / "checkpoint", study.paths.checkpoint(name)
-    try:
-        sidecar = export(study, data, "lerobot-v3", ViewFilter(episodes=episodes), images=True).sidecar
-        _train_into(folder, final, config, LeRobotDatasetMetadata(f"study/{name}", data), listener)
-        checkpoint = Checkpoint.open(folder)
-        manifest = training_manifest(
-            study.design,
-            episodes,
-            id=sidecar.id,
-            image_size={wire_key(slot): size for slot, size in sidecar.slot_sizes.items()},
-            replan_steps=checkpoint.config.replan_steps,
-            recipe=config.model_dump(),
-        )
-        for file in checkpoint.files:
-            files.sync(file)
-        files.write_atomically(folder / MANIFEST_FILE, completed(checkpoint, manifest, data).to_json())
-        files.commit(folder, final)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with reserved(study.paths, name):
+        try:
+            sidecar = export(study, data, "lerobot-v3", ViewFilter(episodes=episodes), images=True).sidecar
+            _train_into(folder, final, config, LeRobotDatasetMetadata(f"study/{name}", data), listener)
+            checkpoint = Checkpoint.open(folder)
+            manifest = training_manifest(
+                study.design,
+                episodes,
+                id=sidecar.id,
+                image_size={wire_key(slot): size for slot, size in sidecar.slot_sizes.items()},
+                replan_steps=checkpoint.config.replan_steps,
+                recipe=config.model_dump(),
+            )
+            for file in checkpoint.files:
+                files.sync(file)
+            files.write_atomically(folder / MANIFEST_FILE, completed(checkpoint, manifest, data).to_json())
+            files.commit(folder, final)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _train_into(folder: Path, final: Path, config: LeRobotTrainConfig, meta: Any, listener: Listener) -> None:

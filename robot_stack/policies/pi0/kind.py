@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from robot_stack.datasets.manifest import Manifest
+from robot_stack.policies.pi0.digest import check_files
 from robot_stack.policies.pi0.train_config import Pi0TrainConfig
 from robot_stack.policies.pi0.variants import PI0, PI05
 from robot_stack.policies.protocol import Policy, PolicyKind, Trainer, TrainOptions
@@ -23,6 +24,10 @@ class Pi0Kind(PolicyKind):
         return lambda study, name, demos, listener: train_pi0(
             study, name, config, options.tokenizer, demos, listener, warn
         )
+
+    def check_digest(self, folder: Path, manifest: Manifest) -> bool:
+        check_files(folder, manifest)
+        return True
 
     def load(
         self, folder: Path, manifest: Manifest, manifest_file: Path | None, tokenizer: Path | None

@@ -3,7 +3,8 @@
 import hashlib
 import shutil
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,11 @@ from robot_stack.datasets.paths import StudyPaths
 from robot_stack.datasets.steps import common_slots
 from robot_stack.datasets.study import Study
 from robot_stack.policies.pi0 import network as networks
+from robot_stack.policies.pi0.digest import TOKENIZER_FILE, checkpoint_id
 from robot_stack.policies.pi0.examples import Pi0Examples
-from robot_stack.policies.pi0.policy import checkpoint_id
-from robot_stack.policies.pi0.prompt import TOKENIZER_FILE, PromptTokenizer
+from robot_stack.policies.pi0.prompt import PromptTokenizer
 from robot_stack.policies.pi0.train_config import TINY, Pi0TrainConfig
+from robot_stack.policies.reservation import check_room, reserved
 from robot_stack.policies.training_set import trainable, training_manifest, training_rows
 from robot_stack.vision.encoders import find_model
 
@@ -58,7 +60,7 @@ def train_pi0(
         if config.micro_batch > 1
         else "free it, or use a larger one"
     )
-    with study.paths.lock(f"train-{name}"), networks.explaining_memory(advice):
+    with reserved(study.paths, name), networks.explaining_memory(advice), ExitStack() as stack:
         torch.manual_seed(config.seed)
         network, tokenizer = _load_base(config, tokenizer_file, episodes, rate_hz)
         # The micro-batch changes no gradient, so a run that ran out of memory resumes with a smaller one.
@@ -69,16 +71,19 @@ def train_pi0(
         key += "".join(repr(each.info.images) for each in episodes if each.info.images)
         base_fingerprint = network.action_out_proj.weight.float().detach().cpu().numpy().tobytes()
         draft = _draft_for(study.paths, name, key.encode() + tokenizer.model + base_fingerprint, warn)
+        stack.enter_context(_resumable(draft))
         examples = Pi0Examples(episodes, rate_hz, network, tokenizer, draft / "images")
         _caution_about_columns(examples.transforms, warn)
-        network = _fit(with_lora(network, config), examples, config, draft / _PROGRESS_FILE, listener)
+        network = with_lora(network, config)
+        check_room(study.paths, _needed_mb(network, config, draft / _PROGRESS_FILE))
+        network = _fit(network, examples, config, draft / _PROGRESS_FILE, listener)
 
         folder, transforms, horizon = draft / "checkpoint", examples.transforms, network.config.chunk_size
         network.to(networks.best_device()[1]).save_pretrained(folder, max_shard_size="100GB")
         manifest = training_manifest(
             study.design,
             episodes,
-            id=checkpoint_id(folder, transforms, tokenizer, rate_hz, slots),
+            id=checkpoint_id(folder, transforms.stats, transforms.stroke_m, tokenizer.model, rate_hz, slots),
             kind=config.variant.kind,
             image_size=networks.image_size_of(network),
             resize="openpi",
@@ -92,6 +97,30 @@ def train_pi0(
         files.commit(folder, study.paths.checkpoint(name))
         shutil.rmtree(draft.parent)
     return manifest
+
+
+@contextmanager
+def _resumable(draft: Path) -> Iterator[None]:
+    """Says which step is saved if the training is stopped, and what to do if the disk fills."""
+    try:
+        with files.explaining_write_errors(draft, "and run the same command to resume"):
+            yield
+    except KeyboardInterrupt:
+        if not (draft / _PROGRESS_FILE).exists():
+            raise
+        with safetensors.safe_open(draft / _PROGRESS_FILE, "pt") as saved:
+            done = int(saved.get_tensor("done"))
+        raise KeyboardInterrupt(
+            f"There is no checkpoint yet, but step {done} is saved; the same command resumes from there."
+        ) from None
+
+
+def _needed_mb(network: Any, config: Pi0TrainConfig, saved: Path) -> float:
+    """The most disk that the rest of the training takes. A progress file stays until the next is whole."""
+    weights = sum(each.numel() for each in network.parameters()) * networks.best_device()[1].itemsize
+    with_moments = 3 * sum(each.nbytes for each in network.parameters() if each.requires_grad)
+    progress = with_moments if config.steps >= SAVE_EVERY else 0
+    return float(max(weights, progress) + (0 if saved.exists() else progress)) / 1e6
 
 
 def _caution_about_columns(transforms: pi0_transforms.Pi0Transforms, warn: Callable[[str], None]) -> None:

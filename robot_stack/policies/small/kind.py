@@ -10,6 +10,7 @@ from robot_stack.core.workers import Workers
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.study import Study
+from robot_stack.policies.checkpoint_files import read_weights
 from robot_stack.policies.protocol import Policy, PolicyKind, Trainer, TrainOptions
 from robot_stack.policies.small.train_config import TrainConfig
 
@@ -35,6 +36,10 @@ class SmallKind(PolicyKind):
                 return train(study, name, config, demos, listener, workers)
 
         return run
+
+    def check_digest(self, folder: Path, manifest: Manifest) -> bool:
+        read_weights(folder, manifest)
+        return True
 
     def load(
         self, folder: Path, manifest: Manifest, manifest_file: Path | None, tokenizer: Path | None

@@ -18,6 +18,7 @@ from robot_stack.datasets.study import Study
 from robot_stack.policies.checkpoint_files import save_checkpoint, serialise
 from robot_stack.policies.instructions import embed_instruction
 from robot_stack.policies.language_augmentation import LanguageAugmentation
+from robot_stack.policies.reservation import reserved
 from robot_stack.policies.small.network import Network
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.policies.training_set import trainable, training_manifest
@@ -84,35 +85,36 @@ def train(
 ) -> Manifest:
     """Trains on the `episodes` that held-out cells do not protect, and saves the checkpoint `name`."""
     episodes = trainable(study.store, name, episodes)
-    examples, layer = Examples.of(episodes, study.design.rate_hz, config), None
-    if config.encoder and not config.blind:
-        encoder = Encoder.find(config.encoder, "--encoder")
-        vectoriser = Vectoriser(study.paths.features, listener, workers)
-        texts = vectoriser.texts(config.descriptions, encoder) if config.descriptions else None
-        features = torch.from_numpy(vectoriser.patches(examples.images, encoder))
-        descriptions = features[0, :0] if texts is None else torch.from_numpy(texts)
-        layer = LanguageAugmentation(descriptions, features, config.alpha)
-        measured = {"revision": encoder.revision, "feature_shape": tuple(features.shape[1:])}
-        config = config.model_copy(update=measured)
-        images_at: _ImageBatcher = torch.unflatten(features, 0, (-1, examples.slots)).__getitem__
-    else:
-        images_at = _random_crops(examples, config)
+    with reserved(study.paths, name):
+        examples, layer = Examples.of(episodes, study.design.rate_hz, config), None
+        if config.encoder and not config.blind:
+            encoder = Encoder.find(config.encoder, "--encoder")
+            vectoriser = Vectoriser(study.paths.features, listener, workers)
+            texts = vectoriser.texts(config.descriptions, encoder) if config.descriptions else None
+            features = torch.from_numpy(vectoriser.patches(examples.images, encoder))
+            descriptions = features[0, :0] if texts is None else torch.from_numpy(texts)
+            layer = LanguageAugmentation(descriptions, features, config.alpha)
+            measured = {"revision": encoder.revision, "feature_shape": tuple(features.shape[1:])}
+            config = config.model_copy(update=measured)
+            images_at: _ImageBatcher = torch.unflatten(features, 0, (-1, examples.slots)).__getitem__
+        else:
+            images_at = _random_crops(examples, config)
 
-    torch.set_num_threads(config.threads)
-    torch.manual_seed(config.seed)
-    network = Network(config, len(examples.joints), examples.slots, layer)
-    _fit(network, examples, images_at, config, listener)
-    weights, checkpoint_id = serialise(network.state_dict())
-    manifest = training_manifest(
-        study.design,
-        episodes,
-        id=checkpoint_id,
-        kind=config.kind,
-        image_size=config.image_size,
-        replan_steps=config.replan_steps,
-        recipe=config.model_dump(mode="json"),
-    )
-    save_checkpoint(study.paths.checkpoint(name), study.paths.drafts, weights, manifest)
+        torch.set_num_threads(config.threads)
+        torch.manual_seed(config.seed)
+        network = Network(config, len(examples.joints), examples.slots, layer)
+        _fit(network, examples, images_at, config, listener)
+        weights, checkpoint_id = serialise(network.state_dict())
+        manifest = training_manifest(
+            study.design,
+            episodes,
+            id=checkpoint_id,
+            kind=config.kind,
+            image_size=config.image_size,
+            replan_steps=config.replan_steps,
+            recipe=config.model_dump(mode="json"),
+        )
+        save_checkpoint(study.paths.checkpoint(name), study.paths.drafts, weights, manifest)
     return manifest
 
 
