@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import h5py
 import numpy as np
@@ -47,8 +48,9 @@ class EpisodeFile:
     info: EpisodeInfo
 
     @classmethod
-    def open(cls, path: Path) -> "EpisodeFile":
-        with reading(path) as file:
+    def open(cls, path: Path, opened: BinaryIO | None = None) -> "EpisodeFile":
+        """Reads the episode's info, through `opened` if the caller has the file open already."""
+        with reading(path, opened) as file:
             if "info_crc32" not in file.attrs and file.attrs.get("format") != FORMAT:
                 raise InputError(f"{path} is not a robot-stack episode; move it out of the study.")
             check_version(int(file.attrs["format_version"]), FORMAT_VERSION, path)
@@ -182,9 +184,9 @@ def checked_rows(camera: h5py.Group, name: str, rows: Iterable[int]) -> Iterator
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[h5py.File]:
+def reading(path: Path, opened: BinaryIO | None = None) -> Iterator[h5py.File]:
     try:
-        with h5py.File(path, "r", locking=False) as file:  # Episodes never change.
+        with h5py.File(opened or path, "r", locking=False) as file:  # Episodes never change.
             yield file
     except (OSError, LookupError, ValueError, TypeError, RuntimeError, MemoryError) as error:
         text = one_line(error)
