@@ -27,12 +27,14 @@ Names = Annotated[list[str], typer.Argument(metavar="EPISODE...", help=_NAMED)]
 
 
 def verify(folder: StudyFolder, as_json: Json = False) -> None:
-    """Check every episode's structure, checksums and timing."""
+    """Check every episode's structure, checksums and timing, and the checkpoints' weights."""
     from robot_stack.datasets import verification
+    from robot_stack.policies.verification import verify_checkpoints
 
     study = open_study(folder)
     with output.stage("Verify") as listener:
         found = verification.verify(study, listener)
+        verify_checkpoints(study.paths, found, listener)
     if as_json:
         output.print_json(asdict(found))
     else:
@@ -42,6 +44,7 @@ def verify(folder: StudyFolder, as_json: Json = False) -> None:
         print(
             f"Intact: {output.count(found.episodes, 'demo')} ({found.rejected} rejected) and "
             f"{output.count(found.trials, 'trial')}. Set aside: {found.set_aside}. "
+            f"Intact checkpoints: {found.checkpoints}. "
             f"Problems: {len(found.problems)}. Warnings: {len(found.warnings)}."
         )
     if found.problems:

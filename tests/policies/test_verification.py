@@ -62,3 +62,12 @@ def test_without_a_digest_only_the_length_is_checked_and_that_is_said(folder, ki
     assert "only their headers and lengths were checked" in found.warnings[0]
     weights.write_bytes(weights.read_bytes()[:-1])
     assert f"{weights} is damaged" in verified(folder).problems[0]
+
+
+def test_the_command_counts_checkpoints_and_fails_for_a_damaged_one(cli, tmp_path):
+    study = shutil.copytree(FIXTURE, tmp_path / "study")
+    (
+        shutil.copytree(study / "checkpoints" / "tiny", study / "checkpoints" / "cut") / "model.safetensors"
+    ).unlink()
+    done = cli("verify", study)
+    assert (done.status, "Intact checkpoints: 1. Problems: 1." in done.out) == (1, True)
