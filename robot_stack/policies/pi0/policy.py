@@ -1,7 +1,6 @@
 """Loads a π0 or π0.5 checkpoint, from `train` or from openpi, and runs it as a policy."""
 
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,14 +8,14 @@ import numpy as np
 import torch
 
 from robot_stack.core.errors import InputError
-from robot_stack.core.files import hash_files
 from robot_stack.core.images import fit_square_as_openpi
 from robot_stack.core.types import Joints
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.observations import Observation
 from robot_stack.datasets.pi0_transforms import STATS_FILE, NormStats, Pi0Transforms, pi0_image_keys
 from robot_stack.policies.pi0 import network as networks
-from robot_stack.policies.pi0.prompt import TOKENIZER_FILE, PromptTokenizer
+from robot_stack.policies.pi0.digest import TOKENIZER_FILE, checkpoint_id
+from robot_stack.policies.pi0.prompt import PromptTokenizer
 from robot_stack.policies.pi0.sampling import sample
 
 _SMALL_PARAMETERS = 10**7
@@ -58,18 +57,6 @@ class Pi0Policy:
         return transforms.actions_out(chunk[:, : len(state)].double().cpu().numpy(), state)
 
 
-def checkpoint_id(
-    folder: Path, transforms: Pi0Transforms, tokenizer: PromptTokenizer, rate_hz: float, slots: Sequence[str]
-) -> str:
-    """A digest of all that decides the actions: weights, config, statistics, tokenizer, rate and wrists."""
-    config = folder / networks.CONFIG_FILE
-    digest = hash_files([folder / networks.WEIGHTS_FILE, *([config] if config.is_file() else [])])
-    _, *wrists = pi0_image_keys(slots)
-    settings = " ".join([f"{transforms.stroke_m} {rate_hz:g}", *wrists])
-    digest.update(transforms.stats.to_json() + tokenizer.model + settings.encode())
-    return digest.hexdigest()
-
-
 def load_pi0(
     folder: Path, manifest: Manifest, manifest_file: Path | None, tokenizer_file: Path | None
 ) -> Pi0Policy:
@@ -97,7 +84,7 @@ def load_pi0(
     ):
         network = networks.load_network(folder, variant, horizon, dtype).to(device)
     transforms = Pi0Transforms(stats, cast(float, stroke_m), variant.quantiles)
-    digest = checkpoint_id(folder, transforms, tokenizer, manifest.rate_hz, manifest.image_slots)
+    digest = checkpoint_id(folder, stats, stroke_m, tokenizer.model, manifest.rate_hz, manifest.image_slots)
     if not manifest_file and digest != manifest.id:
         raise InputError(f"The weights or the settings in {folder} are not its manifest's; copy it again.")
     size = networks.image_size_of(network)

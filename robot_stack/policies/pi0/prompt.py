@@ -11,8 +11,6 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.types import Floats
 from robot_stack.policies.pi0.variants import Variant
 
-TOKENIZER_FILE = "tokenizer.model"
-
 _MAX_BYTES = 64 * 2**20
 _BIN_EDGES = np.linspace(-1, 1, 256, endpoint=False)
 _BINS = range(-1, len(_BIN_EDGES))
