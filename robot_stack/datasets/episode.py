@@ -1,5 +1,6 @@
 """Reads an episode file. docs/reference/formats.md is the specification."""
 
+import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,16 +12,19 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from robot_stack.core import ffv1, h264
 from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.errors import InputError, RobotStackError, one_line
-from robot_stack.core.images import decode_depth, decode_jpeg
+from robot_stack.core.images import decode_depth, decode_jpeg, encode_jpeg
 from robot_stack.core.records import check_version, parse_record
-from robot_stack.core.types import Floats, Image, Integers
+from robot_stack.core.types import Depth, Floats, Image, Integers
 from robot_stack.datasets.info import TWO_PIPERS, EpisodeInfo
 from robot_stack.robot.joints import PIPER_JOINTS, TWO_PIPER_JOINTS
 
 FORMAT = "robot-stack/episode"
-FORMAT_VERSION = 1
+JPEG_VERSION, VIDEO_VERSION = 1, 2
+"""The format's versions. Only an archived episode has the second, so earlier releases open all others."""
+DEPTH_COLUMNS = ("depth_png", "depth_ffv1")
 
 _BLOCK_ROWS = 16
 _CAUSES = {
@@ -28,6 +32,10 @@ _CAUSES = {
     "signature not found": "it is not an HDF5 file",
     "filter returned failure": "a stream fails its checksum",
 }
+
+
+class DamagedError(RobotStackError):
+    """An episode's file cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class EpisodeFile:
         with reading(path, opened) as file:
             if "info_crc32" not in file.attrs and file.attrs.get("format") != FORMAT:
                 raise InputError(f"{path} is not a robot-stack episode; move it out of the study.")
-            check_version(int(file.attrs["format_version"]), FORMAT_VERSION, path)
+            check_version(int(file.attrs["format_version"]), VIDEO_VERSION, path)
             text = file.attrs["info"]
             text = text.encode() if isinstance(text, str) else bytes(text)
             if file.attrs.get("info_crc32") not in (None, checksum(text)):
@@ -101,6 +109,12 @@ class EpisodeFile:
         """The simulator's true poses, (n, objects, 7), in the order of `info.scene.objects`."""
         return self._series("objects", "pose")
 
+    @property
+    def is_archived(self) -> bool:
+        """Whether its frames are stored as video. They are read in the same way as JPEGs."""
+        with reading(self.path) as file:
+            return any(map(is_video, file.get("cameras", {}).values()))
+
     def cameras(self) -> list[str]:
         with reading(self.path) as file:
             return list(file.get("cameras", ()))
@@ -117,23 +131,25 @@ class EpisodeFile:
 
     def jpeg(self, camera: str, row: int) -> bytes:
         with reading(self.path) as file:
-            return next(checked_rows(file[f"cameras/{camera}"], "jpeg", [row]))
+            return next(read_jpegs(file[f"cameras/{camera}"], [row]))
 
     def frame_count(self, camera: str) -> int:
         return len(self.frame_stamps_ns(camera))
 
     def jpegs(self, camera: str) -> Iterator[bytes]:
         with reading(self.path) as file:
-            yield from checked_rows(file[f"cameras/{camera}"], "jpeg", range(self.frame_count(camera)))
+            yield from read_jpegs(file[f"cameras/{camera}"], range(self.frame_count(camera)))
 
     def has_depth(self, camera: str) -> bool:
         with reading(self.path) as file:
-            return f"cameras/{camera}/depth_png" in file
+            return any(f"cameras/{camera}/{name}" in file for name in DEPTH_COLUMNS)
+
+    def depths_mm(self, camera: str) -> Iterator[Depth]:
+        with reading(self.path) as file:
+            yield from _depths(file[f"cameras/{camera}"])
 
     def depths_m(self, camera: str) -> Iterator[Floats]:
-        with reading(self.path) as file:
-            for png in checked_rows(file[f"cameras/{camera}"], "depth_png", range(self.frame_count(camera))):
-                yield decode_depth(png) / 1000
+        return (depth_mm / 1000 for depth_mm in self.depths_mm(camera))
 
     def image(self, camera: str, row: int = 0) -> Image:
         (image,) = self.images(camera, [row])
@@ -143,24 +159,66 @@ class EpisodeFile:
         """The camera's decoded frames at `rows`, or all of them."""
         with reading(self.path) as file:
             rows = list(range(self.frame_count(camera)) if rows is None else rows)
-            yield from _decoded(file, camera, rows)
+            yield from read_images(file[f"cameras/{camera}"], rows)
 
     def images_at(self, frames: Iterable[tuple[str, int]]) -> list[Image]:
         """The decoded frame at each camera and row. It opens the file once, as opening is slow."""
         with reading(self.path) as file:
-            return [image for camera, row in frames for image in _decoded(file, camera, [row])]
+            return [next(read_images(file[f"cameras/{camera}"], [row])) for camera, row in frames]
 
     def _series(self, group: str, column: str) -> Series:
         with reading(self.path) as file:
             return Series(np.asarray(file[group]["stamp_ns"]), np.asarray(file[group][column]))
 
 
-def _decoded(file: h5py.File, camera: str, rows: Sequence[int]) -> Iterator[Image]:
-    for row, jpeg in zip(rows, checked_rows(file[f"cameras/{camera}"], "jpeg", rows), strict=True):
+def is_video(camera: h5py.Group) -> bool:
+    return "h264" in camera
+
+
+def read_images(camera: h5py.Group, rows: Sequence[int]) -> Iterator[Image]:
+    """A camera's decoded frames at `rows`, which may repeat and come in any order."""
+    return _from_video(camera, rows) if is_video(camera) else _from_jpegs(camera, rows)
+
+
+def read_jpegs(camera: h5py.Group, rows: Sequence[int]) -> Iterator[bytes]:
+    """A camera's frames at `rows` as JPEGs: those that were recorded, or new ones if it is archived."""
+    if is_video(camera):
+        return map(encode_jpeg, _from_video(camera, rows))
+    return checked_rows(camera, "jpeg", rows)
+
+
+def _from_jpegs(camera: h5py.Group, rows: Sequence[int]) -> Iterator[Image]:
+    for row, jpeg in zip(rows, checked_rows(camera, "jpeg", rows), strict=True):
         try:
             yield decode_jpeg(jpeg)
         except RobotStackError:
-            raise ValueError(f"frame {row} of camera {camera} is not a JPEG") from None
+            raise ValueError(f"frame {row} of camera {Path(camera.name).name} is not a JPEG") from None
+
+
+def _from_video(camera: h5py.Group, rows: Sequence[int]) -> Iterator[Image]:
+    """Decodes up to each row from the keyframe before it, or from the last row if that is on the way."""
+    is_keyframe = camera["is_keyframe"][:]
+    numbers = np.arange(len(is_keyframe))
+    keyframes = np.maximum.accumulate(numbers * is_keyframe)
+    runs, last = [], -1
+    for row in numbers[list(rows)].tolist():
+        runs.append(range(last + 1 if keyframes[row] <= last <= row else keyframes[row], row + 1))
+        last = row
+    packets = checked_rows(camera, "h264", itertools.chain.from_iterable(runs))
+    return h264.decode(itertools.islice(packets, len(run)) for run in runs)
+
+
+def _depths(camera: h5py.Group) -> Iterator[Depth]:
+    rows = range(len(camera["stamp_ns"]))
+    if is_video(camera):
+        packets, shapes = checked_rows(camera, "depth_ffv1", rows), camera["depth_shape"][:].tolist()
+        yield from (ffv1.decode(packet, *shape) for packet, shape in zip(packets, shapes, strict=True))
+        return
+    for row, png in enumerate(checked_rows(camera, "depth_png", rows)):
+        try:
+            yield decode_depth(png)
+        except RobotStackError:
+            raise ValueError(f"depth frame {row} of camera {Path(camera.name).name} is not a PNG") from None
 
 
 def checksum(content: bytes) -> np.uint32:
@@ -168,7 +226,7 @@ def checksum(content: bytes) -> np.uint32:
 
 
 def checked_rows(camera: h5py.Group, name: str, rows: Iterable[int]) -> Iterator[bytes]:
-    """Yields rows of JPEG or PNG bytes, and checks our CRC of each, as HDF5's checksums skip such rows."""
+    """Yields rows of encoded frames, and checks our CRC of each, as HDF5's checksums skip such rows."""
     dataset = camera[name]
     sums = camera[f"{name}_crc32"][:] if f"{name}_crc32" in camera else None
     rows, start = list(rows), 0
@@ -186,14 +244,12 @@ def checked_rows(camera: h5py.Group, name: str, rows: Iterable[int]) -> Iterator
 @contextmanager
 def reading(path: Path, opened: BinaryIO | None = None) -> Iterator[h5py.File]:
     try:
-        with h5py.File(opened or path, "r", locking=False) as file:  # Episodes never change.
+        with h5py.File(opened or path, "r", locking=False) as file:  # Episodes are never changed in place.
             yield file
     except (OSError, LookupError, ValueError, TypeError, RuntimeError, MemoryError) as error:
         text = one_line(error)
         raise damaged(path, next((plain for sign, plain in _CAUSES.items() if sign in text), text)) from None
 
 
-def damaged(path: Path, cause: str) -> RobotStackError:
-    return RobotStackError(
-        f"{path} is damaged ({cause}); restore it from a copy, or move it out of the study."
-    )
+def damaged(path: Path, cause: str) -> DamagedError:
+    return DamagedError(f"{path} is damaged ({cause}); restore it from a copy, or move it out of the study.")

@@ -8,6 +8,8 @@ from robot_stack.core import files
 from robot_stack.core.errors import InputError
 
 SPEC_FILE = "study.yaml"
+SESSIONS = ("collect", "evaluate")
+"""The locks that are held while episodes are recorded."""
 
 _POLICY_NAME = re.compile(r"\w[\w.+-]{0,63}")
 
@@ -45,5 +47,6 @@ class StudyPaths:
 
     def lock(self, activity: str, timeout_s: float = 0) -> AbstractContextManager[None]:
         """Lets one process at a time do `activity` here, since two would fill the same slots."""
-        busy = f"Another `{activity}` is running on {self.root}; wait for it, or stop it."
+        rival = f"`{activity}`, or `archive`," if activity in SESSIONS else f"`{activity}`"
+        busy = f"Another {rival} is running on {self.root}; wait for it, or stop it."
         return files.locked(self.locks / activity, busy=busy, timeout_s=timeout_s)

@@ -12,9 +12,11 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_stack.core import files
+from robot_stack.core import ffv1, files
 from robot_stack.core.errors import RobotStackError
-from robot_stack.datasets.episode import FORMAT, FORMAT_VERSION, checksum
+from robot_stack.core.h264 import Packet
+from robot_stack.core.types import Depth
+from robot_stack.datasets.episode import FORMAT, JPEG_VERSION, VIDEO_VERSION, checksum
 from robot_stack.datasets.info import EpisodeInfo
 from robot_stack.datasets.measurements import Measurements, measure
 from robot_stack.robot.messages import Frame, FrameClock, JointSample, Pose
@@ -66,6 +68,10 @@ def _as_array(values: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     return ragged
 
 
+def _with_checksum(name: str, content: bytes) -> dict[str, Any]:
+    return {name: content, f"{name}_crc32": checksum(content)}
+
+
 class EpisodeWriter:
     """Fills a draft file, which becomes an episode only by `commit`.
 
@@ -76,6 +82,7 @@ class EpisodeWriter:
         draft.parent.mkdir(parents=True, exist_ok=True)
         self._draft = draft
         self._streams: dict[str, _Stream] = {}
+        self._version = JPEG_VERSION
         self._syncing: threading.Thread | None = None
         self._sync_error: OSError | None = None
         with self._writing():
@@ -101,29 +108,38 @@ class EpisodeWriter:
         row: dict[str, Any] = {"stamp_ns": frame.stamp_ns, "arrival_ns": arrival_ns, "number": frame.number}
         for name, content in (("jpeg", frame.jpeg), ("depth_png", frame.depth_png)):
             if content is not None:
-                row |= {name: content, f"{name}_crc32": checksum(content)}
+                row |= _with_checksum(name, content)
         if frame.clock is not None:
             row["domain"] = np.uint8(get_args(FrameClock).index(frame.clock))
+        self._add(f"cameras/{camera}", **row)
+
+    def add_video_frame(self, camera: str, packet: Packet, depth_mm: Depth | None) -> None:
+        """Adds a frame of an archived episode. The camera's stamps are added afterwards, by `copy`."""
+        self._version = VIDEO_VERSION
+        row = _with_checksum("h264", packet.content) | {"is_keyframe": np.uint8(packet.is_keyframe)}
+        if depth_mm is not None:
+            row |= _with_checksum("depth_ffv1", ffv1.encode(depth_mm)) | {"depth_shape": depth_mm.shape}
         self._add(f"cameras/{camera}", **row)
 
     def add_objects(self, stamp_ns: int, poses: list[Pose]) -> None:
         self._add("objects", stamp_ns=stamp_ns, pose=poses)
 
-    def copy(self, group: h5py.Group) -> None:
-        """Copies a whole stream from another episode, under the same name."""
+    def copy(self, node: h5py.Group | h5py.Dataset) -> None:
+        """Copies a whole stream or dataset from another episode, under the same name."""
         with self._writing():
-            self._file.copy(group, group.name)
+            self._file.copy(node, node.name)
 
     def has(self, stream: str) -> bool:
         return stream in self._streams
 
-    def describe(self, info: EpisodeInfo) -> None:
-        text = info.model_dump_json().encode()
+    def describe(self, info: EpisodeInfo | bytes) -> None:
+        """Stores the info, which may already be JSON."""
+        text = info if isinstance(info, bytes) else info.model_dump_json().encode()
         # Text of fixed length stays out of the global heap, on which HDF5 can hang if it is damaged.
         stored = np.bytes_(text) if len(text) <= _MOST_FIXED_BYTES else text.decode()
         with self._writing():
             self._file.attrs.update(
-                format=FORMAT, format_version=FORMAT_VERSION, info=stored, info_crc32=checksum(text)
+                format=FORMAT, format_version=self._version, info=stored, info_crc32=checksum(text)
             )
 
     def checkpoint(self) -> None:
@@ -141,7 +157,7 @@ class EpisodeWriter:
         with self._writing():
             return measure(self._file, nominal_hz, trip)
 
-    def commit(self, info: EpisodeInfo, final: Path) -> None:
+    def commit(self, info: EpisodeInfo | bytes, final: Path) -> None:
         """Stores `info`, closes the draft and renames it to `final`. It is on the disk on return."""
         self.describe(info)
         self._flush()

@@ -74,7 +74,7 @@ def test_a_truncated_episode_is_named(trained):
 
 def test_an_episode_from_a_later_release_is_refused(trained):
     with h5py.File(trained.store.demos()[0].path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     with pytest.raises(InputError, match="upgrade robot-stack"):
         trained.plan()
 

@@ -20,7 +20,7 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Image
 from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets.catalogue import CatalogueEntry
-from robot_stack.datasets.episode import EpisodeFile, checked_rows, reading
+from robot_stack.datasets.episode import EpisodeFile, read_jpegs, reading
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.design.spec import Design, StudySpec
 from robot_stack.vision.vectors import Vectoriser
@@ -37,7 +37,7 @@ class FirstFrame:
 
     def jpeg(self) -> bytes:
         with reading(self.entry.path) as file:
-            return next(checked_rows(file[f"cameras/{self.camera}"], "jpeg", [0]))
+            return next(read_jpegs(file[f"cameras/{self.camera}"], [0]))
 
     def image(self) -> Image:
         return EpisodeFile.open(self.entry.path).image(self.camera)
