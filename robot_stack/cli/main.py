@@ -9,6 +9,7 @@ import typer
 
 from robot_stack import __version__
 from robot_stack.cli import (
+    archive,
     audit,
     augment,
     bridge,
@@ -43,6 +44,7 @@ for _command in (
     studies.collect,
     studies.console,
     episodes.verify,
+    archive.archive,
     audit.audit,
     audit.audit_datasets,
     bridge.bridge,

@@ -9,9 +9,15 @@ import h5py
 import numpy as np
 
 from robot_stack.core import parent_process
-from robot_stack.core.errors import RobotStackError
-from robot_stack.core.images import decode_jpeg
-from robot_stack.datasets.episode import EpisodeFile, checked_rows, damaged, reading
+from robot_stack.datasets.episode import (
+    DEPTH_COLUMNS,
+    EpisodeFile,
+    checked_rows,
+    damaged,
+    is_video,
+    read_images,
+    reading,
+)
 from robot_stack.datasets.info import EpisodeInfo
 from robot_stack.datasets.measurements import measure
 
@@ -68,8 +74,9 @@ def _check_streams(file: h5py.File, info: EpisodeInfo) -> None:
     if "objects" in file:
         _check_group(file, "objects", "stamp_ns", "pose")
     for name, camera in file.get("cameras", {}).items():
-        _check_group(file, f"cameras/{name}", *_TIMES, "number", "jpeg")
-        _check_images(camera)
+        colour = ("h264", "h264_crc32", "is_keyframe") if is_video(camera) else ("jpeg",)
+        _check_group(file, f"cameras/{name}", *_TIMES, "number", *colour)
+        _check_images(camera, colour[0])
     if found := info.measurements:
         cameras = {f"cameras/{name}": each for name, each in found.cameras.items()}
         for name, timing in {"state": found.state, "command": found.command, **cameras}.items():
@@ -90,15 +97,13 @@ def _check_group(file: h5py.File, name: str, *needed: str) -> None:
             _require(column not in _TIMES or (np.diff(values) >= 0).all(), f"{name}/{column} runs backwards")
 
 
-def _check_images(camera: h5py.Group) -> None:
-    rows = range(len(camera["jpeg"]))
-    for row, jpeg in enumerate(checked_rows(camera, "jpeg", rows)):
-        if "jpeg_crc32" not in camera or row == 0:
-            try:
-                decode_jpeg(jpeg)
-            except RobotStackError:
-                raise ValueError(f"row {row} of {camera.name[1:]} is not a JPEG") from None
-    for _ in checked_rows(camera, "depth_png", rows) if "depth_png" in camera else ():
+def _check_images(camera: h5py.Group, colour: str) -> None:
+    """Checks each row's checksum, and decodes the first frame, or all if they have no checksums."""
+    rows = range(len(camera[colour]))
+    for name in (colour, *DEPTH_COLUMNS):
+        for _ in checked_rows(camera, name, rows) if name in camera else ():
+            pass
+    for _ in read_images(camera, rows[:1] if f"{colour}_crc32" in camera else rows):
         pass
 
 

@@ -37,6 +37,7 @@ JSON_COMMANDS = {
     "import": "import exported imported",
     "audit-datasets": "audit-datasets exported --image-encoder {0} --text-encoder {1}",
     "augment viewpoint": "augment viewpoint study-v1 --include-held-out",
+    "archive": "archive curated-v1 --jobs 1",
     "doctor": "doctor --rig sim --study study-v1",
 }
 """They run in this order, on copies of the fixture studies."""
