@@ -2,9 +2,9 @@
 
 import itertools
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,6 +47,12 @@ class Series:
     def duration_s(self) -> float:
         return float(self.stamps_ns[-1] - self.stamps_ns[0]) / NS_PER_S
 
+    def between(self, start_ns: int, end_ns: int) -> "Series":
+        """The samples in force during that time. The one from before it is stamped with its start."""
+        after_start, stop = np.searchsorted(self.stamps_ns, [start_ns, end_ns], side="right").tolist()
+        rows = slice(max(after_start - 1, 0), max(stop, 1))
+        return Series(np.maximum(self.stamps_ns[rows], start_ns), self.values[rows])
+
 
 @dataclass(frozen=True)
 class EpisodeFile:
@@ -54,6 +60,10 @@ class EpisodeFile:
 
     path: Path
     info: EpisodeInfo
+    span_ns: tuple[int, int] | None = None
+    """If it was trimmed, the stamps between which its series are read. Frames keep their rows."""
+    stored_names: Mapping[str, str] = field(default_factory=dict)
+    """If cameras were renamed, each one's name in the file, by its present name."""
 
     @classmethod
     def open(cls, path: Path, opened: BinaryIO | None = None) -> "EpisodeFile":
@@ -117,36 +127,40 @@ class EpisodeFile:
 
     def cameras(self) -> list[str]:
         with reading(self.path) as file:
-            return list(file.get("cameras", ()))
+            return list(self.stored_names or file.get("cameras", ()))
+
+    def group_name(self, camera: str) -> str:
+        """Where the file has this camera's stream."""
+        return f"cameras/{self.stored_names.get(camera, camera)}"
 
     def frame_stamps_ns(self, camera: str) -> Integers:
         with reading(self.path) as file:
-            if camera not in (recorded := list(file.get("cameras", ()))):
+            if camera not in (recorded := list(self.stored_names or file.get("cameras", ()))):
                 fix = "run `augment` again" if self.info.derivation else "correct `images` in study.yaml"
                 raise InputError(
                     f"{self.path} has no camera {camera!r}, only {', '.join(recorded) or 'none'}; "
                     f"{fix}, or reject the episode."
                 )
-            return np.asarray(file[f"cameras/{camera}/stamp_ns"])
+            return np.asarray(file[f"{self.group_name(camera)}/stamp_ns"])
 
     def jpeg(self, camera: str, row: int) -> bytes:
         with reading(self.path) as file:
-            return next(read_jpegs(file[f"cameras/{camera}"], [row]))
+            return next(read_jpegs(file[self.group_name(camera)], [row]))
 
     def frame_count(self, camera: str) -> int:
         return len(self.frame_stamps_ns(camera))
 
     def jpegs(self, camera: str) -> Iterator[bytes]:
         with reading(self.path) as file:
-            yield from read_jpegs(file[f"cameras/{camera}"], range(self.frame_count(camera)))
+            yield from read_jpegs(file[self.group_name(camera)], range(self.frame_count(camera)))
 
     def has_depth(self, camera: str) -> bool:
         with reading(self.path) as file:
-            return any(f"cameras/{camera}/{name}" in file for name in DEPTH_COLUMNS)
+            return any(f"{self.group_name(camera)}/{name}" in file for name in DEPTH_COLUMNS)
 
     def depths_mm(self, camera: str) -> Iterator[Depth]:
         with reading(self.path) as file:
-            yield from _depths(file[f"cameras/{camera}"])
+            yield from _depths(file[self.group_name(camera)])
 
     def depths_m(self, camera: str) -> Iterator[Floats]:
         return (depth_mm / 1000 for depth_mm in self.depths_mm(camera))
@@ -159,16 +173,17 @@ class EpisodeFile:
         """The camera's decoded frames at `rows`, or all of them."""
         with reading(self.path) as file:
             rows = list(range(self.frame_count(camera)) if rows is None else rows)
-            yield from read_images(file[f"cameras/{camera}"], rows)
+            yield from read_images(file[self.group_name(camera)], rows)
 
     def images_at(self, frames: Iterable[tuple[str, int]]) -> list[Image]:
         """The decoded frame at each camera and row. It opens the file once, as opening is slow."""
         with reading(self.path) as file:
-            return [next(read_images(file[f"cameras/{camera}"], [row])) for camera, row in frames]
+            return [next(read_images(file[self.group_name(camera)], [row])) for camera, row in frames]
 
     def _series(self, group: str, column: str) -> Series:
         with reading(self.path) as file:
-            return Series(np.asarray(file[group]["stamp_ns"]), np.asarray(file[group][column]))
+            series = Series(np.asarray(file[group]["stamp_ns"]), np.asarray(file[group][column]))
+        return series.between(*self.span_ns) if self.span_ns else series
 
 
 def is_video(camera: h5py.Group) -> bool:
