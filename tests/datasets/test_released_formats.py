@@ -145,3 +145,23 @@ def test_an_export_keeps_the_keys_and_the_id_of_its_release(tmp_path):
     done = export(study, tmp_path / "out", "aloha")
     assert "picture_size" in json.loads((tmp_path / "out/export.json").read_text())
     assert done.manifest.id == "30e1645c1773e7ecbb62cb4131d9768b079b6856af0e97dc5fcefe8d7e982f3a"
+
+
+def test_an_archived_episode(monkeypatch):
+    (archived,), (original,) = (
+        Study.open(FIXTURE.with_name(name)).store.demos() for name in ("archived-v2", "piper-v1")
+    )
+    assert (archived.is_archived, archived.info.measurements.cameras.keys()) == (True, {"left", "right"})
+    assert archived.info.model_copy(update={"measurements": None}) == original.info
+    assert np.array_equal(list(archived.depths_mm("right")), list(original.depths_mm("right")))
+    for camera in ("left", "right"):
+        assert np.array_equal(archived.frame_stamps_ns(camera), original.frame_stamps_ns(camera))
+        pairs = zip(archived.images(camera), original.images(camera), strict=True)
+        assert min(cv2.PSNR(*pair) for pair in pairs) > 38
+    stored, names = [], {}
+    with h5py.File(archived.path) as file:
+        file["cameras/right"].visit(stored.append)
+    assert [name for name in stored if not re.search(rf"[`/]{name}`", FORMATS)] == []
+    monkeypatch.chdir(archived.path.parents[1])
+    exec(re.findall(r"```python\n(.*?)```", FORMATS, re.DOTALL)[1], names)
+    assert cv2.PSNR(names["rgb"][-1], original.image(original.info.camera, -1)) > 35
