@@ -1,8 +1,10 @@
 """How `episodes list` grows with the study, as a whole command.
 
-Each episode is a real file, with the info of a simulator's demo and one sample in each stream.
+Each episode is a real file, with the info of a simulator's demo and one sample in each stream. A plain
+copy of the study (`cp -r`) changes every file's times, so the index has to check each file again.
 """
 
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -33,6 +35,11 @@ def seconds(*arguments):
     return time.monotonic() - start_s
 
 
+def seconds_after_copy(root):
+    with tempfile.TemporaryDirectory() as name:
+        return seconds("episodes", "list", shutil.copytree(root, f"{name}/copy", copy_function=shutil.copy))
+
+
 if __name__ == "__main__":
     counts, repeats = ((2, 20), 1) if parser_for(__doc__).parse_args().tiny else ((1000, 10_000), 5)
     with tempfile.TemporaryDirectory() as name:
@@ -42,8 +49,15 @@ if __name__ == "__main__":
             fill(study, info, range(have, count))
             (study.root / ".cache" / "episodes").unlink(missing_ok=True)
             first_s, *later_s = (seconds("episodes", "list", name) for _ in range(1 + repeats))
-            times.append((first_s, statistics.median(later_s)))
+            times.append((first_s, statistics.median(later_s), seconds_after_copy(name)))
             have = count
-            print(f"{count:6} episodes: {first_s:.2f} s the first time, then {times[-1][1]:.2f} s")
-        first, later = np.divide(times[1], times[0])
-        print(f"Ten times the episodes cost {first:.1f} times as much the first time, then {later:.1f} times")
+            print(
+                "{:6} episodes: {:.2f} s with no index, {:.2f} s with it, and {:.2f} s after a copy".format(
+                    count, *times[-1]
+                )
+            )
+        print(
+            "Ten times the episodes cost {:.1f}, {:.1f} and {:.1f} times as much".format(
+                *np.divide(*times[::-1])
+            )
+        )

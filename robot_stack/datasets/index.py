@@ -1,4 +1,8 @@
-"""A short summary of each episode in a folder, cached in a file that may be deleted at any time."""
+"""A short summary of each episode in a folder, cached in a file that may be deleted at any time.
+
+A summary is reused if its file has the same size and times. A copy of a study changes the times, so it is
+also reused if the bytes that it was read from are the same, which is much quicker to check than to parse.
+"""
 
 import os
 from contextlib import suppress
@@ -8,10 +12,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from robot_stack import __version__
-from robot_stack.core import files
+from robot_stack.core import files, traced_file
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.records import Record
-from robot_stack.datasets.episode import EpisodeFile, checksum
+from robot_stack.datasets.episode import EpisodeFile, checksum, damaged
 from robot_stack.datasets.info import Correction, Derivation, EpisodeInfo, view_fingerprint
 from robot_stack.datasets.quality_check import flaws
 from robot_stack.design.spec import QualityLimits
@@ -83,9 +87,12 @@ class EpisodeSummary:
         )
 
 
+_Entry = tuple[_Signature, traced_file.Trace, EpisodeSummary]
+
+
 class _Cache(Record):
     basis: str
-    files: dict[str, tuple[_Signature, EpisodeSummary]]
+    files: dict[str, _Entry]
 
 
 def episode_names(folder: Path) -> list[str]:
@@ -108,21 +115,37 @@ def summaries(folder: Path, limits: QualityLimits) -> dict[str, EpisodeSummary |
     """Each episode's summary by file name, or the error if the file cannot be read."""
     store, basis = folder.parent / ".cache" / folder.name, f"{__version__} {limits.model_dump_json()}"
     cached = _load(store, basis)
-    current: dict[str, tuple[_Signature, EpisodeSummary]] = {}
+    current: dict[str, _Entry] = {}
     found: dict[str, EpisodeSummary | RobotStackError] = {}
     for name in episode_names(folder):
-        signature = _signature(f"{folder}/{name}")
         try:
-            if name in cached and cached[name][0] == signature:
-                current[name] = cached[name]
-            else:
-                current[name] = signature, EpisodeSummary.of(EpisodeFile.open(folder / name).info, limits)
-            found[name] = current[name][1]
+            current[name] = _unchanged(f"{folder}/{name}", cached.get(name)) or _read(folder / name, limits)
+            found[name] = current[name][-1]
         except RobotStackError as error:
             found[name] = error
     if current != cached:
         _save(store, _Cache.model_construct(basis=basis, files=current))
     return found
+
+
+def _unchanged(path: str, entry: _Entry | None) -> _Entry | None:
+    """The entry with the file's present times, if its summary still holds."""
+    if entry is None:
+        return None
+    signature, (known, trace, summary) = _signature(path), entry
+    return (signature, trace, summary) if signature == known or traced_file.matches(path, trace) else None
+
+
+def _read(path: Path, limits: QualityLimits) -> _Entry:
+    signature = _signature(str(path))
+    try:
+        with traced_file.TracedFile(path) as file:
+            info = EpisodeFile.open(path, file).info
+    except OSError as error:
+        raise damaged(path, error.strerror or "it cannot be opened") from None
+    except OverflowError:
+        raise damaged(path, "it points past its end") from None
+    return signature, file.trace, EpisodeSummary.of(info, limits)
 
 
 def _signature(path: str) -> _Signature:
@@ -132,7 +155,7 @@ def _signature(path: str) -> _Signature:
     return 0, 0, 0
 
 
-def _load(store: Path, basis: str) -> dict[str, tuple[_Signature, EpisodeSummary]]:
+def _load(store: Path, basis: str) -> dict[str, _Entry]:
     with suppress(OSError, ValidationError):
         crc, _, text = store.read_bytes().partition(b"\n")
         if crc == b"%d" % checksum(text) and (cache := _Cache.model_validate_json(text)).basis == basis:
