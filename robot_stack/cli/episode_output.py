@@ -53,6 +53,7 @@ def print_details(store: EpisodeStore, entry: CatalogueEntry, *, as_json: bool) 
         "Outcome": info.outcome,
         "Recorded": f"{datetime.fromtimestamp(info.anchor_unix_ns / NS_PER_S):%Y-%m-%d %H:%M:%S}, "
         f"{found.duration_s:.1f} s, robot {info.robot}, operator {info.operator}",
+        "Trimmed": _is_trimmed(entry) and f"to {entry.duration_s:.1f} s",
         "Imported": info.origin and f"{info.origin.name} of {info.origin.source} ({info.origin.layout})",
         "Augmented": info.derivation and _augmented_from(info.derivation),
         "Corrects": info.correction and f"{info.correction.policy} ({info.correction.checkpoint})",
@@ -85,12 +86,16 @@ def _describe(entry: CatalogueEntry) -> dict[str, Any]:
         "instruction": entry.instruction,
         "camera": entry.camera,
         "outcome": entry.recorded.outcome,
-        "duration_s": entry.recorded.duration_s,
+        "duration_s": entry.duration_s,
         "flaws": entry.flaws,
         "source": entry.derivation and entry.derivation.source,
         "method": entry.derivation and entry.derivation.method,
         "corrects": entry.recorded.correction and entry.recorded.correction.policy,
     }
+
+
+def _is_trimmed(entry: CatalogueEntry) -> bool:
+    return entry.duration_s != entry.recorded.duration_s
 
 
 def _augmented_from(derivation: Derivation) -> str:
@@ -105,12 +110,13 @@ def _row(entry: CatalogueEntry, factors: Sequence[str]) -> list[str]:
         f"corrects {recorded.correction.policy}" if recorded.correction else "",
         *entry.flaws,
         "retagged" * (entry.tags != recorded.tags),
+        "trimmed" * _is_trimmed(entry),
         "failed" * (recorded.outcome == "failure"),
     ]
     return [
         entry.name,
         *(entry.tags.get(name, "") for name in factors),
-        "" if recorded.duration_s is None else f"{recorded.duration_s:.1f} s",
+        "" if entry.duration_s is None else f"{entry.duration_s:.1f} s",
         entry.status.replace("_", " "),
         "; ".join(dict.fromkeys(part for note in notes for part in note.split("; ") if part)),
     ]

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     from robot_stack.datasets.episode_store import EpisodeStore
     from robot_stack.datasets.study import Study
 
-app = typer.Typer(
-    no_args_is_help=True, help="List, retag, reject, restore and merge demos. All can be undone."
-)
+app = typer.Typer(no_args_is_help=True, help="List, curate and tidy demos. All but `prune` can be undone.")
 
 _NAMED = "A number, a range such as 3-7, an id, or tags such as a=x,b=y."
 Names = Annotated[list[str], typer.Argument(metavar="EPISODE...", help=_NAMED)]
@@ -163,18 +161,94 @@ def merge(
 
 
 @app.command()
+def rename(
+    folder: StudyFolder,
+    factor: Annotated[str, typer.Argument(metavar="FACTOR", help="The factor that has the value.")],
+    old: Annotated[str, typer.Argument(metavar="OLD", help="Its present name.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name.")],
+) -> None:
+    """Rename a value in demos, trials, bridges and manifests. Edit study.yaml before or after."""
+    from robot_stack.cli import tidying_output
+    from robot_stack.datasets import renaming
+
+    study = open_study(folder)
+    tidying_output.print_rename(study, renaming.rename(study, factor, old, new))
+
+
+@app.command()
+def trim(
+    folder: StudyFolder,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[EPISODE]...", help=f"{_NAMED} Default: all demos.")
+    ] = None,
+    start: Annotated[
+        float | None, typer.Option(metavar="S", help="Keep from this second of the recording.")
+    ] = None,
+    end: Annotated[
+        float | None, typer.Option(metavar="S", help="Keep up to this second of the recording.")
+    ] = None,
+    preview: Annotated[bool, typer.Option("--preview", help="Only list the cuts.")] = False,
+) -> None:
+    """Trim demos. Without --start or --end, their idle starts are found and cut."""
+    from robot_stack.cli import tidying_output
+    from robot_stack.datasets import lookup, trimming
+
+    if not names and (start, end) != (None, None):
+        raise InputError("--start and --end need the demos to trim; name them, such as 12 or 3-7.")
+    study, chosen = _choose(folder, names or ())
+    entries = lookup.readable(chosen) if names else study.store.originals()
+    with output.stage("Measure") as listener:
+        cuts = trimming.plan(study, entries, start, end, listener)
+    tidying_output.print_cuts(cuts)
+    if preview:
+        print(f"{output.count(len(cuts), 'demo')} would be trimmed. Nothing was changed.")
+    else:
+        trimming.trim(study, cuts)
+        _print_change(study.store, "Trimmed", len(cuts), [each for each in entries if not each.derivation])
+
+
+@app.command()
+def prune(
+    folder: StudyFolder,
+    yes: Annotated[bool, typer.Option("--yes", help="Delete them. This cannot be undone.")] = False,
+    undone: Annotated[
+        bool, typer.Option("--undone", help="Also those of undone imports, and outdated augmentation.")
+    ] = False,
+) -> None:
+    """Delete rejected and set-aside episodes. Without --yes, list them and the study's disk use."""
+    from robot_stack.cli import tidying_output
+    from robot_stack.datasets import pruning
+
+    study = open_study(folder)
+    if yes:
+        with output.stage("Prune") as listener:
+            found = pruning.prune(study, listener, undone=undone)
+    else:
+        found = pruning.prunable(study, undone=undone)
+    again = output.command("episodes", "prune", folder, *["--undone"] * undone, "--yes")
+    tidying_output.print_pruning(study, found, None if yes else again)
+
+
+@app.command()
 def undo(
     folder: StudyFolder,
     only_import: Annotated[
         bool, typer.Option("--import", help="The latest import, whatever came after it.")
     ] = False,
 ) -> None:
-    """Undo the latest retag, rejection, restore, merge or import."""
-    from robot_stack.datasets import curation
+    """Undo the latest retag, rename, trim, rejection, restore, merge or import."""
+    from robot_stack.datasets import curation, log
 
-    change = curation.undo(open_study(folder), only_import=only_import)
+    study = open_study(folder)
+    change = curation.undo(study, only_import=only_import)
     when = f"{change.at.astimezone():%Y-%m-%d %H:%M}"
     print(f"Undid the {change.noun} of {output.count(len(change.episodes), 'episode')}, from {when}.")
+    if gone := study.log.decisions().pruned.intersection(change.episodes):
+        print(f"Of those, {len(gone)} had been pruned, and an undo brings no file back.")
+    if isinstance(change, log.Renamed):
+        print(
+            output.plain(f"{change.factor}={change.old} is back. {study.paths.spec} must call it that too.")
+        )
 
 
 def _choose(folder: Path, names: Sequence[str]) -> "tuple[Study, list[CatalogueEntry | Unreadable]]":

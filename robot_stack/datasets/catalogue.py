@@ -2,16 +2,17 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from robot_stack.core.errors import RobotStackError
 from robot_stack.datasets import log
 from robot_stack.datasets.episode import EpisodeFile
-from robot_stack.datasets.index import EpisodeSummary, summaries
+from robot_stack.datasets.index import EpisodeSummary, episode_number, summaries
 from robot_stack.datasets.info import Derivation, EpisodeInfo
 from robot_stack.datasets.quality_check import doubt_flaws
+from robot_stack.datasets.renames import Renames
 from robot_stack.design.spec import QualityLimits
 
 Status = Literal["kept", "rejected", "undone", "set_aside"]
@@ -24,10 +25,17 @@ _UNSAVED = "its run ended while it was being saved"
 class Decisions:
     """The result of applying the log's changes in order: each episode's status and tags."""
 
-    def __init__(self, events: Sequence[log.Event]) -> None:
+    def __init__(self, events: Sequence[log.Event], renames: Renames | None = None) -> None:
+        """Values get their present names, or those that `renames` gives them."""
+        self.renames = Renames.of(events) if renames is None else renames
         undone = {event.of for event in events if isinstance(event, log.Undone)}
         self.in_force: list[log.Change] = []
         self.taggings: dict[str, log.Tagging] = {}
+        self.spans: dict[str, log.Span] = {}
+        """By episode id, the part of it that is left after trimming."""
+        self._prunings = [event for event in events if isinstance(event, log.Pruned)]
+        self.pruned = {episode for each in self._prunings for episode in each.files.values()}
+        """The ids of the episodes that `prune` set out to delete."""
         self.added_order: dict[str, int] = {}
         """By episode id. The number is higher for an episode that was added later."""
         doubted = (event for event in events if isinstance(event, log.Doubted))
@@ -37,8 +45,10 @@ class Decisions:
         self._sequence = itertools.count()
         for change in (event for event in events if isinstance(event, log.Change)):
             if change.id not in undone:
-                self.in_force.append(change)
-                self.taggings |= change.taggings
+                self.in_force.append(self.renames.mark(change) if isinstance(change, log.Marked) else change)
+                self.taggings |= {name: self.renames.tagging(each) for name, each in change.taggings.items()}
+                if isinstance(change, log.Trimmed | log.Added):
+                    self.spans |= change.spans
                 if isinstance(change, log.Added):
                     self.added_order |= dict.fromkeys(change.episodes, len(self.in_force))
                 if isinstance(change, log.Rejected):
@@ -59,6 +69,21 @@ class Decisions:
         """An augmented episode has the angles of its source."""
         return self.doubts.get(episode.derivation.source if episode.derivation else episode.id)
 
+    def span_of(self, episode: EpisodeSummary) -> log.Span | None:
+        """An augmented episode has the stamps of its source, and so its trim."""
+        return self.spans.get(episode.derivation.source if episode.derivation else episode.id)
+
+    def pruned_numbers(self, folder: Path) -> set[int]:
+        """The numbers of a folder's files that were pruned. They are never given out again."""
+        paths = (Path(file) for each in self._prunings for file in each.files)
+        numbers = (episode_number(path.name) for path in paths if path.parent.name == folder.name)
+        return {number for number in numbers if number is not None}
+
+    def pruned_rejects(self) -> dict[str, str]:
+        """The fingerprint of each pruned demo that is still rejected, by its id."""
+        pairs = (pair for each in self._prunings for pair in each.fingerprints.items())
+        return {name: fingerprint for name, fingerprint in pairs if self.status_of(name)[0] == "rejected"}
+
     def id_of(self, path: Path) -> str:
         """The id of an unreadable file's episode, from the short id in its name."""
         short_id = path.stem[-SHORT_ID:]
@@ -73,11 +98,25 @@ class CatalogueEntry:
     folder: Path
     file: str
     recorded: EpisodeSummary
+    """As its file has it, but with the present names of its values."""
     status: Status
     reason: str
     tagging: log.Tagging | None
     doubt: str | None = None
     """Why the arm's angles may be false in it."""
+    span: log.Span | None = None
+    """The part that is left, if it was trimmed."""
+    renames: Renames = field(default_factory=Renames)
+
+    @property
+    def duration_s(self) -> float | None:
+        return self.span.length_s if self.span else self.recorded.duration_s
+
+    @property
+    def version_key(self) -> object:
+        """Augmented episodes with one key are versions of each other, of which only the latest counts."""
+        made = self.derivation
+        return made and (made.source, made.method, frozenset(self.recorded.tags.items()))
 
     @property
     def flaws(self) -> tuple[str, ...]:
@@ -120,9 +159,20 @@ class CatalogueEntry:
     def derivation(self) -> Derivation | None:
         return self.recorded.derivation
 
+    def group_name(self, camera: str) -> str:
+        """Where the file has this camera's stream. It opens the file only if a camera was renamed."""
+        return self.open().group_name(camera) if self.renames.of_cameras else f"cameras/{camera}"
+
     def open(self, target_factor: str | None = None) -> EpisodeFile:
-        """Opens the episode, with its current tags in place of the recorded ones."""
+        """Opens the episode, with its current tags, names and trim in place of what was recorded."""
         episode = EpisodeFile.open(self.path)
+        stored = episode.cameras() if self.renames.of_cameras else []
+        episode = replace(
+            episode,
+            info=self.renames.info(episode.info),
+            span_ns=(self.span.start_ns, self.span.end_ns) if self.span else None,
+            stored_names={self.renames.camera(name): name for name in stored},
+        )
         if self.tagging is None:
             return episode
         scene, target = episode.info.scene, self.tags.get(target_factor or "")
@@ -152,7 +202,7 @@ class Catalogue:
     def read(
         cls, folder: Path, limits: QualityLimits, decisions: Decisions, *, set_aside: bool = False
     ) -> "Catalogue":
-        """Applies `decisions` to a folder's episodes. Of those that are `set_aside`, only doubts apply."""
+        """Applies `decisions` to a folder's episodes. Only doubts and renames apply to those `set_aside`."""
         entries, unreadable = [], []
         for file, found in summaries(folder, limits).items():
             if isinstance(found, RobotStackError):
@@ -163,8 +213,10 @@ class Catalogue:
             (status, reason), tagging = decisions.status_of(found.id), decisions.taggings.get(found.id)
             if set_aside:
                 status, reason, tagging = "set_aside", found.set_aside or _UNSAVED, None
+            renames, doubt, span = decisions.renames, decisions.doubt_of(found), decisions.span_of(found)
+            recorded = renames.summary(found)
             entries.append(
-                CatalogueEntry(folder, file, found, status, reason, tagging, decisions.doubt_of(found))
+                CatalogueEntry(folder, file, recorded, status, reason, tagging, doubt, span, renames)
             )
         return cls(entries if set_aside else _with_outdated(entries, decisions), unreadable)
 
@@ -181,10 +233,11 @@ def _with_outdated(entries: list[CatalogueEntry], decisions: Decisions) -> list[
     sources = {entry.id: entry for entry in entries}
     reasons, kinds = {}, set()
     for entry, made in sorted(derived, key=lambda pair: -decisions.added_order.get(pair[0].id, -1)):
-        source = sources.get(made.source)
-        kind = made.source, made.method, frozenset(entry.recorded.tags.items())
+        source, kind = sources.get(made.source), entry.version_key
         if entry.status == "rejected":  # A rejected one still replaces its earlier versions.
             kinds.add(kind)
+        elif source is None and made.source in decisions.pruned:
+            reasons[entry.file] = "its source was pruned"
         elif source and source.status != "kept":
             reasons[entry.file] = f"its source {source.name} does not count"
         elif source and (source.tags, source.instruction) != (made.source_tags, made.source_instruction):

@@ -7,7 +7,7 @@ from contextlib import closing
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.core.grouping import group_by
 from robot_stack.core.progress import Listener, Progress
-from robot_stack.datasets import log
+from robot_stack.datasets import log, renaming
 from robot_stack.datasets.catalogue import CatalogueEntry, Unreadable
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.inspection import Inspector
@@ -17,6 +17,7 @@ from robot_stack.design.cell import Cell
 from robot_stack.design.names import MAX_NAME_LENGTH
 
 MAX_TEXT_LENGTH = 1000
+_LOCK_TIMEOUT_S = 10
 
 
 def retag(
@@ -55,7 +56,13 @@ def reject(study: Study, chosen: Sequence[CatalogueEntry | Unreadable], reason: 
 
 def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
     """Makes episodes count again, and returns how many. One that was set aside becomes the next demo."""
-    entries = [entry for entry in entries if entry.status != "kept"]
+    with study.paths.lock("curation", _LOCK_TIMEOUT_S):
+        return _restore(study, [entry for entry in entries if entry.status != "kept"])
+
+
+def _restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
+    for entry in (entry for entry in entries if not entry.path.exists()):
+        raise InputError(f"{entry.name} has just been pruned or moved, so nothing was restored.")
     aside = [entry for entry in entries if entry.status == "set_aside"]
     counted = {entry.fingerprint: entry for entry in study.store.catalogue().kept}
     for entry in entries:
@@ -70,7 +77,8 @@ def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
     _check_not_rerun(study, entries)
     with closing(Inspector()) as inspector:
         for entry in aside:
-            study.store.check_tags(inspector.inspect(entry.path).tags, entry.path)
+            inspector.inspect(entry.path)
+            study.store.check_tags(entry.tags, entry.path)
     if entries:
         ids, ids_aside = (tuple(entry.id for entry in each) for each in (entries, aside))
         study.log.append(log.Restored(episodes=ids, from_set_aside=ids_aside))
@@ -81,6 +89,11 @@ def restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
 
 def undo(study: Study, *, only_import: bool = False) -> log.Change:
     """Undoes the latest change that has not been undone, and returns it."""
+    with study.paths.lock("curation", _LOCK_TIMEOUT_S):
+        return _undo(study, only_import=only_import)
+
+
+def _undo(study: Study, *, only_import: bool) -> log.Change:
     changes = study.log.decisions().in_force
     if only_import:
         changes = [change for change in changes if isinstance(change, log.Added) and change.how == "import"]
@@ -90,8 +103,10 @@ def undo(study: Study, *, only_import: bool = False) -> log.Change:
     if isinstance(changes[-1], log.Rejected):
         trials = study.store.catalogue(study.paths.trials).entries
         _check_not_rerun(study, [entry for entry in trials if entry.id in changes[-1].episodes])
-    study.log.append(log.Undone(of=changes[-1].id))
-    return changes[-1]
+    latest = changes[-1]
+    back = isinstance(latest, log.Renamed) and renaming.is_stored_under_new_name(study, latest)
+    study.log.append(log.Undone(of=latest.id, renames_back=back))
+    return latest
 
 
 def _check_not_rerun(study: Study, entries: Sequence[CatalogueEntry]) -> None:
@@ -123,15 +138,41 @@ def _tagging(
     return log.Tagging(tags=dict(cell), instruction=(instruction or entry.instruction).strip(), camera=camera)
 
 
+def _renames_to_carry(store: EpisodeStore, other: EpisodeStore) -> list[log.Renamed]:
+    """The renames of `other` that this study lacks. Its files have the names from before them."""
+    ours, theirs, known = store.log.renames(), other.log.renames(), store.known_values()
+    carried = []
+    for step in {(step.factor, step.old): step for step in theirs.steps}.values():
+        factor, old, new = step.factor, step.old, theirs.value(step.factor, step.old)
+        if ours.value(factor, old) == ours.value(factor, new):
+            continue
+        if old in known.get(factor, ()) or ours.value(factor, old) != old:
+            raise InputError(
+                f"{other.paths.root} has renamed {factor}={old} to {new}, and {store.paths.root} has not; "
+                "give that value one name in both with `robot-stack episodes rename`, and merge again."
+            )
+        fields = step.model_dump(exclude={"id", "at"})
+        carried.append(
+            log.Renamed(
+                **fields
+                | {"new": ours.value(factor, new), "episodes": (), "merges": True, "keeps_seed": False}
+            )
+        )
+    return carried
+
+
 def merge(store: EpisodeStore, other: EpisodeStore, listener: Listener) -> tuple[list[CatalogueEntry], int]:
     """Copies the demos of `other` that are missing here. Returns them, and how many were here already."""
     with store.paths.lock("merge"):
         ours, theirs = store.catalogue().entries, other.kept()
         present = {entry.id for entry in ours}
         fingerprints = {entry.fingerprint for entry in ours if entry.status != "undone"}
+        fingerprints.update(store.log.decisions().pruned_rejects().values())
         new = [entry for entry in theirs if entry.fingerprint not in fingerprints]
+        carried = _renames_to_carry(store, other) if new else []
+        renames = store.log.renames()
         for entry in new:
-            store.check_tags(entry.tags, entry.path)
+            store.check_tags(renames.tags(entry.tags), entry.path)
         store.check_robots(entry.recorded.robot for entry in new)
         store.check_models(entry.recorded.arm_model for entry in new)
         missing = [entry for entry in new if entry.id not in present]
@@ -139,10 +180,15 @@ def merge(store: EpisodeStore, other: EpisodeStore, listener: Listener) -> tuple
             for done, entry in enumerate(missing):
                 listener(Progress(done, 2 * len(missing), f"Checking {entry.name}"))
                 inspector.inspect(entry.path)
+        for step in carried:
+            store.log.append(step)
         if new:
+            spans = {entry.id: entry.span for entry in new if entry.span}
             taggings = {entry.id: entry.tagging for entry in new if entry.tagging}
             ids, source = tuple(entry.id for entry in new), str(other.paths.root.resolve())
-            store.log.append(log.Added(how="merge", source=source, episodes=ids, taggings=taggings))
+            store.log.append(
+                log.Added(how="merge", source=source, episodes=ids, taggings=taggings, spans=spans)
+            )
         for doubt, doubted in group_by((each for each in new if each.doubt), lambda each: each.doubt).items():
             store.log.append(log.Doubted(episodes=tuple(each.id for each in doubted), cause=doubt))
         draft = store.paths.drafts / "merge.h5"

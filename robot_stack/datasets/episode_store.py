@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from robot_stack.core import files
 from robot_stack.core.errors import InputError, RobotStackError, unknown
+from robot_stack.core.grouping import group_by
 from robot_stack.datasets import index
 from robot_stack.datasets.catalogue import SHORT_ID, Catalogue, CatalogueEntry
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import OTHER_ROBOT, Derivation, EpisodeInfo, kind_of_arm
 from robot_stack.datasets.log import Doubted
 from robot_stack.datasets.paths import StudyPaths
+from robot_stack.datasets.renames import Renames
 from robot_stack.datasets.study_log import StudyLog, tag_mismatch
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
@@ -27,11 +29,11 @@ class EpisodeStore:
     design: Design
     log: StudyLog
 
-    def catalogue(self, folder: Path | None = None) -> Catalogue:
+    def catalogue(self, folder: Path | None = None, renames: Renames | None = None) -> Catalogue:
         """Lists `folder` (by default `episodes/`), including rejected and unreadable files."""
         folder = folder or self.paths.episodes
         set_aside = folder in (self.paths.set_aside, self.paths.voided)
-        return Catalogue.read(folder, self.design.quality, self.log.decisions(), set_aside=set_aside)
+        return Catalogue.read(folder, self.design.quality, self.log.decisions(renames), set_aside=set_aside)
 
     def problems(self, catalogue: Catalogue) -> Iterator[RobotStackError]:
         """The errors that would make results wrong: damaged files, copies, mixed robots or outdated tags."""
@@ -47,11 +49,8 @@ class EpisodeStore:
             yield InputError(f"{mixed}; reject those of one.")
         if is_demos and (mixed := self._model_mismatch(entry.recorded.arm_model for entry in catalogue.kept)):
             yield InputError(f"{mixed}; reject those of one.")
-        known = self.known_values()
+        yield from list(self.log.outdated_names()) or self._tag_mismatches(catalogue.kept, is_demos=is_demos)
         for entry in catalogue.kept:
-            if mismatch := tag_mismatch(self.design, entry.tags, known):
-                retag = ", or give the demos their new tags with `robot-stack episodes retag`" * is_demos
-                yield InputError(f"{entry.path} {mismatch}{retag}.")
             if bool(entry.recorded.policy) != (entry.folder.name == "trials"):
                 kind, right_folder = ("trial", "trials") if entry.recorded.policy else ("demo", "episodes")
                 yield InputError(f"{entry.path} is a {kind}; move it to {right_folder}/.")
@@ -130,14 +129,14 @@ class EpisodeStore:
         if info.measurements is None:
             info = info.model_copy(update={"measurements": writer.measure({})})
         with self._numbering():
-            path = _next_path(self.paths.trials if info.trial else self.paths.episodes, info.id)
+            path = self._next_path(self.paths.trials if info.trial else self.paths.episodes, info.id)
             writer.commit(info, path)
         return EpisodeFile(path, info)
 
     def add_file(self, file: Path, episode_id: str) -> None:
         """Moves a finished episode file into the study, as its next demo."""
         with self._numbering():
-            files.commit(file, _next_path(self.paths.episodes, episode_id))
+            files.commit(file, self._next_path(self.paths.episodes, episode_id))
 
     def set_doubt(
         self, doubt: str | None, robot: str, since_unix_ns: int, until_unix_ns: float = math.inf
@@ -199,6 +198,24 @@ class EpisodeStore:
             )
         return self.design.cell(tags)
 
+    def _tag_mismatches(self, entries: Iterable[CatalogueEntry], *, is_demos: bool) -> Iterator[InputError]:
+        """One error for each way in which tags do not fit `study.yaml`, however many episodes have it."""
+        known = self.known_values()
+        for mismatch, (first, *others) in group_by(
+            entries, lambda entry: tag_mismatch(self.design, entry.tags, known)
+        ).items():
+            if mismatch:
+                can_retag = is_demos and first.tags.keys() != self.design.factors.keys()
+                retag = ", or give the demos their new tags with `robot-stack episodes retag`" * can_retag
+                more = f" The same goes for {len(others)} more." * bool(others)
+                yield InputError(f"{first.path} {mismatch}{retag}.{more}")
+
+    def _next_path(self, folder: Path, episode_id: str) -> Path:
+        numbers = index.episode_numbers(folder)
+        with suppress(RobotStackError):  # A damaged log must not cost a recording.
+            numbers |= self.log.decisions().pruned_numbers(folder)
+        return folder / f"{max(numbers, default=-1) + 1:06d}-{episode_id[:SHORT_ID]}.h5"
+
     def _numbering(self) -> AbstractContextManager[None]:
         root = self.paths.root
         busy = f"Another process has been saving an episode in {root} for two minutes; check that disk."
@@ -220,8 +237,3 @@ class EpisodeStore:
             f"Demos of the arm models {' and '.join(names)} must not share {self.paths.root}, "
             "as the same angles put their grippers in different places"
         )
-
-
-def _next_path(folder: Path, episode_id: str) -> Path:
-    number = max(index.episode_numbers(folder), default=-1) + 1
-    return folder / f"{number:06d}-{episode_id[:SHORT_ID]}.h5"

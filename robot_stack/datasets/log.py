@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import uuid
+import zlib
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -10,6 +12,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field, model_validator
 
 from robot_stack.core import files
+from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.errors import InputError
 from robot_stack.core.records import Record, parse_record
 
@@ -17,6 +20,8 @@ FORMAT_VERSION = 1
 
 _TORN = b"\x18"
 """ASCII "cancel". It is appended to a line that a crash left unfinished, to tell that from corruption."""
+_CHECKSUM = re.compile(rb',\s*"crc32":\s*(\d{1,20})\s*}')
+"""The last key of a line. It has the CRC-32 of the bytes before it."""
 
 
 class _Line(Record):
@@ -43,6 +48,17 @@ class Tagging(Record):
     tags: dict[str, str]
     instruction: str
     camera: str
+
+
+class Span(Record):
+    """The part of an episode that counts, on the clock of its stamps."""
+
+    start_ns: int
+    end_ns: int
+
+    @property
+    def length_s(self) -> float:
+        return (self.end_ns - self.start_ns) / NS_PER_S
 
 
 class Change(_Line):
@@ -78,6 +94,8 @@ class Added(Change):
     event: Literal["add"] = "add"
     how: Literal["import", "merge", "augmentation"]
     source: str
+    spans: dict[str, Span] = Field(default_factory=dict)
+    """The trims that merged demos had in their own study."""
 
 
 class Marked(Change):
@@ -105,6 +123,43 @@ class Scored(Change):
         return self
 
 
+class Renamed(Change):
+    """One of a factor's values got a new name. The other fields say what else that value names."""
+
+    event: Literal["rename"] = "rename"
+    factor: str
+    old: str
+    new: str
+    merges: bool = False
+    """Whether `new` was in use already."""
+    keeps_seed: bool = True
+    """Whether scenes are still drawn as for `old`. In a merge, that is so only if `old` has trials."""
+    templates: tuple[str, ...] = ()
+    """The study's instructions that have the factor as a placeholder."""
+    task_part: int | None = Field(default=None, ge=0)
+    """Its place among the values that make up a task's name."""
+    names_object: bool = False
+    names_background: bool = False
+    names_camera: bool = False
+    positions_of: tuple[str, ...] = ()
+    """The cameras whose tripod position it names."""
+
+
+class Trimmed(Change):
+    event: Literal["trim"] = "trim"
+    spans: dict[str, Span]
+
+
+class Pruned(_Line):
+    """Files are about to be deleted. It cannot be undone."""
+
+    event: Literal["prune"] = "prune"
+    files: dict[str, str]
+    """Each episode's id, by its path in the study."""
+    fingerprints: dict[str, str]
+    """Of the rejected ones, by id, so that an import or a merge does not bring them back."""
+
+
 class Doubted(_Line):
     """The arm's angles may be false in these episodes. It is a finding, and cannot be undone."""
 
@@ -117,9 +172,24 @@ class Doubted(_Line):
 class Undone(_Line):
     event: Literal["undo"] = "undo"
     of: str
+    renames_back: bool = False
+    """Of a rename: whether what was stored under the new name since then gets the old one."""
 
 
-Event = BridgeAccepted | Retagged | Rejected | Restored | Added | Marked | Scored | Doubted | Undone
+Event = (
+    BridgeAccepted
+    | Retagged
+    | Rejected
+    | Restored
+    | Added
+    | Marked
+    | Scored
+    | Renamed
+    | Trimmed
+    | Pruned
+    | Doubted
+    | Undone
+)
 
 _KINDS: dict[str, type[Event]] = {kind.model_fields["event"].default: kind for kind in get_args(Event)}
 
@@ -131,7 +201,8 @@ def append(path: Path, entry: Event) -> None:
         unfinished = file.read().rpartition(b"\n")[2]
         if unfinished:
             file.write(b"\n" if _is_json(unfinished) else _TORN + b"\n")
-        file.write(entry.model_dump_json().encode() + b"\n")
+        content = entry.model_dump_json().encode().removesuffix(b"}")
+        file.write(b'%b,"crc32":%d}\n' % (content, zlib.crc32(content)))
         file.flush()
         os.fsync(file.fileno())
     files.sync(path.parent)
@@ -139,17 +210,29 @@ def append(path: Path, entry: Event) -> None:
 
 def read(path: Path) -> list[Event]:
     """The entries, oldest first. A line that a crash left unfinished is skipped."""
+    return list(read_numbered(path).values())
+
+
+def read_numbered(path: Path) -> dict[int, Event]:
+    """The entries by their line numbers."""
     lines = path.read_bytes().split(b"\n") if path.exists() else []
-    entries = []
+    entries = {}
     for number, line in enumerate(lines, start=1):
-        origin = f"{path}, line {number}"
+        origin, checksum = f"{path}, line {number}", _CHECKSUM.search(line)
         if _is_json(line):
+            if checksum and int(checksum[1]) != zlib.crc32(line[: checksum.start()]):
+                raise InputError(
+                    f"{origin} fails its checksum, so it was damaged or edited; restore the file, "
+                    f"or correct the line and delete `{checksum[0][:-1].decode()}` from its end."
+                )
             event = parse_record(_Line, line, origin, version=FORMAT_VERSION).event
             if event not in _KINDS:
                 raise InputError(f"{origin} has the unknown event {event!r:.40}; upgrade robot-stack.")
-            entries.append(parse_record(_KINDS[event], line, origin))
-        elif line.strip() and number < len(lines) and not line.rstrip().endswith(_TORN):
-            raise InputError(f"{origin} is damaged; restore the file, or delete that line.")
+            entries[number] = parse_record(_KINDS[event], line, origin)
+        elif checksum or (line.strip() and number < len(lines) and not line.rstrip().endswith(_TORN)):
+            raise InputError(
+                f"{origin} is damaged; restore the file, or delete that line and make its change again."
+            )
     return entries
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.datasets.catalogue import SHORT_ID, Catalogue, CatalogueEntry, Unreadable
+from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.index import episode_number
+from robot_stack.datasets.paths import StudyPaths
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 
@@ -55,6 +57,19 @@ def trials_named(study: Study, names: Sequence[str]) -> dict[str, CatalogueEntry
         if entry.name == Path(name).name.removesuffix(".h5")
         or (len(start := name.removeprefix("t")) >= SHORT_ID and entry.id.startswith(start))
     }
+
+
+def open_in_study(path: Path) -> EpisodeFile:
+    """Opens an episode's file. One that lies in a study comes with its present tags and its trim."""
+    episode, folder = EpisodeFile.open(path), path.absolute().parent.resolve()
+    paths = StudyPaths(folder.parent)
+    if not (paths.spec.exists() and paths.log.exists()) or folder not in (paths.episodes, paths.trials):
+        return episode
+    store = Study.open(paths.root).store
+    return next(
+        (store.open_entry(each) for each in store.catalogue(folder).entries if each.file == path.name),
+        episode,
+    )
 
 
 def readable(chosen: Sequence[CatalogueEntry | Unreadable]) -> list[CatalogueEntry]:

@@ -7,7 +7,7 @@ import hashlib
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -17,6 +17,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from robot_stack.core import files
 from robot_stack.core.config import Settings
 from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.grouping import group_by
 from robot_stack.core.images import Resize
 from robot_stack.core.records import parse_record
 from robot_stack.datasets.conventions import Conventions, ManifestSection
@@ -98,6 +99,18 @@ def label_listed_cells(
             count=found[cell].total(),
         )
         for cell in dict.fromkeys([*first, *found, *last])
+    )
+
+
+def merge_cells(cells: Iterable[LabelledCell]) -> tuple[LabelledCell, ...]:
+    """Lists each cell once, with the sum of its counts and its least synthetic label."""
+    return tuple(
+        LabelledCell(
+            factors=dict(cell),
+            label=min((each.label for each in same), key=get_args(CellLabel).index),
+            count=sum(each.count for each in same),
+        )
+        for cell, same in group_by(cells, lambda each: Cell(each.factors)).items()
     )
 
 
@@ -232,6 +245,8 @@ def read_checkpoint_manifest(folder: Path) -> Manifest:
 @dataclass(frozen=True)
 class ManifestStore:
     paths: StudyPaths
+    renamed: Callable[[Manifest], Manifest]
+    """Gives a manifest with the present names of its values."""
 
     def keep(self, manifest: Manifest) -> None:
         """Stores a copy, because the policy's server may be gone when its trials are reported."""
@@ -242,7 +257,7 @@ class ManifestStore:
         """The manifest of the checkpoint that the trials of the policy `name` ran, if the study holds it."""
         candidates = self._file(checkpoint), self.paths.checkpoint(name) / MANIFEST_FILE
         found = (read_manifest(path) for path in candidates if path.exists())
-        return next((manifest for manifest in found if manifest.id == checkpoint), None)
+        return next((self.renamed(manifest) for manifest in found if manifest.id == checkpoint), None)
 
     def _file(self, checkpoint: str) -> Path:
         return self.paths.manifests / f"{hashlib.sha256(checkpoint.encode()).hexdigest()[:16]}.json"

@@ -1,7 +1,8 @@
 """Where each kind of file lives in a study's folder."""
 
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from robot_stack.core import files
@@ -50,3 +51,11 @@ class StudyPaths:
         rival = f"`{activity}`, or `archive`," if activity in SESSIONS else f"`{activity}`"
         busy = f"Another {rival} is running on {self.root}; wait for it, or stop it."
         return files.locked(self.locks / activity, busy=busy, timeout_s=timeout_s)
+
+    @contextmanager
+    def lock_all(self, *activities: str) -> Iterator[None]:
+        """Keeps all of these from running here, for a change that none of them may see half of."""
+        with ExitStack() as stack:
+            for activity in activities:
+                stack.enter_context(self.lock(activity))
+            yield

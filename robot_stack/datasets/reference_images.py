@@ -1,7 +1,7 @@
 """The reference images of a study's viewpoints. A new one is added, and none is replaced."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -21,6 +21,8 @@ class ReferenceImages:
     """Each view has its own images. A view is a camera, or a camera at one position: see `view_name`."""
 
     folder: Path
+    renamed: Callable[[str], str] = str
+    """Gives the present name of a view. Its folder keeps the name that it was made with."""
 
     def numbers(self, cameras: Iterable[str], positions: Mapping[str, str] = _UNMOVED) -> dict[str, int]:
         """The number of the newest reference image, for each camera that has one at its position."""
@@ -28,7 +30,7 @@ class ReferenceImages:
         return {name: number for name, number in newest.items() if number}
 
     def path(self, view: str, number: int) -> Path:
-        return self.folder / view / f"{number:04d}.jpg"
+        return self._folder_of(view) / f"{number:04d}.jpg"
 
     def newest(self, camera: str, position: str | None = None) -> Path | None:
         view = view_name(camera, position)
@@ -41,7 +43,8 @@ class ReferenceImages:
 
     def by_position(self, camera: str) -> dict[str, Image]:
         """The camera's reference image at each tripod position that has one."""
-        positions = filter(None, (position_of(each.name) for each in sorted(self.folder.glob(f"{camera}@*"))))
+        views = sorted(self.renamed(each.name) for each in self.folder.glob("*@*"))
+        positions = filter(None, (position_of(view) for view in views if view.startswith(f"{camera}@")))
         return {each: read_reference(path) for each in positions if (path := self.newest(camera, each))}
 
     def outdated(self, rig: RigSpec, positions: Mapping[str, str] = _UNMOVED) -> list[str]:
@@ -63,8 +66,14 @@ class ReferenceImages:
             os.utime(path, (int(taken_at.timestamp()),) * 2)
         return path
 
+    def _folder_of(self, view: str) -> Path:
+        same = (
+            each for each in sorted(self.folder.glob("*/")) if self.renamed(each.name) == self.renamed(view)
+        )
+        return next(same, self.folder / view)
+
     def _newest_number(self, view: str) -> int:
-        return max((int(path.stem) for path in (self.folder / view).glob("[0-9]" * 4 + ".jpg")), default=0)
+        return max((int(path.stem) for path in self._folder_of(view).glob("[0-9]" * 4 + ".jpg")), default=0)
 
 
 def read_reference(path: Path) -> Image:

@@ -69,7 +69,7 @@ class Study:
     def spec(self) -> StudySpec:
         """The design, with its tasks and base cells. Where the file plans no demos, the demos supply them."""
         if isinstance(self.design, StudySpec):
-            return self.design
+            return self.design.with_first_names(self.log.renames().first_names())
         if not (demos := self._demo_labels()):
             raise InputError(
                 f"{self.root / SPEC_FILE} plans no demos, and the study has none; import some, or add "
@@ -91,11 +91,11 @@ class Study:
 
     @property
     def manifests(self) -> ManifestStore:
-        return ManifestStore(self.paths)
+        return ManifestStore(self.paths, self.log.renames().manifest)
 
     @property
     def views(self) -> ReferenceImages:
-        return ReferenceImages(self.paths.views)
+        return ReferenceImages(self.paths.views, self.log.renames().view)
 
     def plan(self) -> Plan:
         """The plan of the base cells and accepted bridges, filled with the demos on disk."""

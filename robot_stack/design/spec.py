@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from robot_stack.core.config import ConfigError, FormatVersion, Settings
 from robot_stack.core.errors import InputError, unknown
@@ -204,6 +204,17 @@ class StudySpec(Design):
 
     cells: tuple[PlannedCell, ...] = Field(min_length=1)
     auto_bridge: AutoBridge | None = None
+    _first_names: Mapping[tuple[str, str], str] = PrivateAttr(default_factory=dict)
+
+    def with_first_names(self, names: Mapping[tuple[str, str], str]) -> "StudySpec":
+        """A copy that knows the name that each renamed value began with, by its factor and present name."""
+        spec = self.model_copy()
+        spec._first_names = names
+        return spec
+
+    def seed_key(self, cell: Mapping[str, str]) -> list[tuple[str, str]]:
+        """What a cell adds to the seed of its scenes. Renaming a value leaves it as it was."""
+        return sorted((name, self._first_names.get((name, value), value)) for name, value in cell.items())
 
     @property
     def base_cells(self) -> dict[Cell, int]:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import sys
 from functools import partial
@@ -23,7 +24,7 @@ def policies(folder):
 def shorten_the_bridge(study):
     log = study.root / "log.jsonl"
     assert log.read_text().count('"count":20') == 2
-    log.write_text(log.read_text().replace('"count":20', '"count":3'))
+    log.write_text(re.sub(r',"crc32":\d+', "", log.read_text().replace('"count":20', '"count":3')))
 
 
 def assert_is_finished(study):

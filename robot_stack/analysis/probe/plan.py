@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.observations import Observation, observe
+from robot_stack.datasets.renames import Renames
 from robot_stack.datasets.steps import active_steps, align, common_slots
 from robot_stack.design.spec import Design, StudySpec
 from robot_stack.design.tasks.pick_and_place import PickAndPlace
@@ -64,6 +65,7 @@ class ProbePlan:
     cases: list[ProbeCase]
     not_swapped: dict[str, str]
     """The factors that cannot be swapped, each with the reason."""
+    renames: Renames = field(default_factory=Renames)
 
     @property
     def requests(self) -> int:
@@ -118,7 +120,7 @@ def plan_probe(store: EpisodeStore) -> ProbePlan:
             f"No demo of {store.paths.root} moves for long enough before it grasps or ends, so there is no "
             "approach to probe; add whole demos, or check the --gripper-scale of their import."
         )
-    return ProbePlan(design, factors, cases, not_swapped)
+    return ProbePlan(design, factors, cases, not_swapped, store.log.renames())
 
 
 def _demos_to_probe(store: EpisodeStore) -> list[EpisodeFile]:

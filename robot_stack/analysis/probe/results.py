@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -114,8 +114,11 @@ def probe_policy(policy: Policy, plan: ProbePlan, listener: Listener = ignore) -
     unseen = policy.manifest.unseen_caution(plan.image_slots, "It")
     distances_mm, rephrased_mm = [], []
     for case in plan.cases:
+        inputs = [ProbeInput.of(case.demo), *case.swaps.values(), *filter(None, [case.rephrased])]
+        words = (plan.renames.instruction_as_trained(e.instruction, e.cell, policy.manifest) for e in inputs)
+        own, *swaps = (replace(each, instruction=text) for each, text in zip(inputs, words, strict=True))
         for moment in case.moments:
-            found_mm = _distances_mm(policy, moment, [*case.swaps.values(), *filter(None, [case.rephrased])])
+            found_mm = _distances_mm(policy, moment, own, swaps)
             if case.rephrased:
                 rephrased_mm.append(found_mm.pop())
             distances_mm.append(found_mm)
@@ -126,9 +129,11 @@ def probe_policy(policy: Policy, plan: ProbePlan, listener: Listener = ignore) -
     return ProbeResult(plan.design, policy.manifest.id, noise_mm, swapped, rephrased, unseen)
 
 
-def _distances_mm(policy: Policy, moment: Moment, swaps: Sequence[ProbeInput]) -> list[float]:
+def _distances_mm(
+    policy: Policy, moment: Moment, own: ProbeInput, swaps: Sequence[ProbeInput]
+) -> list[float]:
     """The distance between two answers to the recorded observation, and then from those to each swap's."""
-    first, second = (_path(policy, moment, ProbeInput.of(moment.demo)) for _ in range(2))
+    first, second = (_path(policy, moment, own) for _ in range(2))
     swapped = (_path(policy, moment, inputs) for inputs in swaps)
     shifts = [(_mean_distance_mm(path, first) + _mean_distance_mm(path, second)) / 2 for path in swapped]
     return [_mean_distance_mm(first, second), *shifts]

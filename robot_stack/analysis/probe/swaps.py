@@ -1,7 +1,7 @@
 """Which factors can be changed in a recording, one at a time, and what they are changed to."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from robot_stack.core.grouping import group_by
 from robot_stack.datasets.episode import EpisodeFile
@@ -16,10 +16,12 @@ class ProbeInput:
     cameras: Mapping[str, str]
     """The camera of each image slot."""
     instruction: str
+    cell: Cell = field(compare=False)
+    """The cell whose values the instruction names."""
 
     @classmethod
     def of(cls, demo: EpisodeFile) -> "ProbeInput":
-        return cls(demo.info.image_slots, demo.info.instruction)
+        return cls(demo.info.image_slots, demo.info.instruction, demo.info.cell)
 
 
 class Swaps:
@@ -36,7 +38,10 @@ class Swaps:
         """For each factor that can be swapped in this demo, the inputs that differ in it alone."""
         own = ProbeInput.of(demo)
         found = {
-            name: [replace(own, instruction=each) for each in self._other_instructions(demo, name)]
+            name: [
+                replace(own, instruction=text, cell=cell)
+                for cell, text in self._other_instructions(demo, name)
+            ]
             for name in self._tasks
         }
         for slot, name in self._design.slot_factors.items():
@@ -65,14 +70,14 @@ class Swaps:
             return "a recording shows only one value of it, unless study.yaml names it as camera_factor"
         return "a recording shows only one value of it"
 
-    def _other_instructions(self, demo: EpisodeFile, factor: str) -> list[str]:
+    def _other_instructions(self, demo: EpisodeFile, factor: str) -> list[tuple[Cell, str]]:
         cell, own = demo.info.cell, demo.info.instruction
         others = [cell.replacing(factor, value) for value in self._values[factor] if value != cell[factor]]
         if isinstance(self._design, StudySpec) and self._design.reword(own, cell, cell):
             worded = [self._design.reword(own, cell, other) or own for other in others]
         else:
             worded = [self._instructions.get(self._task(other), own) for other in others]
-        return [each for each in worded if each != own]
+        return [(other, text) for other, text in zip(others, worded, strict=True) if text != own]
 
     def _task(self, cell: Cell) -> tuple[str, ...]:
         return tuple(cell[name] for name in self._tasks)

@@ -55,7 +55,8 @@ def episode_sheet(episode: EpisodeFile) -> bytes:
         grid = figure.add_gridspec(len(cameras) + 1, _FRAMES, height_ratios=[1] * len(cameras) + [1.7])
         for row, camera in enumerate(cameras):
             stamps = episode.frame_stamps_ns(camera)
-            frames = np.linspace(0, len(stamps) - 1, _FRAMES, dtype=int)
+            first, last = latest_rows(stamps, np.array(episode.span_ns or stamps[[0, -1]])).clip(0)
+            frames = np.linspace(first, last, _FRAMES, dtype=int)
             for column, (frame, image) in enumerate(zip(frames, episode.images(camera, frames), strict=True)):
                 axes = figure.add_subplot(grid[row, column], xticks=[], yticks=[])
                 axes.imshow(image)

@@ -115,7 +115,7 @@ class PickAndPlace(StudySpec):
 
 
 def _draw(spec: PickAndPlace, slot: Slot, purpose: str, also: Collection[str]) -> Scene:
-    draw = seeded(spec.seed, purpose, sorted(slot.cell.items()), slot.index)
+    draw = seeded(spec.seed, purpose, spec.seed_key(slot.cell), slot.index)
     layout = spec.scene
     target = slot.cell[spec.target_factor]
 

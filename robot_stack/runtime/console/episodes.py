@@ -17,6 +17,7 @@ from robot_stack.core.records import Record
 from robot_stack.datasets import curation, lookup, quality_check
 from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.episode import Series
+from robot_stack.datasets.measurements import latest_rows
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.runtime.console.study_access import InjectedStudy, NotFoundError, StudyAccess
@@ -113,9 +114,10 @@ def show_frame(access: InjectedStudy, episode_id: str, camera: str, row: int) ->
 def show_thumbnails(access: InjectedStudy, episode_id: str, camera: str) -> Response:
     """Returns one JPEG with three frames side by side: the start, about the grasp, and the end."""
     episode = access.entry(episode_id).open()
-    if camera not in episode.cameras() or not (count := len(episode.frame_stamps_ns(camera))):
+    if camera not in episode.cameras() or not len(stamps := episode.frame_stamps_ns(camera)):
         raise NotFoundError("The episode has no such camera.")
-    images = episode.images(camera, [round(share * (count - 1)) for share in _THUMBNAIL_TIMES])
+    first, last = latest_rows(stamps, np.array(episode.span_ns or stamps[[0, -1]])).clip(0).tolist()
+    images = episode.images(camera, [first + round(share * (last - first)) for share in _THUMBNAIL_TIMES])
     strip = np.hstack([fit_width(each, _THUMBNAIL_WIDTH) for each in images])
     return Response(encode_jpeg(strip), media_type="image/jpeg", headers=_CACHE_HEADERS)
 
@@ -158,14 +160,12 @@ def _latest_change(study: Study) -> dict[str, Any] | None:
 
 def _worst_first(entries: Sequence[CatalogueEntry]) -> list[dict[str, Any]]:
     """Lists kept episodes first: failures, then those with most flaws, then the most unusual lengths."""
-    lengths = [
-        each.recorded.duration_s for each in entries if each.status == "kept" and each.recorded.duration_s
-    ]
+    lengths = [each.duration_s for each in entries if each.status == "kept" and each.duration_s]
     median_s = statistics.median(lengths) if lengths else 0.0
 
     def rank(entry: CatalogueEntry) -> tuple[bool, bool, int, float]:
         found = entry.recorded
-        deviation_s = abs((found.duration_s or median_s) - median_s)
+        deviation_s = abs((entry.duration_s or median_s) - median_s)
         return entry.status != "kept", found.outcome != "failure", -len(entry.flaws), -round(deviation_s, 1)
 
     return [
@@ -177,7 +177,7 @@ def _worst_first(entries: Sequence[CatalogueEntry]) -> list[dict[str, Any]]:
             "instruction": each.instruction,
             "camera": each.camera,
             "outcome": each.recorded.outcome,
-            "durationS": each.recorded.duration_s,
+            "durationS": each.duration_s,
             "flaws": each.flaws,
         }
         for each in sorted(entries, key=rank)

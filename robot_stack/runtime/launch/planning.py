@@ -12,8 +12,8 @@ from robot_stack.core import extras
 from robot_stack.core.clock import unix_offset_ns
 from robot_stack.core.errors import InputError, unknown
 from robot_stack.core.progress import Listener, Progress, ignore
-from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import OTHER_ROBOT, TWO_PIPERS, kind_of_arm
+from robot_stack.datasets.lookup import open_in_study
 from robot_stack.datasets.manifest import MANIFEST_FILE, Manifest, read_checkpoint_manifest, read_manifest
 from robot_stack.datasets.paths import check_policy_name
 from robot_stack.datasets.study import Study
@@ -184,7 +184,7 @@ def plan_replay(path: Path, rig: Rig, speed: float) -> Run:
         )
     if not path.is_file():
         raise InputError(f"There is no file {path}; give one of a study's episodes/*.h5 or trials/*.h5.")
-    check_replayable(EpisodeFile.open(path), rig)
+    check_replayable(open_in_study(path), rig)
     return _run_on(rig, _REPLAY_RATE_HZ, real_time=False, replay=Replay(episode=path.absolute(), speed=speed))
 
 

@@ -75,7 +75,8 @@ class EvaluationSession:
             study.manifests.keep(manifest)
         trials = remaining_trials(study, policies, secret=context.id)
         total = len(trial_slots(study.spec)) * len(policies)
-        return cls(context, policies, trials, total, StoppingRule(study, manifests), listener)
+        renamed = {name: study.manifests.renamed(manifest) for name, manifest in manifests.items()}
+        return cls(context, policies, trials, total, StoppingRule(study, renamed), listener)
 
     @property
     def title(self) -> str:

@@ -27,7 +27,10 @@ class PolicyRunner:
         self, context: SessionContext, name: str, policy: Policy, slot: Slot, worker: Executor
     ) -> None:
         spec = context.study.spec
-        self._name, self._instruction = name, spec.instruction_for(slot)
+        self._name, renames = name, context.study.log.renames()
+        self._instruction = renames.instruction_as_trained(
+            spec.instruction_for(slot), slot.cell, policy.manifest
+        )
         delay_s = context.rig.pacing(spec.rate_hz).inference_delay_s
         self._is_real_time = delay_s is None
         self._executor = ChunkExecutor(policy, to_ns(delay_s or 0), worker if self._is_real_time else None)

@@ -36,6 +36,7 @@ class Rollout:
         spec = context.study.spec
         self._name, self.code, self.slot = name, code, slot
         self._context, self._policy = context, policy
+        self._label = context.study.manifests.renamed(policy.manifest).label(slot.cell)
         self._decoy = spec.decoy_for(slot.cell)
         self.scene = spec.trial_scene(slot)
         self.ended = False
@@ -107,7 +108,7 @@ class Rollout:
         return Trial(
             policy=self._name,
             checkpoint=manifest.id,
-            label=manifest.label(self.slot.cell),
+            label=self._label,
             conditions=conditions_of(self._context.study.spec, self._context.rig),
             decoy=self._decoy,
             shortcut=number_of(found.score),

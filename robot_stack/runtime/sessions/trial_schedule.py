@@ -36,7 +36,7 @@ def check_admissible(study: Study, rig: RigSpec, manifests: Mapping[str, Manifes
     It gives a caution for each policy that does not see all of the study's images, and one if no
     trial leaves the base cells.
     """
-    spec = study.spec
+    spec, manifests = study.spec, {name: study.manifests.renamed(each) for name, each in manifests.items()}
     if not rig.is_attended and (instruction := impossible_instruction(spec, trial_cells(spec))):
         raise InputError(
             f'The simulator cannot judge "{instruction:.80}", as it knows only an object on a plate; use a '

@@ -4,7 +4,7 @@ import hashlib
 import json
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -71,7 +71,7 @@ class AugmentedEpisode:
                     writer.copy(file[name])
             for camera, each in footage.items():
                 with reading(self.source.path) as file:
-                    group = file[f"cameras/{each.timed_as}"]
+                    group = file[self.source.group_name(each.timed_as)]
                     columns = [group[name][:] for name in ("stamp_ns", "arrival_ns", "number")]
                 for stamp_ns, arrival_ns, number, jpeg in zip(*columns, each.jpegs, strict=True):
                     writer.add_frame(camera, Frame(int(stamp_ns), int(number), jpeg), int(arrival_ns))
@@ -119,7 +119,7 @@ Episodes = Sequence[AugmentedEpisode]
 def sources_of(store: EpisodeStore) -> list[EpisodeFile]:
     """The original demos that have images. Those of held-out cells are left out, as they would leak."""
     entries = (entry for entry in store.originals() if entry.camera and not store.is_held_out(entry.tags))
-    return list(map(store.open_entry, entries))
+    return [store.open_entry(replace(entry, span=None)) for entry in entries]  # A copy follows later trims.
 
 
 def cameras_of(demo: EpisodeFile) -> list[str]:

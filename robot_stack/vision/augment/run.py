@@ -70,7 +70,8 @@ def augment(
         wanted, protected = _wanted(study.store, method, sources, scope)
         wanted = _sample(wanted) if scope.preview else wanted
         entries = {entry.id: entry for entry in study.store.catalogue().entries}
-        new = [each for each in wanted if each.id not in entries]
+        rejected = study.log.decisions().pruned_rejects()
+        new = [each for each in wanted if each.id not in entries and each.id not in rejected]
         restored = [each for each in wanted if each.id in entries and entries[each.id].status == "undone"]
         if not scope.preview:
             _log_added(study.log, method, new, restored)

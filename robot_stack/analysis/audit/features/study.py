@@ -20,7 +20,7 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Image
 from robot_stack.core.workers import IN_PROCESS, Workers
 from robot_stack.datasets.catalogue import CatalogueEntry
-from robot_stack.datasets.episode import EpisodeFile, read_jpegs, reading
+from robot_stack.datasets.episode import read_jpegs, reading
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.design.spec import Design, StudySpec
 from robot_stack.vision.vectors import Vectoriser
@@ -37,10 +37,10 @@ class FirstFrame:
 
     def jpeg(self) -> bytes:
         with reading(self.entry.path) as file:
-            return next(read_jpegs(file[f"cameras/{self.camera}"], [0]))
+            return next(read_jpegs(file[self.entry.group_name(self.camera)], [0]))
 
     def image(self) -> Image:
-        return EpisodeFile.open(self.entry.path).image(self.camera)
+        return self.entry.open().image(self.camera)
 
 
 def audit_features(
