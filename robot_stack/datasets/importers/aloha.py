@@ -57,7 +57,7 @@ def _episode(keys: Keys, location: source.Location) -> source.SourceEpisode:
             fingerprint=cameras.fingerprint(states, actions, hdf5.text(file, "instruction")),
             rate_hz=float(file.attrs["rate_hz"]) if "rate_hz" in file.attrs else None,
             instruction=hdf5.instruction(file),
-            notes=tuple(cameras.notes),
+            notes=tuple(cameras.notes()),
         )
 
 

@@ -31,7 +31,8 @@ class Cameras:
     spare_rows: int = 0
     """How many images come after the last step, and are left out."""
     by_name: dict[str, SourceCamera] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    _notes: list[str] = field(default_factory=list)
+    _depths_seen: set[str] = field(default_factory=set)
     _ends: list[bytes] = field(default_factory=list)
 
     def add(self, name: str, key: str, depth_key: str = "", *, flip: bool = False) -> None:
@@ -51,6 +52,22 @@ class Cameras:
             coded_as_bgr=size is None,
         )
 
+    def notes(self) -> list[str]:
+        """What was done with depth, including any that the layout does not give to a camera."""
+        unused = []
+
+        def visit(key: str | bytes) -> None:  # A name that is not UTF-8 comes as bytes.
+            is_depth = isinstance(key, str) and "depth" in key.lower() and not key.startswith("next_obs/")
+            node = self.group[key] if is_depth else None
+            if isinstance(node, h5py.Dataset) and node.name not in self._depths_seen:
+                unused.append(str(key))
+
+        self.group.visit(visit)
+        left_out = (
+            f"This layout pairs no camera with the depth in {', '.join(unused):.300}, so it is left out."
+        )
+        return self._notes + [left_out] * bool(unused)
+
     def fingerprint(self, states: Trajectory, actions: Trajectory, instruction: str) -> str:
         """A hash of the motion, the instruction, and each camera's first and last image."""
         return source_episode.fingerprint(states, actions, [instruction.encode(), *self._ends])
@@ -62,15 +79,16 @@ class Cameras:
         hdf5.check_readable(dataset)
 
     def _depths(self, dataset: h5py.Dataset) -> Callable[[], Generator[Depth, None, None]] | None:
+        self._depths_seen.add(dataset.name)
         is_array = not _holds_files(dataset)
         sides = [side for side in dataset.shape[1:] if side > 1]
         if is_array and (len(sides) < 2 or sides[2:] not in ([], [3])):
-            self.notes.append(f"{dataset.name} does not hold images, so it is left out.")
+            self._notes.append(f"{dataset.name} does not hold images, so it is left out.")
             return None
         self._check(dataset, (sides[0], sides[1]) if is_array else None)
         raw = partial(_rows, self.path, dataset.name, self.steps)
         has_distances = depth.has_distances(raw)
-        self.notes.append(depth.NOTE if has_distances else depth.eight_bit_note(dataset.name))
+        self._notes.append(depth.NOTE if has_distances else depth.eight_bit_note(dataset.name))
         return partial(depth.in_millimetres, raw) if has_distances else None
 
 

@@ -64,6 +64,7 @@ def _episode(name: str, keys: Keys, location: source.Location) -> source.SourceE
         cameras = hdf5_cameras.Cameras(location.path, group, steps, spare_rows=int(has_final))
         for camera, key in hdf5_cameras.names_for(keys.image or keys_of("images", offered)).items():
             cameras.add(camera, key)
+        notes = tuple(cameras.notes())
         instruction = hdf5.instruction(group) or hdf5.instruction(file)
     return source.SourceEpisode(
         location=location,
@@ -74,5 +75,6 @@ def _episode(name: str, keys: Keys, location: source.Location) -> source.SourceE
         control_mode="unknown",
         fingerprint=cameras.fingerprint(states, actions, instruction),
         instruction=instruction,
+        notes=notes,
         repairs=("the last observation has no action, so it is left out",) if has_final else (),
     )

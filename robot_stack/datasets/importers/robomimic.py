@@ -83,6 +83,7 @@ def _demo(name: str, keys: Keys, location: source.Location) -> source.SourceEpis
         cameras = hdf5_cameras.Cameras(location.path, demo, len(actions.values))
         for camera, key in (hdf5_cameras.names_for(keys.image) or _usual_images(demo)).items():
             cameras.add(camera, key, flip=flip)
+        notes = cameras.notes() + ["LIBERO stores its images upside down, so they are turned upright."] * flip
         stated = problem.language_instruction.strip('" ')
         instruction = stated or hdf5.instruction(demo)
     controller = "isaac_lab_controller" if layout is ISAAC_LAB else "robosuite_controller"
@@ -98,7 +99,7 @@ def _demo(name: str, keys: Keys, location: source.Location) -> source.SourceEpis
         rate_hz=environment.stated_rate_hz,
         instruction=instruction,
         robot=robots if isinstance(robots, str) else "+".join(robots),
-        notes=("LIBERO stores its images upside down, so they are turned upright.",) if flip else (),
+        notes=tuple(notes),
     )
 
 

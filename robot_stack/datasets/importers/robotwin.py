@@ -43,6 +43,7 @@ def _episode(keys: Keys, location: source.Location) -> source.SourceEpisode:
         cameras = hdf5_cameras.Cameras(location.path, file, len(actions.values))
         for name, key in hdf5_cameras.names_for(keys.image or _usual_images(file)).items():
             cameras.add(name, key, f"observation/{name}/depth")
+        notes = cameras.notes() + ([] if keys.action else [_ACTION_NOTE])
     return source.SourceEpisode(
         location=location,
         layout=ROBOTWIN,
@@ -52,7 +53,7 @@ def _episode(keys: Keys, location: source.Location) -> source.SourceEpisode:
         control_mode="unknown" if keys.action else "joint_position",
         fingerprint=cameras.fingerprint(states, actions, ""),
         instruction=_instruction(location.path),
-        notes=(*cameras.notes, *([] if keys.action else [_ACTION_NOTE])),
+        notes=tuple(notes),
     )
 
 

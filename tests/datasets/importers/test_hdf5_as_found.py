@@ -5,7 +5,7 @@ import cv2
 import h5py
 import numpy as np
 import pytest
-from foreign import STEPS, aloha, images, motion, png
+from foreign import STEPS, aloha, images, motion, png, robomimic
 from importing import SAY, assert_holds, depth_mm, episodes, steps_of
 
 HIGH, DEPTH = "observations/images/cam_high", "observations/images_depth/cam_high"
@@ -63,6 +63,17 @@ def test_depth_comes_in_millimetres(run, source, root, dtype, value, hole, shape
     stored = ragged(list(map(png, depths))) if dtype == "png" else depths.reshape(STEPS, *shape)
     assert "in millimetres" in run(aloha(source / "episode_0.hdf5", extra={DEPTH: stored}), *SAY).err
     assert depth_mm(*episodes(root), "cam_high")[:2, 0].tolist() == [0, 777]
+
+
+@pytest.mark.parametrize(
+    ("make", "key"), [(aloha, "observations/depths/top"), (robomimic, "data/demo_0/obs/top_depth")]
+)
+def test_depth_that_no_camera_gets_is_named(run, source, make, key):
+    source.mkdir()
+    make(source / "episode_0.hdf5")
+    with h5py.File(source / "episode_0.hdf5", "r+") as file:
+        file[key] = np.ones((STEPS, 32, 48))
+    assert f"depth in {key.removeprefix('data/demo_0/')}, so it is left out" in run(source, *SAY).err
 
 
 def test_depth_of_eight_bits_is_left_out(run, source, root):
