@@ -35,6 +35,15 @@ def tallies(assessment, group="ood"):
         ("policy,condition,n,successes\na,dim,1,1\na,lit,1,0\nb,dim,2,2\nb,lit,0,0\nTotal,,4,3\n", ()),
         ("policy,runs,success\na,2,1\nb,2,2\n", ("trials=runs", "successes=success")),
         ("policy,trials,success rate\na,2,50%\nb,2,100%\n", ()),
+        ("policy,successes,failures\na,1,1\nb,2,0\n", ()),
+        ("policy,n,Success rate (%)\na,2,50\nb,2,100\n", ()),
+        ("policy,n,Success rate (%)\na,2,0.5\nb,2,1\n", ()),
+        ("policy,success\na,1/2 (50%)\nb,2/2 (100 %)\n", ()),
+        ("policy,success,n\na,yes,1\na,no,1\nb,yes,2\nb,no,0\n", ("count=n",)),
+        ("policy,task,n,successes\na,x,1,1\na,y,1,0\na,Total,2,1\nb,x,1,1\nb,y,1,1\nb,Total,2,2\n", ()),
+        ("task,policy,success\nx,a,1/1\ny,a,0/1\nAll tasks,a,1/2\nOverall,b,2/2\n", ()),
+        ("policy,task,n,successes\na,x,1,1\na,y,1,0\na,Avg.,1,0.5\nb,x,2,2\nb,Mean,2,2\n", ()),
+        ("policy,object,success\na,x,1/2\nb,x,2/2\nAll,all,3/4\n", ()),
         ("policy,scene,success\na,dim,1/2\nb,dim,2 of 2\n", ()),
     ],
 )
@@ -42,6 +51,18 @@ def test_the_same_trials_in_another_layout(assess, text, columns):
     found = assess(text, *columns)
     assert tallies(found) == {"a": (1, 2), "b": (2, 2)}
     assert (len({row.id for row in found.rows}), found.comparisons[0].pairs) == (4, 0)
+
+
+def test_a_total_that_is_not_a_sum_is_a_condition_and_gets_a_caution(assess):
+    found = assess("policy,occlusion,success\na,none,9/10\na,partial,5/10\na,total,1/10\n")
+    assert tallies(found) == {"a": (15, 30)}
+    assert "line 4 counts as a condition of its own" in found.caveats[0]
+
+
+@pytest.mark.parametrize("heading", ["count", "episodes", "fail"])
+def test_a_column_that_may_hold_counts_gets_a_caution(assess, heading):
+    caveats = assess(f"policy,success,ood,{heading}\na,1,yes,7\na,0,yes,3\n").caveats
+    assert f"Each row counts as one trial, and {heading!r} is not used" in caveats[0]
 
 
 def test_a_guessed_heading_is_named(assess):

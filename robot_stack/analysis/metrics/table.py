@@ -6,8 +6,9 @@ from pathlib import Path
 
 from robot_stack.analysis.metrics.rating import parse_score
 from robot_stack.analysis.metrics.rows import THIRD, Row, Score, Voided
-from robot_stack.analysis.metrics.table_columns import outcome_heading, read_columns
-from robot_stack.analysis.metrics.table_outcomes import counts_trials, tallies_of
+from robot_stack.analysis.metrics.table_columns import count_like_heading, outcome_heading, read_columns
+from robot_stack.analysis.metrics.table_outcomes import counts_trials, tallies_of, with_percent_signs
+from robot_stack.analysis.metrics.table_summaries import without_summaries
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.tables import Table
 from robot_stack.datasets.tables.spelling import name_key
@@ -31,12 +32,20 @@ def read_trials(path: Path, given: Mapping[str, str]) -> tuple[list[Row], list[V
     if (count := len(set(policies))) > MAX_POLICIES:
         raise InputError(f"{path} names {count:,} policies, and the limit is {MAX_POLICIES}; check them.")
     voided = [Voided(f"line {whole.line(row)}", policies[row], why) for row, why in enumerate(reasons) if why]
-    counted = [row for row, why in enumerate(reasons) if not why]
-    table = whole.only(counted)
-    if counts_trials(table, headings):  # Counts cannot be paired.
-        headings.pop("scene", None)
-    rows = _rows(table, headings, [policies[row] for row in counted])
-    return rows, voided, [*whole.notes, *_guesses(headings, given), *_cautions(whole, headings, rows)]
+    table = whole.only([row for row, why in enumerate(reasons) if not why])
+    policy_at = {whole.line(row): policy for row, policy in enumerate(policies)}
+    notes: list[str] = []
+    if "success_rate" in headings:
+        table = with_percent_signs(table, headings["success_rate"])
+    if counts_trials(table, headings):
+        headings.pop("scene", None)  # Counts cannot be paired.
+        table, notes = without_summaries(table, headings)
+    rows = _rows(table, headings, [policy_at[table.line(row)] for row in range(len(table))])
+    return (
+        rows,
+        voided,
+        [*whole.notes, *notes, *_guesses(headings, given), *_cautions(whole, headings, rows, voided)],
+    )
 
 
 def _rows(table: Table, headings: Mapping[str, str], policies: list[str]) -> list[Row]:
@@ -94,14 +103,20 @@ def _guesses(headings: Mapping[str, str], given: Mapping[str, str]) -> Iterator[
         yield f"Read {text}. Give --column to choose other columns."
 
 
-def _cautions(table: Table, headings: Mapping[str, str], rows: list[Row]) -> Iterator[str]:
+def _cautions(
+    table: Table, headings: Mapping[str, str], rows: list[Row], voided: list[Voided]
+) -> Iterator[str]:
     used = set(map(name_key, headings.values()))
     unused = [name for name in table.columns if name_key(name) not in used]
     if unused and "ood" not in headings:
         yield f"Every trial counts as OOD, as no column is named ood. Not used: {', '.join(unused):.200}."
-    if "success" in headings and table.has("trials") and not counts_trials(table, headings):
-        yield "Each row counts as one trial. If the rows hold counts, give --column successes=success."
-    for policy in sorted(set(table.labels(headings["policy"])) - {row.policy for row in rows}):
+    if not counts_trials(table, headings) and (counts := count_like_heading(table)):
+        yield (
+            f"Each row counts as one trial, and {counts!r} is not used. If the rows count successes, give "
+            f"--column successes={headings['success']}. If each stands for several trials with its outcome, "
+            "give --column count=HEADING."
+        )
+    for policy in sorted({each.policy for each in voided} - {row.policy for row in rows}):
         yield f"Every trial of {policy} is void."
     scenes = Counter(row.scene for row in rows if row.scene is not None)
     if len({row.policy for row in rows}) > 1 and (alone := sum(count == 1 for count in scenes.values())):

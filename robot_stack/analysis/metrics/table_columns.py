@@ -12,8 +12,10 @@ _OTHER_HEADINGS: dict[str, tuple[str, ...]] = {
     "policy": ("model", "method", "agent", "policy_name", "model_name"),
     "success": ("result", "outcome", "succeeded", "is_success"),
     "successes": ("n_success", "num_success", "num_successes"),
-    "success_rate": (),
+    "success_rate": ("success_rate_(%)", "success_rate_%", "success_(%)", "success_%"),
     "trials": ("n", "n_trials", "num_trials", "attempts", "rollouts", "episodes"),
+    "failures": ("fails", "fail", "failure", "failed", "n_fail", "num_failures"),
+    "count": (),
     "shortcut": (),
     "ood": (),
     "scene": (),
@@ -44,6 +46,12 @@ def outcome_heading(headings: Mapping[str, str]) -> str:
     return next(headings[column] for column in _OUTCOMES if column in headings)
 
 
+def count_like_heading(table: Table) -> str | None:
+    """A heading which suggests that the rows are counts."""
+    headings = ("trials", *_OTHER_HEADINGS["trials"], "failures", *_OTHER_HEADINGS["failures"], "count")
+    return next(filter(table.has, headings), None)
+
+
 def read_columns(path: Path, given: Mapping[str, str]) -> tuple[Table, dict[str, str]]:
     """The table, and the heading of each column that it has. `given` ones take precedence."""
     taken = set(map(name_key, given.values()))
@@ -58,9 +66,14 @@ def read_columns(path: Path, given: Mapping[str, str]) -> tuple[Table, dict[str,
         table = read_table(path, [*needs, *(given[each] for each in given.keys() - {"policy", *_OUTCOMES})])
     except MissingColumnError as error:
         raise InputError(
-            f"{error} Or name it, as in --column policy=HEADING --column success=HEADING."
+            f"{error} Or name it, as in --column policy=HEADING --column success=HEADING, "
+            "or successes=HEADING or success_rate=HEADING for rows that count trials."
         ) from None
     found = {column: next(filter(table.has, choices(column)), "") for column in _OTHER_HEADINGS}
     outcome = next(filter(found.__getitem__, sorted(outcomes, key=lambda each: found[each] != each)))
     unused = {*_OUTCOMES, *["trials"] * (outcome == "success")} - {outcome}
+    if outcome != "successes" or found["trials"]:
+        unused.add("failures")
+    if outcome != "success" or "count" not in given:  # Unasked, it might be the trial's number.
+        unused.add("count")
     return table, {column: heading for column, heading in found.items() if heading and column not in unused}

@@ -6,36 +6,44 @@ from collections.abc import Mapping
 from robot_stack.analysis.metrics.table_columns import outcome_heading
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.tables import Table
+from robot_stack.datasets.tables.values import is_number
 
 MAX_COUNTED_TRIALS = 100_000
 
-_FRACTION = re.compile(r"(\d{1,9})\s*(?:/|of|out of)\s*(\d{1,9})")
+_FRACTION = re.compile(r"(\d{1,9})\s*(?:/|of|out of)\s*(\d{1,9})(?:\s*\([\d.,]+\s*%\))?")
 _RATE_ROUNDING = 0.005
 
 Tally = tuple[int, int]
 """Successes and trials."""
 
 
+def is_figure(cell: str) -> bool:
+    return is_number(cell) or bool(_FRACTION.fullmatch(cell))
+
+
 def counts_trials(table: Table, headings: Mapping[str, str]) -> bool:
     """Whether each row stands for several trials."""
-    return "success" not in headings or any(map(_FRACTION.fullmatch, table.texts(headings["success"])))
+    if "success" not in headings or "count" in headings:
+        return True
+    return any(map(_FRACTION.fullmatch, table.texts(headings["success"])))
 
 
 def tallies_of(table: Table, headings: Mapping[str, str]) -> list[Tally]:
     heading = outcome_heading(headings)
     if not counts_trials(table, headings):
-        try:
-            return [(int(flag), 1) for flag in table.flags(heading)]
-        except InputError as error:
-            raise InputError(
-                f"{error} If the column counts successes, give --column successes={heading}."
-            ) from None
-    if any(map(_FRACTION.fullmatch, table.texts(heading))):
+        return [(int(flag), 1) for flag in _flags(table, heading)]
+    if "count" in headings:
+        counts = _counts(table, headings["count"])
+        tallies = [(flag * count, count) for flag, count in zip(_flags(table, heading), counts, strict=True)]
+    elif any(map(_FRACTION.fullmatch, table.texts(heading))):
         tallies = [_fraction(table, heading, row, text) for row, text in enumerate(table.texts(heading))]
+    elif "failures" in headings:
+        pairs = zip(_counts(table, heading), _counts(table, headings["failures"]), strict=True)
+        tallies = [(won, won + lost) for won, lost in pairs]
     elif "trials" not in headings:
         raise InputError(
             f"{table.path} has the column {heading!r}, but does not say of how many trials; "
-            "add the column `trials`, or name it with --column trials=HEADING."
+            "add the column `trials` or `failures`, or name it with --column trials=HEADING."
         )
     else:
         trials = _counts(table, headings["trials"])
@@ -49,6 +57,17 @@ def tallies_of(table: Table, headings: Mapping[str, str]) -> list[Tally]:
     if sum(run for _, run in tallies) > MAX_COUNTED_TRIALS:
         raise InputError(f"{table.path} counts over {MAX_COUNTED_TRIALS:,} trials, the limit; split it.")
     return tallies
+
+
+def _flags(table: Table, heading: str) -> list[bool]:
+    try:
+        return table.flags(heading)
+    except InputError as error:
+        if all(map(is_number, table.texts(heading))):
+            raise InputError(
+                f"{error} If the column counts successes, give --column successes={heading}."
+            ) from None
+        raise InputError(f"{error} For a trial that does not count, write n/a.") from None
 
 
 def _fraction(table: Table, heading: str, row: int, text: str) -> Tally:
@@ -81,3 +100,13 @@ def _from_rates(table: Table, heading: str, trials: list[int]) -> list[int]:
                 "correct it, or give the counts in a column `successes`."
             )
     return successes
+
+
+def with_percent_signs(table: Table, heading: str) -> Table:
+    """Gives the rates the % that only their heading has. A workbook stores 70% as 0.7, which needs none."""
+    texts = table.texts(heading)
+    if "%" not in heading or any(text.endswith("%") for text in texts):
+        return table
+    if max(filter(None, table.numbers(heading)), default=0) <= 1:
+        return table
+    return table.with_column(heading, [text and f"{text}%" for text in texts])
