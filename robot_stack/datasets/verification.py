@@ -11,7 +11,9 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.datasets.catalogue import Decisions
 from robot_stack.datasets.index import episode_names, episode_numbers
 from robot_stack.datasets.inspection import Inspector
+from robot_stack.datasets.log_check import misdirected_entries
 from robot_stack.datasets.quality_check import doubt_flaws, flaws
+from robot_stack.datasets.reference_images import ReferenceImages
 from robot_stack.datasets.study import Study
 
 
@@ -59,12 +61,12 @@ def verify(study: Study, listener: Listener) -> Verification:
             if counts and broken:
                 found.warnings.append(f"{path}: {'; '.join(broken)}.")
     found.problems = list(dict.fromkeys([*found.problems, *map(str, _inconsistencies(study))]))
-    found.warnings += (gap for folder in folders for gap in _missing(folder))
+    found.warnings += (gap for folder in folders for gap in _missing(folder, decisions))
     return found
 
 
-def _missing(folder: Path) -> Iterator[str]:
-    for before, after in pairwise([-1, *sorted(episode_numbers(folder))]):
+def _missing(folder: Path, decisions: Decisions) -> Iterator[str]:
+    for before, after in pairwise([-1, *sorted(episode_numbers(folder) | decisions.pruned_numbers(folder))]):
         if after - before > 1:
             which = f"number {after - 1}" if after - before == 2 else f"numbers {before + 1} to {after - 1}"
             yield f"{folder} has no {which}. Unless you removed that, the study is not complete."
@@ -74,10 +76,11 @@ def _inconsistencies(study: Study) -> Iterator[RobotStackError]:
     try:
         for folder in (study.paths.episodes, study.paths.trials):
             yield from study.store.problems(study.store.catalogue(folder))
+        yield from misdirected_entries(study)
     except RobotStackError as error:
         yield error
-    for folder in sorted(study.views.folder.glob("*/")):
+    for folder in sorted(study.paths.views.glob("*/")):
         try:
-            study.views.references([folder.name])
+            ReferenceImages(study.paths.views).references([folder.name])
         except RobotStackError as error:
             yield error

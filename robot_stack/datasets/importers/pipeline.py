@@ -87,6 +87,8 @@ def _not_yet_imported(
 ) -> list[ImportedDemo]:
     entries = [each for each in store.catalogue().entries if each.status in ("kept", "rejected")]
     ids, fingerprints = {entry.id for entry in entries}, {entry.fingerprint for entry in entries}
+    pruned = store.log.decisions().pruned_rejects()
+    ids, fingerprints = ids | pruned.keys(), fingerprints | set(pruned.values())
     firsts: dict[str, ImportedDemo] = {}
     for demo in demos:
         recording = demo.recording

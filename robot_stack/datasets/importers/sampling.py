@@ -12,7 +12,6 @@ from robot_stack.core.errors import InputError
 from robot_stack.core.images import encode_jpeg
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.datasets.catalogue import CatalogueEntry
-from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.importers import discovery, slots
 from robot_stack.datasets.importers.keys import Keys
 from robot_stack.datasets.importers.source_episode import ListedEpisode, ReadFailure
@@ -82,7 +81,7 @@ def _readers(source: Path, cameras: Sequence[str]) -> tuple[list[Callable[[], Ep
 
 
 def _of_demo(entry: CatalogueEntry, cameras: Sequence[str]) -> EpisodeStart:
-    episode = EpisodeFile.open(entry.path)
+    episode = entry.open()
     recorded = episode.cameras()
     camera = next((name for name in cameras if name in recorded), entry.camera)
     jpeg = encode_jpeg(episode.image(camera)) if camera else None
