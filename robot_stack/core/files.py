@@ -84,7 +84,7 @@ def explaining_write_errors(folder: Path, then: str) -> Iterator[None]:
     except Exception as error:
         in_message = _ERRNO_IN_MESSAGE.search(str(error))
         number = int(in_message[1]) if in_message else getattr(error, "errno", None)
-        if number not in errno.errorcode:
+        if number is None or number not in errno.errorcode:
             raise
         fix = "make room on that disk" if number in _NO_ROOM else "check that folder and its disk"
         raise RobotStackError(

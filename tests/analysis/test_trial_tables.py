@@ -40,7 +40,7 @@ def tallies(assessment, group="ood"):
         ("policy,n,Success rate (%)\na,2,0.5\nb,2,1\n", ()),
         ("policy,success\na,1/2 (50%)\nb,2/2 (100 %)\n", ()),
         ("policy,success,n\na,yes,1\na,no,1\nb,yes,2\nb,no,0\n", ("count=n",)),
-        ("policy,task,n,successes\na,x,1,1\na,y,1,0\na,Total,2,1\nb,x,1,1\nb,y,1,1\nb,Total,2,2\n", ()),
+        ("policy,task,n,successes\na,x,1,1\na.,y,1,0\na,Total,2,1\nb,x,1,1\nb,y,1,1\nb,Total,2,2\n", ()),
         ("task,policy,success\nx,a,1/1\ny,a,0/1\nAll tasks,a,1/2\nOverall,b,2/2\n", ()),
         ("policy,task,n,successes\na,x,1,1\na,y,1,0\na,Avg.,1,0.5\nb,x,2,2\nb,Mean,2,2\n", ()),
         ("policy,object,success\na,x,1/2\nb,x,2/2\nAll,all,3/4\n", ()),

@@ -18,7 +18,7 @@ _TOTAL = re.compile(
 
 def without_summaries(table: Table, headings: Mapping[str, str]) -> tuple[Table, list[str]]:
     """The rows of conditions, and notes. `total` or `all` may name a condition, so its sums are checked."""
-    rows, policies = table.rows(), table.labels(headings["policy"])
+    rows, policies = table.label_rows(), table.labels(headings["policy"])
     marked = {row: cells for row, cells in enumerate(rows) if any(map(_is_summary_word, cells))}
     conditions = [row for row in range(len(rows)) if row not in marked]
     tallies = (
@@ -53,7 +53,7 @@ def _is_summary_word(cell: str) -> bool:
 def _covers(summary: tuple[str, ...], condition: tuple[str, ...]) -> bool:
     """Whether the condition has each label that the summary has, such as its split."""
     return all(
-        label.casefold() == other.casefold()
+        label == other
         for label, other in zip(summary, condition, strict=True)
         if label and not (_is_summary_word(label) or is_figure(label))
     )

@@ -1,7 +1,7 @@
 """The part of an export's dataset card that says what its episodes cover, and which shortcuts they invite."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from robot_stack.analysis.audit import unplanned_factors
@@ -117,7 +117,7 @@ def _without_names(demos: list[EpisodeSummary]) -> list[EpisodeSummary]:
 
 
 def _table(
-    title: str, headings: tuple[str, ...], rows: list[tuple[str, ...]], *, labels: int, note: str
+    title: str, headings: tuple[str, ...], rows: Sequence[tuple[str, ...]], *, labels: int, note: str
 ) -> ReportTable:
     return ReportTable(
         name=title.lower(), title=title, headings=headings, rows=rows, labels=labels, note=note

@@ -64,9 +64,9 @@ class Table:
         """Starts a message about a row, as in `tags.csv, line 7`."""
         return self._sheet.at(self.line(row))
 
-    def rows(self) -> list[tuple[str, ...]]:
-        """Each row's cells as they are, even those with a formula's error."""
-        return list(zip(*self._cells.values(), strict=True))
+    def label_rows(self) -> list[tuple[str, ...]]:
+        """Each row's cells, with spellings merged as in `labels`. It checks nothing, and adds no note."""
+        return list(zip(*(merge_labels(cells)[0] for cells in self._cells.values()), strict=True))
 
     def texts(self, name: str) -> list[str]:
         return list(self._column(name))
