@@ -9,13 +9,14 @@ import uuid
 import numpy as np
 import pytest
 import yaml
-from helpers import FIXTURE, edit, manifest_for
+from helpers import FIXTURE, edit, manifest_for, replace_text
 from standard_arm import HOME, tool_pose
 
 from robot_stack.analysis.probe import plan_probe, probe_policy
 from robot_stack.core.errors import InputError
 from robot_stack.core.images import encode_jpeg
 from robot_stack.datasets.info import EpisodeInfo
+from robot_stack.datasets.renaming import rename
 from robot_stack.datasets.study import Study
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.policies.serving.server import serving
@@ -311,3 +312,11 @@ def test_every_server_is_checked_before_the_first_is_asked(cli, confounded):
     with serving(sound) as first, serving(Scripted(by_words, conventions={"actions": "delta"})) as second:
         result = cli("probe", confounded.root, "--policy", f"a={first}", "--policy", f"b={second}")
     assert (result.status, result.err.count("\n"), "'b'" in result.err, sound.shown) == (2, 1, True, [])
+
+
+def test_a_policy_from_before_a_rename_is_asked_in_its_own_words(tmp_path):
+    study = with_demos(Study.create(tmp_path))
+    policy = Scripted(by_words, cells=manifest_for(study).cells)
+    rename(study, "object", "tissue_bag", "wipes")
+    replace_text(study, "tissue_bag", "wipes")
+    assert probe_policy(policy, plan_probe(Study.open(tmp_path).store)).figure == pytest.approx(0, abs=0.005)

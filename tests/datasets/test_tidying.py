@@ -175,3 +175,14 @@ def test_a_stored_log_of_a_rename_a_trim_and_a_pruning(cli, stored):
     assert (demo.info.instruction, demo.states().duration_s) == ("put the tissues on the plate", 2)
     assert study.log.decisions().pruned_numbers(study.paths.episodes) == {1}
     assert cli("verify", study.root).status == 0
+
+
+@pytest.mark.heavy
+def test_an_import_does_not_bring_a_pruned_demo_back(cli, stored, tmp_path):
+    other = tmp_path / "other"
+    assert cli("export", stored.root, tmp_path / "out", "--format", "aloha", "--jobs", 1).status == 0
+    assert cli("import", tmp_path / "out", other).status == 0
+    cli("episodes", "reject", other, 0)
+    cli("episodes", "prune", other, "--yes")
+    again = json.loads(cli("import", tmp_path / "out", other, "--json").out)
+    assert (again["imported"], again["skipped"], len(names(other / "episodes"))) == (0, 2, 1)

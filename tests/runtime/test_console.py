@@ -206,3 +206,13 @@ def test_review_in_the_browser_with_hostile_text_and_a_hostile_site(tmp_path):
             [url, hostile.id],
         )
         assert (attempts, len(study.store.kept())) == (["error", "error"], 2)
+
+
+def test_the_review_screen_shows_a_trimmed_demo(cli, trained):
+    cli("episodes", "trim", trained.root, 0, "--start", 1, "--end", 3)
+    path = f"/_api/episodes/{trained.store.kept()[0].id}"
+    with console(trained) as url:
+        shown = json.loads(ask(url, path).text)
+        assert ask(url, f"{path}/thumbnails?camera={shown['camera']}").status == 200
+    assert (shown["durationS"], shown["states"]["timesS"][-1]) == (2, 2)
+    assert shown["frames"][0]["timesS"][0] == pytest.approx(-1, abs=0.11)
