@@ -4,11 +4,11 @@ Each episode is a real file, with the info of a simulator's demo and one sample 
 copy of the study (`cp -r`) changes every file's times, so the index has to check each file again.
 """
 
+import os
 import shutil
 import statistics
 import subprocess
 import tempfile
-import time
 import uuid
 from pathlib import Path
 
@@ -30,9 +30,11 @@ def fill(study, info, numbers):
 
 
 def seconds(*arguments):
-    start_s = time.monotonic()
+    """The command's CPU time, which other work on the machine disturbs less than its duration."""
+    before = os.times()
     subprocess.run([*COMMAND, *arguments], check=True, capture_output=True, timeout=300)
-    return time.monotonic() - start_s
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def seconds_after_copy(root):

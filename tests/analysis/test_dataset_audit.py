@@ -1,5 +1,6 @@
 import json
 
+import h5py
 import numpy as np
 import pytest
 from foreign import aloha, grey, lerobot_v3
@@ -94,3 +95,9 @@ def test_bad_arguments_are_refused_before_an_encoder_is_loaded(cli, tmp_path, mo
     rlds(tmp_path / "a", [steps(0)])
     result = cli("audit-datasets", "a", *more)
     assert (result.status, expected in result.err) == (2, True)
+
+
+def test_an_unknown_layout_is_sent_to_the_command_that_has_the_options(cli, tmp_path):
+    with h5py.File(tmp_path / "take.h5", "w") as file:
+        file["joints"] = [[0.0] * 7] * 5
+    assert "options of `import`" in cli("audit-datasets", tmp_path / "take.h5", "--out", tmp_path / "out").err

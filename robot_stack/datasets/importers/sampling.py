@@ -59,8 +59,12 @@ def sample_dataset(source: Path, most: int, cameras: Sequence[str], listener: Li
         except InputError as error:
             problems.append(str(error))
         listener(Progress(done, len(rows), f"reading {source}"))
+    if not starts and problems:
+        is_about_keys = any(flag in problems[0] for flag in ("--state-key", "--action-key", "--image-key"))
+        how = " Those are options of `import`: import it, and audit the study that results." * is_about_keys
+        raise InputError(problems[0] + how)
     if not starts:
-        raise InputError(problems[0] if problems else f"{source} has no demos; collect or import some.")
+        raise InputError(f"{source} has no demos; collect or import some.")
     firsts: dict[str, EpisodeStart] = {}
     for start in starts:
         firsts.setdefault(start.fingerprint, start)
