@@ -73,7 +73,8 @@ def train(study, name, config, limit_bytes=None):
         return str(error)
     (first_s, first), (last_s, last) = reports[0], reports[-1]
     peak = f", peak {torch.cuda.max_memory_allocated() / GIB:.1f} GiB" if on_gpu else ""
-    return f"{(last_s - first_s) / (last.done - first.done):.2f} s a step{peak}, {first.message} to {last.message}"
+    step_s = (last_s - first_s) / (last.done - first.done)
+    return f"{step_s:.2f} s a step{peak}, {first.message} to {last.message}"
 
 
 def round_trips_ms(policy, instruction, count, with_tail):

@@ -15,13 +15,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from robot_stack.analysis.metrics.assessment import Assessment
-from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.errors import InputError
 from robot_stack.core.progress import Progress
 from robot_stack.core.types import Joints
 from robot_stack.datasets.manifest import ACTIONS_KEY, FORMAT_VERSION, Manifest, parse_manifest, read_manifest
 from robot_stack.datasets.observations import Observation
 from robot_stack.datasets.study import Study
 from robot_stack.drivers.rig_file import load_rig
+from robot_stack.policies.protocol import InvalidActionsError
 from robot_stack.policies.serving import wire
 from robot_stack.policies.serving.server import serving
 from robot_stack.runtime.launch.planning import plan_console
@@ -58,7 +59,7 @@ class _Adapter:
         chunk, columns = np.asarray(actions), len(self.manifest.joints)
         if not wire.is_chunk(chunk, columns):
             found = f"an array of shape {chunk.shape}" if wire.is_numbers(chunk) else f"{reply!r:.80}"
-            raise RobotStackError(
+            raise InvalidActionsError(
                 f"The policy returned {found}; return actions of shape (steps, {columns}), or a dict with "
                 f"them under {wire.name_of(self.manifest, ACTIONS_KEY)!r}."
             )

@@ -71,6 +71,8 @@ class Trial(Record):
     table_height_m: float = 0.0
     held_out_instruction: bool = False
     """Whether its instruction is one of the phrasings that are kept for trials."""
+    planned: int | None = None
+    """How many trials the suite had for each policy. None in trials that were stored before this was."""
 
     @property
     def ood(self) -> bool:

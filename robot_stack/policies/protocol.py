@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from robot_stack.core.errors import RobotStackError
 from robot_stack.core.extras import Extra
 from robot_stack.core.progress import Listener
 from robot_stack.core.types import Joints
@@ -15,6 +16,19 @@ from robot_stack.datasets.study import Study
 
 WARM_UP_TIMEOUT_S = 900.0
 """For a server to load a checkpoint, or to compile its model in the first call."""
+
+
+class InvalidActionsError(RobotStackError):
+    """The policy answered, but not with a chunk that an arm can follow. In a trial, that is its failure."""
+
+    fault = "the policy's actions had the wrong shape"
+    """What the trial stores. Unlike the message, it does not give away which policy this was."""
+
+
+class NonFiniteActionsError(InvalidActionsError):
+    """The chunk has the right shape, but holds NaN or infinity."""
+
+    fault = "the policy's actions were not finite"
 
 
 class Policy(Protocol):

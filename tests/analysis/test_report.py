@@ -70,6 +70,12 @@ def test_the_page_stands_alone_in_a_browser_and_markup_stays_text(cli, evaluated
         for text in ("A shortcut: decoy", "A success: obey", "<b>move</b>"):
             assert text in page.inner_text(".examples")
         page.goto((evaluated.paths.reports / "report.html").as_uri())
+        assert page.locator("video[poster^='data:image/jpeg']").count() == 8
+        links = page.eval_on_selector_all(
+            "a:not([href^='#'])", "links => links.map(link => link.getAttribute('href'))"
+        )
+        assert sorted(links) == ["results.csv", "results.md", "results.tex", "trials.csv"]
+        assert all((evaluated.paths.reports / name).exists() for name in links)
         play = "video => video.play().then(() => video.duration)"
         assert (page.locator("video").count(), page.locator("video").first.evaluate(play)) == (
             8,

@@ -1,20 +1,30 @@
 """Comparisons in which the operator cannot tell the policies apart, and nothing is erased."""
 
+import itertools
 import json
 import re
 from collections import Counter
+from contextlib import closing
 
+import numpy as np
 import pytest
-from helpers import StillPolicy, edit, evaluate_in_process, obedient_and_contrary, small_study
+from helpers import HOME, StillPolicy, edit, evaluate_in_process, obedient_and_contrary, small_study
 from running import COMMAND, background, run
 from test_sequencer import evaluating, start_trial
 
+from robot_stack import api
 from robot_stack.analysis.metrics.assessment import Assessment
 from robot_stack.core.errors import RobotStackError
+from robot_stack.datasets.recorder import SessionContext
 from robot_stack.datasets.study import Study
 from robot_stack.design.cell import Cell
 from robot_stack.design.suite import grade_of, trial_cells, trial_slots
+from robot_stack.drivers.rig_file import SIM_RIG
+from robot_stack.policies.serving.client import RemotePolicy
 from robot_stack.policies.serving.server import serving
+from robot_stack.policies.serving.warm_up import warm_up
+from robot_stack.runtime.launch.in_process import run_in_process
+from robot_stack.runtime.sessions.evaluation import EvaluationSession
 from robot_stack.runtime.sessions.trial_schedule import remaining_trials
 
 pytestmark = pytest.mark.heavy
@@ -182,3 +192,35 @@ def test_the_operator_is_told_when_they_may_stop(cli, tmp_path):
         None,
     )
     assert json.loads(cli("report", study.root, "--json").out)["comparisons"][0]["may_stop"]
+
+
+@pytest.mark.parametrize("bad", [np.full((16, 7), np.nan), np.zeros((16, 3))], ids=["nan", "shape"])
+def test_invalid_actions_from_a_server_fail_that_trial_and_the_suite_goes_on(tmp_path, bad):
+    study, said = small_study(tmp_path / "s", trial_limit_s=1), []
+    calls = itertools.count()
+
+    def late_in_a_trial(request):
+        return bad if next(calls) % 2 else np.tile(HOME, (16, 1))
+
+    manifest = StillPolicy(study).manifest.model_dump(mode="json")
+    with api.serve(late_in_a_trial, manifest) as url, closing(RemotePolicy(url)) as remote:
+        policies = {"zebra": remote, "quokka": StillPolicy(study, id="other")}
+        context = SessionContext(study, SIM_RIG, "simulated")
+        session = EvaluationSession.resume(context, policies, lambda each: said.append(each.message))
+        run_in_process(session, SIM_RIG, study.spec.rate_hz)
+    found = Assessment.of_study(study)
+    assert [(each.ood.n, each.ood.successes) for each in found.policies.values()] == [(2, 0)] * 2
+    assert (found.voided, found.comparisons[0].test) == ([], "paired")
+    assert any("4 trials of zebra failed" in each for each in found.caveats)
+    assert re.search(SECRET, " ".join(said)) is None
+    assert "No result can end this suite early" in said[0]
+    assert "Pausing is always safe" in said[0]
+    assert (session.status.stopping.state, said[-1][:22]) == ("complete", "The suite is complete.")
+
+
+def test_a_server_that_always_sends_nan_gets_a_caution_and_blocks_nobody(study):
+    policy, said = StillPolicy(study), []
+    policy.infer = lambda observation: np.full((16, 7), np.nan)
+    with serving(policy) as url, closing(RemotePolicy(url)) as remote:
+        warm_up(remote, "zebra", "lift it", None, said.append)
+    assert "is a failure" in said[-1].message

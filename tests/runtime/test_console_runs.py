@@ -175,7 +175,7 @@ def test_a_blind_comparison_is_watched_marked_and_scored(cli, tmp_path):
         )
         page.goto(url := url_of(job))
         sees(page, "policy ", ".task")
-        sees(page, "Not safe to stop yet")
+        sees(page, "Pausing is always safe")
         assert job.wait() == 0
 
         job = stack.enter_context(

@@ -15,7 +15,6 @@ from robot_stack.analysis.metrics.rows import Row, Voided
 from robot_stack.analysis.metrics.table import read_trials
 from robot_stack.analysis.metrics.table_columns import parse_columns
 from robot_stack.analysis.metrics.trials import TrialEpisode
-from robot_stack.core.grouping import group_by
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.study import Study
 
@@ -38,18 +37,26 @@ class Assessment:
         attempts = Attempts(study, recorded)
         checkpoints = {name: group[0].trial.checkpoint for name, group in recorded.items()}
         manifests = {name: study.manifests.find(name, each) for name, each in checkpoints.items()}
-        cautions = [*caveats(study, recorded), *attempts.caveats(), *trials.post_hoc_caveats(study.store)]
-        rows = trials.rows_of(study, attempts.trials)
-        return cls(rows, trials.voided(study), cautions, attempts.trials, manifests)
+        voided = trials.voided(study)
+        cautions = [
+            *caveats(study, recorded),
+            *attempts.caveats(),
+            *trials.fault_caveats(recorded),
+            *trials.void_caveats(voided),
+            *trials.post_hoc_caveats(study.store),
+        ]
+        return cls(trials.rows_of(study, attempts.trials), voided, cautions, attempts.trials, manifests)
 
     @classmethod
     def of_table(cls, path: Path, columns: Sequence[str] = ()) -> "Assessment":
         """`columns` are the values of `--column`."""
-        return cls(*read_trials(path, parse_columns(columns)), {}, {})
+        rows, voided, notes = read_trials(path, parse_columns(columns))
+        return cls(rows, voided, [*notes, *trials.void_caveats(voided)], {}, {})
 
     @cached_property
     def by_policy(self) -> dict[str, list[Row]]:
-        return group_by(self.rows, lambda row: row.policy)
+        """Unlike `rows`, it has the void trials too."""
+        return trials.with_voids(self.rows, self.voided)
 
     @cached_property
     def policies(self) -> dict[str, PolicyResult]:
@@ -57,7 +64,7 @@ class Assessment:
 
     @cached_property
     def comparisons(self) -> list[PolicyComparison]:
-        return compare(self.by_policy, in_order=bool(self.trials))  # A table may have been sorted.
+        return compare(self.by_policy, is_recorded=bool(self.trials))
 
     @cached_property
     def agreements(self) -> list[Agreement]:
@@ -82,8 +89,11 @@ class Assessment:
                 name: asdict(result) | {"n_voided": self.n_voided(name), "episodes": self.trained_on(name)}
                 for name, result in self.policies.items()
             },
-            "comparisons": [asdict(each) | {"may_stop": each.may_stop} for each in self.comparisons],
+            "comparisons": [
+                asdict(each) | {"may_stop": each.may_stop, "is_significant": each.is_significant}
+                for each in self.comparisons
+            ],
             "agreement": list(map(asdict, self.agreements)),
-            "voided": list(map(asdict, self.voided)),
+            "voided": [{"id": each.id, "policy": each.policy, "reason": each.reason} for each in self.voided],
             "caveats": self.caveats,
         }

@@ -38,6 +38,10 @@ class TrialSummary(ShortcutDegree):
     final_distance_m: float | None
     length_s: float | None
     trials: list[str]
+    n_voided: int
+    success_with_voids: float | None
+    """The rate if each void trial counts as a failure. A policy cannot raise it by crashing when it loses."""
+    success_with_voids_ci: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,8 @@ class PolicyResult:
     """The trials with phrasings that no demo has. Nothing above includes them."""
 
 
-def summarise(rows: Sequence[Row]) -> TrialSummary:
+def summarise(attempts: Sequence[Row]) -> TrialSummary:
+    rows = [row for row in attempts if not row.void]
     n, successes = len(rows), sum(row.success for row in rows)
     return TrialSummary(
         **vars(ShortcutDegree.of([row.shortcut for row in rows])),
@@ -82,13 +87,16 @@ def summarise(rows: Sequence[Row]) -> TrialSummary:
         final_distance_m=_mean(row.final_distance_m for row in rows),
         length_s=_mean(row.length_s for row in rows),
         trials=[row.id for row in rows],
+        n_voided=len(attempts) - n,
+        success_with_voids=successes / len(attempts) if attempts else None,
+        success_with_voids_ci=wilson_interval(successes, len(attempts)),
     )
 
 
 def policy_result(all_rows: Sequence[Row]) -> PolicyResult:
     rows = [row for row in all_rows if not row.held_out_instruction]
     reworded = group_by((row for row in all_rows if row.held_out_instruction), lambda row: row.instruction)
-    leaked = [row for row in rows if row.grade and row.grade.changes and not row.ood]
+    leaked = [row for row in rows if row.grade and row.grade.changes and not (row.ood or row.void)]
     graded = [row for row in rows if row.grade and (row.ood or not row.grade.changes)]
     by_grade = {
         grade: summarise([row for row in graded if row.grade == grade])
@@ -97,7 +105,7 @@ def policy_result(all_rows: Sequence[Row]) -> PolicyResult:
     unchanged = next((each.success for grade, each in by_grade.items() if not grade.changes), None)
     grades = []
     for grade, each in by_grade.items():
-        drop = 1 - each.successes / each.n / unchanged if unchanged else None
+        drop = 1 - each.successes / each.n / unchanged if unchanged and each.n else None
         grades.append(GradeResult(grade.changes, grade.deceptive, each, drop))
     return PolicyResult(
         all_rows[0].checkpoint,

@@ -55,6 +55,10 @@ class Row:
     final_distance_m: float | None = None
     length_s: float | None = None
     ratings: Mapping[str, Score] = field(default_factory=dict)
+    void: bool = False
+    """A void trial is no success and has no score. It is only in the figures that count voids as failures."""
+    planned: int | None = None
+    """How many trials its suite had for each policy, if that is known."""
 
     @property
     def is_compared(self) -> bool:
@@ -78,3 +82,5 @@ class Voided:
     policy: str
     """Empty if its file cannot be read."""
     reason: str
+    row: Row | None = None
+    """None if it is not known which figures it belongs to."""

@@ -1,5 +1,6 @@
 """Intervals and exact tests for trials that succeed or fail."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -54,6 +55,11 @@ def anytime_p(pairs: Iterable[tuple[bool, bool]], *, in_order: bool = True) -> f
     wins, losses = winners.cumsum(), (~winners).cumsum()
     evidence = betaln(wins + 1, losses + 1) + (wins + losses) * math.log(2)
     return math.exp(-(evidence if in_order else evidence[-1:]).max(initial=0))
+
+
+def fewest_wins(comparisons: int = 1) -> int:
+    """The number of scenes that a policy must win in a row for `anytime_p` to allow a stop."""
+    return next(n for n in itertools.count(1) if anytime_p([(True, False)] * n) * comparisons <= LEVEL)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

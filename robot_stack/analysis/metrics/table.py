@@ -31,7 +31,7 @@ def read_trials(path: Path, given: Mapping[str, str]) -> tuple[list[Row], list[V
     policies, reasons = whole.labels(headings["policy"]), _void_reasons(whole, headings)
     if (count := len(set(policies))) > MAX_POLICIES:
         raise InputError(f"{path} names {count:,} policies, and the limit is {MAX_POLICIES}; check them.")
-    voided = [Voided(f"line {whole.line(row)}", policies[row], why) for row, why in enumerate(reasons) if why]
+    voided = _voids(whole, headings, policies, reasons)
     table = whole.only([row for row, why in enumerate(reasons) if not why])
     policy_at = {whole.line(row): policy for row, policy in enumerate(policies)}
     notes: list[str] = []
@@ -48,7 +48,23 @@ def read_trials(path: Path, given: Mapping[str, str]) -> tuple[list[Row], list[V
     )
 
 
-def _rows(table: Table, headings: Mapping[str, str], policies: list[str]) -> list[Row]:
+def _voids(
+    whole: Table, headings: Mapping[str, str], policies: list[str], reasons: list[str]
+) -> list[Voided]:
+    """Each void line is one trial. Its other cells may be empty, and it then counts as an OOD trial."""
+    chosen = [row for row, why in enumerate(reasons) if why]
+    table = whole.only(chosen)
+    for column, default in (("ood", "yes"), ("held_out_instruction", "no")):
+        if heading := headings.get(column):
+            table = table.with_column(
+                heading, [text or default for text in _blanked(table, heading).texts(heading)]
+            )
+    known = {column: heading for column, heading in headings.items() if column != "shortcut"}
+    rows = _rows(table, known, [policies[row] for row in chosen], void=True)
+    return [Voided(each.id, each.policy, reasons[row], each) for row, each in zip(chosen, rows, strict=True)]
+
+
+def _rows(table: Table, headings: Mapping[str, str], policies: list[str], *, void: bool = False) -> list[Row]:
     def texts(column: str) -> list[str]:
         return table.texts(headings[column]) if column in headings else [""] * len(table)
 
@@ -58,11 +74,8 @@ def _rows(table: Table, headings: Mapping[str, str], policies: list[str]) -> lis
         cells = [words.get(name_key(text.replace("-", " ")), text) for text in texts(column)]
         return table.with_column(headings[column], cells).flags(headings[column])
 
-    tallies, checkpoints, instructions = (
-        tallies_of(table, headings),
-        texts("checkpoint"),
-        texts("instruction"),
-    )
+    tallies = [(0, 1)] * len(table) if void else tallies_of(table, headings)
+    checkpoints, instructions = texts("checkpoint"), texts("instruction")
     oods, reworded = flags("ood", True, _OOD_WORDS), flags("held_out_instruction", False, {})
     scores: list[Score | None] = [None] * len(table)
     scenes = [""] * len(table)
@@ -70,7 +83,8 @@ def _rows(table: Table, headings: Mapping[str, str], policies: list[str]) -> lis
         scores = _scores(_blanked(table, heading), heading)
     if heading := headings.get("scene"):
         scenes = _blanked(table, heading).labels(heading, allow_empty=True)
-    _check_pairs(table, policies, checkpoints, scenes)
+    if not void:
+        _check_pairs(table, policies, checkpoints, scenes)
     return [
         Row(
             id=f"line {table.line(row)}" + f", trial {trial + 1}" * (trials > 1),
@@ -82,6 +96,7 @@ def _rows(table: Table, headings: Mapping[str, str], policies: list[str]) -> lis
             checkpoint=checkpoints[row],
             instruction=instructions[row],
             held_out_instruction=reworded[row],
+            void=void,
         )
         for row, (successes, trials) in enumerate(tallies)
         for trial in range(trials)

@@ -7,8 +7,10 @@ from itertools import chain
 
 from robot_stack.analysis.metrics import shortcut_score
 from robot_stack.analysis.metrics.rows import DID_NOTHING, Attempt, Row, Score, Voided
-from robot_stack.core.errors import InputError
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.grouping import group_by
 from robot_stack.datasets import log
+from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.info import Trial
@@ -79,6 +81,21 @@ def post_hoc_caveats(store: EpisodeStore) -> Iterator[str]:
         yield f"{count} trials of {policy} that had ended in {outcome} were voided afterwards."
 
 
+def fault_caveats(trials: ByPolicy) -> Iterator[str]:
+    for name, group in trials.items():
+        if faults := [each.trial.fault for each in group if each.trial.fault and not each.succeeded]:
+            cause = Counter(faults).most_common(1)[0][0]
+            yield f"{len(faults)} trials of {name} failed with the arm stopped, most often because {cause}."
+
+
+def void_caveats(voids: Iterable[Voided]) -> Iterator[str]:
+    for name, count in Counter(each.policy for each in voids if each.policy).items():
+        yield (
+            f"{name} has {count} void trial{'s' * (count > 1)}. If it was losing in them, its figures are "
+            "too good; each rate is also given with voids as failures."
+        )
+
+
 def ratings(study: Study) -> dict[str, dict[str, Score]]:
     """The raters' scores, by trial id and then by rater. A rater's latest score replaces earlier ones."""
     found: defaultdict[str, dict[str, Score]] = defaultdict(dict)
@@ -127,6 +144,7 @@ def outcome_row(each: TrialEpisode) -> Row:
         instruction=info.instruction,
         held_out_instruction=trial.held_out_instruction,
         positions="demos" if each.scene is None else "mark" if each.is_marked else "plan",
+        planned=trial.planned,
     )
 
 
@@ -137,6 +155,32 @@ def voided(study: Study) -> list[Voided]:
     entries.sort(key=lambda each: each.recorded.unix_ns)
     unreadable = [*aside.unreadable, *finished.unreadable]
     return [
-        *(Voided(each.id, each.recorded.policy or "", each.reason or "it was rejected") for each in entries),
+        *(
+            Voided(
+                each.id, each.recorded.policy or "", each.reason or "it was rejected", _void_row(study, each)
+            )
+            for each in entries
+        ),
         *(Voided(each.id, "", "its file cannot be read") for each in unreadable),
     ]
+
+
+def _void_row(study: Study, entry: CatalogueEntry) -> Row | None:
+    try:
+        episode = study.store.open_entry(entry)
+    except RobotStackError:
+        return None
+    if episode.info.trial is None:
+        return None
+    row, grade = outcome_row(TrialEpisode.of(episode)), grade_of(study.spec, episode.info.tags)
+    return replace(row, void=True, success=False, shortcut=None, positions="", grade=grade)
+
+
+def with_voids(rows: Sequence[Row], voids: Iterable[Voided]) -> dict[str, list[Row]]:
+    """Each policy's trials and then its voids, without those of another checkpoint that had its name."""
+    groups = group_by(rows, lambda row: row.policy)
+    for row in (each.row for each in voids if each.row):
+        own = groups.setdefault(row.policy, [])
+        if not own or row.checkpoint in ("", own[0].checkpoint):
+            own.append(row)
+    return groups

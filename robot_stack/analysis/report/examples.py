@@ -29,6 +29,10 @@ class Example:
     strip: list[Image]
     """Evenly spaced frames from the camera that the policy saw."""
 
+    @property
+    def is_shortcut(self) -> bool:
+        return self.source.attempt.score == 1
+
 
 def find_examples(trials: Sequence[TrialEpisode], blind: Collection[str]) -> list[Example]:
     """It prefers two trials of one scene, and the success of a policy that is not `blind`."""
@@ -36,12 +40,14 @@ def find_examples(trials: Sequence[TrialEpisode], blind: Collection[str]) -> lis
     shortcuts = [each for each in trials if each.trial.ood and each.attempt.score == 1]
     scenes = {each.episode.info.slot for each in shortcuts}
     success = max(
-        (each for each in trials if each.succeeded),
+        (each for each in trials if each.succeeded and each.attempt.score in (0, None)),
         key=lambda each: (each.trial.ood, each.trial.policy not in blind, each.episode.info.slot in scenes),
         default=None,
     )
     slot = success.episode.info.slot if success else None
-    shortcut = max(shortcuts, key=lambda each: each.episode.info.slot == slot, default=None)
+    shortcut = max(
+        shortcuts, key=lambda each: (not each.succeeded, each.episode.info.slot == slot), default=None
+    )
     examples = []
     if shortcut:
         decoy = shortcut.trial.decoy

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from robot_stack.analysis.metrics.results import PolicyResult, TrialSummary
 from robot_stack.analysis.report.canvas import BLUE, GREY, INK, RED, canvas, png
 from robot_stack.analysis.report.examples import Example
+from robot_stack.analysis.report.tables import VOID_MARK
 
 
 def results_chart(results: Mapping[str, PolicyResult]) -> bytes:
@@ -25,7 +26,7 @@ def summary_image(results: Mapping[str, PolicyResult], examples: Sequence[Exampl
         for axes, example in zip(top.subplots(1, len(examples), squeeze=False)[0], examples, strict=True):
             info = example.source.episode.info
             axes.imshow(example.close_up)
-            axes.set_title(example.title, color=BLUE if example.source.succeeded else RED, weight="bold")
+            axes.set_title(example.title, color=RED if example.is_shortcut else BLUE, weight="bold")
             told = textwrap.fill(f"Told: “{info.instruction}”", 55)
             axes.set_xlabel(f"{told}\nShown: the {info.camera} camera")
             axes.set(xticks=[], yticks=[], frame_on=False)
@@ -44,16 +45,22 @@ def _draw_results(panels: Sequence[Axes], results: Mapping[str, PolicyResult]) -
     for row, result in enumerate(results.values()):
         _draw_rate(panels[0], row, result.in_distribution, GREY)
         _draw_rate(panels[1], row, result.ood, BLUE)
-        _draw_bar(panels[2], row, result.ood.shortcut, RED)
+        _draw_bar(panels[2], row, result.ood.shortcut, result.ood, RED)
+    if any(each.ood.n_voided or each.in_distribution.n_voided for each in results.values()):
+        caution = f"{VOID_MARK} Caution: voids are left out. A cross counts them as failures."
+        panels[1].set_xlabel(caution, color=RED, fontsize=9)
 
 
 def _draw_rate(axes: Axes, row: int, summary: TrialSummary, colour: str) -> None:
-    _draw_bar(axes, row, summary.success, colour)
+    _draw_bar(axes, row, summary.success, summary, colour)
+    if summary.n_voided:
+        axes.plot([summary.success_with_voids or 0], [row], color=RED, marker="X", clip_on=False, zorder=3)
     if summary.n:
         axes.plot(summary.success_ci, [row, row], color=INK, marker="|", linewidth=1.2)
 
 
-def _draw_bar(axes: Axes, row: int, value: float | None, colour: str) -> None:
+def _draw_bar(axes: Axes, row: int, value: float | None, summary: TrialSummary, colour: str) -> None:
     axes.barh(row, 1, height=0.6, color="#eef1f4")
     axes.barh(row, value or 0, height=0.6, color=colour)
-    axes.text(1.05, row, "n/a" if value is None else f"{value:.2f}", va="center")
+    text = "n/a" if value is None else f"{value:.2f}"
+    axes.text(1.05, row, text + VOID_MARK * bool(summary.n_voided), va="center")

@@ -1,4 +1,4 @@
-"""Writes tables as CSV, Markdown and LaTeX, escaping any text that would be run or typeset as markup."""
+"""Writes tables as CSV and Markdown, escaping any text that would be run or typeset as markup."""
 
 import csv
 import io
@@ -12,28 +12,15 @@ from robot_stack.analysis.report.tables import ReportTable
 _RESULT_COLUMNS = (
     "policy checkpoint trials n successes success success_low success_high shortcut shortcut_low "
     "shortcut_high n_scored n_did_nothing human_shortcut human_n_scored human_n_did_nothing spl "
-    "final_distance_m length_s n_third"
+    "final_distance_m length_s n_third n_voided success_with_voids success_with_voids_low "
+    "success_with_voids_high"
 )
 _TRIAL_COLUMNS = (
     "id policy checkpoint scene instruction ood success shortcut human_score positions spl "
-    "final_distance_m length_s grade held_out_instruction third"
-)
-_LATEX = str.maketrans(
-    {
-        **{letter: f"\\{letter}" for letter in "&%$#_{}"},
-        **{letter: f"{{{letter}}}" for letter in "[]*-`"},  # Special after a row's end, or when doubled.
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "↓": r"$\downarrow$",
-        "↑": r"$\uparrow$",
-    }
+    "final_distance_m length_s grade held_out_instruction third void"
 )
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#!]")
-_BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]+")
+LINE_BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]+")
 
 
 def as_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
@@ -48,7 +35,9 @@ def results_csv(assessment: Assessment) -> bytes:
         success = each.n, each.successes, each.success, *each.success_ci
         shortcut = each.shortcut, *each.shortcut_ci, each.n_scored, each.n_did_nothing
         human = each.human.shortcut, each.human.n_scored, each.human.n_did_nothing
-        return *success, *shortcut, *human, each.spl, each.final_distance_m, each.length_s, each.n_third
+        motion = each.spl, each.final_distance_m, each.length_s
+        voids = each.n_voided, each.success_with_voids, *each.success_with_voids_ci
+        return *success, *shortcut, *human, *motion, each.n_third, *voids
 
     rows = (
         (name, each.checkpoint, kind, *figures(summary))
@@ -59,14 +48,17 @@ def results_csv(assessment: Assessment) -> bytes:
 
 
 def trials_csv(assessment: Assessment) -> bytes:
-    """One row for each trial. `report` can read the file back as a table of trials."""
+    """One row for each trial, with the void ones last. `report` can read the file back."""
     names = _TRIAL_COLUMNS.split()
-    return as_csv(names, ([getattr(row, name) for name in names] for row in assessment.rows))
+    voids = (row for rows in assessment.by_policy.values() for row in rows if row.void)
+    return as_csv(names, ([getattr(row, name) for name in names] for row in (*assessment.rows, *voids)))
 
 
 def as_markdown(tables: Iterable[ReportTable], caveats: Sequence[str]) -> bytes:
     def escaped(text: str) -> str:
-        plain_text = _BREAKS.sub(" ", text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+        plain_text = (
+            LINE_BREAKS.sub(" ", text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+        )
         return _MARKDOWN.sub(r"\\\g<0>", plain_text)
 
     parts = [f"**Caution:** {escaped(caveat)}" for caveat in caveats]
@@ -77,39 +69,11 @@ def as_markdown(tables: Iterable[ReportTable], caveats: Sequence[str]) -> bytes:
     return ("\n\n".join(filter(None, parts)) + "\n").encode()
 
 
-def as_latex(tables: Iterable[ReportTable], caveats: Sequence[str]) -> bytes:
-    def escaped(text: str) -> str:
-        return _BREAKS.sub(" ", text).translate(_LATEX)
-
-    def line(cells: Sequence[str]) -> str:
-        return f"    {' & '.join(map(escaped, cells))} \\\\"
-
-    lines, cautions = [r"% These tables need \usepackage{booktabs}."], " ".join(caveats)
-    for table in tables:
-        caption = f"{table.title}. {table.note} {cautions * (table.name in ('results', 'comparisons'))}"
-        lines += [
-            "",
-            r"\begin{table*}",
-            r"  \centering\footnotesize",
-            f"  \\caption{{{escaped(caption.strip())}}}",
-            f"  \\label{{tab:{table.name}}}",
-            f"  \\begin{{tabular}}{{{'l' * table.labels}{'c' * (len(table.headings) - table.labels)}}}",
-            r"    \toprule",
-            line(table.headings),
-            r"    \midrule",
-            *map(line, table.rows),
-            r"    \bottomrule",
-            r"  \end{tabular}",
-            r"\end{table*}",
-        ]
-    return ("\n".join(lines) + "\n").encode()
-
-
 def _csv_safe(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, bool):
         return int(value)
     if not isinstance(value, str):
         return value
-    text = _BREAKS.sub(" ", value)
+    text = LINE_BREAKS.sub(" ", value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

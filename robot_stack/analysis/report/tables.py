@@ -4,9 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from robot_stack.analysis.metrics.assessment import Assessment
+from robot_stack.analysis.metrics.comparisons import PolicyComparison
 from robot_stack.analysis.metrics.results import ShortcutDegree, TrialSummary, summarise
 from robot_stack.core.grouping import group_by
 from robot_stack.design.suite import Grade
+
+VOID_MARK = "†"
+_VOID_NOTE = (
+    f"{VOID_MARK} Caution: this figure leaves out void trials, so it flatters a policy that crashed, stalled "
+    "or was stopped when it was losing."
+)
+_TESTS = {
+    "paired": "Paired is McNemar's exact test.",
+    "unpaired": "Unpaired is Fisher's exact test.",
+    "anytime": "Anytime is a sequential sign test, for trials that are not known to have run as planned.",
+}
 
 
 @dataclass(frozen=True)
@@ -25,10 +37,14 @@ class ReportTable:
         rows = [[row[place] or "n/a" for place in used] for row in self.rows]
         return replace(self, headings=[self.headings[place] for place in used], rows=rows)
 
+    def with_void_note(self) -> "ReportTable":
+        is_marked = any(VOID_MARK in cell for row in self.rows for cell in row[self.labels :])
+        return replace(self, note=f"{self.note} {_VOID_NOTE}".strip()) if is_marked else self
+
 
 def tables_of(assessment: Assessment) -> dict[str, ReportTable]:
     makers = (_results, _comparisons, _held_out_instructions, _motion, _grades, _instructions, _agreement)
-    made = (make(assessment).without_empty_columns() for make in makers)
+    made = (make(assessment).without_empty_columns().with_void_note() for make in makers)
     return {table.name: table for table in made if table.rows}
 
 
@@ -37,7 +53,7 @@ def _results(assessment: Assessment) -> ReportTable:
     columns = {
         "Policy": list(assessment.policies),
         "Shortcut degree ↓": [_degree(each.ood) for each in policies],
-        "By raters ↓": [_degree(each.ood.human) for each in policies],
+        "By raters ↓": [_degree(each.ood, each.ood.human) for each in policies],
         "OOD success ↑": [_rate(each.ood) for each in policies],
         "In distribution ↑": [_rate(each.in_distribution) for each in policies],
         "Did nothing": _counts([each.ood.n_did_nothing for each in policies]),
@@ -59,22 +75,31 @@ def _counts(counts: Sequence[int]) -> list[str]:
 
 
 def _comparisons(assessment: Assessment) -> ReportTable:
-    headings = ("Policy", "Against", "Pairs", "Won", "Lost", "p, paired", "p, unpaired", "p, anytime")
+    headings = ("Policy", "Against", "Pairs", "Won", "Lost", "Test", "p")
     rows = []
     for each in assessment.comparisons:
         counts = [str(count) * bool(each.pairs) for count in (each.pairs, each.only_first, each.only_second)]
-        p_values = [_number(p, "#.2g") for p in (each.p_paired, each.p_unpaired, each.p_anytime)]
-        rows.append((each.first, each.second, *counts, *p_values))
-    note = (
-        "Paired is McNemar's exact test and unpaired Fisher's, with Holm's correction. If the number of "
-        "trials depended on their results, only the anytime p is valid."
+        rows.append((each.first, each.second, *counts, each.test, _p_value(each)))
+    tests = " ".join(text for test, text in _TESTS.items() if any(test == row[-2] for row in rows))
+    note = f"{tests} The p-values have Holm's correction." + (
+        "" if assessment.trials else " They hold only if the number of trials was fixed in advance."
     )
     return ReportTable("comparisons", "Differences in OOD success", headings, rows, note, labels=2)
 
 
+def _p_value(comparison: PolicyComparison) -> str:
+    text = _number(comparison.p, "#.2g")
+    if (other := comparison.with_voids) is None:
+        return text
+    counts = f"won {other.only_first}, lost {other.only_second}, " * bool(other.pairs)
+    return (
+        f"{text or 'n/a'}{VOID_MARK} (with voids as failures: {counts}p {_number(other.p, '#.2g') or 'n/a'})"
+    )
+
+
 def _motion(assessment: Assessment) -> ReportTable:
     rows = [
-        (name, kind, *_motion_cells(summary))
+        (name, kind, *_motion_cells(summary), _rate(summary) * bool(assessment.voided))
         for name, each in assessment.policies.items()
         for kind, summary in (("OOD", each.ood), ("in distribution", each.in_distribution))
         if summary.spl is not None
@@ -83,7 +108,8 @@ def _motion(assessment: Assessment) -> ReportTable:
         "SPL is success weighted by the straight path over the path taken. The distance is from the gripper "
         "to the target where its approach ends."
     )
-    return ReportTable("motion", "Motion", ("Policy", "Trials", *_MOTION_HEADINGS), rows, note, labels=2)
+    headings = ("Policy", "Trials", *_MOTION_HEADINGS, "Success ↑")
+    return ReportTable("motion", "Motion", headings, rows, note, labels=2)
 
 
 def _grades(assessment: Assessment) -> ReportTable:
@@ -92,7 +118,8 @@ def _grades(assessment: Assessment) -> ReportTable:
     for name, result in assessment.policies.items():
         for each in result.grades:
             grade, summary = Grade(each.changes, each.deceptive), each.summary
-            scores = _rate(summary), _number(each.relative_drop, ".0%"), _number(summary.shortcut)
+            drop, degree = _number(each.relative_drop, ".0%"), _number(summary.shortcut)
+            scores = _rate(summary), _marked(drop, summary), _marked(degree, summary)
             rows.append((name, str(grade), *scores, *_motion_cells(summary)))
     note = (
         "A change is deceptive when its value goes with another task in the base cells. The drop is relative "
@@ -138,19 +165,30 @@ _MOTION_HEADINGS = ("SPL ↑", "Distance, cm ↓", "Length, s")
 
 def _motion_cells(summary: TrialSummary) -> tuple[str, str, str]:
     distance_cm = None if summary.final_distance_m is None else 100 * summary.final_distance_m
-    return _number(summary.spl), _number(distance_cm, ".1f"), _number(summary.length_s, ".1f")
+    spl = _marked(_number(summary.spl), summary)
+    return spl, _number(distance_cm, ".1f"), _number(summary.length_s, ".1f")
 
 
 def _rate(summary: TrialSummary) -> str:
-    return _estimate(summary.success, f"{summary.successes}/{summary.n}", summary.success_ci)
+    details = [f"{summary.successes}/{summary.n}", _interval(summary.success_ci)] if summary.n else []
+    if voids := summary.n_voided:
+        details.append(f"{summary.success_with_voids:.2f} with {voids} void{'s' * (voids > 1)} as failed")
+    figure = _marked(_number(summary.success) or "n/a", summary)
+    return f"{figure} ({'; '.join(details)})" if details else ""
 
 
-def _degree(degree: ShortcutDegree) -> str:
-    return _estimate(degree.shortcut, f"{degree.n_scored} scored", degree.shortcut_ci)
+def _degree(summary: TrialSummary, degree: ShortcutDegree | None = None) -> str:
+    degree = degree or summary
+    figure = _marked(_number(degree.shortcut), summary)
+    return figure and f"{figure} ({degree.n_scored} scored; {_interval(degree.shortcut_ci)})"
 
 
-def _estimate(value: float | None, basis: str, interval: tuple[float, float]) -> str:
-    return "" if value is None else f"{value:.2f} ({basis}; {interval[0]:.2f} to {interval[1]:.2f})"
+def _marked(figure: str, summary: TrialSummary) -> str:
+    return figure + VOID_MARK * bool(figure and summary.n_voided)
+
+
+def _interval(interval: tuple[float, float]) -> str:
+    return f"{interval[0]:.2f} to {interval[1]:.2f}"
 
 
 def _number(value: float | None, form: str = ".2f") -> str:

@@ -13,6 +13,7 @@ from robot_stack.analysis.metrics.rating import code_of
 from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.core import extras, files
 from robot_stack.core.clock import to_ns
+from robot_stack.core.images import fit_width
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Image
 from robot_stack.core.video import write_h264
@@ -23,6 +24,7 @@ FOLDER = "videos"
 
 _MAX_HZ = 30
 _MOST_THREADS = 4
+_POSTER_WIDTH = 240
 
 
 def video_name(trial: TrialEpisode) -> str:
@@ -45,6 +47,16 @@ def write_videos(trials: Sequence[TrialEpisode], folder: Path, listener: Listene
         threads.shutdown(cancel_futures=True)
 
 
+def poster_of(episode: EpisodeFile) -> Image:
+    """The video's first frame, small enough to be embedded in a page."""
+    firsts = [next(episode.images(camera, [0])) for camera in _cameras(episode)]
+    return fit_width(_side_by_side(firsts), _POSTER_WIDTH)
+
+
+def _cameras(episode: EpisodeFile) -> list[str]:
+    return list(dict.fromkeys([episode.info.camera, *episode.info.image_slots.values()]))
+
+
 def _encode(episode: EpisodeFile) -> bytes:
     """An MP4 that plays in real time, so a late or dropped frame shows as a pause."""
     stamps = episode.frame_stamps_ns(episode.info.camera)
@@ -53,7 +65,7 @@ def _encode(episode: EpisodeFile) -> bytes:
     instants = np.arange(stamps[0] + period_ns // 2, stamps[-1] + period_ns, period_ns)
     streams = [
         episode.images(camera, latest_rows(episode.frame_stamps_ns(camera), instants))
-        for camera in dict.fromkeys([episode.info.camera, *episode.info.image_slots.values()])
+        for camera in _cameras(episode)
     ]
     content = io.BytesIO()
     write_h264(content, map(_side_by_side, zip(*streams, strict=True)), rate_hz, crf="23")

@@ -14,6 +14,7 @@ from robot_stack.analysis.metrics.rows import Row
 from robot_stack.analysis.metrics.trials import TrialEpisode
 from robot_stack.analysis.report import figures, formats, videos
 from robot_stack.analysis.report.examples import Example, find_examples
+from robot_stack.analysis.report.latex import as_latex
 from robot_stack.analysis.report.pages import render
 from robot_stack.analysis.report.paths_chart import paths_chart
 from robot_stack.analysis.report.tables import tables_of
@@ -36,6 +37,7 @@ class Report:
 def write_report(study: Study, out: Path | None = None, listener: Listener = ignore) -> Report:
     assessment, out = Assessment.of_study(study), out or study.paths.reports
     trials = [each for group in assessment.trials.values() for each in group]
+    episodes = {each.id: each.episode for each in trials}
     blind = [name for name, each in assessment.manifests.items() if each and each.recipe.get("blind")]
     if has_videos := extras.installed("lerobot"):
         videos.write_videos(trials, out, listener)
@@ -49,8 +51,9 @@ def write_report(study: Study, out: Path | None = None, listener: Listener = ign
         audit=Audit.of(of_study(study)),
         blind=blind,
         paths_chart=paths_chart(study, assessment),
-        files={each.episode.info.id: each.episode.path.name for each in trials},
+        files={key: episode.path.name for key, episode in episodes.items()},
         videos={each.episode.info.id: videos.video_name(each) for each in trials if has_videos},
+        poster_of=lambda trial_id: videos.poster_of(episodes[trial_id]),
         demos={entry.id: entry.name for entry in study.store.catalogue().entries},
     )
 
@@ -69,7 +72,7 @@ def _write(assessment: Assessment, out: Path, examples: Sequence[Example], **val
         tables=tables,
         examples=examples,
         by_cell={name: _by_cell(rows) for name, rows in assessment.by_policy.items()},
-        results_chart=figures.results_chart(assessment.policies) if assessment.rows else None,
+        results_chart=figures.results_chart(assessment.policies) if assessment.policies else None,
         max_listed=MAX_LISTED,
         **values,
     )
@@ -79,7 +82,7 @@ def _write(assessment: Assessment, out: Path, examples: Sequence[Example], **val
         "results.csv": formats.results_csv(assessment),
         "trials.csv": formats.trials_csv(assessment),
         "results.md": formats.as_markdown(tables.values(), assessment.caveats),
-        "results.tex": formats.as_latex(tables.values(), assessment.caveats),
+        "results.tex": as_latex(tables.values(), assessment.caveats),
     }
     for name, content in contents.items():
         write_atomically(out / name, content)
@@ -116,5 +119,5 @@ def _by_cell(rows: Sequence[Row]) -> dict[str, tuple[TrialSummary, list[Row]]]:
         kind = ("OOD" if row.ood else "In distribution") + ", held-out instruction" * row.held_out_instruction
         return f"{kind}: {row.cell}" if row.cell else kind
 
-    listed = group_by(rows[:MAX_LISTED], heading)
+    listed = group_by([row for row in rows if not row.void][:MAX_LISTED], heading)
     return {key: (summarise(group), listed.get(key, [])) for key, group in group_by(rows, heading).items()}

@@ -26,6 +26,7 @@ from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.core.types import Joints
 from robot_stack.datasets.manifest import ACTIONS_KEY, Manifest, parse_manifest
 from robot_stack.datasets.observations import Observation
+from robot_stack.policies.protocol import InvalidActionsError, NonFiniteActionsError
 from robot_stack.policies.serving import wire
 
 REPLY_TIMEOUT_S = 20.0
@@ -97,12 +98,17 @@ class RemotePolicy:
         if not wire.is_numbers(actions):
             raise self._failure(
                 f"sent no array of actions under {wire.name_of(self.manifest, ACTIONS_KEY)!r}; check its "
-                "output transform, or name the key under `keys` in its manifest"
+                "output transform, or name the key under `keys` in its manifest",
+                InvalidActionsError,
             )
         if not wire.is_chunk(actions, columns):
-            raise self._failure(f"sent actions of shape {actions.shape}; they must be (steps, {columns})")
+            raise self._failure(
+                f"sent actions of shape {actions.shape}; they must be (steps, {columns})", InvalidActionsError
+            )
         if not np.isfinite(actions).all():
-            raise self._failure("sent actions that are not finite; check its weights and statistics")
+            raise self._failure(
+                "sent actions that are not finite; check its weights and statistics", NonFiniteActionsError
+            )
         return actions.astype(np.float64)
 
     def close(self) -> None:
@@ -189,7 +195,11 @@ class RemotePolicy:
             payload = connection.recv(timeout_s)
             if isinstance(payload, str):
                 self._drop()
-                raise self._failure(f"reported an error: {payload.strip().rpartition(chr(10))[2]:.500}")
+                cause = payload.strip().rpartition("\n")[2]
+                kind = (
+                    InvalidActionsError if cause.startswith(InvalidActionsError.__name__) else RobotStackError
+                )
+                raise self._failure(f"reported an error: {cause:.500}", kind)
             return wire.unpack(payload)
         except TimeoutError:
             self._drop()
@@ -208,5 +218,5 @@ class RemotePolicy:
             return self._failure(f"sent a reply over the limit of {limit}; make it return only the actions")
         return self._failure("refused a request as too large; lower image_size or history in its manifest")
 
-    def _failure(self, what: str) -> RobotStackError:
-        return RobotStackError(f"The policy server at {self._url} {what}.")
+    def _failure(self, what: str, kind: type[RobotStackError] = RobotStackError) -> RobotStackError:
+        return kind(f"The policy server at {self._url} {what}.")

@@ -13,7 +13,7 @@ from robot_stack.core.progress import Listener, Progress
 from robot_stack.core.types import Joints
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.observations import blank_observation
-from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S
+from robot_stack.policies.protocol import WARM_UP_TIMEOUT_S, NonFiniteActionsError
 from robot_stack.policies.serving.client import RemotePolicy
 from robot_stack.robot.models import FAMILY_LOWER, FAMILY_UPPER, PIPER
 
@@ -26,8 +26,13 @@ def warm_up(
 ) -> None:
     """Raises if the answer has the wrong form or unit. `delay_s` is the simulator's inference delay."""
     manifest = policy.manifest
-    with reporting_wait(f"Warming up {name}", listener):
-        actions = policy.infer(blank_observation(manifest, PIPER.home, instruction), WARM_UP_TIMEOUT_S)
+    try:
+        with reporting_wait(f"Warming up {name}", listener):
+            actions = policy.infer(blank_observation(manifest, PIPER.home, instruction), WARM_UP_TIMEOUT_S)
+    except NonFiniteActionsError as error:
+        caution = f"Caution: {error} Each trial in which {name!r} does so again is a failure."
+        listener(Progress(0, 0, caution, needs_operator=True))
+        return
     chunk = manifest.conventions.from_policy(actions)
     if _is_in_degrees(chunk[:, manifest.joints.arm]):
         raise InputError(

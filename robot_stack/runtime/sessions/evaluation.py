@@ -59,7 +59,7 @@ class EvaluationSession:
                 context.study.spec, dict.fromkeys(slot.cell for _, slot in trials)
             ):
                 self._tell(f"Caution: {caution}")
-        self._tell(rule.forecast() if rule else None)
+        self._tell(rule.forecast() if rule and trials else None)
         self._rollout = self._next("Starting")
 
     @classmethod
@@ -194,6 +194,8 @@ class EvaluationSession:
         self._laid_out = rollout.slot
         if rollout.void is not None:
             rollout.set_aside(rollout.void)
+            if self._rule:
+                self._rule.reread_voids()
             self._result = EpisodeResult(grade="not_kept", text=f"{rollout.void}, so it is run again")
             return f"Not counted, as {rollout.void}. This trial will be run again."
         trial = rollout.keep()
@@ -204,7 +206,8 @@ class EvaluationSession:
             self._rule.add(trial)
             if self._remaining and self._remaining[0][1] != rollout.slot:
                 self._tell(self._rule.new_advice())
-        return f"{rollout.code}: {rollout.outcome} at {rollout.slot.cell}"
+        why = f"; the arm stopped because {rollout.fault}" if rollout.fault else ""
+        return f"{rollout.code}: {rollout.outcome} at {rollout.slot.cell}{why}"
 
     def _give_up(self, rollout: Rollout, error: RobotStackError) -> RobotStackError:
         """A server's address would tell which policy this was."""
@@ -223,6 +226,7 @@ class EvaluationSession:
             Progress(done, self._total, news, needs_operator=attended and self._request.serial > 0)
         )
         if not self._remaining:
+            self._tell(self._rule.conclude() if self._rule else None)
             return None
         name, slot = self._remaining[0]
         rollout = Rollout(

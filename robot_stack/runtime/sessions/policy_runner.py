@@ -9,7 +9,7 @@ from robot_stack.core.types import Joints
 from robot_stack.datasets.recorder import SessionContext
 from robot_stack.design.plan import Slot
 from robot_stack.policies.execution import ChunkExecutor
-from robot_stack.policies.protocol import Policy
+from robot_stack.policies.protocol import InvalidActionsError, Policy
 from robot_stack.robot.messages import Readings
 from robot_stack.runtime.sessions.recent_readings import RecentReadings
 
@@ -60,6 +60,8 @@ class PolicyRunner:
         try:
             observe = partial(self._recent.observation, self._instruction)
             target = self._executor.action(readings.now_ns - self._late_ns, observe)
+        except InvalidActionsError:
+            raise
         except RobotStackError as error:
             raise PolicyError(str(error)) from None
         if target is None and self._is_real_time:

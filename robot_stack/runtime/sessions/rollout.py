@@ -13,7 +13,8 @@ from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.info import Outcome, Trial
 from robot_stack.datasets.recorder import EpisodeRecorder, SessionContext
 from robot_stack.design.plan import Slot
-from robot_stack.policies.protocol import Policy, offers_rtc
+from robot_stack.design.suite import trial_slots
+from robot_stack.policies.protocol import InvalidActionsError, Policy, offers_rtc
 from robot_stack.robot.messages import Readings
 from robot_stack.robot.success import SuccessDetector
 from robot_stack.runtime.sessions.policy_runner import PolicyRunner
@@ -38,6 +39,7 @@ class Rollout:
         self._context, self._policy = context, policy
         self._label = context.study.manifests.renamed(policy.manifest).label(slot.cell)
         self._decoy = spec.decoy_for(slot.cell)
+        self._planned = len(trial_slots(spec))
         self.scene = spec.trial_scene(slot)
         self.ended = False
         self.outcome: Outcome | None = None
@@ -84,7 +86,11 @@ class Rollout:
             and readings.now_ns - recorder.start_ns > to_ns(_STREAMS_WITHIN_S)
         ):
             self.void = "it ended before the arm and every camera had been heard"
-        return None if self.ended else self._runner.step(readings)
+        try:
+            return None if self.ended else self._runner.step(readings)
+        except InvalidActionsError as error:  # Were the trial run again, a policy could gain by failing.
+            self.ended, self.outcome, self.fault = True, "failure", error.fault
+            return None
 
     def keep(self) -> EpisodeFile:
         recorder, self._recorder = self._recorder, None
@@ -118,4 +124,5 @@ class Rollout:
             waited_s=self._runner.waited_ns / NS_PER_S,
             table_height_m=floor_m,
             held_out_instruction=self.slot.held_out_instruction,
+            planned=self._planned,
         )

@@ -68,7 +68,12 @@ function lastEpisode(result, activity) {
 
 function stopping(advice) {
   if (!advice) return [h("h2", "When to stop"), h("p.note", "With one policy there is nothing to compare. Run every trial.")];
-  const [kind, title] = advice.may_stop ? ["good", "✓ Safe to stop"] : ["flawed", "… Not safe to stop yet"];
+  const [kind, title] = {
+    too_small: ["flawed", "… Run every trial"],
+    unsettled: ["flawed", "… Not settled yet"],
+    settled: ["good", "✓ Settled, so you may stop"],
+    complete: ["good", "✓ Complete"],
+  }[advice.state];
   return [h("h2", "When to stop"), h(`p.grade.${kind}`, title), h("p", advice.text)];
 }
 
