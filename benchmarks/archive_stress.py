@@ -74,34 +74,35 @@ def digests(root):
     return {path.name: hash_files([path]).hexdigest() for path in (root / "episodes").iterdir()}
 
 
-def kill_often(original, finished, root, kills):
-    """Half of the kills hit the command alone, and half its workers too. Gives how many studies that took."""
-    before, after, chance, studies = digests(original), digests(finished), random.Random(0), 0
+def kill_often(original, finished, root, kills, latest_s):
+    """Kills the command, alone or with its workers. Gives how many files the killed runs replaced."""
+    before, after, chance, replaced = digests(original), digests(finished), random.Random(0), 0
     now = after
     while kills:
         if now == after:
             shutil.rmtree(root, ignore_errors=True)
             shutil.copytree(original, root)
-            studies += 1
+            now = before
         drafts, deadline_s = root / "drafts" / "archive", time.monotonic() + TIMEOUT_S
         left, run = set(drafts.glob("*")), start(root, chance.choice([1, 2]))
         while run.poll() is None and set(drafts.glob("*")) <= left and time.monotonic() < deadline_s:
             time.sleep(0.01)  # A kill before the first copy is begun would show nothing.
-        time.sleep(chance.uniform(0, 0.4))
+        time.sleep(chance.uniform(0, latest_s))
         if run.poll() is None:
             chance.choice([os.kill, os.killpg])(run.pid, signal.SIGKILL)
         assert run.wait(TIMEOUT_S) in (0, -signal.SIGKILL)
         kills -= run.returncode != 0
-        now = digests(root)
+        earlier, now = now, digests(root)
+        replaced += len(now.items() - earlier.items())
         assert now.keys() == before.keys()
         assert all(digest in (before[name], after[name]) for name, digest in now.items())
     timed(root, 1)
     assert (digests(root), list((root / "drafts").iterdir())) == (after, [])
-    return studies
+    return replaced
 
 
 def main():
-    few, many, kills = (1, 4, 1) if parser_for(__doc__).parse_args().tiny else (30, 300, 50)
+    few, many, kills, latest_s = (1, 2, 1, 0) if parser_for(__doc__).parse_args().tiny else (30, 300, 50, 1)
     with tempfile.TemporaryDirectory(dir=".") as name:
         folder, figures = Path(name).resolve(), []
         for count in (few, many):
@@ -111,8 +112,10 @@ def main():
         print(
             "Ratios: {:.2f} in time, {:.2f} in memory".format(*np.divide(figures[1], figures[0])), flush=True
         )
-        studies = kill_often(folder / f"{many}", finished, folder / "killed", kills)
-        print(f"{kills} kills, over {studies} copies of the study: no file was lost or damaged")
+        replaced = kill_often(
+            folder / f"{few}", folder / f"{few}-archived", folder / "killed", kills, latest_s
+        )
+        print(f"{kills} kills, while {replaced} files were replaced: none was lost or damaged")
 
 
 if __name__ == "__main__":
