@@ -63,6 +63,7 @@ for _command in (
     rigs.doctor,
     rigs.check_arm,
     rigs.replay,
+    rigs.urdf,
 ):
     app.command()(_command)
 app.command("import")(imports.import_)

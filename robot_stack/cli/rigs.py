@@ -1,4 +1,4 @@
-"""The commands that check a rig, and play an episode on it."""
+"""The commands that check a rig, describe it, and play an episode on it."""
 
 from dataclasses import asdict
 from datetime import datetime
@@ -9,6 +9,7 @@ import typer
 
 from robot_stack.cli import output
 from robot_stack.cli.options import Json, OptionalRig, Rig, open_study
+from robot_stack.core.errors import InputError, check_choice
 
 
 def doctor(
@@ -78,3 +79,36 @@ def check_arm(
         sessions.check_arm(rig_spec, report, listener)
     unseen = "" if rig_spec.is_attended else " Nobody was asked to confirm the directions."
     print(f"The arm passed the check.{unseen}")
+
+
+def urdf(
+    rig: Rig,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The URDF to write.")],
+    position: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CAMERA=NAME", help="The tripod position at which a camera stands. Repeatable."),
+    ] = None,
+) -> None:
+    """Write the arm, its gripper and its calibrated cameras as a URDF."""
+    from robot_stack.core.files import write_atomically
+    from robot_stack.drivers.rig_file import load_rig
+    from robot_stack.robot.urdf import calibrated_cameras, urdf_of
+
+    rig_spec, positions = load_rig(rig, check_devices=False), {}
+    for option in position or ():
+        camera, _, positions[camera] = option.partition("=")
+        check_choice(f"--position {option}", "camera", camera, rig_spec.cameras)
+        if not positions[camera]:
+            raise InputError(f"--position {option} names no position; write it as CAMERA=NAME.")
+        if camera not in rig_spec.calibration_at(positions):
+            raise InputError(
+                f"The camera {camera} has no calibration at the position {positions[camera]!r}; check the "
+                "name, or run `robot-stack calibrate hand-eye` with that --position."
+            )
+    cameras = calibrated_cameras(rig_spec, positions)
+    write_atomically(out, urdf_of(rig_spec.arm, cameras).encode())
+    print(
+        f"Wrote {out}: a {rig_spec.arm.kinematics.label} with the cameras {', '.join(cameras) or '(none)'}."
+    )
+    for camera in (each for each in rig_spec.cameras if each not in cameras):
+        print(f"{camera} is left out, as it has no hand-eye calibration or needs a --position.")

@@ -10,9 +10,10 @@ from robot_stack.drivers.mujoco import props
 from robot_stack.drivers.mujoco.bindings import mujoco
 from robot_stack.drivers.mujoco.board import add_board
 from robot_stack.drivers.mujoco.mjcf import add, visual
-from robot_stack.drivers.mujoco.piper import FINGERS, add_piper
+from robot_stack.drivers.mujoco.piper import add_piper
 from robot_stack.robot.board import Board
 from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.robot.links import FINGERS
 from robot_stack.robot.messages import Snapshot
 from robot_stack.robot.models import ArmModel
 
