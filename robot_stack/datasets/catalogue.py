@@ -60,6 +60,11 @@ class Decisions:
             elif isinstance(change, log.Restored):
                 self._set(change.from_set_aside, "undone", "its restore was undone")
 
+    @property
+    def latest_edit(self) -> log.Change | None:
+        """The latest change in force, leaving out scores and marks."""
+        return next((change for change in reversed(self.in_force) if change.is_edit), None)
+
     def status_of(self, episode_id: str) -> tuple[Status, str]:
         """The episode's status, and the reason for it."""
         by_name = self._statuses.get(episode_id[:SHORT_ID], (-1, "kept", ""))

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 
-from robot_stack.core.errors import InputError, unknown
+from robot_stack.core.errors import InputError, RobotStackError, unknown
 from robot_stack.core.grouping import group_by
 from robot_stack.core.progress import Listener, Progress
 from robot_stack.datasets import log, renaming
@@ -90,23 +90,37 @@ def _restore(study: Study, entries: Sequence[CatalogueEntry]) -> int:
 def undo(study: Study, *, only_import: bool = False) -> log.Change:
     """Undoes the latest change that has not been undone, and returns it."""
     with study.paths.lock("curation", _LOCK_TIMEOUT_S):
-        return _undo(study, only_import=only_import)
+        changes = study.log.decisions().in_force
+        if only_import:
+            changes = [each for each in changes if isinstance(each, log.Added) and each.how == "import"]
+        if not changes:
+            kinds = "import" if only_import else "retag, rejection, score or other change"
+            raise InputError(f"{study.root} has no {kinds} to undo.")
+        return _undo(study, changes[-1])
 
 
-def _undo(study: Study, *, only_import: bool) -> log.Change:
-    changes = study.log.decisions().in_force
-    if only_import:
-        changes = [change for change in changes if isinstance(change, log.Added) and change.how == "import"]
-    if not changes:
-        kinds = "import" if only_import else "retag, rejection, score or other change"
-        raise InputError(f"{study.root} has no {kinds} to undo.")
-    if isinstance(changes[-1], log.Rejected):
+def undo_named(study: Study, change_id: str) -> log.Change:
+    """Undoes the change with this id, and returns it.
+
+    Scores and marks can be undone in any order. Any other change must be the `latest_edit`.
+    """
+    with study.paths.lock("curation", _LOCK_TIMEOUT_S):
+        decisions = study.log.decisions()
+        change = next((each for each in decisions.in_force if each.id == change_id), None)
+        if change is None:
+            raise RobotStackError("That change is no longer in force, so nothing was undone.")
+        if change.is_edit and change is not decisions.latest_edit:
+            raise RobotStackError(f"That {change.noun} is no longer the latest change; nothing was undone.")
+        return _undo(study, change)
+
+
+def _undo(study: Study, change: log.Change) -> log.Change:
+    if isinstance(change, log.Rejected):
         trials = study.store.catalogue(study.paths.trials).entries
-        _check_not_rerun(study, [entry for entry in trials if entry.id in changes[-1].episodes])
-    latest = changes[-1]
-    back = isinstance(latest, log.Renamed) and renaming.is_stored_under_new_name(study, latest)
-    study.log.append(log.Undone(of=latest.id, renames_back=back))
-    return latest
+        _check_not_rerun(study, [entry for entry in trials if entry.id in change.episodes])
+    back = isinstance(change, log.Renamed) and renaming.is_stored_under_new_name(study, change)
+    study.log.append(log.Undone(of=change.id, renames_back=back))
+    return change
 
 
 def _check_not_rerun(study: Study, entries: Sequence[CatalogueEntry]) -> None:

@@ -73,6 +73,11 @@ class Change(_Line):
         """The kind of change as a noun, such as `import` or `rejection`."""
         return str(getattr(self, "how", self.event)).replace("reject", "rejection")
 
+    @property
+    def is_edit(self) -> bool:
+        """Whether later changes may build on it. None builds on a score or on marks."""
+        return not isinstance(self, Scored | Marked)
+
 
 class Retagged(Change):
     event: Literal["retag"] = "retag"

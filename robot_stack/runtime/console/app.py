@@ -17,6 +17,7 @@ from robot_stack.runtime.console import episodes, overview, trials
 from robot_stack.runtime.console.auth import MAX_MESSAGE_BYTES, AuthMiddleware
 from robot_stack.runtime.console.listen import ListeningSocket
 from robot_stack.runtime.console.relay import Relay
+from robot_stack.runtime.console.same_study import SameStudyMiddleware
 from robot_stack.runtime.console.study_access import NotFoundError, StudyAccess
 
 
@@ -52,6 +53,7 @@ def _app(root: Path, run_id: str | None) -> FastAPI:
 
     app = FastAPI(openapi_url=None, lifespan=lifespan)
     app.state.access = StudyAccess(root)
+    app.add_middleware(SameStudyMiddleware, root)
     for routes in (overview.router, episodes.router, trials.router):
         app.include_router(routes, prefix="/_api")
     app.add_api_websocket_route("/_api/live", relay.serve_tab)

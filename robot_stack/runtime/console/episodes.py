@@ -46,7 +46,7 @@ class RejectRequest(Selection):
 
 class UndoRequest(Record):
     change: str
-    """The id of the change to undo. It must still be the study's latest."""
+    """The id of the change to undo."""
 
 
 @router.get("/episodes")
@@ -143,9 +143,7 @@ def restore(access: InjectedStudy, body: Selection) -> dict[str, int]:
 @router.post("/undo")
 def undo(access: InjectedStudy, body: UndoRequest) -> dict[str, int]:
     with access.editing() as study:
-        if (latest := _latest_change(study)) is None or latest["id"] != body.change:
-            raise RobotStackError("That is no longer the study's latest change, so nothing was undone.")
-        return {"changed": len(curation.undo(study).episodes)}
+        return {"changed": len(curation.undo_named(study, body.change).episodes)}
 
 
 def _selected(access: StudyAccess, selection: Selection) -> list[CatalogueEntry]:
@@ -153,9 +151,9 @@ def _selected(access: StudyAccess, selection: Selection) -> list[CatalogueEntry]
 
 
 def _latest_change(study: Study) -> dict[str, Any] | None:
-    if not (changes := study.log.decisions().in_force):
+    if (change := study.log.decisions().latest_edit) is None:
         return None
-    return {"id": changes[-1].id, "action": changes[-1].noun, "count": len(changes[-1].episodes)}
+    return {"id": change.id, "action": change.noun, "count": len(change.episodes)}
 
 
 def _worst_first(entries: Sequence[CatalogueEntry]) -> list[dict[str, Any]]:

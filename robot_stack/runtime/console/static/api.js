@@ -1,12 +1,13 @@
-// Requests to the console's server. Each has a timeout, and a failure carries the server's message.
+// Requests to the console's server. Each names its study and has a timeout, and a failure carries the server's message.
 
-import { toast } from "./dom.js";
+import { STUDY } from "./_api/study.js";
+import { button, toast } from "./dom.js";
 
 const TIMEOUT_MS = 60000;
 
 export function address(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value != null);
-  return `_api/${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
+  const given = Object.entries({ ...query, study: STUDY }).filter(([, value]) => value != null);
+  return `_api/${path}?${new URLSearchParams(given)}`;
 }
 
 async function request(url, options = {}) {
@@ -30,4 +31,18 @@ export async function post(path, body) {
     toast(error.message, true);
     return null;
   }
+}
+
+/**
+ * A button that undoes the change with this id, which `what` names, as in "the rejection of 2 episodes". It then calls `reload`.
+ * The second click of a double click is ignored, as it may land on the button for the change before.
+ */
+export function undoButton(change, what, reload) {
+  async function undo(event) {
+    if (event.detail > 1) return;
+    event.currentTarget.disabled = true;
+    if (await post("undo", { change })) toast(`Undid ${what}.`);
+    reload();
+  }
+  return button(`↶ Undo ${what}`, null, undo, "undo");
 }

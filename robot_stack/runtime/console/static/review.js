@@ -1,6 +1,6 @@
 // The Review screen: each cell's episodes as thumbnails, with the worst first.
 
-import { address, get, post } from "./api.js";
+import { address, get, post, undoButton } from "./api.js";
 import { button, chips, count, empty, fill, h, isTyping, toast, warning } from "./dom.js";
 import { editor, qualityLabel, episodePanel } from "./episode.js";
 
@@ -32,7 +32,7 @@ export function reviewScreen(signal) {
   async function change(path, body, verb) {
     const done = await post(path, body);
     if (done) toast(done.changed ? `${verb} ${count(done.changed, "episode")}.` : "There was nothing to change.");
-    if (done || path === "undo") await load();
+    if (done) await load();
   }
 
   function open(id) {
@@ -73,14 +73,12 @@ export function reviewScreen(signal) {
       some.length > limit && button(`Show more of ${some.length}`, null, more));
   }
 
-  const undo = () => study?.undo && change("undo", { change: study.undo.id }, `Undid the ${study.undo.action} of`);
-
   function draw() {
     const all = [...episodes.values()];
     const tab = ([name, test]) =>
       h("button", { "aria-pressed": String(name === filter), onclick: () => { filter = name; draw(); } }, `${name} ${all.filter(test).length}`);
     fill(toolbar, all.length > 0 && [h(".row", Object.entries(FILTERS).map(tab), h("span.note", "The worst of each cell come first.")),
-      study.undo && button(`↶ Undo the ${study.undo.action} of ${count(study.undo.count, "episode")}`, null, undo, "undo")]);
+      study.undo && undoButton(study.undo.id, `the ${study.undo.action} of ${count(study.undo.count, "episode")}`, load)]);
     const some = study.cells.filter((each) => each.episodes.some(FILTERS[filter]));
     fill(cells, study.problems.map(warning), some.slice(0, cellLimit).map(cellSection),
       some.length > cellLimit && button(`Show more of ${some.length} cells`, null, () => { cellLimit += MORE_CELLS; draw(); }),
