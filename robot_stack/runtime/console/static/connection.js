@@ -1,5 +1,9 @@
 // The page's WebSocket to the running session. It dispatches "state" and "image", and reconnects by itself.
 
+import { address } from "./api.js";
+import { toast } from "./dom.js";
+
+const OTHER_STUDY = 1008;
 const RETRY_MS = 700;
 const SILENT_MS = 2500;
 
@@ -41,14 +45,15 @@ class Connection extends EventTarget {
   }
 
   #connect() {
-    this.#socket = new WebSocket(`${location.origin.replace("http", "ws")}/_api/live`);
+    this.#socket = new WebSocket(`${location.origin.replace("http", "ws")}/${address("live")}`);
     this.#socket.binaryType = "arraybuffer";
     this.#socket.onopen = () => this.#send({ tab: sessionStorage.tab, ready: true, watching: this.isWatching });
     this.#socket.onmessage = ({ data }) => {
       if (typeof data === "string") this.#receive(JSON.parse(data));
       else this.#decoding.push(this.#decode(data));
     };
-    this.#socket.onclose = () => {
+    this.#socket.onclose = ({ code, reason }) => {
+      if (code === OTHER_STUDY) toast(reason, true);
       this.#setHealth("closed");
       setTimeout(() => this.#connect(), RETRY_MS);
     };
