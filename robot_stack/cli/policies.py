@@ -207,6 +207,7 @@ def evaluate(
 ) -> None:
     """Run in-distribution and OOD trials. Run it again to resume."""
     from robot_stack.analysis.metrics.assessment import Assessment
+    from robot_stack.cli.kept_console import kept_console
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.runtime.launch.planning import plan_console
     from robot_stack.workflows import sessions
@@ -214,7 +215,8 @@ def evaluate(
     study = open_study(folder)
     rig_spec = load_rig(rig, study.design.camera_names)
     console = plan_console(host, port, wanted=not no_console)
-    with output.stage("Evaluate", records=True) as listener:
-        sessions.evaluate(study, rig_spec, policy, manifest or (), listener, console)
-    print_assessment(Assessment.of_study(study))
-    print(f"For videos, paths and tables: {output.command('report', folder)}")
+    with kept_console() as kept:
+        with output.stage("Evaluate", records=True) as listener:
+            sessions.evaluate(study, rig_spec, policy, manifest or (), listener, console, kept)
+        print_assessment(Assessment.of_study(study))
+        print(f"For videos, paths and tables: {output.command('report', folder)}")

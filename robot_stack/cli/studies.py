@@ -100,6 +100,7 @@ def collect(
     ] = False,
 ) -> None:
     """Record the plan's demos. Run it again to resume."""
+    from robot_stack.cli.kept_console import kept_console
     from robot_stack.datasets.study import Study
     from robot_stack.drivers.rig_file import load_rig
     from robot_stack.runtime.launch.planning import plan_console
@@ -113,16 +114,21 @@ def collect(
         )
     else:
         rig_spec = load_rig(rig, study.design.camera_names)
-    with output.stage("Collect", records=True) as listener:
-        sessions.collect(study, rig_spec, auto=auto, count=count, listener=listener, console=console)
-    progress = study.plan()
-    if rehearse:
-        rehearsed = output.count(len(study.store.originals()), "demo")
-        print(f"Rehearsed {rehearsed} in {study.root}. {folder} is unchanged.")
-    else:
-        print(f"{progress.done} of {progress.total} demos are recorded.")
-    if count is not None and count > progress.total:
-        output.say(f"The plan ends before --count {count}; raise the counts in study.yaml to record more.")
+    with kept_console() as kept:
+        with output.stage("Collect", records=True) as listener:
+            sessions.collect(
+                study, rig_spec, auto=auto, count=count, listener=listener, console=console, kept=kept
+            )
+        progress = study.plan()
+        if rehearse:
+            rehearsed = output.count(len(study.store.originals()), "demo")
+            print(f"Rehearsed {rehearsed} in {study.root}. {folder} is unchanged.")
+        else:
+            print(f"{progress.done} of {progress.total} demos are recorded.")
+        if count is not None and count > progress.total:
+            output.say(
+                f"The plan ends before --count {count}; raise the counts in study.yaml to record more."
+            )
 
 
 def correct(
@@ -141,6 +147,7 @@ def correct(
     no_console: NoConsole = False,
 ) -> None:
     """Take over from a policy, and keep what you drive as demos (DAgger)."""
+    from robot_stack.cli.kept_console import kept_console
     from robot_stack.datasets.study import Study
     from robot_stack.design.cell import Cell
     from robot_stack.drivers.rig_file import load_rig
@@ -149,21 +156,23 @@ def correct(
 
     study, console = Study.open(folder), plan_console(host, port, wanted=not no_console)
     rig_spec, before = load_rig(rig, study.design.camera_names), study.plan().done
-    with output.stage("Correct", records=True) as listener:
-        sessions.correct(
-            study,
-            rig_spec,
-            policy,
-            manifest or (),
-            rollouts=rollouts,
-            only=list(map(Cell.parse, only or ())),
-            listener=listener,
-            console=console,
-        )
-    added = study.plan().done - before
-    print(f"Recorded {output.count(max(added, 0), 'correction')}.")
-    if added > 0:
-        print(f"Check them for shortcuts before you train again: {output.command('audit', folder)}")
+    with kept_console() as kept:
+        with output.stage("Correct", records=True) as listener:
+            sessions.correct(
+                study,
+                rig_spec,
+                policy,
+                manifest or (),
+                rollouts=rollouts,
+                only=list(map(Cell.parse, only or ())),
+                listener=listener,
+                console=console,
+                kept=kept,
+            )
+        added = study.plan().done - before
+        print(f"Recorded {output.count(max(added, 0), 'correction')}.")
+        if added > 0:
+            print(f"Check them for shortcuts before you train again: {output.command('audit', folder)}")
 
 
 def console(folder: StudyFolder, host: ConsoleHost = None, port: ConsolePort = None) -> None:

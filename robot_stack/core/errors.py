@@ -18,6 +18,10 @@ class InputError(RobotStackError):
     exit_status = 2
 
 
+class StoppedError(RobotStackError):
+    """The operator ended the work before it was finished. Nothing went wrong."""
+
+
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     """The message for a name that is not valid. It suggests the nearest valid name, or lists them."""
     choices = list(valid)

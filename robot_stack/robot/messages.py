@@ -139,6 +139,8 @@ class Readings:
     """The scripted operator or a video file has not reached its end."""
     operator: str = ""
     """What moves the arm in a demo."""
+    awaits_operator: bool = False
+    """The rig is at rest between episodes, with a question open. The session may then change its request."""
     leader: JointSample | None = None
     """The leader arm's latest pose. The rig reports it only where the operator may take over with it."""
 

@@ -25,6 +25,7 @@ Key = Literal[
     "take_over",
     "hand_back",
     "switch",
+    "end_run",
 ]
 """`go` is `start` or `keep`, and `switch` is `take_over` or `hand_back`, whichever is due."""
 

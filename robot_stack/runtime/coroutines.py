@@ -1,11 +1,11 @@
 """Waiting inside a loop that may never block. Each wait is a generator that yields once a turn."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from typing import TypeAlias
 
 from robot_stack.core.clock import to_ns
 
-Steps: TypeAlias = Iterator[None]
+Steps: TypeAlias = Generator[None, None, None]
 
 
 class InterruptionError(Exception):

@@ -1,13 +1,13 @@
 """Runs a session's episodes on any rig: prepare, wait for the operator, run, stop, and again."""
 
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robot_stack.core.clock import to_ns
-from robot_stack.core.errors import RobotStackError
+from robot_stack.core.errors import RobotStackError, StoppedError
 from robot_stack.core.progress import Listener
 from robot_stack.core.types import Joints
 from robot_stack.datasets.arm_history import ArmHistory
@@ -60,13 +60,13 @@ class EpisodeSequencer:
         self._arm = self._state.arm
         self._slips = SlipMonitor(rig, self._state.cameras, ArmHistory.of(rig), session.store)
         self._wanted: EpisodeRequest | None = None
-        """What the session asked for in its last step. None once it has ended."""
+        """What the session asked for in its last step. None once it, or the operator, ends the run."""
         self._active = EpisodeRequest()
         """The latest request that was put into effect. The session records once it sees its own here."""
         self._source: Source | None = None
         """The source that commands the arm, or is about to."""
         self._jog: Jog | None = None
-        self.is_done = self._in_episode = False
+        self.is_done = self._in_episode = self._is_ended_early = False
         self._episode_unix_ns = 0
         self._early_key: Key | None = None
         self._faults_in_a_row = 0
@@ -93,7 +93,7 @@ class EpisodeSequencer:
             )
         return Prompt(
             stage="done" if self.is_done else "ready" if prompt.question == "start" else "preparing",
-            keys=prompt.choices,
+            keys=(*prompt.choices, "end_run") if self._may_end_run else prompt.choices,
             question=prompt.text or self._state.advice,
             problem=prompt.problem,
             cameras_to_align=self._state.cameras.to_align,
@@ -111,6 +111,8 @@ class EpisodeSequencer:
                 self._state.auto and self._rig.arm.is_simulated
             ):  # A reset in this very tick would clear the stop.
                 self._report(STOPPED)
+        elif key == "end_run" and self._may_end_run:
+            self._is_ended_early = True
         elif not (self._prompt.answer("start" if key == "go" else key) or self._buffer(key)):
             if self._in_episode and key in ("go", "keep", "redo", "success", "failure", *offered):
                 return self._session.handle("keep" if key == "go" else key)
@@ -138,7 +140,7 @@ class EpisodeSequencer:
             self._report(arm.fault)
 
         output = self._session.step(self._for_session(readings))
-        self._wanted = output.request if output else None
+        self._wanted = output.request if output and not self._is_ended_early else None
         if output and output.halt:
             self._arm.send(ArmCommand(action=output.halt, fault=_HALTED))
         if self._jog is not None:
@@ -173,6 +175,7 @@ class EpisodeSequencer:
             objects=sim.snapshot.objects if sim and not self._rig.is_attended else {},
             playing=script_plays or state.cameras.video_plays,
             operator="console" if state.by_hand and not self._rig.is_jogged else self._rig.operator,
+            awaits_operator=self._prompt.is_waiting,
         )
 
     def _buffer(self, key: Key) -> bool:
@@ -186,6 +189,11 @@ class EpisodeSequencer:
             return False
         self._early_key = key
         return True
+
+    @property
+    def _may_end_run(self) -> bool:
+        """Only between episodes, when that loses nothing."""
+        return self._prompt.is_waiting and not self.is_done
 
     @property
     def _hint(self) -> str:
@@ -203,7 +211,8 @@ class EpisodeSequencer:
         if self._state.auto and not caused_by_policy:
             self._faults_in_a_row += 1
             if fault.blame == "operator" or self._faults_in_a_row == _MAX_AUTO_FAULTS:
-                raise RobotStackError(f"The arm stopped because {fault.cause}.")
+                kind = StoppedError if fault.blame == "operator" else RobotStackError
+                raise kind(f"The arm stopped because {fault.cause}.")
 
     def _run(self) -> Steps:
         state, rig = self._state, self._rig
@@ -217,7 +226,7 @@ class EpisodeSequencer:
         while (request := self._wanted) is not None:
             self._source = request.source
             with suppress(InterruptionError):
-                yield from preparation.prepare(request, self._session)
+                yield from self._prepare(preparation, request)
                 yield from self._run_episode(request)
                 continue
             state.target, state.advice = None, ""
@@ -225,6 +234,14 @@ class EpisodeSequencer:
         self.is_done = True
         if isinstance(preparation, ArmPreparation):
             yield from preparation.offer_to_park()
+
+    def _prepare(self, preparation: SimReset | ArmPreparation, request: EpisodeRequest) -> Steps:
+        """Withdraws an open question, and raises `InterruptionError`, if its episode is no longer wanted."""
+        with closing(preparation.prepare(request, self._session)) as steps:
+            for _ in steps:
+                yield
+                if self._prompt.is_waiting and self._wanted != request:
+                    raise InterruptionError
 
     def _run_episode(self, request: EpisodeRequest) -> Steps:
         self._in_episode, self._episode_unix_ns, self._state.advice = True, time.time_ns(), ""

@@ -25,7 +25,7 @@ from robot_stack.runtime.launch.planning import (
 )
 from robot_stack.runtime.launch.processes import graph_of
 from robot_stack.runtime.launch.run import Console, Run
-from robot_stack.runtime.launch.supervisor import supervise
+from robot_stack.runtime.launch.supervisor import KeptConsole, supervise
 from robot_stack.runtime.sessions.arm_check.report import ArmReport
 from robot_stack.runtime.sessions.trial_schedule import remaining_trials
 
@@ -38,6 +38,7 @@ def collect(
     count: int | None = None,
     listener: Listener = ignore,
     console: Console | None = None,
+    kept: KeptConsole | None = None,
 ) -> None:
     """Records until the plan is complete, or the study holds `count` demos."""
     run = plan_collection(study, rig, auto=auto, count=count)
@@ -48,7 +49,7 @@ def collect(
         plan = study.plan()
     if plan.done < plan.goal(count):
         check_room(study)
-        _launch(run, study, "collect", listener, console)
+        _launch(run, study, "collect", listener, console, kept)
 
 
 def evaluate(
@@ -58,12 +59,13 @@ def evaluate(
     manifests: Sequence[str] = (),
     listener: Listener = ignore,
     console: Console | None = None,
+    kept: KeptConsole | None = None,
 ) -> None:
     """Runs the trials that these policies have not had yet."""
     run = plan_evaluation(study, rig, policies, manifests, listener)
     assert run.evaluation is not None
     if remaining_trials(study, [address.name for address in run.evaluation.policies]):
-        _launch(run, study, "evaluate", listener, console)
+        _launch(run, study, "evaluate", listener, console, kept)
 
 
 def correct(
@@ -76,6 +78,7 @@ def correct(
     only: Sequence[Cell] = (),
     listener: Listener = ignore,
     console: Console | None = None,
+    kept: KeptConsole | None = None,
 ) -> None:
     """Runs rollouts of a policy, and records as demos what the operator drives in them."""
     if rig.arm.is_simulated and console is None:
@@ -85,7 +88,7 @@ def correct(
         )
     run = plan_corrections(study, rig, policy, manifests, rollouts=rollouts, only=only, listener=listener)
     check_room(study)
-    _launch(run, study, "collect", listener, console)
+    _launch(run, study, "collect", listener, console, kept)
 
 
 def replay(episode: Path, rig: Rig, speed: float, listener: Listener = ignore) -> None:
@@ -120,10 +123,19 @@ def check_arm(rig: Rig, report: Path, listener: Listener = ignore) -> None:
         listener(Progress(0, 0, f"The results are in {report}. Attach it to any bug report.", True))
 
 
-def _launch(run: Run, study: Study, activity: str, listener: Listener, console: Console | None) -> None:
+def _launch(
+    run: Run,
+    study: Study,
+    activity: str,
+    listener: Listener,
+    console: Console | None,
+    kept: KeptConsole | None,
+) -> None:
+    """With `kept`, the console of a run that has an operator is handed to it, and goes on running."""
     with study.paths.lock(activity):
         pass  # Fails early if a session is running, before its logs are overwritten.
-    _supervise(run.model_copy(update={"console": console}), study.paths.node_logs / activity, listener)
+    run = run.model_copy(update={"console": console})
+    _supervise(run, study.paths.node_logs / activity, listener, None if run.is_automatic else kept)
 
 
 def _launch_without_study(run: Run, listener: Listener) -> None:
@@ -138,10 +150,10 @@ def _launch_without_study(run: Run, listener: Listener) -> None:
             raise
 
 
-def _supervise(run: Run, log_dir: Path, listener: Listener) -> None:
+def _supervise(run: Run, log_dir: Path, listener: Listener, kept: KeptConsole | None = None) -> None:
     run = run.model_copy(update={"supervised": True})
     graph = graph_of(run)
     if run.hears_keys:
         listener(Progress(0, 0, graph.notice, needs_operator=True))
     with single_keys() if run.hears_keys else nullcontext():  # A killed node could not restore the tty.
-        supervise(graph, log_dir, listener)
+        supervise(graph, log_dir, listener, kept)

@@ -30,7 +30,7 @@ from robot_stack.runtime.sessions.collection import CollectionSession
 
 pytestmark = pytest.mark.heavy
 
-STATUS = SessionStatus(activity="collect", done=0, total=2, stage="running")
+STATUS = SessionStatus(activity="collect", study="s", done=0, total=2, stage="running")
 READY = Prompt(stage="ready", keys=("start",))
 DRIVING = Prompt(stage="running", keys=("keep",), by_hand=True)
 AHEAD = [0.02, 0, 0, 0, 0, 0]

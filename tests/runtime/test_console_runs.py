@@ -85,6 +85,7 @@ def test_record_redo_retag_and_bridge(tmp_path):
         reaches(other, "running")
         click(other, "Hold")
         sees(page, "the operator stopped it", ".result")
+        sees(other, "The demo under way was not kept", "#alarm")  # The simulator has cleared the fault.
         other.get_by_role("link", name="Audit").click()
         other.get_by_label("At most").focus()
         for hold in (
@@ -114,7 +115,7 @@ def test_record_redo_retag_and_bridge(tmp_path):
 
         job.node("robot_stack.runtime.console").kill()
         job.says("goes on without it")
-        sees(page, "Hold does nothing", "#alarm")
+        sees(page, "this page cannot stop the arm", "#alarm")
         assert job.handle.poll() is None
 
 
@@ -177,6 +178,7 @@ def test_a_blind_comparison_is_watched_marked_and_scored(cli, tmp_path):
         sees(page, "policy ", ".task")
         sees(page, "Pausing is always safe")
         assert job.wait() == 0
+        sees(page, "4 of 4 are saved", ".banner")
 
         job = stack.enter_context(
             background(tmp_path, *COMMAND, "console", study.root, "--port", url.split(":")[2][:-1])

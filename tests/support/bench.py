@@ -188,7 +188,7 @@ class SessionBench(Bench):
             self._moved_ns = None
             self.look(self._position)
         world, self._number = self.world.state(), self._number + 1
-        readings = Readings(
+        self.readings = Readings(
             self.now_ns,
             states=[state for cycle in self.cycles for state in cycle.feedback.states],
             commands=[cycle.sent for cycle in self.cycles if cycle.sent],
@@ -198,7 +198,7 @@ class SessionBench(Bench):
             },
             leader=None if pose is None else JointSample(self.now_ns, pose),
         )
-        output = self.sequencer.step(readings, self.status, world, operator or OperatorInput())
+        output = self.sequencer.step(self.readings, self.status, world, operator or OperatorInput())
         self.ended = output is None
         if output is not None:
             for command in output.commands:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +21,8 @@ MAX_TABS = 16
 
 _RETRY_S = 0.2
 _HEARTBEAT_S = 0.5
+_RELOAD_S = 1.5
+"""How long a tab that had control may take to come back, before the only other tab gets it."""
 _SEND_TIMEOUT_S = 10
 _SILENCE_TIMEOUT_S = 120
 
@@ -33,7 +36,7 @@ class _TabMessage(Record):
     claim: bool = False
     command: ConsoleCommand | None = None
     tab: str | None = Field(default=None, max_length=64)
-    """The tab's id, sent in its first message. It stays the same after a reload."""
+    """The tab's id, sent in its first message. A reconnection keeps it, but a copy of the tab does not."""
 
 
 @dataclass(eq=False)
@@ -49,7 +52,8 @@ class _Tab:
 class Relay:
     """Connects tabs to the session.
 
-    The first tab has control until it closes or another claims control. Any tab may stop the arm.
+    The first tab has control until it closes or another claims control, and a tab that is left alone gets it.
+    Any tab may stop the arm.
     """
 
     def __init__(self, run_id: str | None) -> None:
@@ -57,6 +61,8 @@ class Relay:
         self._session: asyncio.StreamWriter | None = None
         self._tabs: set[_Tab] = set()
         self._in_control: _Tab | None = None
+        self._handed_s = 0.0
+        """When control last changed hands."""
         self._state: dict[str, Any] = {"run": run_id}
         self._images: dict[str, bytes] = {}
         self._last_report: ConsoleCommand | None = None
@@ -141,6 +147,8 @@ class Relay:
                 await asyncio.wait_for(tab.is_ready.wait(), _SILENCE_TIMEOUT_S)
                 tab.is_ready.clear()
                 tab.has_update.clear()
+                if self._tabs == {tab} and time.monotonic() > self._handed_s + _RELOAD_S:
+                    self._give_control(tab)
                 await asyncio.wait_for(self._send_update(tab), _SEND_TIMEOUT_S)
                 with suppress(asyncio.TimeoutError):
                     await asyncio.wait_for(tab.has_update.wait(), _HEARTBEAT_S)
@@ -151,11 +159,14 @@ class Relay:
             if tab.is_watching and (jpeg := self._images.get(name)) and jpeg is not tab.sent_images.get(name):
                 tab.sent_images[name] = jpeg
                 await tab.socket.send_bytes(bytes([number]) + jpeg)
-        await tab.socket.send_text(json.dumps(self._state | {"inControl": tab is self._in_control}))
+        is_over = "status" in self._state and self._session is None
+        await tab.socket.send_text(
+            json.dumps(self._state | {"inControl": tab is self._in_control, "isOver": is_over})
+        )
 
     def _give_control(self, tab: _Tab | None) -> None:
         if tab is not self._in_control:
-            self._in_control = tab
+            self._in_control, self._handed_s = tab, time.monotonic()
             self._send_command(ConsoleCommand(release=True))
 
     def _report_tabs(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.errors import RobotStackError
 from robot_stack.robot.arm_messages import ArmCommand, ArmStatus
 from robot_stack.robot.sim_state import SimHandle, SimState
 from robot_stack.runtime.control_loop.channel import Channel, socket_pair
@@ -101,6 +101,6 @@ class ControlProcess:
                 case Started():
                     self._started = message
                 case Failure():
-                    raise (InputError if message.is_bad_input else RobotStackError)(message.message)
+                    raise message.as_error()
         if not self._channel.is_open:
             raise RobotStackError("The arm's control loop has ended, and the arm keeps its last target.")

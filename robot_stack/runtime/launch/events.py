@@ -2,25 +2,34 @@
 
 import functools
 import os
+import signal
 import sys
 from contextlib import suppress
-from typing import TextIO
+from typing import Literal, TextIO
 
-from robot_stack.core.errors import InputError, RobotStackError, describe
+from robot_stack.core.errors import InputError, RobotStackError, StoppedError, describe
 from robot_stack.core.progress import Progress
 from robot_stack.core.records import Record
 
 PIPE_VARIABLE = "_ROBOT_STACK_EVENTS"
 """Holds the number of the file descriptor that leads to the supervisor. `ros2 launch` sets none."""
+RUN_OVER_SIGNAL = signal.SIGUSR1
+"""Tells a console that has outlived its run to end once no page is open."""
 
 
 class Failure(Record):
     message: str
-    is_bad_input: bool
+    kind: Literal["bad_input", "stopped", "error"]
 
     @classmethod
     def of(cls, error: RobotStackError | OSError) -> "Failure":
-        return cls(message=describe(error), is_bad_input=isinstance(error, InputError))
+        if isinstance(error, StoppedError):
+            return cls(message=str(error), kind="stopped")
+        return cls(message=describe(error), kind="bad_input" if isinstance(error, InputError) else "error")
+
+    def as_error(self) -> RobotStackError:
+        kinds = {"bad_input": InputError, "stopped": StoppedError, "error": RobotStackError}
+        return kinds[self.kind](self.message)
 
 
 class ProcessEvent(Record):
@@ -39,8 +48,8 @@ def report_progress(progress: Progress) -> None:
 
 def report_failure(error: RobotStackError | OSError) -> int:
     """Says why this process gives up, to the supervisor and on standard error, and gives its exit status."""
-    _send(ProcessEvent(failure=Failure.of(error)))
-    print(f"Error: {describe(error)}", file=sys.stderr, flush=True)
+    _send(ProcessEvent(failure=(failure := Failure.of(error))))
+    print("Error: " * (failure.kind != "stopped") + failure.message, file=sys.stderr, flush=True)
     return error.exit_status if isinstance(error, RobotStackError) else 1
 
 

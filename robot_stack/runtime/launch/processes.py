@@ -24,6 +24,8 @@ class Process(Record):
     """The run is over when this one finishes. Any other is expected to outlive it."""
     is_optional: bool = False
     """The run goes on without this one."""
+    is_secret: bool = False
+    """In a blind comparison, its output could tell the operator which policy was running."""
 
 
 class Graph(Record):
@@ -33,8 +35,11 @@ class Graph(Record):
 
 
 def graph_of(run: Run) -> Graph:
+    is_blind = len(run.policies) > 1
     servers = [
-        server_process(each.checkpoint, "127.0.0.1", urlsplit(each.url).port or 0, f"server_{number}")
+        server_process(
+            each.checkpoint, "127.0.0.1", urlsplit(each.url).port or 0, f"server_{number}"
+        ).model_copy(update={"is_secret": is_blind})
         for number, each in enumerate(run.policies, 1)
         if each.checkpoint
     ]
@@ -46,6 +51,7 @@ def graph_of(run: Run) -> Graph:
             name=name,
             command=(sys.executable, "-m", "robot_stack_ros", name, run.model_dump_json()),
             ends_run=name == run.session_node,
+            is_secret=is_blind and name == run.session_node,
         )
         for name in run.nodes
     ]

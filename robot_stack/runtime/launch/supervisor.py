@@ -7,21 +7,23 @@ import subprocess
 import time
 from pathlib import Path
 
-from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.core.errors import RobotStackError
 from robot_stack.core.files import free_mb
 from robot_stack.core.parent_process import PARENT_VARIABLE
-from robot_stack.core.progress import Listener, Progress
-from robot_stack.runtime.launch.events import PIPE_VARIABLE, Failure, ProcessEvent
+from robot_stack.core.progress import Listener, Progress, ignore
+from robot_stack.runtime.launch.events import PIPE_VARIABLE, RUN_OVER_SIGNAL, Failure, ProcessEvent
 from robot_stack.runtime.launch.processes import Graph, Process
 
 _POLL_S = 0.05
 _STOP_TIMEOUT_S = 5.0
 _LOG_TAIL_LINES = 15
+_RESUME = "Finished episodes are safe; run the command again to resume."
 
 
 class _Child:
     def __init__(self, process: Process, environment: dict[str, str], log_dir: Path) -> None:
         self.name, self.ends_run, self.is_optional = process.name, process.ends_run, process.is_optional
+        self._is_secret = process.is_secret
         self.log = log_dir / f"{process.name}.log"
         self._unfinished = b""
         self._failure: Failure | None = None
@@ -49,25 +51,48 @@ class _Child:
 
     def error(self) -> RobotStackError:
         """Says why this process ended early."""
-        if failure := self._failure:
-            if failure.is_bad_input:
-                return InputError(failure.message)
+        failure = self._failure
+        if failure and failure.kind != "error":
+            return failure.as_error()
+        if failure and (self.ends_run or not self._is_secret):  # A session words its errors blind.
             return RobotStackError(f"The node {self.name} stopped: {failure.message}\nIts log is {self.log}")
+        who = "A policy's server" if self._is_secret and not self.ends_run else f"The node {self.name}"
         if free_mb(self.log.parent) < 1:
             return RobotStackError(
-                f"The node {self.name} stopped, and the disk of {self.log.parent} is full. "
+                f"{who} stopped, and the disk of {self.log.parent} is full. "
                 "The saved episodes are safe; make room, and run the command again."
             )
         status = self.handle.returncode
         how = f"was ended by signal {-status}" if status < 0 else f"ended early with status {status}"
+        if self._is_secret:
+            return RobotStackError(
+                f"{who} {how}. {_RESUME}\nThe logs in {self.log.parent} have the cause, but they name the "
+                "policies, so they are not shown in a blind comparison."
+            )
         tail = self.log.read_text(errors="replace").splitlines()[-_LOG_TAIL_LINES:]
-        return RobotStackError(
-            f"The node {self.name} {how}. Finished episodes are safe; run the command again to resume.\n"
-            + "\n  ".join([f"Its log is {self.log}", *tail])
-        )
+        return RobotStackError(f"{who} {how}. {_RESUME}\n" + "\n  ".join([f"Its log is {self.log}", *tail]))
 
 
-def supervise(graph: Graph, log_dir: Path, listener: Listener) -> None:
+class KeptConsole:
+    """Takes a run's console over from `supervise`, so that its pages go on working after the run."""
+
+    def __init__(self) -> None:
+        self.children: list[_Child] = []
+
+    def wait(self, listener: Listener) -> None:
+        """Returns once no page is open. The console says so to `listener` if it stays."""
+        for child in self.children:
+            child.handle.send_signal(RUN_OVER_SIGNAL)
+            while child.handle.poll() is None:
+                time.sleep(_POLL_S)
+                for progress in child.read_progress():
+                    listener(progress)
+
+    def close(self) -> None:
+        _stop(self.children, ignore)
+
+
+def supervise(graph: Graph, log_dir: Path, listener: Listener, kept: KeptConsole | None = None) -> None:
     """Returns when the session has done all of its work, and raises if any process ends before that."""
     log_dir = log_dir.absolute()
     log_dir.mkdir(parents=True, exist_ok=True)
@@ -77,7 +102,14 @@ def supervise(graph: Graph, log_dir: Path, listener: Listener) -> None:
             children.append(_Child(process, graph.environment, log_dir))
         _watch(children, listener)
     finally:
-        _stop(children, listener)
+        consoles = [child for child in children if child.is_optional]
+        try:
+            _stop([child for child in children if child not in consoles], listener)
+        finally:  # The console goes last, so that it can show how the run ended.
+            if kept:
+                kept.children += consoles
+            else:
+                _stop(consoles, listener)
 
 
 def _watch(children: list[_Child], listener: Listener) -> None:

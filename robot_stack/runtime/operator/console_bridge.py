@@ -1,7 +1,7 @@
 """The session's side of the console, which acts as an input device and as a display."""
 
 from collections import deque
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,16 @@ from robot_stack.robot.messages import Readings
 from robot_stack.robot.operator_input import InputDevice, Key, OperatorInput
 from robot_stack.robot.safety.bus_monitor import UNGUARDED
 from robot_stack.runtime.operator.console_socket import ConsoleCommand, ConsoleSocket
-from robot_stack.runtime.operator.monitors import CameraHealth, TimeLeft
-from robot_stack.runtime.operator.status import ConsoleStatus, DeviceHealth, Prompt, RigSummary, SessionStatus
+from robot_stack.runtime.operator.ending import ending_of
+from robot_stack.runtime.operator.monitors import CameraHealth, LastStop, TimeLeft
+from robot_stack.runtime.operator.status import (
+    ConsoleStatus,
+    DeviceHealth,
+    Ending,
+    Prompt,
+    RigSummary,
+    SessionStatus,
+)
 
 _PERIOD_NS = to_ns(1 / 15)
 _STALE_NS = to_ns(1)
@@ -57,7 +65,7 @@ class ConsoleBridge:
         self._messages: deque[str] = deque(maxlen=6)
         self._prompt, self._prompt_id = Prompt(stage="preparing"), 0
         self._prompt_key: object = None
-        self._status: Callable[[], ConsoleStatus] | None = None
+        self._last_stop = LastStop()
         self._push_s = np.zeros(6)
         self._driven_ns: int | None = None
         self._read_ns = clock.now_ns()
@@ -102,44 +110,48 @@ class ConsoleBridge:
             self._positions = session.camera_positions
             calibration = self._rig.calibration_at(self._positions)
             self._setup = self._setup.model_copy(update={"calibration": calibration})
-        prompt_key = prompt.stage, prompt.keys, prompt.question, session.done, session.scene
+        prompt_key = prompt.stage, prompt.keys, prompt.question, session.done, session.scene, session.tags
         self._prompt_id += prompt_key != self._prompt_key
         self._prompt, self._prompt_key = prompt, prompt_key
-        fault = arm.fault.cause if arm.fault else None
+        self._last_stop.update(session, prompt, arm.fault)
+        if (self._sent_ns is None or now_ns - self._sent_ns >= _PERIOD_NS) and self._socket.can_send:
+            self._sent_ns, images = now_ns, {}
+            if self._wants_images:
+                images, self._cameras.images = self._cameras.images, {}
+            ending = ending_of(session) if prompt.stage == "done" else None
+            self._socket.send(self._update(session, prompt, arm, ending) | {"images": images})
 
-        def status() -> ConsoleStatus:
-            state = "stopped" if fault else arm.phase
-            return ConsoleStatus(
-                stamp_ns=now_ns,
-                prompt_id=self._prompt_id,
-                session=session,
-                prompt=prompt,
-                health=(DeviceHealth(part="Arm", text=state, ok=not fault), *self._cameras.health()),
-                fault=fault,
-                remaining_s=self._time_left.seconds_for(session.total - session.done),
-                messages=tuple(self._messages),
-            )
-
-        self._status = status
-        if self._sent_ns is None or now_ns - self._sent_ns >= _PERIOD_NS:
-            self._send(now_ns)
+    def show_ending(self, session: SessionStatus, ending: Ending) -> None:
+        """Sends the run's last status, which the page goes on showing."""
+        self._last_stop = LastStop()
+        update = self._update(session, Prompt(stage="done"), ArmStatus(), ending)
+        self._socket.send_last(update | {"images": {}})
 
     def replaces_terminal(self) -> bool:
         """Whether the run can do without a terminal: a page is open, or is about to be."""
         return self._has_tabs or self._clock.now_ns() < self._tab_deadline_ns
 
     def close(self) -> None:
-        self._wants_images = False
-        self._send(self._clock.now_ns())
         self._socket.close()
 
-    def _send(self, now_ns: int) -> None:
-        if self._status is not None and self._socket.can_send:
-            self._sent_ns, images = now_ns, {}
-            if self._wants_images:
-                images, self._cameras.images = self._cameras.images, {}
-            texts = {"setup": self._setup.model_dump_json(), "status": self._status().model_dump_json()}
-            self._socket.send({**texts, "images": images})
+    def _update(
+        self, session: SessionStatus, prompt: Prompt, arm: ArmStatus, ending: Ending | None
+    ) -> dict[str, Any]:
+        fault = arm.fault.cause if arm.fault else None
+        arm_health = DeviceHealth(part="Arm", text="stopped" if fault else arm.phase, ok=not fault)
+        status = ConsoleStatus(
+            stamp_ns=self._clock.now_ns(),
+            prompt_id=self._prompt_id,
+            session=session,
+            prompt=prompt,
+            health=(arm_health, *self._cameras.health()),
+            fault=fault,
+            last_stop=self._last_stop.text,
+            ending=ending,
+            remaining_s=self._time_left.seconds_for(session.total - session.done),
+            messages=tuple(self._messages),
+        )
+        return {"setup": self._setup.model_dump_json(), "status": status.model_dump_json()}
 
     def _is_current(self, command: ConsoleCommand, now_ns: int) -> bool:
         return command.prompt_id == self._prompt_id and 0 <= now_ns - command.stamp_ns <= _STALE_NS

@@ -3,6 +3,7 @@
 import os
 import socket
 import struct
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgpack
@@ -13,6 +14,7 @@ from robot_stack.robot.operator_input import Key
 
 _Seconds = Annotated[float, Field(ge=-1, le=1)]
 _MAX_READ_BYTES = 1 << 16
+_LAST_SEND_TIMEOUT_S = 1
 
 
 class ConsoleCommand(Record):
@@ -46,7 +48,7 @@ def is_same_user(peer: socket.socket) -> bool:
 
 
 class ConsoleSocket:
-    """The session's end of the connection. It never blocks, and buffers at most one message."""
+    """The session's end of the connection. It never blocks in a run, and buffers at most one message."""
 
     def __init__(self, run_id: str) -> None:
         self._server = socket.socket(socket.AF_UNIX)
@@ -83,6 +85,13 @@ class ConsoleSocket:
         """Starts to send a message. Call it only while `can_send` is true."""
         self._unsent = memoryview(msgpack.packb(message))
         self._flush()
+
+    def send_last(self, message: dict[str, Any]) -> None:
+        """Sends a message that must not be dropped. It blocks for a moment, so the run must be over."""
+        if (peer := self._peer or self._accept()) is not None:
+            with suppress(OSError):
+                peer.settimeout(_LAST_SEND_TIMEOUT_S)
+                peer.sendall(bytes(self._unsent) + msgpack.packb(message), socket.MSG_NOSIGNAL)
 
     def close(self) -> None:
         if self._peer is not None:

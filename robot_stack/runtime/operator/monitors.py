@@ -1,4 +1,4 @@
-"""Figures that are only displayed: the cameras' frame rates, and the time that is left."""
+"""What is only displayed: the cameras' frame rates, the latest stop, and the time that is left."""
 
 import itertools
 import statistics
@@ -6,9 +6,16 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from robot_stack.core.clock import NS_PER_S
+from robot_stack.robot.arm_messages import Fault
 from robot_stack.robot.messages import Readings
-from robot_stack.runtime.operator.status import DeviceHealth
+from robot_stack.runtime.operator.status import DeviceHealth, Prompt, SessionStatus
 
+_MOVING = ("running", "policy_driving")
+_EFFECTS_OF_A_STOP = {
+    "collect": "The demo under way was not kept.",
+    "evaluate": "That ended the trial.",
+    "correct": "That ended the rollout.",
+}
 _SILENT_S = 1.0
 _LONGEST_EPISODE = 3
 """An episode counts as at most this multiple of the median, as a longer one included a break."""
@@ -41,6 +48,24 @@ class CameraHealth:
                 )
             else:
                 yield DeviceHealth(part=part, text="starting", ok=True)
+
+
+class LastStop:
+    """Remembers why the arm stopped until it moves again. The simulator clears a fault at once."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self._cause: str | None = None
+        self._was_moving = False
+
+    def update(self, session: SessionStatus, prompt: Prompt, fault: Fault | None) -> None:
+        is_moving, cause = prompt.stage in _MOVING, fault.cause if fault else None
+        if cause and cause != self._cause:
+            effect = _EFFECTS_OF_A_STOP[session.activity] if self._was_moving else ""
+            self.text = f"The arm stopped because {cause}. {effect}".strip()
+        elif is_moving and not self._was_moving:
+            self.text = ""
+        self._cause, self._was_moving = cause, is_moving
 
 
 class TimeLeft:

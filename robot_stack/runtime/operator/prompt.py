@@ -34,6 +34,11 @@ class OperatorPrompt:
         """Why the last answer had no effect. It stays until the next answer."""
         self._answer: Key | None = None
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a question is open, and has no answer yet."""
+        return self.question is not None and self._answer is None
+
     def say(self, message: str, *, is_record: bool = False) -> None:
         self._listener(Progress(0, 0, message, needs_operator=True, is_record=is_record))
 

@@ -19,9 +19,10 @@ Question = Literal["clear_fault", "enable", "check_angles", "power_cycle", "move
 
 
 class EpisodeResult(Record):
-    """Whether the latest episode was kept, and the result of its quality check."""
+    """What became of the latest episode."""
 
-    grade: Literal["good", "flawed", "not_kept"]
+    grade: Literal["good", "flawed", "not_kept", "success", "failure", "void"]
+    """The first three are of a demo and its quality check, and the others are of a trial."""
     text: str
     figures: str = ""
 
@@ -30,6 +31,8 @@ class SessionStatus(Record):
     """A session's progress, and the episode that is next or under way."""
 
     activity: Literal["collect", "evaluate", "correct"]
+    study: str
+    """The study's folder."""
     done: int
     total: int
     stage: Stage
@@ -52,6 +55,8 @@ class SessionStatus(Record):
     """The label that stands for the policy in a blind comparison."""
     is_repeat: bool = False
     length_s: float = 0.0
+    script: str = ""
+    """Says that the scripted operator is driving, or how it has ended."""
     result: EpisodeResult | None = None
     stopping: StopAdvice | None = None
 
@@ -84,6 +89,21 @@ class Prompt(Record):
     """Whether keys and sticks drive the arm in an episode."""
 
 
+class NextStep(Record):
+    purpose: str
+    command: str
+
+
+class Ending(Record):
+    """How a run ended, and what the operator can do next."""
+
+    kind: Literal["complete", "stopped", "failed"]
+    count: str
+    """Such as "11 of 16 are saved"."""
+    text: str
+    next_steps: tuple[NextStep, ...]
+
+
 class RigSummary(Record):
     """The facts about the rig. Only the calibration changes in a run, when a tripod is moved."""
 
@@ -111,5 +131,8 @@ class ConsoleStatus(Record):
     prompt: Prompt
     health: tuple[DeviceHealth, ...]
     fault: str | None
+    last_stop: str
+    """Why the arm was stopped and what that did. It outlasts the fault, until the next episode begins."""
+    ending: Ending | None
     remaining_s: float | None
     messages: tuple[str, ...]

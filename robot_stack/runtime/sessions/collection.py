@@ -1,11 +1,12 @@
 """Records demos, one episode at a time."""
 
-from robot_stack.core.clock import NS_PER_S
+from robot_stack.core.clock import NS_PER_S, to_ns
 from robot_stack.core.errors import RobotStackError
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.datasets.info import Outcome
 from robot_stack.datasets.recorder import EpisodeRecorder, SessionContext, check_room
 from robot_stack.design.cell import Cell
+from robot_stack.design.plan import Slot
 from robot_stack.drivers.mujoco.abilities import simulation_cautions
 from robot_stack.robot.arm_messages import Fault
 from robot_stack.robot.messages import EpisodeRequest, Readings, SessionOutput
@@ -18,6 +19,8 @@ from robot_stack.runtime.sessions.demo_saver import DemoSaver
 
 _SHORTEST_EPISODE_S = 0.5
 """A `keep` that comes sooner is a key that bounced."""
+_REPLAN_NS = to_ns(0.5)
+"""How often a session that waits for the operator looks for changes to the study."""
 _OFFER = "Press r to redo it, or Enter to keep it all the same."
 _REDONE = "the operator redid it"
 
@@ -49,13 +52,13 @@ class CollectionSession:
         self._why_not_kept: str | None = None
         self._key: Key | None = None
         """`keep` or `redo`, until a step has acted on it."""
-        self._attempt = 0
+        self._attempt = self._replan_ns = 0
         self._last_cell: Cell | None = None
         """That of this run's latest episode, which is still set up."""
         if context.rig.needs_simulator and queue is None:
             for caution in simulation_cautions(self._spec, context.study.plan().wanted):
                 self._tell(f"Caution: {caution}")
-        self._running = self._request_next()
+        self._running = self._request_demo(self._queue.next_slot())
 
     @property
     def title(self) -> str:
@@ -78,7 +81,12 @@ class CollectionSession:
     def status(self) -> SessionStatus:
         queue, stage = self._queue, self._stage
         progress = SessionStatus(
-            activity="collect", done=queue.done, total=queue.goal, stage=stage, result=self._saver.result
+            activity="collect",
+            study=str(self._context.study.root),
+            done=queue.done,
+            total=queue.goal,
+            stage=stage,
+            result=self._saver.result,
         )
         if stage == "done":
             return progress
@@ -89,6 +97,7 @@ class CollectionSession:
             scene=self._request.scene,
             changes=factors_to_change(self._spec, self._last_cell, self._slot.cell),
             length_s=self._length_s,
+            script=self._script if stage == "running" else "",
         )
 
     def handle(self, key: Key) -> str | None:
@@ -121,6 +130,9 @@ class CollectionSession:
                 self._move_on()
         elif self._running and readings.request.serial == self._request.serial:
             self._record(readings)
+        elif self._running and readings.awaits_operator and readings.now_ns >= self._replan_ns:
+            self._replan_ns = readings.now_ns + _REPLAN_NS
+            self._follow_plan()
         return SessionOutput(self._request) if self._running else None
 
     def close(self) -> None:
@@ -145,14 +157,24 @@ class CollectionSession:
     def _tell(self, message: str) -> None:
         self._listener(Progress(0, 0, message, needs_operator=not self._auto, is_record=True))
 
-    def _request_next(self) -> bool:
+    def _follow_plan(self) -> None:
+        """Takes up a reject, a retag or a bridge that was made while the operator had yet to start."""
+        queue, before = self._queue, (self._queue.done, self._queue.goal, self._slot)
+        slot = queue.next_slot()
+        if (queue.done, queue.goal, slot) != before:
+            self._tell(f"The study has changed, and {queue.done} of {queue.goal} demos are now recorded.")
+        if slot != self._slot:
+            self._attempt = 0
+            self._running = self._request_demo(slot)
+
+    def _request_demo(self, slot: Slot | None) -> bool:
         """Asks for the next demo's scene, and says whether there is one."""
         queue = self._queue
-        if (slot := queue.next_slot()) is None:
+        if slot is None:
             self._listener(Progress(1, 1))
             return False
         check_room(self._context.study)
-        self._slot, self._length_s, self._playing = slot, 0.0, False
+        self._slot, self._length_s, self._playing, self._script = slot, 0.0, False, ""
         self._request = self._request.next(self._spec.demo_scene(slot, self._attempt), "teleop")
         self._request = self._request.with_positions(self._spec.positions_for(slot.cell))
         self._detector = SuccessDetector(self._request.scene)
@@ -166,16 +188,22 @@ class CollectionSession:
         self._recorder.add(readings)
         self._detector.update(readings)
         self._length_s = (readings.now_ns - self._recorder.start_ns) / NS_PER_S
-        if self._playing and not readings.playing and not self._auto and self._request.scene:
-            ending = f" in {self._outcome}" if self._detector.can_tell else ""
-            self._listener(Progress(0, 0, f"The script has ended{ending}. Keep or redo it.", True))
-        self._playing = readings.playing
+        self._follow_script(readings)
         if not self._recorder.has_all_streams:
             return
         if self._auto and not readings.playing:
             self._end(None if self._detector.succeeded else "the scripted operator missed")
         elif self._key:
             self._end(None if self._key == "keep" else _REDONE)
+
+    def _follow_script(self, readings: Readings) -> None:
+        if readings.playing and readings.operator == "scripted":
+            self._script = "The script is driving."
+        elif self._playing and not readings.playing and not self._auto and self._request.scene:
+            ending = f" in {self._outcome}" if self._detector.can_tell else ""
+            self._script = f"The script has ended{ending}. Keep or redo it."
+            self._listener(Progress(0, 0, self._script, needs_operator=True))
+        self._playing = readings.playing
 
     def _cut_short(self, reason: str) -> None:
         """An episode that the operator had already kept is saved all the same."""
@@ -207,4 +235,4 @@ class CollectionSession:
                 "move the spots and the plate in study.yaml further apart, "
                 "or raise the rig's max_speed_rad_s."
             )
-        self._running = self._request_next()
+        self._running = self._request_demo(self._queue.next_slot())

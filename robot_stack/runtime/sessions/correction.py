@@ -89,7 +89,12 @@ class CorrectionSession:
     def status(self) -> SessionStatus:
         stage = self._stage
         progress = SessionStatus(
-            activity="correct", done=self._done, total=self._total, stage=stage, result=self._saver.result
+            activity="correct",
+            study=str(self._context.study.root),
+            done=self._done,
+            total=self._total,
+            stage=stage,
+            result=self._saver.result,
         )
         if stage == "done":
             return progress

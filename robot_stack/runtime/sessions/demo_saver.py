@@ -53,6 +53,6 @@ class DemoSaver:
 
     def set_aside(self, recorder: EpisodeRecorder | None, reason: str) -> None:
         stored = recorder is not None and recorder.set_aside(reason)
-        where = f", and is set aside as {recorder.id[:SHORT_ID]}" if recorder and stored else ""
-        self.result = EpisodeResult(grade="not_kept", text=f"{reason}{where}")
-        self._tell(f"The episode was not kept{where}.")
+        where = f" Its recording is set aside as {recorder.id[:SHORT_ID]}." if recorder and stored else ""
+        self.result = EpisodeResult(grade="not_kept", text=f"{reason}.{where}")
+        self._tell(f"The episode was not kept.{where}")

@@ -98,6 +98,7 @@ class EvaluationSession:
         rollout, stage = self._rollout, self._stage
         progress = SessionStatus(
             activity="evaluate",
+            study=str(self._context.study.root),
             done=self._total - len(self._remaining),
             total=self._total,
             stage=stage,
@@ -166,7 +167,7 @@ class EvaluationSession:
     def close(self) -> None:
         rollout, self._rollout = self._rollout, None
         if rollout is not None and rollout.outcome is not None and rollout.is_whole:
-            rollout.keep()
+            self._store(rollout)
         elif rollout is not None:
             rollout.set_aside(rollout.void or "the run ended during it")
         self._worker.shutdown(wait=False, cancel_futures=True)
@@ -174,7 +175,7 @@ class EvaluationSession:
     @property
     def _stage(self) -> Stage:
         if (rollout := self._rollout) is None:
-            return "done"
+            return "saving" if self._remaining else "done"
         return "saving" if rollout.outcome or rollout.void else "deciding" if rollout.ended else "running"
 
     @property
@@ -196,17 +197,17 @@ class EvaluationSession:
             rollout.set_aside(rollout.void)
             if self._rule:
                 self._rule.reread_voids()
-            self._result = EpisodeResult(grade="not_kept", text=f"{rollout.void}, so it is run again")
+            self._result = EpisodeResult(grade="void", text=f"{rollout.void}, so it is run again")
             return f"Not counted, as {rollout.void}. This trial will be run again."
         trial = rollout.keep()
         self._first_frames.add(rollout.slot, trial)
         self._remaining.popleft()
-        self._result = EpisodeResult(grade="good", text=f"{rollout.code}: {rollout.outcome}")
+        why = f"; the arm stopped because {rollout.fault}" if rollout.fault else ""
+        self._result = EpisodeResult(grade=rollout.outcome, text=f"{rollout.code}: {rollout.outcome}{why}")
         if self._rule:
             self._rule.add(trial)
             if self._remaining and self._remaining[0][1] != rollout.slot:
                 self._tell(self._rule.new_advice())
-        why = f"; the arm stopped because {rollout.fault}" if rollout.fault else ""
         return f"{rollout.code}: {rollout.outcome} at {rollout.slot.cell}{why}"
 
     def _give_up(self, rollout: Rollout, error: RobotStackError) -> RobotStackError:

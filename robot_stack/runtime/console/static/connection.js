@@ -6,9 +6,11 @@ import { toast } from "./dom.js";
 const OTHER_STUDY = 1008;
 const RETRY_MS = 700;
 const SILENT_MS = 2500;
+// Kept in memory, because a duplicated tab would inherit sessionStorage, and with it the control.
+const TAB = String(Math.random());
 
 class Connection extends EventTarget {
-  /** The server's latest state: run, setup, status, spots and inControl. */
+  /** The server's latest state: run, setup, status, spots, inControl and isOver. */
   state = {};
   /** "starting", "live", "silent" or "closed". */
   health = "starting";
@@ -20,15 +22,20 @@ class Connection extends EventTarget {
 
   constructor() {
     super();
-    sessionStorage.tab ??= String(Math.random());
     this.#connect();
     setInterval(() => {
       if (this.health === "live" && this.state.status && performance.now() - this.#receivedAt > SILENT_MS) this.#setHealth("silent");
     }, 250);
   }
 
+  /** Whether there is a run that has not ended. The console may outlive it. */
+  get isRunning() {
+    const { run, status, isOver } = this.state;
+    return Boolean(run) && !isOver && !(this.health === "closed" && status?.ending);
+  }
+
   get mayCommand() {
-    return this.health === "live" && Boolean(this.state.inControl && this.state.status);
+    return this.health === "live" && this.isRunning && Boolean(this.state.inControl && this.state.status);
   }
 
   command(content) {
@@ -47,7 +54,7 @@ class Connection extends EventTarget {
   #connect() {
     this.#socket = new WebSocket(`${location.origin.replace("http", "ws")}/${address("live")}`);
     this.#socket.binaryType = "arraybuffer";
-    this.#socket.onopen = () => this.#send({ tab: sessionStorage.tab, ready: true, watching: this.isWatching });
+    this.#socket.onopen = () => this.#send({ tab: TAB, ready: true, watching: this.isWatching });
     this.#socket.onmessage = ({ data }) => {
       if (typeof data === "string") this.#receive(JSON.parse(data));
       else this.#decoding.push(this.#decode(data));

@@ -1,6 +1,6 @@
 // The keys that answer a session. They match the terminal's, and the session says which it accepts now.
 
-import { h, isTyping } from "./dom.js";
+import { h, isTyping, toast } from "./dom.js";
 import { connection } from "./connection.js";
 
 const LETTERS = { redo: "r", success: "y", failure: "n", home: "h", park: "p", accept_view: "v", take_over: "t", hand_back: "b" };
@@ -17,6 +17,7 @@ const LABELS = {
   by_script: "Let the script drive",
   take_over: "Take over",
   hand_back: "Hand back",
+  end_run: "Stop the run",
 };
 const ACTIVITY_LABELS = { evaluate: { keep: "End", redo: "Void" }, correct: { keep: "End rollout", redo: "Discard" } };
 const MEANINGS = { go: ["start", "keep"], switch: ["take_over", "hand_back"] };
@@ -35,7 +36,14 @@ export function press(wanted) {
     goPressedAt = performance.now();
     if (isRepeat) return;
   }
-  if (connection.mayCommand && key) connection.command({ key });
+  if (key && !refuseIfWatching() && connection.mayCommand) connection.command({ key });
+}
+
+/** If another tab has control, says that a key does nothing here, and returns true. */
+export function refuseIfWatching() {
+  const isWatching = connection.isRunning && !connection.state.inControl;
+  if (isWatching) toast("This tab is only watching. Press Take control to use its keys.", true);
+  return isWatching;
 }
 
 export function keyButtons(keys, stage, activity, isEnabled) {

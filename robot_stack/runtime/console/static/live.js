@@ -17,7 +17,6 @@ const STAGES = {
   running: "● Recording",
   deciding: "◆ Keep it or redo it?",
   saving: "… Saving",
-  done: "✓ Done",
 };
 const ACTIVITIES = {
   collect: { episode: "Demo", saved: "demo", stages: STAGES },
@@ -28,7 +27,8 @@ const ACTIVITIES = {
     stages: { ...STAGES, policy_driving: "▶ The policy drives", taking_over: "❚❚ Taking over", running: "● You drive", handing_back: "… Handing back" },
   },
 };
-const GRADES = { good: "✓ Kept", flawed: "⚠ Flawed", not_kept: "✕ Not kept" };
+const GRADES = { good: "✓ Kept", flawed: "⚠ Flawed", not_kept: "✕ Not kept", success: "✓ Success", failure: "✕ Failure", void: "↺ Void" };
+const ENDINGS = { complete: "✓ Complete", stopped: "■ Stopped", failed: "✕ Ended by an error" };
 const REFRESH_MS = 5000;
 
 function timeLeft(seconds) {
@@ -37,23 +37,30 @@ function timeLeft(seconds) {
   return ` · about ${minutes < 90 ? `${minutes} min` : `${(minutes / 60).toFixed(1)} h`} left`;
 }
 
-function headline({ session, prompt, fault, remaining_s }) {
+function headline({ session, prompt, fault, remaining_s, ending }) {
+  if (ending) return [ENDINGS[ending.kind], ending.count];
   const { episode, stages } = ACTIVITIES[session.activity];
-  const title = fault && prompt.stage === "preparing" ? "■ Stopped" : stages[prompt.stage];
-  const progress =
-    session.stage === "done"
-      ? `${session.done} of ${session.total} are ${session.activity === "correct" ? "done" : "recorded"}`
-      : `${episode} ${session.done + (session.activity !== "collect" || session.stage !== "deciding")} of ${session.total}`;
+  const title = fault && prompt.stage === "preparing" ? "■ Holding" : stages[prompt.stage] ?? STAGES.saving;
+  const isNext = session.stage !== "done" && (session.activity !== "collect" || session.stage !== "deciding");
+  const progress = `${episode} ${session.done + isNext} of ${session.total}`;
   return [title + (prompt.stage === "running" ? ` ${session.length_s.toFixed(1)} s` : ""), progress + timeLeft(remaining_s)];
 }
 
-function setUp({ stage, instruction, tags, changes, code, is_repeat, set_up, success }, isSettingUp) {
-  if (stage === "done") return h("p.next", "To look through the study, run: ", h("code", "robot-stack console DIR"));
+function setUp({ instruction, tags, changes, code, is_repeat, set_up, success }, isSettingUp) {
   return [
     h("h1", instruction),
     h(".row", code && h("span.chip.code", h("small", is_repeat ? "same scene again, for" : "for"), code), chips(tags, isSettingUp ? changes : [])),
     set_up && h("p.set-up", { "aria-current": isSettingUp && "step" }, h("small", "Set up"), set_up),
     success && h("p.success", { "aria-current": !isSettingUp && "step" }, h("small", "Success"), success),
+  ];
+}
+
+/** What a run that has ended found, and what the operator can do next. */
+function conclusion({ kind, text, next_steps }, advice) {
+  const finding = (kind === "complete" || advice?.state === "settled") && advice?.text;
+  return [
+    [finding, text].filter(Boolean).map((each) => h("p.finding", each)),
+    next_steps.map(({ purpose, command }) => h("p.next", `${purpose}:`, h("code", command))),
   ];
 }
 
@@ -86,10 +93,11 @@ function devices(health, disk) {
 function running({ setup, status }, signal) {
   const isTrial = status.session.activity === "evaluate";
   const [title, buttons, question, task, map, result, summary, health, messages] = [
-    ".title", ".actions", ".question", "section.task", "figure.map", "section.card.result", "section.card.summary", "section.card", "ul.messages",
+    ".title", ".actions", ".question", "section.task", "figure.map", "section.card.result", "section.card.summary", "section.card.health", "ul.messages",
   ].map((selector) => h(selector));
   const banner = h("section.banner", title, question, buttons);
   const cameras = cameraViews(setup, signal);
+  const ended = h("section.card.conclusion");
   const marking = isTrial && status.session.scene && marker(signal, { follows: true });
 
   const drawTitle = memoized(title, (stage, progress) => [h("strong", stage), h("span", progress)]);
@@ -98,6 +106,7 @@ function running({ setup, status }, signal) {
     problem && warning(problem), asked && h("p", asked), isDriven && teleopHelp(),
   ]);
   const drawTask = memoized(task, setUp);
+  const drawConclusion = memoized(ended, (ending, advice) => ending && conclusion(ending, advice));
   const drawMap = memoized(map, sceneMap);
   const drawResult = memoized(result, lastEpisode);
   const drawSummary = memoized(summary, isTrial ? stopping : (found) => found && [h("h2", "Coverage"), h(".row", coverageGrid(found), nmiGauge(found))]);
@@ -106,9 +115,9 @@ function running({ setup, status }, signal) {
 
   let study, counted, askedAt, isAsking;
   async function refresh(session, stage) {
-    const count = `${session.done}/${session.total}/${session.result?.text}`;
+    const count = JSON.stringify([session.done, session.total, session.tags, session.result]);
     const isDue = counted !== count || (!MOVING.includes(stage) && performance.now() - askedAt > REFRESH_MS);
-    if (isAsking || !isDue || connection.health !== "live") return;
+    if (isAsking || !isDue || connection.health === "closed") return;
     [counted, askedAt, isAsking] = [count, performance.now(), true];
     [study] = await Promise.all([get("coverage").catch(() => study), marking && marking.refresh()]);
     isAsking = false;
@@ -116,14 +125,17 @@ function running({ setup, status }, signal) {
 
   function update() {
     const { status: now, spots } = connection.state;
-    const { session, prompt } = now;
+    const { session, prompt, ending } = now;
     const isSettingUp = ["ready", "preparing"].includes(prompt.stage);
     refresh(session, prompt.stage);
-    banner.dataset.stage = connection.health === "live" || prompt.stage === "done" ? prompt.stage : "stale";
+    banner.dataset.stage = ending || (connection.health === "live" && connection.isRunning) ? prompt.stage : "stale";
+    banner.dataset.ending = ending?.kind ?? "";
     drawTitle(...(banner.dataset.stage === "stale" ? ["✕ Not connected", "This page is out of date"] : headline(now)));
-    drawButtons(prompt.keys, prompt.stage, session.activity, connection.mayCommand);
-    drawQuestion(prompt.question || prompt.guidance, prompt.problem, prompt.by_hand && ["ready", "running"].includes(prompt.stage));
-    drawTask({ ...session, stage: session.stage === "done" && "done", length_s: 0 }, isSettingUp);
+    drawButtons(connection.isRunning ? prompt.keys : [], prompt.stage, session.activity, connection.mayCommand);
+    drawQuestion(prompt.question || prompt.guidance || session.script, prompt.problem, prompt.by_hand && ["ready", "running"].includes(prompt.stage));
+    drawConclusion(ending, session.stopping);
+    drawTask({ ...session, stage: null, length_s: 0 }, isSettingUp);
+    summary.hidden = isTrial ? Boolean(ending) : !study;
     drawMap(session.scene);
     drawResult(session.result, session.activity);
     drawSummary(isTrial ? session.stopping : study);
@@ -136,10 +148,11 @@ function running({ setup, status }, signal) {
   update();
   return [
     banner,
+    ended,
     h(".heading", task, h(".switches", speechSwitch(signal), cameras.referenceSwitch)),
     h("section.views", cameras.elements, map),
     h(".cards", result, summary, health),
-    marking && h("section.card", h("h2", "Object positions"), marking.element),
+    marking && h("section.card.positions", h("h2", "Object positions"), marking.element),
     messages,
   ];
 }

@@ -18,13 +18,11 @@ let shown = null;
 let run;
 let controller = new AbortController();
 
-const drawNavigation = memoized(document.querySelector("nav"), (current, activity) =>
-  Object.keys(SCREENS)
-    .filter((name) => name !== "live" || activity)
-    .map((name) => {
-      const label = sentence(name === "live" ? activity : name).slice(0, -1);
-      return h("a", { href: `#${name}`, "aria-current": name === current && "page" }, label);
-    }),
+const drawNavigation = memoized(document.querySelector("nav"), (names, current, activity) =>
+  names.map((name) => {
+    const label = sentence(name === "live" ? activity : name).slice(0, -1);
+    return h("a", { href: `#${name}`, "aria-current": name === current && "page" }, label);
+  }),
 );
 
 const drawBadges = memoized(document.getElementById("badges"), (robot, isOnlyWatching, isRunning) => [
@@ -33,25 +31,31 @@ const drawBadges = memoized(document.getElementById("badges"), (robot, isOnlyWat
   robot && h(robot === "piper" ? "span.badge.real" : "span.badge", ROBOTS[robot]),
 ]);
 
+const drawHoldButton = memoized(holdButton, (label, key) => [label, key && h("kbd", key)]);
+
 const drawAlarms = memoized(document.getElementById("alarm"), (alarms) => alarms.map((text) => h("p", "⚠ ", text)));
 
-function alarms({ status, setup }) {
-  if (connection.health === "closed" && status?.session.stage === "done") {
-    return shown === "live" ? [] : ["The run is over. To keep using the console, run: robot-stack console DIR"];
-  }
+function alarms({ status, setup, isOver }) {
+  if (status?.ending && !connection.isRunning) return [];
   if (connection.health === "closed") {
-    return [`The console's command has ended or cannot be reached${status ? ", so Hold does nothing" : ""}. Trying again…`];
+    return [`The console's command has ended or cannot be reached${status ? ", so this page cannot stop the arm" : ""}. Trying again…`];
   }
+  if (isOver) return ["The run has ended unexpectedly. Its terminal says why."];
   if (connection.health === "silent") return ["The run does not answer, so this page is out of date. Look at its terminal."];
-  return [status?.fault && sentence(`The arm stopped because ${status.fault}`), setup?.warning].filter(Boolean);
+  return [status?.last_stop, setup?.warning].filter(Boolean);
+}
+
+/** The screens on offer. Once a run's console has gone, only the run's last status is left to show. */
+function screens({ run, status }) {
+  if (connection.health === "closed" && status?.ending) return ["live"];
+  return Object.keys(SCREENS).filter((name) => name !== "live" || run);
 }
 
 function update() {
-  const { state } = connection;
+  const { state, isRunning } = connection;
   if (connection.health === "starting") return;
-  const asked = location.hash.slice(1);
-  const isAvailable = Object.hasOwn(SCREENS, asked) && (asked !== "live" || state.run);
-  const name = isAvailable ? asked : state.run ? "live" : "review";
+  const names = screens(state);
+  const name = names.find((each) => location.hash === `#${each}`) ?? names[0];
   if (name !== shown || state.run !== run) {
     controller.abort();
     [shown, run, controller] = [name, state.run, new AbortController()];
@@ -62,18 +66,21 @@ function update() {
     }, () => {});
   }
   const isOpen = connection.health !== "closed";
-  drawNavigation(name, state.run && (state.status?.session.activity ?? "run"));
-  drawBadges(state.setup?.robot, isOpen && state.run && !state.inControl, isOpen && name !== "live" && MOVING.includes(state.status?.prompt.stage));
+  drawNavigation(names, name, state.status?.session.activity ?? "run");
+  const isActive = isOpen && isRunning;
+  drawBadges(state.setup?.robot, isActive && !state.inControl, isActive && name !== "live" && MOVING.includes(state.status?.prompt.stage));
   drawAlarms(alarms(state));
-  holdButton.hidden = !state.run;
+  holdButton.hidden = !isRunning;
   holdButton.disabled = !isOpen;
-  holdButton.lastChild.hidden = !hasHoldKeys();
+  drawHoldButton(state.setup?.is_automatic ? "■ Stop" : "■ Hold", hasHoldKeys() && (isTextField(document.activeElement) ? "Ctrl Space" : "Space"));
 }
 
-// A hold ends an automatic run, so the hold keys are off there to prevent accidents.
-const hasHoldKeys = () => Boolean(connection.state.run) && !connection.state.setup?.is_automatic;
+// A hold ends an automatic run, so the button says Stop there, and the keys are off to prevent accidents.
+const hasHoldKeys = () => connection.isRunning && !connection.state.setup?.is_automatic;
 const isTextField = (element) => element.matches("input") && element.type === "text";
-const isHoldKey = (event) => hasHoldKeys() && (event.key === "Escape" || (event.key === " " && !isTextField(event.target)));
+// Space means nothing else on any screen. Escape closes panels, so it holds only on the run's screen, which has none.
+const isHoldKey = ({ key, ctrlKey, target }) =>
+  hasHoldKeys() && ((key === " " && (ctrlKey || !isTextField(target))) || (key === "Escape" && shown === "live"));
 const hold = () => connection.command({ key: "stop" });
 
 holdButton.addEventListener("pointerdown", (event) => {

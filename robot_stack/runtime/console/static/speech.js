@@ -9,10 +9,11 @@ const localVoice = () => {
   return voices.find((voice) => voice.lang.startsWith("en")) ?? voices[0];
 };
 
-function announcement({ session, prompt, fault }) {
+function announcement({ session, prompt, fault, ending }) {
   if (fault) return `The arm stopped because ${fault}`;
   if (prompt.problem) return prompt.problem.split(/\.\s/)[0];
-  if (prompt.stage === "done") return "All done.";
+  if (ending) return ending.kind === "complete" ? "All done." : "Stopped.";
+  if (session.script && prompt.stage === "running") return session.script;
   if (prompt.stage === "deciding") return session.activity === "collect" ? `Flawed: ${session.result.text}. Keep or redo?` : `Did it succeed? ${session.success}`.trim();
   if (session.activity === "correct" && prompt.stage === "running") return "You drive.";
   if (prompt.stage === "policy_driving") return "The policy drives.";

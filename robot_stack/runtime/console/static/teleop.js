@@ -1,7 +1,7 @@
 // Drives the arm from keys and sticks. It sends small increments, so the arm stops when this page does.
 
 import { h, isTyping } from "./dom.js";
-import { press } from "./keys.js";
+import { press, refuseIfWatching } from "./keys.js";
 import { connection } from "./connection.js";
 
 const HELP = {
@@ -93,6 +93,8 @@ export function listenForTeleop(signal) {
     if (event.repeat) return;
     push(); // Sends the motion so far, so that a short tap gives a small step.
     isSlow = event.shiftKey;
+    const isJogKey = key.length === 1 && `g${PAIRS.join("")}`.includes(key) && !isTyping(event);
+    if (isJogKey && connection.state.status?.prompt.by_hand) refuseIfWatching();
     if (!isDriving()) return;
     if (isTyping(event) || key === "meta") held.clear(); // Some systems send no keyup under a modifier.
     else if (event.type === "keyup") held.delete(event.code);

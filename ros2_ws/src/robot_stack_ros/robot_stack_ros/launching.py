@@ -59,19 +59,31 @@ def describe(kind: str, *arguments: Any) -> Any:
 
 
 def _action(process: dict[str, Any], environment: dict[str, str]) -> Any:
+    who, where = f"The node {process['name']}", "above"
+    if process["is_secret"] and not process["ends_run"]:
+        who, where = "A policy's server", f"the logs in {_hide(process['name'])}, which name the policy"
+
     def on_exit(event: Any, context: Any) -> list[Any]:
         if context.is_shutdown:
             return []
         if process["is_optional"]:
             return [LogInfo(msg=f"The {process['name']} has stopped, and the run goes on without it.")]
         if event.returncode != 0:  # Only an exception makes `ros2 launch` itself fail.
-            raise RuntimeError(f"The node {process['name']} ended with status {event.returncode}; see above.")
+            raise RuntimeError(f"{who} ended with status {event.returncode}; see {where}.")
         return [Shutdown(reason=f"{process['name']} has finished")]
 
     environment = {**environment, "_ROBOT_STACK_PARENT": str(os.getpid())}
     return ExecuteProcess(
         cmd=process["command"], name=process["name"], env=environment, output="both", on_exit=on_exit
     )
+
+
+def _hide(name: str) -> str:
+    """Keeps a process's output and command line off the screen. Gives the folder that has them."""
+    from launch.logging import launch_config
+
+    launch_config.get_screen_handler().addFilter(lambda line: not line.name.startswith(f"{name}-"))
+    return str(launch_config.log_dir)
 
 
 def _ask_for_graph(kind: str, values: dict[str, str]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The loop of the collector, the evaluator, the corrector, the replayer and the calibrator."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 
 from robot_stack.core.clock import HostClock
@@ -16,6 +16,7 @@ from robot_stack.runtime.launch.devices import open_inputs
 from robot_stack.runtime.launch.events import report_progress
 from robot_stack.runtime.operator.console_bridge import ConsoleBridge
 from robot_stack.runtime.operator.console_socket import ConsoleSocket
+from robot_stack.runtime.operator.ending import concluding
 from robot_stack.runtime.sequencer import EpisodeSequencer, SequencerOutput
 from robot_stack.runtime.sessions.protocol import Session
 from robot_stack_ros import topics
@@ -65,7 +66,8 @@ def run_session(
         listener = console.tell if console else report_progress
         inputs = open_inputs(context, console, keyboard=run.hears_keys, teleop="teleop" in run.sources)
         node.connect()
-        session = stack.enter_context(closing(begin(rig.await_equipment(), listener)))
+        session = begin(rig.await_equipment(), listener)
+        stack.enter_context(concluding(session, console.show_ending if console else None))
         # This runs before the session closes, because saving an episode takes time.
         stack.callback(
             publishers.command, ArmCommand(action="stop", fault=Fault(cause=f"the {node.name} ended"))
