@@ -29,11 +29,11 @@ def scene_of(trial: EpisodeFile) -> Scene:
 
 
 def calibration_of(trial: EpisodeFile, camera: str) -> Calibration:
-    check_choice("--camera", "camera", camera, trial.cameras())
+    check_choice(trial.path.name, "camera", camera, trial.cameras())
     if camera not in trial.info.calibration:
         raise InputError(
             f"The camera {camera} was not calibrated when {trial.path.name} was run, so its score uses the "
-            "planned spots; choose another --camera, or run `calibrate hand-eye` before further trials."
+            "planned spots; choose another camera, or run `calibrate hand-eye` before further trials."
         )
     return trial.info.calibration[camera]
 
@@ -43,18 +43,18 @@ def mark(trial: EpisodeFile, camera: str, pixels: Mapping[str, Point], height_m:
     names, calibration = [*scene_of(trial).objects, PLATE], calibration_of(trial, camera)
     places: dict[str, Point] = {}
     for name, (u, v) in pixels.items():
-        check_choice("--at", "object", name, names)
+        check_choice(trial.path.name, "object", name, names)
         if not (0 <= u < calibration.width and 0 <= v < calibration.height):
             size = f"{calibration.width} by {calibration.height}"
-            raise InputError(f"--at {name}: the image has {size} pixels; give one of them.")
+            raise InputError(f"The mark of {name} is outside the image, which has {size} pixels; move it.")
         if (place := _on_plane(calibration, (u, v), height_m)) is None:
             raise InputError(
-                f"The mark of {name} is not on the table within the arm's reach; check it. "
-                "With --at, the order is across and then down."
+                f"The mark of {name} is not on the table within the arm's reach; "
+                "move it, or correct the height."
             )
         for other, taken in places.items():
             if math.dist(place, taken) < _MIN_SEPARATION_M:
-                raise InputError(f"The marks of {name} and {other} are in one place; check them.")
+                raise InputError(f"The marks of {name} and {other} are in one place; move one of them.")
         places[name] = place
     return log.Marked(
         episodes=(trial.info.id,), camera=camera, pixels=dict(pixels), places_m=places, height_m=height_m
