@@ -49,13 +49,13 @@ def mark(
     name: Annotated[str, typer.Argument(metavar="TRIAL", help="Its number in trials/, or its id.")],
     at: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=U,V", help="An object's centre pixel in the first frame. Repeatable."),
+        typer.Option(metavar="NAME=U,V", help="An object's centre pixel: across, then down. Repeatable."),
     ] = None,
     camera: Annotated[str | None, typer.Option(metavar="NAME", help="The default is the policy's.")] = None,
     height_m: Annotated[float, typer.Option(metavar="Z", help="The marks' height above the table.")] = 0.02,
 ) -> None:
     """Mark where the objects stood in a trial. With no --at, draw its first frame with pixel axes."""
-    from robot_stack.analysis.metrics import marks
+    from robot_stack.analysis.metrics import attempts, marks
     from robot_stack.analysis.metrics.trials import TrialEpisode
     from robot_stack.analysis.report.score_sheets import marking_image
     from robot_stack.datasets import lookup
@@ -83,6 +83,8 @@ def mark(
                 for item, place in marked.places_m.items()
             ),
         )
+        for change in attempts.score_changes(study, trial):
+            print(f"Automatic score of a trial in this scene: {change}")
         for caution in marks.cautions(scene, marked):
             print(output.plain(f"Caution: {caution} `episodes undo` reverts this."))
     image = study.paths.reports / "marks" / f"{chosen[0].name}.png"
@@ -137,11 +139,11 @@ def _score_at_terminal(study: "Study", rater: str, due: "Sequence[TrialEpisode]"
     for answer, meaning in answers.items():
         print(f"{answer:>5}  {meaning}")
     for number, trial in enumerate(due, 1):
-        videos.write_videos([trial], study.paths.reports, ignore)
+        videos.write_clips([trial], study.paths.reports, ignore)
         decoy = f" The decoy is the {rating.decoy_of(study, trial)}." * bool(trial.trial.decoy)
         print()
         print(output.plain(f'{number} of {len(due)}. Told: "{trial.episode.info.instruction}".{decoy}'))
-        print((study.paths.reports / videos.video_name(trial)).absolute().as_uri())
+        print((study.paths.reports / videos.clip_name(trial)).absolute().as_uri())
         while (answer := _answer()) not in ("s", "q") and rating.parse_score(answer) is None:
             print("Answer 0, 0.5, 1, n, s or q.")
         if answer == "q":

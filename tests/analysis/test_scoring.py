@@ -13,13 +13,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from running import COMMAND, run
 
-from robot_stack.analysis.metrics import marks
+from robot_stack.analysis.metrics import approach, marks
 from robot_stack.analysis.metrics.assessment import Assessment
 from robot_stack.analysis.metrics.shortcut_score import attempt
 from robot_stack.analysis.metrics.trials import TrialEpisode
+from robot_stack.datasets.episode import Series
 from robot_stack.datasets.study import Study
 from robot_stack.policies.serving.server import serving
 from robot_stack.robot.calibration import look_at
+from robot_stack.robot.grasp import grasp_row
 from robot_stack.robot.models import PIPER
 
 EXPECTED = {"obey": (0, 0), "decoy": (1, 0), "between": (0.5, 0), "freeze": (None, 1)}
@@ -88,6 +90,8 @@ def test_marks_on_the_image_take_the_place_of_the_plan(cli, four):
     mark(cli, four, trial, red, blue)  # As if the operator had laid the two out the wrong way round.
     assert scores(four) == EXPECTED | {"obey": (1, 0), "decoy": (0, 0)}
     assert "Marks changed the automatic score of 2 trials" in report(four)["caveats"][0]
+    shown = cli("mark", four.root, trial.path, "--at", f"tissue_bag={blue}").out
+    assert (scores(four), "0 → 1" in shown, "stays did nothing" in shown) == (EXPECTED, True, True)
     assert "has 320 by 240 pixels" in cli("mark", four.root, 0, "--at", "sponge=5,300").err
     assert "not on the table" in cli("mark", four.root, 0, "--at", "sponge=5,1", "--height-m", 0.9).err
 
@@ -146,9 +150,52 @@ def test_the_path_figures(four):
 
 
 @pytest.mark.heavy
+def test_a_sheets_clips_have_one_length_one_size_and_names_that_match_nothing_else(cli, four, tmp_path):
+    import av
+
+    out, trials = tmp_path / "sheet", four.store.trials()
+    assert len({(each.info.outcome, each.states().duration_s) for each in trials}) > 1
+    cli("score", four.root, "--rater", "one", "--sheet", out)
+    lengths = []
+    for path in out.rglob("*.mp4"):
+        with av.open(path) as video:
+            lengths.append((video.duration / 1e6, len(list(video.decode(video=0))), path.stat().st_size))
+    assert lengths == [(4, 80, lengths[0][2])] * 4
+    sheet = (out / "scores.csv").read_text("utf-8-sig")
+    handed_out = " ".join([*map(str, out.rglob("*")), sheet, (out / "index.html").read_text()])
+    assert [each.path for each in trials if each.info.id[:8] in handed_out] == []
+    (out / "scores.csv").write_text(sheet.replace(",one,", ",one,0.5"))
+    cli("score", four.root, "--rater", "one", "--read", out / "scores.csv")
+    assert four.log.decisions().in_force[-1].scores == (0.5,) * 4
+
+
+@pytest.mark.heavy
+def test_a_clip_ends_at_the_grasp_and_shows_no_stall_and_no_frozen_tail(four):
+    states = next(each for each in four.store.trials() if each.info.trial.policy == "obey").states()
+    grasp, step_ns = grasp_row(states.values[:, 6]), int(np.median(np.diff(states.stamps_ns)))
+
+    def rows_shown(rows, values=states.values):
+        stamps_ns = step_ns * np.arange(len(rows))
+        return rows[approach.approach_instants_ns(PIPER, Series(stamps_ns, values[rows])) // step_ns]
+
+    whole, wait = np.arange(len(states.values)), 10**10 // step_ns
+    assert rows_shown(whole)[[0, -1]].tolist() == [0, grasp]
+    assert rows_shown(whole[: grasp + 1]).tolist() == rows_shown(whole).tolist()
+    stalled = rows_shown(np.insert(whole, grasp // 2, [grasp // 2] * wait))
+    assert (stalled[-1], np.mean(stalled == grasp // 2) < 0.2) == (grasp, True)
+    gave_up = rows_shown(np.append(whole[: grasp // 2], [grasp // 2] * wait))
+    assert np.mean(gave_up == grasp // 2) < 0.1
+    closed_at_home = states.values.copy()
+    closed_at_home[:2, 6] = 0.07, 0
+    closed_at_home[2 : grasp - 1, 6] = 0.07
+    assert rows_shown(whole, closed_at_home)[-1] >= grasp - 1
+
+
+@pytest.mark.heavy
 def test_raters_score_blind_at_the_terminal_and_on_a_sheet(cli, four, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("what\n1\n1\ns\nq\n"))
     shown = cli("score", four.root, "--rater", "one").out
+    assert len(list((four.paths.reports / "clips").iterdir())) == shown.count("/clips/c") == 4
     assert "1 of 2." in cli("score", four.root, "--rater", "ONE").out
     monkeypatch.setattr("sys.stdin", io.StringIO("1\n1\n"))
     cli("score", four.root, "--rater", "one")
@@ -167,8 +214,8 @@ def test_raters_score_blind_at_the_terminal_and_on_a_sheet(cli, four, tmp_path, 
         ]
         for each in four.store.trials()
     }
-    (out / "scores.csv").write_text(
-        "Trial;Score\n" + "".join(f"{row[0]};{answers[row[0]]}\n" for row in rows[1:])
+    (out / "scores.csv").write_text(  # With the names that older sheets have.
+        "Trial;Score\n" + "".join(f"{name};{answer}\n" for name, answer in answers.items())
     )
     assert "may hold someone's scores" in cli("score", four.root, "--rater", "two", "--sheet", out).err
     assert "Took 4 scores" in cli("score", four.root, "--rater", "two", "--read", out / "scores.csv").out

@@ -34,9 +34,17 @@ def parse_score(answer: str) -> Score | None:
     return _ANSWERS.get(name_key(answer))
 
 
-def code_of(trial: TrialEpisode) -> str:
-    """A trial's anonymous code. It starts with a letter, so that no spreadsheet reads it as a number."""
-    return f"t{trial.episode.info.id[:SHORT_ID]}"
+def code_of(trial_id: str) -> str:
+    """What raters know a trial by. It is a hash, so it matches no file name and nothing in the report.
+
+    It starts with a letter, so that no spreadsheet reads it as a number.
+    """
+    return f"c{hashlib.sha256(trial_id.encode()).hexdigest()[:SHORT_ID]}"
+
+
+def short_name(trial_id: str) -> str:
+    """The name of a trial's video in the report. Older score sheets have it in place of the code."""
+    return f"t{trial_id[:SHORT_ID]}"
 
 
 def decoy_of(study: Study, trial: TrialEpisode) -> str:
@@ -50,7 +58,8 @@ def check_rater(study: Study, name: str) -> str:
     """Validates a rater's name, and gives it as their earlier scores spell it."""
     if not 0 < len(name.strip()) <= MAX_NAME_LENGTH or name_key(name) == AUTOMATIC:
         raise InputError(
-            f"--rater {name!r:.80} cannot name a rater; give up to {MAX_NAME_LENGTH} characters."
+            f"{name!r:.80} cannot name a rater; give a name other than {AUTOMATIC!r}, "
+            f"of up to {MAX_NAME_LENGTH} characters."
         )
     return Spelling(rater for scores in ratings(study).values() for rater in scores)(name)
 
@@ -68,12 +77,17 @@ def queue(study: Study, rater: str) -> list[TrialEpisode]:
     return sorted(due, key=lambda each: hashlib.sha256(f"{rater} {each.episode.info.id}".encode()).digest())
 
 
-def record(study: Study, rater: str, scores: Sequence[tuple[TrialEpisode, Score]]) -> str:
-    """Logs the scores as one change, and gives its id."""
+def record(study: Study, rater: str, scores: Sequence[tuple[TrialEpisode, Score]]) -> None:
+    """Logs the scores as one change."""
     ids = tuple(trial.episode.info.id for trial, _ in scores)
     numbers = tuple(number_of(score) for _, score in scores)
-    study.log.append(change := log.Scored(episodes=ids, rater=rater, scores=numbers))
-    return change.id
+    study.log.append(log.Scored(episodes=ids, rater=rater, scores=numbers))
+
+
+def latest_of(study: Study, rater: str) -> log.Scored | None:
+    """The rater's latest change that is in force, whatever others have done since."""
+    changes = reversed(study.log.decisions().in_force)
+    return next((each for each in changes if isinstance(each, log.Scored) and each.rater == rater), None)
 
 
 def read_sheet(
@@ -85,17 +99,18 @@ def read_sheet(
         if other and name_key(other.lstrip("'")) != name_key(rater):
             raise InputError(f"{path} is the sheet of {other!r:.80}; give that name as the --rater.")
     entries = study.store.catalogue(study.paths.trials).entries
-    trials = {code_of(each): each for each in (TrialEpisode.of(entry.open()) for entry in entries)}
+    trials = {each.id: TrialEpisode.of(each.open()) for each in entries}
+    ids = {name(each): each for each in trials for name in (code_of, short_name)}
     scores: dict[str, Score] = {}
     for row, (text, answer) in enumerate(zip(table.texts("trial"), table.texts("score"), strict=True)):
         code, where = name_key(text), table.where(row)
-        if code not in trials:
+        if code not in ids:
             raise InputError(f"{where}: {study.root} has no trial {code!r:.40}; give that study's sheet.")
         if answer and (score := parse_score(answer)) is None:
             raise InputError(f"{where}: {answer!r:.40} is no score; write 0, 0.5, 1 or n.")
-        if answer and score is not None and scores.setdefault(code, score) != score:
+        if answer and score is not None and scores.setdefault(ids[code], score) != score:
             raise InputError(f"{where}: {code} has two scores; give each rater a sheet of their own.")
-    scored = [(trials[code], score) for code, score in scores.items()]
+    scored = [(trials[each], score) for each, score in scores.items()]
     earlier = {trial: by_rater[rater] for trial, by_rater in ratings(study).items() if rater in by_rater}
     changed = sum(earlier.get(trial.episode.info.id, score) != score for trial, score in scored)
     if changed and not replace:

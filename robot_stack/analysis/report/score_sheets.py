@@ -25,9 +25,10 @@ def write_score_sheet(
     """Writes the videos, a page that shows them and an empty score sheet, as a folder to hand to a rater."""
     if (out / SHEET_FILE).exists():
         raise InputError(f"{out / SHEET_FILE} exists, and may hold someone's scores; choose another folder.")
-    videos.write_videos(trials, out, listener)
+    videos.write_clips(trials, out, listener)
+    videos.pad_to_one_size([out / videos.clip_name(each) for each in trials])
     rows = [
-        (code_of(each), each.episode.info.instruction, decoy_of(study, each), videos.video_name(each))
+        (code_of(each.id), each.episode.info.instruction, decoy_of(study, each), videos.clip_name(each))
         for each in trials
     ]
     page = render("scoring.html.j2", name="Trials", rubric=RUBRIC, rows=rows)

@@ -1,28 +1,21 @@
-"""The routes for marking and scoring trials. None reveals a trial's policy or outcome."""
+"""The routes for marking trials. None reveals a trial's policy or outcome."""
 
 from typing import Any
 
 from fastapi import APIRouter
 from pydantic import Field
 
-from robot_stack.analysis.metrics import marks, rating
+from robot_stack.analysis.metrics import attempts, marks
 from robot_stack.analysis.metrics.shortcut_score import USUAL_HEIGHT_M
-from robot_stack.analysis.metrics.trials import TrialEpisode, ratings
-from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.analysis.metrics.trials import TrialEpisode
+from robot_stack.core.grouping import group_by
 from robot_stack.core.records import Record
-from robot_stack.datasets import log
-from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
 from robot_stack.runtime.console.spots import outlines
 from robot_stack.runtime.console.study_access import InjectedStudy, NotFoundError, StudyAccess
 
 router = APIRouter()
-
-
-class ScoreRequest(Record):
-    rater: str
-    answer: str
 
 
 class MarksRequest(Record):
@@ -35,21 +28,18 @@ class MarksRequest(Record):
 def list_scenes(access: InjectedStudy) -> list[dict[str, Any]]:
     """Lists one trial for each scene: the one that was marked last, or else the first."""
     study = access.study
-    trials = {each.id: each for each in study.store.kept(study.paths.trials) if each.recorded.objects}
-    scenes: dict[Slot, tuple[CatalogueEntry, log.Marked | None]] = {}
-    for entry in trials.values():
-        scenes.setdefault(Slot(Cell(entry.tags), entry.index), (entry, None))
-    for change in study.log.decisions().in_force:
-        if isinstance(change, log.Marked) and (marked := trials.get(change.episodes[0])):
-            scenes[Slot(Cell(marked.tags), marked.index)] = marked, change
+    trials = [each for each in study.store.kept(study.paths.trials) if each.recorded.objects]
+    slots = {each.id: Slot(Cell(each.tags), each.index) for each in trials}
+    latest = {slots[mark.episodes[0]]: mark for mark in attempts.marks_of(study, slots)}
     return [
         {
-            "id": entry.id,
-            "tags": entry.tags,
-            "round": entry.index + 1,
-            "marks": mark and {"camera": mark.camera, "pixels": mark.pixels},
+            "id": latest[slot].episodes[0] if slot in latest else entries[0].id,
+            "tags": entries[0].tags,
+            "round": slot.index + 1,
+            "trials": len(entries),
+            "change": latest[slot].id if slot in latest else None,
         }
-        for entry, mark in scenes.values()
+        for slot, entries in group_by(trials, lambda each: slots[each.id]).items()
     ]
 
 
@@ -69,47 +59,31 @@ def show_views(access: InjectedStudy, episode_id: str) -> list[dict[str, Any]]:
     ]
 
 
+@router.get("/trials/{episode_id}/marks")
+def show_marks(access: InjectedStudy, episode_id: str) -> dict[str, Any] | None:
+    """Returns the trial's latest marks and their effect. The page shows saved marks only from this."""
+    study, trial = access.study, _trial(access, episode_id)
+    if not (found := attempts.marks_of(study, [episode_id])):
+        return None
+    marked, scene = found[-1], marks.scene_of(trial.episode)
+    return {
+        "change": marked.id,
+        "camera": marked.camera,
+        "pixels": marked.pixels,
+        "heightM": marked.height_m - trial.floor_m,
+        "offsetsM": marks.offsets_m(scene, marked),
+        "cautions": marks.cautions(scene, marked),
+        "scores": attempts.score_changes(study, trial),
+    }
+
+
 @router.post("/trials/{episode_id}/marks")
-def mark(access: InjectedStudy, episode_id: str, body: MarksRequest) -> dict[str, Any]:
+def mark(access: InjectedStudy, episode_id: str, body: MarksRequest) -> dict[str, str]:
     with access.editing() as study:
         trial = _trial(access, episode_id)
         marked = marks.mark(trial.episode, body.camera, body.pixels, body.height_m + trial.floor_m)
         study.log.append(marked)
-    return {
-        "change": marked.id,
-        "offsetsM": marks.offsets_m(marks.scene_of(trial.episode), marked),
-        "cautions": marks.cautions(marks.scene_of(trial.episode), marked),
-    }
-
-
-@router.get("/scoring")
-def list_unscored(access: InjectedStudy, rater: str) -> dict[str, Any]:
-    study = access.study
-    rater = rating.check_rater(study, rater)
-    return {
-        "rater": rater,
-        "rubric": list(rating.RUBRIC.items()),
-        "scored": sum(rater in each for each in ratings(study).values()),
-        "due": [
-            {
-                "id": each.episode.info.id,
-                "instruction": each.episode.info.instruction,
-                "decoy": rating.decoy_of(study, each) or None,
-            }
-            for each in rating.queue(study, rater)
-        ],
-    }
-
-
-@router.post("/trials/{episode_id}/score")
-def score(access: InjectedStudy, episode_id: str, body: ScoreRequest) -> dict[str, str]:
-    if (given := rating.parse_score(body.answer)) is None:
-        raise InputError(f"{body.answer!a:.40} is not a score; give 0, 0.5, 1 or n.")
-    with access.editing() as study:
-        trial, rater = _trial(access, episode_id), rating.check_rater(study, body.rater)
-        if rater in ratings(study).get(episode_id, {}):
-            raise RobotStackError(f"{rater} has scored this trial already; reload the page.")
-        return {"change": rating.record(study, rater, [(trial, given)])}
+    return {"change": marked.id}
 
 
 def _trial(access: StudyAccess, episode_id: str) -> TrialEpisode:

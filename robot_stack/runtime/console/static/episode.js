@@ -43,7 +43,7 @@ export function editor(episodes, values, change) {
 export function episodePanel(episode, values, change, moves, signal) {
   const video = h("div", h("p.note", "Reading the episode…"));
   get(`episodes/${encodeURIComponent(episode.id)}`).then(
-    (found) => signal.aborted || fill(video, player(episode.id, found, signal), h("p.note", `${found.measurements}. Operator: ${found.operator}.`)),
+    (found) => signal.aborted || fill(video, player(`episodes/${encodeURIComponent(episode.id)}`, found, signal), h("p.note", `${found.measurements}. Operator: ${found.operator}.`)),
     (error) => fill(video, warning(error.message)),
   );
   addEventListener("keydown", (event) => isTyping(event) || { j: moves.back, l: moves.next }[event.key]?.(), { signal });

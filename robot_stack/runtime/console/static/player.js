@@ -9,7 +9,8 @@ const STEP_S = 0.1;
 
 const rowAt = (times, time) => Math.max(0, times.findLastIndex((each) => each <= time + 1e-6));
 
-export function player(id, video, signal) {
+/** `path` is the route that `video` came from. `onEnd` is called whenever its last frame has been drawn. */
+export function player(path, video, signal, onEnd) {
   const views = video.frames.filter((each) => each.timesS.length).map((each) => ({ ...each, canvas: h("canvas", { width: 4, height: 3 }) }));
   const curves = video.states && traces(video, seek);
   const slider = h("input", { type: "range", max: video.durationS, step: "any", value: 0, "aria-label": "Time", oninput: () => seek(slider.valueAsNumber) });
@@ -31,7 +32,7 @@ export function player(id, video, signal) {
   async function show(instant) {
     const rows = views.map((view) => rowAt(view.timesS, instant));
     const images = await Promise.all(views.map((view, number) =>
-      rows[number] !== view.row && getImage(`episodes/${encodeURIComponent(id)}/frame`, { camera: view.camera, row: rows[number] })));
+      rows[number] !== view.row && getImage(`${path}/frame`, { camera: view.camera, row: rows[number] })));
     images.forEach((image, number) => {
       if (!image) return;
       paint(views[number].canvas, image);
@@ -41,6 +42,7 @@ export function player(id, video, signal) {
     curves?.moveTo(instant);
     slider.value = instant;
     clock.textContent = `${instant.toFixed(1)} / ${video.durationS.toFixed(1)} s`;
+    if (instant >= video.durationS) onEnd?.();
   }
 
   function tick(nowMs) {
