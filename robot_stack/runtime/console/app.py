@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.runtime.console import episodes, overview, trials
+from robot_stack.runtime.console import episodes, overview, scoring, trials
 from robot_stack.runtime.console.auth import MAX_MESSAGE_BYTES, AuthMiddleware
 from robot_stack.runtime.console.listen import ListeningSocket
 from robot_stack.runtime.console.relay import Relay
@@ -54,7 +54,7 @@ def _app(root: Path, run_id: str | None) -> FastAPI:
     app = FastAPI(openapi_url=None, lifespan=lifespan)
     app.state.access = StudyAccess(root)
     app.add_middleware(SameStudyMiddleware, root)
-    for routes in (overview.router, episodes.router, trials.router):
+    for routes in (overview.router, episodes.router, trials.router, scoring.router):
         app.include_router(routes, prefix="/_api")
     app.add_api_websocket_route("/_api/live", relay.serve_tab)
     for kind in (RobotStackError, OSError, RequestValidationError):
