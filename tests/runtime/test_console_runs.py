@@ -202,8 +202,9 @@ def test_a_blind_comparison_is_watched_marked_and_scored(cli, tmp_path):
         sees(page, "It clearly goes for the decoy")
         for done, key in enumerate("015n"):
             sees(page, f"{done} scored")
-            expect(page.locator("[data-open]")).to_be_attached()
-            page.keyboard.press(key)
+            page.get_by_label("Time").fill("4")
+            sees(page, "Click a score")
+            page.keyboard.type(f"{key}\n")
         sees(page, "All scored")
         click(page, "Undo the last score")
         sees(page, "3 scored, 1 to go")
