@@ -69,17 +69,16 @@ def list_episodes(access: InjectedStudy) -> Response:
 
 @router.get("/episodes/{episode_id}")
 def show_episode(access: InjectedStudy, episode_id: str) -> dict[str, Any]:
-    """Returns an episode's frame times and joint traces, in seconds from its first state.
-
-    A trial gets only the frame times of the policy's camera, so that scoring stays blind.
-    """
+    """Returns an episode's frame times and joint traces, in seconds from its first state."""
     episode = (entry := access.entry(episode_id)).open()
     info, states = episode.info, episode.states()
+    if info.trial:
+        raise NotFoundError("That is a trial, whose length would tell a rater its outcome; see the report.")
     if not len(states.stamps_ns):
         raise RobotStackError(f"{entry.name} ended before anything was recorded.")
     start_ns = int(states.stamps_ns[0])
-    cameras = [name for name in episode.cameras() if name == info.camera or not info.trial]
-    video = {
+    is_comparable = info.action_columns in (None, info.columns)
+    return {
         "durationS": states.duration_s,
         "camera": info.camera,
         "frames": [
@@ -87,13 +86,8 @@ def show_episode(access: InjectedStudy, episode_id: str) -> dict[str, Any]:
                 "camera": name,
                 "timesS": ((episode.frame_stamps_ns(name) - start_ns) / NS_PER_S).round(4).tolist(),
             }
-            for name in cameras
+            for name in episode.cameras()
         ],
-    }
-    if info.trial:
-        return video
-    is_comparable = info.action_columns in (None, info.columns)
-    return video | {
         "columns": info.columns[:_MAX_COLUMNS],
         "states": _trace(states, start_ns),
         "commands": _trace(episode.commands(), start_ns) if is_comparable else None,
