@@ -101,6 +101,8 @@ def test_marks_reopen_as_they_were_saved_and_a_changed_height_is_saved(study, op
     sees(page, "is not on the table", "#toast")
     assert "--" not in page.locator("#toast").inner_text()
     expect(page.get_by_label("Marks are")).to_have_value("6")
+    set_height(page, "")
+    sees(page, "height in cm", "#toast")
     click(page, "Undo these marks")
     expect(page.get_by_label("Marks are")).to_have_value("2")
 

@@ -2,7 +2,7 @@
 
 import { address, get, post, undoButton } from "./api.js";
 import { positionAt, spotOutlines } from "./cameras.js";
-import { button, empty, fill, h, warning, humanize } from "./dom.js";
+import { button, empty, fill, h, toast, warning, humanize } from "./dom.js";
 
 /** With `follows`, it switches to each new scene as its first trial is saved. */
 export function marker(signal, { follows = false } = {}) {
@@ -59,7 +59,8 @@ export function marker(signal, { follows = false } = {}) {
     const body = { camera: view.camera, pixels: Object.fromEntries(pixels()), height_m: height.valueAsNumber / 100 };
     isSaving = true;
     draw();
-    if (await post(route(scenes[current], "marks"), body)) await reload();
+    if (!(Math.abs(body.height_m) <= 1)) toast("Give the marks' height in cm, from -100 to 100.", true);
+    else if (await post(route(scenes[current], "marks"), body)) await reload();
     isSaving = false;
     draft?.size ? draw() : showSaved(); // Refused clicks stay, and a refused height goes back to the saved one.
   }
