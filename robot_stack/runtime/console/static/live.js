@@ -59,7 +59,7 @@ function setUp({ instruction, tags, changes, code, is_repeat, set_up, success },
 function conclusion({ kind, text, next_steps }, advice) {
   const finding = (kind === "complete" || advice?.state === "settled") && advice?.text;
   return [
-    [finding, text].filter(Boolean).map((each) => h("p.finding", each)),
+    [finding, text].filter(Boolean).map((each) => h("p.verdict", each)),
     next_steps.map(({ purpose, command }) => h("p.next", `${purpose}:`, h("code", command))),
   ];
 }
