@@ -19,6 +19,10 @@ from robot_stack.analysis.metrics.assessment import Assessment
 from robot_stack.core.errors import RobotStackError, StoppedError
 from robot_stack.datasets import log
 from robot_stack.datasets.recorder import SessionContext
+from robot_stack.drivers.rig_file import SIM_RIG
+from robot_stack.runtime.launch.planning import plan_bringup
+from robot_stack.runtime.launch.processes import graph_of
+from robot_stack.runtime.launch.run import Evaluation, PolicyAddress
 from robot_stack.runtime.sessions.collection import CollectionSession
 from robot_stack.runtime.sessions.evaluation import EvaluationSession
 
@@ -143,6 +147,16 @@ def test_a_run_that_fails_says_why_and_names_no_policy(window, tmp_path):
         sees(page, "✕ Ended by an error0 of 8 are saved", ".banner")
         sees(page, "The server of policy A failed", ".conclusion")
         assert "zebra" not in page.content()
+
+
+@pytest.mark.parametrize(
+    ("names", "secret"), [(["zebra"], []), (["zebra", "quokka"], ["server_1", "server_2", "evaluator"])]
+)
+def test_only_a_comparison_hides_the_logs_that_name_a_policy(study, names, secret):
+    policies = [PolicyAddress(name=name, url="ws://127.0.0.1:1", checkpoint=name) for name in names]
+    job = Evaluation(study=study.root, policies=policies)
+    graph = graph_of(plan_bringup(SIM_RIG).model_copy(update={"evaluation": job}))
+    assert [each.name for each in graph.processes if each.is_secret] == secret
 
 
 def test_collect_follows_a_reject_a_retag_and_a_bridge_and_can_be_stopped(window, tmp_path):

@@ -18,7 +18,7 @@ WORDING: dict[Question, str] = {
     "power_cycle": "Park or support the arm, as it falls without power. Then switch it off and on.",
     "move_to_start": "Stand clear. Enter opens the gripper and moves the arm to its start.",
     "start": "Stand clear, then press Enter to start.",
-    "park": "The run is over. The arm falls when it is switched off, so p parks it. Enter leaves it as it is.",
+    "park": "The run is over. The arm falls without power, so p parks it. Enter leaves it as it is.",
 }
 
 
