@@ -176,6 +176,23 @@ def test_one_tab_commands_any_tab_stops_and_a_stalled_one_is_sent_nothing(study)
                 first.recv(0.6)
 
 
+def test_a_session_that_is_killed_is_shown_as_ended(study):
+    with (
+        closing(Harness(connected=False)) as harness,
+        console(study, harness.run_id) as url,
+        connect(f"ws{url[4:]}/_api/live") as page,
+    ):
+
+        def state():
+            page.send(json.dumps({"ready": True}))
+            return json.loads(page.recv(10))
+
+        wait_for(lambda: (harness.read(), harness.show(READY)) and state().get("status"), 10)
+        harness.bridge.close()
+        status = wait_for(lambda: (last := state())["isOver"] and last["status"], 10)
+    assert (status["ending"]["kind"], status["prompt"]["keys"]) == ("failed", [])
+
+
 def test_the_page_drives_a_piper_through_the_guard_and_losing_it_keeps_the_episode(tmp_path):
     study, rig = small_study(tmp_path / "s"), emulated(teleop={"driver": "keyboard"}, attended=True)
     with SessionBench(

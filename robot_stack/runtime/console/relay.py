@@ -15,7 +15,8 @@ from pydantic import Field
 from robot_stack.core.records import Record
 from robot_stack.runtime.console.spots import outlines
 from robot_stack.runtime.operator.console_socket import ConsoleCommand, address_of, is_same_user
-from robot_stack.runtime.operator.status import ConsoleStatus, RigSummary
+from robot_stack.runtime.operator.ending import unexplained_ending
+from robot_stack.runtime.operator.status import ConsoleStatus, Prompt, RigSummary
 
 MAX_TABS = 16
 
@@ -64,6 +65,7 @@ class Relay:
         self._handed_s = 0.0
         """When control last changed hands."""
         self._state: dict[str, Any] = {"run": run_id}
+        self._status: ConsoleStatus | None = None
         self._images: dict[str, bytes] = {}
         self._last_report: ConsoleCommand | None = None
 
@@ -106,10 +108,11 @@ class Relay:
         finally:
             self._session.close()
             self._session = None
+            self._store_ending()
 
     def _store_update(self, update: dict[str, Any]) -> None:
         setup = RigSummary.model_validate_json(update["setup"])
-        status = ConsoleStatus.model_validate_json(update["status"])
+        self._status = status = ConsoleStatus.model_validate_json(update["status"])
         scene, cameras = status.session.scene, setup.calibration.items()
         self._state |= {
             "setup": setup.model_dump(mode="json", exclude={"calibration"}),
@@ -117,6 +120,17 @@ class Relay:
             "spots": {name: outlines(scene, each, setup.table_height_m) for name, each in cameras if scene},
         }
         self._images |= update["images"]
+        self._wake_tabs()
+
+    def _store_ending(self) -> None:
+        """Tells the tabs that the session has gone. One that was killed could not send its own ending."""
+        if self._status is not None:
+            ending = self._status.ending or unexplained_ending(self._status.session)
+            last = {"ending": ending, "prompt": Prompt(stage="done")}
+            self._state["status"] = self._status.model_copy(update=last).model_dump(mode="json")
+            self._wake_tabs()
+
+    def _wake_tabs(self) -> None:
         for tab in self._tabs:
             tab.has_update.set()
 
@@ -159,7 +173,7 @@ class Relay:
             if tab.is_watching and (jpeg := self._images.get(name)) and jpeg is not tab.sent_images.get(name):
                 tab.sent_images[name] = jpeg
                 await tab.socket.send_bytes(bytes([number]) + jpeg)
-        is_over = "status" in self._state and self._session is None
+        is_over = self._status is not None and self._session is None
         await tab.socket.send_text(
             json.dumps(self._state | {"inControl": tab is self._in_control, "isOver": is_over})
         )

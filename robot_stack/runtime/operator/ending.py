@@ -29,6 +29,14 @@ def ending_of(status: SessionStatus, problem: str = "", *, is_interrupted: bool 
     )
 
 
+def unexplained_ending(status: SessionStatus) -> Ending:
+    """For a session that was killed. It gives no count, as an episode may have been saved since `status`."""
+    text = f"The run ended unexpectedly, and its terminal says why. {_RESUME}"
+    return Ending(
+        kind="failed", count="Finished episodes are safe", text=text, next_steps=tuple(_next_steps(status))
+    )
+
+
 @contextmanager
 def concluding(session: Session, show: Callable[[SessionStatus, Ending], None] | None) -> Iterator[None]:
     """Closes the session however its run ends, and then passes the ending to `show`.

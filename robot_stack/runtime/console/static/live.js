@@ -128,7 +128,7 @@ function running({ setup, status }, signal) {
     const { session, prompt, ending } = now;
     const isSettingUp = ["ready", "preparing"].includes(prompt.stage);
     refresh(session, prompt.stage);
-    banner.dataset.stage = ending || (connection.health === "live" && connection.isRunning) ? prompt.stage : "stale";
+    banner.dataset.stage = ending || connection.health === "live" ? prompt.stage : "stale";
     banner.dataset.ending = ending?.kind ?? "";
     drawTitle(...(banner.dataset.stage === "stale" ? ["✕ Not connected", "This page is out of date"] : headline(now)));
     drawButtons(connection.isRunning ? prompt.keys : [], prompt.stage, session.activity, connection.mayCommand);

@@ -35,12 +35,11 @@ const drawHoldButton = memoized(holdButton, (label, key) => [label, key && h("kb
 
 const drawAlarms = memoized(document.getElementById("alarm"), (alarms) => alarms.map((text) => h("p", "⚠ ", text)));
 
-function alarms({ status, setup, isOver }) {
+function alarms({ status, setup }) {
   if (status?.ending && !connection.isRunning) return [];
   if (connection.health === "closed") {
     return [`The console's command has ended or cannot be reached${status ? ", so this page cannot stop the arm" : ""}. Trying again…`];
   }
-  if (isOver) return ["The run has ended unexpectedly. Its terminal says why."];
   if (connection.health === "silent") return ["The run does not answer, so this page is out of date. Look at its terminal."];
   return [status?.last_stop, setup?.warning].filter(Boolean);
 }
