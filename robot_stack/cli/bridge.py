@@ -45,12 +45,19 @@ def bridge(
         bool, typer.Option("--control", help="Plan as many demos that only repeat the existing cells.")
     ] = False,
     apply: Annotated[bool, typer.Option("--apply", help="Add the demos to the study's plan.")] = False,
+    withdraw: Annotated[
+        bool, typer.Option("--withdraw", help="Take the latest accepted bridge out of the plan.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Plan the demos that weaken the shortcut most."""
     from robot_stack.analysis.audit import bridge_problem
     from robot_stack.analysis.audit.bridge_proposal import control_for, propose
 
+    if withdraw:
+        plans = any((task, nuisance, hold_out, new_value, control, apply)) or {budget, target_nmi} != {None}
+        _withdraw(source, also_plans=plans, as_json=as_json)
+        return
     if target_nmi is not None and not 0 <= target_nmi <= 1:
         raise InputError(f"--target-nmi {target_nmi} is out of range; give a number from 0 to 1.")
     patterns, values = ([Cell.parse(text) for text in texts or ()] for texts in (hold_out, new_value))
@@ -75,7 +82,8 @@ def bridge(
             _suggest_budget(proposal)
         if study and proposal.size and reached is not False:
             _print_new_instructions(study, proposal)
-            print("Added to the plan." if applied else "Run this again with --apply to add them to the plan.")
+            added = f"Added to the plan. To undo that: {output.command('bridge', source, '--withdraw')}"
+            print(added if applied else "Run this again with --apply to add them to the plan.")
     if reached is False:
         tried = problem.search_limit if budget is None else budget
         output.say(
@@ -83,6 +91,23 @@ def bridge(
             "so nothing was added. Raise the --budget, give a --new-value, or hold out fewer cells."
         )
         raise typer.Exit(1)
+
+
+def _withdraw(source: Path, *, also_plans: bool, as_json: bool) -> None:
+    from robot_stack.datasets import curation
+
+    if also_plans:
+        raise InputError("--withdraw plans nothing; give it alone, and plan the next bridge afterwards.")
+    study = open_study(source)
+    withdrawn = curation.withdraw_bridge(study)
+    if as_json:
+        output.print_json({"withdrawn": withdrawn.size})
+        return
+    when = f"{withdrawn.at.astimezone():%Y-%m-%d %H:%M}"
+    print(f"Withdrew the bridge of {output.count(withdrawn.size, 'demo')}, from {when}.")
+    print("Any demos that were recorded for it still count.")
+    if getattr(study.design, "auto_bridge", None):
+        print(f"`collect` will plan another, unless you take auto_bridge out of {study.paths.spec}.")
 
 
 def _problem(

@@ -12,7 +12,7 @@ from robot_stack.datasets.episode import reading
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.info import Derivation
 from robot_stack.datasets.measurements import Measurements, Timing, measure
-from robot_stack.datasets.quality_check import doubt_flaws, flaws
+from robot_stack.datasets.quality_check import flaws
 from robot_stack.design.cell import Cell
 
 
@@ -39,7 +39,7 @@ def print_details(store: EpisodeStore, entry: CatalogueEntry, *, as_json: bool) 
         with reading(entry.path) as file:
             found = measure(file, {})
         info = info.model_copy(update={"measurements": found})
-    broken = flaws(info, store.design.quality) + doubt_flaws(entry.doubt)
+    broken = flaws(info, store.design.quality) + entry.later_flaws
     if as_json:
         output.print_json(_describe(entry) | {"flaws": broken, "info": info.model_dump(mode="json")})
         return

@@ -11,7 +11,7 @@ from robot_stack.datasets import log
 from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.index import EpisodeSummary, episode_number, summaries
 from robot_stack.datasets.info import Derivation, EpisodeInfo
-from robot_stack.datasets.quality_check import doubt_flaws
+from robot_stack.datasets.quality_check import doubt_flaws, restored_flaws
 from robot_stack.datasets.renames import Renames
 from robot_stack.design.spec import QualityLimits
 
@@ -125,8 +125,14 @@ class CatalogueEntry:
 
     @property
     def flaws(self) -> tuple[str, ...]:
-        """What its quality check found, and what has been found since."""
-        return (*self.recorded.flaws, *doubt_flaws(self.doubt))
+        """What its quality check found, and its `later_flaws`. An episode with any is flawed."""
+        return (*self.recorded.flaws, *self.later_flaws)
+
+    @property
+    def later_flaws(self) -> list[str]:
+        """The flaws that come from the log: a doubt, or a restore after it was set aside."""
+        restored_from = None if self.status == "set_aside" else self.recorded.set_aside
+        return doubt_flaws(self.doubt) + restored_flaws(restored_from)
 
     @property
     def path(self) -> Path:

@@ -1,4 +1,4 @@
-"""Retags, rejects, restores and merges demos. Each change is one line of the log, and edits no episode."""
+"""Retags, rejects, restores and merges demos, and undoes changes. Each is one line of the log."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ def retag(
 ) -> int:
     """Gives the demos new tags or a new instruction. Returns how many of them changed."""
     if instruction is not None and not 0 < len(instruction.strip()) <= MAX_TEXT_LENGTH:
-        raise InputError(f"--instruction takes from 1 to {MAX_TEXT_LENGTH} characters.")
+        raise InputError(f"--instruction: an instruction takes from 1 to {MAX_TEXT_LENGTH} characters.")
     if any(len(value) > MAX_NAME_LENGTH for value in tags.values()):
         raise InputError(f"--tag: a value has at most {MAX_NAME_LENGTH} characters; shorten it.")
     known, taggings = study.store.known_values(), {}
@@ -121,6 +121,38 @@ def _undo(study: Study, change: log.Change) -> log.Change:
     back = isinstance(change, log.Renamed) and renaming.is_stored_under_new_name(study, change)
     study.log.append(log.Undone(of=change.id, renames_back=back))
     return change
+
+
+def withdraw_bridge(study: Study, bridge_id: str | None = None) -> log.BridgeAccepted:
+    """Takes the latest bridge out of the plan, and returns it. Demos that were recorded for it stay.
+
+    If `bridge_id` is given, it must be that bridge's.
+    """
+    with study.paths.lock("curation", _LOCK_TIMEOUT_S):
+        if not (bridges := study.log.accepted_bridges()):
+            raise InputError(f"{study.root} has no accepted bridge to withdraw.")
+        *earlier, latest = bridges
+        if bridge_id not in (None, latest.id):
+            raise RobotStackError("That bridge is no longer the latest one; nothing was withdrawn.")
+        _check_unused(study, _new_values(study, [latest]) - _new_values(study, earlier))
+        study.log.append(log.Undone(of=latest.id))
+    return latest
+
+
+def _new_values(study: Study, bridges: Sequence[log.BridgeAccepted]) -> set[tuple[str, str]]:
+    """The factor and the value of each tag that is valid only because one of these bridges has it."""
+    renames, listed = study.log.renames(), {name: each.values for name, each in study.design.factors.items()}
+    tags = (tag for bridge in bridges for each in bridge.add for tag in renames.tags(each.factors).items())
+    return {(factor, value) for factor, value in tags if listed.get(factor) and value not in listed[factor]}
+
+
+def _check_unused(study: Study, values: set[tuple[str, str]]) -> None:
+    for entry in (*study.store.catalogue().kept, *study.store.catalogue(study.paths.trials).kept):
+        for factor, value in values & entry.tags.items():
+            raise InputError(
+                f"{entry.name} has {factor}={value}, which only this bridge brought; "
+                f"list that value in {study.paths.spec}, or reject the episodes that have it."
+            )
 
 
 def _check_not_rerun(study: Study, entries: Sequence[CatalogueEntry]) -> None:

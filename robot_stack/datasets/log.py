@@ -41,6 +41,15 @@ class BridgeAccepted(_Line):
     event: Literal["bridge"] = "bridge"
     add: tuple[Addition, ...]
 
+    @property
+    def id(self) -> str:
+        """Its time, by which `Undone` withdraws it. No bridge has a stored id."""
+        return self.at.isoformat()
+
+    @property
+    def size(self) -> int:
+        return sum(addition.count for addition in self.add)
+
 
 class Tagging(Record):
     """An episode's new tags, instruction and camera, which override those in its file."""

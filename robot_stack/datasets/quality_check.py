@@ -39,6 +39,15 @@ def doubt_flaws(doubt: str | None) -> list[str]:
     return [f"its angles are in doubt, as {doubt}"] if doubt else []
 
 
+def restored_flaws(set_aside: str | None) -> list[str]:
+    """The phrase for a restored episode, given why it was set aside. `flaws` has the one for a cut-off."""
+    return (
+        [f"it may be unfinished, as it was set aside ({set_aside})"]
+        if set_aside not in (None, CUT_OFF)
+        else []
+    )
+
+
 def figures(found: Measurements) -> str:
     """The measurements in one line."""
     streams = {"arm": found.state, **found.cameras}

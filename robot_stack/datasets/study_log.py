@@ -41,18 +41,27 @@ class StudyLog:
                         f"write {new} in its place all through that file. A new value needs another name."
                     )
 
+    def accepted_bridges(self) -> list[log.BridgeAccepted]:
+        """The bridges that have not been withdrawn, oldest first."""
+        return _accepted_bridges(log.read(self.path))
+
     def bridges(self, *, with_surplus: bool = False) -> Counter[Cell]:
         """The number of demos that accepted bridges have added to the plan, for each cell."""
         demos: Counter[Cell] = Counter()
         events = log.read(self.path)
         renames = Renames.of(events)
-        for event in events:
-            for addition in event.add if isinstance(event, log.BridgeAccepted) else ():
+        for bridge in _accepted_bridges(events):
+            for addition in bridge.add:
                 if mismatch := tag_mismatch(self.design, addition.factors, {}):
                     raise InputError(f"{self.path} {mismatch}, or delete the lines of its bridges.")
                 cell = self.design.cell(renames.tags(addition.factors))
                 demos[cell] += addition.count + addition.surplus * with_surplus
         return demos
+
+
+def _accepted_bridges(events: Sequence[log.Event]) -> list[log.BridgeAccepted]:
+    undone = {event.of for event in events if isinstance(event, log.Undone)}
+    return [event for event in events if isinstance(event, log.BridgeAccepted) and event.id not in undone]
 
 
 def tag_mismatch(design: Design, tags: Mapping[str, str], known: Mapping[str, Sequence[str]]) -> str | None:

@@ -22,6 +22,7 @@ from robot_stack.datasets import log
 from robot_stack.datasets.study import Study
 from robot_stack.runtime.console.auth import MAX_MESSAGE_BYTES
 from robot_stack.runtime.console.listen import TOKEN_VARIABLE, listen, token_for
+from robot_stack.runtime.console.messages import without_flags
 from robot_stack.runtime.launch.planning import plan_console
 
 MARKUP = "<img src=x onerror=\"document.title='hit'\"><b>"
@@ -216,3 +217,31 @@ def test_the_review_screen_shows_a_trimmed_demo(cli, trained):
         assert ask(url, f"{path}/thumbnails?camera={shown['camera']}").status == 200
     assert (shown["durationS"], shown["states"]["timesS"][-1]) == (2, 2)
     assert shown["frames"][0]["timesS"][0] == pytest.approx(-1, abs=0.11)
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "message"),
+    [
+        ("bridge?budget=2.5", None, "The budget must be a whole number."),
+        ("bridge?budget=20000", None, "The budget must be at most 10,000."),
+        ("reject", {"ids": []}, "Nothing was chosen, so nothing was changed."),
+        ("reject", [], "The console cannot use this request; reload the page."),
+    ],
+)
+def test_a_refused_request_is_explained_in_plain_words(study, path, body, message):
+    with console(study) as url:
+        assert json.loads(ask(url, f"/_api/{path}", body).text) == {"error": message}
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("--tag: a value is too long; shorten it.", "A value is too long; shorten it."),
+        ("--rater 'x' cannot name a rater; give another.", "'x' cannot name a rater; give another."),
+        ("It is off the table; check it. With --at, x comes first.", "It is off the table; check it."),
+        ("This changes scores; give --replace to allow it.", "This changes scores."),
+        ("It is empty; run `robot-stack init --template custom`.", None),
+    ],
+)
+def test_the_page_is_told_no_flag_outside_a_whole_command(message, shown):
+    assert without_flags(message) == (shown or message)

@@ -59,9 +59,9 @@ def url_of(job):
 
 
 @contextmanager
-def console(study, run_id=None):
+def console(study, run_id=None, port=0):
     """Runs a console for the study in a thread, and yields its URL."""
-    with closing(listen(LOOPBACK, 0)) as listening:
+    with closing(listen(LOOPBACK, port)) as listening:
         url, server = f"http://{LOOPBACK}:{listening.port}", make_server(listening, study.root, run_id)
         thread = threading.Thread(target=server.run, args=([listening.listener],), daemon=True)
         thread.start()

@@ -166,9 +166,10 @@ def _check_joinable(space: SearchSpace, problem: BridgeProblem) -> None:
     counts = planner.fewest_cells(space, _in_recorded_settings(space, problem.demos))
     if not counts.any():
         unusable = "".join(f" {each}" for each in _unused_values(problem, space, counts))
+        task = problem.demos.tasks[0]
         raise InputError(
-            "No cell that is allowed can join the groups; name another value with "
-            f"--new-value {problem.demos.tasks[0]}=NAME, or hold out fewer cells.{unusable}"
+            f"No cell that is allowed can join the groups; list another {task} value, or hold out fewer "
+            f"cells. For this plan alone, name one with --new-value {task}=NAME.{unusable}"
         )
 
 

@@ -5,6 +5,7 @@ import mimetypes
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import cast
 
 import uvicorn
 from fastapi import FastAPI, Request
@@ -12,8 +13,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from robot_stack.core.errors import InputError, RobotStackError
-from robot_stack.runtime.console import episodes, overview, scoring, trials
+from robot_stack.core.errors import InputError, RobotStackError, describe
+from robot_stack.runtime.console import episodes, messages, overview, scoring, trials
 from robot_stack.runtime.console.auth import MAX_MESSAGE_BYTES, AuthMiddleware
 from robot_stack.runtime.console.listen import ListeningSocket
 from robot_stack.runtime.console.relay import Relay
@@ -65,8 +66,8 @@ def _app(root: Path, run_id: str | None) -> FastAPI:
 
 
 def _error_response(request: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        return JSONResponse({"error": f"{first['loc'][-1]!a:.80}: {first['msg']}."}, 400)
+    if not isinstance(error, RobotStackError | OSError):
+        problem = cast(RequestValidationError, error).errors()[0]
+        return JSONResponse({"error": messages.invalid_request(problem)}, 400)
     status = 404 if isinstance(error, NotFoundError) else 400 if isinstance(error, InputError) else 409
-    return JSONResponse({"error": str(error)}, status)
+    return JSONResponse({"error": messages.without_flags(describe(error))}, status)

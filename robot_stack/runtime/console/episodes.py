@@ -14,7 +14,7 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.grouping import group_by
 from robot_stack.core.images import encode_jpeg, fit_width
 from robot_stack.core.records import Record
-from robot_stack.datasets import curation, lookup, quality_check
+from robot_stack.datasets import curation, log, lookup, quality_check
 from robot_stack.datasets.catalogue import CatalogueEntry
 from robot_stack.datasets.episode import Series
 from robot_stack.datasets.measurements import latest_rows
@@ -51,18 +51,23 @@ class UndoRequest(Record):
 
 @router.get("/episodes")
 def list_episodes(access: InjectedStudy) -> Response:
-    study = access.study
+    version, study = access.version(), access.study
     catalogue = lookup.demos_and_set_aside(study)
-    listed = [entry for entry in catalogue.entries if entry.status != "undone"]
-    cells = group_by(listed, lambda entry: Cell(entry.tags))
+    cells = group_by(catalogue.entries, lambda entry: Cell(entry.tags))
     return JSONResponse(  # Skips FastAPI's encoder, which is slow for long lists.
         {
+            "version": version,
             "cells": [
-                {"tags": dict(cell), "episodes": _worst_first(entries)} for cell, entries in cells.items()
+                {
+                    "tags": dict(cell),
+                    "isHeldOut": study.store.is_held_out(cell),
+                    "episodes": _worst_first(each),
+                }
+                for cell, each in cells.items()
             ],
             "values": study.store.known_values(),
             "problems": [str(each.error) for each in catalogue.unreadable if each.status == "kept"],
-            "undo": _latest_change(study),
+            "undo": _latest_change(study, catalogue.entries),
         }
     )
 
@@ -119,7 +124,8 @@ def show_thumbnails(access: InjectedStudy, episode_id: str, camera: str) -> Resp
 @router.post("/retag")
 def retag(access: InjectedStudy, body: RetagRequest) -> dict[str, int]:
     with access.editing() as study:
-        return {"changed": curation.retag(study, _selected(access, body), body.tags, body.instruction)}
+        changed = curation.retag(study, _selected(access, body), body.tags, body.instruction)
+        return {"changed": changed, "heldOut": study.store.count_held_out(set(body.ids))[0]}
 
 
 @router.post("/reject")
@@ -131,7 +137,8 @@ def reject(access: InjectedStudy, body: RejectRequest) -> dict[str, int]:
 @router.post("/restore")
 def restore(access: InjectedStudy, body: Selection) -> dict[str, int]:
     with access.editing() as study:
-        return {"changed": curation.restore(study, _selected(access, body))}
+        changed = curation.restore(study, _selected(access, body))
+        return {"changed": changed, "heldOut": study.store.count_held_out(set(body.ids))[0]}
 
 
 @router.post("/undo")
@@ -144,10 +151,24 @@ def _selected(access: StudyAccess, selection: Selection) -> list[CatalogueEntry]
     return [access.entry(each) for each in dict.fromkeys(selection.ids)]
 
 
-def _latest_change(study: Study) -> dict[str, Any] | None:
+def _latest_change(study: Study, listed: Sequence[CatalogueEntry]) -> dict[str, Any] | None:
+    """Review undoes only what it can do itself, and only if the episodes are there to show the effect."""
     if (change := study.log.decisions().latest_edit) is None:
         return None
-    return {"id": change.id, "action": change.noun, "count": len(change.episodes)}
+    changed = set(change.episodes)
+    names = [entry.name for entry in listed if entry.id in changed]
+    is_reviewable = isinstance(change, log.Retagged | log.Rejected | log.Restored)
+    if isinstance(change, log.Renamed):
+        subject = f"{change.old} to {change.new}"
+    else:
+        subject = names[0] if len(names) == len(changed) == 1 else None
+    return {
+        "id": change.id,
+        "action": change.noun,
+        "count": len(changed),
+        "subject": subject,
+        "isOffered": is_reviewable and len(names) >= len(changed),
+    }
 
 
 def _worst_first(entries: Sequence[CatalogueEntry]) -> list[dict[str, Any]]:
@@ -171,6 +192,7 @@ def _worst_first(entries: Sequence[CatalogueEntry]) -> list[dict[str, Any]]:
             "outcome": each.recorded.outcome,
             "durationS": each.duration_s,
             "flaws": each.flaws,
+            "trim": each.span and f"{each.span.start_ns}-{each.span.end_ns}",
         }
         for each in sorted(entries, key=rank)
     ]

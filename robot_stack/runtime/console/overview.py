@@ -13,11 +13,13 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.files import free_mb
 from robot_stack.core.images import encode_jpeg
 from robot_stack.core.records import Record
+from robot_stack.datasets import curation
 from robot_stack.datasets.study import Study
 from robot_stack.design.association import ContingencyTable
 from robot_stack.design.cell import Cell
 from robot_stack.design.columns import TagColumns
 from robot_stack.design.names import MAX_NAME_LENGTH
+from robot_stack.runtime.console.messages import without_flags
 from robot_stack.runtime.console.study_access import InjectedStudy, NotFoundError
 
 _MAX_BUDGET = 10_000
@@ -31,6 +33,17 @@ class AcceptBridgeRequest(Record):
     budget: int | None = Field(default=None, ge=0, le=_MAX_BUDGET)
     add: list[dict[str, Any]]
     planned: int
+
+
+class WithdrawBridgeRequest(Record):
+    bridge: str
+    """The id of the bridge to withdraw. It must still be the latest."""
+
+
+@router.get("/version")
+def show_version(access: InjectedStudy) -> dict[str, str]:
+    """A cheap way for a page to learn that what it shows is out of date."""
+    return {"version": access.version()}
 
 
 @router.get("/coverage")
@@ -71,7 +84,7 @@ def show_bridge(
         "planned": study.plan().total,
         "before": proposal.before,
         "after": proposal.after,
-        "cautions": proposal.cautions(),
+        "cautions": list(map(without_flags, proposal.cautions())),
         "setUpS": proposal.set_up_s,
     }
 
@@ -86,6 +99,17 @@ def accept_bridge(access: InjectedStudy, shown: AcceptBridgeRequest) -> dict[str
             )
         bridge_problem.accept(study, proposal)
     return {"added": proposal.size}
+
+
+@router.get("/bridge/accepted")
+def list_accepted_bridges(access: InjectedStudy) -> list[dict[str, Any]]:
+    return [{"id": each.id, "size": each.size} for each in access.study.log.accepted_bridges()]
+
+
+@router.post("/bridge/withdraw")
+def withdraw_bridge(access: InjectedStudy, body: WithdrawBridgeRequest) -> dict[str, int]:
+    with access.editing() as study:
+        return {"withdrawn": curation.withdraw_bridge(study, body.bridge).size}
 
 
 @router.get("/reference")

@@ -11,6 +11,7 @@ from fastapi import Depends, Request
 from robot_stack.core.errors import InputError
 from robot_stack.datasets import lookup
 from robot_stack.datasets.catalogue import CatalogueEntry
+from robot_stack.datasets.paths import StudyPaths
 from robot_stack.datasets.study import Study
 
 _EDIT_TIMEOUT_S = 30
@@ -24,7 +25,7 @@ class StudyAccess:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._entries: dict[str, CatalogueEntry] = {}
-        self._cached_version: object = None
+        self._cached_version: str | None = None
         self._cache_lock = threading.Lock()
 
     @property
@@ -42,7 +43,7 @@ class StudyAccess:
     def entry(self, episode_id: str) -> CatalogueEntry:
         """Finds a demo, a set-aside episode or a trial by id. The listing is cached between changes."""
         with self._cache_lock:
-            if (version := self._version()) != self._cached_version:
+            if (version := self.version()) != self._cached_version:
                 study = self.study
                 found = [
                     *lookup.demos_and_set_aside(study).entries,
@@ -53,12 +54,12 @@ class StudyAccess:
             raise NotFoundError(f"The study has no episode {episode_id!a:.40}; reload the page.")
         return self._entries[episode_id]
 
-    def _version(self) -> object:
-        """Returns a value that changes whenever an episode is added or the log grows."""
-        paths = (self.root / name for name in ("episodes", "set-aside", "trials", "log.jsonl"))
-        return [
-            (found := path.stat()).st_mtime_ns + found.st_size if path.exists() else None for path in paths
-        ]
+    def version(self) -> str:
+        """Returns a text that changes whenever episodes come or go, the log grows or the design is edited."""
+        paths = StudyPaths(self.root)
+        watched = (paths.episodes, paths.set_aside, paths.trials, paths.log, paths.spec)
+        stats = (path.stat() for path in watched if path.exists())
+        return ",".join(f"{each.st_mtime_ns}:{each.st_size}" for each in stats)
 
 
 def _study_access(request: Request) -> StudyAccess:

@@ -1,7 +1,7 @@
 // Requests to the console's server. Each names its study and has a timeout, and a failure carries the server's message.
 
 import { STUDY } from "./_api/study.js";
-import { button, toast } from "./dom.js";
+import { changeButton, toast } from "./dom.js";
 
 const TIMEOUT_MS = 60000;
 
@@ -33,16 +33,11 @@ export async function post(path, body) {
   }
 }
 
-/**
- * A button that undoes the change with this id, which `what` names, as in "the rejection of 2 episodes". It then calls `reload`.
- * The second click of a double click is ignored, as it may land on the button for the change before.
- */
+/** A button that undoes the change with this id, which `what` names, as in "the rejection of 2 episodes". It then calls `reload`. */
 export function undoButton(change, what, reload) {
-  async function undo(event) {
-    if (event.detail > 1) return;
-    event.currentTarget.disabled = true;
+  async function undo() {
     if (await post("undo", { change })) toast(`Undid ${what}.`);
     reload();
   }
-  return button(`↶ Undo ${what}`, null, undo, "undo");
+  return changeButton(`↶ Undo ${what}`, undo, "undo");
 }

@@ -1,6 +1,8 @@
 // The grid of demos per cell, and the NMI of the most confounded pair of factors.
 
-import { count, h, humanize } from "./dom.js";
+import { h, humanize } from "./dom.js";
+
+export const NMI = "Normalised mutual information: how well a nuisance, such as the viewpoint, predicts the task. At 0 it tells nothing, and at 1 it gives the task away.";
 
 function cell(found) {
   if (!found) return h("td", "·");
@@ -20,9 +22,10 @@ export function coverageGrid({ corner, columns, rows }) {
 export function nmiGauge({ now, whenComplete }) {
   const pair = now ?? whenComplete;
   if (!pair) return null;
-  return h(".nmi",
+  const notes = [now?.components > 1 && `${now.components} separate groups`, whenComplete && `${whenComplete.nmi.toFixed(2)} when the plan is done`];
+  return h(".nmi", { title: NMI },
     h("p.grade", "NMI ", now ? now.nmi.toFixed(2) : "–"),
     h("meter", { value: now?.nmi ?? 0, "aria-label": "NMI" }),
-    h("p.note", `${humanize(pair.task)} with ${humanize(pair.nuisance)}`, now?.components > 1 && `, in ${count(now.components, "component")}`),
-    whenComplete && h("p.note", `${whenComplete.nmi.toFixed(2)} when the plan is done`));
+    h("p.note", `How well ${humanize(pair.nuisance)} predicts ${humanize(pair.task)}; 0 is best`),
+    h("p.note", notes.filter(Boolean).join(" · ")));
 }

@@ -43,6 +43,16 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");
 
 export const button = (label, key, onclick, kind = "") => h(`button.${kind}`, { onclick }, label, key && h("kbd", key));
+
+/** A button for a change, after which it is redrawn. It ignores the second click of a double click, which may land on its successor. */
+export function changeButton(label, act, kind) {
+  return button(label, null, (event) => {
+    if (event.detail > 1) return;
+    event.currentTarget.disabled = true;
+    act();
+  }, kind);
+}
+
 export const empty = (title, advice) => h(".empty", h("h2", title), h("p", advice));
 export const warning = (text) => h("p.warning", "⚠ ", text);
 
@@ -60,9 +70,12 @@ export const isTyping = (event) =>
 
 let toastTimer;
 
-export function toast(text, isError = false) {
+function announce(message, durationMs) {
   const element = document.getElementById("toast");
-  fill(element, h(isError ? "p.error" : "p", isError ? "✕ " : "✓ ", text));
+  fill(element, message);
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(element), isError ? 12000 : 4000);
+  toastTimer = setTimeout(() => fill(element), durationMs);
 }
+
+export const toast = (text, isError = false) => (isError ? announce(h("p.error", "✕ ", text), 12000) : announce(h("p", "✓ ", text), 4000));
+export const toastWarning = (text) => announce(warning(text), 12000);

@@ -4,10 +4,13 @@ import { get } from "./api.js";
 import { button, fill, h, isTyping, warning, humanize } from "./dom.js";
 import { player } from "./player.js";
 
+const NOT_COUNTED = { rejected: "✕ Rejected", set_aside: "✕ Set aside", undone: "✕ Not counted" };
+
 export function qualityLabel({ status, reason, flaws, outcome }) {
-  if (status !== "kept") return h("p.note", status === "rejected" ? "✕ Rejected" : "✕ Set aside", reason && `: ${reason}`);
   const problems = outcome === "failure" ? ["the task was not done", ...flaws] : flaws;
-  return problems.length ? warning(problems.join("; ")) : h("p.good", "✓ No flaw");
+  if (status === "kept") return problems.length ? warning(problems.join("; ")) : h("p.good", "✓ No flaw");
+  const notes = [...new Set([reason, ...problems])].filter(Boolean).join("; ");
+  return h("p.note", NOT_COUNTED[status], notes && `: ${notes}`);
 }
 
 /** Only a field that was changed is sent, so each episode keeps its other tags. */
@@ -42,13 +45,14 @@ export function editor(episodes, values, change) {
 
 export function episodePanel(episode, values, change, moves, signal) {
   const video = h("div", h("p.note", "Reading the episode…"));
-  get(`episodes/${encodeURIComponent(episode.id)}`).then(
-    (found) => signal.aborted || fill(video, player(`episodes/${encodeURIComponent(episode.id)}`, found, signal), h("p.note", `${found.measurements}. Operator: ${found.operator}.`)),
+  const path = `episodes/${encodeURIComponent(episode.id)}`;
+  get(path).then(
+    (found) => signal.aborted || fill(video, player(path, found, signal), h("p.note", found.measurements && `${found.measurements}. `, `Operator: ${found.operator}.`)),
     (error) => fill(video, warning(error.message)),
   );
   addEventListener("keydown", (event) => isTyping(event) || { j: moves.back, l: moves.next }[event.key]?.(), { signal });
   return [
-    h(".toolbar", h("h2", episode.name), h(".row", moves.back && button("‹", "j", moves.back), moves.next && button("›", "l", moves.next), button("Close", null, moves.close))),
+    h(".toolbar", h("h2", episode.name), h(".row", button("‹", "j", moves.back), button("›", "l", moves.next), button("Close", "Esc", moves.close))),
     qualityLabel(episode),
     editor([episode], values, change),
     video,
