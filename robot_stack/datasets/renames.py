@@ -35,7 +35,7 @@ class Renames:
             if isinstance(event, log.Renamed) and event.id in renamed:
                 steps.append(event)
             elif isinstance(event, log.Undone) and (step := renamed.get(event.of)):
-                steps.append(step.model_copy(update={"old": step.new, "new": step.old}))
+                steps.append(reverse(step))
         return cls(tuple(steps))
 
     def __bool__(self) -> bool:
@@ -81,6 +81,11 @@ class Renames:
         for step in (step for step in self.steps if step.keeps_seed):
             first[step.factor, step.new] = first.pop((step.factor, step.old), step.old)
         return first
+
+    def first_tags(self, tags: Mapping[str, str]) -> list[tuple[str, str]]:
+        """A key for sorting and for seeds, which a rename does not change."""
+        first = self.first_names()
+        return sorted((factor, first.get((factor, name), name)) for factor, name in tags.items())
 
     def tagging(self, tagging: log.Tagging) -> log.Tagging:
         return log.Tagging.model_validate(self._labels(tagging)) if self else tagging
@@ -175,6 +180,10 @@ class Renames:
 
     def _slots(self, slots: Mapping[str, str]) -> dict[str, str]:
         return {slot: self.camera(name) for slot, name in slots.items()}
+
+
+def reverse(step: log.Renamed) -> log.Renamed:
+    return step.model_copy(update={"old": step.new, "new": step.old})
 
 
 def _follow(name: str, steps: Iterable[log.Renamed]) -> str:

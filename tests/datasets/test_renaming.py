@@ -214,3 +214,18 @@ def test_a_merge_brings_the_names_and_the_trims_along(stored, tmp_path):
     ours = edited(ours, "tissue_bag", "tissues")
     curation.merge(ours.store, theirs.store, ignore)
     assert (ours.store.demos()[0].info.scene.target, ours.store.kept()[0].span) == ("tissues", span)
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_augment_recognises_what_it_made_under_former_names(cli, stored, is_pruned):
+    augment = ("augment", "viewpoint", stored.root, "--include-held-out", "--jobs", 1, "--json")
+    cli(*augment)
+    cli("episodes", "reject", stored.root, 2, "--reason", "blurred")
+    if is_pruned:
+        cli("episodes", "prune", stored.root, "--yes")
+    kept = [each.id for each in stored.store.kept()]
+    for factor, old, new in (("object", "tissue_bag", "tissues"), ("viewpoint", "left", "port")):
+        rename(stored, factor, old, new)
+        stored = edited(stored, old, new)
+        assert json.loads(cli(*augment).out)["added"] == 0
+        assert [each.id for each in stored.store.kept()] == kept

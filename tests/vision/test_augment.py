@@ -147,6 +147,14 @@ def test_other_options_take_the_place_of_the_earlier_ones(cli, demos):
     assert heights() == []
 
 
+def test_earlier_options_count_again_after_their_episode_was_pruned(cli, demos):
+    for height_m in (0.0, 0.01, 0.0):
+        add_views(demos, "plane", only=["0"], table_m=height_m)
+        cli("episodes", "prune", demos.root, "--undone", "--yes")
+        (made,) = (each.derivation for each in demos.store.kept() if each.derivation)
+        assert made.options["table_height_m"] == height_m
+
+
 def test_a_fixed_calibration_is_used_and_another_method_is_pointed_out(demos):
     first = add_views(demos, "plane", only=["0"])
     moved = {"right": SIM_RIG.cameras["right"].model_copy(update=DEEP | {"fov_deg": 50}).calibration}

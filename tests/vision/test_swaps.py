@@ -7,7 +7,7 @@ from contextlib import closing
 import cv2
 import numpy as np
 import pytest
-from helpers import ROOT, collect_in_process, edit, small_study, write_rig
+from helpers import ROOT, collect_in_process, edit, replace_text, small_study, write_rig
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -120,6 +120,15 @@ def test_a_demo_whose_object_is_not_found_is_skipped_until_it_is_clicked(swap, d
     (u, v), _ = seen_at(demos.store.demos()[0], "left", grasp_point_m(demos.store.demos()[0]))
     done = swap("objects", "--click", f"object=banana@{u + 2},{v}", "--only", 0)
     assert [json.loads(done.out)[key] for key in ("added", "held_out_skipped")] == [1, 1]
+
+
+def test_a_swap_is_not_made_again_after_a_rename(cli, swap, demos):
+    flags = ("objects", "--only", 0, "--swap-only", "--include-held-out")
+    assert json.loads(swap(*flags).out)["added"] == 1
+    for old, new in (("watermelon", "apple"), ("banana", "plantain")):
+        assert cli("episodes", "rename", demos.root, "object", old, new).status == 0
+        replace_text(demos, old, new)
+    assert json.loads(swap(*flags).out)["added"] == 0
 
 
 def test_a_swap_says_that_it_leaves_corrections_out(swap, demos):

@@ -68,7 +68,8 @@ class Backgrounds:
     ) -> None:
         self._design, self._models, self._clicks = store.design, models, clicks
         self._factor = swapped_factor(store.design, factor, "nuisance")
-        demos = sorted(sources_of(store), key=lambda demo: (demo.info.index, sorted(demo.info.tags.items())))
+        first_tags = store.log.renames().first_tags
+        demos = sorted(sources_of(store), key=lambda demo: (demo.info.index, first_tags(demo.info.tags)))
         self._donors = {demo.info.tags[self._factor]: demo for demo in reversed(demos)}
         if len(self._donors) == 1:
             raise InputError(f"All demos have the same {self._factor}, so there is none to swap in; add one.")

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +11,11 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from robot_stack.core.errors import InputError
+from robot_stack.datasets import log
 from robot_stack.datasets.episode import EpisodeFile, reading
 from robot_stack.datasets.episode_store import EpisodeStore
 from robot_stack.datasets.info import Derivation, EpisodeInfo
+from robot_stack.datasets.renames import Renames, reverse
 from robot_stack.datasets.writer import EpisodeWriter
 from robot_stack.design.cell import Cell
 from robot_stack.design.scene import Scene
@@ -45,15 +47,37 @@ class AugmentedEpisode:
     """The cameras whose views are synthesised. Their calibrations replace those in the source episode."""
     camera_positions: Mapping[str, str] = field(default_factory=dict)
     held_out: bool = False
+    known_id: str | None = None
+    """The id that it was first made under, if the study has had it."""
 
     @cached_property
     def id(self) -> str:
         """A digest of the request, so that a resumed run can tell which episodes exist already."""
+        if self.known_id:
+            return self.known_id
         source = self.source.info
         request = [source.id, source.tags, source.instruction, source.camera, self.method, dict(self.cell)]
         slots = [self.image_slots] if len(self.image_slots) > 1 else []  # One-image ids were released so.
         text = json.dumps([*request, self.instruction, self.options, self.held_out, *slots], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+    def recognised(self, known: Container[str], renames: Renames) -> "AugmentedEpisode":
+        """Takes the id that this request had before some of the renames, if that id is `known`."""
+        forms = {self.id: self}
+        for step in reversed(renames.steps):
+            forms |= {earlier.id: earlier for earlier in (each._before(step) for each in forms.values())}
+        return replace(self, known_id=next((each for each in forms if each in known), None))
+
+    def _before(self, step: log.Renamed) -> "AugmentedEpisode":
+        back = Renames((reverse(step),))
+        return replace(
+            self,
+            source=replace(self.source, info=back.info(self.source.info)),
+            cell=Cell(back.tags(self.cell)),
+            image_slots={slot: back.camera(name) for slot, name in self.image_slots.items()},
+            instruction=back.instruction(self.instruction, self.cell),
+            options={key: step.old if each == step.new else each for key, each in self.options.items()},
+        )
 
     def staged(self, staging: Path) -> Path:
         return staging / f"{self.id}.h5"

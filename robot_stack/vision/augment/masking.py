@@ -106,7 +106,8 @@ class MaskRequest:
 
     @property
     def path(self) -> Path:
-        request = [_CACHE_VERSION, self.demo.info.id, self.camera, self.options]
+        as_recorded = self.demo.stored_names.get(self.camera, self.camera)
+        request = [_CACHE_VERSION, self.demo.info.id, as_recorded, self.options]
         return self.folder / f"{digest(json.dumps(request).encode())}.npz"
 
     def cached(self) -> Masks | None:

@@ -95,7 +95,9 @@ class Objects:
     ) -> None:
         self._study, self._prompting, self._swap_only = study, prompting, swap_only
         self._factor = swapped_factor(study.design, factor, "task")
-        self._demos = sorted((each for each in sources_of(study.store) if not each.info.correction), key=_key)
+        self._first_tags = study.log.renames().first_tags
+        whole = (each for each in sources_of(study.store) if not each.info.correction)
+        self._demos = sorted(whole, key=self._key)
         self._grasps_m = {demo.info.id: grasp_point_m(demo) for demo in self._demos}
         views = ((demo, camera) for demo in self._demos for camera in cameras_of(demo))
         requests = filter(None, starmap(self._mask_request, views))
@@ -113,12 +115,13 @@ class Objects:
         if len(self._library) < 2:
             self._required(differing, differing.info.camera)
         present = tuple(info.scene.objects) if info.scene else (own,)
-        if not (others := [value for value in sorted(self._library) if value not in present]):
+        values = sorted(self._library, key=lambda value: self._first_tags({self._factor: value}))
+        if not (others := [value for value in values if value not in present]):
             raise InputError(
                 f"{source.path.stem} has every object on the table already, so a pasted one would be there "
                 "twice; use `augment viewpoint`, or choose other demos with --only."
             )
-        other = others[stable_random(self._study.design.seed, _key(source)) % len(others)]
+        other = others[stable_random(self._study.design.seed, self._key(source)) % len(others)]
         gripper: JsonValue = [list(each) for each in self._prompting.gripper.on(source, info.camera)]
         donors: JsonValue = [each.path.stem for each in self._donors(request, other)]
         options = request.options | {"pasted": other, "gripper": gripper, "cutouts": donors}
@@ -146,7 +149,7 @@ class Objects:
             if problem := next(filter(None, (each.problem(problems) for each in of_demo)), None):
                 jobs.append(partial(str, problem))
                 continue
-            seed = stable_random(self._study.design.seed, "places", _key(group[0].source))
+            seed = stable_random(self._study.design.seed, "places", self._key(group[0].source))
             rows = np.random.RandomState(seed % 2**32).permutation(len(self._demos))[:_MAX_PLACES]
             grasps_m = (self._grasps_m[self._demos[row].info.id] for row in rows)
             places_m = [each for each in grasps_m if each is not None]
@@ -196,10 +199,15 @@ class Objects:
         """The demos to cut the object `value` out of, in order. Those from the same camera come first."""
 
         def rank(request: MaskRequest) -> tuple[bool, int]:
-            draw = stable_random(self._study.design.seed, _key(target.demo), _key(request.demo))
+            draw = stable_random(self._study.design.seed, self._key(target.demo), self._key(request.demo))
             return request.camera != target.camera, draw
 
         return sorted(self._library[value], key=rank)[:_DONORS_TRIED]
+
+    def _key(self, demo: EpisodeFile) -> tuple[list[tuple[str, str]], int, str]:
+        """Identifies a demo by its slot and not its id, so a study recorded again gets the same choices."""
+        info = demo.info
+        return self._first_tags(info.tags), info.index, info.origin.fingerprint if info.origin else ""
 
 
 def _paste(
@@ -239,9 +247,3 @@ def _distractor_places(
         pixels, depths_m = project(demo.info.calibration[camera], np.stack([point_m, grasp_m]))
         places.append((pixels[0], depths_m[1] / depths_m[0]) if depths_m[0] > 0 else (_OUT_OF_VIEW, 1.0))
     return places
-
-
-def _key(demo: EpisodeFile) -> tuple[list[tuple[str, str]], int, str]:
-    """Identifies a demo by its slot and not its id, so a study recorded again gets the same choices."""
-    info = demo.info
-    return sorted(info.tags.items()), info.index, info.origin.fingerprint if info.origin else ""

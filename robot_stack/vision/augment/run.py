@@ -70,7 +70,10 @@ def augment(
         wanted, protected = _wanted(study.store, method, sources, scope)
         wanted = _sample(wanted) if scope.preview else wanted
         entries = {entry.id: entry for entry in study.store.catalogue().entries}
-        rejected = study.log.decisions().pruned_rejects()
+        decisions = study.log.decisions()
+        rejected = decisions.pruned_rejects()
+        known = entries.keys() | rejected.keys()
+        wanted = [each.recognised(known, decisions.renames) for each in wanted]
         new = [each for each in wanted if each.id not in entries and each.id not in rejected]
         restored = [each for each in wanted if each.id in entries and entries[each.id].status == "undone"]
         if not scope.preview:
@@ -83,12 +86,9 @@ def augment(
                 if not scope.preview:
                     study.store.add_file(each.staged(staging), each.id)
             check_room(study)
-        paths = {each.id: each.staged(staging) for each in made}
-        paths |= {entry.id: entry.path for entry in study.store.catalogue().entries}
         if not scope.preview:
             shutil.rmtree(staging, ignore_errors=True)
-        shown = _sample([each for each in wanted if each.id in paths])
-        samples = [(each.source, EpisodeFile.open(paths[each.id])) for each in shown]
+        samples = _open_samples(study.store, wanted, staging)
     there = len(wanted) - len(new) - len(restored)
     overlapping = _count_overlapping(study.store, wanted)
     return AugmentResult(made, there, protected, skipped, problems, overlapping, samples)
@@ -153,10 +153,24 @@ def _sample(wanted: Episodes) -> list[AugmentedEpisode]:
     return [wanted[row] for row in sorted(row for _, row in turns[:_PREVIEWED])]
 
 
+def _open_samples(
+    store: EpisodeStore, wanted: Episodes, staging: Path
+) -> list[tuple[EpisodeFile, EpisodeFile]]:
+    """A few sources, each with what was made of it. Like the sources, those are untrimmed."""
+    stored = {entry.id: entry for entry in store.catalogue().entries}
+
+    def opened(each: AugmentedEpisode) -> EpisodeFile:
+        entry = stored.get(each.id)
+        return replace(entry, span=None).open() if entry else EpisodeFile.open(each.staged(staging))
+
+    present = [each for each in wanted if each.id in stored or each.staged(staging).exists()]
+    return [(each.source, opened(each)) for each in _sample(present)]
+
+
 def _log_added(study_log: StudyLog, method: Method, new: Episodes, restored: Episodes) -> None:
     """A resumed run logs no episode twice, so that one undo reverts the whole augmentation."""
-    added = (change for change in study_log.decisions().in_force if isinstance(change, log.Added))
-    logged = {episode for change in added for episode in change.episodes}
+    decisions = study_log.decisions()
+    logged = decisions.added_order.keys() - decisions.pruned  # One that is made again becomes the latest.
     if ids := tuple(each.id for each in (*restored, *(each for each in new if each.id not in logged))):
         study_log.append(log.Added(how="augmentation", source=f"augment {method.name}", episodes=ids))
 
