@@ -59,6 +59,14 @@ def test_a_total_that_is_not_a_sum_is_a_condition_and_gets_a_caution(assess):
     assert "line 4 counts as a condition of its own" in found.caveats[0]
 
 
+def test_a_total_among_single_trials_does_not_pass_for_one(assess):
+    trials = "policy,object,success\na,cup,1\na,all,0\na,all,1\nb,cup,0\nb,pen,0\n"
+    assert not any("summarises" in each for each in assess(trials).caveats)
+    assert "line 7 counts as one trial" in assess(trials + "b,Total,0\n").caveats[0]
+    with pytest.raises(InputError, match="line 7 looks like a total"):
+        assess(trials + "a,Total,2\n")
+
+
 @pytest.mark.parametrize("heading", ["count", "episodes", "fail"])
 def test_a_column_that_may_hold_counts_gets_a_caution(assess, heading):
     caveats = assess(f"policy,success,ood,{heading}\na,1,yes,7\na,0,yes,3\n").caveats

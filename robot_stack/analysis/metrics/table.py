@@ -8,7 +8,7 @@ from robot_stack.analysis.metrics.rating import parse_score
 from robot_stack.analysis.metrics.rows import THIRD, Row, Score, Voided
 from robot_stack.analysis.metrics.table_columns import count_like_heading, outcome_heading, read_columns
 from robot_stack.analysis.metrics.table_outcomes import counts_trials, tallies_of, with_percent_signs
-from robot_stack.analysis.metrics.table_summaries import without_summaries
+from robot_stack.analysis.metrics.table_summaries import check_single_trials, without_summaries
 from robot_stack.core.errors import InputError
 from robot_stack.datasets.tables import Table
 from robot_stack.datasets.tables.spelling import name_key
@@ -34,12 +34,13 @@ def read_trials(path: Path, given: Mapping[str, str]) -> tuple[list[Row], list[V
     voided = _voids(whole, headings, policies, reasons)
     table = whole.only([row for row, why in enumerate(reasons) if not why])
     policy_at = {whole.line(row): policy for row, policy in enumerate(policies)}
-    notes: list[str] = []
     if "success_rate" in headings:
         table = with_percent_signs(table, headings["success_rate"])
     if counts_trials(table, headings):
         headings.pop("scene", None)  # Counts cannot be paired.
         table, notes = without_summaries(table, headings)
+    else:
+        notes = check_single_trials(table, headings)
     rows = _rows(table, headings, [policy_at[table.line(row)] for row in range(len(table))])
     return (
         rows,

@@ -1,4 +1,4 @@
-"""Finds the rows that sum or average other rows, in a table that counts the trials of each condition.
+"""Finds the rows that sum or average other rows of a table of trials.
 
 The table's reader skips a total that starts its row. A total for each policy stands in a later column.
 """
@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 
 from robot_stack.analysis.metrics.table_outcomes import is_figure, tallies_of
+from robot_stack.core.errors import InputError
+from robot_stack.core.grouping import group_by
 from robot_stack.datasets.tables import Table
 
 _AVERAGE = re.compile(r"(?:average|avg|mean|平均)\W*(?:\(.*\))?", re.IGNORECASE)
@@ -44,6 +46,28 @@ def without_summaries(table: Table, headings: Mapping[str, str]) -> tuple[Table,
         lines = ", ".join(str(table.line(row)) for row in skipped)
         notes.insert(0, f"Skipped the totals or averages of other rows, on line {lines:.200}.")
     return table.only(sorted(set(range(len(rows))) - set(skipped))), notes
+
+
+def check_single_trials(table: Table, headings: Mapping[str, str]) -> list[str]:
+    """Refuses a summary among rows of one trial each. A total of 0 or 1 may be a trial, and gets a note."""
+    heading = headings["success"]
+    outcomes, policies = table.texts(heading), table.labels(headings["policy"])
+    marked = [
+        row
+        for row, cells in enumerate(table.label_rows())
+        if is_figure(outcomes[row]) and any(map(_is_summary_word, cells))
+    ]
+    for row, number in zip(marked, table.only(marked).numbers(heading), strict=True):
+        if number not in (0, 1):
+            raise InputError(
+                f"{table.where(row)} looks like a total or an average, among rows of one trial each; remove "
+                f"all such rows. If every row counts successes, give --column successes={heading}."
+            )
+    return [
+        f"{table.where(row)} counts as one trial. If it summarises the others, remove it."
+        for row, *others in group_by(marked, policies.__getitem__).values()
+        if not others
+    ]
 
 
 def _is_summary_word(cell: str) -> bool:
