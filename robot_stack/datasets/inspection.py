@@ -48,7 +48,8 @@ class Inspector:
     def close(self) -> None:
         pool, self._pool = self._pool, None
         if pool is not None:
-            pool.shutdown(wait=False, cancel_futures=True)
+            # Not waiting races with Python's own clean-up at exit. The worker's alarm limits the wait.
+            pool.shutdown(cancel_futures=True)
 
 
 def _inspect(path: Path, timeout_s: int) -> EpisodeInfo:

@@ -61,12 +61,14 @@ def verify(study: Study, listener: Listener) -> Verification:
             if counts and broken:
                 found.warnings.append(f"{path}: {'; '.join(broken)}.")
     found.problems = list(dict.fromkeys([*found.problems, *map(str, _inconsistencies(study))]))
-    found.warnings += (gap for folder in folders for gap in _missing(folder, decisions))
+    with suppress(RobotStackError):  # Only the log can tell a pruned episode from a lost one.
+        pruned = study.log.decisions().pruned_numbers
+        found.warnings += (gap for folder in folders for gap in _missing(folder, pruned(folder)))
     return found
 
 
-def _missing(folder: Path, decisions: Decisions) -> Iterator[str]:
-    for before, after in pairwise([-1, *sorted(episode_numbers(folder) | decisions.pruned_numbers(folder))]):
+def _missing(folder: Path, pruned: set[int]) -> Iterator[str]:
+    for before, after in pairwise([-1, *sorted(episode_numbers(folder) | pruned)]):
         if after - before > 1:
             which = f"number {after - 1}" if after - before == 2 else f"numbers {before + 1} to {after - 1}"
             yield f"{folder} has no {which}. Unless you removed that, the study is not complete."

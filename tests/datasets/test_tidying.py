@@ -1,6 +1,7 @@
 """`episodes trim` and `episodes prune`, and the checks of the log."""
 
 import json
+import multiprocessing
 import re
 import shutil
 
@@ -164,6 +165,20 @@ def test_verify_names_a_changed_line_and_its_fix_works(cli, stored):
     (problem,) = json.loads(cli("verify", stored.root, "--json").out)["problems"]
     path.write_text(path.read_text().replace(*re.search(r"names (\w+),.* to (\w+)\.", problem).groups()))
     assert (list(misdirected_entries(stored)), len(stored.store.kept())) == ([], 1)
+
+
+def test_a_damaged_log_does_not_make_a_pruned_demo_look_lost(cli, stored):
+    cli("episodes", "reject", stored.root, 0, "--reason", "blurred")
+    cli("episodes", "prune", stored.root, "--yes")
+    stored.paths.log.write_text(stored.paths.log.read_text().replace("blurred", "blurry"))
+    found = json.loads(cli("verify", stored.root, "--json").out)
+    assert (len(found["problems"]), found["warnings"]) == (1, [])
+
+
+def test_verify_waits_for_its_worker_to_end(cli, stored):
+    before = set(multiprocessing.active_children())
+    assert cli("verify", stored.root).status == 0
+    assert set(multiprocessing.active_children()) <= before
 
 
 def test_a_stored_log_of_a_rename_a_trim_and_a_pruning(cli, stored):
