@@ -1,9 +1,6 @@
 """The screen of a running session in Chromium, and how its run ends. The session runs in this process."""
 
-import os
-import pty
 import re
-import subprocess
 from unittest.mock import patch
 
 import pytest
@@ -12,7 +9,7 @@ from browser import chromium, click, reaches, sees, tab
 from helpers import StillPolicy, collect_in_process, small_study
 from live_run import live_run
 from playwright.sync_api import expect
-from running import COMMAND, wait_for
+from running import wait_for
 from standard_arm import tool_pose
 
 from robot_stack.analysis.metrics.assessment import Assessment
@@ -275,28 +272,3 @@ def test_the_arm_holds_when_the_window_really_loses_the_focus(window, tmp_path):
         page.wait_for_timeout(400)
         assert ahead_m() == pytest.approx(held_m, abs=0.001)
         reaches(page, "running")
-
-
-def test_at_a_terminal_the_console_stays_until_its_page_is_closed(window, tmp_path):
-    study, (ours, theirs), heard = small_study(tmp_path / "s"), pty.openpty(), bytearray()
-    os.set_blocking(ours, False)
-    command = (*COMMAND, "collect", study.root, "--rig", "sim", "--port", "0")
-
-    def says(pattern):
-        heard.extend(terminal.read() or b"")
-        return re.search(pattern, heard.decode(errors="replace"))
-
-    with os.fdopen(ours, "rb", buffering=0) as terminal, os.fdopen(theirs) as tty:
-        job = subprocess.Popen(command, stdin=tty, stdout=tty, stderr=tty)
-        try:
-            page = tab(window, wait_for(lambda: says(r"The console is at (http://[\d.:]+/)"))[1])
-            click(page, "Stop the run")
-            wait_for(lambda: says(r"(?s)Stopped; 0 of 4 are saved.*It stays until you close"))
-            open_screen(page, "Review")
-            sees(page, "No demos yet")
-            assert (job.poll(), says("Error")) == (None, None)
-            page.close()
-            assert job.wait(60) == 1
-        finally:
-            job.terminate()
-            job.wait(30)

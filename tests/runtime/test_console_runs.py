@@ -241,16 +241,21 @@ def test_an_attended_trial_is_run_by_the_pages_keys(tmp_path):
         wait_for_length(page, 1)
         page.keyboard.press("y")
         sees(page, "Trial 3 of 4")
+        click(page, "Stop the run")
+        sees(page, "p parks it", ".banner")
+        go(page)
+        assert job.wait() == 1  # With no terminal, the open page does not keep the command waiting.
+    assert job.output.endswith("Stopped; 2 of 4 are saved. Run the same command again to go on.\n")
     assert [each.info.outcome for each in study.store.trials()] == ["failure", "success"]
 
 
-def test_take_over_from_a_policy_and_hand_back_in_the_simulator(tmp_path):
+def test_take_over_and_hand_back_and_at_a_terminal_the_console_stays_until_it_is_closed(tmp_path):
     study = small_study(tmp_path / "s")
     with ExitStack() as stack:
         url = stack.enter_context(serving(obedient_and_contrary(study)[1], "127.0.0.1", 0))
         flags = "--rig", "sim", "--policy", f"it={url}", "--rollouts", 1, "--port", 0
         job = stack.enter_context(
-            background(tmp_path, *COMMAND, "correct", study.root, *flags, stdin=subprocess.PIPE)
+            background(tmp_path, *COMMAND, "correct", study.root, *flags, at_terminal=True)
         )
         page = tab(stack.enter_context(chromium()), url_of(job))
         sees(page, "Rollout 1 of 1")
@@ -266,10 +271,15 @@ def test_take_over_from_a_policy_and_hand_back_in_the_simulator(tmp_path):
         sees(page, "✓ Kept", ".result")
         reaches(page, "policy_driving")
         go(page)
+        job.says(r"(?s)Recorded 1 correction\..*It stays until you close")
+        sees(page, "1 of 1 rollouts are done", ".banner")
+        page.get_by_role("link", name="Review").click()
+        expect(page.get_by_role("button", name=re.compile("^Play "))).to_be_visible()
+        assert job.handle.poll() is None
+        page.close()
         assert job.wait() == 0
     (demo,) = study.store.demos()
     path = tool_path(demo.commands().values)
     assert (demo.info.correction.policy, demo.info.operator, study.store.trials()) == ("it", "console", [])
     assert (path[-1, 2] - path[0, 2] > 0.01, np.ptp(path[:, :2], axis=0).max() < 0.005) == (True, True)
     assert np.abs(demo.states().values[0] - HOME).max() > 0.05  # The scene was not laid out again.
-    assert "Recorded 1 correction." in job.output

@@ -1,8 +1,11 @@
 """Starts real commands, and watches them and their children."""
 
+import os
+import pty
 import re
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager, suppress
 
@@ -42,7 +45,7 @@ class Background:
 
     @property
     def output(self):
-        return self._log.read_text()
+        return self._log.read_text(errors="replace")
 
     def until(self, condition):
         def check():
@@ -67,11 +70,26 @@ class Background:
         return self.handle.wait(TIMEOUT_S)
 
 
+def _terminal(log):
+    """Opens a pseudo-terminal, and copies what it shows to `log` for as long as a process has it open."""
+    ours, theirs = pty.openpty()
+
+    def copy():
+        with os.fdopen(ours, "rb", 0) as screen, log.open("wb", 0) as file, suppress(OSError):
+            while shown := screen.read(4096):
+                file.write(shown.replace(b"\r", b""))
+
+    threading.Thread(target=copy, daemon=True).start()
+    return os.fdopen(theirs, "wb")
+
+
 @contextmanager
-def background(folder, *command, **options):
+def background(folder, *command, at_terminal=False, **options):
     """Whatever the test does, nothing that the command started outlives it."""
     log = folder / f"output-{time.monotonic_ns()}.txt"
-    with log.open("w") as sink:
+    log.touch()
+    with _terminal(log) if at_terminal else log.open("w") as sink:
+        options |= {"stdin": sink} if at_terminal else {}
         handle = subprocess.Popen(
             list(map(str, command)), stdout=sink, stderr=sink, start_new_session=True, **options
         )
