@@ -158,10 +158,9 @@ def _latest_change(study: Study, listed: Sequence[CatalogueEntry]) -> dict[str, 
     changed = set(change.episodes)
     names = [entry.name for entry in listed if entry.id in changed]
     is_reviewable = isinstance(change, log.Retagged | log.Rejected | log.Restored)
+    subject = names[0] if len(names) == len(changed) == 1 else None
     if isinstance(change, log.Renamed):
         subject = f"{change.old} to {change.new}"
-    else:
-        subject = names[0] if len(names) == len(changed) == 1 else None
     return {
         "id": change.id,
         "action": change.noun,
