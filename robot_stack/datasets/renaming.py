@@ -147,7 +147,7 @@ def _uses(study: Study, change: log.Renamed, renames: Renames) -> Iterator[tuple
         yield from [(kind, entry.tags[factor])] if factor in entry.tags else ()
         yield from (("other episode", name) for name in _shown(entry, change) - {entry.tags.get(factor)})
     manifests = [*study.paths.manifests.glob("*.json"), *study.root.glob(f"checkpoints/*/{MANIFEST_FILE}")]
-    bridges = (event for event in log.read(study.paths.log) if isinstance(event, log.BridgeAccepted))
+    bridges = study.log.accepted_bridges()
     listed = {
         "manifest": [[cell.factors for cell in each.cells] for each in map(read_manifest, manifests)],
         "bridge": [[addition.factors for addition in bridge.add] for bridge in bridges],

@@ -75,7 +75,7 @@ def of_study(
     _check_roles(tasks, nuisances)
     entries = study.store.outside_held_out()
     held_out = len(study.store.kept()) - len(entries)
-    notes = [f"Left out the {held_out} demos in held-out cells."] if held_out else []
+    notes = [f"Left out the {held_out} demo{'s' * (held_out > 1)} in held-out cells."] if held_out else []
     notes += unused_cameras(study.store, entries)
     cautions = observation_cautions(study.store, entries)
     if not entries:
