@@ -14,8 +14,11 @@ from robot_stack.robot.calibration import Intrinsics
 
 Source = Literal["teleop", "policy", "replay"]
 
-FrameClock = Literal["arrival", "hardware_clock", "system_time", "global_time"]
-"""What a frame's stamp was worked out from: when it was handed over, or one of a RealSense's clocks."""
+FrameClock = Literal["arrival", "hardware_clock", "system_time", "global_time", "foreign_clock"]
+"""What a frame's stamp was worked out from: when it was handed over, or one of its device's clocks.
+
+`foreign_clock` marks a frame whose own stamp was not on this machine's clock. It has the time of handover.
+"""
 
 Pose = tuple[float, float, float, float, float, float, float]
 """x, y, z in the base frame, then a unit quaternion as w, x, y, z."""
