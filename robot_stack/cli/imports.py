@@ -64,14 +64,15 @@ def import_(
     ] = None,
     state_key: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY", help="An array of the state. Repeat it to join several."),
+        typer.Option(metavar="KEY", help="An array or topic of the state. Repeat it to join several."),
     ] = None,
     action_key: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY", help="An array of the action. Repeat it to join several."),
+        typer.Option(metavar="KEY", help="An array or topic of the action. Repeat it to join several."),
     ] = None,
     image_key: Annotated[
-        list[str] | None, typer.Option(metavar="KEY", help="A camera's array. Repeatable. Default: all.")
+        list[str] | None,
+        typer.Option(metavar="KEY", help="A camera's array or topic. Repeatable. Default: all."),
     ] = None,
     no_video: Annotated[bool, typer.Option("--no-video", help="Leave the images out, for an audit.")] = False,
     preview: Annotated[
@@ -150,8 +151,7 @@ def _preview(source: Path, folder: Path, options: "ImportOptions", image: Path, 
     found = discovery.find(source, options.keys, ignoring=folder)
     candidates = discovery.candidates(found)
     if candidates and not as_json:  # First, as they are needed most when no episode can be read.
-        rows = ((each.key, each.kind, " x ".join(map(str, each.shape))) for each in candidates)
-        output.print_table(("Key", "Holds", "Shape of a step"), rows)
+        output.print_table(list(candidates[0].row()), (list(each.row().values()) for each in candidates))
         print()
     recordings, refused = split_failures(found)
     preview.draw(recordings[0], options, image)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from robot_stack.core.errors import RobotStackError
 
-Extra = Literal["ros", "hardware", "sim", "policy", "pi0", "features", "lerobot", "console", "ray"]
+Extra = Literal["ros", "hardware", "sim", "policy", "pi0", "features", "lerobot", "bags", "console", "ray"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
     "ros": ("rclpy", "sensor_msgs", "std_srvs", "diagnostic_msgs"),
@@ -15,6 +15,7 @@ _MODULES: dict[Extra, tuple[str, ...]] = {
     "pi0": ("torch", "safetensors", "transformers", "peft", "sentencepiece"),
     "features": ("torch", "safetensors", "transformers", "sentencepiece", "sklearn"),
     "lerobot": ("av", "pyarrow"),
+    "bags": ("mcap", "rosbags", "zstandard"),
     "console": ("fastapi", "uvicorn"),
     "ray": ("ray",),
 }

@@ -68,6 +68,7 @@ IMPORTERS: dict[str, DatasetFormat[Importer]] = {
         "robot_stack.datasets.importers.robomimic", "robomimic, LIBERO or Isaac Lab HDF5"
     ),
     "robotwin": DatasetFormat("robot_stack.datasets.importers.robotwin", "RoboTwin HDF5"),
+    "rosbag": DatasetFormat("robot_stack.datasets.importers.rosbag", "ROS bags"),
     "hdf5": DatasetFormat("robot_stack.datasets.importers.other_hdf5", "other HDF5 with named keys"),
     "lerobot": DatasetFormat("robot_stack.datasets.importers.lerobot", "LeRobot v2 or v3"),
     "rlds": DatasetFormat("robot_stack.datasets.importers.rlds", "RLDS"),
@@ -78,6 +79,7 @@ EXPORTERS: dict[str, DatasetFormat[Exporter]] = {
     "lerobot": DatasetFormat("robot_stack.datasets.exporters.lerobot", "LeRobot v2.1", extra="lerobot"),
     "lerobot-v3": DatasetFormat("robot_stack.datasets.exporters.lerobot_v3", "LeRobot v3.0", extra="lerobot"),
     "aloha": DatasetFormat("robot_stack.datasets.exporters.aloha", "ALOHA HDF5"),
+    "mcap": DatasetFormat("robot_stack.datasets.exporters.rosbag", "ROS 2 bags", extra="bags"),
 }
 
 

@@ -1,8 +1,10 @@
 """Aligns an episode's streams to the evenly spaced steps of a policy, and trims their idle ends."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from robot_stack.robot.joints import JointLayout
 MARGIN_S = 0.3
 IDLE_RAD, _IDLE_M = 0.005, 0.0005
 """How far a joint or a gripper may be from its first or last position, and still count as idle."""
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,13 @@ def align(episode: EpisodeFile, rate_hz: float, image_slots: Mapping[str, str] |
     state_rows, command_rows, *frame_rows = (latest_rows(stamps, instants) for stamps in streams)
     frames = dict(zip(slots, frame_rows, strict=True))
     return AlignedSteps(episode, slots, states.values[state_rows], commands.values[command_rows], frames)
+
+
+def at_rows(items: Iterable[_Item], rows: Iterable[int]) -> Iterator[_Item]:
+    """The items at these rows, in one pass. The rows may repeat or skip, but never go back."""
+    repeats = Counter(rows)
+    for row, item in zip(range(max(repeats, default=-1) + 1), items, strict=False):
+        yield from [item] * repeats[row]
 
 
 def common_slots(episodes: Sequence[EpisodeFile]) -> tuple[str, ...]:

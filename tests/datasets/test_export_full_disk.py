@@ -21,7 +21,7 @@ def content(path):
         return [file[name][:].tobytes() for name in ("action", "observations/images/main")]
 
 
-@pytest.mark.parametrize(("kind", "jobs"), [("aloha", 1), ("lerobot-v3", 2)])
+@pytest.mark.parametrize(("kind", "jobs"), [("aloha", 1), ("lerobot-v3", 2), ("mcap", 2)])
 def test_a_refused_write_is_named_and_the_export_resumes(cli, tmp_path, kind, jobs):
     """In a process of its own, which HDF5 could crash. A limit on each file's size stands for a full disk."""
     study, out = shutil.copytree(FIXTURE, tmp_path / "study"), tmp_path / "out"

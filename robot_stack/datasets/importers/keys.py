@@ -7,7 +7,7 @@ from typing import Literal
 
 from robot_stack.core.errors import InputError, and_more, check_choice
 
-Kind = Literal["numbers", "images"]
+Kind = Literal["numbers", "images", "depth", "text", "other"]
 
 _MOST_LISTED = 6
 _GRIPPER = re.compile("gripper|effector")
@@ -33,12 +33,16 @@ class Keys:
 
 @dataclass(frozen=True)
 class Candidate:
-    """An array that one of the options could name."""
+    """An array or a topic that the preview lists. The options can name those of numbers and of images."""
 
     key: str
     kind: Kind
     shape: tuple[int, ...]
     """The shape of one step. It is empty for a single number, and for images whose size is not declared."""
+
+    def row(self) -> dict[str, str]:
+        """Its line in the preview's table, by heading."""
+        return {"Key": self.key, "Holds": self.kind, "Shape of a step": " x ".join(map(str, self.shape))}
 
 
 def keys_of(kind: Kind, candidates: Iterable[Candidate]) -> list[str]:

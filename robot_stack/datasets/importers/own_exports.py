@@ -31,7 +31,10 @@ def _read(path: Path) -> _Listing:
 
 def _restore(recording: SourceEpisode, read: Callable[[Path], _Listing]) -> SourceEpisode:
     source = recording.location.path
-    if not (path := (source if source.is_dir() else source.parent) / SIDECAR_FILE).is_file():
+    if (
+        recording.exported
+        or not (path := (source if source.is_dir() else source.parent) / SIDECAR_FILE).is_file()
+    ):
         return recording
     sidecar, listed = read(path)
     entry = listed.get(recording.location.number)
@@ -40,6 +43,11 @@ def _restore(recording: SourceEpisode, read: Callable[[Path], _Listing]) -> Sour
             f"it is not the episode that {SIDECAR_FILE} lists under its number, so its tags would be wrong; "
             f"export it again, or move {SIDECAR_FILE} away and give --tags."
         )
+    return restored(recording, sidecar, entry)
+
+
+def restored(recording: SourceEpisode, sidecar: Sidecar, entry: ExportedEpisode) -> SourceEpisode:
+    """The episode with what its export says of it. Its cameras must be named by their image slots."""
     cameras = {entry.image_slots.get(name, name): each for name, each in recording.cameras.items()}
     fingerprint = view_fingerprint(entry.source, entry.camera)  # The same in every export format.
     return replace(recording, cameras=cameras, fingerprint=fingerprint, exported=entry, sidecar=sidecar)

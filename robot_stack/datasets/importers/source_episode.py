@@ -108,7 +108,7 @@ class SourceEpisode:
     robot: str = ""
     """The robot's name in the source. It is not trusted to tell the units."""
     exported: ExportedEpisode | None = None
-    """Its entry in `sidecar`, if robot-stack exported it. An importer leaves both empty."""
+    """Its entry in `sidecar`, if robot-stack exported it."""
     sidecar: Sidecar | None = None
     notes: tuple[str, ...] = ()
     repairs: tuple[str, ...] = ()

@@ -52,6 +52,7 @@ def test_a_preview_lists_and_draws_but_imports_nothing(run, source, root, tmp_pa
 def test_the_format_tables_and_the_importers_load_no_optional_or_heavy_package():
     code = (
         "import sys; from robot_stack.datasets.formats import IMPORTERS; assert 'numpy' not in sys.modules;"
-        "[each.load() for each in IMPORTERS.values()]; assert not {'av', 'pyarrow'} & set(sys.modules)"
+        "[each.load() for each in IMPORTERS.values()];"
+        "assert not {'av', 'pyarrow', 'mcap'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
