@@ -61,7 +61,9 @@ def install(root: Path, folder: Path, sourced_ros: str | None, *, testing: bool)
 def _install_python_packages(
     log: InstallLog, root: Path, folder: Path, sourced_ros: str | None, *, testing: bool
 ) -> None:
-    extras = ["sim", "policy", "pi0", "features", "lerobot", "console", "ray", *(["test"] if testing else [])]
+    extras = ["sim", "policy", "pi0", "features", "lerobot", "bags", "console", "ray"]
+    if testing:
+        extras.append("test")
     if sourced_ros is None and (sys.platform, platform.machine()) == ("linux", "x86_64"):
         extras.append("ros")
     # -E hides a sourced ROS's packages, which pip would take for ours.
