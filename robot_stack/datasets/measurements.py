@@ -1,6 +1,7 @@
 """Measures an episode's streams for the quality check: rates, gaps, skew, brightness and joint travel."""
 
 from collections.abc import Mapping
+from typing import get_args
 
 import h5py
 import numpy as np
@@ -9,9 +10,11 @@ from robot_stack.core.clock import NS_PER_S, to_ns
 from robot_stack.core.images import brightness
 from robot_stack.core.records import Record
 from robot_stack.core.types import Floats, Integers
+from robot_stack.robot.messages import FrameClock
 
 _BLOCK_ROWS = 4096
 _MOVING_RAD_S = 0.1
+_FOREIGN_CLOCK = get_args(FrameClock).index("foreign_clock")
 _STILL = 0.001
 """In radians or metres."""
 _ANSWER_WITHIN_S = 0.5
@@ -40,6 +43,8 @@ class CameraTiming(Timing):
     """The longest that the arm moved while the image stayed the same to the byte."""
     brightness: float
     """The brightness, from 0 to 1, of the darkest of a few evenly spaced frames."""
+    foreign_stamps: int = 0
+    """How many frames came with a stamp that was not on this machine's clock."""
 
 
 class Measurements(Record):
@@ -104,6 +109,7 @@ def _camera_timing(camera: h5py.Group, state: h5py.Group, timing: Timing) -> Cam
     return CameraTiming(
         **timing.model_dump(),
         lost=np.maximum(np.diff(camera["number"][:]) - 1, 0).sum(),
+        foreign_stamps=(camera["domain"][:] == _FOREIGN_CLOCK).sum() if "domain" in camera else 0,
         skew_s=np.percentile(np.abs(newest_states - stamps), 95) / NS_PER_S,
         frozen_s=_frozen_s(camera, _gather(state["position"], latest_rows(state_stamps, stamps))),
         brightness=min(

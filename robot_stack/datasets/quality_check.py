@@ -70,6 +70,8 @@ def _camera_flaws(camera: str, found: CameraTiming, limits: QualityLimits) -> It
     yield from _timing_flaws(camera, found, limits)
     if found.lost > limits.max_lost_share * (total := found.samples + found.lost):
         yield f"{camera} lost {found.lost} of {total} frames"
+    if found.foreign_stamps:
+        yield f"{camera} stamped {found.foreign_stamps} of {found.samples} frames on a foreign clock"
     if found.skew_s > limits.max_skew_s:
         yield f"{camera} was {_ms(found.skew_s)} out of step with the arm"
     if found.frozen_s > limits.max_frozen_s:

@@ -15,6 +15,7 @@ ARMS = {
 CAMERAS = {
     "realsense": "robot_stack.drivers.realsense.spec:RealSenseSpec",
     "v4l2": "robot_stack.drivers.v4l2.camera:V4l2CameraSpec",
+    "ros": "robot_stack_ros.topic_camera_spec:TopicCameraSpec",
     "video": "robot_stack.drivers.video_file:VideoCameraSpec",
     "sim": "robot_stack.drivers.mujoco.spec:SimCameraSpec",
 }

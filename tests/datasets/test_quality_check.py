@@ -28,6 +28,7 @@ def record(
     measured=swing,
     commanded=swing,
     trip=None,
+    clock=lambda ms: None,
 ):
     """Four seconds of an arm at 100 Hz and a camera at 25 Hz. Times are those of arrival."""
     with EpisodeWriter(folder / "draft.h5") as writer:
@@ -37,7 +38,7 @@ def record(
             writer.add_command(JointSample(ms * MS, commanded(ms)), ms * MS)
         for ms in frames:
             jpeg = encode_jpeg(np.full((16, 16, 3), shade(ms), np.uint8))
-            writer.add_frame("left", Frame((ms - late_ms) * MS, number(ms), jpeg), ms * MS)
+            writer.add_frame("left", Frame((ms - late_ms) * MS, number(ms), jpeg, clock(ms)), ms * MS)
         found = writer.measure({"state": 100, "command": 50, "cameras/left": 25}, trip)
     return INFO.model_copy(update={"measurements": found})
 
@@ -50,6 +51,11 @@ def test_a_good_episode_has_its_figures_and_no_flaw(tmp_path):
     info = record(tmp_path)
     assert flaws(info, QualityLimits()) == []
     assert figures(info.measurements) == "4.0 s, arm 100 Hz, left 25 Hz, longest gap 40 ms, skew 30 ms"
+
+
+def test_stamps_from_a_foreign_clock_are_a_flaw(tmp_path):
+    info = record(tmp_path, clock=lambda ms: "foreign_clock" if ms > 3000 else "system_time")
+    assert flaws(info, QualityLimits()) == ["camera left stamped 25 of 101 frames on a foreign clock"]
 
 
 @pytest.mark.parametrize(

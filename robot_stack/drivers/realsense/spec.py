@@ -27,7 +27,6 @@ def _default_exposure_ms(keys: dict[str, Any]) -> float:
 class RealSenseSpec(DeviceCameraSpec):
     extras = ("hardware",)
     has_emulator = True
-    knows_intrinsics = True
     serial: str = Field(min_length=1, max_length=40)
     rate_hz: int = Field(default=30, ge=5, le=120)
     depth: bool = False
@@ -51,6 +50,10 @@ class RealSenseSpec(DeviceCameraSpec):
     @property
     def device(self) -> str:
         return self.serial
+
+    @property
+    def knows_intrinsics(self) -> bool:
+        return True
 
     @property
     def has_depth(self) -> bool:

@@ -51,8 +51,6 @@ class DeviceCameraSpec(CameraSpec):
     """The keys of a physical camera, which delivers frames at its own rate on the host's clock."""
 
     has_emulator: ClassVar[bool] = False
-    knows_intrinsics: ClassVar[bool] = False
-    """Whether the device reports its own optics, so that it needs no `camera_info` file."""
 
     width: Pixels = 640
     height: Pixels = 480
@@ -61,6 +59,11 @@ class DeviceCameraSpec(CameraSpec):
     """A ROS or OpenCV file of intrinsics, relative to the rig file."""
     fixed: bool = True
     """False switches its view check off."""
+
+    @property
+    def knows_intrinsics(self) -> bool:
+        """Whether the device reports its own optics, so that it needs no `camera_info` file."""
+        return False
 
     @property
     def has_view_check(self) -> bool:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.core.images import decode_jpeg
 from robot_stack.core.types import Image
 from robot_stack.datasets.study import Study
+from robot_stack.design.spec import QualityLimits
 from robot_stack.drivers.realsense.flicker import MAINS_HZ, flickers, steady_exposure_ms
 from robot_stack.drivers.realsense.spec import RealSenseSpec
 from robot_stack.robot.config.camera import DeviceCameraSpec
@@ -26,6 +27,7 @@ from robot_stack.workflows.doctor.results import CheckResult, catch_failure, fai
 _MEASURE_S = 2.0
 _TIMEOUT_S = 6.0
 _MIN_RATE_FRACTION = 0.9
+_MAX_LOST_FRACTION = QualityLimits().max_lost_share
 _DARK, _BRIGHT = 30, 225
 
 
@@ -40,12 +42,13 @@ def check_cameras(context: DeviceContext, study: Study | None) -> Iterator[Check
                 yield failed(f"camera {name}", str(error))
             else:
                 yield from _identity(name, cameras[name], spec)
-        frames = _record(cameras, context.clock)
+        frames, errors = _record(cameras, context.clock)
 
     images = {name: decode_jpeg(each[-1].jpeg) for name, each in frames.items() if each}
     for name, spec in specs.items():
         if name in frames:
-            yield _rate(name, frames[name], spec)
+            yield _rate(name, frames[name], spec, errors.get(name))
+            yield from _delivery(name, frames[name])
         if name in images:
             yield _exposure(name, images[name])
         if isinstance(spec, RealSenseSpec) and not spec.auto_exposure:
@@ -57,16 +60,20 @@ def check_cameras(context: DeviceContext, study: Study | None) -> Iterator[Check
         yield from catch_failure("views", _views(study, fixed))
 
 
-def _record(cameras: dict[str, Camera], clock: Clock) -> dict[str, list[Frame]]:
+def _record(cameras: dict[str, Camera], clock: Clock) -> tuple[dict[str, list[Frame]], dict[str, str]]:
+    """Each camera's frames, and the first error of each one that had any."""
     frames: dict[str, list[Frame]] = {name: [] for name in cameras}
+    errors: dict[str, str] = {}
     deadline_ns = clock.now_ns() + to_ns(_TIMEOUT_S)
     for now_ns in beats(clock, 50):
         for name, camera in cameras.items():
-            with suppress(RobotStackError):  # The rate check reports a camera that has stopped.
+            try:
                 frames[name] += camera.capture(now_ns)
+            except RobotStackError as error:
+                errors.setdefault(name, str(error))
         if now_ns > deadline_ns or all(map(_are_enough, frames.values())):
             break
-    return frames
+    return frames, errors
 
 
 def _are_enough(frames: Sequence[Frame]) -> bool:
@@ -88,8 +95,10 @@ def _identity(name: str, camera: Camera, spec: DeviceCameraSpec) -> Iterator[Che
         yield ok(f"camera {name}", spec.device)
 
 
-def _rate(name: str, frames: Sequence[Frame], spec: DeviceCameraSpec) -> CheckResult:
+def _rate(name: str, frames: Sequence[Frame], spec: DeviceCameraSpec, error: str | None) -> CheckResult:
     check = f"camera {name}: rate"
+    if error:
+        return failed(check, error)
     if not _are_enough(frames):
         return failed(
             check, f"It sent {len(frames)} frames in {_TIMEOUT_S:g} s; check its cable, and plug it in again."
@@ -100,6 +109,17 @@ def _rate(name: str, frames: Sequence[Frame], spec: DeviceCameraSpec) -> CheckRe
         fix = "give it a USB controller of its own, add light, or lower its size or rate_hz."
         return failed(check, f"{measured}, in place of {spec.rate_hz:g}; {fix}")
     return ok(check, f"{measured}, stamped by {frames[-1].clock}")
+
+
+def _delivery(name: str, frames: Sequence[Frame]) -> Iterator[CheckResult]:
+    """Warns of what the quality check would find in each episode."""
+    total = frames[-1].number - frames[0].number + 1 if frames else 0
+    if (lost := total - len(frames)) > _MAX_LOST_FRACTION * total:
+        fix = "close other programs, lower its size or rate, or take a ROS camera's compressed topic."
+        yield warning(f"camera {name}: lost frames", f"{lost} of {total} were lost on the way; {fix}")
+    if any(frame.clock == "foreign_clock" for frame in frames):
+        fix = "run its driver without use_sim_time, or set `stamps: published` and calibrate its latency."
+        yield warning(f"camera {name}: clock", f"Its stamps are not on this machine's clock; {fix}")
 
 
 def _exposure(name: str, image: Image) -> CheckResult:
