@@ -4,32 +4,20 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any
 
 from robot_stack.core.clock import NS_PER_S, Clock, to_ns
 from robot_stack.core.errors import InputError
 from robot_stack.core.images import encode_depth
 from robot_stack.core.ros_images import DamagedImageError, jpeg_size, to_depth_mm, to_jpeg
+from robot_stack.drivers.ros_topics.keys import TopicCameraKeys
 from robot_stack.robot.messages import Frame, FrameClock
-
-Stamps = Literal["header", "published"]
 
 _MIN_AGE_NS, _MAX_AGE_NS = to_ns(-0.005), to_ns(0.5)
 """A header's stamp is on this machine's clock if the image has such an age when it is published."""
 _MAX_WAITING = 30
 """How many colour or depth images wait for their other half."""
 _ALIGN = "give the aligned topic, which realsense-ros publishes with align_depth.enable:=true."
-
-
-class TopicSettings(Protocol):
-    """The rig file's keys that this module needs."""
-
-    topic: str
-    depth_topic: str | None
-    width: int
-    height: int
-    rate_hz: float
-    stamps: Stamps
 
 
 @dataclass(frozen=True)
@@ -53,7 +41,7 @@ class Received:
 class FrameBuilder:
     """A colour image that DDS dropped, that is damaged or that has no depth leaves a gap in the numbers."""
 
-    def __init__(self, settings: TopicSettings, clock: Clock) -> None:
+    def __init__(self, settings: TopicCameraKeys, clock: Clock) -> None:
         self._settings, self._clock = settings, clock
         self._period_ns = to_ns(1 / settings.rate_hz)
         self._colours: deque[tuple[int, Received]] = deque(maxlen=_MAX_WAITING)

@@ -16,10 +16,10 @@ from robot_stack.core.clock import Clock
 from robot_stack.core.errors import InputError, RobotStackError
 from robot_stack.drivers.ros_topics.frames import FrameBuilder, Received
 from robot_stack.drivers.ros_topics.intrinsics import intrinsics_of
+from robot_stack.drivers.ros_topics.keys import TopicCameraKeys
 from robot_stack.robot.calibration import Intrinsics
 from robot_stack.robot.messages import Frame
 from robot_stack.runtime.launch.processes import ros_environment
-from robot_stack_ros.topic_camera_spec import TopicCameraSpec
 
 _IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 _INFO_TYPES = {"sensor_msgs/msg/CameraInfo": CameraInfo}
@@ -35,7 +35,7 @@ T = TypeVar("T")
 class TopicCamera:
     """Its node has a ROS context of its own, on the driver's domain, while a simulation stays on another."""
 
-    def __init__(self, name: str, spec: TopicCameraSpec, clock: Clock) -> None:
+    def __init__(self, name: str, spec: TopicCameraKeys, clock: Clock) -> None:
         self._name, self._spec, self._clock = name, spec, clock
         self.intrinsics: Intrinsics | None = None
         self._builder = FrameBuilder(spec, clock)
