@@ -52,6 +52,10 @@ class TopicCameraKeys(DeviceCameraSpec):
         return self.device.endswith(("/image_rect", "/image_rect_color"))
 
     @property
+    def joined_domain(self) -> int:
+        return self.domain_id
+
+    @property
     def has_depth(self) -> bool:
         return self.depth_topic is not None
 

@@ -30,6 +30,11 @@ class CameraSpec(DeviceSpec):
         return False
 
     @property
+    def joined_domain(self) -> int | None:
+        """The DDS domain of the lab's own nodes, if its driver joins one. A simulation keeps out of it."""
+        return None
+
+    @property
     def is_on_wrist(self) -> bool:
         return self.mount == "wrist"
 
