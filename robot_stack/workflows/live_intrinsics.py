@@ -44,7 +44,7 @@ def fit_camera(rig: RigSpec, name: str, board: Board, listener: Listener) -> Int
         raise InputError(f"The rig has an {unknown('camera', name, rig.cameras)}")
     if name not in rig.device_cameras:
         raise InputError(
-            f"The camera {name!r} is no device; give a realsense or v4l2 camera, photos or a video."
+            f"The camera {name!r} is no device; give a realsense, v4l2 or ros camera, photos or a video."
         )
     if rig.emulation and not board.has_markers:
         raise InputError("The emulated rig has no plain chessboard to show; leave out --dictionary.")

@@ -13,6 +13,7 @@ from robot_stack.core.images import decode_depth
 from robot_stack.drivers.rig_file import Rig, load_rig
 from robot_stack.drivers.ros_topics.frames import FrameBuilder, Received
 from robot_stack.drivers.ros_topics.intrinsics import intrinsics_of
+from robot_stack.runtime.launch.planning import plan_bringup
 from robot_stack_ros.topic_camera_spec import TopicCameraSpec
 
 START_NS, PERIOD_NS, DELAY_NS = 10**12, 40_000_000, 10_000_000
@@ -121,6 +122,11 @@ def test_the_labs_domain_goes_with_the_rig_to_nodes_on_another(tmp_path, monkeyp
     sent = load_rig(str(write_rig(tmp_path / "rig.yaml", driver="ros", topic="/image"))).model_dump_json()
     monkeypatch.setenv("ROS_DOMAIN_ID", "220")
     assert Rig.model_validate_json(sent).cameras["left"].domain_id == 17
+
+
+def test_a_simulation_keeps_out_of_its_cameras_domain(tmp_path):
+    rig = load_rig(str(write_rig(tmp_path / "rig.yaml", driver="ros", topic="/image", domain_id=220)))
+    assert 220 not in {plan_bringup(rig).domain_id for _ in range(200)}
 
 
 def test_a_relative_topic_and_an_emulated_arm_are_refused(tmp_path):

@@ -236,7 +236,8 @@ def _run_on(rig: Rig, rate_hz: float, *, real_time: bool, **job: Any) -> Run:
     labs_domain = os.environ.get("ROS_DOMAIN_ID") or "0"
     if rig.needs_simulator:
         namespace = f"sim_{secrets.token_hex(4)}"
-        domain = secrets.choice([each for each in _SIMULATION_DOMAINS if str(each) != labs_domain])
+        taken = {labs_domain, *(str(camera.joined_domain) for camera in rig.cameras.values())}
+        domain = secrets.choice([each for each in _SIMULATION_DOMAINS if str(each) not in taken])
     elif labs_domain.isdecimal() and int(labs_domain) <= _SIMULATION_DOMAINS[-1]:
         namespace, domain = rig.namespace, int(labs_domain)
         rig.arm.check_free()  # The arm's node takes the lock. A second run should not even start.
