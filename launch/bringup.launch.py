@@ -2,8 +2,8 @@
 
 from launch import LaunchDescription
 
-from robot_stack_ros.launching import describe, rig_argument
+from robot_stack_ros.launching import describe, rig_arguments
 
 
 def generate_launch_description() -> LaunchDescription:
-    return describe("bringup", rig_argument())
+    return describe("bringup", *rig_arguments())

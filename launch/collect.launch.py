@@ -3,14 +3,14 @@
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument
 
-from robot_stack_ros.launching import console_arguments, describe, rig_argument, study_argument
+from robot_stack_ros.launching import console_arguments, describe, rig_arguments, study_argument
 
 
 def generate_launch_description() -> LaunchDescription:
     return describe(
         "collect",
         study_argument(),
-        rig_argument(),
+        *rig_arguments(),
         DeclareLaunchArgument(
             "auto",
             default_value="false",

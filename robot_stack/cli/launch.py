@@ -1,34 +1,59 @@
-"""The hidden command that tells a launch file which processes to start.
+"""The hidden command that tells a launch file, or `ros2 run`, which processes to start.
 
-It is a command because `ros2 launch` may run on an interpreter that lacks our dependencies.
+It is a command because `ros2` may run on an interpreter that lacks our dependencies.
 """
 
 import json
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from robot_stack.cli.options import open_study
 from robot_stack.core.errors import InputError
 
+if TYPE_CHECKING:
+    from robot_stack.runtime.launch.run import Run
+
 
 def graph(kind: str, arguments: str) -> None:
-    """Print the processes of a launch file, given its arguments as a JSON object of text."""
-    from robot_stack.design.cell import Cell
-    from robot_stack.drivers.rig_file import load_rig
-    from robot_stack.runtime.launch import planning, processes
+    """Print the processes of a launch file or of one node, given its arguments as a JSON object of text."""
+    from robot_stack.runtime.launch import processes, single_nodes
+    from robot_stack.runtime.launch.rviz import with_tf_and_rviz
 
     given: dict[str, str] = json.loads(arguments)
     if kind == "serve":
-        server = processes.server_process(
-            Path(given["checkpoint"]), given["host"], _number(given, "port") or 0
-        )
-        print(processes.Graph(processes=(server,), environment=dict(os.environ)).model_dump_json())
-        return
+        port = _number(given, "port") or 0
+        server = processes.server_process(Path(given["checkpoint"]), given["host"], port)
+        found = processes.Graph(processes=(server,), environment=dict(os.environ))
+    elif kind == "node":
+        found = single_nodes.graph_of_node(_plan_node(given), given["node"])
+    else:
+        run = _plan_launch(kind, given)
+        found = with_tf_and_rviz(processes.graph_of(run), run, rviz=given.get("rviz") == "true")
+        if left_out := _items(given.get("without", "")):
+            found = single_nodes.without_nodes(found, run, left_out, Path(given["log_dir"]))
+    print(found.model_dump_json())
+
+
+def _plan_node(given: dict[str, str]) -> "Run":
+    from robot_stack.drivers.rig_file import load_rig
+    from robot_stack.runtime.launch import planning, single_nodes
+
+    if given["join"]:
+        return single_nodes.run_to_join(Path(given["join"]), given["node"])
+    return planning.plan_lone_node(load_rig(given["rig"]), given["node"])
+
+
+def _plan_launch(kind: str, given: dict[str, str]) -> "Run":
+    from robot_stack.design.cell import Cell
+    from robot_stack.drivers.rig_file import load_rig
+    from robot_stack.runtime.launch import planning
+
     study = None if kind == "bringup" else open_study(Path(given["study"]))
     rig = load_rig(given["rig"], study.design.camera_names if study else ())
     if study is None:
-        run = planning.plan_bringup(rig)
-    elif kind == "collect":
+        return planning.plan_bringup(rig)
+    if kind == "collect":
         auto, count = given["auto"] == "true", _number(given, "count")
         run = planning.plan_collection(study, rig, auto=auto, count=count)
     elif kind == "correct":
@@ -37,12 +62,10 @@ def graph(kind: str, arguments: str) -> None:
         run = planning.plan_corrections(study, rig, given["policy"], manifests, rollouts=rollouts, only=only)
     else:
         run = planning.plan_evaluation(study, rig, _items(given["policy"]), _items(given["manifest"]))
-    if kind != "bringup":
-        console = planning.plan_console(
-            given.get("host") or None, _number(given, "port"), wanted=given.get("console") != "false"
-        )
-        run = run.model_copy(update={"console": console})
-    print(processes.graph_of(run).model_dump_json())
+    console = planning.plan_console(
+        given.get("host") or None, _number(given, "port"), wanted=given.get("console") != "false"
+    )
+    return run.model_copy(update={"console": console})
 
 
 def _number(given: dict[str, str], name: str) -> int | None:

@@ -8,7 +8,7 @@ from robot_stack.core.errors import RobotStackError
 Extra = Literal["ros", "hardware", "sim", "policy", "pi0", "features", "lerobot", "bags", "console", "ray"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
-    "ros": ("rclpy", "sensor_msgs", "std_srvs", "diagnostic_msgs"),
+    "ros": ("rclpy", "sensor_msgs", "std_srvs", "diagnostic_msgs", "visualization_msgs"),
     "hardware": ("piper_sdk", "can", "pyrealsense2", "evdev"),
     "sim": ("mujoco",),
     "policy": ("torch", "safetensors"),

@@ -42,6 +42,11 @@ class ChunkExecutor:
         self.delays_ns: list[int] = []
         """From each observation to the instant at which its chunk took over."""
 
+    @property
+    def plan(self) -> Joints | None:
+        """All steps of the running chunk. It is the same array until the next chunk takes over."""
+        return self._running.actions.result(0) if self._running else None
+
     def action(self, now_ns: int, observe: Callable[[], Observation]) -> Joints | None:
         """The target for this instant, or None when there is none and the arm should hold."""
         self._receive(now_ns)

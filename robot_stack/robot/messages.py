@@ -4,13 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
+from robot_stack.core.errors import InputError
 from robot_stack.core.records import Record
 from robot_stack.core.types import Floats, Joints
 from robot_stack.design.scene import Scene
 from robot_stack.robot.board import Board
 from robot_stack.robot.calibration import Intrinsics
+from robot_stack.robot.kinematics import JOINT_NAMES
 
 Source = Literal["teleop", "policy", "replay"]
 
@@ -30,6 +33,26 @@ class JointSample:
     position: Joints
     current_a: Floats | None = None
     """The six motors' currents. Only the measured state of a real or emulated arm has them."""
+
+    @classmethod
+    def of_named(
+        cls, stamp_ns: int, names: Sequence[str], positions: Sequence[float], defaults: Mapping[str, float]
+    ) -> "JointSample":
+        """Puts joints that come in any order into ours. Without names, they are in that order already.
+
+        Only a joint in `defaults` may be left out.
+        """
+        if not names:
+            return cls(stamp_ns, np.array(positions))
+        if strange := [name for name in names if name not in JOINT_NAMES]:
+            # The nearest name is no guide, as piper_ros's `joint7` is the gripper.
+            raise InputError(f"unknown joint {strange[0]!r:.40}; the joints are {', '.join(JOINT_NAMES)}.")
+        if not len(names) == len(set(names)) == len(positions):
+            raise InputError("its names and positions do not pair up; give each joint once, with a position.")
+        given = {**defaults, **dict(zip(names, positions, strict=True))}
+        if missing := [name for name in JOINT_NAMES if name not in given]:
+            raise InputError(f"it leaves out {', '.join(missing)}; give a position for each.")
+        return cls(stamp_ns, np.array([given[name] for name in JOINT_NAMES]))
 
 
 @dataclass(frozen=True)
@@ -157,3 +180,5 @@ class SessionOutput:
     """The policy's command for this instant, if it has one."""
     halt: Literal["stop", "release"] | None = None
     """An action that ends the arm's motion at once, with no braking."""
+    plan: Joints | None = None
+    """The action chunk that `target` is from, if the operator may see it."""

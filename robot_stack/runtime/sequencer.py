@@ -43,6 +43,8 @@ class SequencerOutput:
     """The joint target from the policy, the replay, the script or the keys. A leader arm sends its own."""
     source: Source | None
     """Whose target it is."""
+    plan: Joints | None
+    """The policy's running chunk, if the operator may see it."""
 
 
 class EpisodeSequencer:
@@ -160,7 +162,8 @@ class EpisodeSequencer:
             next(self._steps)
         except StopIteration:
             return None
-        return SequencerOutput(self._arm.pop_commands(), state.request, state.target, self._source)
+        plan = output.plan if output else None
+        return SequencerOutput(self._arm.pop_commands(), state.request, state.target, self._source, plan)
 
     def _for_session(self, readings: Readings) -> Readings:
         """Adds what only the sequencer and the simulator know."""

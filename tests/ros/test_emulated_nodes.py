@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import secrets
 import signal
 import sys
@@ -114,11 +115,8 @@ def test_a_lab_works_the_arm_by_services_and_records_from_its_terminal(cli, stud
         name.replace("left", "NAME").replace("right", "NAME") for name in names if "_internal/" not in name
     }
     documented = (ROOT / "docs/reference/ros.md").read_text()
-    assert [
-        each
-        for each in public
-        if f"`{each}`" not in documented and "get_" not in each and "peer/" not in each
-    ] == []
+    standard = re.compile(r"get_|peer/|_parameters")
+    assert [each for each in public if f"`{each}`" not in documented and not standard.search(each)] == []
 
     (episode,) = study.store.demos()
     assert (episode.info.robot, episode.info.operator, episode.has_objects) == ("piper", "keyboard", False)

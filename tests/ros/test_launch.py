@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import shlex
 import shutil
 import signal
 import sys
@@ -37,14 +38,18 @@ def install(tmp_path_factory):
 
 
 @pytest.fixture
-def ros2_launch(install, tmp_path, monkeypatch):
+def ros2(install, tmp_path, monkeypatch):
     monkeypatch.setenv("ROS_LOG_DIR", str(tmp_path / "ros-log"))
     monkeypatch.setenv("PYTHONUNBUFFERED", "1")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     ros2 = shutil.which("ros2")
     assert ros2, "launch_ros is installed, but the ros2 command is not on PATH"
-    sourced = ("bash", "-c", 'source "$0" && exec "$@"', install / "local_setup.bash", ros2, "launch")
-    return lambda kind, *arguments: (*sourced, "robot_stack_ros", f"{kind}.launch.py", *arguments)
+    return "bash", "-c", 'source "$0" && exec "$@"', install / "local_setup.bash", ros2
+
+
+@pytest.fixture
+def ros2_launch(ros2):
+    return lambda kind, *arguments: (*ros2, "launch", "robot_stack_ros", f"{kind}.launch.py", *arguments)
 
 
 def test_colcon_installs_the_package_and_its_launch_files(install):
@@ -54,6 +59,8 @@ def test_colcon_installs_the_package_and_its_launch_files(install):
         f"{kind}.launch.py" for kind in KINDS
     ]
     assert list(install.rglob("robot_stack_ros/collector.py"))
+    programs = {path.name for path in (install / "robot_stack_ros/lib/robot_stack_ros").iterdir()}
+    assert programs == {"arm", "camera", "collector", "corrector", "evaluator", "sim", "teleop"}
 
 
 @needs_launch
@@ -71,8 +78,20 @@ def test_bringup_runs_until_ctrl_c(ros2_launch, tmp_path):
         nodes = job.children()
         os.killpg(job.handle.pid, signal.SIGINT)
         assert job.wait() == 0
-        assert (len(nodes), any(map(is_alive, nodes))) == (4, False)
-    assert job.output.count("process has finished cleanly") == 4, job.output
+        assert not any(map(is_alive, nodes))
+    has_tf = "robot_state_publisher is not installed" not in job.output
+    assert job.output.count("process has finished cleanly") == len(nodes) == 4 + has_tf, job.output
+
+
+@needs_launch
+def test_ros2_run_starts_a_node_that_the_launch_left_out(ros2, ros2_launch, tmp_path):
+    study = small_study(tmp_path / "study")
+    arguments = (f"study:={study.root}", "auto:=true", "count:=1", "console:=false", "without:=camera_left")
+    with background(tmp_path, *ros2_launch("collect", *arguments)) as job:
+        words = shlex.split(job.says(r"with: ros2 (run .*)\n")[1])
+        with background(tmp_path, *ros2, *words) as camera:
+            assert job.wait() == 0, job.output + camera.output
+    assert study.plan().done == 1
 
 
 @needs_launch
@@ -91,16 +110,18 @@ def test_collect_on_the_emulated_rig(ros2_launch, tmp_path):
 
 
 @needs_launch
-def test_evaluate_against_serve(ros2_launch, trained, tmp_path):
+def test_evaluate_against_serve_keeps_the_policies_names_off_the_screen(ros2_launch, trained, tmp_path):
     with background(
         tmp_path, *ros2_launch("serve", f"checkpoint:={trained.paths.checkpoint('tiny')}", "port:=0")
     ) as job:
         url = job.says(r"ws://127\.0\.0\.1:\d+")[0]
-        run(*ros2_launch("evaluate", f"study:={trained.root}", "rig:=sim", f"policy:=far={url},tiny"))
+        shown = run(*ros2_launch("evaluate", f"study:={trained.root}", "rig:=sim", f"policy:=far={url},tiny"))
         os.killpg(job.handle.pid, signal.SIGINT)
         assert job.wait() == 0
     assert "process has finished cleanly" in job.output
     assert sorted(each.info.trial.policy for each in trained.store.trials()) == ["far"] * 4 + ["tiny"] * 4
+    logged = "".join(path.read_text() for path in (tmp_path / "ros-log").glob("*/*.log"))
+    assert ("[server_2-" in logged, "[server_2-" in shown, "tiny" in shown) == (True, False, False)
 
 
 @needs_launch

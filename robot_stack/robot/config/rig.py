@@ -19,6 +19,7 @@ from robot_stack.robot.config.teleop import PedalSpec, TeleopSpec
 from robot_stack.robot.models import MODELS, ArmModel
 
 _TOPIC_WORD = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
+_HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]{0,252}")
 
 
 class RigKeys(Settings):
@@ -32,6 +33,8 @@ class RigKeys(Settings):
     teleop: SerializeAsAny[TeleopSpec]
     pedal: PedalSpec | None = None
     namespace: str = "robot_stack"
+    ros_peers: tuple[str, ...] = ()
+    """Other PCs whose ROS nodes take part in a physical rig's runs."""
     emulation: EmulationSpec | None = None
 
     @property
@@ -44,6 +47,9 @@ class RigKeys(Settings):
         for name in self.cameras:
             _check_topic_word(name, "left or wrist_2", "cameras", name)
         _check_topic_word(self.namespace, "piper", "namespace")
+        if strange := [peer for peer in self.ros_peers if not _HOST.fullmatch(peer)]:
+            message = f"{strange[0]!r:.60} is not one PC; list each by its IPv4 address or its host name."
+            raise ConfigError(message, "ros_peers")
         self._check_cameras()
         if self.arm.is_simulated:
             given = {"teleop": not self.teleop.key_step_m, "pedal": self.pedal, "emulation": self.emulation}

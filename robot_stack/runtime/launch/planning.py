@@ -28,6 +28,7 @@ from robot_stack.policies.serving.warm_up import warm_up
 from robot_stack.robot.messages import BoardRequest
 from robot_stack.runtime.console.listen import listen
 from robot_stack.runtime.launch.run import (
+    CAMERA_PREFIX,
     ArmCheck,
     Collection,
     Console,
@@ -54,6 +55,16 @@ _SIMULATION_DOMAINS = range(215, 233)
 
 def plan_bringup(rig: Rig) -> Run:
     return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True)
+
+
+def plan_lone_node(rig: Rig, node: str) -> Run:
+    """For the arm's node or a camera's, when it is started by itself."""
+    if rig.needs_simulator or not (node == "arm" or node.startswith(CAMERA_PREFIX)):
+        raise InputError(
+            "Only the arm or a camera of a physical rig can run alone; give "
+            f"without:={node} to a launch file, and it prints the command that joins it."
+        )
+    return _run_on(rig, _BRINGUP_RATE_HZ, real_time=True, needs_arm=node == "arm")
 
 
 def plan_collection(study: Study, rig: Rig, *, auto: bool, count: int | None) -> Run:
@@ -231,7 +242,7 @@ def _check_position(rig: Rig, camera: str, position: str) -> None:
         )
 
 
-def _run_on(rig: Rig, rate_hz: float, *, real_time: bool, **job: Any) -> Run:
+def _run_on(rig: Rig, rate_hz: float, *, real_time: bool, needs_arm: bool = True, **job: Any) -> Run:
     """A simulation gets a namespace and a DDS domain of its own, so that it cannot reach a real arm."""
     labs_domain = os.environ.get("ROS_DOMAIN_ID") or "0"
     if rig.needs_simulator:
@@ -240,7 +251,8 @@ def _run_on(rig: Rig, rate_hz: float, *, real_time: bool, **job: Any) -> Run:
         domain = secrets.choice([each for each in _SIMULATION_DOMAINS if str(each) not in taken])
     elif labs_domain.isdecimal() and int(labs_domain) <= _SIMULATION_DOMAINS[-1]:
         namespace, domain = rig.namespace, int(labs_domain)
-        rig.arm.check_free()  # The arm's node takes the lock. A second run should not even start.
+        if needs_arm:
+            rig.arm.check_free()  # The arm's node takes the lock. A second run should not even start.
     else:
         raise InputError(f"ROS_DOMAIN_ID={labs_domain:.20} is no domain; set it to a number from 0 to 232.")
     return Run(

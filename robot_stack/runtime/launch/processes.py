@@ -1,10 +1,13 @@
-"""The processes of a run. `ros2 launch` and the `robot-stack` command both start exactly these."""
+"""The processes of a run. `ros2 launch` and the `robot-stack` command both start these."""
 
 import json
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from pydantic import Field
 
 from robot_stack.core import extras
 from robot_stack.core.records import Record
@@ -32,6 +35,8 @@ class Graph(Record):
     processes: tuple[Process, ...]
     environment: dict[str, str]
     notice: str = ""
+    files: dict[str, str] = Field(default_factory=dict)
+    """What a launch file writes into its log folder, in which the processes start."""
 
 
 def graph_of(run: Run) -> Graph:
@@ -55,10 +60,10 @@ def graph_of(run: Run) -> Graph:
         )
         for name in run.nodes
     ]
-    environment = ros_environment(run.domain_id) | ONE_CORE
+    environment = ros_environment(run.domain_id, run.peers) | ONE_CORE
     if run.rig.emulation or any(camera.calibration for camera in run.rig.cameras.values()):
         environment["MUJOCO_GL"] = gl.find_backend()
-    notice = f"Topics are under {run.namespace} on ROS_DOMAIN_ID={run.domain_id}"
+    notice = f"Topics are under {run.namespace} on ROS_DOMAIN_ID={run.domain_id}{_reach(run)}"
     return Graph(processes=(*servers, *nodes, *_consoles(run)), environment=environment, notice=notice)
 
 
@@ -75,10 +80,24 @@ def server_process(checkpoint: Path, host: str, port: int, name: str = "server")
     return Process(name=name, command=(sys.executable, "-m", "robot_stack", *arguments))
 
 
-def ros_environment(domain_id: int) -> dict[str, str]:
-    """This process's environment, with DDS discovery kept to this machine and to one domain."""
+def ros_environment(domain_id: int, peers: Sequence[str] = ()) -> dict[str, str]:
+    """This process's environment, with DDS discovery kept to one domain, this machine and the `peers`."""
     environment = {key: value for key, value in os.environ.items() if key not in _WIDER_DISCOVERY}
     environment |= {"ROS_DOMAIN_ID": str(domain_id), "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
-    if environment.get("ROS_DISTRO") == "humble":  # Later releases warn about this older variable.
-        environment["ROS_LOCALHOST_ONLY"] = "1"
+    if _is_humble():  # Later releases warn about this older variable.
+        environment["ROS_LOCALHOST_ONLY"] = "0" if peers else "1"
+    elif peers:
+        environment["ROS_STATIC_PEERS"] = ";".join(peers)
     return environment
+
+
+def _reach(run: Run) -> str:
+    if run.peers:
+        who = "Every PC on this network" if _is_humble() else f"Any program on {' or '.join(run.peers)}"
+        return f"\n{who} can see the cameras and command the arm, because the rig has ros_peers."
+    return "\nA simulation stays on this PC, so it ignores ros_peers." * bool(run.rig.ros_peers)
+
+
+def _is_humble() -> bool:
+    """Humble has no list of peers. It talks to this machine only, or to the whole subnet."""
+    return os.environ.get("ROS_DISTRO") == "humble"

@@ -12,6 +12,7 @@ from robot_stack.robot.messages import BoardRequest, Source
 
 SIM = "sim"
 CAMERA_PREFIX = "camera_"
+STATE_PUBLISHER = "robot_state_publisher"
 
 _START_TIMEOUT_S = 180.0
 
@@ -89,6 +90,11 @@ class Run(Record):
         if self.corrections:
             return (self.corrections.policy,)
         return self.evaluation.policies if self.evaluation else ()
+
+    @property
+    def peers(self) -> tuple[str, ...]:
+        """The other PCs that it talks to. A simulation has none, as one of them may have a real arm."""
+        return () if self.rig.needs_simulator else self.rig.ros_peers
 
     @property
     def start_timeout_s(self) -> float:

@@ -140,7 +140,8 @@ class CorrectionSession:
             self._move_on()
         else:
             self._is_resting = True  # This step's request stops the arm, and saving may take long.
-        return SessionOutput(self._request, target) if self._done < self._total else None
+        plan = self._runner.plan if self._runner else None
+        return SessionOutput(self._request, target, plan=plan) if self._done < self._total else None
 
     def close(self) -> None:
         if self._request.source is not None:

@@ -162,7 +162,10 @@ class EvaluationSession:
             elif rollout.void is not None or (rollout.outcome is not None and rollout.is_whole):
                 self._rollout = None
                 self._rollout = self._next(self._store(rollout))
-        return SessionOutput(self._request, target) if self._rollout is not None else None
+        if self._rollout is None:
+            return None
+        is_blind = len(self._policies) > 1  # The length and the shape of a chunk would give its policy away.
+        return SessionOutput(self._request, target, plan=None if is_blind else self._rollout.plan)
 
     def close(self) -> None:
         rollout, self._rollout = self._rollout, None

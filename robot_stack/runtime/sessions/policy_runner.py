@@ -47,6 +47,10 @@ class PolicyRunner:
     def delays_ns(self) -> list[int]:
         return self._executor.delays_ns
 
+    @property
+    def plan(self) -> Joints | None:
+        return self._executor.plan
+
     def step(self, readings: Readings) -> Joints | None:
         """The target for this turn, or None if the arm should hold."""
         elapsed_ns, self._last_ns = readings.now_ns - (self._last_ns or readings.now_ns), readings.now_ns

@@ -61,6 +61,11 @@ class Rollout:
     def length_s(self) -> float:
         return (self._now_ns - self._recorder.start_ns) / NS_PER_S if self._recorder else 0.0
 
+    @property
+    def plan(self) -> Joints | None:
+        """The action chunk that is running."""
+        return None if self.ended else self._runner.plan
+
     def step(self, readings: Readings) -> Joints | None:
         if self.void is not None or (self.ended and self.is_whole):
             return None

@@ -15,6 +15,7 @@ from robot_stack_ros import topics
 from robot_stack_ros.node import RosNode
 from robot_stack_ros.pacing import turns
 from robot_stack_ros.remote_sim import RemoteSim, connect_sim
+from robot_stack_ros.visualization import Visualization
 
 _SERVICES: dict[str, Action] = {
     "enable": "enable",
@@ -90,6 +91,8 @@ def _relay(
     for name, action in _SERVICES.items():
         node.serve(f"arm/{name}", partial(loop.call, ArmCommand(action=action)))
     publishers = _Publishers(node, status)
+    if not run.sessions:
+        Visualization(node)
     history = None if run.sessions else ArmHistory.of(run.rig)  # A session keeps it, if there is one.
     for now_ns in turns(node, run.rig.arm.rate_hz):
         reports = loop.reports()

@@ -23,9 +23,9 @@ def run(node: RosNode) -> None:
         publish_image = node.publisher(topics.images(name), readers=readers)
         publish_depth = node.publisher(topics.depths(name), readers=readers) if spec.has_depth else None
         publish_info = node.publisher(topics.frame_info(name), readers=readers)
-        if intrinsics := measured.intrinsics or camera.intrinsics:
-            topics.publish_camera_info(node.ros, name, intrinsics)
+        publish_camera_info = topics.camera_info_publisher(node.ros, name)
         if device := rig.device_cameras.get(name):
+            intrinsics = measured.intrinsics or camera.intrinsics
             details = CameraDetails(device=device.device, intrinsics=intrinsics, latency_s=measured.latency_s)
             node.publisher(topics.camera_details(name), readers=0)(details)
         node.connect()
@@ -37,3 +37,5 @@ def run(node: RosNode) -> None:
                 if publish_depth is not None and frame.depth_png is not None:
                     publish_depth(EncodedImage(stamp_ns, frame.depth_png))
                 publish_info(FrameInfo.of(frame, stamp_ns))
+                if intrinsics := measured.intrinsics or camera.intrinsics:
+                    publish_camera_info(stamp_ns, intrinsics)

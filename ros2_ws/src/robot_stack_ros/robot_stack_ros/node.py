@@ -1,6 +1,5 @@
 """A node's connection to the others: typed topics, services, and waits that always end."""
 
-import math
 import sys
 import time
 from collections import Counter
@@ -9,13 +8,15 @@ from functools import partial
 from typing import Any, TypeVar
 
 import rclpy
+from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
 from robot_stack.core.clock import SimulatedClock, to_ns
-from robot_stack.core.errors import RobotStackError
+from robot_stack.core.errors import InputError, RobotStackError
+from robot_stack.runtime.launch.parameters import parameters_of
 from robot_stack.runtime.launch.run import Run
 from robot_stack_ros.stopping import StopRequest
 from robot_stack_ros.topics import Topic
@@ -34,7 +35,9 @@ class RosNode:
         """In lock-step it stands at the time of the tick."""
         arguments = [*sys.argv, "--ros-args", "--disable-external-lib-logs"]
         rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
-        self.ros = rclpy.create_node(name, namespace=run.namespace, start_parameter_services=False)
+        self.ros = rclpy.create_node(name, namespace=run.namespace)
+        for key, value in parameters_of(run, name).items():
+            self.ros.declare_parameter(key, value, ParameterDescriptor(read_only=True), ignore_override=True)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self.ros)
         self._wait_set = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, self.ros.context.handle)
@@ -44,7 +47,7 @@ class RosNode:
         """How many messages this node has published on each topic."""
         self._received: Counter[str] = Counter()
         self._handled = 0
-        self._services_due_s = math.inf
+        self._services_due_s = 0.0
 
     def publisher(self, topic: Topic[M], *, readers: int, counted: bool = True) -> Callable[[M], None]:
         """`readers` is how many nodes of the run `connect` waits for."""
@@ -65,7 +68,13 @@ class RosNode:
         def receive(message: Any) -> None:
             self._handled += 1
             self._received[topic.name] += 1
-            hear(topic.decode(message))
+            try:
+                value = topic.decode(message)
+            except InputError as error:
+                refusal = f"Refused a message on {topic.name}: {error}"
+                self.ros.get_logger().error(refusal, throttle_duration_sec=1)
+            else:
+                hear(value)
 
         subscription = self.ros.create_subscription(topic.kind, self._name_of(topic), receive, topic.qos)
         self._subscriptions[topic.name] = subscription
@@ -80,7 +89,6 @@ class RosNode:
             response.success, response.message = refusal is None, refusal or ""
             return response
 
-        self._services_due_s = 0
         self.ros.create_service(Trigger, name, answer)
 
     def drain(self) -> None:

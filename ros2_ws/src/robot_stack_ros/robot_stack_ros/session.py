@@ -24,6 +24,7 @@ from robot_stack_ros.node import RosNode
 from robot_stack_ros.pacing import turns
 from robot_stack_ros.remote_sim import connect_sim
 from robot_stack_ros.rig_listener import RigListener
+from robot_stack_ros.visualization import Visualization
 
 _RATE_HZ = 50
 
@@ -36,6 +37,7 @@ class _Publishers:
         ours = (source for source in run.sources if not (source == "teleop" and run.is_led))
         self._targets = {source: node.publisher(topics.commands(source), readers=1) for source in ours}
         self._requested = EpisodeRequest()
+        self._visualization = Visualization(node)
 
     def publish(self, output: SequencerOutput, now_ns: int) -> None:
         for command in output.commands:
@@ -45,6 +47,7 @@ class _Publishers:
             self._request(output.request)
         if output.source in self._targets and output.target is not None:
             self._targets[output.source](JointSample(now_ns, output.target))
+        self._visualization.update(output.request.positions, output.plan)
 
 
 def run_session(

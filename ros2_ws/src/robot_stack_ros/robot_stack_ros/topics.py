@@ -1,14 +1,16 @@
-"""Every topic: its name under the run's namespace, its quality of service, and its conversions."""
+"""The nodes' topics: their names under the run's namespace, their quality of service, and conversions."""
 
 import array
+import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, CompressedImage, JointState
 from std_msgs.msg import String
 
@@ -16,6 +18,7 @@ from robot_stack.core.clock import NS_PER_S
 from robot_stack.core.records import R, Record
 from robot_stack.robot.arm_messages import ArmCommand, ArmStatus, Feedback
 from robot_stack.robot.calibration import Intrinsics
+from robot_stack.robot.frames import optical_frame
 from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.messages import CameraDetails, EpisodeRequest, Frame, FrameClock, JointSample, Source
 from robot_stack.robot.sim_state import SimState
@@ -27,8 +30,9 @@ STREAM_DEPTH = 256
 
 # All are reliable, as best effort drops large messages without a word.
 _STREAM = QoSProfile(depth=STREAM_DEPTH)
-_NEWEST = QoSProfile(depth=1)
-_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+NEWEST = QoSProfile(depth=1)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_LATCHED_STREAM = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Topic(Generic[T]):
 
         That is faster: while its history is full, a writer has each message acknowledged on its own.
         """
-        return _STREAM if in_lock_step and self.qos is _NEWEST else self.qos
+        return _STREAM if in_lock_step and self.qos is NEWEST else self.qos
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ def _joints(name: str, qos: Any) -> Topic[JointSample]:
     return Topic(name, JointState, qos, encode, decode)
 
 
-def _internal(name: str, kind: type[R], qos: Any = _LATCHED) -> Topic[R]:
+def _internal(name: str, kind: type[R], qos: Any = LATCHED) -> Topic[R]:
     return Topic(
         f"_internal/{name}",
         String,
@@ -118,12 +122,18 @@ ARM_COMMANDS = _internal("arm_commands", ArmCommand, _STREAM)
 ARM_STATUS = _internal("arm_status", ArmStatus)
 REQUEST = _internal("request", EpisodeRequest)
 SIM_START = _internal("sim_start", SimState)
-SIM_STATE = _internal("sim_state", SimState, _NEWEST)
-SERVOS = _joints("_internal/servos", _NEWEST)
+SIM_STATE = _internal("sim_state", SimState, NEWEST)
+SERVOS = _joints("_internal/servos", NEWEST)
 
 
 def commands(source: Source) -> Topic[JointSample]:
-    return _joints(f"arm/commands/{source}", _NEWEST)
+    """Anybody may write these, so their joints are matched by name."""
+    defaults = {"gripper": math.nan} if source == "teleop" else {}
+
+    def decode(message: Any) -> JointSample:
+        return JointSample.of_named(_stamp_of(message), message.name, message.position, defaults)
+
+    return replace(_joints(f"arm/commands/{source}", NEWEST), decode=decode)
 
 
 def connected(node: str) -> Topic[Turn]:
@@ -132,7 +142,7 @@ def connected(node: str) -> Topic[Turn]:
 
 
 def turn(node: str) -> Topic[Turn]:
-    return _internal(f"turns/{node}", Turn, _NEWEST)
+    return _internal(f"turns/{node}", Turn, NEWEST)
 
 
 def images(camera: str) -> Topic[EncodedImage]:
@@ -149,7 +159,7 @@ def depths(camera: str) -> Topic[EncodedImage]:
 def _compressed(camera: str, name: str, coding: str, header: bytes) -> Topic[EncodedImage]:
     def encode(image: EncodedImage) -> Any:
         message = CompressedImage(format=coding, data=array.array("B", header + image.content))
-        return _stamped(message, image.stamp_ns, _optical_frame(camera))
+        return _stamped(message, image.stamp_ns, optical_frame(camera))
 
     def decode(message: Any) -> EncodedImage:
         return EncodedImage(_stamp_of(message), bytes(message.data)[len(header) :])
@@ -165,17 +175,37 @@ def camera_details(camera: str) -> Topic[CameraDetails]:
     return _internal(f"details/{camera}", CameraDetails)
 
 
-def publish_camera_info(node: Any, camera: str, optics: Intrinsics) -> None:
-    message = CameraInfo(width=optics.width, height=optics.height, distortion_model=optics.distortion_model)
-    message.d, message.k, message.r = list(optics.distortion), optics.matrix.ravel(), np.eye(3).ravel()
-    message.p = np.column_stack([optics.matrix, np.zeros(3)]).ravel()
-    publisher = node.create_publisher(CameraInfo, f"cameras/{camera}/color/camera_info", _LATCHED)
-    publisher.publish(_stamped(message, 0, _optical_frame(camera)))
+def camera_info_publisher(node: Any, camera: str) -> Callable[[int, Intrinsics], None]:
+    """Gives a function that is called with each frame's stamp. A late reader gets the last few at once."""
+    publisher = node.create_publisher(CameraInfo, f"cameras/{camera}/color/camera_info", _LATCHED_STREAM)
+
+    @functools.lru_cache(maxsize=1)
+    def describe(optics: Intrinsics) -> Any:
+        info = CameraInfo(width=optics.width, height=optics.height, distortion_model=optics.distortion_model)
+        info.d, info.k, info.r = list(optics.distortion), optics.matrix.ravel(), np.eye(3).ravel()
+        info.p = np.column_stack([optics.matrix, np.zeros(3)]).ravel()
+        return info
+
+    def publish(stamp_ns: int, optics: Intrinsics) -> None:
+        publisher.publish(_stamped(describe(optics), stamp_ns, optical_frame(camera)))
+
+    return publish
+
+
+def clock_publisher(node: Any) -> Callable[[int], None]:
+    """Gives a function that tells the run's time to every node that has `use_sim_time`."""
+    publisher, message = node.create_publisher(Clock, "/clock", NEWEST), Clock()
+
+    def publish(now_ns: int) -> None:
+        message.clock.sec, message.clock.nanosec = divmod(now_ns, NS_PER_S)
+        publisher.publish(message)
+
+    return publish
 
 
 def diagnostics_publisher(node: Any, hardware: str) -> Callable[[int, ArmStatus, Feedback], None]:
     """Gives a function that is called at every turn, and publishes once a second and on a change."""
-    publisher = node.create_publisher(DiagnosticArray, "diagnostics", _LATCHED)
+    publisher = node.create_publisher(DiagnosticArray, "diagnostics", LATCHED)
     reported: object = None
 
     def describe(part: str, problem: str | None, values: dict[str, str]) -> Any:
@@ -199,7 +229,3 @@ def diagnostics_publisher(node: Any, hardware: str) -> Callable[[int, ArmStatus,
             publisher.publish(_stamped(message, stamp_ns))
 
     return publish
-
-
-def _optical_frame(camera: str) -> str:
-    return f"{camera}_color_optical_frame"
