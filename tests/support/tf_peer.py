@@ -75,7 +75,7 @@ found = {
     "workspace": {each.ns: points(each) for each in workspaces[0].markers},
     "path": next(points(each) for each in paths if each.points),
     "infos": sorted(headers(infos))[-10:],
-    "clock_s": node.get_clock().now().nanoseconds / 1e9,
+    "clock_s": until(lambda: node.get_clock().now().nanoseconds) / 1e9,
     "is_set": call(SetParameters, "arm/set_parameters", parameters=[faster]).results[0].successful,
     "speed": call(GetParameters, "arm/get_parameters", names=[faster.name]).values[0].double_value,
     "width": call(GetParameters, "camera_scene/get_parameters", names=["width"]).values[0].integer_value,
