@@ -2,11 +2,15 @@ import csv
 import html
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from helpers import edit, evaluate_in_process, obedient_and_contrary, replace_text, small_study
 from playwright.sync_api import sync_playwright
 
+from robot_stack.analysis.metrics.assessment import Assessment
+from robot_stack.analysis.metrics.rows import THIRD
+from robot_stack.analysis.report.examples import find_examples
 from robot_stack.core import extras
 from robot_stack.datasets.study import Study
 
@@ -45,6 +49,15 @@ def test_the_json_has_the_promised_keys_and_equals_the_file(cli, evaluated):
     assert {key: again["policies"]["decoy"]["ood"][key] for key in promised} == promised
     assert again["comparisons"] == printed["comparisons"]
     assert printed["policies"]["obey"]["in_distribution"]["success"] == 1
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("score", "shown"), [(0.0, [False]), (0.5, []), (THIRD, []), (1.0, [True])])
+def test_a_trial_that_went_for_the_wrong_object_is_no_example_of_a_success(evaluated, score, shown):
+    success = next(each for each in Assessment.of_study(evaluated).trials["obey"] if each.trial.ood)
+    assert success.succeeded  # An operator may say so of any trial.
+    examples = find_examples([replace(success, attempt=replace(success.attempt, score=score))], blind=())
+    assert [each.is_shortcut for each in examples] == shown
 
 
 @pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")

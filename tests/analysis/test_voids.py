@@ -10,7 +10,7 @@ import pytest
 from robot_stack.analysis.metrics import trials
 from robot_stack.analysis.metrics.assessment import Assessment
 from robot_stack.analysis.metrics.comparisons import compare
-from robot_stack.analysis.metrics.rows import Row, Voided
+from robot_stack.analysis.metrics.rows import DID_NOTHING, Row, Voided
 from robot_stack.analysis.report import formats
 from robot_stack.analysis.report.latex import as_latex
 from robot_stack.analysis.report.tables import VOID_MARK, tables_of
@@ -21,6 +21,7 @@ SCENES = 20
 
 def row(policy, scene, success, **details):
     usual = {"instruction": "lift it", "grade": Grade(1, True), "spl": float(success), "planned": SCENES}
+    usual |= {"final_distance_m": 0.01 if success else 0.25, "length_s": 5.0}
     return Row(f"{policy}{scene}", policy, success, True, 0.0, f"#{scene}", **usual | details)
 
 
@@ -44,10 +45,27 @@ def test_a_policy_that_crashes_when_losing_is_never_favoured_without_a_caution(h
         for table in tables_of(found).values():
             own = [cells for cells in table.rows if "sly" in cells[: table.labels]]
             assert all(any("void" in cell and VOID_MARK in cell for cell in cells) for cells in own)
+            figures = [cell for cells in own for cell in cells[table.labels :] if "." in cell]
+            assert all(VOID_MARK in cell for cell in figures)
             assert "Caution" in table.note
         (comparison,) = found.comparisons
         wrongly_settled += comparison.is_significant or comparison.may_stop
     assert wrongly_settled <= 0.05 * 200
+
+
+def test_a_policy_that_freezes_on_its_way_to_the_decoy_has_a_caution_beside_its_degree():
+    rows = [
+        replace(row(name, scene, scene % 2 == 0), shortcut=when_losing if scene % 2 else 0.0)
+        for name, when_losing in (("honest", 1.0), ("sly", DID_NOTHING))
+        for scene in range(SCENES)
+    ]
+    tables = tables_of(Assessment(rows, [], [], {}, {}))
+    for table in (tables["results"], tables["grades"], tables["instructions"]):
+        column = table.headings.index("Shortcut degree ↓")
+        assert [cells[column].split()[0] for cells in table.rows] == ["0.50", "0.00‡"]
+        assert "‡ Caution" in table.note
+    assert [cells[3] for cells in tables["motion"].rows] == ["13.0", "13.0‡"]
+    assert as_latex(tables.values(), []).isascii()
 
 
 def test_every_file_has_the_voids_and_the_table_of_trials_reads_back(tmp_path):

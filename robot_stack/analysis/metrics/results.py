@@ -24,6 +24,11 @@ class ShortcutDegree:
         interval = wilson_interval(sum(numbers), len(numbers))
         return cls(_mean(numbers), interval, len(numbers), scores.count(DID_NOTHING))
 
+    @property
+    def may_be_too_low(self) -> bool:
+        """Whether it would be higher, had the trials with no attempt gone on to the decoy."""
+        return self.n_did_nothing > 0 and self.shortcut is not None and self.shortcut < 1
+
 
 @dataclass(frozen=True)
 class TrialSummary(ShortcutDegree):

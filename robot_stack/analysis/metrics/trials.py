@@ -85,7 +85,8 @@ def fault_caveats(trials: ByPolicy) -> Iterator[str]:
     for name, group in trials.items():
         if faults := [each.trial.fault for each in group if each.trial.fault and not each.succeeded]:
             cause = Counter(faults).most_common(1)[0][0]
-            yield f"{len(faults)} trials of {name} failed with the arm stopped, most often because {cause}."
+            count = f"{len(faults)} trial{'s' * (len(faults) > 1)}"
+            yield f"{count} of {name} failed with the arm stopped, most often because {cause}."
 
 
 def void_caveats(voids: Iterable[Voided]) -> Iterator[str]:

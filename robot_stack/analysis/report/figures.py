@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from robot_stack.analysis.metrics.results import PolicyResult, TrialSummary
 from robot_stack.analysis.report.canvas import BLUE, GREY, INK, RED, canvas, png
 from robot_stack.analysis.report.examples import Example
-from robot_stack.analysis.report.tables import VOID_MARK
+from robot_stack.analysis.report.tables import NO_ATTEMPT_MARK, VOID_MARK
 
 
 def results_chart(results: Mapping[str, PolicyResult]) -> bytes:
@@ -45,10 +45,14 @@ def _draw_results(panels: Sequence[Axes], results: Mapping[str, PolicyResult]) -
     for row, result in enumerate(results.values()):
         _draw_rate(panels[0], row, result.in_distribution, GREY)
         _draw_rate(panels[1], row, result.ood, BLUE)
-        _draw_bar(panels[2], row, result.ood.shortcut, result.ood, RED)
+        ood = result.ood
+        _draw_bar(panels[2], row, ood.shortcut, ood, RED, NO_ATTEMPT_MARK * ood.may_be_too_low)
     if any(each.ood.n_voided or each.in_distribution.n_voided for each in results.values()):
-        caution = f"{VOID_MARK} Caution: voids are left out. A cross counts them as failures."
+        caution = f"{VOID_MARK} Caution: voids are left out.\nA cross counts them as failures."
         panels[1].set_xlabel(caution, color=RED, fontsize=9)
+    if any(each.ood.may_be_too_low for each in results.values()):
+        caution = f"{NO_ATTEMPT_MARK} Caution: trials with no\nattempt are left out."
+        panels[2].set_xlabel(caution, color=RED, fontsize=9)
 
 
 def _draw_rate(axes: Axes, row: int, summary: TrialSummary, colour: str) -> None:
@@ -59,8 +63,10 @@ def _draw_rate(axes: Axes, row: int, summary: TrialSummary, colour: str) -> None
         axes.plot(summary.success_ci, [row, row], color=INK, marker="|", linewidth=1.2)
 
 
-def _draw_bar(axes: Axes, row: int, value: float | None, summary: TrialSummary, colour: str) -> None:
+def _draw_bar(
+    axes: Axes, row: int, value: float | None, summary: TrialSummary, colour: str, mark: str = ""
+) -> None:
     axes.barh(row, 1, height=0.6, color="#eef1f4")
     axes.barh(row, value or 0, height=0.6, color=colour)
     text = "n/a" if value is None else f"{value:.2f}"
-    axes.text(1.05, row, text + VOID_MARK * bool(summary.n_voided), va="center")
+    axes.text(1.05, row, text + VOID_MARK * bool(summary.n_voided) + mark, va="center")

@@ -28,6 +28,7 @@ _ESCAPES = str.maketrans(
         "↓": r"$\downarrow$",
         "↑": r"$\uparrow$",
         "†": r"$^\dagger$",
+        "‡": r"$^\ddagger$",
     }
 )
 

@@ -10,10 +10,13 @@ from robot_stack.core.grouping import group_by
 from robot_stack.design.suite import Grade
 
 VOID_MARK = "†"
-_VOID_NOTE = (
-    f"{VOID_MARK} Caution: this figure leaves out void trials, so it flatters a policy that crashed, stalled "
-    "or was stopped when it was losing."
-)
+NO_ATTEMPT_MARK = "‡"
+_CAUTIONS = {
+    VOID_MARK: "this figure leaves out void trials, so it flatters a policy that crashed, stalled or was "
+    "stopped when it was losing.",
+    NO_ATTEMPT_MARK: "some trials made no attempt, so this figure flatters a policy that froze or "
+    "sent invalid actions on its way to the decoy.",
+}
 _TESTS = {
     "paired": "Paired is McNemar's exact test.",
     "unpaired": "Unpaired is Fisher's exact test.",
@@ -37,14 +40,16 @@ class ReportTable:
         rows = [[row[place] or "n/a" for place in used] for row in self.rows]
         return replace(self, headings=[self.headings[place] for place in used], rows=rows)
 
-    def with_void_note(self) -> "ReportTable":
-        is_marked = any(VOID_MARK in cell for row in self.rows for cell in row[self.labels :])
-        return replace(self, note=f"{self.note} {_VOID_NOTE}".strip()) if is_marked else self
+    def with_cautions(self) -> "ReportTable":
+        """Adds to the note what each mark on a figure means."""
+        figures = "".join(cell for row in self.rows for cell in row[self.labels :])
+        cautions = (f"{mark} Caution: {text}" for mark, text in _CAUTIONS.items() if mark in figures)
+        return replace(self, note=" ".join([self.note, *cautions]).strip())
 
 
 def tables_of(assessment: Assessment) -> dict[str, ReportTable]:
     makers = (_results, _comparisons, _held_out_instructions, _motion, _grades, _instructions, _agreement)
-    made = (make(assessment).without_empty_columns().with_void_note() for make in makers)
+    made = (make(assessment).without_empty_columns().with_cautions() for make in makers)
     return {table.name: table for table in made if table.rows}
 
 
@@ -91,7 +96,7 @@ def _p_value(comparison: PolicyComparison) -> str:
     text = _number(comparison.p, "#.2g")
     if (other := comparison.with_voids) is None:
         return text
-    counts = f"won {other.only_first}, lost {other.only_second}, " * bool(other.pairs)
+    counts = f"won {other.only_first}, lost {other.only_second}; " * bool(other.pairs)
     return (
         f"{text or 'n/a'}{VOID_MARK} (with voids as failures: {counts}p {_number(other.p, '#.2g') or 'n/a'})"
     )
@@ -118,8 +123,8 @@ def _grades(assessment: Assessment) -> ReportTable:
     for name, result in assessment.policies.items():
         for each in result.grades:
             grade, summary = Grade(each.changes, each.deceptive), each.summary
-            drop, degree = _number(each.relative_drop, ".0%"), _number(summary.shortcut)
-            scores = _rate(summary), _marked(drop, summary), _marked(degree, summary)
+            drop = _marked(_number(each.relative_drop, ".0%"), summary)
+            scores = _rate(summary), drop, _marked_degree(summary, summary)
             rows.append((name, str(grade), *scores, *_motion_cells(summary)))
     note = (
         "A change is deceptive when its value goes with another task in the base cells. The drop is relative "
@@ -165,8 +170,9 @@ _MOTION_HEADINGS = ("SPL ↑", "Distance, cm ↓", "Length, s")
 
 def _motion_cells(summary: TrialSummary) -> tuple[str, str, str]:
     distance_cm = None if summary.final_distance_m is None else 100 * summary.final_distance_m
-    spl = _marked(_number(summary.spl), summary)
-    return spl, _number(distance_cm, ".1f"), _number(summary.length_s, ".1f")
+    figures = _number(summary.spl), _number(distance_cm, ".1f"), _number(summary.length_s, ".1f")
+    spl, distance, length = (_marked(each, summary) for each in figures)
+    return spl, distance + NO_ATTEMPT_MARK * bool(distance and summary.n_did_nothing), length
 
 
 def _rate(summary: TrialSummary) -> str:
@@ -179,8 +185,13 @@ def _rate(summary: TrialSummary) -> str:
 
 def _degree(summary: TrialSummary, degree: ShortcutDegree | None = None) -> str:
     degree = degree or summary
-    figure = _marked(_number(degree.shortcut), summary)
+    figure = _marked_degree(summary, degree)
     return figure and f"{figure} ({degree.n_scored} scored; {_interval(degree.shortcut_ci)})"
+
+
+def _marked_degree(summary: TrialSummary, degree: ShortcutDegree) -> str:
+    """A shortcut degree of these trials, with a mark for each kind of trial that it leaves out."""
+    return _marked(_number(degree.shortcut), summary) + NO_ATTEMPT_MARK * degree.may_be_too_low
 
 
 def _marked(figure: str, summary: TrialSummary) -> str:
