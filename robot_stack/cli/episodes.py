@@ -39,8 +39,9 @@ def verify(folder: StudyFolder, as_json: Json = False) -> None:
         for kind, lines in (("Warning", found.warnings), ("Problem", found.problems)):
             for line in lines:
                 print(f"{kind}: {output.plain(line)}")
+        undone = f", {found.undone} undone" * bool(found.undone)
         print(
-            f"Intact: {output.count(found.episodes, 'demo')} ({found.rejected} rejected) and "
+            f"Intact: {output.count(found.episodes, 'demo')} ({found.rejected} rejected{undone}) and "
             f"{output.count(found.trials, 'trial')}. Set aside: {found.set_aside}. "
             f"Intact checkpoints: {found.checkpoints}. "
             f"Problems: {len(found.problems)}. Warnings: {len(found.warnings)}."
@@ -154,9 +155,9 @@ def merge(
 
     study, source = open_study(folder), open_study(other)
     with output.stage("Merge") as listener:
-        added, already_there = curation.merge(study.store, source.store, listener)
-    if already_there:
-        print(f"Left out {output.count(already_there, 'demo')} that {folder} has already.")
+        added, left_out = curation.merge(study.store, source.store, listener)
+    if left_out:
+        print(f"Left out {output.count(left_out, 'demo')} that {folder} has already, or has pruned.")
     _print_change(study.store, "Merged", len(added), added)
 
 

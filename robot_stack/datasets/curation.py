@@ -208,13 +208,22 @@ def _renames_to_carry(store: EpisodeStore, other: EpisodeStore) -> list[log.Rena
 
 
 def merge(store: EpisodeStore, other: EpisodeStore, listener: Listener) -> tuple[list[CatalogueEntry], int]:
-    """Copies the demos of `other` that are missing here. Returns them, and how many were here already."""
+    """Copies the demos of `other` that are missing here. Returns them, and how many were left out.
+
+    A demo that was rejected and pruned here is left out, and so is whatever was augmented from it.
+    """
     with store.paths.lock("merge"):
         ours, theirs = store.catalogue().entries, other.kept()
         present = {entry.id for entry in ours}
         fingerprints = {entry.fingerprint for entry in ours if entry.status != "undone"}
-        fingerprints.update(store.log.decisions().pruned_rejects().values())
-        new = [entry for entry in theirs if entry.fingerprint not in fingerprints]
+        pruned = store.log.decisions().pruned_rejects()
+        fingerprints.update(pruned.values())
+        new = [
+            entry
+            for entry in theirs
+            if entry.fingerprint not in fingerprints
+            and not (entry.derivation and entry.derivation.source in pruned)
+        ]
         carried = _renames_to_carry(store, other) if new else []
         renames = store.log.renames()
         for entry in new:

@@ -1,5 +1,6 @@
 """Checks every file of a study, and goes on after a damaged one."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -20,8 +21,9 @@ from robot_stack.datasets.study import Study
 @dataclass
 class Verification:
     episodes: int = 0
-    """The number of intact demos, including rejected ones."""
+    """The number of intact demos, including those that are rejected or undone."""
     rejected: int = 0
+    undone: int = 0
     trials: int = 0
     set_aside: int = 0
     checkpoints: int = 0
@@ -42,6 +44,7 @@ def verify(study: Study, listener: Listener) -> Verification:
         decisions = study.log.decisions()
     folders = (study.paths.episodes, study.paths.trials)
     paths = [folder / name for folder in folders for name in episode_names(folder)]
+    intact = set()
     with closing(Inspector()) as inspector:
         for done, path in enumerate(paths):
             listener(Progress(done, len(paths), path.name))
@@ -56,11 +59,14 @@ def verify(study: Study, listener: Listener) -> Verification:
                 found.trials += 1
             else:
                 found.episodes += 1
-                found.rejected += not counts
+                intact.add(path.name)
             broken = flaws(info, study.design.quality) + doubt_flaws(decisions.doubt_of(info))
             if counts and broken:
                 found.warnings.append(f"{path}: {'; '.join(broken)}.")
     found.problems = list(dict.fromkeys([*found.problems, *map(str, _inconsistencies(study))]))
+    with suppress(RobotStackError):
+        statuses = Counter(each.status for each in study.store.catalogue().entries if each.file in intact)
+        found.rejected, found.undone = statuses["rejected"], statuses["undone"]
     with suppress(RobotStackError):  # Only the log can tell a pruned episode from a lost one.
         pruned = study.log.decisions().pruned_numbers
         found.warnings += (gap for folder in folders for gap in _missing(folder, pruned(folder)))

@@ -155,6 +155,16 @@ def test_earlier_options_count_again_after_their_episode_was_pruned(cli, demos):
         assert made.options["table_height_m"] == height_m
 
 
+def test_a_merge_from_a_backup_leaves_out_what_was_made_from_a_pruned_demo(cli, demos, tmp_path):
+    add_views(demos, "plane", only=["0"])
+    backup = shutil.copytree(demos.root, tmp_path / "backup")
+    cli("episodes", "reject", demos.root, 0)
+    assert "(1 rejected, 1 undone)" in cli("verify", demos.root).out
+    cli("episodes", "prune", demos.root, "--yes")
+    assert "Merged 0 demos" in cli("episodes", "merge", demos.root, backup).out
+    assert [each for each in demos.store.catalogue().entries if each.derivation] == []
+
+
 def test_a_fixed_calibration_is_used_and_another_method_is_pointed_out(demos):
     first = add_views(demos, "plane", only=["0"])
     moved = {"right": SIM_RIG.cameras["right"].model_copy(update=DEEP | {"fov_deg": 50}).calibration}
