@@ -26,6 +26,10 @@ from robot_stack.runtime.sessions.evaluation import EvaluationSession
 pytestmark = pytest.mark.e2e
 
 ATTENDED = emulated(attended=True)
+LATE_ENTER = """() => {
+    const event = new KeyboardEvent("keydown", {key: "Enter", bubbles: true});
+    setTimeout(() => document.body.dispatchEvent(event), 600);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +147,8 @@ def test_a_run_that_fails_says_why_and_names_no_policy(window, tmp_path):
         click(page, "Start")
         sees(page, "✕ Ended by an error0 of 8 are saved", ".banner")
         sees(page, "The server of policy A failed", ".conclusion")
+        sees(page, "the same command resumes", ".conclusion")
+        expect(page.locator(".verdict code").first).to_have_text("robot-stack doctor --policy URL")
         assert "zebra" not in page.content()
 
 
@@ -238,6 +244,8 @@ def test_control_stays_with_its_tab_until_that_closes(window, tmp_path):
         sees(clone, "This tab is only watching", "#toast")
         page.reload()
         expect(page.locator(".actions .primary")).to_be_enabled()
+        page.evaluate(LATE_ENTER)
+        sees(page, "A key was ignored, because it came late", "#toast")
         assert run.bench.sequencer.question == "enable"
 
         clone.set_viewport_size({"width": 390, "height": 800})

@@ -118,6 +118,8 @@ def test_only_what_is_shown_is_selected_and_a_held_out_cell_gets_a_warning(page,
     sees(page, "⚠ Retagged 1 episode. Training and audits leave out 1 episode", "#toast")
     expect(page.locator(".cell", has_text=second.name)).to_contain_text("Held out")
     assert study.store.kept()[0].tags == first.tags
+    card(page, first.name).get_by_role("checkbox").check()
+    assert page.inner_text("#toast") == ""  # On a phone, it would cover the selection's buttons.
 
 
 def test_an_opened_episode_stays_on_the_screen_and_escape_closes_it(page, study):

@@ -23,7 +23,7 @@ def ending_of(status: SessionStatus, problem: str = "", *, is_interrupted: bool 
     if status.stage == "done":
         return ending(kind="complete", text=problem)
     if problem:
-        return ending(kind="failed", text=problem)
+        return ending(kind="failed", text=f"{problem} Once that is fixed, the same command resumes the run.")
     return ending(
         kind="stopped", text="The run was interrupted, and its terminal says why. " * is_interrupted + _RESUME
     )

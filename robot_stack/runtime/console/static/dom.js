@@ -41,6 +41,8 @@ export function memoized(element, draw) {
 export const humanize = (name) => name.replaceAll("_", " ");
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");
+/** The children that show a message, with what it has between backticks set as code. */
+export const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
 
 export const button = (label, key, onclick, kind = "") => h(`button.${kind}`, { onclick }, label, key && h("kbd", key));
 
@@ -77,5 +79,8 @@ function announce(message, durationMs) {
   toastTimer = setTimeout(() => fill(element), durationMs);
 }
 
-export const toast = (text, isError = false) => (isError ? announce(h("p.error", "✕ ", text), 12000) : announce(h("p", "✓ ", text), 4000));
+// On a phone a toast hides whatever is at the bottom, so it gives way to the operator's next click.
+addEventListener("click", (event) => event.detail === 1 && fill(document.getElementById("toast")), true);
+
+export const toast = (text, isError = false) => (isError ? announce(h("p.error", "✕ ", withCode(text)), 12000) : announce(h("p", "✓ ", text), 4000));
 export const toastWarning = (text) => announce(warning(text), 12000);

@@ -58,14 +58,14 @@ export function keyButtons(keys, stage, activity, isEnabled) {
 
 export function listenForKeys(signal) {
   addEventListener("keydown", (event) => {
-    if (event.repeat || isTyping(event) || performance.now() - event.timeStamp > LATE_MS) return;
-    if (event.key === "Enter") return event.target.matches("a, button") || press("go");
-    const key = Object.keys(LETTERS).find((each) => LETTERS[each] === event.key.toLowerCase());
+    const key = event.key === "Enter" ? "go" : Object.keys(LETTERS).find((each) => LETTERS[each] === event.key.toLowerCase());
+    if (!key || event.repeat || isTyping(event) || (key === "go" && event.target.matches("a, button"))) return;
+    if (performance.now() - event.timeStamp > LATE_MS) return toast("A key was ignored, because it came late. Press it again.", true);
     if (key === "redo" && connection.state.status?.prompt.by_hand) { // r is next to a jog key, so it needs two presses.
       const isSecond = event.timeStamp - redoAskedAt < REPEAT_MS;
       redoAskedAt = isSecond ? -Infinity : event.timeStamp;
       if (!isSecond) return;
     }
-    if (key) press(key);
+    press(key);
   }, { signal });
 }

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { cameraViews } from "./cameras.js";
 import { coverageGrid, nmiGauge } from "./coverage.js";
-import { chips, empty, fill, h, sentence, memoized, warning } from "./dom.js";
+import { chips, empty, fill, h, sentence, memoized, warning, withCode } from "./dom.js";
 import { keyButtons, listenForKeys } from "./keys.js";
 import { connection, MOVING } from "./connection.js";
 import { marker } from "./marking.js";
@@ -59,7 +59,7 @@ function setUp({ instruction, tags, changes, code, is_repeat, set_up, success },
 function conclusion({ kind, text, next_steps }, advice) {
   const finding = (kind === "complete" || advice?.state === "settled") && advice?.text;
   return [
-    [finding, text].filter(Boolean).map((each) => h("p.verdict", each)),
+    [finding, text].filter(Boolean).map((each) => h("p.verdict", withCode(each))),
     next_steps.map(({ purpose, command }) => h("p.next", `${purpose}:`, h("code", command))),
   ];
 }
