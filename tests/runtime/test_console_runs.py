@@ -4,12 +4,13 @@ import json
 import re
 import signal
 import subprocess
+import threading
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from browser import chromium, click, go, reaches, sees, tab, url_of
-from helpers import edit, obedient_and_contrary, small_study, write_piper_rig
+from helpers import StillPolicy, edit, obedient_and_contrary, small_study, write_piper_rig
 from playwright.sync_api import expect
 from running import COMMAND, background, wait_for
 from standard_arm import HOME, tool_path
@@ -28,6 +29,18 @@ FAKE_SPEECH_AND_GAMEPAD = """
     window.pad = {mapping: "standard", axes: [0, 0, 0, 0], buttons};
     navigator.getGamepads = () => [null, pad];
 """
+
+
+class SlowUntilWatched(StillPolicy):
+    """Keeps an automatic run from ending before a page has seen it, without blocking its session."""
+
+    def __init__(self, study, watched, name):
+        super().__init__(study, id=name, replan_steps=1)
+        self._watched = watched
+
+    def infer(self, observation):
+        self._watched.wait(0.6)
+        return super().infer(observation)
 
 
 def collecting(folder, study, *flags):
@@ -60,7 +73,8 @@ def test_record_redo_retag_and_bridge(tmp_path):
         sees(page, "Demo 1 of 4")
         sees(page, "left", ".camera.policy-view")
         expect(page.locator(".spot.target")).to_have_text(["★ tissue bag"] * 2)
-        assert page.evaluate("spoken") == [["Number 1: put the tissue bag on the plate.", True]]
+        spoken = wait_for(lambda: page.evaluate("spoken"), 60)  # The set-up is shown before it is ready.
+        assert spoken == [["Number 1: put the tissue bag on the plate.", True]]
 
         go(page)
         reaches(page, "running")
@@ -159,7 +173,8 @@ def test_keys_and_sticks_drive_the_simulator_and_the_arm_holds_when_the_page_los
 def test_a_blind_comparison_is_watched_marked_and_scored(cli, tmp_path):
     study = small_study(tmp_path / "s", trial_limit_s=2.6, suites=["held_out"])
     with ExitStack() as stack:
-        policies = dict(zip(("obedient", "contrary"), obedient_and_contrary(study), strict=True))
+        watched = threading.Event()
+        policies = {name: SlowUntilWatched(study, watched, name) for name in ("zebra", "quokka")}
         urls = {name: stack.enter_context(serving(each, "127.0.0.1", 0)) for name, each in policies.items()}
         flags = [word for name, url in urls.items() for word in ("--policy", f"{name}={url}")]
         window, traffic = stack.enter_context(chromium()), []
@@ -177,6 +192,7 @@ def test_a_blind_comparison_is_watched_marked_and_scored(cli, tmp_path):
         page.goto(url := url_of(job))
         sees(page, "policy ", ".task")
         sees(page, "Pausing is always safe")
+        watched.set()
         assert job.wait() == 0
         sees(page, "4 of 4 are saved", ".banner")
 

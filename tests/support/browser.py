@@ -5,12 +5,17 @@ import threading
 from contextlib import closing, contextmanager
 
 from playwright.sync_api import expect, sync_playwright
+from running import wait_for
 
 from robot_stack.runtime.console.app import make_server
 from robot_stack.runtime.console.listen import LOOPBACK, listen
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 LAPTOP = {"width": 1366, "height": 768}
+_PROMPT_AND_LATE_KEYS = """({
+    prompt: [document.querySelector(".banner").dataset.stage, document.querySelector(".question").innerText],
+    late: document.body.innerText.split("came late").length,
+})"""
 
 expect.set_options(timeout=60_000)
 
@@ -48,10 +53,20 @@ def click(page, name, where="body"):
 
 
 def go(page):
-    """Presses Enter, after waiting out the page's debounce time."""
-    expect(page.locator(".actions .primary")).to_be_enabled()
-    page.wait_for_timeout(750)
-    page.keyboard.press("Enter")
+    """Presses Enter, after the page's debounce time, and again if a busy machine made the key come late."""
+
+    def shown():
+        return page.evaluate(_PROMPT_AND_LATE_KEYS)
+
+    def is_answered():
+        expect(page.locator(".actions .primary")).to_be_enabled()
+        page.wait_for_timeout(750)
+        page.evaluate("document.getElementById('toast').replaceChildren()")
+        before = shown()
+        page.keyboard.press("Enter")
+        return wait_for(lambda: (now := shown()) != before and now, 60)["prompt"] != before["prompt"]
+
+    wait_for(is_answered, 60)
 
 
 def url_of(job):
