@@ -148,14 +148,15 @@ def _preview(source: Path, folder: Path, options: "ImportOptions", image: Path, 
     from robot_stack.datasets.importers.source_episode import split_failures
 
     preview.check_path(image)
-    found = discovery.find(source, options.keys, ignoring=folder)
+    notes: list[str] = []
+    found = discovery.find(source, options.keys, ignoring=folder, notes=notes)
     candidates = discovery.candidates(found)
     if candidates and not as_json:  # First, as they are needed most when no episode can be read.
         output.print_table(list(candidates[0].row()), (list(each.row().values()) for each in candidates))
         print()
     recordings, refused = split_failures(found)
     preview.draw(recordings[0], options, image)
-    notes = list(dict.fromkeys(note for each in recordings for note in resolution.assumptions(each, options)))
+    notes += dict.fromkeys(note for each in recordings for note in resolution.assumptions(each, options))
     notes += resolution.repairs(recordings)
     episodes = [_describe(each, options) for each in recordings]
     _print_notes(notes, refused)

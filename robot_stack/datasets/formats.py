@@ -55,6 +55,8 @@ class DatasetFormat(Generic[_Module]):
     """How help and error messages name the format."""
     extra: extras.Extra | None = None
     """The optional dependencies that its module cannot be loaded without."""
+    is_raw: bool = False
+    """Labs keep such recordings beside the datasets made of them, and then only the datasets are imported."""
 
     def load(self) -> _Module:
         if self.extra:
@@ -68,7 +70,7 @@ IMPORTERS: dict[str, DatasetFormat[Importer]] = {
         "robot_stack.datasets.importers.robomimic", "robomimic, LIBERO or Isaac Lab HDF5"
     ),
     "robotwin": DatasetFormat("robot_stack.datasets.importers.robotwin", "RoboTwin HDF5"),
-    "rosbag": DatasetFormat("robot_stack.datasets.importers.rosbag", "ROS bags"),
+    "rosbag": DatasetFormat("robot_stack.datasets.importers.rosbag", "ROS bags", is_raw=True),
     "hdf5": DatasetFormat("robot_stack.datasets.importers.other_hdf5", "other HDF5 with named keys"),
     "lerobot": DatasetFormat("robot_stack.datasets.importers.lerobot", "LeRobot v2 or v3"),
     "rlds": DatasetFormat("robot_stack.datasets.importers.rlds", "RLDS"),

@@ -57,7 +57,7 @@ def _prepare(
     if source.resolve() == root.resolve():
         raise InputError(f"{root} is the source too; choose another folder for the study.")
     study = Study.open(root) if (root / SPEC_FILE).exists() else None
-    found = discovery.find(source, options.keys, ignoring=root)
+    found = discovery.find(source, options.keys, ignoring=root, notes=notes)
     recordings, unread = split_failures(found)
     resolved, unresolved = resolution.resolve(recordings, options, notes)
     result.refused += [*unread, *unresolved]

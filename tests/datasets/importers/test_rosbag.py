@@ -6,7 +6,7 @@ from contextlib import closing
 import cv2
 import numpy as np
 import pytest
-from foreign import STEPS, images, motion
+from foreign import STEPS, aloha, images, motion
 from foreign_bags import COLOUR, COMMAND, DEPTH, NAMES, START_NS, STATE, Recording
 from importing import SAY, assert_holds, depth_mm, episodes, steps_of
 
@@ -54,6 +54,19 @@ def test_a_folder_has_bags_and_bare_files_of_both_generations(run, source, root,
     for seed, episode in zip(range(3), episodes(root), strict=True):
         assert_holds(episode, seed)
     assert json.loads(run(source, *SAY, "--json").out)["skipped"] == 3
+
+
+def test_bags_beside_converted_episodes_are_named_and_left_out(run, source, root, tmp_path):
+    bag = Recording().arm(1).camera(1).write(source / "take_0")
+    aloha(bag / "episode_0.hdf5")
+    aloha(source / "episode_1.hdf5", 2)
+    (source / "broken.bag").write_text("not a bag")
+    (source / "calibration.tar.zstd").write_text("nor this")
+    note = f"Left out the bags beside the other episodes: {source / 'broken.bag'}, {bag}. "
+    for options in (("--preview", tmp_path / "preview.png"), ()):
+        result = run(source, *SAY, *options)
+        assert (result.status, note in result.err) == (0, True), result.err
+    assert len(episodes(root)) == 2
 
 
 def test_the_preview_lists_topics_even_if_they_make_no_episode(run, source, tmp_path):
