@@ -128,9 +128,11 @@ def test_a_webcams_jpegs_are_kept_and_the_environment_is_left_as_it_was(open_cam
 
 def test_doctor_reads_a_best_effort_topic_and_finds_its_foreign_clock(cli, tmp_path, monkeypatch, published):
     monkeypatch.setattr(cameras, "_MEASURE_S", 0.2)
+    monkeypatch.setattr(cameras, "_MIN_RATE_FRACTION", 50)
     rig = write_rig(tmp_path / "rig.yaml", **KEYS | {"topic": "/gazebo/image_raw", "domain_id": DOMAIN})
     checks = {each["check"]: each for each in json.loads(cli("doctor", "--rig", rig, "--json").out)["checks"]}
     assert checks["camera left: image"]["status"] == "ok"
+    assert "raise the rate in its driver" in checks["camera left: rate"]["message"]
     assert "stamps: published" in checks["camera left: clock"]["message"]
 
 

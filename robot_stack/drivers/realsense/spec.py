@@ -27,6 +27,7 @@ def _default_exposure_ms(keys: dict[str, Any]) -> float:
 class RealSenseSpec(DeviceCameraSpec):
     extras = ("hardware",)
     has_emulator = True
+    exposure_setting = "exposure_ms or gain"
     serial: str = Field(min_length=1, max_length=40)
     rate_hz: int = Field(default=30, ge=5, le=120)
     depth: bool = False

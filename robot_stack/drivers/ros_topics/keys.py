@@ -34,6 +34,7 @@ Domain = Annotated[int, Field(ge=0, le=_LAST_DOMAIN), BeforeValidator(_or_labs_d
 
 class TopicCameraKeys(DeviceCameraSpec):
     extras = ("ros",)
+    rate_fix = "take its compressed topic, raise the rate in its driver, or set rate_hz to the driver's"
     topic: TopicName
     depth_topic: TopicName | None = None
     info_topic: TopicName | None = None

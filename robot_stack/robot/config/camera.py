@@ -56,6 +56,10 @@ class DeviceCameraSpec(CameraSpec):
     """The keys of a physical camera, which delivers frames at its own rate on the host's clock."""
 
     has_emulator: ClassVar[bool] = False
+    rate_fix: ClassVar[str] = "give it a USB controller of its own, add light, or lower its size or rate_hz"
+    """What `doctor` advises if it delivers too few frames."""
+    exposure_setting: ClassVar[str] = "the exposure in its driver"
+    """What `doctor` advises to change if its images are too dark or too bright."""
 
     width: Pixels = 640
     height: Pixels = 480

@@ -50,7 +50,7 @@ def check_cameras(context: DeviceContext, study: Study | None) -> Iterator[Check
             yield _rate(name, frames[name], spec, errors.get(name))
             yield from _delivery(name, frames[name])
         if name in images:
-            yield _exposure(name, images[name])
+            yield _exposure(name, images[name], spec)
         if isinstance(spec, RealSenseSpec) and not spec.auto_exposure:
             yield _flicker(name, spec)
         if spec.fixed or spec.is_on_wrist:
@@ -106,8 +106,7 @@ def _rate(name: str, frames: Sequence[Frame], spec: DeviceCameraSpec, error: str
     rate_hz = (len(frames) - 1) * NS_PER_S / (frames[-1].stamp_ns - frames[0].stamp_ns)
     measured = f"{rate_hz:.1f} Hz at {spec.width}x{spec.height}"
     if rate_hz < _MIN_RATE_FRACTION * spec.rate_hz:
-        fix = "give it a USB controller of its own, add light, or lower its size or rate_hz."
-        return failed(check, f"{measured}, in place of {spec.rate_hz:g}; {fix}")
+        return failed(check, f"{measured}, in place of {spec.rate_hz:g}; {spec.rate_fix}.")
     return ok(check, f"{measured}, stamped by {frames[-1].clock}")
 
 
@@ -122,14 +121,13 @@ def _delivery(name: str, frames: Sequence[Frame]) -> Iterator[CheckResult]:
         yield warning(f"camera {name}: clock", f"Its stamps are not on this machine's clock; {fix}")
 
 
-def _exposure(name: str, image: Image) -> CheckResult:
+def _exposure(name: str, image: Image, spec: DeviceCameraSpec) -> CheckResult:
     check, mean = f"camera {name}: image", float(image.mean())
     if mean < _DARK:
-        return warning(
-            check, f"It is dark ({mean:.0f} of 255); uncover it, add light, or raise exposure_ms or gain."
-        )
+        fix = f"uncover it, add light, or raise {spec.exposure_setting}."
+        return warning(check, f"It is dark ({mean:.0f} of 255); {fix}")
     if mean > _BRIGHT:
-        return warning(check, f"It is washed out ({mean:.0f} of 255); lower exposure_ms or gain.")
+        return warning(check, f"It is washed out ({mean:.0f} of 255); lower {spec.exposure_setting}.")
     return ok(check, f"a mean brightness of {mean:.0f} of 255")
 
 
