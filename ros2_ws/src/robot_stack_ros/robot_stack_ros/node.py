@@ -71,14 +71,17 @@ class RosNode:
             try:
                 value = topic.decode(message)
             except InputError as error:
-                refusal = f"Refused a message on {topic.name}: {error}"
-                self.ros.get_logger().error(refusal, throttle_duration_sec=1)
+                self.refuse(topic, str(error))
             else:
                 hear(value)
 
         subscription = self.ros.create_subscription(topic.kind, self._name_of(topic), receive, topic.qos)
         self._subscriptions[topic.name] = subscription
         self._matched[f"the writer of {topic.name}"] = lambda: self._writers(subscription) >= writers
+
+    def refuse(self, topic: Topic[Any], reason: str) -> None:
+        """Says on /rosout and in the log why a message is not used, at most once a second."""
+        self.ros.get_logger().error(f"Refused a message on {topic.name}: {reason}", throttle_duration_sec=1)
 
     def serve(self, name: str, act: Callable[[], str | None]) -> None:
         """Offers a Trigger service. `act` gives the reason if it refuses."""

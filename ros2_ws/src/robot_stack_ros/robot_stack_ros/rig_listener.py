@@ -1,6 +1,7 @@
 """Gathers what the rig's nodes have published since the session's last turn."""
 
 from collections import deque
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 
@@ -10,9 +11,11 @@ from robot_stack.robot.arm_messages import ArmStatus
 from robot_stack.robot.messages import CameraDetails, Equipment, Frame, JointSample, Readings
 from robot_stack_ros import topics
 from robot_stack_ros.node import RosNode
-from robot_stack_ros.topics import EncodedImage, FrameInfo
+from robot_stack_ros.topics import EncodedImage, FrameInfo, Topic
 
 _ARM_TIMEOUT_S = 3
+_MOST_OVERTAKEN_NS = to_ns(1)
+"""A sample that is this much older than one before it is from a recording."""
 _MOST_AWAITED = 8
 """An image that this many later frames have overtaken was lost, and shows as a gap in the numbers."""
 
@@ -26,12 +29,12 @@ class RigListener:
         self._details: dict[str, CameraDetails] = {}
         self._cameras = {name: _FrameListener(node, name) for name in rig.cameras}
         self.arm, self._heard_ns = ArmStatus(), 0
-        node.listen(topics.JOINT_STATES, self._states.append)
-        node.listen(topics.SENT_COMMANDS, self._sent.append)
+        _listen_live(node, topics.JOINT_STATES, self._states.append)
+        _listen_live(node, topics.SENT_COMMANDS, self._sent.append)
         node.listen(topics.ARM_STATUS, self._statuses.append)
         self._leader: deque[JointSample] = deque(maxlen=1)
         if node.run.corrections and node.run.is_led:
-            node.listen(topics.commands("teleop"), self._leader.append)
+            _listen_live(node, topics.commands("teleop"), self._leader.append)
         for name in rig.device_cameras:
             node.listen(topics.camera_details(name), partial(self._details.__setitem__, name))
 
@@ -61,6 +64,21 @@ class RigListener:
         frames = {name: camera.pop_frames() for name, camera in self._cameras.items()}
         leader = next(iter(self._leader), None)
         return Readings(now_ns, _pop_all(self._states), _pop_all(self._sent), frames, leader=leader)
+
+
+def _listen_live(node: RosNode, topic: Topic[JointSample], hear: Callable[[JointSample], None]) -> None:
+    """Refuses what a played bag puts on a public topic, which a policy would take for the arm's state."""
+    newest_ns = node.clock.now_ns() - to_ns(node.run.start_timeout_s)
+
+    def receive(sample: JointSample) -> None:
+        nonlocal newest_ns
+        if sample.stamp_ns < newest_ns - _MOST_OVERTAKEN_NS:
+            node.refuse(topic, "it is from the past; if a bag is playing, play it on another ROS_DOMAIN_ID.")
+        else:
+            newest_ns = max(newest_ns, min(sample.stamp_ns, node.clock.now_ns()))
+            hear(sample)
+
+    node.listen(topic, receive)
 
 
 def _pop_all(samples: deque[JointSample]) -> list[JointSample]:
