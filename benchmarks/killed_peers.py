@@ -40,7 +40,8 @@ SPEED_RAD_S = 0.5
 @contextmanager
 def brought_up(root, folder, tiny):
     """Starts the processes of bringup.launch.py. Gives the run's settings and environment."""
-    arguments = json.dumps({"rig": str(write_emulated_rig(folder, tiny, width=160, height=120))})
+    rig = write_emulated_rig(folder, tiny, width=160, height=120)
+    arguments = json.dumps({"rig": str(rig), "log_dir": str(folder)})
     ask = [*COMMAND, "_graph", "bringup", arguments]
     graph = json.loads(
         subprocess.check_output(ask, env=emulating_environment(root, folder), cwd=folder, timeout=TIMEOUT_S)

@@ -28,10 +28,10 @@ def graph(kind: str, arguments: str) -> None:
     elif kind == "node":
         found = single_nodes.graph_of_node(_plan_node(given), given["node"])
     else:
-        run = _plan_launch(kind, given)
-        found = with_tf_and_rviz(processes.graph_of(run), run, rviz=given.get("rviz") == "true")
+        run, log_dir = _plan_launch(kind, given), Path(given["log_dir"])
+        found = with_tf_and_rviz(processes.graph_of(run), run, log_dir, rviz=given.get("rviz") == "true")
         if left_out := _items(given.get("without", "")):
-            found = single_nodes.without_nodes(found, run, left_out, Path(given["log_dir"]))
+            found = single_nodes.without_nodes(found, run, left_out, log_dir)
     print(found.model_dump_json())
 
 

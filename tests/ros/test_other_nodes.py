@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,16 +14,19 @@ from running import background, run
 from sensor_msgs.msg import JointState
 from standard_arm import HOME, tool_pose
 
+from robot_stack.core.clock import SimulatedClock, to_ns
 from robot_stack.core.errors import InputError
-from robot_stack.drivers.rig_file import load_rig
+from robot_stack.drivers.rig_file import SIM_RIG, load_rig
 from robot_stack.policies.serving.server import serving
 from robot_stack.robot.kinematics import JOINT_NAMES
+from robot_stack.robot.messages import JointSample
 from robot_stack.robot.urdf import calibrated_cameras, urdf_of
-from robot_stack.runtime.launch.planning import plan_evaluation
+from robot_stack.runtime.launch.planning import plan_bringup, plan_evaluation
 from robot_stack.runtime.launch.processes import graph_of
 from robot_stack.runtime.launch.rviz import with_tf_and_rviz
 from robot_stack.runtime.sequencer import EpisodeSequencer
 from robot_stack_ros import topics
+from robot_stack_ros.rig_listener import RigListener
 
 pytestmark = pytest.mark.heavy
 
@@ -55,6 +59,23 @@ def test_a_command_whose_joints_are_in_doubt_is_refused(names, positions, cause)
         read_command("policy", names, positions)
 
 
+def test_a_played_bags_joint_states_are_not_taken_for_the_arms():
+    clock, callbacks, refusals = SimulatedClock(), {}, []
+    clock.sleep_until(to_ns(1000))
+    node = SimpleNamespace(
+        run=plan_bringup(SIM_RIG),
+        clock=clock,
+        listen=lambda topic, hear: callbacks.update({topic.name: hear}),
+        refuse=lambda topic, reason: refusals.append(topic.name),
+    )
+    listener = RigListener(node)
+    of_an_earlier_run_s, of_this_run_s, live_s = 5, 950, [990, 999, 1000]
+    for stamp_s in (of_an_earlier_run_s, live_s[0], of_this_run_s, *live_s[1:]):
+        callbacks["arm/joint_states"](JointSample(to_ns(stamp_s), np.zeros(7)))
+    assert [each.stamp_ns for each in listener.read(clock.now_ns()).states] == list(map(to_ns, live_s))
+    assert refusals == ["arm/joint_states"] * 2
+
+
 @pytest.mark.parametrize(("names", "is_shown"), [(["one"], True), (["one", "other"], False)])
 def test_a_blind_comparison_shows_no_planned_path(tmp_path, monkeypatch, names, is_shown):
     study, outputs, step = small_study(tmp_path / "study", trial_limit_s=0.3), [], EpisodeSequencer.step
@@ -75,7 +96,7 @@ def test_a_node_in_robot_state_publishers_place_gets_all_that_rviz_shows(tmp_pat
         planned = plan_evaluation(study, rig, [f"it={url}"])
         graph = graph_of(planned)  # The nodes keep the real ROS installation in their environment.
         install_programs(tmp_path, monkeypatch, "robot_state_publisher")
-        graph = with_tf_and_rviz(graph, planned, rviz=False)
+        graph = with_tf_and_rviz(graph, planned, tmp_path, rviz=False)
         for name, content in graph.files.items():
             (tmp_path / name).write_text(content)
         *nodes, state_publisher = graph.processes

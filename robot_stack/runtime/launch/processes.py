@@ -36,7 +36,7 @@ class Graph(Record):
     environment: dict[str, str]
     notice: str = ""
     files: dict[str, str] = Field(default_factory=dict)
-    """What a launch file writes into its log folder, in which the processes start."""
+    """What a launch file writes into its log folder, before the processes start."""
 
 
 def graph_of(run: Run) -> Graph:

@@ -17,7 +17,7 @@ _PARAMETERS_FILE, _VIEW_FILE = f"{STATE_PUBLISHER}.yaml", "view.rviz"
 _TF_RATE_HZ = 50.0
 
 
-def with_tf_and_rviz(graph: Graph, run: Run, *, rviz: bool) -> Graph:
+def with_tf_and_rviz(graph: Graph, run: Run, log_dir: Path, *, rviz: bool) -> Graph:
     """The run goes on without either. If one is not installed, the graph's notice says so."""
     ros_args = ("--ros-args", "-p", f"use_sim_time:={str(run.clock_domain == 'simulated').lower()}")
     remaps = (
@@ -26,9 +26,9 @@ def with_tf_and_rviz(graph: Graph, run: Run, *, rviz: bool) -> Graph:
         "robot_description:=_internal/robot_description",  # The run publishes the public one itself.
     )
     remap_args = [word for remap in remaps for word in ("-r", remap)]
-    wanted = {STATE_PUBLISHER: (*ros_args, *remap_args, "--params-file", _PARAMETERS_FILE)}
+    wanted = {STATE_PUBLISHER: (*ros_args, *remap_args, "--params-file", str(log_dir / _PARAMETERS_FILE))}
     if rviz:
-        wanted[_RVIZ] = ("-d", _VIEW_FILE, *ros_args)
+        wanted[_RVIZ] = ("-d", str(log_dir / _VIEW_FILE), *ros_args)
     processes, notices = list(graph.processes), [graph.notice]
     for name, arguments in wanted.items():
         if program := _find_program(name):

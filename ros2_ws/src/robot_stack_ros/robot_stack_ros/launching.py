@@ -78,7 +78,6 @@ def _action(process: dict[str, Any], environment: dict[str, str]) -> Any:
     return ExecuteProcess(
         cmd=process["command"],
         name=process["name"],
-        cwd=_log_dir(),
         env={**environment, PARENT_VARIABLE: str(os.getpid())},
         output="both",
         on_exit=on_exit,
