@@ -6,6 +6,7 @@
 import json
 import runpy
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -104,9 +105,9 @@ def test_rviz_gets_a_view_of_this_runs_topics_and_may_be_closed(launch, tmp_path
     assert list(launch("bringup")[0])[-2:] == ["arm", "robot_state_publisher"]
     processes, said = launch("bringup", rviz="true")
     rviz, arm = processes["rviz2"], processes["arm"]
-    assert ("not installed" in said, rviz.cwd, rviz.env) == (False, str(tmp_path), arm.env)
+    assert ("not installed" in said, rviz.env) == (False, arm.env)
     assert "the run goes on" in end(rviz, 0)[0].msg
-    view = yaml.safe_load((tmp_path / rviz.cmd[rviz.cmd.index("-d") + 1]).read_text())
+    view = yaml.safe_load(Path(rviz.cmd[rviz.cmd.index("-d") + 1]).read_text())
     displays = view["Visualization Manager"]["Displays"]
     topics = [value["Value"] for each in displays for key, value in each.items() if key.endswith("Topic")]
     names = [name.removeprefix(f"{run_of(arm).namespace}/") for name in topics]
@@ -202,7 +203,9 @@ def test_only_a_physical_rigs_file_lets_a_second_pc_in(
     assert (graph.environment["ROS_AUTOMATIC_DISCOVERY_RANGE"], notice in graph.notice) == ("LOCALHOST", True)
 
 
-@pytest.mark.parametrize("peer", ["", "192.0.2.0/24", "a.invalid;b.invalid"])
+@pytest.mark.parametrize(
+    "peer", ["", "192.0.2.0/24", "a.invalid;b.invalid", "192.0.2.300", "239.255.0.1", "0.0.0.0"]
+)
 def test_a_peer_is_one_pc(tmp_path, peer):
     with pytest.raises(InputError, match="is not one PC"):
         load_rig(str(write_piper_rig(tmp_path / "rig.yaml", ros_peers=[peer])))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from ipaddress import IPv4Address
 from pathlib import Path
 
 from pydantic import Field, SerializeAsAny, model_validator
@@ -19,7 +20,7 @@ from robot_stack.robot.config.teleop import PedalSpec, TeleopSpec
 from robot_stack.robot.models import MODELS, ArmModel
 
 _TOPIC_WORD = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
-_HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]{0,252}")
+_HOST_NAME = re.compile(r"(?![\d.]+$)[A-Za-z0-9][A-Za-z0-9.-]{0,252}")
 
 
 class RigKeys(Settings):
@@ -47,7 +48,7 @@ class RigKeys(Settings):
         for name in self.cameras:
             _check_topic_word(name, "left or wrist_2", "cameras", name)
         _check_topic_word(self.namespace, "piper", "namespace")
-        if strange := [peer for peer in self.ros_peers if not _HOST.fullmatch(peer)]:
+        if strange := [peer for peer in self.ros_peers if not _is_one_pc(peer)]:
             message = f"{strange[0]!r:.60} is not one PC; list each by its IPv4 address or its host name."
             raise ConfigError(message, "ros_peers")
         self._check_cameras()
@@ -83,6 +84,15 @@ class RigKeys(Settings):
                 message = f"the camera {name!r} has no place in the emulation; give it a position_m."
                 raise ConfigError(message, "emulation", "cameras")
             emulation.camera(name).check_mount(camera.is_on_wrist, "emulation", "cameras", name)
+
+
+def _is_one_pc(peer: str) -> bool:
+    """A multicast address would open the rig to every PC that listens to it."""
+    try:
+        address = IPv4Address(peer)
+    except ValueError:
+        return bool(_HOST_NAME.fullmatch(peer))
+    return not (address.is_multicast or address.is_unspecified or address.is_reserved)
 
 
 def _check_topic_word(name: str, example: str, *location: str) -> None:
