@@ -6,6 +6,7 @@ import time
 import rclpy
 from rcl_interfaces.msg import Log
 from rcl_interfaces.srv import GetParameters, SetParameters
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, JointState
@@ -21,8 +22,7 @@ models = [node.declare_parameter("robot_description", "").value]
 def until(done):
     while not (value := done()):
         assert time.monotonic() < deadline, "the peer timed out"
-        rclpy.spin_once(node, timeout_sec=0.05)
-        rclpy.spin_once(viewer, timeout_sec=0)
+        executor.spin_once(timeout_sec=0.05)
         models.append(node.get_parameter("robot_description").value)
     return value
 
@@ -65,6 +65,9 @@ images = heard(CompressedImage, "cameras/scene/color/image_raw/compressed", 100)
 infos = heard(CameraInfo, "cameras/scene/color/camera_info", 100)
 logs = heard(Log, "/rosout", 10)
 commands = node.create_publisher(JointState, "arm/commands/policy", 1)
+executor = SingleThreadedExecutor()  # Spinning each node in turn would serve only its busiest topic.
+executor.add_node(node)
+executor.add_node(viewer)
 
 until(lambda: states and workspaces and any(each.points for each in paths))
 until(lambda: len(headers(images) & headers(infos)) >= 10 and len(set(models)) == 3)
