@@ -103,3 +103,10 @@ def test_the_p_value_fits_how_the_run_ended(planned, test):
     }
     (found,) = compare(policies)
     assert (found.test, found.p) == (test, pytest.approx({"paired": 2 / 2**8, "anytime": 9 / 2**8}[test]))
+
+
+def test_an_unpaired_lead_that_reverses_with_the_voids_is_not_significant(tmp_path):
+    lines = ["sly,yes"] * 20 + ["sly,n/a"] * 200 + ["honest,yes", "honest,no"] * 20
+    (tmp_path / "t.csv").write_text("\n".join(["policy,success", *lines]))
+    (found,) = Assessment.of_table(tmp_path / "t.csv").comparisons
+    assert (found.p < 0.05, found.with_voids.p < 0.05, found.is_significant) == (True, True, False)

@@ -32,6 +32,8 @@ class PolicyComparison:
     """The test that is valid for how the trials ended."""
     p: float | None
     """The p-value of that test. None if it needs pairs, and there are none."""
+    first_leads: bool
+    """In the pairs, or in all trials if there are none."""
     with_voids: "PolicyComparison | None" = None
     """If either policy has void trials: the comparison in which a scene that was voided counts as failed."""
 
@@ -46,7 +48,7 @@ class PolicyComparison:
     def _holds(self, p_of: Callable[["PolicyComparison"], float | None]) -> bool:
         """A lead must be there with and without the voids, or a policy could gain by crashing."""
         views = [self, self.with_voids or self]
-        leaders = {each.only_first > each.only_second for each in views}
+        leaders = {each.first_leads for each in views}
         return len(leaders) == 1 and all(
             (p := p_of(each)) is not None and p <= statistics.LEVEL for each in views
         )
@@ -147,5 +149,6 @@ def _compare(ones: Sequence[Row], others: Sequence[Row], is_whole: bool, in_orde
     anytime = statistics.anytime_p(pairs, in_order=in_order) if pairs else None
     test: Test = "anytime" if not is_whole else "paired" if pairs else "unpaired"
     p = {"anytime": anytime, "paired": paired, "unpaired": unpaired}[test]
+    leads = only_first > only_second if pairs else first / len(ones) > second / len(others)
     names, counts = (ones[0].policy, others[0].policy), (len(pairs), only_first, only_second)
-    return PolicyComparison(*names, *counts, paired, unpaired, anytime, paired, unpaired, test, p)
+    return PolicyComparison(*names, *counts, paired, unpaired, anytime, paired, unpaired, test, p, leads)
