@@ -61,6 +61,10 @@ def train(
         list[str] | None, typer.Option(metavar="TEXT", help="Describes one value of a nuisance. Repeatable.")
     ] = None,
     alpha: Annotated[float | None, typer.Option(metavar="X", help="The strength of --describe.")] = None,
+    erase: Annotated[
+        str | None,
+        typer.Option(metavar="FACTOR", help="Erase this nuisance from the features. Needs a bridge."),
+    ] = None,
     jobs: options.Jobs = None,
     ray: options.Ray = None,
 ) -> None:
@@ -73,7 +77,18 @@ def train(
     kind, study = find_kind(policy, "--policy"), open_study(folder)
     seed = study.design.seed if seed is None else seed
     given = TrainOptions(
-        seed, steps, blind or None, base, tokenizer, encoder, describe or None, alpha, jobs, ray, micro_batch
+        seed,
+        steps,
+        blind or None,
+        base,
+        tokenizer,
+        encoder,
+        describe or None,
+        alpha,
+        jobs,
+        ray,
+        micro_batch,
+        erase,
     )
     for flag, value in vars(given).items():
         if value is not None and flag not in ("seed", "steps", *kind.train_flags):

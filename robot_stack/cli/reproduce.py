@@ -16,7 +16,8 @@ def reproduce(
     name: Annotated[
         str,
         typer.Argument(
-            metavar="NAME", help="bridge, bridge-size, objects, sweeps, fragmentation, families or language."
+            metavar="NAME",
+            help="bridge, bridge-size, objects, sweeps, fragmentation, families, language or objectnav.",
         ),
     ],
     out: Annotated[
@@ -32,21 +33,18 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Test one of the papers' claims on the simulator. Run it again to resume."""
-    from robot_stack.analysis.report.reproduction import tables_of, write_reproduction
     from robot_stack.core.workers import Workers
-    from robot_stack.workflows.reproductions.catalogue import reproduction_named
-    from robot_stack.workflows.reproductions.results import sections_of
-    from robot_stack.workflows.reproductions.runner import run
+    from robot_stack.workflows.reproductions import catalogue
+    from robot_stack.workflows.reproductions.request import Request
 
-    reproduction, seeds = reproduction_named(name, steps), sorted(set(seed or _SEEDS))
     with Workers.of(jobs, ray, out) as workers:
-        run(reproduction, out, seeds, workers, output.stage)
-    sections = sections_of(reproduction, out, seeds)
-    content = write_reproduction(out, name, seeds, sections)
+        written = catalogue.reproduce(
+            Request(name, out, sorted(set(seed or _SEEDS)), steps, workers, output.stage)
+        )
     if as_json:
-        output.print_json(content)
+        output.print_json(written.content)
         return
-    for table in tables_of(sections):
+    for table in written.tables:
         print(table.title)
         output.print_table(table.headings, table.rows)
         print(f"{table.note}\n" * bool(table.note))

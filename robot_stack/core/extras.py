@@ -5,7 +5,9 @@ from typing import Literal
 
 from robot_stack.core.errors import RobotStackError
 
-Extra = Literal["ros", "hardware", "sim", "policy", "pi0", "features", "lerobot", "bags", "console", "ray"]
+Extra = Literal[
+    "ros", "hardware", "sim", "policy", "pi0", "features", "lerobot", "bags", "console", "objectnav", "ray"
+]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
     "ros": ("rclpy", "sensor_msgs", "std_srvs", "diagnostic_msgs", "visualization_msgs"),
@@ -17,6 +19,7 @@ _MODULES: dict[Extra, tuple[str, ...]] = {
     "lerobot": ("av", "pyarrow"),
     "bags": ("mcap", "rosbags", "zstandard"),
     "console": ("fastapi", "uvicorn"),
+    "objectnav": ("concept_erasure",),
     "ray": ("ray",),
 }
 

@@ -1,4 +1,4 @@
-"""Runs an encoder with transformers, using the preprocessing that the model's own files specify."""
+"""Runs an encoder, using the preprocessing that the model's own files specify."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from robot_stack.core.errors import InputError, one_line
 from robot_stack.core.types import Image
+from robot_stack.vision.clip_resnet import ClipResNet
 
 _MAX_CELLS_ACROSS = 10
 
@@ -79,6 +80,31 @@ class TextNetwork:
                 return _unit(self._model.get_text_features(**inputs).pooler_output)
             states = self._model(**inputs).last_hidden_state
             return _unit((states * inputs["attention_mask"][..., None]).sum(1))
+
+
+class ResNetImages:
+    def __init__(self, name: str, folder: Path) -> None:
+        self._model = load_clip_resnet(name, folder)
+
+    def encode(self, images: Sequence[Image]) -> NDArray[np.float32]:
+        return _unit(self._model.images(images))
+
+    def encode_patches(self, images: Sequence[Image]) -> NDArray[np.float32]:
+        patches = torch.cat([self._model.patches([image]) for image in images])
+        return _unit(patches.flatten(0, 1)).reshape(patches.shape)
+
+
+class ResNetTexts:
+    def __init__(self, name: str, folder: Path) -> None:
+        self._model = load_clip_resnet(name, folder)
+
+    def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return _unit(self._model.texts(texts))
+
+
+def load_clip_resnet(name: str, folder: Path) -> ClipResNet:
+    with model_errors(f"{name} does not work as CLIP with a ResNet"):
+        return ClipResNet.load(folder)
 
 
 def load(folder: Path, kind: Any = transformers.AutoModel, **options: Any) -> Any:

@@ -69,7 +69,7 @@ def test_a_reproduction_resumes_and_reports_what_its_trials_hold(cli, tmp_path, 
 @pytest.mark.parametrize("name", catalogue.NAMES)
 def test_every_study_has_one_train_config_a_family_a_blind_policy_and_unseen_trials(name):
     reproduction = catalogue.reproduction_named(name)
-    differences = {"blind", "descriptions", "alpha"}
+    differences = {"blind", "descriptions", "alpha", "erase"}
     entries = [each for panel in reproduction.panels for each in panel.entries]
     for family in group_by(entries, lambda each: each.family).values():
         assert len({each.condition.train_config.model_dump_json(exclude=differences) for each in family}) == 1
@@ -117,7 +117,7 @@ def test_the_control_is_as_large_as_the_bridge_and_language_has_150_trials_a_gra
 
 def test_the_drop_is_the_papers_and_its_interval_narrows():
     def drop(n):
-        return results._drop(Figure(0.45, (0, 1), n, [0.45, 0]), Figure(0.14, (0, 1), n, [0.14, 0]))
+        return results.drop_in(Figure(0.45, (0, 1), n, [0.45, 0]), Figure(0.14, (0, 1), n, [0.14, 0]))
 
     few, many = drop(100), drop(10_000)
     assert (round(few.value, 2), few.by_seed[1]) == (0.69, None)

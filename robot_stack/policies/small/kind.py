@@ -17,7 +17,7 @@ from robot_stack.policies.small.train_config import TrainConfig
 
 class SmallKind(PolicyKind):
     extras = ("policy",)
-    train_flags = ("blind", "encoder", "describe", "alpha", "jobs", "ray")
+    train_flags = ("blind", "encoder", "describe", "alpha", "erase", "jobs", "ray")
 
     def trainer(self, options: TrainOptions, warn: Callable[[str], None]) -> Trainer:
         from robot_stack.policies.small.training import train
@@ -27,9 +27,14 @@ class SmallKind(PolicyKind):
             if options.blind:
                 raise InputError("--encoder is for a policy that sees images; leave out it or --blind.")
             require("features")
-            config = config.on_features(options.encoder, options.describe or (), options.alpha)
-        elif any(each is not None for each in (options.describe, options.alpha, options.jobs, options.ray)):
-            raise InputError("--describe, --alpha, --jobs and --ray are for frozen features; add --encoder.")
+            config = config.on_features(options.encoder, options.describe or (), options.alpha, options.erase)
+        elif any(
+            each is not None
+            for each in (options.describe, options.alpha, options.erase, options.jobs, options.ray)
+        ):
+            raise InputError(
+                "--describe, --alpha, --erase, --jobs and --ray are for frozen features; add --encoder."
+            )
 
         def run(study: Study, name: str, demos: Sequence[EpisodeFile], listener: Listener) -> Manifest:
             with Workers.of(options.jobs, options.ray) as workers:

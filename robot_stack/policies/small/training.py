@@ -1,6 +1,6 @@
 """Trains the small policy on a study's demos, by behaviour cloning."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robot_stack.core.errors import check_choice
 from robot_stack.core.progress import Listener, Progress, ignore
 from robot_stack.core.types import Image
 from robot_stack.core.workers import IN_PROCESS, Workers
@@ -16,10 +17,10 @@ from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.steps import active_steps, align, aligned_steps, chunks_of, common_slots
 from robot_stack.datasets.study import Study
 from robot_stack.policies.checkpoint_files import save_checkpoint, serialise
+from robot_stack.policies.erasure import bridge_groups, mean_differences
 from robot_stack.policies.instructions import embed_instruction
-from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.reservation import reserved
-from robot_stack.policies.small.network import Network
+from robot_stack.policies.small.network import Network, feature_layer
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.policies.training_set import trainable, training_manifest
 from robot_stack.robot.grasp import grasp_row
@@ -46,6 +47,7 @@ class Examples:
     chunks: Tensor
     approach: Tensor
     """The rows at which the gripper has not closed yet."""
+    tags: list[Mapping[str, str]]
 
     @classmethod
     def of(cls, episodes: Sequence[EpisodeFile], rate_hz: float, config: TrainConfig) -> "Examples":
@@ -53,6 +55,7 @@ class Examples:
         stride = config.replan_steps if config.encoder else 1
         joints, slots = episodes[0].info.joints, common_slots(episodes)
         images, states, texts, chunks, approach = [], [], [], [], []
+        tags: list[Mapping[str, str]] = []
         for episode in episodes:
             info, steps = episode.info, align(episode, rate_hz)
             rows = np.arange(0, len(steps.states), stride)
@@ -62,6 +65,7 @@ class Examples:
             images += [each.images[slot] for each, _ in observed for slot in slots]
             states.append(steps.states[rows])
             texts += [embed_instruction(info.instruction)] * len(rows)
+            tags += [info.tags] * len(rows)
             chunks.append(chunks_of(steps.actions, config.horizon, rows))
             approach.append(rows <= (grasp_row(steps.actions[:, joints.grippers[0]]) or len(steps.actions)))
         return cls(
@@ -72,6 +76,7 @@ class Examples:
             torch.stack(texts),
             torch.tensor(np.concatenate(chunks), dtype=torch.float32),
             torch.from_numpy(np.flatnonzero(np.concatenate(approach))),
+            tags,
         )
 
 
@@ -85,6 +90,9 @@ def train(
 ) -> Manifest:
     """Trains on the `episodes` that held-out cells do not protect, and saves the checkpoint `name`."""
     episodes = trainable(study.store, name, episodes)
+    if config.erase is not None:  # Both fail before any image is read.
+        check_choice("--erase", "nuisance factor", config.erase, study.design.names("nuisance"))
+        bridge_groups([episode.info.tags for episode in episodes], config.erase)
     with reserved(study.paths, name):
         examples, layer = Examples.of(episodes, study.design.rate_hz, config), None
         if config.encoder and not config.blind:
@@ -93,10 +101,13 @@ def train(
             texts = vectoriser.texts(config.descriptions, encoder) if config.descriptions else None
             features = torch.from_numpy(vectoriser.patches(examples.images, encoder))
             descriptions = features[0, :0] if texts is None else torch.from_numpy(texts)
-            layer = LanguageAugmentation(descriptions, features, config.alpha)
+            by_row, differences = torch.unflatten(features, 0, (-1, examples.slots)), features[:0]
+            if config.erase is not None:
+                differences = mean_differences(by_row, bridge_groups(examples.tags, config.erase))
+            layer = feature_layer(config, features, descriptions, differences, config.alpha)
             measured = {"revision": encoder.revision, "feature_shape": tuple(features.shape[1:])}
             config = config.model_copy(update=measured)
-            images_at: _ImageBatcher = torch.unflatten(features, 0, (-1, examples.slots)).__getitem__
+            images_at: _ImageBatcher = by_row.__getitem__
         else:
             images_at = _random_crops(examples, config)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from robot_stack.core.extras import Extra
+from robot_stack.design.cell import Cell
 from robot_stack.design.plan import Slot
 from robot_stack.drivers.mujoco.spec import SimCameraSpec
 from robot_stack.drivers.rig_file import SIM_RIG
@@ -28,6 +29,8 @@ class Environment:
 
     Other episodes record only the camera that their tags name.
     """
+    bridge: Mapping[Cell, int] = field(default_factory=dict)
+    """Demos of an object that the study does not list, which is on the table only when it is the target."""
 
     def rig(self, camera: str | None) -> RigSpec:
         """Returns the simulated rig with only `camera` or, for None, the rig for `all_cameras`."""

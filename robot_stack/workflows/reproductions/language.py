@@ -1,8 +1,8 @@
-"""Language-based augmentation, tested with backgrounds whose colour predicts the target."""
+"""Remedies for frozen features, tested with backgrounds whose colour predicts the target."""
 
 from robot_stack.design.cell import Cell
 from robot_stack.policies.small.train_config import ALPHA, TrainConfig
-from robot_stack.vision.encoders import TEXT_ENCODER
+from robot_stack.vision.encoders import CLIP_RESNET
 from robot_stack.workflows.reproductions.conditions import (
     Condition,
     Environment,
@@ -16,17 +16,18 @@ _OBJECTS = ("banana", "snack_bag", "tissue_bag")
 _BACKGROUNDS = ("green_cloth", "grey_cloth", "orange_cloth")
 _NEUTRAL = "black_cloth"
 _DEMOS = 60
+_BRIDGE_OBJECT, _BRIDGE_DEMOS = "sponge", 12
 _TRIALS = 17
 _STEPS = 60
 """The policy plans the whole motion from one observation, because each inference is expensive."""
 
 _TRAIN_CONFIG = TrainConfig(
-    steps=1000,
+    steps=3000,
     film=True,
     horizon=_STEPS,
     replan_steps=_STEPS,
-    image_size=160,
-    encoder=TEXT_ENCODER,
+    image_size=320,
+    encoder=CLIP_RESNET,
     threads=1,
 )
 _COLOURS = ("red", "green", "blue", "yellow", "orange", "purple", "pink", "brown", "grey", "black", "white")
@@ -46,14 +47,16 @@ def language() -> Reproduction:
         dict.fromkeys(base, _DEMOS),
         tests,
         _TRIALS,
-        spots_m=[[0.28, 0.15], [0.28, -0.15], [0.28, 0.0]],
+        spots_m=[[0.28, 0.15], [0.28, -0.15], [0.28, 0.0], [0.19, 0.08]],
         placement="shuffled",
         jitter_m=0.025,
     )
-    environment = Environment("cloths", spec, {"front": camera_at(0, 160, fov_deg=32)})
+    bridge = {cell_of(_BRIDGE_OBJECT, "front", background): _BRIDGE_DEMOS for background in _BACKGROUNDS}
+    environment = Environment("backgrounds", spec, {"front": camera_at(0, 160, fov_deg=32)}, bridge=bridge)
 
-    def condition(name: str, **changes: object) -> Condition:
-        return Condition(name, environment, _TRAIN_CONFIG.model_copy(update=changes), demos_in(base, _DEMOS))
+    def condition(name: str, *, is_bridged: bool = False, **changes: object) -> Condition:
+        demos = demos_in(base, _DEMOS) + demos_in(bridge, _BRIDGE_DEMOS * is_bridged)
+        return Condition(name, environment, _TRAIN_CONFIG.model_copy(update=changes), demos)
 
     entries = [
         PanelEntry("without the layer", condition("frozen"), paper={"unchanged": 0.45, "drop": 0.69}),
@@ -62,6 +65,8 @@ def language() -> Reproduction:
             condition("layer", descriptions=_DESCRIPTIONS, alpha=ALPHA),
             paper={"unchanged": 0.39, "drop": 0.23},
         ),
+        PanelEntry("a bridge", condition("bridge", is_bridged=True)),
+        PanelEntry("a bridge, and erasure", condition("erasure", is_bridged=True, erase="background")),
         PanelEntry("blind", condition("blind", blind=True)),
     ]
     return Reproduction("language", [Panel(f"{_DEMOS} demos a cell", entries)], is_graded=True)

@@ -72,9 +72,9 @@ def _plain(rows: _BySeed, study: Study) -> dict[str, Figure]:
     seen = [[row for row in each if not row.ood] for each in rows]
     return {
         "shortcut": _shortcut(ood),
-        "success": _success(ood),
+        "success": success_of(ood),
         "shortcut_in_distribution": _shortcut(seen),
-        "in_distribution": _success(seen),
+        "in_distribution": success_of(seen),
     }
 
 
@@ -86,17 +86,17 @@ def _graded(rows: _BySeed) -> dict[str, Figure]:
             for each in rows
         ]
 
-    unchanged, deceptive = _success(graded(0, False)), graded(1, True)
+    unchanged, deceptive = success_of(graded(0, False)), graded(1, True)
     return {
         "unchanged": unchanged,
-        "neutral": _success(graded(1, False)),
-        "deceptive": _success(deceptive),
-        "drop": _drop(unchanged, _success(graded(1, False, True))),
+        "neutral": success_of(graded(1, False)),
+        "deceptive": success_of(deceptive),
+        "drop": drop_in(unchanged, success_of(graded(1, False, True))),
         "deceptive_shortcut": _shortcut(deceptive),
     }
 
 
-def _success(rows: _BySeed) -> Figure:
+def success_of(rows: _BySeed) -> Figure:
     pooled = summarise([row for each in rows for row in each])
     return Figure(pooled.success, pooled.success_ci, pooled.n, [summarise(each).success for each in rows])
 
@@ -108,7 +108,7 @@ def _shortcut(rows: _BySeed) -> Figure:
     )
 
 
-def _drop(before: Figure, after: Figure) -> Figure:
+def drop_in(before: Figure, after: Figure) -> Figure:
     """Returns the relative drop in success, 1 - after / before, with a percentile bootstrap interval."""
 
     def drop(was: float | None, now: float | None) -> float | None:
