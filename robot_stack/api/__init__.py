@@ -15,7 +15,7 @@ __all__ = ["Episode", "RobotStackError", "Step", "Study", "Trial", "evaluate", "
 
 _LAYERS = {
     "LanguageAugmentation": "robot_stack.policies.language_augmentation",
-    "NuisanceErasure": "robot_stack.policies.erasure",
+    "BridgeAugmentation": "robot_stack.policies.bridge_augmentation",
 }
 
 

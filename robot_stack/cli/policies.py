@@ -61,9 +61,9 @@ def train(
         list[str] | None, typer.Option(metavar="TEXT", help="Describes one value of a nuisance. Repeatable.")
     ] = None,
     alpha: Annotated[float | None, typer.Option(metavar="X", help="The strength of --describe.")] = None,
-    erase: Annotated[
+    vary: Annotated[
         str | None,
-        typer.Option(metavar="FACTOR", help="Erase this nuisance from the features. Needs a bridge."),
+        typer.Option(metavar="FACTOR", help="Vary this nuisance in the features. It needs a bridge."),
     ] = None,
     jobs: options.Jobs = None,
     ray: options.Ray = None,
@@ -88,7 +88,7 @@ def train(
         jobs,
         ray,
         micro_batch,
-        erase,
+        vary,
     )
     for flag, value in vars(given).items():
         if value is not None and flag not in ("seed", "steps", *kind.train_flags):

@@ -72,7 +72,7 @@ class TrainOptions:
     jobs: int | None = None
     ray: str | None = None
     micro_batch: int | None = None
-    erase: str | None = None
+    vary: str | None = None
 
 
 Trainer = Callable[[Study, str, Sequence[EpisodeFile], Listener], Manifest]

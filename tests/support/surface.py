@@ -111,7 +111,7 @@ def python_names():
     instances[api.Trial] = study.trials[0]
     if robot_stack.__version__:
         yield "python robot_stack.__version__"
-    for name in (*api.__all__, "LanguageAugmentation", "NuisanceErasure"):
+    for name in (*api.__all__, "LanguageAugmentation", "BridgeAugmentation"):
         thing, path = getattr(api, name), f"python robot_stack.api.{name}"
         yield path
         if thing in instances:

@@ -69,7 +69,7 @@ def test_a_reproduction_resumes_and_reports_what_its_trials_hold(cli, tmp_path, 
 @pytest.mark.parametrize("name", catalogue.NAMES)
 def test_every_study_has_one_train_config_a_family_a_blind_policy_and_unseen_trials(name):
     reproduction = catalogue.reproduction_named(name)
-    differences = {"blind", "descriptions", "alpha", "erase"}
+    differences = {"blind", "descriptions", "alpha", "vary"}
     entries = [each for panel in reproduction.panels for each in panel.entries]
     for family in group_by(entries, lambda each: each.family).values():
         assert len({each.condition.train_config.model_dump_json(exclude=differences) for each in family}) == 1

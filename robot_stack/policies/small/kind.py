@@ -17,7 +17,7 @@ from robot_stack.policies.small.train_config import TrainConfig
 
 class SmallKind(PolicyKind):
     extras = ("policy",)
-    train_flags = ("blind", "encoder", "describe", "alpha", "erase", "jobs", "ray")
+    train_flags = ("blind", "encoder", "describe", "alpha", "vary", "jobs", "ray")
 
     def trainer(self, options: TrainOptions, warn: Callable[[str], None]) -> Trainer:
         from robot_stack.policies.small.training import train
@@ -27,13 +27,13 @@ class SmallKind(PolicyKind):
             if options.blind:
                 raise InputError("--encoder is for a policy that sees images; leave out it or --blind.")
             require("features")
-            config = config.on_features(options.encoder, options.describe or (), options.alpha, options.erase)
+            config = config.on_features(options.encoder, options.describe or (), options.alpha, options.vary)
         elif any(
             each is not None
-            for each in (options.describe, options.alpha, options.erase, options.jobs, options.ray)
+            for each in (options.describe, options.alpha, options.vary, options.jobs, options.ray)
         ):
             raise InputError(
-                "--describe, --alpha, --erase, --jobs and --ray are for frozen features; add --encoder."
+                "--describe, --alpha, --vary, --jobs and --ray are for frozen features; add --encoder."
             )
 
         def run(study: Study, name: str, demos: Sequence[EpisodeFile], listener: Listener) -> Manifest:

@@ -11,7 +11,6 @@ from robot_stack.core.images import fit_image
 from robot_stack.core.types import Image, Joints
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.observations import Observation
-from robot_stack.policies.erasure import NuisanceErasure
 from robot_stack.policies.instructions import TEXT_SIZE, embed_instruction
 from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.small.train_config import TrainConfig
@@ -32,7 +31,9 @@ class Network(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, config: TrainConfig, columns: int, slots: int, layer: nn.Module | None = None) -> None:
+    def __init__(
+        self, config: TrainConfig, columns: int, slots: int, layer: LanguageAugmentation | None = None
+    ) -> None:
         """`columns` is the state's width. The images of all `slots` pass through the same vision layers.
 
         A frozen encoder needs `layer`, unless weights are loaded next.
@@ -87,21 +88,12 @@ class _Keypoints(nn.Module):
         return torch.cat([points.flatten(1), patches.mean(dim=1)], dim=1)
 
 
-def feature_layer(
-    config: TrainConfig, features: Tensor, descriptions: Tensor, differences: Tensor, alpha: float
-) -> nn.Module:
-    """What frozen features pass through first. `differences` are those of the factor to erase, if any."""
-    if config.erase is None:
-        return LanguageAugmentation(descriptions, features, alpha)
-    erasure = NuisanceErasure(differences, config.erased_rank)
-    return nn.Sequential(erasure, LanguageAugmentation(descriptions, erasure(features), alpha))
-
-
-def _vision(config: TrainConfig, features: int, layer: nn.Module | None) -> nn.Sequential:
+def _vision(config: TrainConfig, features: int, layer: LanguageAugmentation | None) -> nn.Sequential:
     if config.encoder:
         patches, width = config.feature_shape
-        blank = torch.zeros(1, width)
-        layer = layer or feature_layer(config, blank, torch.zeros(len(config.descriptions), width), blank, 0)
+        layer = layer or LanguageAugmentation(
+            torch.zeros(len(config.descriptions), width), torch.zeros(1, width), 0
+        )
         narrow = [nn.Linear(width, _FIRST_CHANNELS), nn.ReLU(), _Keypoints(patches)]
         return nn.Sequential(layer, *narrow, nn.Linear(_FIRST_CHANNELS + 2 * _KEYPOINTS, features), nn.ReLU())
     layers: list[nn.Module] = []

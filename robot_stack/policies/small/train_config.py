@@ -18,7 +18,6 @@ FROZEN_IMAGE_SIZE = 224
 MAX_DESCRIPTIONS = 1000
 ALPHA = 0.5
 """The default strength of language augmentation, tuned for unit-length SigLIP features on seed 100."""
-ERASED_RANK = 2
 
 _MAX_ALPHA = 1000
 _Extent = Annotated[int, Field(ge=1, le=8192)]
@@ -55,9 +54,8 @@ class TrainConfig(BaseTrainConfig):
     descriptions: tuple[str, ...] = Field(default=(), max_length=MAX_DESCRIPTIONS)
     alpha: float = Field(default=0, ge=0)
     """How strongly language augmentation adds the differences between `descriptions`."""
-    erase: str | None = None
-    """The nuisance factor whose directions are projected out of the features. Bridge demos show them."""
-    erased_rank: int = Field(default=ERASED_RANK, ge=1, le=256)
+    vary: str | None = None
+    """The nuisance factor whose differences, as the bridge demos show them, are added to the features."""
 
     @classmethod
     def with_steps(cls, steps: int | None, *, seed: int, blind: bool = False) -> "TrainConfig":
@@ -79,7 +77,7 @@ class TrainConfig(BaseTrainConfig):
         return load_checkpoint(study.paths.checkpoint(name), study.paths.features)
 
     def on_features(
-        self, encoder: str, descriptions: Sequence[str], alpha: float | None, erase: str | None = None
+        self, encoder: str, descriptions: Sequence[str], alpha: float | None, vary: str | None = None
     ) -> "TrainConfig":
         """A copy that trains on frozen features, with language augmentation if there are `descriptions`."""
         texts = tuple(dict.fromkeys(text.strip() for text in descriptions))
@@ -93,5 +91,5 @@ class TrainConfig(BaseTrainConfig):
         name = str(folder.resolve()) if folder.is_dir() else encoder  # A server may start in another folder.
         changes = {"encoder": name, "descriptions": texts, "alpha": (alpha or ALPHA) * bool(texts)}
         return self.model_copy(
-            update={"image_size": FROZEN_IMAGE_SIZE, "film": True, "erase": erase, **changes}
+            update={"image_size": FROZEN_IMAGE_SIZE, "film": True, "vary": vary, **changes}
         )

@@ -16,11 +16,12 @@ from robot_stack.datasets.episode import EpisodeFile
 from robot_stack.datasets.manifest import Manifest
 from robot_stack.datasets.steps import active_steps, align, aligned_steps, chunks_of, common_slots
 from robot_stack.datasets.study import Study
+from robot_stack.policies.bridge_augmentation import BridgeAugmentation, bridge_groups, mean_differences
 from robot_stack.policies.checkpoint_files import save_checkpoint, serialise
-from robot_stack.policies.erasure import bridge_groups, mean_differences
 from robot_stack.policies.instructions import embed_instruction
+from robot_stack.policies.language_augmentation import LanguageAugmentation
 from robot_stack.policies.reservation import reserved
-from robot_stack.policies.small.network import Network, feature_layer
+from robot_stack.policies.small.network import Network
 from robot_stack.policies.small.train_config import TrainConfig
 from robot_stack.policies.training_set import trainable, training_manifest
 from robot_stack.robot.grasp import grasp_row
@@ -90,9 +91,9 @@ def train(
 ) -> Manifest:
     """Trains on the `episodes` that held-out cells do not protect, and saves the checkpoint `name`."""
     episodes = trainable(study.store, name, episodes)
-    if config.erase is not None:  # Both fail before any image is read.
-        check_choice("--erase", "nuisance factor", config.erase, study.design.names("nuisance"))
-        bridge_groups([episode.info.tags for episode in episodes], config.erase)
+    if config.vary is not None:  # Both fail before any image is read.
+        check_choice("--vary", "nuisance factor", config.vary, study.design.names("nuisance"))
+        bridge_groups([episode.info.tags for episode in episodes], config.vary)
     with reserved(study.paths, name):
         examples, layer = Examples.of(episodes, study.design.rate_hz, config), None
         if config.encoder and not config.blind:
@@ -101,13 +102,10 @@ def train(
             texts = vectoriser.texts(config.descriptions, encoder) if config.descriptions else None
             features = torch.from_numpy(vectoriser.patches(examples.images, encoder))
             descriptions = features[0, :0] if texts is None else torch.from_numpy(texts)
-            by_row, differences = torch.unflatten(features, 0, (-1, examples.slots)), features[:0]
-            if config.erase is not None:
-                differences = mean_differences(by_row, bridge_groups(examples.tags, config.erase))
-            layer = feature_layer(config, features, descriptions, differences, config.alpha)
+            layer = LanguageAugmentation(descriptions, features, config.alpha)
             measured = {"revision": encoder.revision, "feature_shape": tuple(features.shape[1:])}
             config = config.model_copy(update=measured)
-            images_at: _ImageBatcher = by_row.__getitem__
+            images_at = _frozen_features(features, examples, config)
         else:
             images_at = _random_crops(examples, config)
 
@@ -153,6 +151,15 @@ def _fit(
         schedule.step()
         if step % _REPORT_EVERY == 0 or step == config.steps:
             listener(Progress(step, config.steps, f"loss {loss.item():.3f}"))
+
+
+def _frozen_features(features: Tensor, examples: Examples, config: TrainConfig) -> _ImageBatcher:
+    by_row = torch.unflatten(features, 0, (-1, examples.slots))
+    if config.vary is None:
+        return by_row.__getitem__
+    differences = mean_differences(by_row, bridge_groups(examples.tags, config.vary))
+    layers = [BridgeAugmentation(differences[:, slot]) for slot in range(examples.slots)]
+    return lambda rows: torch.stack([vary(by_row[rows, slot]) for slot, vary in enumerate(layers)], dim=1)
 
 
 def _random_crops(examples: Examples, config: TrainConfig) -> _ImageBatcher:

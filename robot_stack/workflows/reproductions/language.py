@@ -66,7 +66,7 @@ def language() -> Reproduction:
             paper={"unchanged": 0.39, "drop": 0.23},
         ),
         PanelEntry("a bridge", condition("bridge", is_bridged=True)),
-        PanelEntry("a bridge, and erasure", condition("erasure", is_bridged=True, erase="background")),
+        PanelEntry("a bridge, and its differences", condition("varied", is_bridged=True, vary="background")),
         PanelEntry("blind", condition("blind", blind=True)),
     ]
     return Reproduction("language", [Panel(f"{_DEMOS} demos a cell", entries)], is_graded=True)

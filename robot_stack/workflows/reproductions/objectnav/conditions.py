@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from robot_stack.policies.erasure import NuisanceErasure
+from robot_stack.policies.bridge_augmentation import BridgeAugmentation
 from robot_stack.policies.language_augmentation import LanguageAugmentation
 
 _PAPER_ALPHA = 50
@@ -54,21 +54,6 @@ class _AsReleased(nn.Module):
         return (shifted - shifted.mean(dim=0)) / shifted.std(dim=0, correction=0).clamp(min=1e-6)
 
 
-class _AddBridgeDifference(nn.Module):
-    """The paper's idea with the differences between repainted images, in place of those between texts."""
-
-    def __init__(self, data: LayerData) -> None:
-        super().__init__()
-        differences = (data.bridge - data.bridge.roll(1, dims=0)).flatten(0, 1)
-        self._differences = torch.cat([differences, -differences])
-
-    def forward(self, features: Tensor) -> Tensor:
-        return (
-            features
-            + self.training * self._differences[torch.randint(len(self._differences), features.shape[:1])]
-        )
-
-
 class _Function(nn.Module):
     def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
@@ -83,7 +68,12 @@ def _paper_layer(alpha: float, data: LayerData) -> nn.Module:
 
 
 def _project_out(means: Tensor) -> nn.Module:
-    return NuisanceErasure(means - means.mean(dim=0), rank=len(means) - 1)
+    directions = torch.linalg.svd(means - means.mean(dim=0), full_matrices=False)[2][: len(means) - 1]
+    return _Function(lambda features: features - features @ directions.T @ directions)
+
+
+def _add_bridge_differences(data: LayerData) -> nn.Module:
+    return BridgeAugmentation(data.bridge - data.bridge.roll(1, dims=0))
 
 
 def _leace(features: Tensor, colours: Tensor) -> nn.Module:
@@ -101,10 +91,7 @@ _TEXTS, _TAGS, _BRIDGE = "descriptions", "tags", "bridge images"
 
 BASELINE = NavCondition("none", "no layer", "", lambda data: nn.Identity(), (0.45, 0.69))
 REMEDY = NavCondition(
-    "mean-differences",
-    "project out the mean differences",
-    _BRIDGE,
-    lambda data: _project_out(data.bridge.mean(dim=1)),
+    "bridge-differences", "add the bridge's differences", "paired bridge images", _add_bridge_differences
 )
 CONDITIONS = {
     each.name: each
@@ -135,9 +122,12 @@ CONDITIONS = {
             lambda data: _leace(data.features, data.colours),
         ),
         NavCondition("leace-bridge", "LEACE on the bridge", _BRIDGE, _leace_on_bridge),
-        REMEDY,
         NavCondition(
-            "bridge-differences", "add the bridge's differences", "paired bridge images", _AddBridgeDifference
+            "mean-differences",
+            "project out the mean differences",
+            _BRIDGE,
+            lambda data: _project_out(data.bridge.mean(dim=1)),
         ),
+        REMEDY,
     )
 }
