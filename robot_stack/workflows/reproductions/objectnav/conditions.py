@@ -50,7 +50,7 @@ class _AsReleased(nn.Module):
             standard: Tensor = self.for_tests(features)
             return standard
         one, other = self._descriptions[torch.randperm(len(self._descriptions))[:2]]
-        shifted = features + _PAPER_ALPHA * (one - other)
+        shifted: Tensor = features + _PAPER_ALPHA * (one - other)
         return (shifted - shifted.mean(dim=0)) / shifted.std(dim=0, correction=0).clamp(min=1e-6)
 
 
