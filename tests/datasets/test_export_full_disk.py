@@ -17,7 +17,7 @@ def contents(folder):
 def content(path):
     if path.suffix != ".hdf5":
         return path.read_bytes()
-    with h5py.File(path) as file:  # LZF does not always give the same bytes.
+    with h5py.File(path) as file:
         return [file[name][:].tobytes() for name in ("action", "observations/images/main")]
 
 

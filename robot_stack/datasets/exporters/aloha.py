@@ -36,6 +36,7 @@ def _write_episode(clip: ExportClip, rate_hz: float, sizes: Mapping[str, Size], 
             file.create_dataset(name, data=values, chunks=values.shape)
         for slot, size in sizes.items():
             name, shape = f"observations/images/{slot}", (len(clip), *size, 3)
-            frames = file.create_dataset(name, shape, np.uint8, chunks=(1, *size, 3), compression="lzf")
+            # The fastest gzip. LZF is faster still, but does not always give the same bytes.
+            frames = file.create_dataset(name, shape, np.uint8, chunks=(1, *size, 3), compression=1)
             for row, image in enumerate(clip.images(slot, size)):
                 frames[row] = image
