@@ -23,7 +23,7 @@ from robot_stack.core.errors import RobotStackError
 from robot_stack.datasets.observations import observe
 from robot_stack.datasets.study import Study
 from robot_stack.policies.pi0 import network as networks
-from robot_stack.policies.pi0.prompt import TOKENIZER_FILE
+from robot_stack.policies.pi0.digest import TOKENIZER_FILE
 from robot_stack.policies.pi0.train_config import Pi0TrainConfig
 from robot_stack.policies.pi0.training import train_pi0
 from robot_stack.policies.pi0.variants import VARIANTS
