@@ -55,7 +55,7 @@ def train(
     originals: Annotated[bool, typer.Option("--originals", help="Leave out augmented demos.")] = False,
     encoder: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Train on this model's frozen features, such as SigLIP's."),
+        typer.Option(metavar="NAME", help="Train on this model's frozen features, such as CLIP's."),
     ] = None,
     describe: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="Describes one value of a nuisance. Repeatable.")

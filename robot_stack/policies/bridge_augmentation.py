@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from robot_stack.core.errors import InputError
 from robot_stack.core.grouping import group_by
+from robot_stack.policies.language_augmentation import draw_for_each_image
 
 
 class BridgeAugmentation(nn.Module):
@@ -25,16 +26,19 @@ class BridgeAugmentation(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """Takes and gives (batch, ..., width). All the patches of one image get the same difference."""
+        count, width = self.differences.shape
+        if features.shape[-1:] != (width,):
+            raise InputError(
+                f"The features are {tuple(features.shape)}, and the differences {width} wide; "
+                "take both from one encoder, with the width last."
+            )
         if not self.training:
             return features
-        shape = (len(features), *[1] * (features.ndim - 2))
-        return (
-            features + self.differences[torch.randint(len(self.differences), shape, device=features.device)]
-        )
+        return features + self.differences[draw_for_each_image(count, features)]
 
 
 def bridge_groups(cells: Sequence[Mapping[str, str]], factor: str) -> list[list[list[int]]]:
-    """For each set of cells that differ in `factor` alone, the places in `cells` of each of them.
+    """Groups the cells that differ in `factor` alone: `result[group][value]` lists indices into `cells`.
 
     Between other cells the task changes too, and a policy that learnt to ignore that would ignore the task.
     """
@@ -45,7 +49,8 @@ def bridge_groups(cells: Sequence[Mapping[str, str]], factor: str) -> list[list[
     if not (found := [group for group in groups if len(group) > 1]):
         raise InputError(
             f"No two demos differ in {factor} alone, so its effect cannot be told from the task's; collect "
-            "the demos that `robot-stack bridge` proposes first."
+            f"demos in two cells that differ only in {factor}. `robot-stack bridge` plans them if that is "
+            "the study's only nuisance. Otherwise, add them to `cells` in study.yaml."
         )
     return found
 

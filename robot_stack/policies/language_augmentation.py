@@ -44,8 +44,17 @@ class LanguageAugmentation(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """Takes and gives (batch, ..., width). All the patches of one image get the same difference."""
         if self.training and self.alpha:
-            count, shape = len(self.descriptions), (len(features), *[1] * (features.ndim - 2))
-            one = torch.randint(count, shape, device=features.device)
-            other = (one + torch.randint(1, count, shape, device=features.device)) % count
+            count = len(self.descriptions)
+            one = draw_for_each_image(count, features)
+            other = (one + 1 + draw_for_each_image(count - 1, features)) % count
             features = features + self.alpha * (self.descriptions[one] - self.descriptions[other])
         return (features - self.mean) / self.spread
+
+
+def draw_for_each_image(count: int, features: Tensor) -> Tensor:
+    """A random index below `count` for each image, shaped to broadcast over its patches.
+
+    `features` is (batch, ..., width), or a single vector.
+    """
+    shape = (len(features), *[1] * (features.ndim - 2)) if features.ndim > 1 else ()
+    return torch.randint(count, shape, device=features.device)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny_clip import write_tiny_clip
 
-from robot_stack.api import BridgeAugmentation, RobotStackError
+from robot_stack.api import BridgeAugmentation, LanguageAugmentation, RobotStackError
 from robot_stack.datasets.steps import aligned_steps
 from robot_stack.policies.bridge_augmentation import bridge_groups, mean_differences
 from robot_stack.policies.loading import load_policy
@@ -33,6 +33,24 @@ def test_training_adds_each_difference_with_either_sign_and_inference_adds_none(
 def test_a_layer_that_makes_no_sense_is_refused(differences):
     with pytest.raises(RobotStackError):
         BridgeAugmentation(differences)
+
+
+@pytest.mark.parametrize("width", [1, 5])
+def test_features_of_another_width_are_refused(width):
+    with pytest.raises(RobotStackError, match="one encoder"):
+        BridgeAugmentation(torch.ones(2, width))(torch.ones(3, 4))
+
+
+def test_a_single_vector_keeps_its_shape_in_both_layers():
+    for layer in (BridgeAugmentation(torch.eye(4)), LanguageAugmentation(torch.eye(4), torch.eye(4), 1)):
+        augmented, plain = layer(torch.ones(4)), layer.eval()(torch.ones(4))
+        assert (augmented.shape, augmented.equal(plain)) == ((4,), False)
+
+
+def test_a_bridge_that_changes_two_nuisances_at_once_is_refused_with_another_fix():
+    cells = [{"object": "sponge", "light": light, "cloth": cloth} for light, cloth in ("ax", "by")]
+    with pytest.raises(RobotStackError, match=r"differ only in cloth.*`cells` in study\.yaml"):
+        bridge_groups(cells, "cloth")
 
 
 def test_only_cells_that_differ_in_the_nuisance_alone_are_compared():
