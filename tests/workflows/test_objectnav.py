@@ -6,12 +6,14 @@ import pytest
 import torch
 from tiny_clip import write_tiny_clip
 
+from robot_stack.analysis.report.plot_lines import Figure
 from robot_stack.design.suite import Grade
-from robot_stack.workflows.reproductions.objectnav import study
+from robot_stack.vision.encoders import Encoder
+from robot_stack.workflows.reproductions.objectnav import features, study
 from robot_stack.workflows.reproductions.objectnav.conditions import CONDITIONS, LayerData
-from robot_stack.workflows.reproductions.objectnav.features import Views
+from robot_stack.workflows.reproductions.objectnav.features import FeatureStore, Views
 from robot_stack.workflows.reproductions.objectnav.houses import DONE, TRAINING_PAINT, house_of, room_of
-from robot_stack.workflows.reproductions.objectnav.report import row_of
+from robot_stack.workflows.reproductions.objectnav.report import drop_of, drops_by_house, row_of
 from robot_stack.workflows.reproductions.objectnav.training import NavTrainConfig
 from robot_stack.workflows.reproductions.objectnav.trials import NavOutcome, NavTrial, trials_in
 from robot_stack.workflows.reproductions.objectnav.world import TrainingEpisodes, World
@@ -64,6 +66,28 @@ def test_spl_counts_metres_and_no_turns():
     assert row_of(trial, NavOutcome(spinning, True)).spl == 1
     lost = row_of(trial, NavOutcome(poses[:1] * 2, False))
     assert (lost.spl, lost.final_distance_m, lost.length_s) == (0, house.metres_to_goal[target].max(), 1)
+
+
+def test_a_few_lucky_episodes_give_no_drop():
+    lucky, never, half = (Figure(count / 3240, (0, 1), 3240, [count / 3240]) for count in (2, 0, 1620))
+    assert (str(drop_of(lucky, never)), drop_of(lucky, never).by_seed) == ("n/a", [None])
+    assert drop_of(half, never).value == 1
+
+
+def test_each_house_has_its_own_drop():
+    trials = trials_in([20, 21], 1)
+    rows = [
+        row_of(each, NavOutcome([each.start], success=each.layout == 20 or not each.grade.changes))
+        for each in trials
+    ]
+    assert drops_by_house(trials, [rows]) == [0, 1]
+
+
+def test_new_features_outdate_the_agents_that_saw_the_old_ones(tmp_path, monkeypatch):
+    run = study._Run(FeatureStore(tmp_path, Encoder("clip", tmp_path, "abc")), study.DESIGN, "none", 0)
+    before = run.path
+    monkeypatch.setattr(features, "_VERSION", features._VERSION + 1)
+    assert run.path != before
 
 
 def test_the_released_layer_only_standardises_and_erasure_needs_a_bridge():

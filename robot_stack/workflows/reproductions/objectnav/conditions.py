@@ -43,11 +43,11 @@ class _AsReleased(nn.Module):
 
     def __init__(self, data: LayerData) -> None:
         super().__init__()
-        self._descriptions, self.for_tests = data.descriptions, _paper_layer(0, data)
+        self._descriptions, self.at_inference = data.descriptions, _paper_layer(0, data)
 
     def forward(self, features: Tensor) -> Tensor:
         if not self.training:
-            standard: Tensor = self.for_tests(features)
+            standard: Tensor = self.at_inference(features)
             return standard
         one, other = self._descriptions[torch.randperm(len(self._descriptions))[:2]]
         shifted: Tensor = features + _PAPER_ALPHA * (one - other)
@@ -68,11 +68,13 @@ def _paper_layer(alpha: float, data: LayerData) -> nn.Module:
 
 
 def _project_out(means: Tensor) -> nn.Module:
+    """Removes the directions in which the rows of `means`, one for each colour, differ."""
     directions = torch.linalg.svd(means - means.mean(dim=0), full_matrices=False)[2][: len(means) - 1]
     return _Function(lambda features: features - features @ directions.T @ directions)
 
 
 def _add_bridge_differences(data: LayerData) -> nn.Module:
+    """Each colour minus the one before it gives every pair of the three, as the layer adds both signs."""
     return BridgeAugmentation(data.bridge - data.bridge.roll(1, dims=0))
 
 

@@ -19,7 +19,7 @@ from robot_stack.vision.vectors import digest, image_key
 from robot_stack.workflows.reproductions.objectnav.houses import Paint, house_of
 
 _VERSION = 1
-"""Raise it when the houses or their images change, so that old features are ignored."""
+"""Raise it when the houses or their images change, so that old features and results are ignored."""
 _BATCH = 2
 """Larger batches are slower on a CPU."""
 
@@ -50,8 +50,11 @@ class FeatureStore:
         index: list[int] = []
         images: list[Image] = []
         for image in render(house, views.paints, clip.image_size):
-            index.append(rows.setdefault(image_key(image), len(rows)))
-            images += [image] * (len(rows) > len(images))
+            key = image_key(image)
+            if key not in rows:
+                rows[key] = len(images)
+                images.append(image)
+            index.append(rows[key])
         with one_thread():
             vectors = torch.cat(
                 [clip.images(images[at : at + _BATCH]) for at in range(0, len(images), _BATCH)]
@@ -78,8 +81,13 @@ class FeatureStore:
             return torch.from_numpy(stored["vectors"])
 
     @property
+    def version(self) -> str:
+        """It changes whenever the features would."""
+        return f"v{_VERSION}-{self.encoder.revision[:12]}"
+
+    @property
     def _folder(self) -> Path:
-        return self.root / f"features-v{_VERSION}-{self.encoder.revision[:12]}"
+        return self.root / f"features-{self.version}"
 
 
 @functools.lru_cache(maxsize=1)

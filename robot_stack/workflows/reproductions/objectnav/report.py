@@ -11,6 +11,7 @@ from robot_stack.analysis.report.formats import as_markdown
 from robot_stack.analysis.report.plot_lines import Figure
 from robot_stack.analysis.report.tables import ReportTable
 from robot_stack.core.files import write_atomically
+from robot_stack.core.grouping import group_by
 from robot_stack.design.suite import Grade
 from robot_stack.workflows.reproductions.objectnav import plots
 from robot_stack.workflows.reproductions.objectnav.conditions import BASELINE, CONDITIONS, REMEDY
@@ -20,6 +21,11 @@ from robot_stack.workflows.reproductions.request import Request, Written
 from robot_stack.workflows.reproductions.results import drop_in, success_of
 
 FORMAT_VERSION = 1
+
+_LEAST_SUCCESS = 0.05
+"""An agent that succeeds less often with no change gets no drop, as a few lucky episodes would decide it."""
+
+_BySeed = Sequence[Sequence[Row]]
 
 
 @dataclass(frozen=True)
@@ -39,35 +45,43 @@ def write_report(
     request: Request, trials: Sequence[NavTrial], outcomes: Mapping[str, Sequence[Sequence[NavOutcome]]]
 ) -> Written:
     """`outcomes` has each condition's, for each seed, in the order of `trials`."""
-    results = {name: _test_sets(trials, by_seed) for name, by_seed in outcomes.items()}
+    rows = {name: [list(map(row_of, trials, each)) for each in by_seed] for name, by_seed in outcomes.items()}
+    results = {name: _test_sets(each) for name, each in rows.items()}
     whole = {
         name: [each.success for each in sets if each.deceptive is None] for name, sets in results.items()
     }
-    drops = {name: drop_in(*figures[:2]) for name, figures in whole.items()}
+    drops = {name: drop_of(*figures[:2]) for name, figures in whole.items()}
+    by_house = {name: drops_by_house(trials, each) for name, each in rows.items()}
     content = {
         "format_version": FORMAT_VERSION,
         "name": request.name,
         "seeds": list(request.seeds),
         "conditions": {
-            name: {"drop": asdict(drops[name]), "test_sets": list(map(asdict, sets))}
+            name: {
+                "drop": asdict(drops[name]),
+                "drop_by_house": by_house[name],
+                "test_sets": list(map(asdict, sets)),
+            }
             for name, sets in results.items()
         },
     }
-    tables, name = [_success_table(results, drops)], request.name
+    summary = _drop_table(whole, drops, by_house)
+    tables, name = [_success_table(results, drops), summary, _motion_table(results)], request.name
     method = (
         f"\nEpisodes of the seeds {', '.join(map(str, request.seeds))} are pooled, and brackets hold 95% "
-        "intervals."
+        "intervals. These treat the episodes as independent, so they leave out the variation between seeds "
+        "and between houses."
         f"\n\n![Success against the number of changes]({name}.png)\n\n![Paths from above]({name}-paths.png)\n"
     )
     paths = {each.label: outcomes[each.name][0] for each in (BASELINE, REMEDY)}
     for suffix, data in {
-        ".md": as_markdown([*tables, _motion_table(results)], []) + method.encode(),
+        ".md": as_markdown(tables, []) + method.encode(),
         ".png": plots.success_plot({CONDITIONS[name].label: figures for name, figures in whole.items()}),
         "-paths.png": plots.paths_plot(trials, paths),
         ".json": json.dumps(content, indent=2).encode() + b"\n",
     }.items():
         write_atomically(request.out / f"{name}{suffix}", data)
-    return Written(content, tables)
+    return Written(content, [summary])
 
 
 def row_of(trial: NavTrial, outcome: NavOutcome) -> Row:
@@ -89,9 +103,25 @@ def row_of(trial: NavTrial, outcome: NavOutcome) -> Row:
     )
 
 
-def _test_sets(trials: Sequence[NavTrial], by_seed: Sequence[Sequence[NavOutcome]]) -> list[_TestSet]:
-    rows = [list(map(row_of, trials, outcomes)) for outcomes in by_seed]
-    grades, found = {each.grade for each in trials}, []
+def drop_of(unchanged: Figure, changed: Figure) -> Figure:
+    if (unchanged.value or 0) < _LEAST_SUCCESS:
+        return Figure(None, (0, 1), changed.n, [None] * len(changed.by_seed))
+    return drop_in(unchanged, changed)
+
+
+def drops_by_house(trials: Sequence[NavTrial], rows: _BySeed) -> list[float | None]:
+    """The drop after one change in each test house, with the seeds pooled."""
+    places = group_by(range(len(trials)), lambda place: (trials[place].layout, trials[place].grade.changes))
+
+    def success(layout: int, changes: int) -> Figure:
+        return success_of([[each[place] for place in places[layout, changes]] for each in rows])
+
+    layouts = dict.fromkeys(each.layout for each in trials)
+    return [drop_of(success(layout, 0), success(layout, 1)).value for layout in layouts]
+
+
+def _test_sets(rows: _BySeed) -> list[_TestSet]:
+    grades, found = {row.grade for row in rows[0] if row.grade}, []
     for changes in sorted({grade.changes for grade in grades}):
         for kind in (None, False, True) if Grade(changes, True) in grades else (None,):
             wanted = {Grade(changes, each) for each in (False, True) if kind in (None, each)}
@@ -119,6 +149,35 @@ def _success_table(results: Mapping[str, Sequence[_TestSet]], drops: Mapping[str
     titles = [f"{_title(each)} ↑" for each in results[BASELINE.name] if each.deceptive is None]
     headings = ["Condition", "Needs", *titles, "Drop after one change ↓", "Paper: no change, drop"]
     return ReportTable("", "Success, by the number of repainted rooms", headings, rows, "", labels=2)
+
+
+def _drop_table(
+    success: Mapping[str, Sequence[Figure]],
+    drops: Mapping[str, Figure],
+    by_house: Mapping[str, Sequence[float | None]],
+) -> ReportTable:
+    """It has no intervals, so that it fits a terminal."""
+    headings = ("Condition", "No change ↑", "One change ↑", "Drop ↓", "Drop by seed", "Drop by house")
+    rows = [
+        (
+            CONDITIONS[name].label,
+            *(_rounded(each.value) for each in (*success[name][:2], drop)),
+            _range(drop.by_seed),
+            _range(by_house[name]),
+        )
+        for name, drop in drops.items()
+    ]
+    note = f"An agent whose success with no change is under {_LEAST_SUCCESS} gets no drop."
+    return ReportTable("", "Success, and its drop after one change", headings, rows, note)
+
+
+def _rounded(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.2f}"
+
+
+def _range(values: Sequence[float | None]) -> str:
+    known = [each for each in values if each is not None]
+    return f"{min(known):.2f} to {max(known):.2f}" if known else "n/a"
 
 
 def _motion_table(results: Mapping[str, Sequence[_TestSet]]) -> ReportTable:

@@ -77,7 +77,7 @@ class _Run:
 
     @property
     def path(self) -> Path:
-        settings = digest(repr((replace(self.design, encoder=""), self.store.encoder.revision)).encode())[:8]
+        settings = digest(repr((replace(self.design, encoder=""), self.store.version)).encode())[:8]
         return self.store.root / f"runs-{settings}" / f"{self.condition}-{self.seed}.json"
 
     def __call__(self) -> None:
