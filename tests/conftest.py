@@ -38,7 +38,11 @@ def pytest_configure(config):
 
 def pytest_collection(session):
     if not session.config.option.quick:
+        import rclpy
         import torch  # noqa: F401 (before the simulator, for the reason in robot_stack.drivers.mujoco.bindings)
+
+        # This loads Fast DDS before pyrealsense2, for the reason in robot_stack.workflows.doctor.cameras.
+        rclpy.get_rmw_implementation_identifier()
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -35,7 +35,8 @@ def check_cameras(context: DeviceContext, study: Study | None) -> Iterator[Check
     rig, specs = context.rig, context.rig.device_cameras
     with ExitStack() as stack:
         cameras: dict[str, Camera] = {}
-        for name, spec in specs.items():
+        # pyrealsense2 holds another version of Fast DDS. A process that loads it before ROS's would crash.
+        for name, spec in sorted(specs.items(), key=lambda each: "ros" not in each[1].extras):
             try:
                 cameras[name] = spec.open(name, replace(context, stack=stack))
             except RobotStackError as error:
