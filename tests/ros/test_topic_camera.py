@@ -2,10 +2,11 @@
 
 import json
 import os
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import h5py
 import numpy as np
@@ -53,11 +54,18 @@ def published(tmp_path_factory):
 
 
 def first_recording(job, study):
-    """A stall may make the scripted operator fail, and its episode is then set aside."""
+    """It is set aside if the run was stopped, or if a stall made the scripted operator fail."""
     paths = job.until(lambda: [*study.paths.set_aside.glob("*.h5"), *study.paths.episodes.glob("*.h5")])
     episode = EpisodeFile.open(paths[0])
     with h5py.File(episode.path) as file:
         return episode, [decode_jpeg(row.tobytes()) for row in file["cameras/left/jpeg"]]
+
+
+def newest_stamp_ns(draft):
+    """That of the last frame that the collector has flushed. A read in the middle of a flush gives 0."""
+    with suppress(OSError, KeyError, IndexError, RuntimeError), h5py.File(draft, locking=False) as file:
+        return file["cameras/left/stamp_ns"][-1]
+    return 0
 
 
 def missing(published, serials):
@@ -73,15 +81,21 @@ def open_camera(published):
 
 def test_an_episode_has_the_right_colours_and_counts_every_frame_that_dds_dropped(study, tmp_path, published):
     rig = write_rig(tmp_path / "rig.yaml", **KEYS, depth_topic=DEPTH, info_topic=INFO)
-    command = *COMMAND, "collect", study.root, "--rig", rig, "--auto", "--count", 1
-    with background(tmp_path, *command, env=ros_environment(DOMAIN)) as job:
-        job.until(lambda: list(study.paths.drafts.glob("*.h5")))
-        time.sleep(0.3)
+    command = *COMMAND, "collect", study.root, "--rig", rig, "--no-console"
+    options = {"env": ros_environment(DOMAIN), "stdin": subprocess.PIPE, "bufsize": 0}
+    with background(tmp_path, *command, **options) as job, job.handle.stdin as keys:
+        keys.write(b"\n")
+        (draft,) = job.until(lambda: list(study.paths.drafts.glob("*.h5")))
+        job.until(lambda: newest_stamp_ns(draft))
         collector, before = job.node("collector"), len(published())
         collector.suspend()  # In lock-step the camera's node waits too, and its queue in DDS overflows.
         wait_for(lambda: len(published()) > before + 72)
         collector.resume()
+        resumed_ns = time.time_ns()
+        job.until(lambda: newest_stamp_ns(draft) > resumed_ns)  # Only a later frame shows the gap.
         assert job.node("arm").environ()["ROS_DOMAIN_ID"] != str(DOMAIN)
+        job.handle.terminate()
+        job.wait()
         episode, images = first_recording(job, study)
 
     with h5py.File(episode.path) as file:
@@ -134,6 +148,14 @@ def test_doctor_reads_a_best_effort_topic_and_finds_its_foreign_clock(cli, tmp_p
     assert checks["camera left: image"]["status"] == "ok"
     assert "raise the rate in its driver" in checks["camera left: rate"]["message"]
     assert "stamps: published" in checks["camera left: clock"]["message"]
+
+
+def test_doctor_does_not_crash_with_the_fast_dds_of_both_realsense_and_ros(tmp_path, published):
+    both = {"left": {"driver": "realsense", "serial": "made-up"}, "right": KEYS | {"domain_id": DOMAIN}}
+    (rig := tmp_path / "rig.yaml").write_text(json.dumps({"arm": {"driver": "sim"}, "cameras": both}))
+    with background(tmp_path, *COMMAND, "doctor", "--rig", rig) as job:
+        assert job.wait() == 1
+    assert "camera right: image" in job.output
 
 
 def test_a_wrong_key_is_found_when_the_camera_opens(open_camera):
