@@ -17,24 +17,27 @@ class BridgeAugmentation(nn.Module):
     differences: Tensor
 
     def __init__(self, differences: Tensor) -> None:
-        """`differences` is (..., width). Each row is what changing only the nuisance does to a feature."""
+        """Each of the n `differences` is what changing only the nuisance does to an image's features.
+
+        They are (n, width) for one vector an image, and (n, patches, width) for a grid.
+        """
         super().__init__()
         rows = torch.as_tensor(differences).detach().float()
         if rows.ndim < 2 or not rows.numel() or not rows.isfinite().all():
             raise InputError(f"The differences are {tuple(rows.shape)}; give finite rows, as (n, width).")
-        self.register_buffer("differences", torch.cat([rows, -rows]).flatten(0, -2), persistent=False)
+        self.register_buffer("differences", torch.cat([rows, -rows]), persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        """Takes and gives (batch, ..., width). All the patches of one image get the same difference."""
-        count, width = self.differences.shape
-        if features.shape[-1:] != (width,):
+        """Takes and gives a batch whose shape ends in that of one difference."""
+        count, *shape = self.differences.shape
+        if list(features.shape[-len(shape) :]) != shape:
             raise InputError(
-                f"The features are {tuple(features.shape)}, and the differences {width} wide; "
-                "take both from one encoder, with the width last."
+                f"The features are {tuple(features.shape)}, and each difference is {tuple(shape)}; take both "
+                "from one encoder, and stack the differences along the first axis alone."
             )
         if not self.training:
             return features
-        return features + self.differences[draw_for_each_image(count, features)]
+        return features + self.differences[draw_for_each_image(count, features.flatten(-len(shape)))]
 
 
 def bridge_groups(cells: Sequence[Mapping[str, str]], factor: str) -> list[list[list[int]]]:

@@ -29,16 +29,27 @@ def test_training_adds_each_difference_with_either_sign_and_inference_adds_none(
     assert layer.eval()(images).equal(images)
 
 
+@given(st.integers(1, 3), st.integers(0, 99))
+def test_each_patch_of_each_slot_gets_its_own_part_of_one_difference(count, seed):
+    torch.manual_seed(seed)
+    differences, images = torch.randn(count, 2, 4, 5), torch.randn(200, 2, 4, 5)
+    added = BridgeAugmentation(differences)(images) - images
+    misses, chosen = (
+        (added[:, None] - torch.cat([differences, -differences])).flatten(2).norm(dim=2).min(dim=1)
+    )
+    assert (misses.max() < 1e-5, len(chosen.unique())) == (True, 2 * count)
+
+
 @pytest.mark.parametrize("differences", [torch.ones(4), torch.ones(0, 4), torch.full((2, 4), np.nan)])
 def test_a_layer_that_makes_no_sense_is_refused(differences):
     with pytest.raises(RobotStackError):
         BridgeAugmentation(differences)
 
 
-@pytest.mark.parametrize("width", [1, 5])
-def test_features_of_another_width_are_refused(width):
+@pytest.mark.parametrize("shape", [(1,), (5,), (1, 4), (9, 4), (2, 3, 4)])
+def test_features_of_another_shape_are_refused(shape):
     with pytest.raises(RobotStackError, match="one encoder"):
-        BridgeAugmentation(torch.ones(2, width))(torch.ones(3, 4))
+        BridgeAugmentation(torch.ones(2, *shape))(torch.ones(3, 4))
 
 
 def test_a_single_vector_keeps_its_shape_in_both_layers():

@@ -157,9 +157,8 @@ def _frozen_features(features: Tensor, examples: Examples, config: TrainConfig) 
     by_row = torch.unflatten(features, 0, (-1, examples.slots))
     if config.vary is None:
         return by_row.__getitem__
-    differences = mean_differences(by_row, bridge_groups(examples.tags, config.vary))
-    layers = [BridgeAugmentation(differences[:, slot]) for slot in range(examples.slots)]
-    return lambda rows: torch.stack([vary(by_row[rows, slot]) for slot, vary in enumerate(layers)], dim=1)
+    vary = BridgeAugmentation(mean_differences(by_row, bridge_groups(examples.tags, config.vary)))
+    return lambda rows: vary.forward(by_row[rows])
 
 
 def _random_crops(examples: Examples, config: TrainConfig) -> _ImageBatcher:

@@ -75,7 +75,7 @@ def _project_out(means: Tensor) -> nn.Module:
 
 def _add_bridge_differences(data: LayerData) -> nn.Module:
     """Each colour minus the one before it gives every pair of the three, as the layer adds both signs."""
-    return BridgeAugmentation(data.bridge - data.bridge.roll(1, dims=0))
+    return BridgeAugmentation((data.bridge - data.bridge.roll(1, dims=0)).flatten(0, -2))
 
 
 def _leace(features: Tensor, colours: Tensor) -> nn.Module:
