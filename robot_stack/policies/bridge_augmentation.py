@@ -24,11 +24,17 @@ class BridgeAugmentation(nn.Module):
         super().__init__()
         rows = torch.as_tensor(differences).detach().float()
         if rows.ndim < 2 or not rows.numel() or not rows.isfinite().all():
-            raise InputError(f"The differences are {tuple(rows.shape)}; give finite rows, as (n, width).")
+            raise InputError(
+                f"The differences are {tuple(rows.shape)}; give finite ones, as (n, width), or as "
+                "(n, patches, width) for a grid."
+            )
         self.register_buffer("differences", torch.cat([rows, -rows]), persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        """Takes and gives a batch whose shape ends in that of one difference."""
+        """Takes and gives a batch whose shape ends in that of one difference.
+
+        Each example gets one draw, which is shared along any further axes, such as time.
+        """
         count, *shape = self.differences.shape
         if list(features.shape[-len(shape) :]) != shape:
             raise InputError(
