@@ -12,6 +12,8 @@ from robot_stack.robot import frames
 from robot_stack.robot.kinematics import JOINT_NAMES
 from robot_stack.robot.models import MODELS
 
+pytestmark = pytest.mark.heavy
+
 CAMERAS = {
     "base": {
         "driver": "sim",

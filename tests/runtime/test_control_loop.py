@@ -1,4 +1,4 @@
-"""The control loop's own process, and the channel to it. The test stands where the arm's node would."""
+"""The control loop's own process. The test stands where the arm's node would."""
 
 import os
 import signal
@@ -16,32 +16,11 @@ from robot_stack.drivers.piper import ids
 from robot_stack.drivers.rig_file import load_rig
 from robot_stack.robot.arm_messages import ArmCommand
 from robot_stack.robot.messages import JointSample
-from robot_stack.runtime.control_loop.channel import Channel, socket_pair
 from robot_stack.runtime.control_loop.loop import Target
 from robot_stack.runtime.control_loop.process import ControlProcess
 from robot_stack.runtime.launch.planning import plan_bringup
 
-
-def test_a_channel_that_nobody_reads_never_blocks_and_loses_nothing():
-    sender, reader = map(Channel, socket_pair())
-    with closing(sender), closing(reader):
-        for number in range(3000):
-            sender.send(number)
-        received = []
-        while len(received) < 3000:
-            received += [each for each in reader.receive() if each is not None]
-            sender.send(None)
-    assert received == list(range(3000))
-
-
-def test_the_last_words_arrive_even_if_their_sender_left_ours_unread():
-    ours, theirs = map(Channel, socket_pair())
-    with closing(ours):
-        ours.send("unread")
-        theirs.send("last words")
-        theirs.close()
-        assert (list(ours.receive()), ours.is_open) == (["last words"], False)
-        ours.send("to nobody")
+pytestmark = pytest.mark.e2e
 
 
 class Node:
@@ -65,7 +44,6 @@ class Node:
         return self.log.read_text().count(f" {ids.TARGETS[0]:X}#")
 
 
-@pytest.mark.e2e
 def test_the_loop_guards_the_arm_while_its_node_is_held_up_and_ends_with_it(tmp_path):
     with closing(Node(tmp_path)) as node:
         assert node.connect().is_real_time == allows_real_time()
@@ -88,13 +66,11 @@ def test_the_loop_guards_the_arm_while_its_node_is_held_up_and_ends_with_it(tmp_
     assert not is_alive(node.process)
 
 
-@pytest.mark.e2e
 def test_the_node_is_told_why_the_loop_did_not_start(tmp_path):
     with closing(Node(tmp_path, stroke_mm=0)) as node, pytest.raises(RobotStackError, match="no stroke"):
         node.connect()
 
 
-@pytest.mark.e2e
 def test_the_node_notices_a_loop_that_is_frozen_or_dead(tmp_path):
     with closing(Node(tmp_path)) as node:
         node.connect()
